@@ -11,7 +11,7 @@ from sayso.store.backend import Backend
 from sayso.store.names import masked
 from sayso.store.protocol import Leased, Row
 from sayso.store.redis_boxes import RedisBoxes
-from sayso.store.redis_connection import shard_of
+from sayso.store.redis_connection import pairs, shard_of
 from sayso.store.redis_logs import RedisLogs, log_key, thread_keys
 
 
@@ -29,17 +29,14 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
         """Redis rewrites its own files, and hosted services block the commands that ask it to."""
 
     async def due(self, now: datetime, *, limit: int) -> list[Row]:
-        pages = await self._across_shards(
-            "due", "zrange", "-inf", now.timestamp(), byscore=True, withscores=True, offset=0, num=limit
-        )
-        rows = ((thread_id, score) for thread_id, score in chain.from_iterable(pages))
+        span = "-inf", now.timestamp(), "BYSCORE", "LIMIT", 0, limit, "WITHSCORES"
+        pages = await self._across_shards("ZRANGE", "due", *span)
+        rows = ((thread_id, float(score)) for page in pages for thread_id, score in pairs(page))
         return sorted(rows, key=lambda row: row[1])[:limit]
 
     async def lease(self, thread_id: str, owner: str, *, now: datetime, until: datetime) -> Leased:
         arguments = [thread_id, owner, now.timestamp(), until.timestamp()]
-        answer: Leased = await self._ask(
-            self._scripts["lease"](_lease_keys(thread_id), arguments), self._turns_of_leases
-        )
+        answer: Leased = await self._call("lease", _lease_keys(thread_id), *arguments)
         return answer
 
     async def release(
@@ -50,12 +47,12 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
 
     async def count(self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta) -> None:
         keys = [f"{shard_of(window)}:{part}:{masked(window)}" for part in ("tally", "tallied")]
-        pairs = chain.from_iterable((masked(name), amount) for name, amount in amounts.items())
-        await self._call("count", keys, digest(entry), int(keep.total_seconds()), *pairs)
+        added = chain.from_iterable((masked(name), amount) for name, amount in amounts.items())
+        await self._call("count", keys, digest(entry), int(keep.total_seconds()), *added)
 
     async def totals(self, window: str, names: Sequence[str]) -> list[float]:
         key = f"{shard_of(window)}:tally:{masked(window)}"
-        return [float(total or 0) for total in await self._ask(self._redis.hmget(key, [*map(masked, names)]))]
+        return [float(total or 0) for total in await self._ask("HMGET", key, *map(masked, names))]
 
     async def hold(self, job: str, owner: str, *, seconds: float) -> bool:
         return bool(await self._call("hold", [f"sayso:job:{job}"], owner, math.ceil(seconds * 1000)))

@@ -4,22 +4,19 @@ The schemes are Docket's, which is given the same URL.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from redis.asyncio import ConnectionPool, Redis, RedisCluster
-from redis.asyncio.cluster import PipelineCommand
-from redis.asyncio.connection import parse_url
+from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
 from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError
 
-Command = Sequence[Any]
-
 TIMEOUT_SECONDS = 2.0
-_CONNECTIONS = 8
 _SENTINEL_PORT = 26379
 _SENTINEL_URL = re.compile(r"(\w+://(?:[^/?]*@)?)([^/?@]+)/([^/?]+)(.*)")
 """The login, the sentinels, the primary's name, and then the database and options as in any URL."""
@@ -34,18 +31,17 @@ def plain_url(url: str) -> str:
     return address + (f"?{urlencode(options)}" if options else "")
 
 
-def most_connections(url: str) -> int:
-    return int(dict(parse_qsl(url.partition("?")[2])).get("max_connections", _CONNECTIONS))
-
-
 def client_for(url: str) -> Any:
-    """It never waits for a connection: keep its callers to `most_connections` at a time."""
     scheme, _, rest = plain_url(url).partition("://")
     transport, _, shape = scheme.partition("+")
     url = f"{transport}://{rest}"
-    options: dict[str, Any] = _TIMEOUTS | {"health_check_interval": 30, "decode_responses": True}
-    # Once more on a stale connection. Every write here is safe to repeat.
-    options["retry"] = Retry(NoBackoff(), 1, supported_errors=(ConnectionError,))
+    options: dict[str, Any] = _TIMEOUTS | {
+        "protocol": 2,
+        "decode_responses": True,
+        "encoding_errors": "replace",  # One damaged record must not fail the replies that come with it.
+        "health_check_interval": 30,
+        "retry": Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
+    }
     if shape == "cluster":
         if parse_url(url).get("db"):
             raise ValueError("a Cluster has only database 0")
@@ -56,11 +52,16 @@ def client_for(url: str) -> Any:
 
 
 class _Server(Redis):
-    async def on_one_connection(self, key: str, *commands: Command) -> list[Any]:
-        pipeline = self.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        return await pipeline.execute()
+    def route_of(self, key: str) -> str:
+        return ""
+
+    @asynccontextmanager
+    async def connection_for(self, route: str) -> AsyncIterator[AbstractConnection]:
+        connection = await self.connection_pool.get_connection()
+        try:
+            yield connection
+        finally:
+            await self.connection_pool.release(connection)
 
     async def info_of_primaries(self) -> list[dict[str, Any]]:
         return [await self.info()]
@@ -87,17 +88,20 @@ class _SentinelPool(SentinelConnectionPool):
 
 
 class _Cluster(RedisCluster):
-    async def on_one_connection(self, key: str, *commands: Command) -> list[Any]:
-        """Not a Cluster pipeline, which would send one that is redirected or retried apart from the rest."""
-        await self.exists(key)  # An ordinary command follows the slot if it has moved.
-        node = self.get_node_from_key(key)
+    def route_of(self, key: str) -> str:
+        """A key in the same slot, and the same one for a whole shard."""
+        return "".join(key.partition("}")[:2])
+
+    @asynccontextmanager
+    async def connection_for(self, route: str) -> AsyncIterator[AbstractConnection]:
+        await self.exists(route)  # An ordinary command follows the slot if it has moved.
+        node = self.get_node_from_key(route)
         assert node is not None
-        queued = [PipelineCommand(position, *command) for position, command in enumerate(commands)]
-        await node.execute_pipeline(queued)
-        for command in queued:
-            if isinstance(command.result, Exception):
-                raise command.result
-        return [command.result for command in queued]
+        connection = node.acquire_connection()
+        try:
+            yield connection
+        finally:
+            node.release(connection)
 
     async def info_of_primaries(self) -> list[dict[str, Any]]:
         await self.initialize()

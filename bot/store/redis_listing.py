@@ -50,7 +50,7 @@ class RedisListing(RedisConnection):
         return await self._page("labelled", masked(label), limit, after, oldest_first)
 
     async def count_labelled(self, label: str) -> int:
-        return sum(await self._across_shards("labelled", "zlexcount", *_span(masked(label))))
+        return sum(await self._across_shards("ZLEXCOUNT", "labelled", *_span(masked(label))))
 
     async def _page(
         self, index: str, prefix: str, limit: int, after: Row | None, oldest_first: bool
@@ -58,8 +58,7 @@ class RedisListing(RedisConnection):
         start, end = _span(prefix) if oldest_first else reversed(_span(prefix))
         if after:
             start = f"({prefix}{member(*after)}"
-        pages = await self._across_shards(
-            index, "zrange", start, end, bylex=True, desc=not oldest_first, offset=0, num=limit
-        )
+        order = () if oldest_first else ("REV",)
+        pages = await self._across_shards("ZRANGE", index, start, end, "BYLEX", *order, "LIMIT", 0, limit)
         found = sorted(chain.from_iterable(pages), reverse=not oldest_first)
         return [_row(text.removeprefix(prefix)) for text in found[:limit]]

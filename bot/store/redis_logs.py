@@ -6,7 +6,7 @@ from itertools import chain
 from sayso.core.text import digest
 from sayso.store.logs import Logs
 from sayso.store.protocol import Appended
-from sayso.store.redis_connection import ALL_SHARDS, shard_of
+from sayso.store.redis_connection import shard_of
 from sayso.store.redis_listing import RedisListing, member
 
 
@@ -16,8 +16,9 @@ def log_key(thread_id: str) -> str:
 
 def thread_keys(thread_id: str) -> list[str]:
     """What appending writes and erasing removes."""
+    shard = shard_of(thread_id)
     names = [f"log:{thread_id}", f"ids:{thread_id}", f"erased:{digest(thread_id)}"]
-    return [f"{shard_of(thread_id)}:{name}" for name in (*names, "due", "owners", "written", "places")]
+    return [f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places")]
 
 
 class RedisLogs(RedisListing, Logs):
@@ -28,26 +29,25 @@ class RedisLogs(RedisListing, Logs):
         keys = [*thread_keys(thread_id), f"{shard}:ledger"]
         arguments = [thread_id, "" if expect is None else expect, at, member(thread_id, at)]
         arguments += [self.cipher.key_id, *chain.from_iterable(records)]
-        answer: Appended = await self._call_and_replicate("append", keys, *arguments)
+        answer: Appended = await self._call("append", keys, *arguments, replicated=True)
         return answer
 
     async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
         if limit == 0:
             return []
         key, last = log_key(thread_id), -1 if limit is None else after + limit - 1
-        records = await self._ask(self._redis.lrange(key, after, last))
+        records = await self._ask("LRANGE", key, after, last)
         if records and self._replicas:
             # A failover can put another event in the place of one that no replica had. The log would be
             # as long as its reader expects, and a decision made on the lost event would be stored.
-            records = await self._once_replicated(key, ("LRANGE", key, after, last))
+            records = await self._ask("LRANGE", key, after, last, replicated=True)
         return list(records)
 
     async def length(self, thread_id: str) -> int:
-        return int(await self._ask(self._redis.llen(log_key(thread_id))))
+        return int(await self._ask("LLEN", log_key(thread_id)))
 
     async def every_thread(self) -> list[str]:
-        shards = [await self._ask(self._redis.hkeys(f"{shard}:places")) for shard in ALL_SHARDS]
-        return list(chain.from_iterable(shards))
+        return list(chain.from_iterable(await self._across_shards("HKEYS", "places")))
 
     async def swap_records(self, thread_id: str, swaps: Sequence[tuple[int, str, str]]) -> None:
         keys = [log_key(thread_id), f"{shard_of(thread_id)}:ledger"]

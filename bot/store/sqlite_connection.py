@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
+from sayso.store.batches import Batches
 from sayso.store.protocol import StoreUnavailable
 
 T = TypeVar("T")
@@ -19,7 +20,6 @@ _BUSY_SECONDS = 1.0
 class _Job(NamedTuple):
     work: Callable[[sqlite3.Connection], Any]
     writes: bool
-    reply: asyncio.Future[Any]
 
 
 class SqliteConnection:
@@ -27,14 +27,13 @@ class SqliteConnection:
 
     _db: sqlite3.Connection
     _thread: ThreadPoolExecutor | None
-    _queued: list[_Job]
-    _batches: asyncio.Task[None] | None = None
+    _batches: Batches[_Job]
 
     @classmethod
     async def open(cls, path: Path | None) -> Self:
         """Open or create the file, or with None keep everything in memory."""
         store = cls()
-        store._queued = []
+        store._batches = Batches(store._run_together)
         store._thread = ThreadPoolExecutor(1, thread_name_prefix="sayso-sqlite") if path else None
         await store._run(lambda: store._connect(path))
         return store
@@ -50,8 +49,7 @@ class SqliteConnection:
         self._db.executescript(files("sayso.store").joinpath("schema.sql").read_text("utf-8"))
 
     async def close(self) -> None:
-        if self._batches:
-            await self._batches
+        await self._batches.finish()
         await self._run(self._db.close)
         if self._thread:
             self._thread.shutdown()
@@ -72,38 +70,21 @@ class SqliteConnection:
         return await self._in_batch(work, writes=True)
 
     async def _in_batch(self, work: Callable[[sqlite3.Connection], T], *, writes: bool) -> T:
-        """Whatever arrives during one transaction shares the next, and so its wait for the disk."""
         if self._thread is None:
             return await self._run(lambda: self._transact([work], writes=writes)[0])
-        job = _Job(work, writes, asyncio.get_running_loop().create_future())
-        self._queued.append(job)
-        if self._batches is None or self._batches.done():
-            self._batches = asyncio.create_task(self._run_batches())
-        result: T = await job.reply
+        result: T = await self._batches.ask(_Job(work, writes))
         return result
 
-    async def _run_batches(self) -> None:
-        while jobs := self._queued:
-            self._queued = []
-            await self._run_together(jobs)
-
-    async def _run_together(self, jobs: list[_Job]) -> None:
-        """Nobody hears a result before the commit."""
+    async def _run_together(self, jobs: Sequence[_Job]) -> list[Any]:
+        """In one transaction. Nobody hears a result before the commit."""
         works, writes = [job.work for job in jobs], any(job.writes for job in jobs)
         try:
-            results = await self._run(partial(self._transact, works, writes=writes))
+            return await self._run(partial(self._transact, works, writes=writes))
         except Exception as error:
             # A locked file or a full disk fails them all. One job's own fault must not.
-            alone = len(jobs) > 1 and not isinstance(error.__cause__, sqlite3.OperationalError)
-            for job in jobs:
-                if alone:
-                    await self._run_together([job])
-                elif not job.reply.done():
-                    job.reply.set_exception(error)
-            return
-        for job, result in zip(jobs, results, strict=True):
-            if not job.reply.done():
-                job.reply.set_result(result)
+            if len(jobs) == 1 or isinstance(error.__cause__, sqlite3.OperationalError):
+                return [error] * len(jobs)
+        return [result for job in jobs for result in await self._run_together([job])]
 
     def _transact(self, works: Sequence[Callable[[sqlite3.Connection], T]], *, writes: bool) -> list[T]:
         self._db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
