@@ -91,6 +91,7 @@ class Endpoint:
                 self._client = openai.AsyncOpenAI(
                     api_key=self._api_key or "none",  # Local servers need no key, but the SDK does.
                     base_url=self._base_url,
+                    http_client=openai.DefaultAioHttpClient(),
                     max_retries=0,
                     timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
                 )
