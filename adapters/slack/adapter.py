@@ -20,6 +20,7 @@ from sayso.core.requests import Policy
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Reach, Sent
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.screen import Live
 from sayso.store.reading import current
 
 NAME = "slack"
@@ -30,7 +31,7 @@ def card_key(channel: str, ts: str) -> str:
     return f"slack:card:{channel}:{ts}"
 
 
-class SlackAdapter:
+class SlackAdapter(Live):
     name = NAME
 
     def __init__(

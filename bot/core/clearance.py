@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
+from operator import indexOf
 
 from sayso.core.approvals import is_barred
 from sayso.core.asked import Grant
@@ -47,9 +49,9 @@ def is_granted(
 
 def twins(thread: Thread, call: Call, action: Action) -> list[Call]:
     """The earlier side effects with the same tool and arguments."""
-    earlier = list(thread.calls.values())[: list(thread.calls).index(call.id)]
+    earlier = islice(thread.calls.values(), indexOf(thread.calls, call.id))
     return [
-        other for other in earlier if other.action and not other.read_only and other.action.same_as(action)
+        other for other in earlier if not other.read_only and other.action and other.action.same_as(action)
     ]
 
 

@@ -9,6 +9,7 @@ from sayso.core.asked import Asked
 from sayso.core.calls import Call
 from sayso.core.cards import state_of
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
+from sayso.core.memo import Memo
 from sayso.core.requests import Closure
 from sayso.core.steps import (
     Admit,
@@ -29,6 +30,7 @@ CRASH_LIMIT = 5
 _AT_ONCE = datetime.min.replace(tzinfo=UTC)
 
 Agenda = Iterator[tuple[datetime, Step]]
+_KNOWN: Memo[Thread, list[tuple[datetime, Step]]] = Memo()
 
 
 def next_steps(thread: Thread, now: datetime) -> list[Step]:
@@ -41,7 +43,12 @@ def wake_at(thread: Thread, after: datetime) -> datetime | None:
     return min((when for when, _ in _timed(thread) if when > after), default=None)
 
 
-def _timed(thread: Thread) -> Agenda:
+def _timed(thread: Thread) -> list[tuple[datetime, Step]]:
+    """Worked out once for each state, since a step is both started and claimed on it."""
+    return _KNOWN.of(thread, lambda: list(_after_retries(thread)))
+
+
+def _after_retries(thread: Thread) -> Agenda:
     for when, step in _agenda(thread):
         retry = thread.retries.get(step.key)
         yield (max(when, retry.at) if retry else when), step

@@ -23,9 +23,9 @@ else:
 
         A cached property is kept unless its class's `DERIVED` says that it follows from a changed field.
         """
-        copy = object.__new__(type(value))
-        copy.__dict__.update(value.__dict__, **changes)
+        copy, fields = object.__new__(type(value)), value.__dict__ | changes
         for name, source in getattr(value, "DERIVED", ()):
             if source in changes:
-                copy.__dict__.pop(name, None)
+                fields.pop(name, None)
+        object.__setattr__(copy, "__dict__", fields)
         return copy

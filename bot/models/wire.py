@@ -35,6 +35,7 @@ class Format(Protocol):
 
 
 FORMATS: dict[Api, Format] = {"chat": chat, "responses": responses}
+_OPENINGS: Memo[Setup, bytes] = Memo()
 
 
 @lru_cache
@@ -55,7 +56,7 @@ def encode(setup: Setup, messages: Sequence[Message]) -> bytes:
     parts = [
         part or write(message) for message, part in zip(messages, encoded.of_each(messages), strict=True)
     ]
-    opening = _dump(form.envelope(setup)).removesuffix(b"]}")
+    opening = _OPENINGS.of(setup, lambda: _dump(form.envelope(setup)).removesuffix(b"]}"))
     comma = b"," if parts and not opening.endswith(b"[") else b""
     return b"".join((opening, comma, b",".join(parts), b"]}"))
 

@@ -18,7 +18,6 @@ async def drive(journal: Journal) -> None:
             for step in next_steps(thread, now) if journal.in_charge else ():
                 if step.key not in running:
                     running[step.key] = group.create_task(perform(journal, step))
-                    running[step.key].add_done_callback(journal.wake)
 
             if running:
                 await journal.wait()

@@ -1,6 +1,6 @@
 """What a channel may show of work in progress. None of it is in the log, and nothing depends on it."""
 
-from typing import Protocol, runtime_checkable
+from abc import ABC, abstractmethod
 
 from sayso.core.thread import Thread
 
@@ -24,8 +24,8 @@ class Screen:
         """The worker means to leave: close what is open. After late news, `show` is called again."""
 
 
-@runtime_checkable
-class Live(Protocol):
+class Live(ABC):
     """An adapter that has screens."""
 
+    @abstractmethod
     def screen(self, thread_id: str) -> Screen: ...

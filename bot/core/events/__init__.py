@@ -178,10 +178,12 @@ def dump(event: Event) -> str:
 
 def load(data: str | bytes, seq: int) -> Event:
     try:
-        return _CODEC.validate_json(data).model_copy(update={"seq": seq})
+        event = _CODEC.validate_json(data)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         where = ".".join(map(str, first["loc"])) or "type"
         raise UnreadableEvent(
             f"This release cannot read event {seq} ({where}: {first['type']}); upgrade Sayso."
         ) from None
+    vars(event)["seq"] = seq  # Nobody else has it yet, and a copy would cost as much as reading it.
+    return event

@@ -27,8 +27,11 @@ from sayso.runtime.perform.sending import send
 
 
 async def perform(journal: Journal, step: Step) -> None:
-    async with journal.runtime.observe(journal.thread, step):
-        await _perform(journal, step)
+    try:
+        async with journal.runtime.observe(journal.thread, step):
+            await _perform(journal, step)
+    finally:
+        journal.wake()  # Not in the task's callback, which would wake the loop a second time.
 
 
 async def _perform(journal: Journal, step: Step) -> None:
