@@ -114,8 +114,7 @@ async def _is_second_copy(runtime: Runtime, event: Json) -> bool:
         event.get(field) or "" for field in ("client_msg_id", "channel", "thread_ts", "user", "text")
     )
     window = f"slack:{digest(well_formed(send))}"
-    await runtime.store.count(window, "first", {event["ts"]: 1}, keep=_LONGEST_REDELIVERY)
-    return await runtime.store.totals(window, [event["ts"]]) != [1]
+    return await runtime.store.count(window, "first", {event["ts"]: 1}, keep=_LONGEST_REDELIVERY) != [1]
 
 
 async def _at_work(runtime: Runtime, channel: str) -> list[str]:

@@ -56,7 +56,9 @@ async def may_call(store: Store, method: str, channel: str, now: datetime) -> bo
     calls, per_channel, seconds = ALLOWANCES[method]
     window = f"slack:{method}:{now.timestamp() // seconds:.0f}"
     for name, most in ((channel, per_channel), ("all", calls)):
-        await store.count(window, secrets.token_hex(8), {name: 1}, keep=timedelta(seconds=2 * seconds))
-        if (await store.totals(window, [name]))[0] > most:
+        (taken,) = await store.count(
+            window, secrets.token_hex(8), {name: 1}, keep=timedelta(seconds=2 * seconds)
+        )
+        if taken > most:
             return False
     return True

@@ -1,30 +1,30 @@
-"""One worker's hold on one thread: its lease, its folded state, and the only way to decide anything."""
+"""One worker's hold on one thread: its folded state, and the only way to decide anything."""
 
 import asyncio
-import secrets
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import partial
 from functools import reduce as fold_onto
 from typing import Any, TypeVar
 
-from sayso.core.events import Event, dump, load
+from sayso.core.events import Event, UnreadableEvent, dump, load
 from sayso.core.labels import labels
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold, reduce
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
+from sayso.runtime.lease import Lease
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live, Screen
 from sayso.runtime.staff import Staff
-from sayso.store.protocol import Appended, Leased
+from sayso.store import packs
+from sayso.store.protocol import Appended, StoreUnavailable
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.5
 """How soon a busy worker notices an event whose hint went to another process."""
-_NEVER = datetime.fromtimestamp(0, UTC)
 
 
 class Unwanted(Exception):
@@ -38,40 +38,25 @@ class Rewound(Exception):
 class Journal:
     def __init__(self, runtime: Runtime, thread_id: str) -> None:
         self.runtime = runtime
+        self.lease = Lease(runtime, thread_id)
         self.thread = fold(thread_id, ())
         adapter = runtime.adapters.get(self.thread.place.adapter)
         self.screen = adapter.screen(thread_id) if isinstance(adapter, Live) else Screen()
         self.images: dict[str, str] = {}
         self._labelled = 0
         self.hinted = False
-        self._owner = secrets.token_hex(8)
-        self._renew_at: datetime | None = None
+        self._is_slow = False
         self._changed = asyncio.Event()
         self._lock = asyncio.Lock()
         self._watched: dict[asyncio.Task[Any], Callable[[Thread], bool]] = {}
 
     @property
     def in_charge(self) -> bool:
-        return self._renew_at is not None and not self.runtime.stopping
+        return self.lease.is_held and not self.runtime.stopping
 
     @property
     def staff(self) -> Staff:
         return self.runtime.staff(self.thread.agent)
-
-    async def lease(self) -> Leased:
-        store, length = self.runtime.store, timedelta(seconds=self.runtime.limits.lease)
-        clock = self.runtime.now
-
-        def expired_by() -> datetime:
-            # Nobody could renew during an outage, so for a while after one no lease counts as expired.
-            failed_at = self.runtime.store_failed_at
-            return _NEVER if failed_at and clock() < failed_at + length / 2 else clock()
-
-        leased = await self.runtime.patiently(
-            lambda: store.lease(self.thread.id, self._owner, now=expired_by(), until=clock() + length)
-        )
-        self._renew_at = None if leased == "refused" else clock() + length / 3
-        return leased
 
     async def release(self, wake_at: datetime | None, *, if_current: bool) -> bool:
         seen = self.thread.seq if if_current else None
@@ -79,11 +64,16 @@ class Journal:
         with suppress(TimeoutError):
             async with asyncio.timeout(self.runtime.limits.lease / 3):
                 await self.screen.rest()
-        release = partial(self.runtime.store.release, self.thread.id, self._owner, seen=seen, wake_at=wake_at)
-        if await self.runtime.patiently(release):
+        if await self.lease.release(seen=seen, wake_at=wake_at):
             return True
         await self._catch_up()
         return False
+
+    async def pack(self, *, since: int) -> None:
+        """Compress the log if it has filled another pack. A later visit makes up for a failure."""
+        if self.thread.seq // packs.SIZE > since // packs.SIZE:
+            with suppress(StoreUnavailable, UnreadableEvent):
+                await self.runtime.store.pack(self.thread.id)
 
     async def _label(self) -> None:
         thread = self.thread
@@ -93,7 +83,7 @@ class Journal:
             )
             self._labelled = thread.seq
 
-    def wake(self, *_: object) -> None:
+    def wake(self) -> None:
         self._changed.set()
 
     def hint(self) -> None:
@@ -102,20 +92,26 @@ class Journal:
 
     async def wait(self) -> None:
         """Return when something may have changed, keeping the lease alive."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(_POLL_SECONDS, self.runtime.limits.lease / 4)):
-                await self._changed.wait()
-        if self._renew_at and self.runtime.now() >= self._renew_at:
-            await self.lease()
-        if not self._changed.is_set():
+        seconds = min(_POLL_SECONDS, self.runtime.limits.lease / 4)
+        poll = asyncio.get_running_loop().call_later(seconds, self._poll)
+        await self._changed.wait()
+        poll.cancel()
+        await self.lease.keep()
+        if self._is_slow:
+            self._is_slow = False
             await self._label()  # A slow step must not hide an open request.
-        if self.hinted or not self._changed.is_set():
+            await self.refresh()
+        elif self.hinted:
             await self.refresh()
         if not self.hinted:
             self._changed.clear()
         for task, wanted in self._watched.items():
             if self.runtime.stopping or not wanted(self.thread):
                 task.cancel()
+
+    def _poll(self) -> None:
+        self._is_slow = True
+        self.wake()
 
     async def refresh(self) -> None:
         async with self._lock:
@@ -170,7 +166,7 @@ class Journal:
                 appended = await self._append_next(stamped)
                 if appended != "written":
                     await self._catch_up()
-                elif self._renew_at is None or self.runtime.now() >= self._renew_at:
+                elif not self.lease.is_fresh:
                     await self._read()  # After a stall, another worker may have taken over.
                 # The id is new, so a duplicate is this very write, repeated after a lost reply.
                 if appended != "conflict":

@@ -127,8 +127,7 @@ class Runtime:
     async def is_over_rate(self, person_id: str, message_id: str, at: datetime) -> bool:
         """Count a message, once however often this is asked."""
         window = f"messages:{at:%Y%m%d%H%M}"
-        await self.store.count(window, message_id, {person_id: 1}, keep=timedelta(hours=1))
-        (sent,) = await self.store.totals(window, [person_id])
+        (sent,) = await self.store.count(window, message_id, {person_id: 1}, keep=timedelta(hours=1))
         return sent > self.limits.messages_per_minute
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

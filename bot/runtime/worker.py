@@ -2,12 +2,14 @@
 
 import asyncio
 from datetime import timedelta
+from itertools import count
 
 from sayso.core.events import UnreadableEvent, WorkerLost
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
 from sayso.runtime.perform.failure import backoff
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.batches import URGENT, ranked
 from sayso.store.protocol import StoreUnavailable
 
 SWEEP_SECONDS = 0.5
@@ -19,6 +21,7 @@ class Worker:
         self._runtime = runtime
         self._visits: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
         self._postponements: dict[str, int] = {}
+        self._ranks = count(URGENT + 1)
         self._suspect = asyncio.Lock()
 
     def offer(self, thread_id: str) -> bool:
@@ -29,7 +32,9 @@ class Worker:
             return False
         else:
             journal = Journal(self._runtime, thread_id)
-            self._visits[thread_id] = journal, self._runtime.spawn(self._visit(journal))
+            # Under load, earlier visits finish first, and later ones wait before they take a lease.
+            with ranked(next(self._ranks)):
+                self._visits[thread_id] = journal, self._runtime.spawn(self._visit(journal))
         return True
 
     async def sweep(self) -> int:
@@ -55,7 +60,7 @@ class Worker:
 
     async def _visit(self, journal: Journal) -> None:
         try:
-            leased = await journal.lease()
+            leased = await journal.lease.take()
             if leased != "refused":
                 await self._attend(journal, inherited=leased == "inherited")
         except StoreUnavailable as error:
@@ -68,12 +73,14 @@ class Worker:
     async def _attend(self, journal: Journal, *, inherited: bool) -> None:
         try:
             await journal.refresh()
+            found = journal.thread.seq - len(journal.thread.inbox)
             if journal.thread.place.adapter not in self._runtime.adapters:
                 raise ForeignThread(f"This worker has no {journal.thread.place.adapter} channel.")
             if inherited or journal.thread.has_claims:
                 await journal.record(WorkerLost())
             await self._drive_apart_from_suspects(journal)
             self._postponements.pop(journal.thread.id, None)
+            await journal.pack(since=found)
         except* Exception as errors:
             await self._postpone(journal, errors.exceptions[0])
 
@@ -89,8 +96,8 @@ class Worker:
 
     async def _postpone(self, journal: Journal, error: BaseException) -> None:
         thread_id = journal.thread.id
-        count = self._postponements.get(thread_id, 0)
-        self._postponements[thread_id], delay = count + 1, backoff(count)
+        earlier = self._postponements.get(thread_id, 0)
+        self._postponements[thread_id], delay = earlier + 1, backoff(earlier)
         expected = isinstance(error, UnreadableEvent | ForeignThread | Rewound | StoreUnavailable)
         log.warning(
             "%s: postponed for %g s. %s", thread_id, delay, error, exc_info=None if expected else error

@@ -3,7 +3,7 @@
 from sayso.core.events import UnreadableEvent
 
 ENCRYPTED = "aes1:"
-"""Nothing else starts like this, for a store's plain text always starts with JSON."""
+"""Nothing else starts like this, for a store's plain text always starts with JSON or is a pack."""
 
 NO_KEY = "none"
 

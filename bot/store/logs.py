@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from sayso.core.events import Event, dump, load
-from sayso.core.text import digest
+from sayso.store import packs
 from sayso.store.cipher import Cipher
+from sayso.store.names import fingerprint
 from sayso.store.protocol import Appended, Row
 
 
@@ -18,12 +19,29 @@ class Logs(ABC):
 
     async def append(self, thread_id: str, events: Sequence[Event], *, expect: int | None = None) -> Appended:
         place = log_place(thread_id)
-        records = [(digest(event.id), self.cipher.seal(dump(event), place=place)) for event in events]
+        records = [(fingerprint(event.id), self.cipher.seal(dump(event), place=place)) for event in events]
         return await self._append(thread_id, records, events[-1].at.timestamp(), expect)
 
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        records = enumerate(await self.records(thread_id, after, limit), after + 1)
-        return [load(self.cipher.unseal(data, place=log_place(thread_id)), seq) for seq, data in records]
+        to_end_of_stretch = limit and limit + -(after + limit) % packs.SIZE
+        records = await self.records(thread_id, after, to_end_of_stretch)
+        texts = self._texts(thread_id, records)
+        # A pack may begin before `after`.
+        wanted = texts[len(texts) - len(records) :][:limit]
+        return [load(text, seq) for seq, text in enumerate(wanted, after + 1)]
+
+    async def pack(self, thread_id: str) -> None:
+        records = await self.records(thread_id, 0, None)
+        for after in range(0, len(records) - packs.SIZE + 1, packs.SIZE):
+            if all(stretch := records[after : after + packs.SIZE]):
+                packed = self.cipher.seal(
+                    packs.pack(self._texts(thread_id, stretch)), place=log_place(thread_id)
+                )
+                await self.swap_records(thread_id, after, stretch, [""] * (packs.SIZE - 1) + [packed])
+
+    def _texts(self, thread_id: str, records: Sequence[str]) -> list[str]:
+        unsealed = (self.cipher.unseal(data, place=log_place(thread_id)) for data in records if data)
+        return [text for each in unsealed for text in packs.unpack(each)]
 
     async def threads(self, *, limit: int) -> list[str]:
         return [thread_id for thread_id, _ in await self.written(limit=limit)]
@@ -37,14 +55,15 @@ class Logs(ABC):
     async def every_thread(self) -> list[str]: ...
 
     @abstractmethod
-    async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]: ...
+    async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
+        """As they were at one instant."""
 
     @abstractmethod
-    async def swap_records(self, thread_id: str, swaps: Sequence[tuple[int, str, str]]) -> None:
-        """For each `seq`, old data and new data: replace the record if it still holds the old."""
+    async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
+        """Replace the records that follow `after`, if every one is still the old, or do nothing."""
 
     @abstractmethod
     async def _append(
-        self, thread_id: str, records: Sequence[tuple[str, str]], at: float, expect: int | None
+        self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
     ) -> Appended:
-        """Each record is an id and its data."""
+        """Each record is an id's fingerprint and its data."""

@@ -18,3 +18,8 @@ def topic(name: str) -> str:
 def masked(name: str) -> str:
     """The topic stays readable, so that a scan can be kept to it."""
     return f"{topic(name)}#{digest(name)}"
+
+
+def fingerprint(name: str) -> int:
+    """64 bits tell apart the events of a thread, or the entries of a tally, and take far less room."""
+    return int(digest(name)[:16], 16) - 2**63

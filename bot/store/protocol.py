@@ -26,6 +26,9 @@ class Log(Protocol):
 
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]: ...
 
+    async def pack(self, thread_id: str) -> None:
+        """Compress as much of the log as fills whole packs. It reads the same afterwards."""
+
     async def length(self, thread_id: str) -> int: ...
 
     async def threads(self, *, limit: int) -> list[str]:
@@ -83,8 +86,10 @@ class DueIndex(Protocol):
 
 
 class Tallies(Protocol):
-    async def count(self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta) -> None:
-        """Add to counters, such as one day's spend. An entry is counted once, however often it is sent."""
+    async def count(
+        self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta
+    ) -> list[float]:
+        """Add to counters, such as one day's spend, and give their totals. An entry is counted only once."""
 
     async def totals(self, window: str, names: Sequence[str]) -> list[float]: ...
 

@@ -6,9 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
 
-from sayso.core.text import digest
 from sayso.store.backend import Backend
-from sayso.store.names import masked
+from sayso.store.names import fingerprint, masked
 from sayso.store.protocol import Leased, Row
 from sayso.store.redis_boxes import RedisBoxes
 from sayso.store.redis_connection import pairs, shard_of
@@ -23,7 +22,7 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
         keys = [*thread_keys(thread_id), f"{shard}:labelled", f"{shard}:labels:{thread_id}"]
         keys.append(self._box("shelf", thread_id))
         arguments = ["" if expect is None else expect, time.time(), keep // timedelta(milliseconds=1)]
-        return bool(await self._call("erase", keys, thread_id, *arguments, *map(digest, ids)))
+        return bool(await self._call("erase", keys, thread_id, *arguments, *map(fingerprint, ids)))
 
     async def scrub(self) -> None:
         """Redis rewrites its own files, and hosted services block the commands that ask it to."""
@@ -45,10 +44,14 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
         arguments = [thread_id, owner, "" if seen is None else seen, wake_at.timestamp() if wake_at else ""]
         return bool(await self._call("release", _lease_keys(thread_id), *arguments))
 
-    async def count(self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta) -> None:
+    async def count(
+        self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta
+    ) -> list[float]:
         keys = [f"{shard_of(window)}:{part}:{masked(window)}" for part in ("tally", "tallied")]
         added = chain.from_iterable((masked(name), amount) for name, amount in amounts.items())
-        await self._call("count", keys, digest(entry), int(keep.total_seconds()), *added)
+        return list(
+            map(float, await self._call("count", keys, fingerprint(entry), int(keep.total_seconds()), *added))
+        )
 
     async def totals(self, window: str, names: Sequence[str]) -> list[float]:
         key = f"{shard_of(window)}:tally:{masked(window)}"

@@ -57,7 +57,7 @@ class _Server(Redis):
 
     @asynccontextmanager
     async def connection_for(self, route: str) -> AsyncIterator[AbstractConnection]:
-        connection = await self.connection_pool.get_connection()
+        connection = await self.connection_pool.get_connection()  # type: ignore[no-untyped-call]
         try:
             yield connection
         finally:

@@ -7,12 +7,11 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
-from hiredis import pack_command
 from redis.exceptions import NoScriptError
 
 from sayso.store.batches import Batches
 from sayso.store.redis_clients import client_for
-from sayso.store.redis_trips import replicated_trip, trip, unavailable_on_error
+from sayso.store.redis_trips import encoded, replicated_trip, trip, unavailable_on_error
 
 SHARDS = 16
 """Part of the stored format: each key's name holds its shard."""
@@ -49,22 +48,19 @@ class RedisConnection:
         await self._redis.aclose()
 
     async def _ask(self, command: str, key: str, *arguments: Any, replicated: bool = False) -> Any:
-        with unavailable_on_error():
-            return await self._send(key, (command, key, *arguments), replicated)
+        return await self._send(key, (command, key, *arguments), replicated)
 
     async def _call(self, script: str, keys: list[str], *arguments: Any, replicated: bool = False) -> Any:
         """`replicated` is for a write that must outlast a failover."""
         (source, sha), given = self._scripts[script], (len(keys), *keys, *arguments)
-        with unavailable_on_error():
-            try:
-                return await self._send(keys[0], ("EVALSHA", sha, *given), replicated)
-            except NoScriptError:
-                return await self._send(keys[0], ("EVAL", source, *given), replicated)
+        try:
+            return await self._send(keys[0], ("EVALSHA", sha, *given), replicated)
+        except NoScriptError:
+            return await self._send(keys[0], ("EVAL", source, *given), replicated)
 
     async def _across_shards(self, command: str, index: str, *arguments: Any) -> list[Any]:
         keys = (f"{shard}:{index}" for shard in ALL_SHARDS)
-        with unavailable_on_error():
-            return await asyncio.gather(*(self._send(key, (command, key, *arguments), False) for key in keys))
+        return await asyncio.gather(*(self._send(key, (command, key, *arguments), False) for key in keys))
 
     def _send(self, key: str, command: tuple[Any, ...], replicated: bool) -> asyncio.Future[Any]:
         lane = route, waits = self._redis.route_of(key), replicated and self._replicas > 0
@@ -72,7 +68,7 @@ class RedisConnection:
             counter = beside(route or ALL_SHARDS[0], "waits")
             run = partial(replicated_trip, replicas=self._replicas, counter=counter) if waits else trip
             self._batches[lane] = Batches(partial(run, self._redis, route))
-        return self._batches[lane].ask(pack_command(command))
+        return self._batches[lane].ask(encoded(command))
 
     async def info(self) -> dict[str, Any]:
         """INFO rather than CONFIG, which hosted services block. In a Cluster, the least safe primary's."""

@@ -1,6 +1,7 @@
 """Logs on Redis: each is a list, with a set of its events' ids beside it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 
 from sayso.core.text import digest
@@ -14,20 +15,21 @@ def log_key(thread_id: str) -> str:
     return f"{shard_of(thread_id)}:log:{thread_id}"
 
 
-def thread_keys(thread_id: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def thread_keys(thread_id: str) -> tuple[str, ...]:
     """What appending writes and erasing removes."""
     shard = shard_of(thread_id)
     names = [f"log:{thread_id}", f"ids:{thread_id}", f"erased:{digest(thread_id)}"]
-    return [f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places")]
+    return tuple(f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places"))
 
 
 class RedisLogs(RedisListing, Logs):
     async def _append(
-        self, thread_id: str, records: Sequence[tuple[str, str]], at: float, expect: int | None
+        self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
     ) -> Appended:
         shard = shard_of(thread_id)
         keys = [*thread_keys(thread_id), f"{shard}:ledger"]
-        arguments = [thread_id, "" if expect is None else expect, at, member(thread_id, at)]
+        arguments: list[object] = [thread_id, "" if expect is None else expect, at, member(thread_id, at)]
         arguments += [self.cipher.key_id, *chain.from_iterable(records)]
         answer: Appended = await self._call("append", keys, *arguments, replicated=True)
         return answer
@@ -49,6 +51,7 @@ class RedisLogs(RedisListing, Logs):
     async def every_thread(self) -> list[str]:
         return list(chain.from_iterable(await self._across_shards("HKEYS", "places")))
 
-    async def swap_records(self, thread_id: str, swaps: Sequence[tuple[int, str, str]]) -> None:
+    async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
         keys = [log_key(thread_id), f"{shard_of(thread_id)}:ledger"]
-        await self._call("swap_records", keys, self.cipher.key_id, *chain.from_iterable(swaps))
+        swaps = chain.from_iterable(zip(old, new, strict=True))
+        return bool(await self._call("swap_records", keys, self.cipher.key_id, after, *swaps))

@@ -5,15 +5,13 @@ needed, and a count that has moved shows that some process is still writing unde
 """
 
 from collections.abc import Callable
-from itertools import count
 
+from sayso.store import packs
 from sayso.store.backend import Backend
 from sayso.store.boxes import cell_place
 from sayso.store.cipher import Cipher, key_id_of
 from sayso.store.logs import log_place
 from sayso.store.protocol import Store
-
-_EVENTS_AT_ONCE = 50
 
 
 class OldKeyInUse(Exception):
@@ -53,17 +51,12 @@ async def _ledger(store: Backend) -> list[tuple[str, str, str]]:
 
 
 async def _rewrite_log(store: Backend, name: str) -> None:
-    for after in count(0, _EVENTS_AT_ONCE):
-        records = await store.records(name, after, _EVENTS_AT_ONCE)
-        swaps = [
-            (seq, old, new)
-            for seq, old in enumerate(records, after + 1)
-            if (new := _resealed(store.cipher, old, log_place(name)))
-        ]
-        if swaps:
-            await store.swap_records(name, swaps)
-        if len(records) < _EVENTS_AT_ONCE:
-            return
+    after = 0
+    while old := await store.records(name, after, packs.SIZE):
+        new = [_resealed(store.cipher, data, log_place(name)) or data for data in old]
+        # If they have been packed or erased meanwhile, look at them again.
+        if new == old or await store.swap_records(name, after, old, new):
+            after += packs.SIZE
 
 
 async def _rewrite_box(store: Backend, name: str) -> None:
@@ -73,6 +66,6 @@ async def _rewrite_box(store: Backend, name: str) -> None:
 
 
 def _resealed(cipher: Cipher, data: str, place: str) -> str | None:
-    if key_id_of(data) == cipher.key_id:
+    if not data or key_id_of(data) == cipher.key_id:
         return None
     return cipher.seal(cipher.unseal(data, place=place), place=place)

@@ -4,18 +4,25 @@
 -- It copies only what fits in a row's first page. So a page of `padding` comes before each `data`, and pushes
 -- the text to overflow pages, which stay where they are and are zeroed when the row goes.
 
+-- The places that a pack has emptied have no row.
 CREATE TABLE IF NOT EXISTS events (
-    thread TEXT NOT NULL,
+    thread INTEGER NOT NULL,
     seq INTEGER NOT NULL,
-    id TEXT NOT NULL,
     padding BLOB NOT NULL DEFAULT (zeroblob(512)),
     data TEXT NOT NULL,
-    PRIMARY KEY (thread, seq),
-    UNIQUE (thread, id)
+    PRIMARY KEY (thread, seq)
 );
 
+CREATE TABLE IF NOT EXISTS event_ids (
+    thread INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    PRIMARY KEY (thread, id)
+) WITHOUT ROWID;
+
+-- The two tables above name a thread by its `number`.
 CREATE TABLE IF NOT EXISTS threads (
-    id TEXT PRIMARY KEY,
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
     length INTEGER NOT NULL,
     written REAL NOT NULL,
     due REAL,
@@ -34,18 +41,18 @@ CREATE INDEX IF NOT EXISTS labels_by_thread ON labels (thread);
 
 CREATE TABLE IF NOT EXISTS tombstones (
     thread TEXT NOT NULL,
-    id TEXT NOT NULL,
+    id INTEGER NOT NULL,
     expires REAL NOT NULL,
     PRIMARY KEY (thread, id)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS tombstones_by_expiry ON tombstones (expires);
 
 CREATE TABLE IF NOT EXISTS tally_entries (
-    span TEXT NOT NULL,
-    entry TEXT NOT NULL,
+    span INTEGER NOT NULL,
+    entry INTEGER NOT NULL,
     expires REAL NOT NULL,
     PRIMARY KEY (span, entry)
-);
+) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS tally_entries_by_expiry ON tally_entries (expires);
 
 CREATE TABLE IF NOT EXISTS tallies (
@@ -54,7 +61,7 @@ CREATE TABLE IF NOT EXISTS tallies (
     total REAL NOT NULL,
     expires REAL NOT NULL,
     PRIMARY KEY (span, name)
-);
+) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS tallies_by_expiry ON tallies (expires);
 
 CREATE TABLE IF NOT EXISTS cells (

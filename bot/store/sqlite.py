@@ -4,10 +4,11 @@ import sqlite3
 import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from sayso.core.text import digest
 from sayso.store.backend import Backend
-from sayso.store.names import masked
+from sayso.store.names import fingerprint, masked
 from sayso.store.protocol import Leased, Row, StoreUnavailable
 from sayso.store.sqlite_boxes import SqliteBoxes
 from sayso.store.sqlite_logs import SqliteLogs
@@ -19,20 +20,21 @@ class SqliteStore(SqliteLogs, SqliteBoxes, Backend):
     ) -> bool:
         def work(db: sqlite3.Connection) -> bool:
             now = time.time()
-            query = "SELECT length, owner IS NOT NULL AND due > ? FROM threads WHERE id = ?"
-            length, held = db.execute(query, (now, thread_id)).fetchone() or (0, False)
+            query = "SELECT number, length, owner IS NOT NULL AND due > ? FROM threads WHERE id = ?"
+            number, length, held = db.execute(query, (now, thread_id)).fetchone() or (0, 0, False)
             if held or expect not in (None, length):
                 return False
             name, expires = digest(thread_id), now + keep.total_seconds()
             db.execute(
-                "REPLACE INTO tombstones SELECT ?, id, ? FROM events WHERE thread = ?",
-                (name, expires, thread_id),
+                "REPLACE INTO tombstones SELECT ?, id, ? FROM event_ids WHERE thread = ?",
+                (name, expires, number),
             )
             db.executemany(
-                "REPLACE INTO tombstones VALUES (?, ?, ?)", [(name, digest(id), expires) for id in ids]
+                "REPLACE INTO tombstones VALUES (?, ?, ?)", [(name, fingerprint(id), expires) for id in ids]
             )
             db.execute("DELETE FROM tombstones WHERE expires <= ?", (now,))
-            db.execute("DELETE FROM events WHERE thread = ?", (thread_id,))
+            db.execute("DELETE FROM events WHERE thread = ?", (number,))
+            db.execute("DELETE FROM event_ids WHERE thread = ?", (number,))
             db.execute("DELETE FROM labels WHERE thread = ?", (thread_id,))
             db.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
             db.execute("DELETE FROM cells WHERE box = ?", (self._box("shelf", thread_id),))
@@ -87,26 +89,29 @@ class SqliteStore(SqliteLogs, SqliteBoxes, Backend):
         await self._write(lambda db: db.execute("UPDATE threads SET due = 0 WHERE owner IS NOT NULL").close())
         await self._write(lambda db: db.execute("DELETE FROM jobs").close())
 
-    async def count(self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta) -> None:
-        def work(db: sqlite3.Connection) -> None:
+    async def count(
+        self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta
+    ) -> list[float]:
+        span, added = masked(window), {masked(name): amount for name, amount in amounts.items()}
+
+        def work(db: sqlite3.Connection) -> list[float]:
             now = time.time()
             expires = now + keep.total_seconds()
             db.execute("DELETE FROM tally_entries WHERE expires < ?", (now,))
             db.execute("DELETE FROM tallies WHERE expires < ?", (now,))
-            row = (masked(window), digest(entry), expires)
+            row = (fingerprint(window), fingerprint(entry), expires)
             if db.execute("INSERT OR IGNORE INTO tally_entries VALUES (?, ?, ?)", row).rowcount:
                 db.executemany(
                     """INSERT INTO tallies VALUES (?, ?, ?, ?) ON CONFLICT (span, name)
                        DO UPDATE SET total = total + excluded.total, expires = excluded.expires""",
-                    [(masked(window), masked(name), amount, expires) for name, amount in amounts.items()],
+                    [(span, name, amount, expires) for name, amount in added.items()],
                 )
+            return _totals(db, span, added)
 
-        await self._write(work)
+        return await self._write(work)
 
     async def totals(self, window: str, names: Sequence[str]) -> list[float]:
-        query = f"SELECT name, total FROM tallies WHERE span = ? AND name IN ({','.join('?' * len(names))})"
-        found = dict(await self._select(query, masked(window), *map(masked, names)))
-        return [found.get(masked(name), 0.0) for name in names]
+        return await self._read(partial(_totals, span=masked(window), names=[*map(masked, names)]))
 
     async def hold(self, job: str, owner: str, *, seconds: float) -> bool:
         query = """INSERT INTO jobs VALUES (:job, :owner, :now + :seconds) ON CONFLICT (job)
@@ -114,3 +119,9 @@ class SqliteStore(SqliteLogs, SqliteBoxes, Backend):
                    WHERE owner = :owner OR expires <= :now"""
         values = {"job": job, "owner": owner, "now": time.time(), "seconds": seconds}
         return await self._write(lambda db: db.execute(query, values).rowcount == 1)
+
+
+def _totals(db: sqlite3.Connection, span: str, names: Collection[str]) -> list[float]:
+    query = f"SELECT name, total FROM tallies WHERE span = ? AND name IN ({','.join('?' * len(names))})"
+    found = dict(db.execute(query, (span, *names)))
+    return [found.get(name, 0.0) for name in names]

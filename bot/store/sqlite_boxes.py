@@ -9,7 +9,7 @@ _LEDGER = "ledger"
 
 
 def note_write(db: sqlite3.Connection, key_id: str) -> None:
-    query = """INSERT INTO cells (box, cell, data) VALUES (?, ?, 1)
+    query = """INSERT INTO cells (box, cell, padding, data) VALUES (?, ?, x'', 1)
                ON CONFLICT (box, cell) DO UPDATE SET data = data + 1"""
     db.execute(query, (_LEDGER, key_id))
 

@@ -46,6 +46,7 @@ class SqliteConnection:
         # FULL, because an acknowledged event must outlast a power cut.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
         self._db.execute("PRAGMA secure_delete = ON")
+        self._db.execute("PRAGMA wal_autocheckpoint = 8000")  # The usual 4 MB, in pages this small.
         self._db.executescript(files("sayso.store").joinpath("schema.sql").read_text("utf-8"))
 
     async def close(self) -> None:
@@ -64,7 +65,10 @@ class SqliteConnection:
             raise StoreUnavailable(f"SQLite: {error}") from error
 
     async def _select(self, query: str, *values: object) -> list[Any]:
-        return await self._in_batch(lambda db: db.execute(query, values).fetchall(), writes=False)
+        return await self._read(lambda db: db.execute(query, values).fetchall())
+
+    async def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return await self._in_batch(work, writes=False)
 
     async def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         return await self._in_batch(work, writes=True)
@@ -82,8 +86,10 @@ class SqliteConnection:
             return await self._run(partial(self._transact, works, writes=writes))
         except Exception as error:
             # A locked file or a full disk fails them all. One job's own fault must not.
-            if len(jobs) == 1 or isinstance(error.__cause__, sqlite3.OperationalError):
-                return [error] * len(jobs)
+            if isinstance(error.__cause__, sqlite3.OperationalError):
+                raise
+            if len(jobs) == 1:
+                return [error]
         return [result for job in jobs for result in await self._run_together([job])]
 
     def _transact(self, works: Sequence[Callable[[sqlite3.Connection], T]], *, writes: bool) -> list[T]:

@@ -10,38 +10,42 @@ from sayso.store.protocol import Appended
 from sayso.store.sqlite_boxes import note_write
 from sayso.store.sqlite_listing import SqliteListing
 
-_SEEN = """SELECT 1 FROM events WHERE thread = :thread AND id = :id UNION ALL
-           SELECT 1 FROM tombstones WHERE thread = :digest AND id = :id AND expires > :now"""
+_FOUND = """SELECT number, coalesce(length, 0), owner,
+            EXISTS (SELECT 1 FROM event_ids WHERE thread = number AND id = :first)
+            OR EXISTS (SELECT 1 FROM tombstones WHERE thread = :digest AND id = :first AND expires > :now)
+            FROM (SELECT 1) LEFT JOIN threads ON threads.id = :thread"""
+_MARK_DUE = """INSERT INTO threads VALUES (NULL, :thread, 0, :at, :at, NULL)
+               ON CONFLICT (id) DO UPDATE SET due = min(coalesce(due, :at), :at)"""
+_INSERT = "INSERT INTO events (thread, seq, data) VALUES (?, ?, ?)"
 
 
 class SqliteLogs(SqliteListing, Logs):
     async def _append(
-        self, thread_id: str, records: Sequence[tuple[str, str]], at: float, expect: int | None
+        self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
     ) -> Appended:
-        first = {"thread": thread_id, "digest": digest(thread_id), "id": records[0][0], "now": time.time()}
+        values = {"thread": thread_id, "digest": digest(thread_id), "first": records[0][0], "at": at}
 
         def work(db: sqlite3.Connection) -> Appended:
-            if db.execute(_SEEN, first).fetchone():
+            number, length, owner, seen = db.execute(_FOUND, values | {"now": time.time()}).fetchone()
+            if seen:
                 return "duplicate"
-            (length,) = db.execute("SELECT length FROM threads WHERE id = ?", (thread_id,)).fetchone() or (0,)
             if expect is not None and expect != length:
                 return "conflict"
-            numbered = [(thread_id, seq, *row) for seq, row in enumerate(records, length + 1)]
-            db.executemany("INSERT INTO events (thread, seq, id, data) VALUES (?, ?, ?, ?)", numbered)
-            db.execute(
-                """INSERT INTO threads VALUES (:id, :length, :at, :at, NULL)
-                   ON CONFLICT (id) DO UPDATE SET length = :length, written = :at,
-                   due = CASE WHEN owner IS NULL THEN min(coalesce(due, :at), :at) ELSE due END""",
-                {"id": thread_id, "length": length + len(records), "at": at},
-            )
+            if owner is None:  # A worker that holds the thread cannot release it without reading these.
+                marked = db.execute(_MARK_DUE, values)
+                number = number or marked.lastrowid
+            query = "UPDATE threads SET length = ?, written = ? WHERE number = ?"
+            db.execute(query, (length + len(records), at, number))
+            for seq, (id, data) in enumerate(records, length + 1):
+                db.execute("INSERT INTO event_ids VALUES (?, ?)", (number, id))
+                db.execute(_INSERT, (number, seq, data))
             note_write(db, self.cipher.key_id)
             return "written"
 
         return await self._write(work)
 
     async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
-        query = "SELECT data FROM events WHERE thread = ? AND seq > ? ORDER BY seq LIMIT coalesce(?, -1)"
-        return [data for (data,) in await self._select(query, thread_id, after, limit)]
+        return await self._read(lambda db: _records(db, thread_id, after, limit)[1])
 
     async def length(self, thread_id: str) -> int:
         rows = await self._select("SELECT length FROM threads WHERE id = ?", thread_id)
@@ -50,10 +54,26 @@ class SqliteLogs(SqliteListing, Logs):
     async def every_thread(self) -> list[str]:
         return [thread_id for (thread_id,) in await self._select("SELECT id FROM threads")]
 
-    async def swap_records(self, thread_id: str, swaps: Sequence[tuple[int, str, str]]) -> None:
-        def work(db: sqlite3.Connection) -> None:
-            query = "UPDATE events SET data = ? WHERE thread = ? AND seq = ? AND data = ?"
-            db.executemany(query, [(new, thread_id, seq, old) for seq, old, new in swaps])
+    async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            number, found = _records(db, thread_id, after, len(old))
+            if found != list(old):
+                return False
+            span = (number, after, after + len(old))
+            db.execute("DELETE FROM events WHERE thread = ? AND seq > ? AND seq <= ?", span)
+            db.executemany(_INSERT, [(number, seq, data) for seq, data in enumerate(new, after + 1) if data])
             note_write(db, self.cipher.key_id)
+            return True
 
-        await self._write(work)
+        return await self._write(work)
+
+
+def _records(db: sqlite3.Connection, thread_id: str, after: int, limit: int | None) -> tuple[int, list[str]]:
+    """With the thread's number."""
+    number, length = db.execute(
+        "SELECT number, length FROM threads WHERE id = ?", (thread_id,)
+    ).fetchone() or (0, 0)
+    last = length if limit is None else min(length, after + limit)
+    query = "SELECT seq, data FROM events WHERE thread = ? AND seq > ? AND seq <= ?"
+    found = dict(db.execute(query, (number, after, last)))
+    return number, [found.get(seq, "") for seq in range(after + 1, last + 1)]

@@ -1,6 +1,9 @@
 """What an earlier release stored opens whole, and its open work can be finished."""
 
+import base64
 import json
+import re
+import zlib
 from datetime import datetime
 from pathlib import Path
 from typing import get_args
@@ -32,10 +35,13 @@ def opened(request, tmp_path):
         yield h, notes
 
 
-def test_the_samples_have_every_event_type():
+def test_the_samples_have_every_event_type_and_a_pack():
     plain = "".join(dumps.read(sample) for sample in SAMPLES if sample.stem == "sqlite")
+    packs = re.findall(r"zip1:([\w+/=]+)", plain)
+    plain += "".join(zlib.decompress(base64.b64decode(pack)).decode() for pack in packs)
     types = (kind.model_fields["type"].default for kind in get_args(Event))
     assert [name for name in types if f'"type":"{name}"' not in plain] == []
+    assert packs
 
 
 def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):

@@ -133,6 +133,6 @@ async def test_a_lease_that_lapsed_in_a_store_outage_is_left_to_its_holder_for_a
     await store.lease(THREAD.id, "holder", now=start, until=start)
     runtime.store_failed_at = start
     runtime.now = lambda: start + timedelta(seconds=1)
-    assert await Journal(runtime, THREAD.id).lease() == "refused"
+    assert await Journal(runtime, THREAD.id).lease.take() == "refused"
     runtime.now = lambda: start + timedelta(seconds=runtime.limits.lease)
-    assert await Journal(runtime, THREAD.id).lease() == "inherited"
+    assert await Journal(runtime, THREAD.id).lease.take() == "inherited"

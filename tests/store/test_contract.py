@@ -95,7 +95,8 @@ async def test_threads_are_listed_by_age(store):
 
 async def test_an_entry_is_counted_once(store):
     for entry in ("a", "a", "b"):
-        await store.count("day", entry, {"all": 0.1, entry: 1e-7}, keep=timedelta(days=1))
+        totals = await store.count("day", entry, {"all": 0.1, entry: 1e-7}, keep=timedelta(days=1))
+    assert totals == pytest.approx([0.2, 1e-7])
     assert await store.totals("day", ["all", "a", "c"]) == pytest.approx([0.2, 1e-7, 0])
     assert await store.totals("other day", ["all"]) == [0]
 

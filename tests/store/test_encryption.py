@@ -46,6 +46,7 @@ def site(request, tmp_path):
 
 async def fill(store, thread_id=T):
     await store.append(thread_id, [event(f"{PRIVATE} {n}") for n in range(60)])
+    await store.pack(thread_id)
     await store.label(thread_id, [f"awaits:{PRIVATE}"], at=at(0))
     await store.shelve(f"memory:person:{PRIVATE}", PRIVATE, PRIVATE)
     await store.put(f"email:{PRIVATE}", PRIVATE)
@@ -136,7 +137,7 @@ async def test_a_rotation_undoes_no_write_made_beside_it(site, monkeypatch):
         async def erased_first(*swap):
             await bot.erase(T, expect=None, keep=DAY)
             await bot.append(T, [event("newer")])
-            await swap_records(*swap)
+            return await swap_records(*swap)
 
         monkeypatch.setattr(store, "swap_cell", overwritten_first)
         monkeypatch.setattr(store, "swap_records", erased_first)
@@ -145,14 +146,30 @@ async def test_a_rotation_undoes_no_write_made_beside_it(site, monkeypatch):
         assert await bot.shelves("") == []
 
 
+async def test_a_rotation_misses_nothing_when_a_log_is_packed_beside_it(site, monkeypatch):
+    async with site.open(OLD) as store:
+        await store.append(T, [event(str(n)) for n in range(70)])
+    async with site.open(BOTH) as store, site.open(BOTH) as bot:
+        swap_records = store.swap_records
+
+        async def packed_first(*swap):
+            await bot.pack(T)
+            return await swap_records(*swap)
+
+        monkeypatch.setattr(store, "swap_records", packed_first)
+        await reencrypt(store, lambda done, total: None)
+    async with site.open(NEW) as store:
+        assert [found.id for found in await store.read(T)] == [str(n) for n in range(70)]
+
+
 async def test_a_rotation_notices_a_process_that_still_writes_under_the_old_key(site, monkeypatch):
     async with site.open(OLD) as behind, site.open(BOTH) as store:
         await fill(behind)
         swap_records = store.swap_records
 
         async def and_a_new_thread(*swap):
-            await swap_records(*swap)
             await behind.append("a:b:c", [event("a")])
+            return await swap_records(*swap)
 
         monkeypatch.setattr(store, "swap_records", and_a_new_thread)
         with pytest.raises(OldKeyInUse, match="restart it"):
@@ -167,17 +184,22 @@ async def test_a_record_is_bound_to_its_thread(site):
             await store.append(thread_id, [event("a")])
         [ours], [theirs] = await store.records(T, 0, None), await store.records("a:b:c", 0, None)
         for damaged in (theirs, ours[:-7], ours[:20]):
-            await store.swap_records(T, [(1, ours, damaged)])
+            await store.swap_records(T, 0, [ours], [damaged])
             with pytest.raises(UnreadableEvent, match="altered or moved"):
                 await store.read(T)
-            await store.swap_records(T, [(1, damaged, ours)])
+            await store.swap_records(T, 0, [damaged], [ours])
 
 
 async def test_erased_text_leaves_the_store(site):
     async with site.open("") as store:
-        await store.append(T, [event(PRIVATE)])
+        await fill(store)
         await store.shelve(T, "file", PRIVATE * 1000)
+        await store.shelve(f"memory:person:{PRIVATE}", PRIVATE, None)
+        await store.put(f"email:{PRIVATE}", None)
+        packed = next(filter(None, await store.records(T, 0, None)))[:40].encode()
+        assert packed in site.raw()
         await store.erase(T, expect=None, keep=DAY)
+        assert packed not in site.raw()
         assert b"private" not in site.raw()
         assert T.encode() not in site.raw()
 

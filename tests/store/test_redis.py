@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from sayso.store.protocol import StoreUnavailable
@@ -63,4 +65,29 @@ async def test_a_full_redis_keeps_a_threads_labels_and_can_still_erase_it(redis_
     assert await store.count_labelled("open") == 1
     assert await store.erase(T, expect=1, keep=DAY)
     assert await store.append(T, [event("a")]) == "duplicate"
+    await store.close()
+
+
+async def test_commands_at_once_share_a_round_trip_and_one_refusal_spoils_no_other(redis_server):
+    store, client = RedisStore(redis_server.url), redis_server.client
+    await store.append(T, [event("a")])
+    client.set(client.keys("*:log:*")[0], "not a list")
+    client.config_resetstat()
+    threads = [T, *(f"a:b:{n}" for n in range(20))]
+    spoilt, *rest = await asyncio.gather(
+        *(store.append(t, [event("b")]) for t in threads), return_exceptions=True
+    )
+    assert (type(spoilt), set(rest)) == (StoreUnavailable, {"written"})
+    assert client.info("stats")["total_reads_processed"] <= 3
+    await store.close()
+
+
+async def test_a_reply_that_comes_too_late_is_not_taken_for_the_next_one(redis_server):
+    store = RedisStore(f"{redis_server.url}?socket_timeout=0.2")
+    await store.append(T, [event("a")])
+    redis_server.client.client_pause(60_000, all=False)
+    with pytest.raises(StoreUnavailable, match="did not answer in time"):
+        await store.append(T, [event("b")], expect=0)
+    redis_server.client.client_unpause()
+    assert await store.length(T) == 1
     await store.close()
