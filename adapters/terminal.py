@@ -4,7 +4,6 @@ import asyncio
 import getpass
 import json
 import os
-import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
 from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person, Place
 from sayso.core.requests import Policy, Request
-from sayso.core.text import is_stop
+from sayso.core.text import is_stop, printable
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Reach, Sent
 from sayso.runtime.runtime import Runtime
@@ -28,13 +27,7 @@ from sayso.runtime.worker import SWEEP_SECONDS, Worker
 from sayso.store.reading import current, family
 from sayso.tools.calling import call
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SHORTHAND = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}
-
-
-def printable(text: str) -> str:
-    """Text that cannot move the cursor or retitle the window."""
-    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 class Terminal:

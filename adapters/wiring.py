@@ -1,7 +1,6 @@
 """The one module that puts a store, a model, channels and workers together."""
 
 import asyncio
-import gc
 import os
 import re
 import signal
@@ -9,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Literal
 
+from sayso.adapters import garbage
 from sayso.adapters.endpoints import endpoint, fallback
 from sayso.adapters.http import Http
 from sayso.adapters.settings import Settings, SetupError
@@ -144,9 +144,7 @@ async def serve(bot: Bot, settings: Settings, *, role: Role = "all", model: Mode
         await _listen(stack, http, settings, optional=not listening)
         store = "Redis" if settings.redis_url else f"SQLite in {settings.data}"
         name = runtime.model_for(bot.agent).name
-        if not gc.isenabled():
-            gc.freeze()
-            gc.enable()
+        garbage.collect_from_now_on()
         log.info("%s is up (role: %s; model: %s; store: %s).", bot.agent.name, role, name, store)
         await stop.wait()
         runtime.stopping = True

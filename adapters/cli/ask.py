@@ -12,8 +12,7 @@ from pydantic_core import from_json
 
 from sayso.adapters.cli.start import start
 from sayso.adapters.settings import SetupError
-from sayso.adapters.terminal import printable
-from sayso.core.text import well_formed
+from sayso.core.text import printable, well_formed
 
 if TYPE_CHECKING:
     from sayso.client import Client, Verdict

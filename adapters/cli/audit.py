@@ -12,7 +12,7 @@ from sayso.adapters.cli.options import Since, Until
 from sayso.adapters.cli.printing import progress
 from sayso.adapters.records.history import Period
 from sayso.adapters.settings import SetupError
-from sayso.adapters.terminal import printable
+from sayso.core.text import printable
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 

@@ -9,6 +9,7 @@ from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.start import App, redacted, start
 from sayso.adapters.doctor.findings import Report, Status, failed
 from sayso.adapters.settings import SetupError
+from sayso.core.text import printable
 
 _COLOURS: dict[Status, str] = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "bright_black"}
 
@@ -39,7 +40,6 @@ def _print_json(report: Report, failures: int) -> None:
 
 
 def _print_text(report: Report, failures: int) -> None:
-    from sayso.adapters.terminal import printable
 
     for check, findings in report.items():
         typer.secho(check.replace("_", " ").capitalize(), bold=True)

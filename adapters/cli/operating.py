@@ -10,7 +10,7 @@ from sayso.adapters.cli.start import start
 from sayso.adapters.loading import assistant
 from sayso.adapters.settings import Settings, SetupError
 from sayso.adapters.stores import has_store, open_store
-from sayso.adapters.terminal import printable
+from sayso.core.text import printable
 from sayso.models.scripted import DemoModel
 from sayso.runtime.operations import Illegal
 from sayso.runtime.redact import Redactor

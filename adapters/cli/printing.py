@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from sayso.adapters.listing import Page
 from sayso.adapters.records.history import Progress
-from sayso.adapters.terminal import printable
+from sayso.core.text import printable
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """`sayso run` and `sayso chat`."""
 
 import asyncio
-import gc
 from typing import Annotated, Literal
 
 import typer
 
+from sayso.adapters import garbage
 from sayso.adapters.cli.start import App, start
 from sayso.adapters.loading import load_app
 
@@ -17,7 +17,7 @@ def run(
     ] = "all",
 ) -> None:
     """Serve every configured channel."""
-    gc.disable()  # Until it is up: collecting during the imports takes a fifth of the start.
+    garbage.wait_until_up()
     from sayso.adapters.wiring import serve
 
     settings = start()

@@ -15,12 +15,12 @@ from sayso.adapters.loading import load_app
 from sayso.adapters.records.changes import Change, changes
 from sayso.adapters.records.history import History, history
 from sayso.adapters.settings import SetupError
-from sayso.adapters.terminal import printable
 from sayso.adapters.timeline import describe
 from sayso.core.events import Event, ModelStarted
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.snapshot import Snapshot
+from sayso.core.text import printable
 from sayso.core.thread import Thread
 from sayso.runtime.briefing import rebuild
 from sayso.runtime.runtime import Runtime

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from sayso.adapters.evaluation.cases import Case
 from sayso.adapters.evaluation.trial import Trial
-from sayso.adapters.terminal import printable
+from sayso.core.text import printable
 
 _TITLE_CHARS = 60
 

@@ -11,7 +11,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from sayso.adapters import wiring
+from sayso.adapters import garbage, wiring
 from sayso.adapters.cli.start import redacted, start
 from sayso.adapters.endpoints import endpoint
 from sayso.adapters.loading import load_app
@@ -29,6 +29,7 @@ Tell = Callable[[Report], None]
 
 
 def main(app: str) -> None:
+    garbage.wait_until_up()
     tell = _attach_to_parent()
     try:
         _serve(app, tell)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STOP = re.compile(r"(please[ ,]+)?stop( it| that| now)?([ ,]+please)?[ .!]*", re.IGNORECASE)
 
 
@@ -24,6 +25,11 @@ def clip(text: str, limit: int) -> str:
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def printable(text: str) -> str:
+    """Text that cannot move a terminal's cursor or retitle its window."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def digest(data: str | bytes) -> str:

@@ -19,7 +19,7 @@ _REPLICA_WAIT_MS = 1000
 
 
 def encoded(command: tuple[Any, ...]) -> bytes:
-    return hiredis.pack_command(command)
+    return bytes(hiredis.pack_command(command))
 
 
 @contextmanager
