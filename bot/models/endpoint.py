@@ -62,7 +62,6 @@ class Endpoint:
                 "refused", "OPENAI_BASE_URL is not a web address; start it with https:// or http://."
             )
         client = self._client or await asyncio.to_thread(self._load_client)
-        import httpx2
         import openai
 
         # The SDK's exceptions can quote the key, so none is kept as a cause.
@@ -73,7 +72,7 @@ class Endpoint:
             failure = faults.diagnose(
                 error.body, api_key=self._api_key, status=error.status_code, retry_after=wait
             )
-        except (openai.APIConnectionError, httpx2.RequestError) as error:
+        except _connection_errors() as error:
             reason = str(error.__cause__ or "") or str(error)
             failure = faults.explain(faults.OUTAGE, f"no connection: {reason}", api_key=self._api_key)
         except (openai.APIError, ReportedError) as error:
@@ -83,15 +82,18 @@ class Endpoint:
         raise failure
 
     def _load_client(self) -> "AsyncOpenAI":
+        import httpx2
         import openai
 
         with self._warming:
             if self._client is None:
                 price(Tokens(input=0, output=0), model=self.name, base_url=self._base_url)
+                url = httpx2.URL(self._base_url)
+                login = (url.username, url.password) if url.userinfo else None
                 self._client = openai.AsyncOpenAI(
                     api_key=self._api_key or "none",  # Local servers need no key, but the SDK does.
-                    base_url=self._base_url,
-                    http_client=openai.DefaultAioHttpClient(),
+                    base_url=url.copy_with(username=None, password=None),  # aiohttp refuses a login there.
+                    http_client=openai.DefaultAioHttpClient(auth=login),
                     max_retries=0,
                     timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
                 )
@@ -144,12 +146,20 @@ class Endpoint:
         )
 
 
-async def _receive(stream: "AsyncStream[object]", on_event: Callable[[Json], None]) -> list[Json]:
-    """All that arrived intact. A break is left for the reader to judge: it may have cost only the usage."""
+def _connection_errors() -> tuple[type[Exception], ...]:
+    """The SDK's aiohttp transport lets some through as they are, such as for a reply that is not HTTP."""
+    import aiohttp
     import httpx2
     import openai
 
+    unmapped = aiohttp.ClientError, aiohttp.http.HttpProcessingError, UnicodeError
+    return openai.APIConnectionError, httpx2.RequestError, *unmapped
+
+
+async def _receive(stream: "AsyncStream[object]", on_event: Callable[[Json], None]) -> list[Json]:
+    """All that arrived intact. A break is left for the reader to judge: it may have cost only the usage."""
     events: list[object] = []
+    breaks: tuple[type[Exception], ...] = (*_connection_errors(), ValueError, RecursionError)
     try:
         if "event-stream" not in stream.response.headers.get("content-type", ""):
             body = (await stream.response.aread()).lstrip()
@@ -158,7 +168,7 @@ async def _receive(stream: "AsyncStream[object]", on_event: Callable[[Json], Non
         async for event in stream:
             events.append(event)
             on_event(as_object(event))
-    except (openai.APIConnectionError, httpx2.RequestError, ValueError, RecursionError):
+    except breaks:
         pass
     return as_objects(events)
 

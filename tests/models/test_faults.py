@@ -1,6 +1,7 @@
 """Each failure becomes a fault, and a sentence that names the setting to look at."""
 
 import asyncio
+import base64
 import socket
 import traceback
 
@@ -153,3 +154,23 @@ async def test_cancelling_hangs_up(server, talk):
     await abandoned.wait()
     with pytest.raises(asyncio.CancelledError):
         await call
+
+
+@pytest.mark.parametrize(
+    "reply", [b"SSH-2.0-OpenSSH\r\n\r\n", b"HTTP/1.1 503 Occup\xe9\r\nContent-Length: 0\r\n\r\n"]
+)
+async def test_a_reply_that_is_hardly_http_is_an_outage_and_a_login_in_the_url_is_sent(server, reply):
+    heard = []
+
+    async def answer(reader, writer):
+        heard.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(reply)
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as odd:
+        url = f"http://me:p%40ss@127.0.0.1:{odd.sockets[0].getsockname()[1]}/v1"
+        async with Conversation(server, "chat", base_url=url) as talk:
+            caught = await failure(talk)
+    assert (caught.fault, caught.__context__, "p%40ss" in str(caught)) == ("outage", None, False)
+    assert b"Basic " + base64.b64encode(b"me:p@ss") in heard[0]
