@@ -12,6 +12,7 @@ from sayso.store.cipher import NO_KEY, Cipher
 from sayso.store.protocol import Store, StoreUnavailable
 from sayso.store.rekeying import keys_in_use
 from sayso.store.sqlite import SqliteStore
+from sayso.store.sqlite_connection import OtherSchema
 
 if TYPE_CHECKING:
     from sayso.store.redis import RedisStore
@@ -137,6 +138,10 @@ async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
     except (OSError, StoreUnavailable) as error:
         raise SetupError(
             f"{settings.data} cannot be used ({error}): set SAYSO_DATA to a writable folder."
+        ) from None
+    except OtherSchema as error:
+        raise SetupError(
+            f"{error}: run the Sayso that wrote it, or set SAYSO_DATA to a new folder."
         ) from None
     try:
         await _unlock(store, cipher)

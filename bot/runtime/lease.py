@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from sayso.runtime.runtime import Runtime
-from sayso.store.batches import URGENT, ranked
+from sayso.store.batches import asking_as
 from sayso.store.protocol import Leased
 
 _NEVER = datetime.fromtimestamp(0, UTC)
@@ -28,13 +28,14 @@ class Lease:
         return self._renew_at is not None and self._runtime.now() < self._renew_at
 
     async def take(self) -> Leased:
-        leased = await self._runtime.patiently(self._ask)
-        await self.keep()  # On a busy worker, much of it may have gone in waiting for the store.
+        with asking_as("new_work"):  # Until a busy worker gets to it, any other may take the thread.
+            leased = await self._runtime.patiently(self._ask)
+        await self.keep()  # Much of it may have gone in that wait.
         return leased if self.is_held else "refused"
 
     async def keep(self) -> None:
         if self.is_held and not self.is_fresh:
-            with ranked(URGENT):
+            with asking_as("urgent"):
                 await self._runtime.patiently(self._ask)
 
     async def release(self, *, seen: int | None, wake_at: datetime | None) -> bool:

@@ -2,14 +2,13 @@
 
 import asyncio
 from datetime import timedelta
-from itertools import count
 
 from sayso.core.events import UnreadableEvent, WorkerLost
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
 from sayso.runtime.perform.failure import backoff
 from sayso.runtime.runtime import Runtime, log
-from sayso.store.batches import URGENT, ranked
+from sayso.store.batches import asking_as
 from sayso.store.protocol import StoreUnavailable
 
 SWEEP_SECONDS = 0.5
@@ -21,7 +20,6 @@ class Worker:
         self._runtime = runtime
         self._visits: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
         self._postponements: dict[str, int] = {}
-        self._ranks = count(URGENT + 1)
         self._suspect = asyncio.Lock()
 
     def offer(self, thread_id: str) -> bool:
@@ -32,8 +30,7 @@ class Worker:
             return False
         else:
             journal = Journal(self._runtime, thread_id)
-            # Under load, earlier visits finish first, and later ones wait before they take a lease.
-            with ranked(next(self._ranks)):
+            with asking_as("work"):
                 self._visits[thread_id] = journal, self._runtime.spawn(self._visit(journal))
         return True
 

@@ -1,6 +1,7 @@
 """How text is written down: as it is, unless `sayso.store.keyring` encrypts it."""
 
 from sayso.core.events import UnreadableEvent
+from sayso.core.text import well_formed
 
 ENCRYPTED = "aes1:"
 """Nothing else starts like this, for a store's plain text always starts with JSON or is a pack."""
@@ -32,4 +33,6 @@ class Cipher:
             raise Undecryptable(
                 f"A record in {place} needs a key that this process lacks: add it to SAYSO_ENCRYPTION_KEY."
             )
+        if not data.isascii() and well_formed(data) != data:
+            raise UnreadableEvent(f"A record in {place} is damaged: restore it from a backup.")
         return data

@@ -3,9 +3,11 @@
 The schemes are Docket's, which is given the same URL.
 """
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -17,6 +19,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError
 
 TIMEOUT_SECONDS = 2.0
+_CLUSTER_CONNECTIONS = 8
 _SENTINEL_PORT = 26379
 _SENTINEL_URL = re.compile(r"(\w+://(?:[^/?]*@)?)([^/?@]+)/([^/?]+)(.*)")
 """The login, the sentinels, the primary's name, and then the database and options as in any URL."""
@@ -38,7 +41,7 @@ def client_for(url: str) -> Any:
     options: dict[str, Any] = _TIMEOUTS | {
         "protocol": 2,
         "decode_responses": True,
-        "encoding_errors": "replace",  # One damaged record must not fail the replies that come with it.
+        "encoding_errors": "surrogateescape",  # A damaged record must not fail the replies beside it.
         "health_check_interval": 30,
         "retry": Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
     }
@@ -88,20 +91,26 @@ class _SentinelPool(SentinelConnectionPool):
 
 
 class _Cluster(RedisCluster):
+    @cached_property
+    def _turns(self) -> asyncio.Semaphore:
+        """Each shard has batches of its own, and a node past its connections fails rather than waits."""
+        return asyncio.Semaphore(min(_CLUSTER_CONNECTIONS, self.connection_kwargs["max_connections"]))
+
     def route_of(self, key: str) -> str:
         """A key in the same slot, and the same one for a whole shard."""
         return "".join(key.partition("}")[:2])
 
     @asynccontextmanager
     async def connection_for(self, route: str) -> AsyncIterator[AbstractConnection]:
-        await self.exists(route)  # An ordinary command follows the slot if it has moved.
-        node = self.get_node_from_key(route)
-        assert node is not None
-        connection = node.acquire_connection()
-        try:
-            yield connection
-        finally:
-            node.release(connection)
+        async with self._turns:
+            await self.exists(route)  # An ordinary command follows the slot if it has moved.
+            node = self.get_node_from_key(route)
+            assert node is not None
+            connection = node.acquire_connection()
+            try:
+                yield connection
+            finally:
+                node.release(connection)
 
     async def info_of_primaries(self) -> list[dict[str, Any]]:
         await self.initialize()

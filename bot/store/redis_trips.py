@@ -27,7 +27,8 @@ def unavailable_on_error() -> Iterator[None]:
     try:
         yield
     except (RedisError, RedisClusterException, OSError) as error:
-        raise StoreUnavailable(f"Redis: {str(error) or 'it did not answer in time'}") from error
+        cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+        raise StoreUnavailable(f"Redis: {cause}") from error
 
 
 async def trip(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:

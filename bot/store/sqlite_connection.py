@@ -14,7 +14,12 @@ from sayso.store.protocol import StoreUnavailable
 
 T = TypeVar("T")
 
+SCHEMA = 1
 _BUSY_SECONDS = 1.0
+
+
+class OtherSchema(Exception):
+    """The file was written by a release that this one cannot follow."""
 
 
 class _Job(NamedTuple):
@@ -47,7 +52,14 @@ class SqliteConnection:
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
         self._db.execute("PRAGMA secure_delete = ON")
         self._db.execute("PRAGMA wal_autocheckpoint = 8000")  # The usual 4 MB, in pages this small.
-        self._db.executescript(files("sayso.store").joinpath("schema.sql").read_text("utf-8"))
+        query = "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
+        version, tables = self._db.execute(query).fetchone()
+        if not tables:
+            schema = files("sayso.store").joinpath("schema.sql").read_text("utf-8")
+            self._db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {SCHEMA}; COMMIT;")
+        elif version != SCHEMA:
+            self._db.close()
+            raise OtherSchema(f"{path} has schema {version}, and this release reads {SCHEMA}")
 
     async def close(self) -> None:
         await self._batches.finish()

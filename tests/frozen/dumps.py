@@ -16,7 +16,8 @@ def read(path):
 
 def dump_sqlite(database):
     with closing(sqlite3.connect(database)) as db:
-        return "\n".join(db.iterdump())
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        return "\n".join([*db.iterdump(), f"PRAGMA user_version = {version};"])
 
 
 def load_sqlite(database, text):

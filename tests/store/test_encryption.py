@@ -215,3 +215,14 @@ async def test_a_worker_without_the_key_postpones_the_thread_for_one_that_has_it
         assert "add it to SAYSO_ENCRYPTION_KEY" in caplog.text
         [(thread_id, _)] = await store.due(at(0) + 9999 * DAY, limit=9)
         assert (given, await store.length(thread_id)) == ([], 1)
+
+
+async def test_a_record_that_is_not_text_is_reported_and_not_altered(redis_server):
+    async with Site("", redis_server).open("") as store:
+        await store.append(T, [event("abc")])
+    [log] = redis_server.client.keys("*:log:*")
+    redis_server.client.lset(log, 0, redis_server.client.lindex(log, 0).replace(b"abc", b"a\xffc"))
+    async with Site("", redis_server).open(NEW) as store:
+        for attempt in (store.read(T), reencrypt(store, lambda done, total: None)):
+            with pytest.raises(UnreadableEvent, match="damaged"):
+                await attempt

@@ -62,7 +62,7 @@ async def test_a_cluster_is_one_store_and_as_safe_as_its_least_safe_node(tmp_pat
     threads = [f"{T}{number}" for number in range(200)]
     with Cluster(tmp_path) as cluster:
         await cluster.start()
-        store, careful = RedisStore(cluster.url), RedisStore(cluster.url, replicas=1)
+        store, careful = RedisStore(f"{cluster.url}?max_connections=2"), RedisStore(cluster.url, replicas=1)
         assert set(await asyncio.gather(*(store.append(t, [event("a")]) for t in threads))) == {"written"}
         assert all(node.client.dbsize() for node in cluster.servers)
         assert {thread for thread, _ in await store.due(at(0), limit=999)} == set(threads)

@@ -5,8 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from sayso.adapters.settings import Settings, SetupError
+from sayso.adapters.stores import open_store
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.sqlite import SqliteStore
+from sayso.store.sqlite_connection import SCHEMA
 from tests.store.test_contract import DAY, T, event
 
 
@@ -59,3 +62,11 @@ async def test_writes_at_once_share_a_commit_and_one_fault_spoils_no_other(store
     first, faulty, last = await asyncio.gather(*writes, return_exceptions=True)
     assert (first, type(faulty), last) == ("written", StoreUnavailable, "written")
     assert [await store.length(f"a:b:{n}") for n in range(3)] == [2, 1, 2]
+
+
+@pytest.mark.parametrize("version", [0, SCHEMA + 1])
+async def test_a_file_with_another_schema_is_refused(store, tmp_path, version):
+    await store._run(lambda: store._db.execute(f"PRAGMA user_version = {version}"))
+    with pytest.raises(SetupError, match=f"has schema {version}.*run the Sayso that wrote it"):
+        async with open_store(Settings.read({"SAYSO_DATA": str(tmp_path)})):
+            pass
