@@ -39,7 +39,12 @@ async def model():
         yield model
 
 
+def pytest_configure():
+    gc.disable()
+
+
 def pytest_collection_finish():
     """All the libraries are loaded by now, and the collector need not walk them again and again."""
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()

@@ -37,15 +37,12 @@ async def test_a_maintainers_click_makes_the_commit(tmp_path):
     (repository / "plan.txt").write_text("Ship it.")
     shutil.copy(EXAMPLE, tmp_path)
     (tmp_path / ".env").write_text(f"GIT_REPOSITORY={repository}\n")
-    # The deployment names app.py, and here the app is to be found by default.
-    command = tmp_path / "run-sayso"
-    command.write_text("#!/bin/sh\nexec sayso run\n")
-    command.chmod(0o755)
 
     async with SlackStandIn(rate_limits=False) as slack, ModelServer(brain) as model:
         furnish(slack)
         slack.add_group("maintainers", ["ULEAD"])
-        deployment = Deployment(command, tmp_path, slack, model)
+        deployment = Deployment(PROGRAMS / "sayso", tmp_path, slack, model)
+        deployment.app = []  # It is to be found by default.
         try:
             await deployment.start(PATH=f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}")
             conversation = await Conversation.start(slack, "commit the plan")

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 from contextlib import closing, contextmanager
 
+from tests.support.forking import Forked
 from tests.support.programs import free_port
 
 LEASE = 2
@@ -42,7 +43,7 @@ agent = Agent("shop", prompt="Help.", tools=[coupon, poison])
 class Deployment:
     def __init__(self, command, folder, slack, model, redis=None):
         self.command, self.folder, self.slack, self.model, self.redis = command, folder, slack, model, redis
-        self.processes = []
+        self.processes, self.app = [], ["app.py"]
         self._numbers = itertools.count()
         self.env = {
             "PATH": os.environ["PATH"],
@@ -70,15 +71,8 @@ class Deployment:
 
     async def start(self, role="all", **env):
         log = self.folder / f"{role}-{next(self._numbers)}.log"
-        with log.open("w") as output:
-            process = await asyncio.create_subprocess_exec(
-                *(self.command, "run", "app.py", "--role", role),
-                cwd=self.folder,
-                env=self.env | env,
-                stdout=output,
-                stderr=output,
-            )
-        process.log = log
+        arguments = "run", *self.app, "--role", role
+        process = Forked(self.command, *arguments, cwd=self.folder, env=self.env | env, log=log)
         self.processes.append(process)
         await self.slack.until(lambda: " is up " in log.read_text() or process.returncode is not None, 60)
         if role != "worker" and self.env["SLACK_APP_TOKEN"]:
