@@ -96,5 +96,5 @@ class Batches(Generic[J]):
 
 
 def _idle_seconds() -> float:
-    """A clock that runs only while this thread does not."""
-    return time.monotonic() - time.thread_time()
+    """A clock that runs only while this process does not."""
+    return time.monotonic() - time.process_time()

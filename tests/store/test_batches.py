@@ -25,7 +25,7 @@ class Clock:
     def monotonic(self):
         return self.now
 
-    def thread_time(self):
+    def process_time(self):
         return self.busy
 
     def tick(self):
