@@ -39,6 +39,7 @@ _NO_LIMITS = dict.fromkeys(
 @dataclass(frozen=True)
 class Sizes:
     repeats: int = 5
+    conversation_turns: int = 15
     conversations: int = 30
     steps: int = 400
     bursts: int = 3
@@ -52,6 +53,7 @@ class Sizes:
 
 QUICK = Sizes(
     repeats=2,
+    conversation_turns=2,
     conversations=20,
     bursts=1,
     steps=40,

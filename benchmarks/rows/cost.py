@@ -15,7 +15,7 @@ async def conversation(lab: Lab) -> Result:
     result = Result(columns=["Process CPU, ms", "Range", "Redis's CPU, ms"])
     repeats: dict[str, list[list[float]]] = defaultdict(list)
     async with AsyncExitStack() as stack:
-        for name, _, ask in (await _started(lab, stack, result)) * (1 + lab.sizes.repeats):
+        for name, _, ask in (await _started(lab, stack, result)) * (1 + lab.sizes.conversation_turns):
             with result.attempt(name):
                 repeats[name].append(await ask("approvals", lab.sizes.conversations, AT_ONCE))
     # The first turn was the warm-up.
