@@ -14,7 +14,7 @@ dev: install
 
 test: install
 	@scripts/install-test-programs
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 simulate: install
 	$(BIN)/python -m tests.simulation $(ARGS)

@@ -10,7 +10,7 @@ from sayso.runtime.perform import review
 from sayso.runtime.runtime import Runtime
 from tests.simulation.world import simulate
 
-SEEDS, BATCH = 200, 25
+SEEDS_TO_CATCH_A_SABOTAGE = 200
 
 
 @pytest.fixture(autouse=True)
@@ -18,11 +18,11 @@ def quiet(caplog):
     caplog.set_level(logging.ERROR, "sayso")
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
-def test_the_guarantees_hold(first):
-    for seed in range(first, first + BATCH):
-        _, broken = simulate(seed)
-        assert not broken, f"See it with: python -m tests.simulation 1 {seed}"
+@pytest.mark.parametrize("seed", range(1000, 1020))
+def test_the_guarantees_hold(seed):
+    """CI also runs the first few hundred seeds, with `make simulate`."""
+    _, broken = simulate(seed)
+    assert not broken, f"See it with: python -m tests.simulation 1 {seed}"
 
 
 def test_a_seed_repeats_itself_to_the_last_id():
@@ -61,4 +61,8 @@ def without_the_approver_check(monkeypatch):
 )
 def test_it_can_fail(monkeypatch, sabotage, guarantee):
     sabotage(monkeypatch)
-    assert any(problem.startswith(guarantee) for seed in range(SEEDS) for problem in simulate(seed)[1])
+    assert any(
+        problem.startswith(guarantee)
+        for seed in range(SEEDS_TO_CATCH_A_SABOTAGE)
+        for problem in simulate(seed)[1]
+    )

@@ -58,5 +58,14 @@ def _install(source, folder):
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     # Borrow the dependencies, to need no network. The editable install stays out: .pth files do not nest.
     (site_packages(venv) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    run(*pip, "--python", venv / "bin/python", "install", *offline, "--ignore-installed", target)
+    run(
+        *pip,
+        "--python",
+        venv / "bin/python",
+        "install",
+        *offline,
+        "--ignore-installed",
+        "--no-compile",
+        target,
+    )
     shutil.rmtree(tree)
