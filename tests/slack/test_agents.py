@@ -1,11 +1,15 @@
-"""Several agents, memory and the fallback model, through Slack and the real model client."""
+"""Several agents, memory, hooks, secrets and long runs, through Slack and the real model client."""
 
 import json
+import re
 
 import pytest
+from pydantic import BaseModel
 
-from sayso import Agent, Approval, Hooks, Pipeline, Schedule, Veto, tool
+from sayso import Agent, Approval, Budget, Hooks, Pipeline, Schedule, Steer, Veto, tool
 from sayso.adapters.triggers.starting import start_schedule
+from tests.agents.test_long_threads import page
+from tests.agents.test_secrets import PASSWORD, configure, create_login
 from tests.support.model_server import Call, ModelServer
 from tests.support.shop import shop
 from tests.support.workspace import CHANNEL, Conversation, brain
@@ -138,3 +142,65 @@ async def test_the_thread_is_suspended_while_a_childs_card_is_open(start, slack,
     await slack.click("ULEAD", await talk.card(), "Approve")
     await bot.settle()
     assert talk.status == "active"
+
+
+async def test_a_card_outlives_a_long_run_whose_history_is_summarised_and_whose_log_is_packed(
+    start, slack, model
+):
+    def read_on(messages):
+        if not json.loads(model.requests[-1]).get("tools"):
+            return "Pages were read."
+        return next(lines, None) or brain(messages)
+
+    lines = iter([Call("coupon", amount=20), *(Call("page", number=n) for n in range(18)), "Read."])
+    model.brain = read_on
+    bot = await start(Agent("a", tools=[page, *shop().tools], context_tokens=2500, budget=Budget(steps=99)))
+    talk = await Conversation.start(slack, "a coupon")
+    card = await talk.card()
+    await talk.say("read the handbook meanwhile")
+    await talk.shows("Read.")
+    await bot.settle()
+    assert b"Pages were read." in model.requests[-1]
+    assert "" in await bot.runtime.store.records(talk.id, 0, None)
+    await slack.click("ULEAD", card, "Approve")
+    await talk.shows("gave 20")
+    assert model.refusals == []
+
+
+async def test_a_secret_passes_between_tools_and_reaches_neither_the_model_nor_slack(start, slack, model):
+    model.brain = lambda messages: next(lines)(messages[-1].text)
+    lines = iter(
+        [
+            lambda text: Call("create_login"),
+            lambda text: Call("configure", password=re.search(r"secret:\w+", text)[0]),
+            lambda text: text,
+        ]
+    )
+    await start(Agent("a", tools=[create_login, configure]))
+    talk = await Conversation.start(slack, "set it up")
+    await slack.click("ULEAD", await talk.card(), "Approve")
+    await talk.shows("set [secret]")
+    assert PASSWORD not in repr([model.requests, slack.calls])
+
+
+async def test_a_typed_answer_is_shown_only_once_it_is_valid_and_the_hooks_let_it_go(start, slack, model):
+    class Score(BaseModel):
+        stars: int
+
+    ended = []
+    hooks = Hooks(
+        before_model=lambda: Steer("Be fair."),
+        follow_up=lambda answer: Steer("Too harsh.") if "1" in answer else None,
+        after_turn=lambda status: ended.append(status),
+    )
+    lines = iter(["Great!", '{"stars": 1}', '{"stars": 4}'])
+    model.brain = lambda messages: next(lines)
+    bot = await start(Agent("a", output=Score, hooks=hooks))
+    talk = await Conversation.start(slack, "rate it")
+    await bot.settle()
+    assert ['"stars": 4' in post.shown for post in talk.posts] == [True]
+    assert (b"Be fair." in model.requests[0], b"Too harsh." in model.requests[-1], ended) == (
+        True,
+        True,
+        ["done"],
+    )
