@@ -4,7 +4,12 @@
 local log, ids, tombstone, due, owners, written, places, ledger = unpack(KEYS)
 local thread, expect, at, place, key_id, first_id = unpack(ARGV, 1, 6)
 
-if redis.call("SISMEMBER", ids, first_id) == 1 or redis.call("SISMEMBER", tombstone, first_id) == 1 then
+-- `ids` files each id under its last two digits. A set would spend thrice as much room on it.
+local function beside(id)
+  return redis.call("HGET", ids, id:sub(-2)) or " "
+end
+
+if beside(first_id):find(" " .. first_id .. " ", 1, true) or redis.call("SISMEMBER", tombstone, first_id) == 1 then
   return "duplicate"
 end
 if expect ~= "" and tonumber(expect) ~= redis.call("LLEN", log) then
@@ -13,7 +18,7 @@ end
 
 for i = 6, #ARGV, 2 do
   redis.call("RPUSH", log, ARGV[i + 1])
-  redis.call("SADD", ids, ARGV[i])
+  redis.call("HSET", ids, ARGV[i]:sub(-2), beside(ARGV[i]) .. ARGV[i] .. " ")
 end
 redis.call("HINCRBY", ledger, key_id, 1)
 redis.call("ZREM", written, redis.call("HGET", places, thread) or "")

@@ -21,7 +21,9 @@ redis.call("ZREM", due, thread)
 redis.call("HDEL", owners, thread)
 
 local left = redis.call("PTTL", tombstone)
-redis.call("SUNIONSTORE", tombstone, tombstone, ids)
+for id in table.concat(redis.call("HVALS", ids)):gmatch("%S+") do
+  redis.call("SADD", tombstone, id)
+end
 for i = 5, #ARGV do
   redis.call("SADD", tombstone, ARGV[i])
 end

@@ -1,4 +1,4 @@
-"""Logs on Redis: each is a list, with a set of its events' ids beside it."""
+"""Logs on Redis: each is a list, with an index of its events' ids beside it."""
 
 from collections.abc import Sequence
 from functools import lru_cache
