@@ -31,7 +31,17 @@ def edit_run(thread: Thread, **changes: Any) -> Thread:
 
 
 def edit_call(thread: Thread, call_id: str, **changes: Any) -> Thread:
-    return replace(thread, calls={**thread.calls, call_id: replace(thread.calls[call_id], **changes)})
+    return with_calls(thread, {call_id: replace(thread.calls[call_id], **changes)})
+
+
+def with_calls(thread: Thread, changed: Mapping[str, Call]) -> Thread:
+    after = replace(thread, calls={**thread.calls, **changed})
+    were_open = {call.id: call for call in thread.open_calls}
+    if all(call_id in were_open or call_id not in thread.calls for call_id in changed):
+        # Saves `open_calls` a search of every call that a long thread has ever made.
+        still_open = (call for call in {**were_open, **changed}.values() if call.phase != "finished")
+        vars(after)["open_calls"] = tuple(still_open)
+    return after
 
 
 def edit_request(thread: Thread, key: RequestKey, **changes: Any) -> Thread:

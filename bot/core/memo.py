@@ -1,6 +1,6 @@
 """Remember something about an object for as long as it lives."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 from weakref import ref
@@ -8,26 +8,40 @@ from weakref import ref
 K = TypeVar("K")
 V = TypeVar("V")
 
+_UNSETTLED = 16
+"""The last turn's results are made anew until the model has read them."""
+
 
 class Memo(Generic[K, V]):
-    """A `WeakKeyDictionary` that looks up a whole history at C's speed."""
+    """Keys are told apart by identity, and a value must not refer to its key."""
 
     def __init__(self) -> None:
         self._values: dict[int, V] = {}
         self._watchers: dict[int, ref[K]] = {}
+        self._histories: dict[int, tuple[Sequence[K], list[V]]] = {}
+        """By a history's first key: the keys after it, and the values of them all."""
 
-    def of(self, key: K, work_out: Callable[[], V]) -> V:
-        known = self._values.get(id(key))
-        return self.keep(key, work_out()) if known is None else known
+    def of(self, key: K, work_out: Callable[[K], V]) -> V:
+        if id(key) not in self._values:
+            self._values[id(key)] = work_out(key)
+            # The callback runs before another object can be given that id.
+            self._watchers[id(key)] = ref(key, partial(self._forget, id(key)))
+        return self._values[id(key)]
 
-    def of_each(self, keys: Iterable[K]) -> list[V | None]:
-        return list(map(self._values.get, map(id, keys)))
-
-    def keep(self, key: K, value: V) -> V:
-        # The callback runs before another object can be given that id.
-        self._watchers[id(key)] = ref(key, partial(self._forget, id(key)))
-        self._values[id(key)] = value
-        return value
+    def of_each(self, keys: Sequence[K], work_out: Callable[[K], V]) -> list[V]:
+        """A history grows at its end, so what it had last time need not be looked up again."""
+        if not keys:
+            return []
+        later, known = self._histories.get(id(keys[0]), ((), []))
+        if keys[1 : len(known)] != later:
+            known = []
+        values = known + [self.of(key, work_out) for key in keys[len(known) :]]
+        settled = len(keys) - _UNSETTLED
+        # A history that held its own first key would keep itself alive.
+        if settled > len(known) and keys[0] not in keys[max(1, len(known)) : settled]:
+            self._histories[id(keys[0])] = keys[1:settled], values[:settled]
+        return values
 
     def _forget(self, dead: int, _: object) -> None:
         del self._values[dead], self._watchers[dead]
+        self._histories.pop(dead, None)

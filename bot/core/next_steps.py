@@ -45,7 +45,7 @@ def wake_at(thread: Thread, after: datetime) -> datetime | None:
 
 def _timed(thread: Thread) -> list[tuple[datetime, Step]]:
     """Worked out once for each state, since a step is both started and claimed on it."""
-    return _KNOWN.of(thread, lambda: list(_after_retries(thread)))
+    return _KNOWN.of(thread, lambda thread: list(_after_retries(thread)))
 
 
 def _after_retries(thread: Thread) -> Agenda:

@@ -74,16 +74,14 @@ class Transcript:
 
     def __call__(self, thread: Thread, urls: Mapping[str, str]) -> Sequence[Message]:
         """`urls` has each image's content, by its key."""
-        shown = entries(thread)
-        known = self._worded.of_each(shown)
-        messages = [message or self._word(entry, urls) for entry, message in zip(shown, known, strict=True)]
+        messages = self._worded.of_each(entries(thread), lambda entry: self._word(entry, urls))
         return self._style(messages) if callable(self._style) else messages
 
     def _word(self, entry: Entry, urls: Mapping[str, str]) -> Message:
         message = self._tagged(entry) if self._style == "xml" else self._native(entry)
         if shown := tuple(urls[file.key] for file in images([entry]) if urls[file.key]):
             message = replace(message, images=shown)
-        return self._worded.keep(entry, message)
+        return message
 
     def _native(self, entry: Entry) -> Message:
         match entry:

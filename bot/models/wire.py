@@ -47,16 +47,12 @@ def encode(setup: Setup, messages: Sequence[Message]) -> bytes:
     """The body of a streamed request. A message is encoded once, however many requests it is part of."""
     form = FORMATS[setup.api]
     demanded = form.demands(setup.model, [_replay(setup, message) for message in messages if message.replay])
-    encoded = _encoded_for(setup.api, setup.model, demanded)
 
     def write(message: Message) -> bytes:
-        items = form.write(message, _replay(setup, message), demanded)
-        return encoded.keep(message, b",".join(map(_dump, items)))
+        return b",".join(map(_dump, form.write(message, _replay(setup, message), demanded)))
 
-    parts = [
-        part or write(message) for message, part in zip(messages, encoded.of_each(messages), strict=True)
-    ]
-    opening = _OPENINGS.of(setup, lambda: _dump(form.envelope(setup)).removesuffix(b"]}"))
+    parts = _encoded_for(setup.api, setup.model, demanded).of_each(messages, write)
+    opening = _OPENINGS.of(setup, lambda setup: _dump(form.envelope(setup)).removesuffix(b"]}"))
     comma = b"," if parts and not opening.endswith(b"[") else b""
     return b"".join((opening, comma, b",".join(parts), b"]}"))
 

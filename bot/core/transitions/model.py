@@ -4,7 +4,7 @@ import json
 
 from sayso.core import notices
 from sayso.core.calls import Call
-from sayso.core.edits import close_run, edit_run, say, spend, succeeded
+from sayso.core.edits import close_run, edit_run, say, spend, succeeded, with_calls
 from sayso.core.entries import Note, Turn
 from sayso.core.events import ModelReplied, ModelStarted, StepFailed
 from sayso.core.outbox import Answer
@@ -68,7 +68,7 @@ def replied(thread: Thread, event: ModelReplied) -> Thread:
         )
         for call in event.calls
     }
-    thread = replace(thread, calls={**thread.calls, **calls}, unanswered=tuple(calls), reply_owed=False)
+    thread = replace(with_calls(thread, calls), unanswered=tuple(calls), reply_owed=False)
     thread = edit_run(thread, quiet=False, advising=run.advising and bool(calls))
     text = event.text + (notices.CUT_OFF if event.cut_off and not calls else "")
     if event.output is not None and not thread.parent:

@@ -68,7 +68,7 @@ class Invocation:
         summary = tool.spec.description.partition("\n")[0]
         action = Action(tool=tool.name, summary=summary, arguments=plain, signature=tool.parameters.signature)
         # Repeating a call that was given up in doubt is another attempt at the same thing.
-        original = clearance.repeats_unknown(thread, call, action) or call
+        original = call if tool.read_only else clearance.repeats_unknown(thread, call, action) or call
         context = Context(
             requester=call.requester,
             approvers=clearance.approved_by(thread, call),

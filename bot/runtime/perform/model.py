@@ -36,10 +36,12 @@ async def call_model(journal: Journal, step: CallModel) -> None:
     if claimed is None:
         return
     started, request = claimed
+    counting = None
     try:
         asking = _reply(journal, model, _streamed(journal, step, started, request))
         reply = await journal.only_while(lambda thread: thread.model_claim == started.id, asking)
-        await spending.count(journal, step.run, started.id, reply.usage)
+        # Beside the reply's own write, so that the two share a trip to the store.
+        counting = runtime.spawn(spending.count(journal, step.run, started.id, reply.usage))
         events = await events_for(journal, step.run, started, reply)
     except Unwanted:
         raise
@@ -47,6 +49,9 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         await record_failure(journal, step, error, attempt=started.id)
     else:
         await journal.record(*events)
+    finally:
+        if counting:
+            await counting
 
 
 def _cannot_go_on(journal: Journal) -> str:
@@ -68,7 +73,7 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
     def has_images(thread: Thread) -> bool:
         return all(file.key in journal.images for file in images(entries(thread)))
 
-    if has_images(journal.thread) and not hooks.is_prepared(journal, journal.thread):
+    if not hooks.is_prepared(journal, journal.thread) and has_images(journal.thread):
         ran = await journal.only_while(
             lambda t: t.active_run is not None, hooks.prepare(journal, step.run, briefing)
         )

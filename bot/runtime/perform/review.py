@@ -106,7 +106,7 @@ async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, st
     """The policy that this call must meet, if any, and the reason if it is not the tool's own rule."""
     tool, journal = invocation.tool, invocation.journal
     why = ""
-    if clearance.repeats_unknown(journal.thread, step.call, invocation.action):
+    if not tool.read_only and clearance.repeats_unknown(journal.thread, step.call, invocation.action):
         why = "An identical call was given up in doubt, and may already have happened."
     elif not (tool.read_only or step.call.attempt) and await _is_unsettled_elsewhere(invocation):
         why = "Another task in this thread made an identical call, which may already have happened."
