@@ -20,8 +20,9 @@ async def resolve(name):
 
 signatures.resolve_txt = resolve
 
-def mortal(owner, name):
+def mortal(owner, name, about=""):
     real = getattr(owner, name)
+    step = f"{name} {about}".strip()
 
     def pass_through(point):
         if Path(point).exists():
@@ -29,16 +30,20 @@ def mortal(owner, name):
             os.kill(os.getpid(), signal.SIGKILL)
 
     async def method(*arguments, **options):
-        pass_through(f"before {name}")
+        if about not in repr(arguments):
+            return await real(*arguments, **options)
+        pass_through(f"before {step}")
         result = await real(*arguments, **options)
-        pass_through(f"after {name}")
-        Path(f"did {name}").touch()
+        pass_through(f"after {step}")
+        Path(f"did {step}").touch()
         return result
 
     setattr(owner, name, method)
 
 mortal(Runtime, "receive")
 mortal(sending.Sender, "send")
+# The sink has a mail before its `send` returns, so a kill after any send could hit the one before.
+mortal(sending.Sender, "send", about="Thank you")
 mortal(reading.Reader, "_resume")
 """
 
@@ -78,7 +83,7 @@ async def test_no_kill_loses_a_mail_or_repeats_an_action(deployment, office):
     await survive(office.answer(request, "Approve"), "after receive")
     await deployment.slack.until(lambda: any("gave 20" in mail.text for mail in office.sink.to(CUSTOMER)))
     await office.sink.wait_for(2, to=MANAGER)
-    await survive(office.answer(office.sink.to(CUSTOMER)[-1], "Thank you"), "after send")
+    await survive(office.answer(office.sink.to(CUSTOMER)[-1], "Thank you"), "after send Thank you")
 
     def thanked():
         return [mail.message["Message-ID"] for mail in office.sink.mails if "Thank you" in mail.text]
