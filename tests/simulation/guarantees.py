@@ -9,8 +9,9 @@ from sayso.core.reduce import fold
 from sayso.core.requests import Request
 from sayso.core.text import digest
 from sayso.runtime.briefing import rebuild
+from sayso.runtime.perform.spending import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
-from tests.simulation.outside import FREE_UP_TO, LEADS, OUTSIDER, STEPS
+from tests.simulation.outside import FREE_UP_TO, LEADS, OUTSIDER, STEPS, USD_A_CALL
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ async def broken(world):
     checks = {"G1": kept, "G2": approved, "G3": not_repeated, "G5": answered, "G6": bounded, "G8": discreet}
     found = [f"{name}: {problem}" for name, check in checks.items() for problem in check(world)]
     found += [f"G4: {problem}" async for problem in finished(world)]
+    found += [f"G6: {problem}" async for problem in counted(world)]
     return found + [f"G7: {problem}" async for problem in recorded(world)]
 
 
@@ -104,6 +106,17 @@ def bounded(world):
     more = {c.request.key for c in world.votes if (c.request.kind, c.decision) == ("budget", "approve")}
     if len(world.model.bodies) > STEPS * (len(world.said) + len(more)):
         yield f"the model was called {len(world.model.bodies)} times"
+
+
+async def counted(world):
+    """The daily budgets know of every reply that was kept, and of no more than the model gave."""
+    end = world.now() + timedelta(days=1)
+    start = min((event.at for _, event in _events(world, "model_started")), default=end)
+    days = [day_of(end - timedelta(days=n)) for n in range((end - start).days + 3)]
+    spent = sum([(await world.store.totals(day, [EVERYONE]))[0] for day in days])
+    calls, kept = round(spent / USD_A_CALL), len(_events(world, "model_replied"))
+    if not kept <= calls <= len(world.model.bodies):
+        yield f"the daily budgets counted {calls} calls, for {kept} replies in the logs"
 
 
 async def recorded(world):

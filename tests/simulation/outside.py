@@ -20,6 +20,7 @@ OUTSIDER = "UGUEST"
 PRIVATE = Place(adapter="chat", channel="leads")
 FREE_UP_TO = 10
 STEPS = 5
+USD_A_CALL = 0.001
 
 
 def person(name):
@@ -95,7 +96,7 @@ class Model:
             if calls
             else " ".join(["Here is where things stand.", *results, *said[-1:]]).replace("\n", " ")
         )
-        return Reply(text=text, calls=tuple(calls.elements()), usage=Usage(input_tokens=100, usd=0.001))
+        return Reply(text=text, calls=tuple(calls.elements()), usage=Usage(input_tokens=100, usd=USD_A_CALL))
 
 
 def _call(name, order, amount):

@@ -36,12 +36,11 @@ async def call_model(journal: Journal, step: CallModel) -> None:
     if claimed is None:
         return
     started, request = claimed
-    counting = None
     try:
         asking = _reply(journal, model, _streamed(journal, step, started, request))
         reply = await journal.only_while(lambda thread: thread.model_claim == started.id, asking)
-        # Beside the reply's own write, so that the two share a trip to the store.
-        counting = runtime.spawn(spending.count(journal, step.run, started.id, reply.usage))
+        # Before the reply is stored, for after that nobody would count it.
+        await spending.count(journal, step.run, started.id, reply.usage)
         events = await events_for(journal, step.run, started, reply)
     except Unwanted:
         raise
@@ -49,9 +48,6 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         await record_failure(journal, step, error, attempt=started.id)
     else:
         await journal.record(*events)
-    finally:
-        if counting:
-            await counting
 
 
 def _cannot_go_on(journal: Journal) -> str:
