@@ -75,7 +75,7 @@ class Transcript:
     def __call__(self, thread: Thread, urls: Mapping[str, str]) -> Sequence[Message]:
         """`urls` has each image's content, by its key."""
         messages = self._worded.of_each(entries(thread), lambda entry: self._word(entry, urls))
-        return self._style(messages) if callable(self._style) else messages
+        return list(self._style(messages)) if callable(self._style) else messages
 
     def _word(self, entry: Entry, urls: Mapping[str, str]) -> Message:
         message = self._tagged(entry) if self._style == "xml" else self._native(entry)

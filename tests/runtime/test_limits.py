@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+from collections import deque
 
 import pytest
 
@@ -162,6 +163,11 @@ class TestErrors:
             h.say("hello")
             h.advance("5m")
             assert (h.status, "5 times in a row" in h.reply) == ("failed", True)
+
+    def test_a_transcript_function_may_give_any_sequence(self):
+        with Harness(Agent("a", transcript=lambda messages: deque(messages, 20)), script=["Hi."]) as h:
+            h.say("hello")
+            assert h.replies == ["Hi."]
 
 
 class TestSizes:
