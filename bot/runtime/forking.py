@@ -43,6 +43,8 @@ async def plant(
     for key, value in shelf.items():
         await store.shelve(thread_id, key, value)
     appended = await store.append(thread_id, events[after:], expect=after)
-    if appended == "duplicate" and not await store.length(thread_id):
+    if appended == "written":
+        await store.pack(thread_id)  # No worker may ever come.
+    elif appended == "duplicate" and not await store.length(thread_id):
         await store.erase(thread_id, expect=0, keep=timedelta())  # A tombstone has turned it away.
     return appended
