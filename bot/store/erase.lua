@@ -1,6 +1,6 @@
--- KEYS: log, ids, tombstone, due, owners, written, places, labelled, labels, shelf.
+-- KEYS: log, ids, later_ids, tombstone, due, owners, written, places, labelled, labels, shelf.
 -- ARGV: thread, expected length or "", now, milliseconds to keep the tombstone, then further ids for it.
-local log, ids, tombstone, due, owners, written, places, labelled, labels, shelf = unpack(KEYS)
+local log, ids, later_ids, tombstone, due, owners, written, places, labelled, labels, shelf = unpack(KEYS)
 local thread, expect, now, keep = unpack(ARGV, 1, 4)
 
 if expect ~= "" and tonumber(expect) ~= redis.call("LLEN", log) then
@@ -21,12 +21,13 @@ redis.call("ZREM", due, thread)
 redis.call("HDEL", owners, thread)
 
 local left = redis.call("PTTL", tombstone)
-for id in table.concat(redis.call("HVALS", ids)):gmatch("%S+") do
+redis.call("SUNIONSTORE", tombstone, tombstone, ids)
+for id in table.concat(redis.call("HVALS", later_ids)):gmatch("%S+") do
   redis.call("SADD", tombstone, id)
 end
 for i = 5, #ARGV do
   redis.call("SADD", tombstone, ARGV[i])
 end
 redis.call("PEXPIRE", tombstone, left > tonumber(keep) and left or keep)
-redis.call("DEL", ids, labels)
+redis.call("DEL", ids, later_ids, labels)
 return 1

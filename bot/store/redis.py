@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
 
-from sayso.core.text import digest
 from sayso.store.backend import Backend
 from sayso.store.names import fingerprint, masked
 from sayso.store.protocol import Leased, Row
@@ -51,7 +50,7 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
         keys = [f"{shard_of(window)}:{part}:{masked(window)}" for part in ("tally", "tallied")]
         added = chain.from_iterable((masked(name), amount) for name, amount in amounts.items())
         return list(
-            map(float, await self._call("count", keys, digest(entry), int(keep.total_seconds()), *added))
+            map(float, await self._call("count", keys, fingerprint(entry), int(keep.total_seconds()), *added))
         )
 
     async def totals(self, window: str, names: Sequence[str]) -> list[float]:

@@ -19,7 +19,7 @@ def log_key(thread_id: str) -> str:
 def thread_keys(thread_id: str) -> tuple[str, ...]:
     """What appending writes and erasing removes."""
     shard = shard_of(thread_id)
-    names = [f"log:{thread_id}", f"ids:{thread_id}", f"erased:{digest(thread_id)}"]
+    names = [f"log:{thread_id}", f"ids:{thread_id}", f"later-ids:{thread_id}", f"erased:{digest(thread_id)}"]
     return tuple(f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places"))
 
 

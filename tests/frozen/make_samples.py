@@ -32,6 +32,11 @@ def finished_threads(h):
     h.say("fail")
 
     h.new_thread()
+    h.say("Hello")
+    for _ in range(512):  # On Redis, the ids after these are filed in another way.
+        tell(h, events.FeedbackGiven(author=Person(id="UREQUESTER"), attempt="any", helpful=True))
+
+    h.new_thread()
     do(h, Call("job", flaky=True))
     h.advance("90s")
     h.call_back(app.urls[-1], "Built.")

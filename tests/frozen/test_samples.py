@@ -1,5 +1,6 @@
 """What an earlier release stored opens whole, and its open work can be finished."""
 
+import asyncio
 import base64
 import json
 import re
@@ -52,6 +53,17 @@ def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):
     for name, log in world._logs.items():
         if steps := sum(isinstance(event, ModelStarted) for event in log):
             h._run(rebuild(world.store, name, steps))
+
+
+def test_a_repeat_of_any_of_its_events_is_dropped(opened):
+    h, _ = opened
+    store = h._world.store
+
+    async def repeat():
+        again = (store.append(name, [event]) for name, log in h._world._logs.items() for event in log)
+        return await asyncio.gather(*again)
+
+    assert set(h._run(repeat())) == {"duplicate"}
 
 
 def test_its_open_work_is_finished(opened):

@@ -212,9 +212,9 @@ async def test_a_tombstone_lapses(store):
 
 
 async def test_each_id_of_a_long_log_is_known_even_after_it_is_erased(store):
-    log = [event(str(n)) for n in range(300)]
+    log = [event(str(n)) for n in range(800)]
     await store.append(T, log)
     for _ in range(2):
         assert set(await asyncio.gather(*(store.append(T, [each]) for each in log))) == {"duplicate"}
         await store.erase(T, expect=None, keep=DAY)
-    assert await store.append(T, [event("300")]) == "written"
+    assert await store.append(T, [event("800")]) == "written"

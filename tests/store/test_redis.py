@@ -20,6 +20,24 @@ async def test_it_outlasts_a_restart_which_forgets_the_scripts(redis_server):
     await store.close()
 
 
+@pytest.mark.parametrize(("length", "bytes_each"), [(24, 14), (100, 12), (500, 10), (2000, 30)])
+async def test_the_ids_of_a_log_take_little_room(redis_server, length, bytes_each):
+    store, client = RedisStore(redis_server.url), redis_server.client
+    await store.append(T, [event(str(n)) for n in range(length)])
+    used = sum(client.memory_usage(key, samples=0) for key in client.scan_iter("*ids:*"))
+    assert 0 < used <= length * bytes_each
+    await store.close()
+
+
+async def test_the_entries_of_a_tally_take_little_room(redis_server):
+    store, client = RedisStore(redis_server.url), redis_server.client
+    for n in range(100):
+        await store.count("day", str(n), {"all": 1}, keep=DAY)
+    [entries] = client.keys("*:tallied:*")
+    assert client.memory_usage(entries, samples=0) <= 100 * 12
+    await store.close()
+
+
 async def test_a_full_redis_refuses_the_whole_write(redis_server):
     store = RedisStore(redis_server.url)
     redis_server.client.config_set("maxmemory", 1)
