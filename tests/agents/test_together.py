@@ -185,6 +185,16 @@ def test_one_yes_renews_the_budget_that_parent_and_child_share():
         assert (h.request, h.reply) == (None, "Done.")
 
 
+def test_a_no_to_the_childs_budget_leaves_the_parent_to_ask_for_itself():
+    agent = Agent("a", tools=[Agent("k", tools=[look])], budget=Budget(steps=3))
+    with Harness(agent, script=[Call("k", task=""), Call("look"), Call("look"), "Half done."]) as h:
+        h.say("Look")
+        h.reject()
+        assert (h.request.kind, h.replies) == ("budget", [])
+        h.approve()
+        assert (h.request, h.reply) == (None, "Half done.")
+
+
 def test_whoever_steers_anothers_run_gets_neither_their_memory_nor_their_access():
     agent = Agent("a", tools=[Agent("payroll", tools=[wipe], allow=["UFIRST"])], memory=True)
     theirs = [Call("recall"), Call("payroll", task="Wipe")]
