@@ -14,7 +14,7 @@ _OWN_FILES = {"app.py": ("app.py", "prompt.md", "test_app.py"), "sayso.toml": ("
 _SHARED_FILES = (".env.example", ".gitignore", "Procfile")
 _TRY_IT = "try it in the browser, with no keys"
 _FIRST_STEPS = {
-    "app.py": {"sayso dev app.py": _TRY_IT, "pytest": "run its tests"},
+    "app.py": {"sayso dev app.py": _TRY_IT, "pytest": "run its tests, after `pip install pytest`"},
     "sayso.toml": {"sayso dev": _TRY_IT},
 }
 _NEXT_STEPS = {
