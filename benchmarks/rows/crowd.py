@@ -16,10 +16,10 @@ MODEL_SECONDS = 2
 async def crowd(lab: Lab) -> Result:
     columns = ["Conversations", "A second", "Peak, MB", "Second fifth, MB", "Last fifth, MB"]
     result, sizes = Result(columns=columns), lab.sizes
-    for name, count in {"Redis": sizes.crowd, "SQLite": max(sizes.crowd // 10, 5 * sizes.at_once)}.items():
+    for name in ("Redis", "SQLite"):
         with result.attempt(name), lab.site(redis=name == "Redis") as site:
             async with deployed(name, site, "all") as workspace:
-                result.lines[name] = await _converse(workspace, count, sizes.at_once)
+                result.lines[name] = await _converse(workspace, sizes.crowd, sizes.at_once)
     growth = {name: late and late / result.lines[name][3] for name, late in result.column(4).items()}
     goal = f"{sizes.at_once} conversations at once on a model that takes {MODEL_SECONDS} s"
     result.targets = [
