@@ -53,7 +53,7 @@ def edit_delivery(thread: Thread, delivery: Delivery, **changes: Any) -> Thread:
 
 
 def succeeded(thread: Thread, step: StepKey) -> Thread:
-    return replace(thread, retries=without(thread.retries, step), crashes=0)
+    return replace(thread, retries=without(thread.retries, step), crashes=())
 
 
 def say(thread: Thread, topic: str, content: Content, place: Place | None = None) -> Thread:

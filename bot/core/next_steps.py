@@ -58,7 +58,7 @@ def _agenda(thread: Thread) -> Agenda:
     if conclusions := _conclusions(thread):
         yield _AT_ONCE, Conclude(conclusions)
         return
-    if thread.crashes < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
+    if sum(thread.crashes) < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
         yield from _sends(thread)
     if thread.inbox:
         # Nothing is decided over the head of a waiting message, which may be "stop" or an outsider's.
@@ -105,10 +105,9 @@ def _conclusions(thread: Thread) -> tuple[Event, ...]:
     for asked in thread.open_requests:
         if closure := approvals.verdict(thread, asked):
             return (_close(asked, closure),)
-    if thread.crashes >= CRASH_LIMIT and (thread.active_run or thread.inbox or thread.drafts):
-        detail = (
-            f"This conversation broke the bot {thread.crashes} times in a row; the bot's log has the cause."
-        )
+    if sum(thread.crashes) >= CRASH_LIMIT and (thread.active_run or thread.inbox or thread.drafts):
+        times = len(thread.crashes)
+        detail = f"This conversation broke the bot {times} times in a row; the bot's log has the cause."
         return (RunFailed(cause="crashes", detail=detail),)
     for call in thread.open_calls:
         if call.proposal.name == withdraw.NAME:

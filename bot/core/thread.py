@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -149,8 +150,8 @@ class Thread:
     grants: Mapping[str, Grant] = field(default_factory=dict)
     outbox: Mapping[str, Delivery] = field(default_factory=dict)
     retries: Mapping[StepKey, Retry] = field(default_factory=dict)
-    crashes: int = 0
-    """Crashes since the thread last made progress."""
+    crashes: tuple[Fraction, ...] = ()
+    """Its share of the blame for each crash since it last made progress."""
     steps: int = 0
     tokens: int = 0
     usd: float = 0.0

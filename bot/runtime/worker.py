@@ -83,7 +83,7 @@ class Worker:
 
     async def _drive_apart_from_suspects(self, journal: Journal) -> None:
         """Threads that were there at several crashes take turns, so that only the guilty one is set aside."""
-        if journal.thread.crashes < _SUSPECT_AFTER_CRASHES:
+        if len(journal.thread.crashes) < _SUSPECT_AFTER_CRASHES:
             await drive(journal)
         elif self._suspect.locked():
             await journal.release(self._runtime.now(), if_current=False)

@@ -10,7 +10,7 @@ from sayso.core.next_steps import next_steps, wake_at
 from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
 from sayso.core.requests import Action, Policy, Request
-from sayso.core.steps import Admit, CallModel, ResolveDoubt, RunTool, Send
+from sayso.core.steps import Admit, CallModel, Conclude, ResolveDoubt, RunTool, Send
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 HERE = Place(adapter="test", channel="c", thread="1")
@@ -64,6 +64,23 @@ def test_a_replaced_attempts_reply_is_not_acted_on():
 
 def test_a_lost_side_effect_is_in_doubt_and_is_not_run_again():
     assert (kinds(*running), kinds(*running, e.WorkerLost())) == ([], [ResolveDoubt])
+
+
+@pytest.mark.parametrize(
+    ("before", "asks_the_model", "limit"),
+    [(asked, False, 5), (asked, True, 15), ([*asked, e.MessageReceived(author=ANA, text="and?")], True, 5)],
+    ids=["at work", "waiting for the model", "with a message to admit meanwhile"],
+)
+def test_a_thread_is_set_aside_sooner_for_crashes_that_it_may_have_caused(before, asks_the_model, limit):
+    crash = [thinking[-1], e.WorkerLost()] if asks_the_model else [e.WorkerLost()]
+    assert Conclude not in kinds(*before, *crash * (limit - 1))
+    (step,) = next_steps(replay(*before, *crash * limit), NOW)
+    assert f"broke the bot {limit} times in a row" in step.events[0].detail
+
+
+def test_crashes_of_both_kinds_add_up():
+    crashes = [e.WorkerLost()] * 4 + [thinking[-1], e.WorkerLost()] * 3
+    assert (kinds(*asked, *crashes[:-2]), kinds(*asked, *crashes)) == ([CallModel], [Conclude])
 
 
 def test_stop_lets_a_running_side_effect_finish_and_reports_it():

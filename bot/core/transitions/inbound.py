@@ -13,7 +13,7 @@ from sayso.core.transitions import agents, responses
 
 
 def received(thread: Thread, event: Inbound) -> Thread:
-    return replace(thread, inbox=(*thread.inbox, event), crashes=0)
+    return replace(thread, inbox=(*thread.inbox, event), crashes=())
 
 
 def changed(thread: Thread, event: MessageChanged) -> Thread:

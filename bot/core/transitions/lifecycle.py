@@ -45,7 +45,7 @@ def forked(thread: Thread, event: Forked) -> Thread:
         grants={},
         outbox={},
         retries={},
-        crashes=0,
+        crashes=(),
     )
 
 

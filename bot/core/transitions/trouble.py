@@ -1,5 +1,7 @@
 """Failed steps, lost workers and runs that cannot go on."""
 
+from fractions import Fraction
+
 from sayso.core import notices
 from sayso.core.edits import end_run, without
 from sayso.core.events import RunFailed, StepFailed, ToolInDoubt
@@ -22,12 +24,12 @@ def step_failed(thread: Thread, event: StepFailed) -> Thread:
     if event.step == "send":
         return sending.failed(thread, event)
     if event.fault == "bug":
-        thread = replace(thread, crashes=thread.crashes + 1)
+        thread = replace(thread, crashes=(*thread.crashes, Fraction(1)))
     return model.failed(thread, event) if event.step == "model" else thread
 
 
 def worker_lost(thread: Thread) -> Thread:
-    thread = replace(thread, model_claim="", crashes=thread.crashes + 1)
+    thread = replace(thread, model_claim="", crashes=(*thread.crashes, _blame(thread)))
     for call in thread.open_calls:
         if call.attempt and call.phase == "running":
             reason = "the bot was interrupted while it ran"
@@ -36,6 +38,12 @@ def worker_lost(thread: Thread) -> Thread:
         if delivery.claim:
             thread = sending.interrupted(thread, delivery)
     return thread
+
+
+def _blame(thread: Thread) -> Fraction:
+    """A thread spends most of its time waiting for the model, so that is where unrelated crashes find it."""
+    does_more = thread.inbox or replace(thread, model_claim="").has_claims
+    return Fraction(1, 3) if thread.model_claim and not does_more else Fraction(1)
 
 
 def run_failed(thread: Thread, event: RunFailed) -> Thread:
