@@ -9,14 +9,14 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
 from tests.support.mail_tls import certificate
-from tests.support.programs import require
+from tests.support.programs import free_port, require
 
 PASSWORD = "p@ss/word#1"
 """Every account's password, and its XOAUTH2 token too."""
@@ -78,7 +78,7 @@ class Dovecot:
         self._home = home
         self._config = home / "dovecot.conf"
         self._numbers = count(1)
-        self.ports = dict(zip(("imap", "imaps", "lmtp"), _free_ports(3), strict=True))
+        self.ports = {name: free_port() for name in ("imap", "imaps", "lmtp")}
         # Dovecot refuses to keep mail as root.
         account = pwd.getpwnam("nobody") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
         self._run_as = {}
@@ -147,12 +147,6 @@ def dovecot(*, tls=True):
         Dovecot(Path(home), tls).running() as server,
     ):
         yield server
-
-
-def _free_ports(number):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(number)]
-        return [listener.getsockname()[1] for listener in sockets]
 
 
 def _is_listening(port):

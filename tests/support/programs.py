@@ -6,6 +6,8 @@ import socket
 
 import pytest
 
+_given_ports = set()
+
 
 def require(name):
     """The program's path. Without it the test is skipped, except in CI."""
@@ -16,6 +18,10 @@ def require(name):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Never the same one twice, for the program that was given it may not be listening yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = listener.getsockname()[1]
+        if port not in _given_ports:
+            _given_ports.add(port)
+            return port
