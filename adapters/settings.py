@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list, duration
@@ -60,8 +68,28 @@ def _senders(text: str) -> tuple[str, ...]:
 
 def _not_everyone(entries: tuple[str, ...]) -> tuple[str, ...]:
     if "*" in entries:
-        raise ValueError("not everyone can be a member, so list addresses or @domains")
+        raise ValueError("it cannot be everyone, so list addresses or @domains")
     return entries
+
+
+def _teams(text: str) -> tuple[str, ...]:
+    entries = tuple(text.upper().replace(",", " ").split())
+    for entry in entries:
+        if not re.fullmatch(r"[TE][A-Z0-9_]+", entry):
+            raise ValueError(f"{entry!r} is no workspace id (T012AB3CD) or organisation id (E012AB3CD)")
+    return entries
+
+
+def _owners(text: str) -> dict[str, str]:
+    """Each email address, with the id of the Slack user who owns it."""
+    owners: dict[str, str] = {}
+    for entry in filter(None, map(str.strip, text.split(","))):
+        pair = re.fullmatch(r"([^\s@<>]+@[^\s@<>=]+) *= *([UW][A-Z0-9_]+)", entry)
+        if not pair:
+            raise ValueError(f"write {entry!r} as name@example.com=U012AB3CD, with commas between")
+        if owners.setdefault(pair[1].lower(), pair[2]) != pair[2]:
+            raise ValueError(f"{pair[1]} is given to two users, so remove one")
+    return owners
 
 
 def _one_address(address: str) -> str:
@@ -89,6 +117,8 @@ class Settings(Limits):
     slack_signing_secret: Secret = None
     slack_api_url: Annotated[WebUrl, AfterValidator(_ending_in_a_slash)] = "https://slack.com/api/"
     slack_streaming: bool = True
+    slack_member_teams: Annotated[tuple[str, ...], BeforeValidator(_teams)] = ()
+    slack_addresses: Annotated[dict[str, str], BeforeValidator(_owners)] = {}  # noqa: RUF012 (it is copied)
 
     email_address: Annotated[str, AfterValidator(_one_address)] | None = None
     smtp_url: str | None = Field(default=None, repr=False)
@@ -96,6 +126,7 @@ class Settings(Limits):
     email_inbound_token: Secret = None
     email_allow: Senders = ()
     email_members: Annotated[Senders, AfterValidator(_not_everyone)] = ()
+    email_relays: Annotated[Senders, AfterValidator(_not_everyone)] = ()
     email_auth: str = "dkim"
     email_plus_addressing: bool = True
     email_behind_list: bool = False
@@ -133,6 +164,8 @@ class Settings(Limits):
     api_token: Secret = None
     admin_token: Secret = None
     http_body_bytes: PositiveInt = 1_000_000
+    http_read_timeout: PositiveFloat = 30.0
+    http_idle_timeout: PositiveFloat = 75.0
     json_depth: int = Field(default=64, ge=4, le=128)
     request_events_url: Annotated[WebUrl | None, Field(repr=False)] = None
     request_events_secret: Secret = None

@@ -19,9 +19,10 @@ from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
 from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person, Place
 from sayso.core.requests import Policy, Request
+from sayso.core.routing import Contact
 from sayso.core.text import is_stop, printable
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Reach, Sent
+from sayso.runtime.adapter import Sent
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.worker import SWEEP_SECONDS, Worker
 from sayso.store.reading import current, family
@@ -50,8 +51,8 @@ class Terminal:
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
         return []
 
-    async def route(self, thread: Thread, policy: Policy, *, privately: bool) -> Sequence[Reach]:
-        return [Reach(thread.place, Person(id=f"approver {number}")) for number in range(policy.quorum)]
+    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+        return [Contact(Person(id=f"approver {number}"), thread.place) for number in range(policy.quorum)]
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         if isinstance(content, Answer):

@@ -63,6 +63,8 @@ def describe(event: e.Event) -> str:
             return f"until {event.until:%d %b %H:%M} UTC"
         case e.HandedOff():
             return f"to {event.to}: {event.reason}"
+        case e.AgentReplaced():
+            return f"by {event.by}"
         case e.ChildStarted():
             return f"{_action(event.action)} in {event.child}"
         case e.Delegated():
@@ -109,6 +111,8 @@ def describe(event: e.Event) -> str:
             return f"{request.kind} {request.id}.{request.revision}: {about}, by {by}"
         case e.Reminded() | e.GrantEnded():
             return f"{event.request}.{event.revision}"
+        case e.CardRouted():
+            return f"{event.request}.{event.revision} to {len(event.places)} more in {event.channel}"
         case e.Escalated():
             return f"{event.request}.{event.revision} to {', '.join(event.added)}"
         case e.DraftDropped():

@@ -20,8 +20,8 @@ from sayso.core.people import Place
 from sayso.core.reduce import fold
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import digest
-from sayso.runtime.perform.failure import backoff
 from sayso.runtime.runtime import Runtime, log
+from sayso.runtime.stuck import backoff
 
 _JOB = "api:request-events"
 _OVERLAP = timedelta(minutes=1)

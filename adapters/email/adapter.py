@@ -12,13 +12,15 @@ from sayso.adapters.email.composing import Outgoing, compose
 from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerError
 from sayso.adapters.email.links import Link
 from sayso.adapters.email.sending import Sender
+from sayso.core.addresses import is_email
 from sayso.core.cards import Card, card, drawn_open
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
 from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person, Place
 from sayso.core.requests import Policy
+from sayso.core.routing import Contact
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import ChannelError, Reach, Sent
+from sayso.runtime.adapter import ChannelError, Sent
 from sayso.runtime.runtime import Runtime, log
 from sayso.store import files
 
@@ -52,17 +54,17 @@ class EmailAdapter:
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
         return [*message.origin["to"].split(), self._account.address]
 
-    async def route(self, thread: Thread, policy: Policy, *, privately: bool) -> Sequence[Reach]:
-        addresses = [entry for entry in policy.by if "@" in entry[1:]]
+    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+        addresses = list(filter(is_email, policy.by))
         if addresses and not self._account.can_take_votes:
             log.warning(
                 "With EMAIL_AUTH=off no mail is a vote, so %s will not be asked.", ", ".join(addresses)
             )
             return []
         return [
-            Reach(
-                Place(adapter=NAME, channel=address, thread=secrets.token_hex(16)),
+            Contact(
                 Person(id=address, email=address),
+                Place(adapter=NAME, channel=address, thread=secrets.token_hex(16)),
             )
             for address in addresses
         ]

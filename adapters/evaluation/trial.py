@@ -104,10 +104,12 @@ async def _play(runtime: Runtime, message: MessageReceived) -> Trace:
     await runtime.receive(THREAD.id, message)
     while True:
         await worker.idle()
-        if await worker.sweep():
-            continue
         so_far = await trace(runtime.store, THREAD.id)
         retries = [retry for thread in so_far.threads for retry in thread.retries.values()]
-        if not retries or any(retry.count >= _MOST_FAILURES for retry in retries):
+        if any(retry.count >= _MOST_FAILURES for retry in retries):
+            return so_far
+        if await worker.sweep():
+            continue
+        if not retries:
             return so_far
         await asyncio.sleep((min(retry.at for retry in retries) - runtime.now()).total_seconds())

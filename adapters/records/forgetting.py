@@ -8,6 +8,7 @@ from functools import partial
 from sayso.adapters.records.erasing import Entry, erase, index_entries, unindex
 from sayso.adapters.records.history import History, Progress, history, lineage, parent_of, rows
 from sayso.core import labels, memory
+from sayso.core.addresses import normalised
 from sayso.core.events import Admitted, ApprovalAsked, ChildStarted, Delegated, MessageReceived
 from sayso.core.people import Person
 from sayso.runtime.forking import fork_id
@@ -42,7 +43,7 @@ async def plan_for_thread(store: Store, thread_id: str) -> Plan:
 
 async def plan_for_person(runtime: Runtime, name: str) -> Plan:
     """`name` is an id or an address. A channel's word that the two are one person is followed."""
-    store, names = runtime.store, [name.lower() if "@" in name else name]
+    store, names = runtime.store, [normalised(name)]
     # A thread gets its labels from a worker, which may not have come to it yet.
     soon = runtime.now() + timedelta(seconds=runtime.limits.lease)
     unlabelled = [thread_id for thread_id, _ in await store.due(soon, limit=2**31 - 1)]

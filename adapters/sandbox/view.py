@@ -91,15 +91,15 @@ class View:
             asked = thread.requests[delivery.content] if isinstance(delivery.content, tuple) else None
             if asked is None or asked.closure or not delivery.drawn:
                 continue
-            place = delivery.place
+            place, channel = delivery.place, delivery.ref.partition(":")[0]
             for person in (each for each in stage.cast.named_by(asked.by) if _is_awaited(each, asked)):
                 if place.adapter == _EMAIL:
                     mailbox = stage.mailbox(person)
                     if mailbox and (mail := mailbox.holding(links.token_of(thread.id, delivery))):
                         url = self.url(person=person.id, channel=INBOX, thread=mail.key)
                         yield Decider(person, url, True)
-                elif place.channel in slack.channels and person.id in slack.members(place.channel):
-                    url = self.url(person=person.id, channel=place.channel, thread=place.thread)
+                elif channel in slack.channels and person.id in slack.members(channel):
+                    url = self.url(person=person.id, channel=channel, thread=place.thread)
                     yield Decider(person, url, False)
 
 

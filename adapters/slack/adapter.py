@@ -1,6 +1,6 @@
 """Slack as the runtime sees it: who wrote, where a card goes, and how to send."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -15,10 +15,11 @@ from sayso.adapters.slack.screen import SlackScreen
 from sayso.core.cards import Card
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived, Remark
 from sayso.core.outbox import Answer, Delivery, Notice
-from sayso.core.people import Person, Place
+from sayso.core.people import Place
 from sayso.core.requests import Policy
+from sayso.core.routing import Contact
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Reach, Sent
+from sayso.runtime.adapter import Rooms, Sent
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live
 from sayso.store.reading import current
@@ -31,7 +32,7 @@ def card_key(channel: str, ts: str) -> str:
     return f"slack:card:{channel}:{ts}"
 
 
-class SlackAdapter(Live):
+class SlackAdapter(Live, Rooms):
     name = NAME
 
     def __init__(
@@ -110,27 +111,20 @@ class SlackAdapter(Live):
         name = "" if is_dm(channel) else await self._directory.channel_name(channel)
         return [channel, f"#{name}"] if name else [channel]
 
-    async def route(self, thread: Thread, policy: Policy, *, privately: bool) -> Sequence[Reach]:
-        shared = None if privately else await self._shared_place(thread, policy)
-        readers = await self._readers(thread, shared) if shared else set()
+    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+        people = await self._directory.people(policy.by)
+        return [Contact(person, Place(adapter=NAME, channel=person.id)) for person in people]
 
-        async def reach(person: Person) -> Reach:
-            if shared and (readers is None or person.id in readers):
-                return Reach(shared, person)
-            return Reach(Place(adapter=NAME, channel=await self._directory.dm(person.id)), person)
+    async def room(self, place: Place) -> Place | None:
+        if is_dm(place.channel):
+            return None
+        if place.thread:
+            return place
+        return place.model_copy(update={"channel": await self._directory.channel_id(place.channel)})
 
-        reached = [await reach(person) for person in await self._directory.people(policy.by)]
-        return [Reach(shared), *reached] if shared and not is_dm(shared.channel) else reached
-
-    async def _shared_place(self, thread: Thread, policy: Policy) -> Place | None:
-        if policy.post_to:
-            return Place(adapter=NAME, channel=await self._directory.channel_id(policy.post_to))
-        return thread.place if thread.place.adapter == NAME and not thread.exposed else None
-
-    async def _readers(self, thread: Thread, place: Place) -> set[str] | None:
-        if is_dm(place.channel) and thread.run:
-            return {thread.run.requester.id}
-        return await self._directory.channel_members((await self._directory.resolve(place)).channel)
+    async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:
+        members = await self._directory.channel_members((await self._directory.resolve(room)).channel)
+        return people if members is None else members.intersection(people)
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         if isinstance(content, Answer):

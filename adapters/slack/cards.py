@@ -7,6 +7,7 @@ from sayso.adapters.slack.directory import is_user
 from sayso.adapters.slack.kit import Pointer, button, code, header, line, mrkdwn, quote, rich, shorten, text
 from sayso.adapters.slack.markdown import escape
 from sayso.adapters.slack.styling import styled
+from sayso.core.addresses import is_email
 from sayso.core.cards import Card
 from sayso.core.people import Person
 
@@ -70,7 +71,7 @@ def mention(approvers: Sequence[str], groups: Mapping[str, str]) -> str:
     def one(entry: str) -> str:
         if entry in groups:
             return f"<!subteam^{groups[entry]}|{escape(entry)}>"
-        return escape(entry) if "@" in entry else f"<@{entry}>"
+        return f"<@{entry}>" if is_user(entry) else escape(entry)
 
     more = len(approvers) - _MOST_APPROVERS
     return ", ".join(map(one, approvers[:_MOST_APPROVERS])) + (f" and {more} more" if more > 0 else "")
@@ -134,4 +135,4 @@ def _name(person: Person) -> str:
 
 def _plain_name(person: Person) -> str:
     """Anyone can choose the name on their mail, so it is their address that is shown."""
-    return person.id if "@" in person.id or not person.is_member else person.label
+    return person.id if is_email(person.id) or not person.is_member else person.label

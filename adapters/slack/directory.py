@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.core.addresses import is_email, is_group
 from sayso.core.people import Person, Place
 
 T = TypeVar("T")
@@ -107,9 +108,9 @@ class Directory:
         """Everyone whom a policy's entries name in this workspace, with an address only if named by it."""
         people: list[Person] = []
         for entry in approvers:
-            if entry.startswith("@"):
+            if is_group(entry):
                 people += (Person(id=user) for user in await self.members(entry, fresh=False))
-            elif "@" in entry:
+            elif is_email(entry):
                 people += (Person(id=user, email=entry) for user in await self._with_address(entry))
             elif is_user(entry):
                 people.append(Person(id=entry))

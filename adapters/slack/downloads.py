@@ -11,6 +11,7 @@ import aiohttp
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.core.events import MessageReceived
 from sayso.core.messages import Attachment
+from sayso.core.steps import Admit
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
 from sayso.store import files
@@ -47,7 +48,7 @@ async def read(
             data = await _fetch(api, file, runtime.limits.file_bytes)
         except SlackError:
             # Later messages wait behind this one, so a file that keeps failing is given up.
-            if (retry := thread.retries.get(("admit", ""))) is None or retry.count + 1 < _TRIES:
+            if (retry := thread.retries.get(Admit(message).key)) is None or retry.count + 1 < _TRIES:
                 raise
             return unread
         name = file.get("name") or unread.name

@@ -9,8 +9,8 @@ from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 
 from sayso.adapters.slack.api import TIMEOUT_SECONDS, SlackApi, SlackError
-from sayso.runtime.perform.failure import backoff
 from sayso.runtime.runtime import log
+from sayso.runtime.stuck import backoff
 
 _PING_SECONDS = 3
 _CHECK_SECONDS = 0.5

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from sayso.core.addresses import is_email
 from sayso.core.asked import Asked
 from sayso.core.events import Admitted, HumanResponse
 from sayso.core.people import Person
-from sayso.core.requests import Closure, Policy
+from sayso.core.requests import Closure, Policy, same_json
 from sayso.core.thread import Thread
 
 _UNCHANGED = "so nothing has changed."
@@ -23,7 +24,9 @@ def approvers(thread: Thread, named: Sequence[str], default: Sequence[str]) -> t
 
 def is_named(person: Person, roles: Sequence[str], entries: Iterable[str]) -> bool:
     """An address counts only when it is verified, and a group only when the channel vouches for it."""
-    return any(entry in roles or entry == (person.email if "@" in entry else person.id) for entry in entries)
+    return any(
+        entry in roles or entry == (person.email if is_email(entry) else person.id) for entry in entries
+    )
 
 
 def is_barred(person: Person, policy: Policy, askers: Iterable[Person]) -> bool:
@@ -51,7 +54,7 @@ def verdict(thread: Thread, asked: Asked) -> Closure | None:
         return _ENDS_AT_ONCE[asked.votes[-1].decision]
     if count_people(asked.approvers) >= request.policy.quorum:
         return "approved"
-    if not any(delivery.content == request.key for delivery in thread.outbox.values()):
+    if not asked.unrouted and not any(delivery.content == request.key for delivery in thread.outbox.values()):
         return "undeliverable"
     return None
 
@@ -118,6 +121,6 @@ def _against_the_policy(thread: Thread, asked: Asked, response: HumanResponse, p
     if response.decision == "edit" and request.action:
         if fixed := sorted(response.changes.keys() - set(request.policy.editable)):
             return f"{', '.join(fixed)} cannot be edited, {_UNCHANGED}"
-        if request.action.arguments | response.changes == request.action.arguments:
+        if same_json(request.action.arguments | response.changes, request.action.arguments):
             return f"Those are the same arguments, {_UNCHANGED}"
     return ""

@@ -26,6 +26,8 @@ class Asked:
     request: Request
     at: datetime
     places: tuple[Place, ...]
+    unrouted: tuple[str, ...] = ()
+    """The channels that may have more approvers to send it to."""
     here: bool = False
     requester: Person
     askers: tuple[Person, ...]

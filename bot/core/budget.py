@@ -1,7 +1,8 @@
 """What stands between a run and its next model call."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sayso.core.events import Spend
 from sayso.core.messages import Usage
@@ -39,20 +40,25 @@ class Obstacle:
     """A person's yes would let the run go on."""
 
 
+class Daily(NamedTuple):
+    """One of the daily budgets that a run spends from."""
+
+    name: str
+    spent: float
+    limit: float | None
+
+
 def charge(usage: Usage) -> float:
     """What a call counts for. An unknown price must not mean unbounded spend, so tokens stand in for it."""
     return usage.tokens * NOMINAL_USD_PER_TOKEN if usage.usd is None else usage.usd
 
 
-def obstacle(run: Run, budget: Budget, own: Budget, *, today: float, person_today: float) -> Obstacle | None:
+def obstacle(run: Run, budget: Budget, own: Budget, daily: Iterable[Daily]) -> Obstacle | None:
     """`budget` is shared with the run's parents, and `own` is for it alone."""
     if run.model_fault:
         return Obstacle("errors", run.model_fault, worth_asking=False)
     if not run.past_daily_budget:
-        for spent, limit, whose in (
-            (today, budget.usd_per_day, "The daily budget"),
-            (person_today, budget.usd_per_person_per_day, f"The daily budget for {run.acting_for.label}"),
-        ):
+        for whose, spent, limit in daily:
             if limit and spent >= limit:
                 detail = f"{whose} of {_dollars(limit)} is spent, until midnight UTC."
                 return Obstacle("daily_budget", detail, worth_asking=False)

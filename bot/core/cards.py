@@ -1,19 +1,19 @@
 """A request as people see it. Adapters only lay this out, so a card says the same in every channel."""
 
 import json
-import unicodedata
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from sayso.core.addresses import is_email
 from sayso.core.asked import Asked, RequestKey
 from sayso.core.calls import Call
 from sayso.core.outbox import Delivery
-from sayso.core.people import Person, Place
-from sayso.core.requests import Button, Kind, Request
-from sayso.core.text import listed
+from sayso.core.people import Person
+from sayso.core.requests import Button, Kind, Request, same_json
+from sayso.core.text import listed, visible
 from sayso.core.thread import Thread
-from sayso.core.transcript import dialogue
+from sayso.core.transcript import STAFF, dialogue
 
 _TITLES: dict[Kind, str] = {
     "approval": "Approval needed",
@@ -37,6 +37,7 @@ _PROGRESS = {
     "confirmed": "Done.",
     "withdrawn": "It was withdrawn before it ran.",
     "cancelled": "It was stopped before it ran.",
+    "unavailable": "It did not run: something that it needs stayed out of reach.",
     "unknown_tool": "It did not run: the tool no longer exists.",
     "unknown": "Nobody knows whether it happened.",
 }
@@ -98,9 +99,9 @@ class Card:
         """Everything that is being approved: the arguments, what each was before an edit, and the preview."""
         action, rows = self.request.action, []
         for name, value in action.arguments.items() if action else ():
-            rows.append((name, show(value)))
+            rows.append((show(name), show(value)))
             if name in self.before:
-                rows.append((f"{name}, before the edit", show(self.before[name])))
+                rows.append((f"{show(name)}, before the edit", show(self.before[name])))
         if action and (preview := action.preview.strip()):
             rows.append(("Preview", show(preview)))
         return rows
@@ -141,42 +142,66 @@ class Card:
 def show(value: Any) -> str:
     """An argument as text, with invisible characters spelled out so that they cannot disguise it."""
     plain = isinstance(value, str) and value and value == value.strip()
-    text = value if plain else json.dumps(value, ensure_ascii=False, indent=2)
-    if text.isascii() and text.isprintable():
-        return text
-    hidden = ("Cc", "Cf", "Zl", "Zp")
-    return "".join(
-        f"\\u{ord(c):04x}" if c not in "\n\t" and unicodedata.category(c) in hidden else c for c in text
+    return visible(value if plain else json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def speaker(person: Person | None) -> str:
+    """The name beside someone's words. Nobody can choose one that passes for the bot, staff or a member."""
+    if person is None or person == STAFF:
+        return person.id if person else _BOT
+    name = _plain(person).label
+    if not (person.is_member or is_email(person.id)):
+        return f"{name} (an outsider)"
+    return f"{name} ({person.id})" if name in (_BOT, STAFF.id) else name
+
+
+def _prose(text: str) -> str:
+    return visible(text, prose=True)
+
+
+def _plain(person: Person) -> Person:
+    return person.model_copy(update={"name": " ".join(_prose(person.name).split())})
+
+
+def _legible(request: Request) -> Request:
+    """The request with invisible characters spelled out, in all that a model or a program has worded."""
+    question, action = request.question, request.action
+    if question:
+        words = {"text": _prose(question.text), "context": _prose(question.context)}
+        question = question.model_copy(update={**words, "choices": tuple(map(_prose, question.choices))})
+    if action:
+        action = action.model_copy(update={"tool": _prose(action.tool), "summary": _prose(action.summary)})
+    return request.model_copy(
+        update={"question": question, "action": action, "detail": _prose(request.detail)}
     )
 
 
-def card(thread: Thread, key: RequestKey, place: Place | None = None) -> Card:
-    """Given its `place`, a card that an outsider has come to see names nobody more, and no fault."""
+def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
+    """A `discreet` card is one that an outsider has come to see. It names nobody more, and no fault."""
     asked = thread.requests[key]
     request, closure = asked.request, asked.closure or ""
-    discreet = thread.exposed and place == thread.place and not request.question
     _, progress = _progress(thread, asked, thread.calls.get(request.call))
     said = dialogue(thread) if thread.relayed else ()
-    conversation = tuple((by.label if by else _BOT, text) for by, text in said) or asked.steering
+    conversation = [(speaker(by), text) for by, text in said] or asked.steering
     until = next((grant.until for grant in thread.grants.values() if grant.request == key), None)
     before, editor = _edits(thread, request)
     return Card(
         thread_id=thread.id,
-        request=request,
+        request=_legible(request),
         by=request.policy.by if discreet else asked.by,
         expires_at=asked.expires_at,
-        requester=asked.requester,
-        quote=asked.quote,
-        conversation=conversation,
+        requester=_plain(asked.requester),
+        quote=_prose(asked.quote),
+        conversation=tuple((name, _prose(text)) for name, text in conversation),
         relayed=thread.relayed,
         exposed=thread.exposed or thread.outsider,
         before=before,
-        editor=editor,
-        approvers=tuple(Person(id="someone") if discreet else person for person in asked.approvers),
+        editor=_prose(editor),
+        approvers=tuple(Person(id="someone") if discreet else _plain(person) for person in asked.approvers),
         verdict=(request.kind == "doubt" and _DOUBT_VERDICTS.get(closure)) or closure.capitalize(),
-        decided_by="" if discreet else asked.deciders,
-        reason=asked.votes[-1].text if asked.deciders and not discreet else "",
-        progress="" if discreet else progress,
+        decided_by="" if discreet else _prose(asked.deciders),
+        reason=_prose(asked.votes[-1].text) if asked.deciders and not discreet else "",
+        progress="" if discreet else _prose(progress),
         allowed_until=until,
         state=state_of(thread, key),
     )
@@ -206,7 +231,9 @@ def _edits(thread: Thread, request: Request) -> tuple[dict[str, Any], str]:
     if first is None or request.action is None:
         return {}, ""
     now = request.action.arguments
-    return {name: old for name, old in first.arguments.items() if now.get(name) != old}, editors[-1]
+    return {name: old for name, old in first.arguments.items() if not same_json(now.get(name), old)}, editors[
+        -1
+    ]
 
 
 def _progress(thread: Thread, asked: Asked, call: Call | None) -> tuple[str, str]:

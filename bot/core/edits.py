@@ -31,6 +31,8 @@ def edit_run(thread: Thread, **changes: Any) -> Thread:
 
 
 def edit_call(thread: Thread, call_id: str, **changes: Any) -> Thread:
+    if "phase" in changes and thread.retries:
+        thread = unstuck(thread, ("call", call_id))
     return with_calls(thread, {call_id: replace(thread.calls[call_id], **changes)})
 
 
@@ -50,6 +52,11 @@ def edit_request(thread: Thread, key: RequestKey, **changes: Any) -> Thread:
 
 def edit_delivery(thread: Thread, delivery: Delivery, **changes: Any) -> Thread:
     return replace(thread, outbox={**thread.outbox, delivery.id: replace(delivery, **changes)})
+
+
+def unstuck(thread: Thread, step: StepKey) -> Thread:
+    """Forget a step's failures, so that the next one starts a new count."""
+    return replace(thread, retries=without(thread.retries, step))
 
 
 def succeeded(thread: Thread, step: StepKey) -> Thread:
@@ -105,7 +112,7 @@ def renew_budget(thread: Thread) -> Thread:
 
 def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
     error = f"{call.proposal.name}: {outcome.text or outcome.status}"
-    if thread.exposed and outcome.status in ("exception", "unknown"):
+    if thread.exposed and outcome.status in ("exception", "unknown", "unavailable"):
         outcome = replace(outcome, text="")  # The model could repeat it to the outsider.
     if call.edited is not None:
         outcome = replace(outcome, edited=call.action.arguments if call.action else call.edited)
@@ -131,8 +138,8 @@ def drop_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
         thread = finish_call(thread, call, Outcome("unknown", call.doubt, outcome.by))
         return thread if outcome.status == "rejected" else say(thread, call.id, notices.unknown(thread, call))
     thread = finish_call(thread, call, outcome)
-    if outcome.status == "no_approver":
-        return say(thread, call.id, notices.no_approver(thread, call, outcome.text))
+    if outcome.status in ("no_approver", "unavailable"):
+        return say(thread, call.id, notices.not_run(thread, call, outcome.text))
     return thread
 
 

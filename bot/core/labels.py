@@ -39,7 +39,9 @@ def labels(thread: Thread) -> frozenset[str]:
     }
     for asked in thread.open_requests:
         found |= {OPEN, of_request(asked.request.id), *map(awaiting, asked.by)}
-    outstanding = thread.open_requests or thread.open_calls or thread.grants or thread.ended_runs
+    outstanding = (
+        thread.open_requests or thread.open_calls or thread.grants or thread.ended_runs or thread.inbox
+    )
     unsent = any(not delivery.drawn for delivery in thread.outbox.values())
     if thread.status in ("done", "failed", "cancelled") and not (outstanding or unsent):
         found.add(SETTLED)

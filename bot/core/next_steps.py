@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 
-from sayso.core import approvals, clearance, withdraw
-from sayso.core.asked import Asked
+from sayso.core import approvals, clearance, inbox, routing, withdraw
+from sayso.core.asked import Asked, RequestKey
 from sayso.core.calls import Call
 from sayso.core.cards import state_of
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
@@ -18,6 +18,7 @@ from sayso.core.steps import (
     Conclude,
     Escalate,
     ResolveDoubt,
+    RouteCard,
     RunErrand,
     RunTool,
     Send,
@@ -61,18 +62,22 @@ def _agenda(thread: Thread) -> Agenda:
     if sum(thread.crashes) < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
         yield from _sends(thread)
     if thread.inbox:
-        # Nothing is decided over the head of a waiting message, which may be "stop" or an outsider's.
-        yield _AT_ONCE, Admit(thread.inbox[0])
-        return
+        yield from ((_AT_ONCE, Admit(event)) for event in inbox.admissible(thread))
+        if not inbox.is_blocked(thread):
+            return  # A vote that came in time must count before the request expires.
     for asked in thread.open_requests:
         yield from _timers(asked)
     for grant in thread.grants.values():
         yield grant.until, Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
-    shown = {asked.request.draft for asked in thread.open_requests}
-    yield from ((_AT_ONCE, ShowDraft(draft)) for draft in thread.drafts if draft not in shown)
     for call in thread.open_calls:
         if call.until and call.phase in ("pending", "sleeping"):
             yield call.until, Conclude((_time_is_up(call),))
+    for asked in thread.open_requests:
+        yield from _copies(thread, asked)
+    if inbox.holds_up_work(thread):
+        return
+    shown = {asked.request.draft for asked in thread.open_requests}
+    yield from ((_AT_ONCE, ShowDraft(draft)) for draft in thread.drafts if draft not in shown)
     if thread.paused:
         return
     if thread.errand and thread.active_run and not thread.requests:
@@ -101,6 +106,15 @@ def _timers(asked: Asked) -> Agenda:
         yield when, Conclude((Reminded(request=request.id, revision=request.revision),))
 
 
+def _copies(thread: Thread, asked: Asked) -> Agenda:
+    """Finding out who cannot see the main card can be slow, so that card gets its first try before."""
+    key = asked.request.key
+    for channel in asked.unrouted:
+        unsent = (d for d in thread.outbox.values() if d.content == key and not d.drawn)
+        if all(d.place.adapter != channel or ("send", d.id) in thread.retries for d in unsent):
+            yield _AT_ONCE, RouteCard(key, channel)
+
+
 def _conclusions(thread: Thread) -> tuple[Event, ...]:
     for asked in thread.open_requests:
         if closure := approvals.verdict(thread, asked):
@@ -121,15 +135,20 @@ def _close(asked: Asked, closure: Closure) -> RequestClosed:
 
 def _sends(thread: Thread) -> Agenda:
     """New messages go one at a time to each place, in order. Cards are redrawn whenever they are stale."""
-    queued = set()
+    queued, states = set(), dict[RequestKey, str]()
+    unvetted, blocked = inbox.may_hide_outsider(thread) and not thread.exposed, inbox.is_blocked(thread)
     for delivery in thread.outbox.values():
+        content, held = delivery.content, unvetted and routing.is_confidential(thread, delivery)
         if delivery.drawn:
-            assert isinstance(delivery.content, tuple)
-            due = delivery.drawn != state_of(thread, delivery.content)
+            assert isinstance(content, tuple)
+            states[content] = states.get(content) or state_of(thread, content)
+            due = delivery.drawn != states[content]
+        elif held and blocked and isinstance(content, tuple):
+            continue  # It waits for as long as the look-up does. The rest goes on, in neutral words.
         else:
             due = delivery.place not in queued
             queued.add(delivery.place)
-        if due and not delivery.claim:
+        if due and not delivery.claim and (blocked or not held):
             yield _AT_ONCE, Send(delivery)
 
 

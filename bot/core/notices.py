@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sayso.core.asked import RequestKey
 from sayso.core.calls import Call, Outcome
 from sayso.core.events import Paused, RunFailed
 from sayso.core.outbox import Notice
@@ -15,16 +16,19 @@ WAITING = Notice("This needs a person's decision. I have asked, and will answer 
 STILL_WAITING = Notice("I have your message, and will read it once a person has decided whether I go on.")
 MODEL_DOWN = Notice("I cannot get an answer just now. I will keep trying, and reply here.", interim=True)
 STILL_PAUSED = Notice("I have your message, and will read it once this thread is resumed.", interim=True)
-REMINDER = "Reminder: this is still waiting for you."
-VOTES_RESET = "This request was edited, so its approvals no longer count. Please decide again."
+WORKING = Notice("I am working on this.", interim=True)
+VOTE_STUCK = Notice("I have your decision, but cannot check who you are just now. I will keep trying.")
+VOTE_UNCHECKED = "I could not check who you are, so nothing has changed. If it is still open, decide again."
+MESSAGE_UNCHECKED = "I could not check who wrote that, so I have not read it. Please send it again."
 CUT_OFF = "\n\n_(This answer was cut off at the model's output limit.)_"
 
 _SORRY = "Sorry, I could not finish this. Please try again later."
 SORRY = Notice(_SORRY)
+_SLOW = "This is taking longer than usual. I will answer here."
 
 
 def _discreet(thread: Thread, full: str, neutral: str, *, interim: bool = False) -> Notice:
-    return Notice(neutral if thread.exposed else full, interim)
+    return Notice(neutral, interim) if thread.exposed else Notice(full, interim, neutral=neutral)
 
 
 def failed(thread: Thread, event: RunFailed) -> Notice:
@@ -40,14 +44,18 @@ def not_continued(thread: Thread, why: str) -> Notice:
     return _discreet(thread, f"I have stopped: {why}. Write again to start afresh.", _SORRY)
 
 
-def no_approver(thread: Thread, call: Call, why: str) -> Notice:
+def not_run(thread: Thread, call: Call, why: str) -> Notice:
     full = f"I did not run {call.proposal.name}. {why}"
     return _discreet(thread, full, "I am not able to do that here.", interim=True)
 
 
 def interrupted(thread: Thread, call: Call) -> Notice:
     full = f"{call.proposal.name} was interrupted. I will pick it up once its time limit has passed."
-    return _discreet(thread, full, "This is taking longer than usual. I will answer here.", interim=True)
+    return _discreet(thread, full, _SLOW, interim=True)
+
+
+def stuck(thread: Thread, what: str, why: str) -> Notice:
+    return _discreet(thread, f"I cannot {what} just now. {why} I will keep trying, and answer here.", _SLOW)
 
 
 def unknown(thread: Thread, call: Call) -> Notice:
@@ -70,12 +78,21 @@ def not_understood(request: Request) -> Notice:
     )
 
 
+def reminder(request: RequestKey) -> Notice:
+    return Notice("Reminder: this is still waiting for you.", about=request, neutral="")
+
+
+def votes_reset(request: RequestKey) -> Notice:
+    text = "This request was edited, so its approvals no longer count. Please decide again."
+    return Notice(text, about=request, neutral="")
+
+
 def counted(awaited: int) -> Notice:
     return Notice(f"Your approval is counted. It needs {awaited} more.")
 
 
 def undelivered(what: str, why: str) -> Notice:
-    return Notice(f"{what} could not be delivered. {why}")
+    return Notice(f"{what} could not be delivered. {why}", neutral="")
 
 
 def pending(thread: Thread, text: str) -> Notice:

@@ -30,6 +30,8 @@ class Notice:
     interim: bool = False
     about: RequestKey | None = None
     """It is a nudge, for those whom that request still awaits."""
+    neutral: str | None = None
+    """What to say instead if an outsider can read it by the time that it is sent. Empty for nothing."""
 
 
 @dataclass(frozen=True)

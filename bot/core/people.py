@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from sayso.core.addresses import is_email
 from sayso.core.record import Record
 
 DIRECT = "api"
@@ -19,6 +20,11 @@ class Person(Record):
     def label(self) -> str:
         """Anyone can put any name on a mail, so there the address goes with it."""
         return f"{self.name} <{self.id}>" if self.name and "@" in self.id else self.name or self.id
+
+    @property
+    def account(self) -> str:
+        """Whose limits they use. Anyone can write in an address's name, so unverified mail has its own."""
+        return f"unverified:{self.id}" if self.email is None and is_email(self.id) else self.id
 
     @property
     def names(self) -> set[str]:

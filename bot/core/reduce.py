@@ -78,6 +78,8 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return tools.sleep_started(thread, event)
         case e.HandedOff():
             return agents.handed_off(thread, event)
+        case e.AgentReplaced():
+            return replace(thread, agent=event.by)
         case e.ChildStarted():
             return agents.child_started(thread, event)
         case e.Delegated():
@@ -94,6 +96,8 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return agents.stage_chosen(thread, event)
         case e.HumanRequested():
             return requests.opened(thread, event)
+        case e.CardRouted():
+            return requests.routed(thread, event)
         case e.Reminded():
             return requests.reminded(thread, event)
         case e.Escalated():

@@ -53,7 +53,16 @@ class Action(Record):
     preview: str = ""
 
     def same_as(self, other: "Action") -> bool:
-        return (self.tool, self.arguments) == (other.tool, other.arguments)
+        return self.tool == other.tool and same_json(self.arguments, other.arguments)
+
+
+def same_json(one: Any, other: Any) -> bool:
+    """Equality as JSON has it. Python's own takes `true` for 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(same_json, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
 
 
 class Question(Record):

@@ -17,7 +17,7 @@ class Admit:
 
     @property
     def key(self) -> StepKey:
-        return "admit", ""
+        return "admit", str(self.event.seq)
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,18 @@ class ResolveDoubt:
     @property
     def key(self) -> StepKey:
         return "call", self.call.id
+
+
+@dataclass(frozen=True)
+class RouteCard:
+    """Ask a channel which of its approvers still need a request's card."""
+
+    request: RequestKey
+    channel: str
+
+    @property
+    def key(self) -> StepKey:
+        return "route", f"{self.channel}:{self.request[1]}:{self.request[0]}"
 
 
 @dataclass(frozen=True)
@@ -127,6 +139,7 @@ Step = (
     | CallModel
     | RunTool
     | ResolveDoubt
+    | RouteCard
     | Escalate
     | ShowDraft
     | RunErrand

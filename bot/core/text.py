@@ -2,11 +2,17 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import timedelta
 
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+"""Unicode counts these as letters, marks or symbols, and they show as nothing."""
+_JOINERS = "\u200c\u200d\ufe0e\ufe0f"
 _STOP = re.compile(r"(please[ ,]+)?stop( it| that| now)?([ ,]+please)?[ .!]*", re.IGNORECASE)
 
 
@@ -30,6 +36,34 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """Text that cannot move a terminal's cursor or retitle its window."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def is_invisible(character: str) -> bool:
+    hidden = unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp") or _BLANK.match(character)
+    return bool(hidden) and character not in "\n\t"
+
+
+def visible(text: str, *, prose: bool = False) -> str:
+    """Spell out invisible characters, so that they cannot disguise the text.
+
+    With `prose`, the joiners that emoji and some scripts are written with stay as they are.
+    """
+    text = text.replace("\r\n", "\n") if prose else text
+    if text.isascii() and text.replace("\n", "").isprintable():
+        return text
+
+    def shown(index: int, character: str) -> str:
+        if not is_invisible(character) or (prose and _joins(text, index)):
+            return character
+        return f"\\u{ord(character):04x}"
+
+    return "".join(shown(index, character) for index, character in enumerate(text))
+
+
+def _joins(text: str, index: int) -> bool:
+    before = text[max(0, index - 2) : index]
+    before = before.removesuffix("\ufe0f") if text[index] == "\u200d" else before
+    return text[index] in _JOINERS and not (before[-1:].isascii() or is_invisible(before[-1]))
 
 
 def digest(data: str | bytes) -> str:

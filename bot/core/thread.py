@@ -83,6 +83,7 @@ class Retry:
     count: int
     since: datetime
     at: datetime
+    announced: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,6 +180,10 @@ class Thread:
         about_calls = (asked for asked in self.requests.values() if asked.closure and asked.request.call)
         return tuple(asked for asked in about_calls if self.calls[asked.request.call].turn > self.handed_over)
 
+    def is_stuck(self, event: Inbound) -> bool:
+        """Whether the look-up of a waiting event's author has failed."""
+        return ("admit", str(event.seq)) in self.retries
+
     @property
     def has_claims(self) -> bool:
         return bool(
@@ -217,7 +222,7 @@ class Thread:
             return "paused"
         if "running" in phases:
             return "awaiting_tool"
-        if self.inbox or self.trigger:
+        if self.trigger or any(_asks(event) or not self.is_stuck(event) for event in self.inbox):
             return "running"
         if self.run is None:
             return "done"
@@ -228,3 +233,7 @@ class Thread:
         if self.model_is_due or not phases:
             return "running"
         return "sleeping" if "sleeping" in phases else "awaiting_tool"
+
+
+def _asks(event: Inbound) -> bool:
+    return isinstance(event, MessageReceived) and event.intent == "ask"

@@ -1,14 +1,16 @@
 """What the runtime needs of a channel. Adding one touches no file in this package."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from sayso.core.cards import Card
 from sayso.core.events import Admitted, Inbound, MessageReceived
 from sayso.core.outbox import Answer, Delivery, Notice
-from sayso.core.people import Person, Place
+from sayso.core.people import Place
 from sayso.core.requests import Policy
+from sayso.core.routing import Contact
 from sayso.core.thread import Thread
 
 
@@ -20,14 +22,6 @@ class Sent:
     """The content has further parts."""
     found: bool = False
     """An earlier attempt had sent it."""
-
-
-@dataclass(frozen=True)
-class Reach:
-    """Where an approver would see a card. With no person, a place that gets the card all the same."""
-
-    place: Place
-    person: Person | None = None
 
 
 class ChannelError(Exception):
@@ -54,8 +48,20 @@ class Adapter(Protocol):
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
         """The names by which an app may route or allow the place where this was written."""
 
-    async def route(self, thread: Thread, policy: Policy, *, privately: bool) -> Sequence[Reach]:
+    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
         """Each of the policy's approvers that this channel can reach. Any channel's thread may ask."""
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         """Send one part, or redraw the card at `delivery.ref`. If `delivery.unsure`, look for it first."""
+
+
+class Rooms(ABC):
+    """A channel that has places which many people read, and can find out who does."""
+
+    @abstractmethod
+    async def room(self, place: Place) -> Place | None:
+        """The same place under its lasting id, if it was given by name. None for a direct message."""
+
+    @abstractmethod
+    async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:
+        """Those of these ids that can read the room. All of them, if the channel refuses to say."""

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote, unquote
 
 from sayso.chat import ChatAdapter, Inbox, Post, buttons_of, known_as, private_place
+from sayso.core.addresses import Email, User, parse
 from sayso.core.cards import Card
 from sayso.core.events import Admitted, Inbound, MessageReceived
 from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person
 from sayso.core.requests import Policy
+from sayso.core.routing import Contact
 from sayso.core.text import digest
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import ChannelError, Reach, Sent
+from sayso.runtime.adapter import ChannelError, Sent
 from sayso.store import files
 from sayso.store.protocol import Store, StoreUnavailable
 from sayso.tools.context import File
@@ -53,12 +55,13 @@ class Bridge:
             await asyncio.sleep(_LISTEN_AGAIN_SECONDS)
 
     async def _people(self, entry: str) -> list[Person]:
-        if entry.startswith(f"{self.name}:"):
-            return [Person(id=entry)]
-        found = await self._call(self._chat.people(entry)) if "@" in entry else ()
+        address = parse(entry)
+        if isinstance(address, User):
+            return [Person(id=entry)] if address.realm == self.name else []
+        found = await self._call(self._chat.people(entry))
         # With the address that they were found by, so that a vote here and one by mail are one person's.
-        address = {"email": entry} if not entry.startswith("@") else {}
-        return [known_as(self.name, person).model_copy(update=address) for person in found]
+        email = {"email": entry} if isinstance(address, Email) else {}
+        return [known_as(self.name, person).model_copy(update=email) for person in found]
 
     async def admit(self, thread: Thread, event: Inbound, by: Sequence[str]) -> Admitted:
         person, roles = event.author, []
@@ -81,15 +84,9 @@ class Bridge:
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
         return [f"#{unquote(thread.place.channel).lower()}"]
 
-    async def route(self, thread: Thread, policy: Policy, *, privately: bool) -> Sequence[Reach]:
-        here = thread.place.adapter == self.name and not (privately or thread.exposed or policy.post_to)
-        asker = thread.run.requester.id if thread.run else None
-
-        def reach(person: Person) -> Reach:
-            reads_thread = here and (thread.public or person.id == asker)
-            return Reach(thread.place if reads_thread else private_place(self.name, person), person)
-
-        return [reach(person) for entry in policy.by for person in await self._people(entry)]
+    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+        people = [person for entry in policy.by for person in await self._people(entry)]
+        return [Contact(person, private_place(self.name, person), thread.public) for person in people]
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         place, is_card = delivery.place, isinstance(content, Card)

@@ -7,8 +7,9 @@ from sayso.core.events import Admitted, Inbound, MessageReceived
 from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import DIRECT, Person
 from sayso.core.requests import Policy
+from sayso.core.routing import Contact
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Reach, Sent
+from sayso.runtime.adapter import Sent
 
 ADMIN = Person(id="admin", name="The administrator", is_member=True)
 """Whoever holds the admin token or can run commands on the store. Together they are one voter."""
@@ -32,8 +33,8 @@ class Direct:
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
         return []
 
-    async def route(self, thread: Thread, policy: Policy, *, privately: bool) -> Sequence[Reach]:
-        return [Reach(thread.place, ADMIN)] if self._has_admin and thread.place.adapter == DIRECT else []
+    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+        return [Contact(ADMIN, thread.place)] if self._has_admin and thread.place.adapter == DIRECT else []
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         return Sent()

@@ -58,6 +58,11 @@ class Journal:
     def staff(self) -> Staff:
         return self.runtime.staff(self.thread.agent)
 
+    @property
+    def agent_is_gone(self) -> bool:
+        """A deployment has renamed or removed the thread's agent."""
+        return bool(self.thread.agent) and self.thread.agent not in self.runtime.bot.agents
+
     async def release(self, wake_at: datetime | None, *, if_current: bool) -> bool:
         seen = self.thread.seq if if_current else None
         await self._label()

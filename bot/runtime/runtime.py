@@ -53,6 +53,8 @@ class Runtime:
     stopping: bool = False
     store_failed_at: datetime | None = None
     background: set[asyncio.Task[Any]] = field(default_factory=set)
+    effects: set[asyncio.Task[Any]] = field(default_factory=set)
+    """The side effects that are running, which include those past their timeout."""
 
     def __post_init__(self) -> None:
         self.adapters.setdefault(Direct.name, Direct())
@@ -65,7 +67,7 @@ class Runtime:
         }
 
     def staff(self, agent: str) -> Staff:
-        """The default agent takes over the threads of one that is gone."""
+        """The default agent stands in for one that is gone, until a worker has routed the thread again."""
         return self._staff.get(agent) or self._staff[self.bot.agent.name]
 
     def adapter(self, name: str) -> Adapter:
@@ -124,10 +126,10 @@ class Runtime:
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
         raise AssertionError("unreachable")
 
-    async def is_over_rate(self, person_id: str, message_id: str, at: datetime) -> bool:
+    async def is_over_rate(self, account: str, message_id: str, at: datetime) -> bool:
         """Count a message, once however often this is asked."""
         window = f"messages:{at:%Y%m%d%H%M}"
-        (sent,) = await self.store.count(window, message_id, {person_id: 1}, keep=timedelta(hours=1))
+        (sent,) = await self.store.count(window, message_id, {account: 1}, keep=timedelta(hours=1))
         return sent > self.limits.messages_per_minute
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -4,15 +4,18 @@ import asyncio
 from datetime import timedelta
 
 from sayso.core.events import UnreadableEvent, WorkerLost
+from sayso.core.next_steps import CRASH_LIMIT
+from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
-from sayso.runtime.perform.failure import backoff
 from sayso.runtime.runtime import Runtime, log
+from sayso.runtime.stuck import backoff
 from sayso.store.batches import asking_as
 from sayso.store.protocol import StoreUnavailable
 
 SWEEP_SECONDS = 0.5
-_SUSPECT_AFTER_CRASHES = 2
+_SUSPECTS_AT_ONCE = {2: 64, 3: 8, CRASH_LIMIT - 1: 1}
+"""By a thread's share of the blame for crashes, how many suspects may run at a time."""
 
 
 class Worker:
@@ -20,7 +23,7 @@ class Worker:
         self._runtime = runtime
         self._visits: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
         self._postponements: dict[str, int] = {}
-        self._suspect = asyncio.Lock()
+        self._driving_suspects: set[Journal] = set()
 
     def offer(self, thread_id: str) -> bool:
         """Start on a thread, or tell the visit in progress to look again. False if there is no room."""
@@ -54,6 +57,9 @@ class Worker:
         for journal, _ in self._visits.values():
             journal.wake()
         await self.idle()
+        if late := self._runtime.effects:
+            log.warning("Waiting for %d side effects that are past their timeout.", len(late))
+            await asyncio.wait(late)
 
     async def _visit(self, journal: Journal) -> None:
         try:
@@ -82,14 +88,18 @@ class Worker:
             await self._postpone(journal, errors.exceptions[0])
 
     async def _drive_apart_from_suspects(self, journal: Journal) -> None:
-        """Threads that were there at several crashes take turns, so that only the guilty one is set aside."""
-        if len(journal.thread.crashes) < _SUSPECT_AFTER_CRASHES:
+        """After each further crash fewer suspects run together, until the guilty one runs alone."""
+        rooms = [room for other in (journal, *self._driving_suspects) if (room := _room_for(other.thread))]
+        if not _room_for(journal.thread):
             await drive(journal)
-        elif self._suspect.locked():
+        elif len(rooms) > min(rooms):
             await journal.release(self._runtime.now(), if_current=False)
         else:
-            async with self._suspect:
+            self._driving_suspects.add(journal)
+            try:
                 await drive(journal)
+            finally:
+                self._driving_suspects.remove(journal)
 
     async def _postpone(self, journal: Journal, error: BaseException) -> None:
         thread_id = journal.thread.id
@@ -100,6 +110,11 @@ class Worker:
             "%s: postponed for %g s. %s", thread_id, delay, error, exc_info=None if expected else error
         )
         await journal.release(self._runtime.now() + timedelta(seconds=delay), if_current=False)
+
+
+def _room_for(thread: Thread) -> int | None:
+    """None for a thread that is no suspect, as when it has made progress since."""
+    return _SUSPECTS_AT_ONCE.get(min(int(sum(thread.crashes)), CRASH_LIMIT - 1))
 
 
 class ForeignThread(Exception):

@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
+from sayso.core.addresses import is_email, is_group, normalised
 from sayso.core.cards import Card
 from sayso.core.events import Admitted, Inbound, MessageReceived
 from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person, Place
 from sayso.core.requests import Policy
+from sayso.core.routing import Contact
 from sayso.core.text import digest
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Reach, Sent
+from sayso.runtime.adapter import Sent
 
 THREAD = Place(adapter="test", channel="chat", thread="1")
 
 
 def person(name: str, *, member: bool = True) -> Person:
-    name = name.lower() if "@" in name else name
-    return Person(id=name, email=name if "@" in name[1:] else None, is_member=member)
+    name = normalised(name)
+    return Person(id=name, email=name if is_email(name) else None, is_member=member)
 
 
 class Channel:
@@ -38,7 +40,7 @@ class Channel:
 
     async def admit(self, thread: Thread, event: Inbound, by: Sequence[str]) -> Admitted:
         author = event.author
-        roles = tuple(entry for entry in by if entry.startswith("@") and author.id in self.members(entry))
+        roles = tuple(entry for entry in by if is_group(entry) and author.id in self.members(entry))
         venue, private = self._room(thread)
         return Admitted(
             of=event.seq,
@@ -55,10 +57,10 @@ class Channel:
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
         return [self._room(thread)[0]]
 
-    async def route(self, thread: Thread, policy: Policy, *, privately: bool) -> Sequence[Reach]:
-        elsewhere = "approvers" if privately else policy.post_to or ("approvers" if thread.exposed else None)
-        place = Place(adapter=self.name, channel=elsewhere) if elsewhere else thread.place
-        return [Reach(place, person(name)) for entry in policy.by for name in self.members(entry)]
+    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+        place = Place(adapter=self.name, channel=policy.post_to or "approvers")
+        names = (name for entry in policy.by for name in self.members(entry))
+        return [Contact(person(name), place, reads_thread=True) for name in names]
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         self.sent[f"{thread.id} {delivery.id}"] = delivery.place, content

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from sayso.core.addresses import normalised
 from sayso.core.requests import Escalation, Policy
 
 Duration = str | timedelta
@@ -103,7 +104,7 @@ def approver_list(entries: People | None) -> tuple[str, ...]:
             raise ValueError(
                 f"{name!r} is not an approver: use a Slack user id (U012AB3CD), a @group or an address."
             )
-    return tuple(dict.fromkeys(name.lower() if "@" in name else name for name in names if name))
+    return tuple(dict.fromkeys(normalised(name) for name in names if name))
 
 
 def duration(value: Duration) -> timedelta:

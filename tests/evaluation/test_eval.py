@@ -17,7 +17,7 @@ from sayso.adapters.cli.main import app
 from sayso.adapters.loading import load_app
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.adapters.settings import SetupError
-from sayso.runtime.perform import failure
+from sayso.runtime import stuck
 from tests.support.live import live
 from tests.support.mcp_server import Folder
 from tests.support.model_server import Call, ModelServer
@@ -154,7 +154,7 @@ async def test_an_mcp_server_is_listed_and_never_called(tmp_path):
 
 
 async def test_a_rate_limit_is_sat_out_and_an_outage_is_no_pass(model, monkeypatch):
-    monkeypatch.setattr(failure, "backoff", lambda failures: 0.001)
+    monkeypatch.setattr(stuck, "backoff", lambda failures: 0.001)
     model.fail(429, {"error": {"message": "Slow down."}})
     assert await problems("- {message: Hello, calls: []}") == [""]
     model.down = True

@@ -11,8 +11,9 @@ from sayso.core.cards import Card
 from sayso.core.events import Admitted
 from sayso.core.messages import Usage
 from sayso.core.people import Person, Place
+from sayso.core.routing import Contact
 from sayso.models.protocol import Reply
-from sayso.runtime.adapter import Reach, Sent
+from sayso.runtime.adapter import Sent
 from tests.simulation.process import hazard
 
 LEADS = ("ULEAD1", "ULEAD2", "ULEAD3")
@@ -53,10 +54,8 @@ class Chat:
     async def aliases(self, thread, message):
         return []
 
-    async def route(self, thread, policy, *, privately):
-        return [
-            Reach(PRIVATE if privately or thread.exposed else thread.place, person(name)) for name in LEADS
-        ]
+    async def contacts(self, thread, policy):
+        return [Contact(person(name), PRIVATE, reads_thread=True) for name in LEADS]
 
     async def send(self, thread, delivery, content):
         tag = thread.id, delivery.id

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from sayso.core.events.agents import (
+    AgentReplaced,
     Assignment,
     Awaiting,
     ChildFinished,
@@ -36,6 +37,7 @@ from sayso.core.events.model import (
     Trimmed,
 )
 from sayso.core.events.requests import (
+    CardRouted,
     DraftDropped,
     Escalated,
     GrantEnded,
@@ -60,10 +62,12 @@ from sayso.core.events.trouble import RunFailed, StepFailed, StepKind, WorkerLos
 __all__ = [
     "FORMAT",
     "Admitted",
+    "AgentReplaced",
     "ApprovalAsked",
     "Assignment",
     "Awaiting",
     "CalledBack",
+    "CardRouted",
     "ChildFinished",
     "ChildStarted",
     "ChildWaiting",
@@ -139,6 +143,7 @@ Event = (
     | ToolInDoubt
     | RetryAllowed
     | HandedOff
+    | AgentReplaced
     | ChildStarted
     | Delegated
     | OutsiderJoined
@@ -147,6 +152,7 @@ Event = (
     | ChildFinished
     | StageChosen
     | HumanRequested
+    | CardRouted
     | Reminded
     | Escalated
     | GrantEnded

@@ -20,6 +20,13 @@ class HandedOff(Fact):
     context: str
 
 
+class AgentReplaced(Fact):
+    """The app no longer has the thread's agent, so the one that its place is routed to takes over."""
+
+    type: Literal["agent_replaced"] = "agent_replaced"
+    by: str
+
+
 class Spend(Record):
     steps: int = 0
     tokens: int = 0

@@ -67,7 +67,7 @@ class Remark(Record):
 
 
 class Admitted(Fact):
-    """What the channel knows about the oldest waiting message or response, which now takes effect."""
+    """What the channel knows about a waiting message or response, which now takes effect."""
 
     type: Literal["admitted"] = "admitted"
     of: int

@@ -44,6 +44,8 @@ class ModelReplied(Fact):
     """Why that model refused it."""
     follow_up: str = ""
     """What a hook wants done before the run ends."""
+    excess: str = ""
+    """What the model is told of the calls that were past the limit for one reply."""
 
     @property
     def is_sent_back(self) -> bool:

@@ -15,6 +15,18 @@ class HumanRequested(Fact):
     """One of them is the thread's own. That is recorded, since a fork has another."""
     added: tuple[str, ...] = ()
     """The approvers that an earlier revision had escalated to."""
+    unrouted: tuple[str, ...] = ()
+    """The channels that may have more approvers to send it to."""
+
+
+class CardRouted(Fact):
+    """One of a request's unrouted channels has named the further places for its card."""
+
+    type: Literal["card_routed"] = "card_routed"
+    request: str
+    revision: int
+    channel: str
+    places: tuple[Place, ...] = ()
 
 
 class Reminded(Fact):
@@ -29,6 +41,7 @@ class Escalated(Fact):
     revision: int
     added: tuple[str, ...]
     places: tuple[Place, ...]
+    unrouted: tuple[str, ...] = ()
 
 
 class GrantEnded(Fact):

@@ -32,6 +32,7 @@ Status = Literal[
     "unfinished",
     "woke",
     "unknown",
+    "unavailable",
 ]
 
 
@@ -69,6 +70,8 @@ class ToolFinished(Fact):
     files: tuple[Attachment, ...] = ()
     memories: tuple[str, ...] = ()
     """The ids of the entries that it read, wrote or deleted."""
+    overtaken: bool = False
+    """It is a read's, and counts although another worker had taken the call over."""
 
 
 class ToolPending(Fact):

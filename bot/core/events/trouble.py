@@ -5,7 +5,7 @@ from typing import Literal
 
 from sayso.core.events.fact import Fact
 
-StepKind = Literal["admit", "record", "model", "call", "draft", "escalate", "hook", "send"]
+StepKind = Literal["admit", "record", "model", "call", "draft", "route", "escalate", "hook", "send"]
 
 
 class StepFailed(Fact):
@@ -19,6 +19,8 @@ class StepFailed(Fact):
     """None when waiting will not help."""
     window: int = 0
     """After an overflow, the tokens that the model's context is taken to hold."""
+    announce: bool = False
+    """The step has been stuck for long enough that people must be told."""
 
 
 class WorkerLost(Fact):

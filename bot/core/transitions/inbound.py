@@ -2,7 +2,8 @@
 
 from sayso.core import notices
 from sayso.core.asked import Vote
-from sayso.core.edits import edit_run, end_run, relay, say, succeeded, tell_children
+from sayso.core.cards import speaker
+from sayso.core.edits import edit_run, end_run, relay, say, succeeded, tell_children, unstuck
 from sayso.core.entries import Entry, Said, Summary
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageChanged, MessageReceived, Overheard
 from sayso.core.outbox import Notice
@@ -50,9 +51,12 @@ def _as_it_stands(thread: Thread, said: Said) -> Said:
 
 
 def admitted(thread: Thread, event: Admitted) -> Thread:
-    before, waiting = thread, thread.inbox[0]
-    thread = replace(thread, inbox=thread.inbox[1:], people=thread.people | event.person.names)
-    thread = succeeded(thread, ("admit", ""))
+    before, inbox = thread, thread.inbox
+    index = next(index for index, waiting in enumerate(inbox) if waiting.seq == event.of)
+    waiting, others = inbox[index], (*inbox[:index], *inbox[index + 1 :])
+    thread = replace(thread, inbox=others, people=thread.people | event.person.names)
+    # Format 1 gave a failed look-up no subject.
+    thread = succeeded(unstuck(thread, ("admit", "")), ("admit", str(event.of)))
     if isinstance(waiting, HumanResponse):
         return responses.respond(thread, waiting, event)
     thread = replace(thread, agent=event.agent or thread.agent, last_message=thread.last_message or waiting)
@@ -92,7 +96,7 @@ def _hear(thread: Thread, message: MessageReceived, event: Admitted) -> Thread:
     if thread.relayed:
         thread = tell_children(thread, Overheard(author=person, text=message.text))
     if message.intent == "stop":
-        return _stop(thread, person, by_operator=bool(message.via))
+        return _stop(thread, person, message)
     if event.answers:
         return relay(thread, "answer-for-child", event.answers, message)
     if aside or thread.errand or (thread.parent and not thread.active_run):
@@ -100,16 +104,27 @@ def _hear(thread: Thread, message: MessageReceived, event: Admitted) -> Thread:
     return _ask(_answer_question(thread, person, message.text), message, event)
 
 
-def _stop(thread: Thread, person: Person, *, by_operator: bool) -> Thread:
+def _stop(thread: Thread, person: Person, stop: MessageReceived) -> Thread:
     run = thread.active_run
     if run and not (person.is_member or person.id == run.requester.id):
         return thread
+    # What it has overtaken must not start the work again once that is admitted.
+    inbox = tuple(_as_aside(each) if _is_stopped(each, person, stop) else each for each in thread.inbox)
+    had_effect, thread = thread.grants or inbox != thread.inbox, replace(thread, inbox=inbox)
     if run:
-        pause = None if by_operator else thread.paused  # Saying "stop" must be no way round a pause.
+        pause = None if stop.via else thread.paused  # Saying "stop" must be no way round a pause.
         thread = replace(end_run(thread, "cancelled", notices.STOPPED), paused=pause)
     elif not thread.parent:
-        thread = say(thread, "end", notices.STOPPED if thread.grants else notices.NOTHING_TO_STOP)
+        thread = say(thread, "end", notices.STOPPED if had_effect else notices.NOTHING_TO_STOP)
     return replace(thread, grants={})
+
+
+def _is_stopped(waiting: Inbound, person: Person, stop: MessageReceived) -> bool:
+    return waiting.seq < stop.seq and (person.is_member or person.id == waiting.author.id)
+
+
+def _as_aside(waiting: Inbound) -> Inbound:
+    return waiting.model_copy(update={"intent": "aside"}) if isinstance(waiting, MessageReceived) else waiting
 
 
 def _answer_question(thread: Thread, person: Person, text: str) -> Thread:
@@ -132,7 +147,7 @@ def _ask(thread: Thread, message: MessageReceived, event: Admitted) -> Thread:
                 askers=(person,),
             )
         others = (asker for asker in run.askers if asker.id != person.id)
-        return replace(run, askers=(*others, person), steering=((person.label, text),), quiet=False)
+        return replace(run, askers=(*others, person), steering=((speaker(person), text),), quiet=False)
 
     run = thread.active_run
     thread = replace(thread, run=joining(run), next_run=joining(thread.next_run), prepared=False)

@@ -17,7 +17,9 @@ def paused(thread: Thread, event: Paused) -> Thread:
 
 
 def resumed(thread: Thread, event: Resumed) -> Thread:
-    return tell_children(replace(thread, paused=None), event)
+    # A call was not tried during the pause, so that time must not count towards giving it up.
+    retries = {key: retry for key, retry in thread.retries.items() if key[0] != "call"}
+    return tell_children(replace(thread, paused=None, retries=retries), event)
 
 
 def forked(thread: Thread, event: Forked) -> Thread:

@@ -69,6 +69,8 @@ def replied(thread: Thread, event: ModelReplied) -> Thread:
         for call in event.calls
     }
     thread = replace(with_calls(thread, calls), unanswered=tuple(calls), reply_owed=False)
+    if event.excess:
+        thread = replace(thread, news=(*thread.news, Note("steer", event.excess)))
     thread = edit_run(thread, quiet=False, advising=run.advising and bool(calls))
     text = event.text + (notices.CUT_OFF if event.cut_off and not calls else "")
     if event.output is not None and not thread.parent:
@@ -114,6 +116,9 @@ def failed(thread: Thread, event: StepFailed) -> Thread:
     if event.fault in ("outage", "overflow") and not thread.summarising:
         # The provider did no work, so the step is given back.
         thread = replace(edit_run(thread, steps=run.steps - 1), steps=thread.steps - 1)
-    if event.fault != "overflow" and thread.retries["model", ""].count == _OUTAGES_BEFORE_NOTICE:
-        return say(thread, "outage", notices.MODEL_DOWN)
+    retry = thread.retries["model", ""]
+    if event.fault != "overflow" and retry.count == _OUTAGES_BEFORE_NOTICE and not retry.announced:
+        # Mail gets no interim notice, so there the outage is still to be announced.
+        retries = {**thread.retries, ("model", ""): replace(retry, announced=not thread.relayed)}
+        return say(replace(thread, retries=retries), "outage", notices.MODEL_DOWN)
     return thread

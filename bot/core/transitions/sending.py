@@ -6,7 +6,7 @@ from sayso.core.events import MessageSent, SendStarted, StepFailed
 from sayso.core.outbox import UNKNOWN_STATE, Delivery
 from sayso.core.record import replace
 from sayso.core.thread import Thread
-from sayso.core.transitions import lifecycle
+from sayso.core.transitions import lifecycle, requests
 
 
 def started(thread: Thread, event: SendStarted) -> Thread:
@@ -25,7 +25,10 @@ def sent(thread: Thread, event: MessageSent) -> Thread:
         return edit_delivery(thread, delivery, claim="", unsure=False, part=delivery.part + 1)
     if event.drawn:
         return edit_delivery(thread, delivery, claim="", unsure=False, ref=event.ref, drawn=event.drawn)
-    return replace(thread, outbox=without(thread.outbox, delivery.id))
+    thread = replace(thread, outbox=without(thread.outbox, delivery.id))
+    if isinstance(delivery.content, tuple) and delivery.place == thread.place:
+        return requests.withheld(thread, delivery, delivery.content)
+    return thread
 
 
 def interrupted(thread: Thread, delivery: Delivery) -> Thread:
@@ -37,7 +40,7 @@ def failed(thread: Thread, event: StepFailed) -> Thread:
     """A bounce fails a message after it was sent, when only a card is still in the outbox."""
     delivery = thread.outbox.get(event.subject)
     if event.retry_at is not None:
-        if delivery and event.fault == "not_sent":
+        if delivery and event.fault in ("not_sent", "waiting"):
             return edit_delivery(thread, delivery, claim="")
         return interrupted(thread, delivery) if delivery else thread
     thread = replace(thread, outbox=without(thread.outbox, event.subject))

@@ -1,4 +1,4 @@
-"""A call, from its review to its outcome. Only the latest attempt's outcome counts."""
+"""A call, from its review to its outcome. Only a side effect's latest attempt counts."""
 
 from sayso.core import notices
 from sayso.core.calls import Call, Outcome
@@ -45,15 +45,16 @@ def _attempted(thread: Thread, call_id: str, attempt: str) -> Call | None:
 
 
 def finished(thread: Thread, event: ToolFinished) -> Thread:
+    before = thread
     thread, outcome = succeeded(thread, ("call", event.call)), Outcome(event.status, event.text)
     if event.memories:
         thread = replace(thread, memories=tuple(dict.fromkeys((*thread.memories, *event.memories))))
     if not event.attempt:
         # A built-in never starts, so its success has no attempt either.
         return (finish_call if event.status == "ok" else drop_call)(thread, thread.calls[event.call], outcome)
-    call = _attempted(thread, event.call, event.attempt)
+    call = thread.calls.get(event.call) if event.overtaken else _attempted(thread, event.call, event.attempt)
     if call is None or (call.outcome and call.outcome.status != "unknown"):
-        return thread
+        return before  # It is no progress, so the crashes that led to it still count.
     if call.doubted_before and event.status != "ok":
         # That this attempt did not happen says nothing about the one before.
         reason = f"one attempt was cut short, and the next said: {event.text[:500] or event.status}"

@@ -3,8 +3,9 @@
 from fractions import Fraction
 
 from sayso.core import notices
-from sayso.core.edits import end_run, without
-from sayso.core.events import RunFailed, StepFailed, ToolInDoubt
+from sayso.core.edits import end_run, say, without
+from sayso.core.events import HumanResponse, RunFailed, StepFailed, ToolInDoubt
+from sayso.core.outbox import Delivery
 from sayso.core.record import replace
 from sayso.core.thread import Retry, Thread
 from sayso.core.transitions import model, sending, tools
@@ -16,16 +17,47 @@ def step_failed(thread: Thread, event: StepFailed) -> Thread:
     key = (event.step, event.subject)
     retries = without(thread.retries, key)
     if event.retry_at is not None:
-        last = thread.retries.get(key)
-        retries[key] = (
-            Retry(last.count + 1, last.since, event.retry_at) if last else Retry(1, event.at, event.retry_at)
-        )
+        last = thread.retries.get(key) or Retry(0, event.at, event.at)
+        since = event.at if event.fault == "waiting" else last.since
+        retries[key] = Retry(last.count + 1, since, event.retry_at, last.announced or event.announce)
     thread = replace(thread, retries=retries)
+    if event.announce:
+        thread = _announce(thread, event)
     if event.step == "send":
         return sending.failed(thread, event)
     if event.fault == "bug":
         thread = replace(thread, crashes=(*thread.crashes, Fraction(1)))
     return model.failed(thread, event) if event.step == "model" else thread
+
+
+def _announce(thread: Thread, event: StepFailed) -> Thread:
+    """Tell whoever waits for a stuck step."""
+    what = ""
+    match event.step:
+        case "admit":
+            waiting = next((each for each in thread.inbox if str(each.seq) == event.subject), None)
+            if isinstance(waiting, HumanResponse):
+                return say(thread, "stuck", notices.VOTE_STUCK, waiting.reply_to)
+            what = (
+                "check who wrote that" if waiting and (waiting.intent != "aside" or thread.active_run) else ""
+            )
+        case "call" if (call := thread.calls.get(event.subject)) and not call.outcome:
+            what = f"go on with {call.proposal.name}"
+        case "model":
+            what = "get an answer"
+        case "draft" | "route":
+            what = "reach the people who must decide"
+        case "send" if (delivery := thread.outbox.get(event.subject)) and _is_first_owed(thread, delivery):
+            what = f"deliver the request to {delivery.place.channel or delivery.place.only_for}"
+    return say(thread, "stuck", notices.stuck(thread, what, event.message)) if what else thread
+
+
+def _is_first_owed(thread: Thread, delivery: Delivery) -> bool:
+    """Whether it is the first unsent copy of an open card. One notice does for all the copies."""
+    key = delivery.content
+    if not isinstance(key, tuple) or thread.requests[key].closure or delivery.place == thread.place:
+        return False
+    return delivery is next((d for d in thread.outbox.values() if d.content == key and not d.drawn), None)
 
 
 def worker_lost(thread: Thread) -> Thread:

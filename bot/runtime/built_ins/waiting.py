@@ -15,7 +15,8 @@ async def fetch_result(ctx: Desk, call_id: str, offset: NonNegativeInt = 0) -> E
     call = thread.calls.get(call_id)
     if call_id == "decisions":
         whole = ctx.render("decisions", decided=thread.decided, discreet=thread.exposed)
-    elif call and call.outcome and call.turn > thread.handed_over:
+    elif call and call.outcome and call.turn > thread.handed_over and call.finished_seq <= ctx.call.seen:
+        # Only a result that the model was shown, for the `after_tool` hooks have yet to see a newer one.
         whole = call.outcome.text
     else:
         raise ToolError(ctx.render("fetched", text="", more=0, missing=True))

@@ -9,6 +9,7 @@ from sayso.core.steps import (
     Conclude,
     Escalate,
     ResolveDoubt,
+    RouteCard,
     RunErrand,
     RunTool,
     Send,
@@ -16,13 +17,15 @@ from sayso.core.steps import (
     Step,
 )
 from sayso.runtime.journal import Journal, Unwanted
-from sayso.runtime.perform.admitting import admit
-from sayso.runtime.perform.asking import escalate, run_errand, show_draft
+from sayso.runtime.perform import outsiders
+from sayso.runtime.perform.admitting import admit, replace_agent
+from sayso.runtime.perform.asking import run_errand, show_draft
 from sayso.runtime.perform.doubt import resolve_doubt
 from sayso.runtime.perform.failure import record_failure
 from sayso.runtime.perform.hooks import after_turn
 from sayso.runtime.perform.model import call_model
 from sayso.runtime.perform.review import run_tool
+from sayso.runtime.perform.routing import escalate, route_card
 from sayso.runtime.perform.sending import send
 
 
@@ -40,13 +43,18 @@ async def _perform(journal: Journal, step: Step) -> None:
             case Admit():
                 await admit(journal, step)
             case Conclude():
+                await outsiders.release_closing(journal, step)
                 await journal.decide(step, lambda _: step.events)
+            case CallModel() | RunTool() | ResolveDoubt() if journal.agent_is_gone:
+                await replace_agent(journal, step)
             case CallModel():
                 await call_model(journal, step)
             case RunTool():
                 await run_tool(journal, step)
             case ResolveDoubt():
                 await resolve_doubt(journal, step)
+            case RouteCard():
+                await route_card(journal, step)
             case Escalate():
                 await escalate(journal, step)
             case ShowDraft():

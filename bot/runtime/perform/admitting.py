@@ -1,29 +1,56 @@
 """Find out who wrote a message or a response, and record whether it counts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from sayso.agent import Agent
-from sayso.core import approvals
-from sayso.core.events import Admitted, HumanResponse, MessageReceived
+from sayso.core import approvals, inbox
+from sayso.core.events import (
+    Admitted,
+    AgentReplaced,
+    Event,
+    HumanResponse,
+    MessageReceived,
+    RunFailed,
+    ToolFinished,
+)
 from sayso.core.people import DIRECT, Person
-from sayso.core.steps import Admit
+from sayso.core.steps import Admit, Step
 from sayso.core.thread import Thread
+from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
-from sayso.runtime.perform.invocation import Invocation, Refused
-from sayso.runtime.runtime import Runtime
+from sayso.runtime.perform.invocation import problem_with_edit
+from sayso.runtime.runtime import Runtime, log
 from sayso.store.reading import family
 
 _NOT_ALLOWED = "Sorry, I am not set up to work with you here."
 
 
 async def admit(journal: Journal, step: Admit) -> None:
-    if isinstance(step.event, HumanResponse):
-        await _admit_response(journal, step, step.event)
-    else:
-        admitted = await _admit_message(journal, step.event)
-        await journal.decide(step, lambda _: [admitted])
+    event = step.event
+    if isinstance(event, HumanResponse):
+        await _admit_response(journal, step, event)
+        return
+    try:
+        admitted = await _admit_message(journal, event)
+    except ChannelError:
+        if event.intent != "stop" or not (event.via or inbox.known_author(journal.thread, event)):
+            raise
+        admitted = inbox.without_look_up(journal.thread, event)  # No outage may hold up a stop.
+    await journal.decide(step, lambda _: [admitted])
+
+
+async def replace_agent(journal: Journal, step: Step) -> None:
+    """Route a thread again whose agent is gone. A child's task fails, since no other agent was given it."""
+    thread, bot = journal.thread, journal.runtime.bot
+    event: Event = RunFailed(cause="errors", detail=f"The app no longer has {thread.agent}.")
+    if not thread.parent:
+        names = await _aliases(journal, thread.last_message) if bot.routes and thread.last_message else ()
+        event = AgentReplaced(by=bot.agent_for(names).name)
+        log.warning("%s: the app no longer has %s, so %s takes over.", thread.id, thread.agent, event.by)
+    elif not thread.active_run:  # Only an action in doubt is left, and a person settles that.
+        event = ToolFinished(call=step.key[1], status="unknown_tool")
+    await journal.decide(step, lambda _: [event])
 
 
 async def _admit_response(journal: Journal, step: Admit, response: HumanResponse) -> None:
@@ -34,7 +61,7 @@ async def _admit_response(journal: Journal, step: Admit, response: HumanResponse
 
     problem = ""
     if response.decision == "edit" and not approvals.refusal(journal.thread, response, admitted):
-        problem = await _problem_with_edit(journal, response)
+        problem = await problem_with_edit(journal, response)
 
     def judged(thread: Thread) -> list[Admitted]:
         return [
@@ -44,21 +71,10 @@ async def _admit_response(journal: Journal, step: Admit, response: HumanResponse
     await journal.decide(step, judged)
 
 
-async def _problem_with_edit(journal: Journal, response: HumanResponse) -> str:
-    """A bad edit is turned away here, so that it does not end a request that was fine."""
-    request = journal.thread.requests[response.request, response.revision].request
-    assert request.action is not None
-    edited = replace(journal.thread.calls[request.call], edited=request.action.arguments | response.changes)
-    try:
-        await (await Invocation.of(journal, edited)).check()
-    except Refused as error:
-        return f"That edit was refused, so nothing has changed. {error}".strip()
-    return ""
-
-
 async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted:
     runtime, thread = journal.runtime, journal.thread
-    bot, routed = runtime.bot, bool(thread.agent or not runtime.bot.routes)
+    bot = runtime.bot
+    routed = bool(thread.parent or thread.agent in bot.agents or not bot.routes)
     agent = journal.staff.agent if routed else bot.agent_for(await _aliases(journal, message))
     admitted, welcome = await _introduce(journal, message, agent)
     if message.via and thread.last_message is None and thread.place.adapter != DIRECT:
@@ -67,13 +83,14 @@ async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted
         admitted = admitted.model_copy(update=there.model_dump(include={"exposed", "venue", "public"}))
     return admitted.model_copy(
         update={
-            "agent": admitted.agent or agent.name,
+            "agent": thread.agent if thread.parent else admitted.agent or agent.name,
             "answers": await _child_that_asked(journal, admitted.person) if message.intent == "ask" else "",
             "earlier": tuple(
                 r.model_copy(update={"text": runtime.inbound_text(r.text)}) for r in admitted.earlier
             ),
             "attachments": admitted.attachments and runtime.inbound_files(admitted.attachments),
-            "refusal": admitted.refusal or (await _over_rate(runtime, message) if welcome else _NOT_ALLOWED),
+            "refusal": admitted.refusal
+            or (await _over_rate(runtime, message, admitted.person) if welcome else _NOT_ALLOWED),
         }
     )
 
@@ -114,10 +131,10 @@ async def works_with(journal: Journal, agent: Agent, person: Person) -> bool:
     return welcome
 
 
-async def _over_rate(runtime: Runtime, message: MessageReceived) -> str:
+async def _over_rate(runtime: Runtime, message: MessageReceived, person: Person) -> str:
     if message.intent != "ask" or message.via:
         return ""
-    if await runtime.patiently(partial(runtime.is_over_rate, message.author.id, message.id, message.at)):
+    if await runtime.patiently(partial(runtime.is_over_rate, person.account, message.id, message.at)):
         limit = runtime.limits.messages_per_minute
         return f"I have not read that: the limit is {limit} messages a minute. Send it again shortly."
     return ""

@@ -2,16 +2,18 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from sayso.core import approvals
 from sayso.core.asked import RequestKey
-from sayso.core.events import DraftDropped, Escalated, HumanRequested, RunFailed
+from sayso.core.events import DraftDropped, HumanRequested, RunFailed
 from sayso.core.people import Person, Place
 from sayso.core.requests import Action, Kind, Policy, Request
-from sayso.core.steps import Escalate, RunErrand, ShowDraft, Step
-from sayso.runtime.adapter import Reach
+from sayso.core.routing import shared_place
+from sayso.core.steps import RunErrand, ShowDraft, Step
 from sayso.runtime.journal import Journal
+from sayso.runtime.perform import outsiders
+from sayso.runtime.perform.routing import Survey, survey
 from sayso.runtime.runtime import log
 
 
@@ -39,60 +41,49 @@ async def ask(
     previous = thread.requests[revises] if revises else None
     # An edit does not undo an escalation.
     added = previous.added if previous and previous.request.policy.escalate == policy.escalate else ()
+    call, run = thread.calls.get(about.get("call", "")), thread.run
+    assert run is not None
+    unrouted: tuple[str, ...] = ()
     if not places:
-        call = thread.calls.get(about.get("call", ""))
-        everyone = policy.model_copy(update={"by": (*policy.by, *added)})
-        reached = await _reach(
-            journal, everyone, call.askers if call else thread.run.askers if thread.run else ()
-        )
-        _require_quorum(journal, policy, reached)
-        places = _places(reached)
+        found = await _reach(journal, policy, added, call.askers if call else run.askers)
+        places, unrouted = found.places, found.unrouted
     # Random, so that a card left over from another store can never match a request in this one.
     request_id, revision = revises or (request_id or secrets.token_hex(8), 0)
     request = Request(id=request_id, revision=revision + 1, kind=kind, policy=policy, **about)
-    opened = HumanRequested(request=request, places=tuple(places), here=thread.place in places, added=added)
-    await journal.decide(step, lambda _: [opened])
+    opened = HumanRequested(
+        request=request, places=tuple(places), here=thread.place in places, added=added, unrouted=unrouted
+    )
+    runtime, now = journal.runtime, journal.runtime.now()
+    limited = outsiders.is_limited(runtime, request, call.requester if call else run.requester)
+    if limited and not await outsiders.reserve(runtime, request, now):
+        most = runtime.limits.outsiders_open_requests
+        _refuse(journal, f"Outsiders have {most} requests open, the limit of SAYSO_OUTSIDERS_OPEN_REQUESTS.")
+    if await journal.decide(step, lambda _: [opened]) is None and limited:
+        await outsiders.release(runtime, request, now)
 
 
 async def _reach(
-    journal: Journal, policy: Policy, askers: Sequence[Person], *, privately: bool = False
-) -> list[Reach]:
-    adapters = journal.runtime.adapters.values() if policy.by else ()
-    found = [
-        each
-        for adapter in adapters
-        for each in await adapter.route(journal.thread, policy, privately=privately)
-    ]
-    return [each for each in found if not (each.person and approvals.is_barred(each.person, policy, askers))]
-
-
-def _places(reached: Sequence[Reach]) -> tuple[Place, ...]:
-    return tuple(dict.fromkeys(each.place for each in reached))
-
-
-def _require_quorum(journal: Journal, policy: Policy, reached: Sequence[Reach]) -> None:
-    able = approvals.count_people(each.person for each in reached if each.person)
-    if able >= policy.quorum:
-        return
-    names, others = ", ".join(policy.by), "" if policy.allow_requester else " other than whoever asked"
+    journal: Journal, policy: Policy, added: tuple[str, ...], askers: Sequence[Person]
+) -> Survey:
+    """While a channel is down nobody can say that the quorum is out of reach, so whoever can be asked is."""
     if not policy.by:
-        why = "Nobody may approve it here: name approvers with Approval(by=) or SAYSO_APPROVERS."
-    elif policy.quorum > 1:
-        why = f"It takes {policy.quorum} of {names}{others}, and only {able} can be reached."
-    else:
-        why = f"None of {names}{others} can be reached; the bot's log may say why."
+        _refuse(journal, "Nobody may approve it here: name approvers with Approval(by=) or SAYSO_APPROVERS.")
+    everyone = policy.model_copy(update={"by": (*policy.by, *added)})
+    found = await survey(journal, everyone, askers, shared_place(journal.thread, policy))
+    if found.errors and not found.places:
+        raise found.errors[0]
+    able = approvals.count_people(contact.person for contact in found.contacts)
+    if found.is_complete and able < policy.quorum:
+        names, others = ", ".join(policy.by), "" if policy.allow_requester else " other than whoever asked"
+        if policy.quorum > 1:
+            _refuse(journal, f"It takes {policy.quorum} of {names}{others}, and only {able} can be reached.")
+        _refuse(journal, f"None of {names}{others} can be reached; the bot's log may say why.")
+    return found
+
+
+def _refuse(journal: Journal, why: str) -> NoReturn:
     log.warning("%s: a request could not be made. %s", journal.thread.id, why)
     raise NoApprover("" if journal.thread.exposed else why)
-
-
-async def escalate(journal: Journal, step: Escalate) -> None:
-    asked = journal.thread.requests[step.request]
-    policy = asked.request.policy
-    assert policy.escalate is not None
-    added = policy.escalate.to
-    reached = await _reach(journal, policy.model_copy(update={"by": added}), asked.askers, privately=True)
-    event = Escalated(request=step.request[0], revision=step.request[1], added=added, places=_places(reached))
-    await journal.decide(step, lambda _: [event])
 
 
 async def show_draft(journal: Journal, step: ShowDraft) -> None:

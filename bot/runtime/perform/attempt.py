@@ -62,6 +62,11 @@ async def start(invocation: Invocation, step: RunTool, *, granted: str) -> None:
                 outcome = await journal.only_while(is_current, _run(invocation, started))
         except TimeoutError:
             outcome = timed_out
+        if runtime.now() - started.at > timedelta(seconds=runtime.limits.lease / 2):
+            # It may have blocked this process past the lease. It would do so in each next worker too.
+            await journal.refresh()
+            if isinstance(outcome, ToolFinished) and not is_current(journal.thread):
+                outcome = outcome.model_copy(update={"overtaken": True})
         await journal.record(outcome)
     else:
         await _see_through(invocation, started, seconds)
@@ -76,7 +81,10 @@ async def _see_through(invocation: Invocation, started: ToolStarted, seconds: fl
         await runtime.record(thread_id, await _run(invocation, started))
         runtime.hint(thread_id)
 
-    done, _ = await asyncio.wait([runtime.spawn(act())], timeout=seconds)
+    effect = runtime.spawn(act())
+    runtime.effects.add(effect)
+    effect.add_done_callback(runtime.effects.discard)
+    done, _ = await asyncio.wait([effect], timeout=seconds)
     if done:
         await journal.refresh()
     else:

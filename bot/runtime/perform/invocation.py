@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from sayso.core import clearance
 from sayso.core.calls import Call
-from sayso.core.events import Status
+from sayso.core.events import HumanResponse, Status
 from sayso.core.requests import Action
 from sayso.core.text import clip, digest
 from sayso.runtime.adapter import ChannelError
@@ -128,6 +128,18 @@ class Invocation:
         trace = self.redact("".join(traceback.format_exception(error))).rstrip()
         log.warning("%s: %s of %s raised.\n%s", self.journal.thread.id, source, self.tool.name, trace)
         return describe(error, self.redact)
+
+
+async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
+    """A bad edit is turned away as it is admitted, so that it does not end a request that was fine."""
+    request = journal.thread.requests[response.request, response.revision].request
+    assert request.action is not None
+    edited = replace(journal.thread.calls[request.call], edited=request.action.arguments | response.changes)
+    try:
+        await (await Invocation.of(journal, edited)).check()
+    except Refused as error:
+        return f"That edit was refused, so nothing has changed. {error}".strip()
+    return ""
 
 
 async def _secret(journal: Journal, given: SecretStr) -> str:

@@ -52,9 +52,6 @@ async def call_model(journal: Journal, step: CallModel) -> None:
 
 def _cannot_go_on(journal: Journal) -> str:
     thread = journal.thread
-    if thread.parent and thread.agent not in journal.runtime.bot.agents:
-        # The default agent must not take over a task, for it has other tools.
-        return f"The app no longer has {thread.agent}."
     if thread.stage and not thread.parent:
         return "A copy of a pipeline cannot go on: fork the thread that called it."
     return ""

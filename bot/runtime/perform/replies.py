@@ -30,23 +30,25 @@ async def events_for(journal: Journal, run: Run, started: ModelStarted, reply: R
     if started.summarising:
         text = clip(reply.text, started.summarising.chars // 8)
         return [Summarised(attempt=started.id, text=text, usage=reply.usage)]
-    tools = journal.staff.tools
+    tools, most = journal.staff.tools, journal.runtime.limits.calls_per_reply
     written: list[tuple[str, str]] = []
-    for name, arguments in reply.calls:
+    for name, arguments in reply.calls[:most]:
         written.append((name, await _without_secrets(journal, name, arguments, written)))
     calls = tuple(
         ToolCall(id=call_id(started.seen, index), name=name, arguments=arguments)
         for index, (name, arguments) in enumerate(written)
     )
+    left_out = len(reply.calls) - most
     replied = ModelReplied(
         attempt=started.id,
         text=reply.text,
         calls=calls,
         read_only=tuple(call.id for call in calls if call.name not in tools or tools[call.name].read_only),
-        # Its reasoning may spell out a secret that has just been taken out of a call.
+        # It may hold calls that were left out, or spell out a secret that has just been taken out of one.
         replay=reply.replay if tuple(written) == reply.calls else None,
         usage=reply.usage,
         cut_off=reply.cut_off,
+        excess=journal.staff.render("excess_calls", most=most, left_out=left_out) if left_out > 0 else "",
     )
     is_final = reply.text.strip() and not (calls or run.quiet or journal.thread.is_waiting)
     return await _judged(journal, run, replied) if is_final else [replied]

@@ -6,18 +6,18 @@ The whole review is repeated just before a tool starts, so nothing that has chan
 from dataclasses import replace
 from functools import partial
 
-from sayso.core import clearance
+from sayso.core import clearance, inbox
 from sayso.core.asked import Grant
 from sayso.core.events import ToolCleared, ToolFinished
 from sayso.core.requests import Policy
 from sayso.core.steps import RunTool
-from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
 from sayso.runtime.perform import built_in
 from sayso.runtime.perform.asking import NoApprover, approvers, ask
 from sayso.runtime.perform.attempt import start
 from sayso.runtime.perform.hooks import run_hooks
 from sayso.runtime.perform.invocation import Invocation, Refused
+from sayso.runtime.stuck import Waiting
 from sayso.store.reading import current, relatives
 from sayso.tools import questions
 from sayso.tools.approval import Approval
@@ -58,10 +58,10 @@ async def _heed_parents(journal: Journal) -> None:
     runtime, child = journal.runtime, journal.thread
     while child.parent:
         parent = await runtime.patiently(partial(current, runtime.store, child.parent.parent))
-        unread = parent.inbox or parent.model_is_due
+        unread = inbox.holds_up_work(parent) or parent.model_is_due
         untold = child.id not in parent.children or parent.paused or parent.outsider > journal.thread.outsider
         if unread or untold:
-            raise ChannelError("not_sent", "The parent thread has news to deal with first.")
+            raise Waiting("The parent thread has news to deal with first.")
         child = parent
 
 

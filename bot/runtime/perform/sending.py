@@ -1,11 +1,19 @@
 """Claim a delivery, hand it to its adapter, and record the receipt."""
 
+from dataclasses import replace
+from functools import partial
+
+from sayso.core import inbox, notices, routing
 from sayso.core.cards import Card, card
 from sayso.core.events import MessageSent, SendStarted
-from sayso.core.outbox import UNKNOWN_STATE, Relay
+from sayso.core.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
 from sayso.core.steps import Send
 from sayso.core.text import digest
+from sayso.core.thread import Thread
+from sayso.runtime.adapter import Sent
 from sayso.runtime.journal import Journal
+from sayso.runtime.stuck import Waiting
+from sayso.store.reading import current
 
 
 async def send(journal: Journal, step: Send) -> None:
@@ -18,17 +26,46 @@ async def send(journal: Journal, step: Send) -> None:
     delivery = thread.outbox.get(step.delivery.id)
     if claim is None or delivery is None or delivery.claim != claim.id:
         return
-    key = delivery.content
-    assert not isinstance(key, Relay)
-    content = card(thread, key, delivery.place) if isinstance(key, tuple) else key
-    sent = await adapter.send(thread, delivery, content)
+    content = _content(thread, delivery, discreet=await _needs_discretion(journal, thread, delivery))
+    sent = await adapter.send(thread, delivery, content) if content else Sent()
     drawn = ""
-    if isinstance(content, Card):
-        # A card that an earlier attempt posted may show an older state.
-        drawn = UNKNOWN_STATE if sent.found else content.state
+    if sent.found and isinstance(delivery.content, tuple):
+        drawn = UNKNOWN_STATE  # A card that an earlier attempt posted may show an older state.
+    elif isinstance(content, Card):
+        drawn = content.state
     await journal.record(
         MessageSent(delivery=delivery.id, part=delivery.part, ref=sent.ref, more=sent.more, drawn=drawn)
     )
+
+
+async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery) -> bool:
+    """Whether an outsider may read it. That is decided now, for an outage may have delayed it (G8)."""
+    if not routing.is_confidential(thread, delivery):
+        return False
+    if thread.exposed:
+        return True
+    top = thread
+    if thread.parent:  # People write in the conversation's own thread, and a child hears of them late.
+        top = await journal.runtime.patiently(partial(current, journal.runtime.store, thread.place.id))
+    if not (top.exposed or inbox.may_hide_outsider(top)):
+        return False
+    if isinstance(key := delivery.content, tuple) and not (delivery.drawn or thread.requests[key].closure):
+        raise Waiting("The card waits until it is known who has written in its thread.")
+    return True
+
+
+def _content(thread: Thread, delivery: Delivery, *, discreet: bool) -> Answer | Notice | Card | None:
+    """None if there is no longer anything to say."""
+    content = delivery.content
+    assert not isinstance(content, Relay)
+    if isinstance(content, Notice) and discreet:
+        return replace(content, text=content.neutral, neutral=None) if content.neutral else None
+    if not isinstance(content, tuple):
+        return content
+    if discreet and not delivery.drawn:
+        # An earlier attempt may have posted the card. The adapter then finds that, and posts nothing.
+        return notices.WORKING if delivery.unsure else None
+    return None if routing.is_late_copy(thread, delivery) else card(thread, content, discreet=discreet)
 
 
 async def _relay(journal: Journal, delivery_id: str, relay: Relay) -> None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from sayso.core.budget import Budget, Obstacle, charge, obstacle
+from sayso.core.budget import Budget, Daily, Obstacle, charge, obstacle
 from sayso.core.events import RunFailed
 from sayso.core.messages import Usage
 from sayso.core.requests import Policy
@@ -16,6 +16,7 @@ from sayso.runtime.staff import Staff
 from sayso.tools.approval import approver_list
 
 EVERYONE = "all"
+OUTSIDERS = "outsiders"
 DAYS_KEPT = 35
 
 
@@ -30,7 +31,9 @@ def _payer(journal: Journal) -> Staff:
 
 def spenders(thread: Thread, run: Run) -> list[str]:
     """The counters that a run's model calls add to."""
-    return [EVERYONE, f"agent:{thread.payer}", f"person:{digest(run.acting_for.id)}"]
+    person = run.acting_for
+    own = [EVERYONE, f"agent:{thread.payer}", f"person:{digest(person.account)}"]
+    return own if person.is_member else [*own, OUTSIDERS]
 
 
 async def count(journal: Journal, run: Run, attempt: str, usage: Usage) -> None:
@@ -43,9 +46,18 @@ async def is_halted(journal: Journal, step: CallModel) -> bool:
     """If something stands in the run's way, ask a person or end it."""
     runtime, run, shared = journal.runtime, step.run, _payer(journal).agent.budget
     day, counters = day_of(runtime.now()), spenders(journal.thread, run)
-    everyone, agent, person = await runtime.patiently(lambda: runtime.store.totals(day, counters))
+    everyone, agent, person, *outsiders = await runtime.patiently(lambda: runtime.store.totals(day, counters))
     today, own = agent if shared.usd_per_day else everyone, journal.staff.agent.budget
-    if why := obstacle(run, _with_defaults(journal, shared, run), own, today=today, person_today=person):
+    budget = _with_defaults(journal, shared, run)
+    daily = [
+        Daily("The daily budget", today, budget.usd_per_day),
+        Daily(f"The daily budget for {run.acting_for.label}", person, budget.usd_per_person_per_day),
+        *(
+            Daily("The daily budget for all outsiders", usd, runtime.limits.outsiders_usd_per_day)
+            for usd in outsiders
+        ),
+    ]
+    if why := obstacle(run, budget, own, daily):
         await _halt(journal, step, why)
     return why is not None
 

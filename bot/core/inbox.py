@@ -1,0 +1,70 @@
+"""Decide which waiting messages and responses may be admitted.
+
+They go one at a time, in order. When a look-up fails, its event is stuck and is tried again later.
+Others then go ahead of it, unless the order of the two matters.
+"""
+
+from collections.abc import Iterator
+
+from sayso.core.asked import RequestKey
+from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
+from sayso.core.people import DIRECT, Person
+from sayso.core.thread import Thread
+
+_APPROVING = ("approve", "allow")
+_OBJECTING = ("reject", "edit", "answer")
+
+
+def admissible(thread: Thread) -> Iterator[Inbound]:
+    if not is_blocked(thread):
+        yield from thread.inbox[:1]
+        return
+    trying = message_ahead = False
+    contested: set[RequestKey] = set()
+    for event in thread.inbox:
+        if isinstance(event, MessageReceived):
+            urgent, behind = event.intent == "stop", message_ahead
+            message_ahead = True
+        else:
+            key = event.request, event.revision
+            urgent = event.reply_to.adapter == DIRECT
+            behind = event.decision in _APPROVING and key in contested
+            contested |= {key} if event.decision in _OBJECTING else set()
+        if urgent or not (behind or (trying and not thread.is_stuck(event))):
+            yield event
+            trying = trying or not thread.is_stuck(event)
+
+
+def is_blocked(thread: Thread) -> bool:
+    return bool(thread.retries) and any(map(thread.is_stuck, thread.inbox))
+
+
+def holds_up_work(thread: Thread) -> bool:
+    """Nothing starts while a message waits, for it may be "stop" or an outsider's. A stuck vote can wait."""
+    if not is_blocked(thread):
+        return bool(thread.inbox)
+    return any(not isinstance(event, HumanResponse) or event.decision == "revoke" for event in thread.inbox)
+
+
+def may_hide_outsider(thread: Thread) -> bool:
+    """Whether someone has written in the thread, and nobody knows yet who they are."""
+    return any(isinstance(event, MessageReceived) and not event.via for event in thread.inbox)
+
+
+def known_author(thread: Thread, event: Inbound) -> Person | None:
+    """The event's author as the log already knows them, if they have written to the current run."""
+    askers = thread.run.askers if thread.run else ()
+    return next((person for person in askers if person.id == event.author.id), None)
+
+
+def without_look_up(thread: Thread, event: Inbound, *, refusal: str = "") -> Admitted:
+    """Admit an event on what the log knows. A new author has only the standing that they came with."""
+    return Admitted(
+        of=event.seq,
+        person=known_author(thread, event) or event.author,
+        relayed=thread.relayed,
+        venue=thread.venue,
+        public=thread.public,
+        draft_policy=thread.draft_policy,
+        refusal=refusal,
+    )

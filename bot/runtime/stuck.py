@@ -1,0 +1,130 @@
+"""The one table of what happens when a step keeps failing: when to retry, tell people and give up (G5).
+
+A failed step is tried again after `backoff`. Once it has failed for `stuck_announce_after` seconds, whoever
+waits for it is told. After `stuck_give_up_after` seconds, `GIVING_UP` says what is recorded.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sayso.core import inbox, notices
+from sayso.core.events import DraftDropped, Event, HumanResponse, RunFailed, ToolFinished
+from sayso.core.steps import (
+    Admit,
+    AfterTurn,
+    CallModel,
+    Conclude,
+    Escalate,
+    ResolveDoubt,
+    RouteCard,
+    RunErrand,
+    RunTool,
+    Send,
+    ShowDraft,
+    Step,
+)
+from sayso.core.text import digest
+from sayso.core.thread import Retry, Thread
+from sayso.runtime.limits import Limits
+
+_TRIES_AT_A_FAULT = 3
+
+
+class Waiting(Exception):
+    """The step must wait for another thread, which shows people its own wait. It is never given up."""
+
+
+def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
+    """With all that its author has sent since, or each of those would wait as long again."""
+    return [
+        inbox.without_look_up(
+            thread,
+            event,
+            refusal=notices.VOTE_UNCHECKED if isinstance(event, HumanResponse) else notices.MESSAGE_UNCHECKED,
+        )
+        for event in thread.inbox
+        if event.author.id == step.event.author.id
+    ]
+
+
+def _end_call(thread: Thread, step: RunTool | ResolveDoubt, why: str) -> Sequence[Event]:
+    return [ToolFinished(call=step.call.id, status="unavailable", text=why)]
+
+
+def _fail_run(thread: Thread, step: Step, why: str) -> Sequence[Event]:
+    return [RunFailed(cause="errors", detail=why)]
+
+
+def _drop_draft(thread: Thread, step: ShowDraft, why: str) -> Sequence[Event]:
+    return [DraftDropped(draft=step.draft)]
+
+
+GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | None] = {
+    Admit: _refuse_unread,
+    # If the model itself is down, the `error` event ends the run, or asks a person where calls are open.
+    CallModel: _fail_run,
+    RunTool: _end_call,
+    ResolveDoubt: _end_call,
+    ShowDraft: _drop_draft,
+    RunErrand: _fail_run,
+    # A message that is owed is tried until it goes, and a card for as long as its request is open.
+    Send: None,
+    RouteCard: None,
+    # These need no dependency. Only a bug fails them, and the core counts that as a crash.
+    Escalate: None,
+    Conclude: None,
+    AfterTurn: None,
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    delay: float | None
+    """Seconds until the next try. None to give up."""
+    announce: bool = False
+
+
+def decide(
+    thread: Thread, step: Step, fault: str, wait: float, now: datetime, limits: Limits, *, is_the_model: bool
+) -> Decision:
+    """What follows one more failure of `step`. `wait` is how long the service has asked us to stay away."""
+    earlier = thread.retries.get(step.key) or Retry(0, now, now)
+    seconds = (now - earlier.since).total_seconds()
+    delay = _spread(wait, backoff(earlier.count), f"{thread.id} {step.key} {earlier.count}")
+    match fault:
+        case "waiting":
+            return Decision(delay)
+        case "bug":  # Any other step that keeps failing this way has its thread set aside by the core.
+            return Decision(
+                None if isinstance(step, Send) and earlier.count + 1 >= _TRIES_AT_A_FAULT else delay
+            )
+        case "stale_replay" | "images" | "overflow":  # The fold changes the request after each of these.
+            return Decision(None if earlier.count >= _TRIES_AT_A_FAULT else 0)
+        case _ if is_the_model and fault not in ("outage", "timeout"):
+            return Decision(None)
+        case "refused" if isinstance(step, Send):
+            return Decision(None)
+    if _is_moot(thread, step) or (GIVING_UP[type(step)] and seconds >= limits.stuck_give_up_after):
+        return Decision(None)
+    return Decision(delay, announce=seconds >= limits.stuck_announce_after and not earlier.announced)
+
+
+def _is_moot(thread: Thread, step: Step) -> bool:
+    """A vote on a request that has ended could not count, whoever cast it."""
+    if not (isinstance(step, Admit) and isinstance(vote := step.event, HumanResponse)):
+        return False
+    asked = thread.requests.get((vote.request, vote.revision))
+    return vote.decision not in ("reply", "revoke") and (asked is None or asked.closure is not None)
+
+
+def backoff(failures: int) -> float:
+    """Seconds: quick at first, then often enough to resume soon after an outage, and rarely in a long one."""
+    return 300.0 if failures > 120 else min(2.0 ** min(failures, 5), 30.0)
+
+
+def _spread(wait: float, delay: float, seed: str) -> float:
+    """Add jitter, so that steps which failed together do not all come back together."""
+    share = int(digest(seed)[:4], 16) / 0xFFFF / 4
+    return round(max(wait + min(wait, 10) * share, delay * (1 - share)), 3)
