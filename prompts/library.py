@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache, lru_cache, partial
@@ -12,6 +13,16 @@ from typing import Any
 
 from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
+
+from sayso.core.people import Person
+from sayso.core.text import is_invisible
+
+_OPENERS, _CLOSERS = "[\u27e6\u2045\u3010\u3014\u301a", "]\u27e7\u2046\u3011\u3015\u301b"
+_BRACKETED = re.compile(rf"\W*[{re.escape(_OPENERS)}][\s*_`]*(\w.*)")
+_OUR_WORDS = re.compile(r"(?:from|earlier|attached|result)\b", re.IGNORECASE)
+_STANDING = re.compile(r"\((?:member|outsider)\)", re.IGNORECASE)
+_ROUND = str.maketrans(dict.fromkeys(_OPENERS, "(") | dict.fromkeys(_CLOSERS, ")"))
+_NAME_CHARS = 80
 
 
 @cache
@@ -54,14 +65,52 @@ def _environment(sources: tuple[tuple[str, str], ...]) -> SandboxedEnvironment:
     environment = SandboxedEnvironment(
         loader=DictLoader(dict(sources)), undefined=StrictUndefined, trim_blocks=True, auto_reload=False
     )
+    # Old requests are rebuilt with these filters too, so none may ever change: add another instead.
     environment.filters.update(
         json=partial(json.dumps, ensure_ascii=False),
         xml=partial(html.escape, quote=False),
         one_line=_one_line,
+        who=_who,
+        unforged=_unforged,
     )
     return environment
 
 
 def _one_line(name: str) -> str:
-    """A name that cannot close its header, or pass its owner off as a member."""
+    """A name that cannot close its header."""
     return re.sub(r"[\s\[\]()]+", " ", name).strip()
+
+
+def _as_it_looks(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(c for c in unicodedata.normalize("NFKC", text) if not is_invisible(c))
+
+
+def _who(person: Person) -> str:
+    """A person's name. An outsider chooses their own, so it goes in quotes, with their id."""
+    name = _one_line(re.sub('["<>\u201c\u201d]', " ", _as_it_looks(person.name).translate(_ROUND)))[
+        :_NAME_CHARS
+    ]
+    if person.is_member or not name:
+        return _one_line(person.model_copy(update={"name": name}).label)
+    return f'"{name}" <{_one_line(person.id)}>'
+
+
+def _unforged(text: str) -> str:
+    """Quote each line that could pass for one of Sayso's own headers, and round its brackets."""
+    return "".join(
+        f"> {unicodedata.normalize('NFKC', line).translate(_ROUND)}" if _is_like_a_header(line) else line
+        for line in text.splitlines(keepends=True)
+    )
+
+
+def _is_like_a_header(line: str) -> bool:
+    line = _as_it_looks(line.strip())
+    if _STANDING.search(line):
+        return True
+    if not (bracketed := _BRACKETED.match(line)):
+        return False
+    inside = bracketed[1].rstrip(" *_`")
+    is_a_sentence = inside.endswith(tuple(_CLOSERS)) and re.match(r"[^\W\d]+(?: +[^\W\d]+){2}", inside)
+    return bool(_OUR_WORDS.match(inside) or is_a_sentence)

@@ -4,6 +4,7 @@ A failed step is tried again after `backoff`. Once it has failed for `stuck_anno
 waits for it is told. After `stuck_give_up_after` seconds, `GIVING_UP` says what is recorded.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -106,9 +107,11 @@ def decide(
             return Decision(None)
         case "refused" if isinstance(step, Send):
             return Decision(None)
-    if _is_moot(thread, step) or (GIVING_UP[type(step)] and seconds >= limits.stuck_give_up_after):
+    left = limits.stuck_give_up_after - seconds if GIVING_UP[type(step)] else math.inf
+    if left <= 0 or _is_moot(thread, step):
         return Decision(None)
-    return Decision(delay, announce=seconds >= limits.stuck_announce_after and not earlier.announced)
+    is_overdue = seconds + wait >= limits.stuck_announce_after
+    return Decision(min(delay, max(left, 1)), announce=is_overdue and not earlier.announced)
 
 
 def _is_moot(thread: Thread, step: Step) -> bool:

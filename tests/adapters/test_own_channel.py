@@ -122,3 +122,16 @@ async def test_a_schedule_posts_there(run, rooms):
     await bot.settle()
     (id, line), (_, answer) = rooms.posts.items()
     assert (line["thread"], answer["thread"], answer["text"]) == ("", id, "You said: Report.")
+
+
+@pytest.mark.parametrize("id", ["ann@example.com", "@ann:example.com"])
+async def test_an_id_with_an_at_sign_is_no_email_address(run, rooms, slack, id):
+    ann = Person(id=id, name="Ann", is_member=True)
+    bot = await run(shop(approval=Approval()), environment={})
+    await rooms.start(f"{bot.url}/adapters/rooms", [ann], {})
+    await rooms.say(ann, "a $20 coupon", id="1", thread="1")
+    await bot.settle()
+    await rooms.press(ann, "Approve")
+    await bot.settle()
+    assert "gave 20" in texts(rooms, ann)
+    assert "users.lookupByEmail" not in [call.method for call in slack.calls]

@@ -5,8 +5,10 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
-from sayso import Hooks, Replace, Steer, Veto
-from sayso.testing import Harness, crash_drill
+from sayso import Agent, Hooks, Replace, Steer, Veto, tool
+from sayso.runtime.perform.replies import call_id
+from sayso.testing import Call, Harness, crash_drill
+from sayso.testing.channel import THREAD
 from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, shop, told
 
 
@@ -163,3 +165,25 @@ def test_hooks_and_output_survive_a_crash_at_every_boundary():
         assert (h.output["order"], logged(h)[-1][0]) == ("A1", "after_turn")
 
     assert crash_drill(agent, scenario, script=[SMALL, "Late.", VALID])
+
+
+def test_fetch_result_gives_nothing_that_a_hook_has_yet_to_see_or_has_vetoed():
+    @tool(read_only=True)
+    async def payroll() -> str:
+        return "the salaries"
+
+    async def guard(tool):
+        return Veto("Private.") if tool == "payroll" else None
+
+    async def hold_back(tool):
+        """Lets the fetch come after the result that it is for."""
+        while tool == "fetch_result" and not any(e.type == "tool_finished" for e in await read(THREAD.id)):
+            await asyncio.sleep(0.01)
+
+    fetch = Call("fetch_result", call_id=call_id(2, 0))
+    agent = Agent("a", tools=[payroll], hooks=Hooks(before_tool=hold_back, after_tool=guard))
+    with Harness(agent, script=[[Call("payroll"), fetch], fetch, "No."]) as h:
+        read = h._world.store.read
+        h.say("Show me")
+        assert h.seen[-1].text == "Private."
+        assert not any("salaries" in message.text for message in h.seen)

@@ -121,3 +121,8 @@ def test_a_vote_does_not_revive_a_call_whose_outcome_has_come_in():
     late = e.ToolFinished(call="c", attempt="t1", status="ok")
     (step,) = next_steps(replay(*history, e.Admitted(of=8, person=LEAD), late), NOW)
     assert step.events[0].closure == "withdrawn"
+
+
+def test_a_late_outcome_that_does_not_count_clears_no_crashes():
+    late = e.ToolFinished(call="c", attempt="t0", status="ok")
+    assert len(replay(*running, e.WorkerLost(), late).crashes) == 1

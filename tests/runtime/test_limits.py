@@ -226,3 +226,12 @@ def test_read_only_calls_run_side_by_side():
     with Harness(Agent("a", tools=[meet]), script=[[Call("meet", n=n) for n in range(3)], "Met."]) as h:
         h.say("go")
         assert [message.text for message in h.seen[-3:]] == ["0", "1", "2"]
+
+
+def test_calls_past_the_limit_for_one_reply_are_left_out_and_the_model_is_told():
+    many = [Call("lookup", order=f"A{number}") for number in range(5000)]
+    with Harness(Agent("a", tools=[lookup]), script=[many, "Done."]) as h:
+        h.say("Look at them all")
+        assert sorted(call.arguments["order"] for call in h.ran) == sorted(f"A{n}" for n in range(50))
+        assert [message.role for message in h.seen] == ["user", "assistant", *["tool"] * 50, "user"]
+        assert "the other 4950 were left out" in h.seen[-1].text

@@ -1,12 +1,16 @@
 """Several workers on one real store."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from sayso import Bot
+import pytest
+
+from sayso import Agent, Bot, tool
 from sayso.core import events
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
+from sayso.models.protocol import Reply
 from sayso.runtime.adapter import Sent
 from sayso.runtime.journal import Journal
 from sayso.runtime.limits import Limits
@@ -16,7 +20,7 @@ from sayso.store import redis
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.reading import current
 from sayso.testing.channel import THREAD, Channel
-from sayso.testing.script import ScriptedModel
+from sayso.testing.script import Call, ScriptedModel
 from tests.support.shop import SMALL, shop
 
 
@@ -136,3 +140,81 @@ async def test_a_lease_that_lapsed_in_a_store_outage_is_left_to_its_holder_for_a
     assert await Journal(runtime, THREAD.id).lease.take() == "refused"
     runtime.now = lambda: start + timedelta(seconds=runtime.limits.lease)
     assert await Journal(runtime, THREAD.id).lease.take() == "inherited"
+
+
+async def test_a_read_that_blocks_its_process_past_the_lease_counts_when_it_returns(store):
+    starts, clock = [], [datetime.now(UTC)]
+
+    @tool(read_only=True)
+    async def report() -> str:
+        """While it blocks, the lease runs out, and another worker takes the call over and starts it."""
+        starts.append(clock[0])
+        clock[0] += timedelta(seconds=60)
+        (call,) = (await current(store, THREAD.id)).open_calls
+        await runtime.record(THREAD.id, events.WorkerLost(), call.attempt.model_copy(update={"id": ""}))
+        return "ready"
+
+    runtime = replace(
+        runtime_on(store, []),
+        bot=Bot(Agent("a", tools=[report])),
+        model_for=lambda agent: ScriptedModel(
+            lambda seen: Call("report") if len(seen) == 1 else seen[-1].text, None
+        ),
+        now=lambda: clock[0],
+    )
+    await ask(runtime)
+    worker = Worker(runtime)
+    await worker.sweep()
+    await worker.idle()
+    assert (len(starts), (await current(store, THREAD.id)).run.answer) == (1, "ready")
+
+
+@pytest.mark.parametrize(("crashes", "at_once"), [(2, 20), (3, 8), (4, 1)])
+async def test_threads_that_were_there_at_crashes_still_run_side_by_side(store, crashes, at_once):
+    runtime, answer, asking = runtime_on(store, []), asyncio.Event(), []
+
+    async def slow(request):
+        asking.append(request)
+        await answer.wait()
+        return Reply(text="Done.")
+
+    runtime.staff("shop").model.reply = slow
+    names = [f"test:chat:{number}" for number in range(20)]
+    for name in names:
+        await ask(runtime, name)
+        admitted = events.Admitted(of=1, person=Person(id="U1", is_member=True))
+        await runtime.record(name, admitted, *[events.WorkerLost()] * crashes)
+    worker = Worker(runtime)
+    await worker.sweep()
+    while len(asking) < at_once or len(worker._visits) > at_once:
+        await asyncio.sleep(0.01)
+    assert len(asking) == at_once
+    answer.set()
+    await worker.idle()
+    while await worker.sweep():
+        await worker.idle()
+    assert {(await current(store, name)).status for name in names} == {"done"}
+
+
+async def test_a_worker_that_stops_waits_for_a_side_effect_that_is_past_its_timeout(store):
+    finish = asyncio.Event()
+
+    @tool(approval=False, timeout=0.01)
+    async def coupon(amount: float) -> str:
+        await finish.wait()
+        return "given"
+
+    runtime = replace(runtime_on(store, []), bot=Bot(Agent("a", tools=[coupon])))
+    start = datetime.now(UTC)
+    runtime.now = lambda: start  # Or a slow claim would use up the timeout.
+    await ask(runtime)
+    worker = Worker(runtime)
+    await worker.sweep()
+    await worker.idle()
+    assert (await current(store, THREAD.id)).open_requests[0].request.kind == "doubt"
+    stopping = asyncio.create_task(worker.drain())
+    await asyncio.wait([stopping], timeout=0.05)
+    assert not stopping.done()
+    finish.set()
+    await stopping
+    assert [call.outcome.text for call in (await current(store, THREAD.id)).calls.values()] == ["given"]

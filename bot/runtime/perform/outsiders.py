@@ -40,8 +40,8 @@ async def release(runtime: Runtime, request: Request, opened: datetime) -> None:
 
 async def release_closing(journal: Journal, step: Conclude) -> None:
     for event in step.events:
-        if isinstance(event, RequestClosed):
-            asked = journal.thread.requests[event.request, event.revision]
+        if isinstance(event, RequestClosed) and event.closure != "edited":
+            asked = journal.thread.requests[event.request, 1]
             if is_limited(journal.runtime, asked.request, asked.requester):
                 await release(journal.runtime, asked.request, asked.at)
 
