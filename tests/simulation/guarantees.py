@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sayso.core.cards import Card
+from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.requests import Request
+from sayso.core.steps import Send
 from sayso.core.text import digest
 from sayso.runtime.briefing import rebuild
 from sayso.runtime.perform.spending import EVERYONE, day_of
@@ -79,24 +81,52 @@ def not_repeated(world):
             yield f"{name} of order {order} happened {times} times"
 
 
+def owes_only_the_dead(world, name):
+    """A message is tried until it goes, so a thread that owes one to a dead channel never rests."""
+    thread = fold(name, world.logs[name])
+    steps = next_steps(thread, world.now() + timedelta(days=1000))
+    return not thread.has_claims and all(
+        isinstance(step, Send) and step.delivery.place.adapter == world.dead for step in steps
+    )
+
+
 async def finished(world):
     for name, log in world.logs.items():
         thread = fold(name, log)
         if thread.status not in ("done", "failed", "cancelled") or thread.open_requests or thread.open_calls:
             yield f"{name} is still {thread.status}"
     for name, _ in await world.store.due(world.now() + timedelta(days=1000), limit=10):
-        yield f"{name} never comes to rest"
+        if not (world.dead and owes_only_the_dead(world, name)):
+            yield f"{name} never comes to rest"
     for name, event in _events(world, "error"):
         if event.fault == "bug":
             yield f"{name} met a bug: {event.message}"
 
 
+def kept_waiting(world):
+    """A few minutes into a lasting fault, each thread must have shown its people something."""
+    for place in world.places if world.dead != "chat" else ():
+        first = min((number for where, number in world.said if where == place), default=None)
+        starts_a_job = any(e.type == "tool_pending" for log in world.logs.values() for e in log)
+        if (
+            first is not None
+            and not starts_a_job
+            and not any(post.place == place for post in world.chat.posts)
+        ):
+            yield f"nothing was said in {place.id} for minutes after message {first}"
+
+
 def answered(world):
-    for place, number in world.said:
+    yield from world.silences
+    for name, event in _events(world, "error"):
+        if event.step == "call" and event.message.endswith("pager is dead"):
+            yield f"a request in {name} waited for a channel that it did not need"
+    for place, number in world.said if world.dead != "chat" else ():
         if not any(post.place == place and post.order > number for post in world.chat.posts):
             yield f"nothing was said in {place.id} after message {number}"
     # A stalled worker can post a second copy of a card, which is never redrawn. Its buttons do nothing.
-    for card in () if world.faults["stall"] else world.chat.cards:
+    living = () if world.faults["stall"] else (chat for chat in world.chats if chat.name != world.dead)
+    for card in (card for chat in living for card in chat.cards):
         if not card.verdict:
             yield f"the card of {card.request.key} still looks open"
 
@@ -140,7 +170,14 @@ async def recorded(world):
 
 
 def discreet(world):
+    joined = {}
+    for name, event in _events(world, "message_received"):
+        if event.author.id == OUTSIDER:
+            joined.setdefault(name, event.seq)
     for post in world.chat.posts:
+        is_after_one = post.place.id == post.thread and post.seq > joined.get(post.thread, post.seq)
+        if is_after_one and isinstance(post.content, Card):
+            yield "a card was posted where an outsider had written"
         if world.places.get(post.place) == OUTSIDER:
             if isinstance(post.content, Card):
                 yield "an outsider saw a card"

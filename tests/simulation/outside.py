@@ -1,9 +1,10 @@
-"""What Sayso acts on: a chat service, a model and a shop. Each keeps its own account."""
+"""What Sayso acts on: two chat services, a model, a shop and its MCP server. Each keeps its own account."""
 
 import asyncio
 import json
 import re
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from sayso import Agent, Approval, Bot, Budget, Context, Happened, NotHappened, Pending, tool
@@ -12,13 +13,13 @@ from sayso.core.events import Admitted
 from sayso.core.messages import Usage
 from sayso.core.people import Person, Place
 from sayso.core.routing import Contact
-from sayso.models.protocol import Reply
-from sayso.runtime.adapter import Sent
+from sayso.models.protocol import ModelError, Reply
+from sayso.runtime.adapter import ChannelError, Sent
+from sayso.tools.toolset import Toolset
 from tests.simulation.process import hazard
 
 LEADS = ("ULEAD1", "ULEAD2", "ULEAD3")
 OUTSIDER = "UGUEST"
-PRIVATE = Place(adapter="chat", channel="leads")
 FREE_UP_TO = 10
 STEPS = 5
 USD_A_CALL = 0.001
@@ -33,15 +34,20 @@ class Post:
     place: Place
     content: object
     order: int
+    thread: str
+    seq: int
+    """How far that thread's log had got when the post was claimed."""
 
 
 class Chat:
     """As in Slack, posting twice makes two messages, unless the sender looks for the first."""
 
-    name = "chat"
+    def __init__(self, name, world):
+        self.name, self.posts, self._tags, self._world = name, [], {}, world
 
-    def __init__(self, tick):
-        self.posts, self._tags, self._tick = [], {}, tick
+    def _must_be_up(self, *parts):
+        if self._world.dead in (self.name, *parts):
+            raise ChannelError("not_sent", f"injected: {self._world.dead} is dead")
 
     @property
     def cards(self):
@@ -49,15 +55,19 @@ class Chat:
 
     async def admit(self, thread, event, by):
         author = event.author
+        self._must_be_up(f"look-up of {author.id}")
         return Admitted(of=event.seq, person=author, roles=("@leads",) * (author.id in LEADS))
 
     async def aliases(self, thread, message):
         return []
 
     async def contacts(self, thread, policy):
-        return [Contact(person(name), PRIVATE, reads_thread=True) for name in LEADS]
+        self._must_be_up()
+        private = Place(adapter=self.name, channel="leads")
+        return [Contact(person(name), private, reads_thread=True) for name in LEADS]
 
     async def send(self, thread, delivery, content):
+        self._must_be_up()
         tag = thread.id, delivery.id
         if delivery.ref:
             self.posts[int(delivery.ref)].content = content
@@ -65,7 +75,7 @@ class Chat:
         if delivery.unsure and tag in self._tags:
             return Sent(self._tags[tag], found=True)
         self._tags[tag] = str(len(self.posts))
-        self.posts.append(Post(delivery.place, content, self._tick()))
+        self.posts.append(Post(delivery.place, content, self._world.tick(), thread.id, thread.seq))
         return Sent(self._tags[tag])
 
 
@@ -74,10 +84,12 @@ class Model:
 
     name, api = "simulated", "chat"
 
-    def __init__(self):
-        self.bodies = []
+    def __init__(self, world):
+        self.bodies, self._world = [], world
 
     async def reply(self, request):
+        if self._world.dead == "model":
+            raise ModelError("outage", "injected: the model is dead")
         self.bodies.append(request.body)
         await asyncio.sleep(0.2)
         said = [message.text for message in request.messages if message.role == "user"]
@@ -111,6 +123,18 @@ class Effect:
     amount: int
     thread: str
     at: int
+
+
+class Server(Toolset):
+    """As with MCP, a worker that starts while the server is dead never learns its tools."""
+
+    name = "server"
+
+    def __init__(self, tools):
+        self.tools = tools
+
+    def open(self, *, taken):
+        return nullcontext(self)
 
 
 class Shop:
@@ -170,5 +194,6 @@ class Shop:
             await self._act("build", ctx, order, amount)
             return Pending(expires="1h")
 
-        tools = [lookup, refund, credit, ship, build, Agent("clerk", tools=[refund])]
+        self.server = Server([credit, ship])
+        tools = [lookup, refund, self.server, build, Agent("clerk", tools=[refund])]
         return Bot(Agent("shop", tools=tools, budget=Budget(steps=STEPS)))

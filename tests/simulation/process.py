@@ -8,6 +8,7 @@ from sayso.models.protocol import ModelError
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.limits import Limits
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.staff import Equipment
 from sayso.runtime.worker import Worker
 from sayso.store.protocol import StoreUnavailable
 from tests.simulation.clock import OWNER
@@ -49,12 +50,8 @@ class Process:
         self._context = contextvars.copy_context()
         self._context.run(OWNER.set, self)
         gone, outage = partial(StoreUnavailable, "injected"), partial(ModelError, "outage", "injected")
-        channel = Remote(
-            world.chat,
-            partial(ChannelError, "not_sent", "injected"),
-            partial(ChannelError, "unclear", "injected"),
-        )
-        model = Remote(world.model, outage, outage)
+        lost = partial(ChannelError, "not_sent", "injected"), partial(ChannelError, "unclear", "injected")
+        model, server = Remote(world.model, outage, outage), world.shop.server
         self.runtime = Runtime(
             bot=world.bot,
             model_for=lambda agent: model,
@@ -62,7 +59,8 @@ class Process:
             limits=LIMITS,
             redact=lambda text: text,
             approvers=("@leads",),
-            adapters={channel.name: channel},
+            adapters={chat.name: Remote(chat, *lost) for chat in world.chats},
+            equipment=Equipment(supplies={} if world.dead == "server" else {id(server): server}),
             now=world.now,
             hint=world.hint,
         )
@@ -85,8 +83,7 @@ class Process:
         world, clock = self._world, asyncio.get_running_loop().time
         fault = None if self._dead else world.fault_at(moment)
         if fault == "crash":
-            self.kill()
-            world.replace(self)
+            self.crash()
         elif fault == "stall":
             self._stalled_until = clock() + world.dice.uniform(0.5, 5) * LEASE
         elif fault == "delay":
@@ -97,6 +94,11 @@ class Process:
             raise asyncio.CancelledError
         if fault == "loss" and error:
             raise error()
+
+    def crash(self):
+        if not self._dead:
+            self.kill()
+            self._world.replace(self)
 
     def kill(self):
         self._dead = self.runtime.stopping = True

@@ -4,8 +4,10 @@ import logging
 
 import pytest
 
-from sayso.core import approvals
+from sayso.core import approvals, routing
 from sayso.core.events import ToolFinished, ToolStarted
+from sayso.core.transitions import trouble
+from sayso.runtime import stuck
 from sayso.runtime.perform import review
 from sayso.runtime.runtime import Runtime
 from tests.simulation.world import simulate
@@ -55,14 +57,34 @@ def without_the_approver_check(monkeypatch):
     monkeypatch.setattr(approvals, "is_named", lambda person, roles, entries: True)
 
 
+def without_giving_up(monkeypatch):
+    monkeypatch.setattr(stuck, "GIVING_UP", dict.fromkeys(stuck.GIVING_UP))
+
+
+def without_announcements(monkeypatch):
+    monkeypatch.setattr(trouble, "_announce", lambda thread, event: thread)
+
+
+def without_discretion_at_the_time_of_sending(monkeypatch):
+    monkeypatch.setattr(routing, "is_confidential", lambda thread, delivery: False)
+
+
 @pytest.mark.parametrize(
-    ("sabotage", "guarantee"),
-    [(without_the_claim, "G3"), (without_deduplication, "G3"), (without_the_approver_check, "G2")],
+    ("sabotage", "guarantee", "likely_seed"),
+    [
+        (without_the_claim, "G3", 1),
+        (without_deduplication, "G3", 8),
+        (without_the_approver_check, "G2", 23),
+        (without_giving_up, "G4", 2),
+        (without_announcements, "G5", 68),
+        (without_discretion_at_the_time_of_sending, "G8", 4),
+    ],
 )
-def test_it_can_fail(monkeypatch, sabotage, guarantee):
+def test_it_can_fail(monkeypatch, sabotage, guarantee, likely_seed):
+    """The likely seed only saves time. When a change to the code spoils it, the others are tried."""
     sabotage(monkeypatch)
     assert any(
         problem.startswith(guarantee)
-        for seed in range(SEEDS_TO_CATCH_A_SABOTAGE)
+        for seed in (likely_seed, *range(SEEDS_TO_CATCH_A_SABOTAGE))
         for problem in simulate(seed)[1]
     )

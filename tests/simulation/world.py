@@ -1,4 +1,7 @@
-"""One seeded run: people talk and vote while workers crash, and then everything is left to finish."""
+"""One seeded run: people talk and vote while workers crash, and then everything is left to finish.
+
+In half of the runs a dependency also dies on the way, and is still dead when the run is judged.
+"""
 
 import asyncio
 import contextvars
@@ -16,12 +19,13 @@ from sayso.store.sqlite import SqliteStore
 from tests.simulation import guarantees
 from tests.simulation.clock import VirtualLoop
 from tests.simulation.outside import LEADS, OUTSIDER, Chat, Model, Shop, person
-from tests.simulation.process import Process
+from tests.simulation.process import LIMITS, Process
 
 WORKERS = 3
 MOVES = 14
 START = datetime(2030, 1, 7, 9, tzinfo=UTC)
 DELICATE = ("append tool_started", "append tool_finished", "the effect", "send")
+MORTAL = ("chat", "pager", "model", "server", f"look-up of {LEADS[0]}", f"look-up of {OUTSIDER}")
 
 
 class World:
@@ -29,7 +33,10 @@ class World:
         self.dice = dice = random.Random(seed)
         self.tick = itertools.count().__next__
         self.quorum = dice.choice([1, 1, 2])
-        self.chat, self.model, self.shop = Chat(self.tick), Model(), Shop(self)
+        self.chat, self.model, self.shop = Chat("chat", self), Model(self), Shop(self)
+        self.dead, self._doomed = None, dice.choice(MORTAL) if dice.random() < 0.5 else None
+        # Conversations are in the first, and the leads can be reached in both.
+        self.chats = [self.chat, *[Chat("pager", self)] * (self._doomed in ("chat", "pager"))]
         self.bot = self.shop.bot(self.quorum)
         self.places = {
             Place(adapter="chat", channel="support", thread=str(number)): author
@@ -43,7 +50,7 @@ class World:
             "loss": dice.choice([0, 0.01, 0.04]),
             "delay": dice.choice([0.02, 0.2]),
         }
-        self._jumped, self._deliveries = timedelta(), []
+        self._jumped, self._deliveries, self.silences = timedelta(), [], []
         self._outside = contextvars.copy_context()
 
     def now(self):
@@ -100,6 +107,8 @@ class World:
         place, author = dice.choice(list(self.places.items()))
         name = dice.choice(["refund", "refund", "refund", "credit", "ship", "build", "clerk", "lookup"])
         text = dice.choice([f"do {name} {number} {dice.choice([5, 20])}"] * 12 + ["hello", "spin", "stop"])
+        if dice.random() < 0.1:
+            author, text = OUTSIDER, "hello"
         intent = "stop" if text == "stop" else "ask"
         self.said.append((place, number))
         self._send(
@@ -110,6 +119,7 @@ class World:
         dice, number = self.dice, self.tick()
         who = dice.choice([*LEADS, *LEADS, "UBYSTANDER", "UBYSTANDER"])
         offered = [button.decision for button in (*card.request.choices, *card.request.extras)]
+        adapter = "pager" if self.dead == "chat" else "chat"
         decision = dice.choice([*offered, "approve", "approve"])
         self.votes.append(guarantees.Click(who, decision, card.request, card.thread_id, number))
         response = HumanResponse(
@@ -119,12 +129,12 @@ class World:
             revision=card.request.revision,
             decision=decision,
             changes={"amount": dice.choice([1, 15, 500])} if decision == "edit" else {},
-            reply_to=Place(adapter="chat", channel="aside", only_for=who),
+            reply_to=Place(adapter=adapter, channel="aside", only_for=who),
         )
         self._send(card.thread_id, response)
 
     async def _move(self):
-        dice, cards = self.dice, self.chat.cards
+        dice, cards = self.dice, [card for chat in self.chats for card in chat.cards]
         waiting, roll = [card for card in cards if not card.verdict], dice.random()
         if roll < 0.06:
             self._jumped += timedelta(seconds=dice.choice([-20, 30, 4000, 90_000]))
@@ -139,29 +149,50 @@ class World:
             self._say()
         await asyncio.sleep(dice.choice([0.1, 2, 5, 9]))
 
+    def _kill_a_dependency(self):
+        self.dead = self._doomed
+        self.faults[f"dead {self.dead.partition(' ')[0]}"] += 1
+        for process in list(self.processes) if self.dead == "server" else ():
+            process.crash()
+
+    async def _read_logs(self):
+        self.logs = {name: await self.store.read(name) for name in await self.store.threads(limit=1000)}
+
     async def _finish(self):
-        """No more faults, and nobody votes: each timer runs out."""
+        """No more passing faults, and nobody votes: each timer runs out."""
         self._rates = {}
         await asyncio.sleep(40)
+        if self.dead:
+            self._jumped += timedelta(seconds=LIMITS.stuck_announce_after)
+            await asyncio.sleep(50)
+            await self._read_logs()
+            self.silences = list(guarantees.kept_waiting(self))
         for round_number in range(100):
             await asyncio.gather(*self._deliveries)
             due = await self.store.due(self.now() + timedelta(days=1000), limit=1)
-            if not due:
+            if not due or (self.dead and round_number > 10 and await self._is_only_sending()):
                 return
             idle_for = due[0][1] - self.now().timestamp()
             # Later rounds are long, for a child looks in on a halted parent until that one's card expires.
-            least = 86_400 if round_number > 40 else 0
+            least = 86_400 if round_number > (5 if self.dead else 40) else 0
             self._jumped += timedelta(seconds=max(idle_for if idle_for > 30 else 0, least))
             await asyncio.sleep(7)
+
+    async def _is_only_sending(self):
+        await self._read_logs()
+        return all(guarantees.owes_only_the_dead(self, name) for name in self.logs)
 
     async def run(self):
         self.store = await SqliteStore.open(None)
         self.processes = [Process(self) for _ in range(WORKERS)]
         try:
-            for _ in range(MOVES):
+            fatal = self.dice.randrange(MOVES)
+            for move in range(MOVES):
+                if self._doomed and move == fatal:
+                    self._kill_a_dependency()
                 await self._move()
             await self._finish()
-            self.logs = {name: await self.store.read(name) for name in await self.store.threads(limit=1000)}
+            await self._read_logs()
             return await guarantees.broken(self)
         finally:
             for process in self.processes:
