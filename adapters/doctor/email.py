@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 
 from sayso.adapters.doctor.app import App
 from sayso.adapters.doctor.findings import Finding, Findings, failed, ok, skipped, warning
-from sayso.adapters.email.account import Account
+from sayso.adapters.email.account import Account, is_listed
 from sayso.adapters.email.errors import LoginRefused, ServerError
 from sayso.adapters.email.reading import check_mailbox
 from sayso.adapters.email.sending import Sender
@@ -16,6 +16,8 @@ async def email(app: App, settings: Settings) -> Findings:
         return
     account = Account.of(settings, listening=True)
     for finding in (_writers(account), _plus_addressing(account), *_idle_settings(app, account)):
+        yield finding
+    for finding in _relays(app, account):
         yield finding
     if account.tokens:
         yield await _attempt(account.tokens.token, "The OAuth server gives an access token.")
@@ -80,6 +82,31 @@ def _plus_addressing(account: Account) -> Finding:
         f"Only a mail can test plus-addressing. Write to {account.tagged('test')}, "
         "and set EMAIL_PLUS_ADDRESSING=false if it does not arrive."
     )
+
+
+def _relays(app: App, account: Account) -> Iterator[Finding]:
+    """Advice on lists, forms and help desks, which no check can see."""
+    settings = account.settings
+    relays = settings.email_relays
+    if not relays and settings.email_members and account.can_take_votes:
+        yield skipped(
+            f"A contact form or a help desk that sends from {', '.join(settings.email_members)} can pass for "
+            "a member. If you have one, put its address in EMAIL_RELAYS."
+        )
+    if not relays and settings.email_behind_list:
+        yield skipped("If the list is at a domain that is not yours, put its address in EMAIL_RELAYS.")
+    if (relays or settings.email_behind_list) and not settings.email_allow:
+        yield warning(
+            "Mail through a list, a form or a help desk is an outsider's, even if a member wrote it, "
+            "so it is ignored: put its authors in EMAIL_ALLOW."
+        )
+    named = [name for tool in app.every_tool if tool.approval for name in tool.approval.named]
+    people = [*settings.email_members, *settings.approvers, *settings.email_draft_approvers, *named]
+    if covered := [name for name in dict.fromkeys(people) if is_listed(name, relays)]:
+        yield warning(
+            f"EMAIL_RELAYS covers {', '.join(covered)}, whose mail is thus never a member's or a vote: "
+            "list only the addresses that pass mail on."
+        )
 
 
 def _idle_settings(app: App, account: Account) -> Iterator[Finding]:

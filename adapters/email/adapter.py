@@ -25,7 +25,8 @@ from sayso.runtime.runtime import Runtime, log
 from sayso.store import files
 
 _UNVERIFIED = (
-    "I could not verify that this mail came from you, so it is not a decision and nothing has changed."
+    "I could not verify that this mail came from you, so it is not a decision and nothing has changed. "
+    "Send your reply straight to me, from your own mailbox."
 )
 
 
@@ -74,7 +75,7 @@ class EmailAdapter:
         if letter := self._letter(thread, delivery, content):
             mail, link = letter
             if not isinstance(content, Card):
-                await self._count(thread, mail)
+                await self._count(thread, delivery, content, mail)
             for file in content.files if isinstance(content, Answer) else ():
                 data = await self._runtime.patiently(
                     partial(files.content, self._runtime.store, thread, file)
@@ -116,25 +117,40 @@ class EmailAdapter:
             return None if delivery.drawn else (letters.request(account, content, to=to, token=token), link)
         return (follow_up(content.outcome, topic="closed"), link) if drawn_open(delivery) else None
 
-    async def _count(self, thread: Thread, mail: Outgoing) -> None:
-        """Break a loop with a robot, even one that drops its threading headers or changes its address."""
-        store, now = self._runtime.store, self._runtime.now()
-        limit = self._account.settings.email_sends_per_hour
-        for span, window, caps in (
-            ("an hour", f"{now:%Y%m%d%H}", {thread.id: limit, mail.recipient: 3 * limit, "all": 100 * limit}),
-            ("a day", f"{now:%Y%m%d}", {thread.id: 5 * limit, mail.recipient: 10 * limit}),
+    async def _count(
+        self, thread: Thread, delivery: Delivery, content: Answer | Notice, mail: Outgoing
+    ) -> None:
+        """Break a loop with a robot, even one that drops its threading headers or changes its address.
+
+        A mail counts against whoever it answers, so that no stranger or forger uses up a member's caps.
+        """
+        if delivery.place == thread.place:
+            assert thread.last_message is not None
+            author, exchange = thread.last_message.author, thread.id
+            verified, is_team, recipient = bool(author.email), author.is_member, mail.recipient
+        elif isinstance(content, Notice) and content.about:
+            return  # A reminder answers nobody, and is no more frequent than requests are.
+        else:
+            verified = is_team = content.text != _UNVERIFIED
+            exchange, recipient = delivery.place.id, f"{mail.recipient} as an approver"
+        if not verified:
+            exchange, recipient = f"{exchange} (unverified)", f"{recipient} (unverified)"
+
+        limit, now = self._account.settings.email_sends_per_hour, self._runtime.now()
+        hour, day = ("an hour", f"mails:{now:%Y%m%d%H}"), ("a day", f"mails:{now:%Y%m%d}")
+        # The narrowest first, so that what one cap refuses uses up nothing of the wider ones.
+        for (span, window), name, cap in (
+            (hour, exchange, limit),
+            (day, exchange, 5 * limit),
+            (hour, recipient, 3 * limit),
+            (day, recipient, 10 * limit),
+            (hour, "all members" if is_team else "all outsiders", 100 * limit),
         ):
-            window, ones = f"mails:{window}", dict.fromkeys(caps, 1)
-            await self._runtime.patiently(
-                partial(store.count, window, mail.message_id, ones, keep=timedelta(days=1))
-            )
-            totals = await self._runtime.patiently(partial(store.totals, window, list(caps)))
-            for (name, cap), total in zip(caps.items(), totals, strict=True):
-                if total > cap:
-                    problem = f"That is over {cap} mails {span} for {name}"
-                    raise ChannelError(
-                        "refused", f"{problem}: raise EMAIL_SENDS_PER_HOUR if this is no loop."
-                    )
+            count = partial(self._runtime.store.count, window, f"{mail.message_id} {name}", {name: 1})
+            (total,) = await self._runtime.patiently(partial(count, keep=timedelta(days=1)))
+            if total > cap:
+                problem = f"That is over {cap} mails {span} for {name}"
+                raise ChannelError("refused", f"{problem}: raise EMAIL_SENDS_PER_HOUR if this is no loop.")
 
     async def _post(self, mail: Outgoing, link: Link) -> None:
         async def remember(key: str | None) -> None:

@@ -9,6 +9,7 @@ from sayso.adapters.email.charsets import decode
 from sayso.adapters.email.errors import Malformed
 
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[ ->@-~]*\?=(?:\s*=\?[^?\s]+\?[bq]\?[ ->@-~]*\?=)*", re.I)
+# An address becomes a person's id. With a colon or a leading @, it could pass for a user's or a group's.
 _ADDRESS = r"""[^\s@<>()\[\],;:"\\]+@[\w-]+(?:\.[\w-]+)*"""
 _ANY_ADDRESS = re.compile(rf"""(?<![^\s<>()\[\],;:"]){_ADDRESS}""")
 _NAMED_SENDER = re.compile(
@@ -16,8 +17,10 @@ _NAMED_SENDER = re.compile(
 )
 _BARE_SENDER = re.compile(rf"(?P<address>{_ADDRESS})(?: ?\((?P<name>[^()]*)\))?")
 _SELF_NAMED_SENDER = re.compile(rf"(?P<name>{_ADDRESS}) ?<(?P<address>(?P=name))>", re.I)
+_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,])+')
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,900}>")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MAX_KEPT = 2000
 
 
 def one_line(text: str) -> str:
@@ -26,8 +29,23 @@ def one_line(text: str) -> str:
 
 def values(message: Message, name: str) -> list[str]:
     """Every header of that name, from the top, unfolded and with encoded words left alone."""
-    found = (value for key, value in message.raw_items() if key.lower() == name)
-    return [one_line(decode(value.encode("utf-8", "surrogateescape"))) for value in found]
+    return [_unfolded(value) for key, value in message.raw_items() if key.lower() == name]
+
+
+def by_name(message: Message) -> dict[str, str]:
+    """Every header, with its copies joined. A long one is cut after a comma, so no address is cut short."""
+    found: dict[str, list[str]] = {}
+    for name, value in message.raw_items():
+        found.setdefault(name.lower(), []).append(value)
+    joined = {name: _unfolded(", ".join(copies)) for name, copies in found.items()}
+    return {
+        name: value if len(value) <= _MAX_KEPT else f"{value[:_MAX_KEPT].rpartition(',')[0]}, ..."
+        for name, value in joined.items()
+    }
+
+
+def _unfolded(value: str) -> str:
+    return one_line(decode(value.encode("utf-8", "surrogateescape")))
 
 
 def first(message: Message, name: str) -> str:
@@ -63,9 +81,20 @@ def sender(message: Message) -> tuple[str, str]:
     found = values(message, "from")
     if len(found) != 1:
         raise Malformed(f"it has {len(found)} From headers, and needs exactly one")
+    if mailbox := _mailbox(found[0]):
+        return mailbox
+    raise Malformed(f"its From header is not exactly one address: {found[0][:100]!r}")
+
+
+def mailboxes(value: str) -> list[tuple[str, str]]:
+    """The address and display name of each entry in a list that would also be accepted as a sender."""
+    return [mailbox for item in _LIST_ITEM.findall(value) if (mailbox := _mailbox(item.strip()))]
+
+
+def _mailbox(text: str) -> tuple[str, str] | None:
     for form in (_NAMED_SENDER, _BARE_SENDER, _SELF_NAMED_SENDER):
-        if match := form.fullmatch(found[0]):
+        if match := form.fullmatch(text):
             name = re.sub(r'\\(.)|"', r"\1", match["name"] or "")
             # Only ASCII is folded: the Kelvin sign would otherwise become somebody else's "k".
             return match["address"].encode().lower().decode(), readable(name)
-    raise Malformed(f"its From header is not exactly one address: {found[0][:100]!r}")
+    return None

@@ -3,33 +3,32 @@
 import asyncio
 import re
 
-from sayso.adapters.email import letters, links
+from sayso.adapters.email import letters, links, relays
 from sayso.adapters.email.account import NAME, Account, is_listed
 from sayso.adapters.email.authentication import Verdict
 from sayso.adapters.email.links import Found, Link
 from sayso.adapters.email.mail import Bounce, Mail
 from sayso.adapters.email.parsing import parse_off_loop
+from sayso.adapters.email.relays import Relay
 from sayso.adapters.email.votes import read_vote
 from sayso.core.cards import card
 from sayso.core.entries import Note, Turn
-from sayso.core.events import HumanResponse, MessageReceived, StepFailed
+from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
 from sayso.core.messages import Attachment
 from sayso.core.people import Person, Place
 from sayso.core.requests import Decision, Request
 from sayso.core.text import digest, is_stop, well_formed
+from sayso.core.thread import Thread
 from sayso.core.transcript import entries
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.protocol import Appended
 from sayso.store.reading import current
-
-_MAILS_AT_ONCE = 4
-"""Each large one is held in memory several times over."""
 
 
 class Intake:
     def __init__(self, runtime: Runtime, account: Account) -> None:
         self._runtime = runtime
         self._account = account
-        self.slots = asyncio.Semaphore(_MAILS_AT_ONCE)
 
     async def take(self, raw: bytes) -> None:
         """Raises `Malformed`, `Postponed` or `StoreUnavailable`."""
@@ -37,21 +36,63 @@ class Intake:
         mail = await parse_off_loop(raw, lists_are_machines=not settings.email_behind_list)
         if mail.bounce:
             await self._bounced(mail, mail.bounce)
-        if mail.machine or self._account.is_own(mail.sender):
-            return _ignore(mail, mail.machine.reason if mail.machine else "it is from the bot's own address")
+        if mail.machine:
+            return _ignore(mail, mail.machine.reason)
+        relay = relays.detect(mail, self._account)
+        if await self._is_our_own(mail, relay):
+            return _ignore(mail, "it is from the bot's own address")
 
-        found = await links.links_from(store, mail)
-        is_vote = bool(found and found[0].link.request)
-        allowed = is_listed(mail.sender, settings.email_allow)
-        if not (is_vote or allowed or is_listed(mail.sender, settings.email_members)):
+        names = [mail.sender, *([relay.author.address] if relay and relay.author else [])]
+        for name in names:
+            found = await links.links_from(store, mail, Person(id=name, email=name))
+            if found and found[0].link.request:
+                return await self._vote(mail, relay, await self._account.authenticator.check(raw), found)
+        if not any(is_listed(name, settings.email_allow + settings.email_members) for name in names):
             return _ignore(mail, "the sender is not in EMAIL_ALLOW")
+
         verdict = await self._account.authenticator.check(raw)
-        if is_vote:
-            return await self._vote(mail, verdict, found)
+        if relay:
+            return await self._relayed(mail, relay, verdict)
         person = self._person(mail, verdict, self._is_addressed_to_us(mail, verdict))
-        if not (allowed or person.is_member):
+        if not (person.is_member or is_listed(person.id, settings.email_allow)):
             return _ignore(mail, f"it could not be authenticated as a member's: {verdict.reason}")
-        return await self._message(mail, person, found[0].link.thread if found else None)
+        return await self._message(mail, person)
+
+    async def _is_our_own(self, mail: Mail, relay: Relay | None) -> bool:
+        """A group may have the bot's address. It may also bring the bot's mail back, without its marks."""
+        if relay is None:
+            return self._account.is_own(mail.sender)
+        for key in links.keys_of_sent(mail.message_id):
+            if await links.recall(self._runtime.store, key):
+                return True
+        return self._account.is_own(relay.author.address if relay.author else mail.sender)
+
+    async def _relayed(self, mail: Mail, relay: Relay, verdict: Verdict) -> None:
+        """Take it as an unverified mail from its author, or else from the relay itself."""
+        author = relay.author
+        if author and (doubt := self._doubt_about(author, mail, relay, verdict)):
+            log.warning("Mail from %s names an author, who is not answered: %s.", mail.sender, doubt)
+            author = None
+        if not (author or relay.takes_answers):
+            return _ignore(mail, f"{relay.sign}, and there is no author to answer")
+        address, name = (author.address, author.name) if author else (mail.sender, mail.sender_name)
+        if not is_listed(address, self._account.settings.email_allow):
+            return _ignore(mail, f"{relay.sign}, so it is an outsider's, and {address} is not in EMAIL_ALLOW")
+        log.info("Mail from %s is taken as an outsider's, from %s: %s.", mail.sender, address, relay.sign)
+        person = Person(id=address, name=self._runtime.redact(name)[:200])
+        return await self._message(mail, person, relayed_by=mail.sender)
+
+    def _doubt_about(self, author: relays.Author, mail: Mail, relay: Relay, verdict: Verdict) -> str:
+        """Why not to write to this author. Otherwise anyone could have the bot write to a third party."""
+        if not relay.is_ours:
+            return f"add {mail.sender} to EMAIL_RELAYS if it is yours"
+        if not self._account.can_take_votes:
+            return ""  # From is taken at its word too.
+        if not verdict.authentic:
+            return verdict.reason
+        if verdict.covers(author.header) or self._is_addressed_to_us(mail, verdict):
+            return ""
+        return f"its signature covers neither {author.header.title()} nor the bot's address"
 
     def _is_addressed_to_us(self, mail: Mail, verdict: Verdict) -> bool:
         """A signed mail that was meant for someone else stays signed when they send it on to us."""
@@ -72,31 +113,64 @@ class Intake:
             is_member=verified and is_listed(mail.sender, self._account.settings.email_members),
         )
 
-    async def _message(self, mail: Mail, person: Person, thread_id: str | None) -> None:
-        store, own_key = self._runtime.store, links.received_key(mail.sender, mail.message_id)
-        thread = await current(store, thread_id) if thread_id else None
-        if thread and thread.parent and not any(a.takes_typed_answer(person) for a in thread.open_requests):
-            thread = await current(store, thread.place.id)  # A child hears only answers to its questions.
-        first = thread and (thread.last_message or next(iter(thread.inbox), None))
-        if thread is None or (first and first.author.email and not person.email):
-            # An unverified mail must not steer a verified person's thread, even under their Message-ID.
-            name = digest(f"{own_key} unverified") if thread else own_key
-            thread = await current(store, Place(adapter=NAME, channel=self._account.address, thread=name).id)
-            first = None
-        if not await links.recall(store, own_key):
-            await links.remember(store, own_key, Link(thread=thread.id, person=mail.sender))
+    async def _message(self, mail: Mail, person: Person, *, relayed_by: str = "") -> None:
+        store, appended = self._runtime.store, "conflict"
+        while appended == "conflict":
+            if (thread := await self._thread_for(mail, person)) is None:
+                return
+            message = await self._as_event(mail, person, thread, relayed_by)
+            # A mail and its forgery, if they come at once, must not both begin the same thread.
+            appended = await self._receive(thread.id, message, expect=None if thread.seq else 0)
+        assert thread is not None
+        own_key = links.received_key(person.account, mail.message_id)
+        if (appended == "written" or thread.seq) and not await links.recall(store, own_key):
+            await links.remember(store, own_key, Link(thread=thread.id, person=person.id))
 
+    async def _thread_for(self, mail: Mail, person: Person) -> Thread | None:
+        """None if it is an unverified copy of a mail that a verified person's thread already has."""
+        store = self._runtime.store
+        if found := await links.links_from(store, mail, person):
+            thread = await current(store, found[0].link.thread)
+            if thread.parent and not any(a.takes_typed_answer(person) for a in thread.open_requests):
+                thread = await current(store, thread.place.id)  # A child hears only answers to its questions.
+            if person.email or not _is_verified(thread):
+                return thread
+            if await self._author_of(thread.id, _event_id(mail, person)):
+                return None
+        # An unverified mail must not steer a verified person's thread, even under their Message-ID.
+        name = links.received_key(person.id, mail.message_id)
+        while True:
+            thread = await current(store, Place(adapter=NAME, channel=self._account.address, thread=name).id)
+            if not thread.seq or _is_verified(thread) == bool(person.email):
+                return thread
+            name = digest(f"{name} {'verified' if person.email else 'unverified'}")
+
+    async def _receive(self, thread_id: str, event: Inbound, *, expect: int | None = None) -> Appended:
+        """Store it once. A forgery that came first, under the same id, does not make it a duplicate."""
+        appended = await self._runtime.receive(thread_id, event, expect=expect)
+        if appended == "duplicate" and event.author.email:
+            earlier = await self._author_of(thread_id, event.id)
+            if earlier and not earlier.email:
+                real = event.model_copy(update={"id": f"{event.id}:verified"})
+                return await self._runtime.receive(thread_id, real, expect=expect)
+        return appended
+
+    async def _author_of(self, thread_id: str, event_id: str) -> Person | None:
+        events = await self._runtime.store.read(thread_id)
+        return next((e.author for e in events if e.id == event_id and isinstance(e, Inbound)), None)
+
+    async def _as_event(self, mail: Mail, person: Person, thread: Thread, relayed_by: str) -> MessageReceived:
         sent = [
             e.reply.text if isinstance(e, Turn) else e.text
             for e in entries(thread)
             if isinstance(e, Turn | Note)
         ]
         text = await asyncio.to_thread(mail.new_text, list(filter(None, sent))[-10:])
-        message = MessageReceived(
-            id=_event_id(mail),
+        return MessageReceived(
+            id=_event_id(mail, person),
             author=person,
             text=text,
-            subject="" if first else mail.subject,
+            subject="" if thread.last_message or thread.inbox else mail.subject,
             intent="stop" if is_stop(text) else "ask",
             attachments=tuple(Attachment(name=file.name, text=file.text) for file in mail.attachments),
             origin={
@@ -104,27 +178,33 @@ class Intake:
                 "references": " ".join(mail.references[:1] + mail.references[1:][-20:]),
                 "subject": mail.subject,
                 "to": " ".join(recipient.address for recipient in mail.recipients[:20]),
+                **({"relayed_by": relayed_by} if relayed_by else {}),
             },
         )
-        await self._runtime.receive(thread.id, message)
 
-    async def _vote(self, mail: Mail, verdict: Verdict, found: list[Found]) -> None:
+    async def _vote(self, mail: Mail, relay: Relay | None, verdict: Verdict, found: list[Found]) -> None:
         link = found[0].link
         assert link.request is not None
         assert link.place is not None
-        # Otherwise any signed "yes" of theirs could be given a token afterwards.
-        signed = any(verdict.covers(each.header) for each in found if each.link == link)
-        person = self._person(mail, verdict, signed)
+        clues = [each.header for each in found if each.link == link]
+        # A form can be given a subject, but cannot reply. So in a reply, a Reply-To is the approver's own.
+        is_reply = link.person == mail.sender and any(verdict.covers(h) for h in clues if h != "subject")
+        if relay and not (is_reply and relay.sign == relays.REPLY_TO):
+            log.info("Mail from %s is no vote: %s.", mail.sender, relay.sign)
+            person = Person(id=link.person)
+        else:
+            # Otherwise any signed "yes" of theirs could be given a token afterwards.
+            person = self._person(mail, verdict, any(map(verdict.covers, clues)))
         thread = await current(self._runtime.store, link.thread)
         if link.request not in thread.requests:
             log.warning("%s: %s answered a request that this store does not have.", thread.id, mail.sender)
             return
         shown = card(thread, link.request)
-        ours = letters.request(self._account, shown.as_asked(), to=mail.sender, token="").plain_text
+        ours = letters.request(self._account, shown.as_asked(), to=person.id, token="").plain_text
         text = await asyncio.to_thread(mail.new_text, [ours])
         decision, reason = _read_decision(text, shown.request, mail.sender_name)
         response = HumanResponse(
-            id=_event_id(mail),
+            id=_event_id(mail, person),
             author=person,
             request=link.request[0],
             revision=link.request[1],
@@ -132,7 +212,7 @@ class Intake:
             text=reason,
             reply_to=link.place,
         )
-        await self._runtime.receive(link.thread, response)
+        await self._receive(link.thread, response)
 
     async def _bounced(self, mail: Mail, bounce: Bounce) -> None:
         for key in links.keys_of_sent(bounce.message_id or mail.in_reply_to or ""):
@@ -166,9 +246,15 @@ def _read_decision(text: str, request: Request, sender_name: str) -> tuple[Decis
     return "unclear", text
 
 
-def _event_id(mail: Mail) -> str:
+def _is_verified(thread: Thread) -> bool:
+    """Whether a verified person has written in it, even if no worker has come to their mail yet."""
+    messages = (thread.last_message, *thread.inbox)
+    return any(isinstance(each, MessageReceived) and each.author.email for each in messages)
+
+
+def _event_id(mail: Mail, person: Person) -> str:
     """With the text, because some senders give every mail the same Message-ID."""
-    return f"email:{digest(well_formed(' '.join([mail.sender, mail.message_id, *mail.body.split()])))}"
+    return f"email:{digest(well_formed(' '.join([person.id, mail.message_id, *mail.body.split()])))}"
 
 
 def _ignore(mail: Mail, reason: str) -> None:

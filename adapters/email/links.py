@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from sayso.adapters.email.mail import Mail
 from sayso.core.asked import RequestKey
 from sayso.core.outbox import Delivery
-from sayso.core.people import Place
+from sayso.core.people import Person, Place
 from sayso.core.text import digest, well_formed
 from sayso.store.protocol import Values
 
@@ -48,7 +48,10 @@ def token_of(thread_id: str, delivery: Delivery) -> str:
 
 
 def received_key(sender: str, message_id: str) -> str:
-    """Senders choose their own ids, so one counts only together with its sender."""
+    """Senders choose their own ids, so one counts only together with its sender.
+
+    A link is kept under the sender's `Person.account`, so a forger cannot take a verified person's id.
+    """
     return digest(well_formed(f"{sender} {message_id}"))
 
 
@@ -71,23 +74,28 @@ def keys_of_sent(message_id: str) -> list[str]:
     return list(filter(None, [*_TOKEN.findall(message_id.lower())[:1], provider_key(message_id)]))
 
 
-async def links_from(store: Values, mail: Mail) -> list[Found]:
-    """Every link that is meant for this sender, the most telling first."""
+async def links_from(store: Values, mail: Mail, person: Person) -> list[Found]:
+    """Every link in a mail that is meant for this person's address, the most telling first."""
     found = []
-    for key, header in _clues(mail):
+    for key, header in _clues(mail, person):
         link = await recall(store, key)
         # A subject is never evidence of a thread. It carries a vote's token where nothing else can.
-        if link and link.person == mail.sender and (header != "subject" or link.request):
+        if link and link.person == person.id and (header != "subject" or link.request):
             found.append(Found(link, header))
     return found
 
 
-def _clues(mail: Mail) -> Iterator[tuple[str, str]]:
-    yield received_key(mail.sender, mail.message_id), "message-id"  # A redelivery goes where it went before.
+def _clues(mail: Mail, person: Person) -> Iterator[tuple[str, str]]:
+    def keys_of_received(message_id: str) -> list[str]:
+        # Older stores keep the links of unverified mail under the bare address too.
+        return [received_key(name, message_id) for name in dict.fromkeys([person.account, person.id])]
+
+    # A redelivery goes where it went before.
+    yield from ((key, "message-id") for key in keys_of_received(mail.message_id))
     for recipient in mail.recipients[:_MOST_REFERENCES]:
         yield from ((token, recipient.header) for token in _TOKEN.findall(recipient.address)[:1])
     parents = [(mail.in_reply_to, "in-reply-to")] if mail.in_reply_to else []
     parents += ((parent, "references") for parent in mail.references[::-1][:_MOST_REFERENCES])
     for parent, header in parents:
-        yield from ((key, header) for key in (*keys_of_sent(parent), received_key(mail.sender, parent)))
+        yield from ((key, header) for key in (*keys_of_sent(parent), *keys_of_received(parent)))
     yield from ((token, "subject") for token in _TOKEN.findall(mail.subject.lower())[:3])

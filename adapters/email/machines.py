@@ -120,6 +120,6 @@ def _automatic(message: Message) -> Machine | None:
 
 def _list(message: Message) -> Machine | None:
     if headers.first(message, "precedence").lower() in ("bulk", "list"):
-        return Machine("list", "its Precedence header marks it as bulk mail")
+        return Machine("list", "its Precedence header marks it as bulk mail, and EMAIL_BEHIND_LIST is off")
     name = next((name for name in _LIST_HEADERS if name in message), None)
-    return Machine("list", f"it has a {name} header") if name else None
+    return Machine("list", f"it has a {name} header, and EMAIL_BEHIND_LIST is off") if name else None

@@ -1,6 +1,6 @@
 """A received mail, reduced to what the bot needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,6 +46,8 @@ class Mail:
     """In lower case, and only a claim until authenticated. Machine mail may have none."""
     sender_name: str
     recipients: tuple[Recipient, ...]
+    headers: Mapping[str, str]
+    """The start of every header, by its name in lower case. Repeated ones are joined with commas."""
     subject: str
     message_id: str
     """Like every id here, with its angle brackets."""

@@ -67,6 +67,7 @@ def _read(message: Message, lists_are_machines: bool) -> Mail:
         sender=sender,
         sender_name=sender_name[:200],
         recipients=tuple(dict.fromkeys(_recipients(message))),
+        headers=headers.by_name(message),
         subject=subject,
         message_id=own_ids[0] if own_ids else _derived_id(message),
         in_reply_to=parents[0] if parents else None,

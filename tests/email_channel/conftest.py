@@ -34,17 +34,23 @@ class Desk(Office):
         self.bot = await self.stack.enter_async_context(running)
         return self.bot
 
-    async def post(self, raw, *, status=200, authorization="Bearer inbound-token"):
+    async def post(self, raw, *, status=200, authorization="Bearer inbound-token", kind=None, path=""):
         """Gives the mails that the bot sent as a result."""
         before = len(self.sink.mails)
-        url, headers = f"{self.bot.url}/email/inbound", {"Authorization": authorization}
+        headers = {"Authorization": authorization} | ({"Content-Type": kind} if kind else {})
         async with (
             aiohttp.ClientSession() as session,
-            session.post(url, data=raw, headers=headers) as response,
+            session.post(f"{self.bot.url}/email/inbound{path}", data=raw, headers=headers) as response,
         ):
-            assert response.status == status, await response.text()
+            self.told, self.response_headers = await response.text(), response.headers
+            assert response.status == status, self.told
         await self.bot.settle()
         return self.sink.mails[before:]
+
+    def hold_the_hour(self):
+        """Put the clock at the start of an hour, so that no count begins again during the test."""
+        now = self.bot.runtime.now()
+        self.bot.ahead += now.replace(hour=1, minute=0, second=0) - now
 
     async def threads(self):
         return await self.bot.runtime.store.threads(limit=100)

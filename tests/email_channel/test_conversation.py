@@ -111,8 +111,8 @@ async def test_machine_mail_and_our_own_are_never_answered(desk, headers):
 
 @pytest.mark.parametrize(("threaded", "most"), [(True, 2), (False, 6)])
 async def test_a_robot_that_hides_what_it_is_cannot_loop(desk, caplog, threaded, most):
-    bot = await desk.start(env={"EMAIL_SENDS_PER_HOUR": "2"})
-    bot.ahead = bot.runtime.now().replace(hour=1, minute=0) - bot.runtime.now()
+    await desk.start(env={"EMAIL_SENDS_PER_HOUR": "2"})
+    desk.hold_the_hour()
     sent = await desk.post(desk.letter("hi"))
     while sent:
         sent = await desk.post(desk.answer(sent[0], "beep") if threaded else desk.letter("beep"))
@@ -147,7 +147,8 @@ async def test_the_http_route_stores_before_it_acknowledges(desk, caplog):
     for wrong in ("", "Bearer wrong", "Basic !"):
         await desk.post(b"", status=401, authorization=wrong)
     await desk.post(mail + b"x" * 500_000, status=413)
-    await desk.post(b"\xff not a mail")
+    await desk.post(b"\xff not a mail", status=400)
+    await desk.post(b"From: a@\r\n\r\nbroken")
     assert "is set aside" in caplog.text
     desk.dns.down.add("test._domainkey.example.net")
     await desk.post(desk.letter("hi"), status=503)

@@ -1,0 +1,97 @@
+"""`POST /email/inbound`: take one mail from a provider, and acknowledge it only once it is stored."""
+
+import asyncio
+import base64
+import hmac
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from aiohttp import web
+
+from sayso.adapters.email import providers
+from sayso.adapters.email.errors import Malformed, Postponed
+from sayso.adapters.email.intake import Intake
+from sayso.adapters.email.offload import off_loop
+from sayso.adapters.settings import Settings
+from sayso.runtime.runtime import log
+from sayso.store.protocol import StoreUnavailable
+
+PATHS = ("/email/inbound", "/email/inbound/mime")
+"""Mailgun posts the raw mail only to a URL that ends in "mime"."""
+
+_MAILS_AT_ONCE = 4
+"""Each large one is held in memory several times over."""
+_UPLOAD_IN_MEMORY = 2**20
+# A form can take three bytes for each of the mail's, and providers add their own reading of it.
+_GROWTH = 4
+_OTHER_FIELDS = 2**16
+
+
+class Inbound:
+    def __init__(self, intake: Intake, settings: Settings) -> None:
+        self._intake = intake
+        self._token = (settings.email_inbound_token or "").encode()
+        self._limit = settings.email_bytes
+        self._slots = asyncio.Semaphore(_MAILS_AT_ONCE)
+
+    async def post(self, request: web.Request) -> web.Response:
+        if not hmac.compare_digest(_presented(request), self._token):
+            return web.Response(
+                status=401,
+                text="Send EMAIL_INBOUND_TOKEN as a bearer token or a Basic password.",
+                headers={"WWW-Authenticate": 'Basic realm="sayso"'},  # SNS sends no password until asked.
+            )
+        try:
+            # An upload takes no slot until it is whole, so a slow one holds up nothing.
+            with SpooledTemporaryFile(_UPLOAD_IN_MEMORY) as upload:
+                await self._receive(request, upload)
+                async with self._slots:
+                    await self._intake.take(await self._mail_in(upload))
+        except Malformed as error:
+            # A success all the same, or the provider would bring it back for days.
+            log.warning("A mail is set aside: %s.", error)
+            return web.json_response({"set_aside": str(error)})
+        except (Postponed, StoreUnavailable) as error:
+            log.warning("Not acknowledging a mail: %s", error)
+            return web.Response(status=503, text="It could not be stored just now: send it again later.")
+        return web.json_response({})
+
+    async def _receive(self, request: web.Request, upload: IO[bytes]) -> None:
+        most = _GROWTH * self._limit + _OTHER_FIELDS
+        if (request.content_length or 0) > most:
+            raise self._too_large()
+        async for chunk in request.content.iter_any():
+            if upload.tell() + len(chunk) > most:
+                raise self._too_large()
+            await asyncio.to_thread(upload.write, chunk)
+        upload.seek(0)
+
+    async def _mail_in(self, upload: IO[bytes]) -> bytes:
+        raw = await asyncio.to_thread(upload.read)
+        if not await asyncio.to_thread(providers.is_mail, raw):
+            try:
+                raw = await off_loop(providers.unwrap, raw)
+            except Malformed as error:
+                problem = f"A post to /email/inbound is refused, as no raw mail was found in it. {error}"
+                log.warning("%s", problem)
+                raise web.HTTPBadRequest(text=problem) from None
+        if len(raw) > self._limit:
+            raise self._too_large()
+        return raw
+
+    def _too_large(self) -> web.HTTPException:
+        problem = f"The limit for one mail is {self._limit:,} bytes (EMAIL_BYTES)."
+        log.warning("A mail is set aside. %s", problem)
+        return web.HTTPRequestEntityTooLarge(self._limit, text=problem)
+
+
+def _presented(request: web.Request) -> bytes:
+    """Many providers can only put a user and a password in the URL."""
+    scheme, _, value = request.headers.get("Authorization", "").partition(" ")
+    with suppress(ValueError):
+        if scheme.lower() == "basic":
+            return base64.b64decode(value).partition(b":")[2]
+        if scheme.lower() == "bearer":
+            return value.strip().encode()
+    return b""

@@ -1,0 +1,169 @@
+"""Recognise mail that its sender passed on for someone else, and find out who that is said to be.
+
+A signature proves only who sent a mail. A list, a form or a help desk signs strangers' words with the team's
+own domain, so any sign of a relay takes verification away. Anyone can forge these signs, which is why they
+grant nothing, and why only the team's own relays are believed about whom to answer.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sayso.adapters.email.account import Account, is_listed
+from sayso.adapters.email.headers import addresses, mailboxes
+from sayso.adapters.email.mail import Mail
+from sayso.adapters.email.signatures import is_aligned
+
+_LIST_ADDRESS_HEADERS = ("list-post", "mailing-list", "x-beenthere", "x-ms-exchange-group-expansion-loop")
+_LIST_HEADERS = (*_LIST_ADDRESS_HEADERS, "list-id", "list-unsubscribe", "x-mailman-version")
+_ORIGINAL_HEADERS = ("x-original-from", "x-original-sender")
+_AGENT_HEADERS = ("sender", "resent-from", "resent-sender")
+_FORWARDED = re.compile(r"resent-|x-ms-exchange-inbox-rules-loop")
+_DESK_HEADER = re.compile(r"x-(?:zendesk|freshdesk|freshservice|fd|helpscout|gorgias|intercom|otrs|rt)-")
+_DESK_NAME = re.compile(r"zendesk|freshdesk|freshservice|help ?scout|zammad|osticket|freescout", re.I)
+_VIA = re.compile(r"[ (](?:via|on behalf of) \S")
+
+_NO_REPLY = r"(?:no|do[._-]?not)[._-]?reply|mailer-daemon"
+_UNREAD = re.compile(rf"(?:.*[._-])?(?:{_NO_REPLY})(?:[._-].*)?")
+_PROGRAM = re.compile(rf"{_NO_REPLY}|(?:web|contact)?[._-]?forms?|website|wordpress|www-data|apache")
+_SHARED = re.compile(
+    r"info|contact|hello|office|admin|sales|mail|web(?:master)?|[ei]nquiries|feedback|notifications?"
+    r"|support|help(?:desk)?|service|tickets?"
+)
+
+REPLY_TO = "its Reply-To is someone else's"
+
+
+@dataclass(frozen=True)
+class Author:
+    address: str
+    name: str
+    header: str
+    """The header that names them."""
+
+
+@dataclass(frozen=True)
+class Relay:
+    sign: str
+    """What gave it away, in words for the process log."""
+    author: Author | None
+    """Whom it names in place of its From address. This is only a claim."""
+    is_ours: bool
+    """Whether its From address, once authenticated, may be believed about that."""
+    takes_answers: bool
+    """False if an answer to its From address would go to a whole list, or to nobody."""
+
+
+def detect(mail: Mail, account: Account) -> Relay | None:
+    """None if nothing suggests that anyone but the sender wrote it."""
+    lists = _list_addresses(mail)
+    stand_in = _stand_in_sign(mail, account, lists)
+    if not (sign := _passed_on_sign(mail) or stand_in):
+        return None
+    return Relay(
+        sign=sign,
+        author=next(_authors(mail, account, lists), None) if stand_in else None,
+        is_ours=_is_ours(mail, account),
+        takes_answers=not (mail.sender in lists or _is_unread(mail.sender) or account.is_own(mail.sender)),
+    )
+
+
+def _passed_on_sign(mail: Mail) -> str:
+    """Why it seems to have come through other hands, whether or not From still names its author."""
+    if _is_from_a_list(mail):
+        return "it came through a list"
+    if name := next((name for name in _AGENT_HEADERS if _names_another(mail, name)), ""):
+        return f"its {name.title()} is someone else"
+    if "resent-from" not in mail.headers and any(map(_FORWARDED.match, mail.headers)):
+        return "it was sent on from another mailbox"
+    return ""
+
+
+def _stand_in_sign(mail: Mail, account: Account, lists: set[str]) -> str:
+    """Why From seems to be the relay's address, and not the author's."""
+    if is_listed(mail.sender, account.settings.email_relays):
+        return "its sender is in EMAIL_RELAYS"
+    if mail.sender in lists or _VIA.search(mail.sender_name):
+        return "its From was rewritten"
+    if name := next((name for name in _ORIGINAL_HEADERS if _names_another(mail, name)), ""):
+        return f"its {name.title()} is someone else"
+    if _is_unread(mail.sender) or _PROGRAM.fullmatch(_user(mail.sender)):
+        return "its From is a program's address"
+    programs = " ".join(mail.headers.get(name, "") for name in ("x-mailer", "message-id"))
+    if any(map(_DESK_HEADER.match, mail.headers)) or _DESK_NAME.search(programs):
+        return "a help desk sent it"
+    # A stranger's Reply-To is never followed and they have no standing to lend, so it changes nothing.
+    return REPLY_TO if _is_ours(mail, account) and _has_foreign_reply_to(mail, account, lists) else ""
+
+
+def _has_foreign_reply_to(mail: Mail, account: Account, lists: set[str]) -> bool:
+    if not (value := mail.headers.get("reply-to")):
+        return False
+    named, user = set(addresses(value)), _user(mail.sender)
+    others = {each for each in named - lists - {mail.sender} if not account.is_own(each)}
+    if _SHARED.fullmatch(user) or account.is_own(mail.sender):
+        return bool(others) or not named
+    theirs = (*account.settings.email_members, f"@{_domain(mail.sender)}")
+    return not named or any(not is_listed(each, theirs) and _user(each) != user for each in others)
+
+
+def _authors(mail: Mail, account: Account, lists: set[str]) -> Iterator[Author]:
+    """Those whom it names and who can be answered, the most telling first."""
+    named = [
+        Author(address, name, header)
+        for header in (*_ORIGINAL_HEADERS, "reply-to")
+        for address, name in mailboxes(mail.headers.get(header, ""))
+    ]
+    if "x-mailman-version" in mail.headers:  # Where replies go to the list, it adds the author to Cc.
+        named += [Author(*each, "cc") for each in mailboxes(mail.headers.get("cc", ""))[-1:]]
+    relays = {mail.sender, *lists, *account.settings.email_relays}
+    for author in named:
+        is_list = author.address in relays or _has_list_id(mail, author.address)
+        if not (is_list or _is_unread(author.address)):
+            yield author
+
+
+def _is_ours(mail: Mail, account: Account) -> bool:
+    settings, domain = account.settings, _domain(mail.sender)
+    if account.is_own(mail.sender) or is_listed(mail.sender, settings.email_relays + settings.email_members):
+        return True
+    # Not every address beside the bot's is the team's: its mailbox may be at a public provider.
+    domains = [_domain(account.address), *(each[1:] for each in settings.email_members if each[0] == "@")]
+    is_no_person = _is_from_a_list(mail) or _PROGRAM.fullmatch(_user(mail.sender))
+    return bool(is_no_person) and any(is_aligned(domain, ours) for ours in domains)
+
+
+def _is_from_a_list(mail: Mail) -> bool:
+    precedence = mail.headers.get("precedence", "").lower()
+    return precedence in ("list", "bulk") or any(name in mail.headers for name in _LIST_HEADERS)
+
+
+def _list_addresses(mail: Mail) -> set[str]:
+    """Where an answer would reach a whole list."""
+    is_list, is_rewritten = _is_from_a_list(mail), _VIA.search(mail.sender_name)
+    names = (*_LIST_ADDRESS_HEADERS, "to") if is_list or is_rewritten else ()
+    found = {address for name in names for address in addresses(mail.headers.get(name, ""))}
+    return found | {mail.sender} if (is_list and is_rewritten) or _has_list_id(mail, mail.sender) else found
+
+
+def _has_list_id(mail: Mail, address: str) -> bool:
+    return f"<{address.replace('@', '.')}>" in mail.headers.get("list-id", "").lower()
+
+
+def _names_another(mail: Mail, header: str) -> bool:
+    if not (value := mail.headers.get(header)):
+        return False
+    named = {(_user(address), _domain(address)) for address in addresses(value)}
+    return named != {(_user(mail.sender), _domain(mail.sender))}
+
+
+def _is_unread(address: str) -> bool:
+    return bool(_UNREAD.fullmatch(_user(address)))
+
+
+def _user(address: str) -> str:
+    return address.partition("@")[0].partition("+")[0][:64]
+
+
+def _domain(address: str) -> str:
+    return address.rpartition("@")[2]
