@@ -49,9 +49,9 @@ class Inbound:
                 async with self._slots:
                     await self._intake.take(await self._mail_in(upload))
         except Malformed as error:
-            # A success all the same, or the provider would bring it back for days.
+            # Never a success: the provider has the only copy, and would drop it.
             log.warning("A mail is set aside: %s.", error)
-            return web.json_response({"set_aside": str(error)})
+            return web.Response(status=400, text=f"This mail cannot be read: {error}.")
         except (Postponed, StoreUnavailable) as error:
             log.warning("Not acknowledging a mail: %s", error)
             return web.Response(status=503, text="It could not be stored just now: send it again later.")

@@ -99,12 +99,12 @@ def _stand_in_sign(mail: Mail, account: Account, lists: set[str]) -> str:
 def _has_foreign_reply_to(mail: Mail, account: Account, lists: set[str]) -> bool:
     if not (value := mail.headers.get("reply-to")):
         return False
-    named, user = set(addresses(value)), _user(mail.sender)
+    named = set(addresses(value))
     others = {each for each in named - lists - {mail.sender} if not account.is_own(each)}
-    if _SHARED.fullmatch(user) or account.is_own(mail.sender):
+    if _SHARED.fullmatch(_user(mail.sender)) or account.is_own(mail.sender):
         return bool(others) or not named
     theirs = (*account.settings.email_members, f"@{_domain(mail.sender)}")
-    return not named or any(not is_listed(each, theirs) and _user(each) != user for each in others)
+    return not named or not all(is_listed(each, theirs) for each in others)
 
 
 def _authors(mail: Mail, account: Account, lists: set[str]) -> Iterator[Author]:

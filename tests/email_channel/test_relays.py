@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from sayso import Approval
 from tests.support import mail_client
 from tests.support.office import CUSTOMER, MANAGER, STAFF, signed
 from tests.support.shop import shop
@@ -12,6 +13,7 @@ AUTHOR = "buyer@example.org"
 FORM = "noreply@example.com"
 GROUP = "support@example.com"
 ASKED = "My parcel came late, so I would like a $5 coupon."
+ABOVE_TEN = Approval(when=lambda amount: amount > 10, by=[MANAGER])
 VOUCHED = {"EMAIL_ADDRESS": "bot@example.com", "EMAIL_AUTH": "header:mx.example.com"}
 BEHIND_LIST = {"EMAIL_BEHIND_LIST": "true"}
 LIST = {"List-Id": "<support.example.com>", "Precedence": "list"}
@@ -45,7 +47,7 @@ def recipients(mails):
     ],
 )
 async def test_the_author_is_an_outsider_who_gets_the_answer_and_can_go_on(desk, write, env):
-    await desk.start(shop(), env=VOUCHED | env)
+    await desk.start(shop(approval=ABOVE_TEN), env=VOUCHED | env)
     raw = write()
     sent = await desk.post(raw)
     assert sorted(recipients(sent)) == [AUTHOR, MANAGER]  # The $5 coupon waits for approval.
@@ -65,6 +67,8 @@ async def test_a_claimed_author_neither_steers_nor_reads_a_verified_thread(desk)
     await desk.start(env=BEHIND_LIST)
     own = {"Message-ID": "<own@example.com>"}
     (answer,) = await desk.post(desk.letter("my secret", sender=STAFF, headers=own))
+    # The list's copy of a mail that the bot also got directly.
+    assert await desk.post(desk.letter("my secret", sender=STAFF, headers=own | LIST)) == []
     for claim in (
         desk.answer(answer, "one", sender=FORM, headers={"Reply-To": STAFF}),
         desk.answer(answer, "two", sender=GROUP, headers=LIST | {"X-Original-Sender": STAFF}),
@@ -73,8 +77,6 @@ async def test_a_claimed_author_neither_steers_nor_reads_a_verified_thread(desk)
     ):
         assert recipients(await desk.post(claim)) == [STAFF]
         assert ("my secret" in desk.heard, f"{STAFF} (outsider)" in desk.heard) == (False, True)
-    # The list's copy of a mail that the bot also got directly.
-    assert await desk.post(desk.letter("my secret", sender=STAFF, headers=own | LIST)) == []
     await desk.post(desk.answer(answer, "more", headers={"Reply-To": "team@example.com"}))
     assert ("my secret" in desk.heard, "(outsider)" in desk.heard) == (True, False)
 
