@@ -47,11 +47,11 @@ class PostOffice:
         return "250 OK"
 
     async def offer(self, letter: Letter, *, port: int) -> None:
-        """Post a mail to the worker, as an inbound provider does. It stays pending unless it was stored."""
+        """Post a mail to the worker, as an inbound provider does. It is pending until stored or refused."""
         url, headers = f"http://127.0.0.1:{port}/email/inbound", {"Authorization": f"Bearer {self._token}"}
         try:
             async with aiohttp.request("POST", url, data=bytes(letter.message), headers=headers) as response:
-                letter.pending = response.status != 200
+                letter.pending = response.status not in (200, 400, 413)
         except (aiohttp.ClientError, TimeoutError):
             return
         self._on_change()

@@ -168,8 +168,9 @@ class MailView(View):
         if not self.conversation:
             return await super().logged_thread()
         first = self.conversation.letters[0]
-        own_key = links.received_key(self.mailbox.address, first.id)
-        for key in links.keys_of_sent(first.id) if first.received else [own_key]:
+        address = self.mailbox.address
+        own_keys = [links.received_key(name, first.id) for name in (address, Person(id=address).account)]
+        for key in links.keys_of_sent(first.id) if first.received else own_keys:
             if link := await links.recall(self.stage.store, key):
                 return link.thread
         return None
