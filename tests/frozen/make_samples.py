@@ -10,6 +10,7 @@ from sayso import Person
 from sayso.core import events
 from sayso.core.people import DIRECT, Place
 from sayso.core.requests import Action, Policy
+from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.forking import fork
 from sayso.testing import Call
@@ -69,6 +70,16 @@ def finished_threads(h):
         author=Person(id="schedule:daily", is_member=True), text="Go", via=DIRECT
     )
     tell(h, events.Triggered(text="It is time.", place=Place(adapter="test", channel="ops"), message=message))
+
+    h.new_thread()
+    pager = mock.AsyncMock(**{"contacts.side_effect": ChannelError("not_sent", "It is down.")})
+    with mock.patch.dict(h._world.runtime.adapters, pager=pager):
+        do(h, Call("restart"))
+        h.advance("3m")
+        pager.contacts.side_effect, pager.contacts.return_value = None, []
+        h.advance("1m")
+    h.reject(by="ULEAD")
+    tell(h, events.AgentReplaced(by="reader"))
 
 
 def open_threads(h):
