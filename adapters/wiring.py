@@ -11,6 +11,7 @@ from typing import Literal
 from sayso.adapters import garbage
 from sayso.adapters.endpoints import endpoint, fallback
 from sayso.adapters.http import Http
+from sayso.adapters.listening import heartbeat
 from sayso.adapters.settings import Settings, SetupError
 from sayso.adapters.stores import open_store
 from sayso.adapters.telemetry.service import telemetry
@@ -118,7 +119,7 @@ def services() -> list[Channel]:
     from sayso.adapters.records.service import records
     from sayso.adapters.triggers.service import triggers
 
-    return [own_channels, telemetry, api, triggers, console, records]
+    return [own_channels, telemetry, api, triggers, console, records, heartbeat]
 
 
 async def serve(bot: Bot, settings: Settings, *, role: Role = "all", model: Model | None = None) -> None:

@@ -7,13 +7,16 @@ from sayso.adapters.doctor.access import access
 from sayso.adapters.doctor.app import App, load
 from sayso.adapters.doctor.approvers import approvers
 from sayso.adapters.doctor.email import email, email_reading, email_sending
-from sayso.adapters.doctor.findings import Findings, Report, collect
+from sayso.adapters.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
+from sayso.adapters.doctor.live import email as live_email
+from sayso.adapters.doctor.live import slack as live_slack
 from sayso.adapters.doctor.model import model
 from sayso.adapters.doctor.slack import slack_bot, slack_events
 from sayso.adapters.doctor.store import store
 from sayso.adapters.doctor.tools import tools
 from sayso.adapters.doctor.triggers import triggers
 from sayso.adapters.settings import Settings
+from sayso.core.addresses import is_email
 
 Check = Callable[[App, Settings], Findings]
 
@@ -30,7 +33,6 @@ CHECKS: list[Check] = [
     model,
     store,
 ]
-DEADLINE_SECONDS = 30.0
 
 
 async def examine(
@@ -45,3 +47,15 @@ async def examine(
     results = await asyncio.gather(*(collect(check(app, settings), seconds) for check in checks))
     named = {check.__name__: found for check, found in zip(checks, results, strict=True) if found}
     return {"app": loading, **named}
+
+
+async def examine_live(
+    target: str, settings: Settings, *, seconds: float, show: Callable[[Finding], None]
+) -> Report:
+    """Send a request to a Slack channel or an address, and wait for its answer. No app is loaded."""
+    target = target.strip()
+    if is_email(target):
+        findings = live_email.check(target.lower(), settings, seconds=seconds)
+    else:
+        findings = live_slack.check(target, settings, seconds=seconds)
+    return {"live": await collect(findings, seconds + 4 * DEADLINE_SECONDS, show=show)}

@@ -80,7 +80,7 @@ def _plus_addressing(account: Account) -> Finding:
         return ok("Plus-addressing is off, so replies are matched by their headers.")
     return skipped(
         f"Only a mail can test plus-addressing. Write to {account.tagged('test')}, "
-        "and set EMAIL_PLUS_ADDRESSING=false if it does not arrive."
+        "and set EMAIL_PLUS_ADDRESSING=false if it does not arrive. `--live ADDRESS` tests it too."
     )
 
 

@@ -1,7 +1,7 @@
 """What a check reports, and how that is gathered."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -11,6 +11,8 @@ from sayso.models.protocol import ModelError
 from sayso.runtime.adapter import ChannelError
 
 Status = Literal["ok", "warning", "failed", "skipped"]
+
+DEADLINE_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -29,16 +31,24 @@ failed = partial(Finding, "failed")
 skipped = partial(Finding, "skipped")
 
 
-async def collect(findings: Findings, seconds: float) -> list[Finding]:
+async def collect(
+    findings: Findings, seconds: float, *, show: Callable[[Finding], None] = lambda finding: None
+) -> list[Finding]:
+    """`show` is given each finding as it is made."""
     found = []
+
+    def add(finding: Finding) -> None:
+        found.append(finding)
+        show(finding)
+
     try:
         async with asyncio.timeout(seconds):
             async for finding in findings:
-                found.append(finding)
+                add(finding)
     except (SetupError, ChannelError, ModelError) as error:  # These name their own fix.
-        found.append(failed(str(error)))
+        add(failed(str(error)))
     except TimeoutError:
-        found.append(failed(f"No answer in {seconds:g} s: check the service's address, and the network."))
+        add(failed(f"No answer in {seconds:g} s: check the service's address, and the network."))
     except Exception as error:
-        found.append(failed(f"The check broke off ({error!r}): check the service's address."))
+        add(failed(f"The check broke off ({error!r}): check the service's address."))
     return found

@@ -79,7 +79,8 @@ def _receivers_verdict(message: Message, domain: str, receiver: str) -> Verdict:
         return Verdict(True, f"{receiver} reports a DMARC pass for {domain}")
     if any(clause[0] == "dkim=pass" and is_aligned(_signer(clause), domain) for clause in clauses):
         return Verdict(True, f"{receiver} reports a DKIM pass for {domain}")
-    return Verdict(False, f"{receiver} reports neither a DMARC nor a DKIM pass for {domain}")
+    hint = next(filter(None, (signatures.default_key(_signer(clause), domain) for clause in clauses)), "")
+    return Verdict(False, hint or f"{receiver} reports neither a DMARC nor a DKIM pass for {domain}")
 
 
 def _clauses(header: str) -> list[list[str]]:

@@ -25,6 +25,11 @@ from sayso.store.protocol import Appended
 from sayso.store.reading import current
 
 
+def unverified_key(address: str) -> str:
+    """Under this a thread's shelf says why an approver's last unverified reply was no vote."""
+    return f"email:unverified:{address}"
+
+
 class Intake:
     def __init__(self, runtime: Runtime, account: Account) -> None:
         self._runtime = runtime
@@ -102,10 +107,7 @@ class Intake:
     def _person(self, mail: Mail, verdict: Verdict, meant_for_us: bool) -> Person:
         verified = verdict.authentic and meant_for_us
         if not verified and self._account.can_take_votes:
-            why = (
-                "it was not addressed to the bot under its signature" if verdict.authentic else verdict.reason
-            )
-            log.info("Mail from %s is not verified: %s.", mail.sender, why)
+            log.info("Mail from %s is not verified: %s.", mail.sender, _why_unverified(verdict))
         return Person(
             id=mail.sender,
             name=self._runtime.redact(mail.sender_name),
@@ -191,14 +193,17 @@ class Intake:
         is_reply = link.person == mail.sender and any(verdict.covers(h) for h in clues if h != "subject")
         if relay and not (is_reply and relay.sign == relays.REPLY_TO):
             log.info("Mail from %s is no vote: %s.", mail.sender, relay.sign)
-            person = Person(id=link.person)
+            person, why = Person(id=link.person), relay.sign
         else:
             # Otherwise any signed "yes" of theirs could be given a token afterwards.
             person = self._person(mail, verdict, any(map(verdict.covers, clues)))
+            why = _why_unverified(verdict)
         thread = await current(self._runtime.store, link.thread)
         if link.request not in thread.requests:
             log.warning("%s: %s answered a request that this store does not have.", thread.id, mail.sender)
             return
+        if not person.email:
+            await self._runtime.store.shelve(thread.id, unverified_key(person.id), self._runtime.redact(why))
         shown = card(thread, link.request)
         ours = letters.request(self._account, shown.as_asked(), to=person.id, token="").plain_text
         text = await asyncio.to_thread(mail.new_text, [ours])
@@ -229,6 +234,10 @@ class Intake:
                 await self._runtime.store.append(link.thread, [self._runtime.stamp(failure)])
                 self._runtime.hint(link.thread)
                 return
+
+
+def _why_unverified(verdict: Verdict) -> str:
+    return "it was not addressed to the bot under its signature" if verdict.authentic else verdict.reason
 
 
 def _read_decision(text: str, request: Request, sender_name: str) -> tuple[Decision, str]:

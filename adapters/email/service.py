@@ -27,7 +27,7 @@ async def email(runtime: Runtime, settings: Settings, http: Http | None) -> Asyn
         for path in PATHS:
             http.app.router.add_post(path, inbound.post)
     if http and account.imap:
-        cursor = f"email:cursor:{account.address}"
+        cursor = cursor_key(account)
         reader = Reader(
             server=account.imap,
             tokens=account.tokens,
@@ -40,6 +40,10 @@ async def email(runtime: Runtime, settings: Settings, http: Http | None) -> Asyn
         http.checks["email"] = lambda: reader.health.problem is None
         http.listeners.append(partial(_read_in_turn, runtime, reader, cursor))
     yield
+
+
+def cursor_key(account: Account) -> str:
+    return f"email:cursor:{account.address}"
 
 
 async def _set_aside(uid: int, reason: str) -> None:

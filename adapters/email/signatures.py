@@ -23,6 +23,10 @@ _MAX_SIGNATURES = 10
 _ALGORITHMS = ("rsa-sha256", "ed25519-sha256")
 _DNS_TIMEOUT = 10
 _MAX_BLANK_RUN = 1000  # longer than any legal line; dkimpy takes quadratic time on such a run
+_DEFAULT_SIGNERS = {
+    ".gappssmtp.com": ("Google", "the Admin console, under Gmail and Authenticate email"),
+    ".onmicrosoft.com": ("Microsoft", "the Defender portal, under Email authentication settings"),
+}
 
 
 class Unsigned(Exception):
@@ -52,6 +56,14 @@ def is_aligned(signer: str, domain: str) -> bool:
     return signer == domain or ("." in shorter and longer.endswith(f".{shorter}"))
 
 
+def default_key(signer: str, domain: str) -> str:
+    """Why this signature proves nothing, if a provider made it with the key that a domain starts out with."""
+    for suffix, (provider, where) in _DEFAULT_SIGNERS.items():
+        if signer.endswith(suffix):
+            return f"it is signed with {provider}'s default key: turn on DKIM for {domain} in {where}"
+    return ""
+
+
 async def signed_headers(raw: bytes, domain: str, resolver: Resolver) -> frozenset[str]:
     """The headers whose every copy is under a valid signature for this domain."""
     candidates = _candidates(raw, domain)
@@ -71,9 +83,9 @@ def _candidates(raw: bytes, domain: str) -> list[_Signature]:
     for index, value in enumerate(headers.values(mime.read_headers(raw), "dkim-signature")):
         tags = _tags(value)
         names = [name.strip() for name in tags.get("h", "").split(":")]
-        if not is_aligned(tags.get("d", ""), domain):
-            continue
-        if "l" in tags:
+        if not is_aligned(signer := tags.get("d", ""), domain):
+            objection = default_key(signer, domain) or objection
+        elif "l" in tags:
             objection = "its DKIM signature covers only part of the text (l=)"
         elif "from" not in names:
             objection = "its DKIM signature does not cover From"

@@ -9,6 +9,7 @@ from sayso.adapters.slack.api import SlackApi, SlackError
 from sayso.adapters.slack.posting import tag_of
 from sayso.core.messages import Attachment
 from sayso.core.outbox import Delivery
+from sayso.core.people import Place
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
 from sayso.store import files
@@ -23,21 +24,25 @@ async def upload(
     file_id = await runtime.patiently(partial(store.fetch, thread.id, key))
     if file_id is None:
         data = await runtime.patiently(partial(files.content, store, thread, file))
-        file_id = await _transfer(api, file.name, data)
+        file_id = await transfer(api, file.name, data)
         await runtime.patiently(partial(store.shelve, thread.id, key, file_id))
     try:
-        await api.call(
-            "files.completeUploadExternal",
-            files=json.dumps([{"id": file_id, "title": file.name}]),
-            channel_id=delivery.place.channel,
-            thread_ts=delivery.place.thread or None,
-        )
+        await share(api, file_id, file.name, delivery.place)
     except SlackError as error:
         if not (error.fault == "refused" and delivery.unsure and await _is_shared(api, delivery, file_id)):
             raise
 
 
-async def _transfer(api: SlackApi, name: str, data: bytes) -> str:
+async def share(api: SlackApi, file_id: str, title: str, place: Place) -> None:
+    await api.call(
+        "files.completeUploadExternal",
+        files=json.dumps([{"id": file_id, "title": title}]),
+        channel_id=place.channel,
+        thread_ts=place.thread or None,
+    )
+
+
+async def transfer(api: SlackApi, name: str, data: bytes) -> str:
     """Nobody sees the file yet, so this can be repeated."""
     reserved = await api.call("files.getUploadURLExternal", filename=name, length=len(data))
     try:

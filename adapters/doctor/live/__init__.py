@@ -1,0 +1,1 @@
+"""`sayso doctor --live`: send one real request, and follow it until a person has answered."""
