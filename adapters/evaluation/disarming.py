@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from sayso.adapters.config.reading import read_text
 from sayso.adapters.evaluation.cases import Case
 from sayso.adapters.evaluation.judging import fits
@@ -59,7 +57,7 @@ class Props:
     def __call__(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         async def function(**values: Any) -> Any:
             values.pop(tool.parameters.context_name or "", None)
-            return self._result(tool, to_jsonable_python(values, fallback=str))
+            return self._result(tool, tool.parameters.plain(values))
 
         return replace(tool, function=function, check=None, preview=None, reconcile=None)
 

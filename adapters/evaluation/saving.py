@@ -1,10 +1,13 @@
 """Turn a real thread into a case."""
 
+from typing import Any
+
 from sayso.adapters.evaluation.cases import Case, Expected
 from sayso.adapters.evaluation.trace import Made, trace
 from sayso.adapters.settings import SetupError
 from sayso.agent import BUILT_IN
 from sayso.core.events import Admitted
+from sayso.core.requests import same_json
 from sayso.store.protocol import Store
 from sayso.tools.secrecy import is_reference
 
@@ -33,8 +36,23 @@ def _only_named(made: Made) -> Expected:
     return Expected(tool=made.tool, arguments={"to": made.written["to"]} if "to" in made.written else {})
 
 
+def _chosen(received: Any, written: Any) -> Any:
+    """The values that the tool received, without the defaults, which may be generated afresh each time."""
+    if isinstance(received, list) and isinstance(written, list) and len(received) == len(written):
+        return list(map(_chosen, received, written))
+    if not (isinstance(received, dict) and isinstance(written, dict)):
+        return received
+    aliased = [value for key, value in written.items() if key not in received]
+    return {
+        key: _chosen(value, written.get(key))
+        for key, value in received.items()
+        if key in written or any(same_json(value, other) for other in aliased)
+    }
+
+
 def _whole(made: Made) -> Expected:
-    arguments = {name: value for name, value in made.written.items() if not is_reference(value)}
+    chosen = _chosen(made.arguments, made.written)
+    arguments = {name: value for name, value in chosen.items() if not is_reference(value)}
     if made.request or made.outcome is None:
         return Expected(tool=made.tool, arguments=arguments, request=bool(made.request))
     status, text = made.outcome.status, made.outcome.text

@@ -1,7 +1,6 @@
 """What an agent did about a thread's first message, read from the log."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.core.calls import Call, Outcome
@@ -21,7 +20,7 @@ class Made:
     tool: str
     written: dict[str, Any]
     arguments: dict[str, Any]
-    """With the defaults filled in."""
+    """As the tool would receive them, before any edit."""
     read_only: bool
     request: Request | None
     outcome: Outcome | None
@@ -58,15 +57,13 @@ async def trace(store: Store, thread_id: str) -> Trace:
 
 def _made(thread: Thread, call: Call) -> Made:
     requests = (asked.request for asked in thread.requests.values() if asked.request.kind != "doubt")
-    try:
-        written = dict(json.loads(call.proposal.arguments))
-    except (ValueError, TypeError):  # Some models write nothing for a tool with no parameters.
-        written = {}
+    request, written = next((r for r in requests if r.call == call.id), None), replace(call, edits=()).given
+    action = (request and request.action) or call.action
     return Made(
         tool=call.proposal.name,
         written=written,
-        arguments=call.action.arguments if call.action else written,
+        arguments=action.arguments if action else written,
         read_only=call.read_only,
-        request=next((request for request in requests if request.call == call.id), None),
+        request=request,
         outcome=call.outcome,
     )

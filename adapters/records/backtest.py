@@ -1,5 +1,6 @@
 """Put past calls before today's policies. It consults `when` and `by`, runs no tool and writes nothing."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -89,7 +90,8 @@ def _then(thread: Thread, moment: Moment, action: Action) -> tuple[Treatment, st
 async def _now(runtime: Runtime, thread: Thread, call_id: str, action: Action) -> Treatment:
     """By the worker's own gate, so that the two cannot come to differ."""
     journal = Journal(runtime, thread.id)
-    journal.thread, call = thread, thread.calls[call_id]
+    # With its action, so that a generated default, such as today's date, is judged as it was then.
+    journal.thread, call = thread, replace(thread.calls[call_id], action=action)
     if action.tool not in journal.staff.tools and journal.staff.is_incomplete:
         raise SetupError(
             f"An MCP server has not listed its tools, so {action.tool} cannot be judged: start it."

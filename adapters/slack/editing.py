@@ -7,7 +7,7 @@ from typing import Any
 from sayso.adapters.slack import modals
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.kit import Pointer, label, line, rich, text
-from sayso.core.requests import Request
+from sayso.core.requests import Request, same_json
 from sayso.tools.parameters import InvalidArguments, Signature
 
 _MOST_CHARS = 3_000
@@ -41,6 +41,10 @@ class _Field:
         return self.value if self.kind == "string" else json.dumps(self.value, ensure_ascii=False)
 
     @property
+    def selected(self) -> int | None:
+        return next((n for n, option in enumerate(self.options) if same_json(option, self.value)), None)
+
+    @property
     def fits(self) -> bool:
         return len(self.written) <= _MOST_CHARS
 
@@ -51,11 +55,7 @@ class _Field:
                 {"text": label(_shown(o)[:75] or "(empty)"), "value": str(n)}
                 for n, o in enumerate(self.options)
             ]
-            chosen = (
-                {"initial_option": options[self.options.index(self.value)]}
-                if self.value in self.options
-                else {}
-            )
+            chosen = {} if self.selected is None else {"initial_option": options[self.selected]}
             element = {"type": "static_select", "options": options, **chosen}
         else:
             long = "\n" in self.written or len(self.written) > 60 or self.kind in ("array", "object")
@@ -72,7 +72,9 @@ class _Field:
 
     def read(self, state: Json) -> Any:
         if self.options:
-            return self.options[int(chosen["value"])] if (chosen := state.get("selected_option")) else None
+            if chosen := state.get("selected_option"):
+                return self.options[int(chosen["value"])]
+            return self.value if self.selected is None else None
         typed = state.get("value") or ""
         if typed.split() == self.written.split():  # Slack trims what it hands back.
             return self.value
@@ -91,13 +93,11 @@ def _shown(option: Any) -> str:
 
 
 def _fields(request: Request, parameters: Signature) -> list[_Field]:
+    """They hold the input, and not what a validator has made of it, since what is typed is validated."""
     assert request.action is not None
-    known = [
-        name
-        for name in request.policy.editable
-        if name in request.action.arguments and name in parameters.names
-    ]
-    return [_field(name, request.action.arguments[name], parameters.schema) for name in known[:_MOST_FIELDS]]
+    values = request.action.arguments | request.action.inputs
+    known = [name for name in request.policy.editable if name in values and name in parameters.names]
+    return [_field(name, values[name], parameters.schema) for name in known[:_MOST_FIELDS]]
 
 
 def _field(name: str, value: Any, whole: Json) -> _Field:
@@ -132,9 +132,13 @@ def read(state: Json, request: Request, parameters: Signature) -> tuple[dict[str
     assert request.action is not None
     fields = [field for field in _fields(request, parameters) if field.name in state]
     typed = {field.name: field.read(state[field.name][field.name]) for field in fields}
+    changes = {f.name: typed[f.name] for f in fields if not same_json(typed[f.name], f.value)}
     try:
-        plain = parameters.validate(json.dumps(request.action.arguments | typed)).plain
+        parameters.validate(json.dumps(request.action.inputs | changes))
     except InvalidArguments as error:
-        errors = {name: why[:300] for name, why in error.fields.items() if name in typed}
-        return {}, errors or {name: str(error)[:300] for name in list(typed)[:1]}
-    return {field.name: plain[field.name] for field in fields if plain[field.name] != field.value}, {}
+        if not error.fields:
+            return {}, {name: str(error)[:300] for name in list(changes or typed)[:1]}
+        # A fault in an untouched field is left to the worker, which checks the whole edit again.
+        if errors := {name: why[:300] for name, why in error.fields.items() if name in changes}:
+            return {}, errors
+    return changes, {}

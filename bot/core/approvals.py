@@ -11,6 +11,7 @@ from sayso.core.thread import Thread
 
 _UNCHANGED = "so nothing has changed."
 _NOT_PERMITTED = f"You are not allowed to decide this, {_UNCHANGED}"
+SAME_ARGUMENTS = f"Those are the same arguments, {_UNCHANGED}"
 _ENDS_AT_ONCE: dict[str, Closure] = {"reject": "rejected", "answer": "answered", "edit": "edited"}
 
 
@@ -121,6 +122,6 @@ def _against_the_policy(thread: Thread, asked: Asked, response: HumanResponse, p
     if response.decision == "edit" and request.action:
         if fixed := sorted(response.changes.keys() - set(request.policy.editable)):
             return f"{', '.join(fixed)} cannot be edited, {_UNCHANGED}"
-        if same_json(request.action.arguments | response.changes, request.action.arguments):
-            return f"Those are the same arguments, {_UNCHANGED}"
+        if same_json(request.action.inputs | response.changes, request.action.inputs):
+            return SAME_ARGUMENTS
     return ""

@@ -1,6 +1,8 @@
 """A tool call, from the model's proposal to its outcome."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -13,7 +15,8 @@ from sayso.core.events import (
 )
 from sayso.core.messages import ToolCall
 from sayso.core.people import Person
-from sayso.core.requests import Action
+from sayso.core.record import replace
+from sayso.core.requests import Action, same_json
 
 Phase = Literal[
     "proposed",
@@ -55,7 +58,10 @@ class Call:
     advising: bool
     """It was made in answer to a question about a pending request, so it may only read."""
     read_only: bool
+    edits: tuple[dict[str, Any], ...] = ()
+    """What approvers changed in its input, in order."""
     edited: dict[str, Any] | None = None
+    """The arguments on the card that was last edited, with that edit laid over them."""
     phase: Phase = "proposed"
     action: Action | None = None
     approval: RequestKey | None = None
@@ -84,3 +90,23 @@ class Call:
     @property
     def id(self) -> str:
         return self.proposal.id
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Its input: what the model wrote, with the edits."""
+        given: dict[str, Any] = {}
+        with suppress(
+            ValueError, TypeError, RecursionError
+        ):  # Some write nothing if there are no parameters.
+            given = dict(json.loads(self.proposal.arguments))
+        for changes in self.edits:
+            given |= changes
+        return given
+
+    def with_edit(self, action: Action, changes: Mapping[str, Any]) -> "Call":
+        """The call as it goes back to review. A value that an edit only repeats is left alone."""
+        inputs = action.inputs
+        new = {k: value for k, value in changes.items() if k not in inputs or not same_json(value, inputs[k])}
+        return replace(
+            self, phase="proposed", edits=(*self.edits, new), edited={**action.arguments, **changes}
+        )

@@ -1,6 +1,6 @@
 """Whether a call may run: on its own approval, on a standing one, and not as a repeat."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import islice
 from operator import indexOf
@@ -9,7 +9,7 @@ from sayso.core.approvals import is_barred
 from sayso.core.asked import Grant
 from sayso.core.calls import Call
 from sayso.core.people import Person
-from sayso.core.requests import Action, Policy
+from sayso.core.requests import Action, Policy, same_json
 from sayso.core.thread import Thread
 
 _MAY_HAVE_HAPPENED = ("ok", "confirmed", "unknown")
@@ -47,12 +47,21 @@ def is_granted(
     )
 
 
+def _repeats(call: Call, action: Action) -> Callable[[Call], bool]:
+    """The same input counts too, since a generated default makes each call's arguments its own."""
+    given = call.given
+    return lambda other: (
+        other.action is not None
+        and other.action.tool == action.tool
+        and (other.action.same_as(action) or same_json(other.given, given))
+    )
+
+
 def twins(thread: Thread, call: Call, action: Action) -> list[Call]:
     """The earlier side effects with the same tool and arguments."""
     earlier = islice(thread.calls.values(), indexOf(thread.calls, call.id))
-    return [
-        other for other in earlier if not other.read_only and other.action and other.action.same_as(action)
-    ]
+    repeats = _repeats(call, action)
+    return [other for other in earlier if not other.read_only and repeats(other)]
 
 
 def joins(thread: Thread, call: Call, action: Action) -> Call | None:
@@ -76,13 +85,14 @@ def repeats_unknown(thread: Thread, call: Call, action: Action) -> Call | None:
     return unknown
 
 
-def is_unsettled_in(threads: Iterable[Thread], action: Action) -> bool:
+def is_unsettled_in(threads: Iterable[Thread], call: Call, action: Action) -> bool:
     """Whether the latest identical side effect in these threads is under way, or was given up in doubt."""
+    repeats = _repeats(call, action)
     attempts = [
-        (call.attempt.at, call.outcome.status if call.outcome else "unknown")
+        (other.attempt.at, other.outcome.status if other.outcome else "unknown")
         for thread in threads
-        for call in thread.calls.values()
-        if call.attempt and not call.read_only and call.attempt.action.same_as(action)
+        for other in thread.calls.values()
+        if other.attempt and not other.read_only and repeats(other)
     ]
     # At the same instant, "unknown" sorts last.
     return max((each for each in attempts if each[1] in _MAY_HAVE_HAPPENED), default=(0, ""))[1] == "unknown"

@@ -48,9 +48,16 @@ class Action(Record):
     tool: str
     summary: str = ""
     arguments: dict[str, Any] = Field(default_factory=dict)
+    """What the tool receives, after aliases, validators and defaults."""
+    given: dict[str, Any] | None = None
+    """The input that gives those, if it differs and an Edit form or a pipeline's stage will need it."""
     signature: str = ""
     """A digest of the tool's parameter schema."""
     preview: str = ""
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self.arguments if self.given is None else self.given
 
     def same_as(self, other: "Action") -> bool:
         return self.tool == other.tool and same_json(self.arguments, other.arguments)

@@ -1,16 +1,18 @@
 """Keep the process's secrets out of the log, the model and the logger."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import unquote
 
-from sayso.core.text import well_formed
+from sayso.core.text import clip, well_formed
 from sayso.core.thread import Thread
 from sayso.store.protocol import Shelves
 from sayso.tools.secrecy import Hider, references_in, stands_out
 
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@?#]{0,256}:)([^\s/?#\"]{1,1024})(?=@)")
+_LONGEST_SECRET = 2**18
+"""Twice what Linux allows an environment variable, which leaves room for escapes."""
 
 
 class Redactor:
@@ -25,6 +27,30 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         return well_formed(_URL_PASSWORD.sub(r"\1[secret]", self._hide(text)))
+
+
+class Excerpt:
+    """Redacts a text and cuts it to a limit, at a cost that follows the limit and not the text."""
+
+    def __init__(self, redact: Callable[[str], str], limit: int, secrets: Iterable[str] = ()) -> None:
+        self._redact, self._limit, self._hide = redact, limit, Hider(secrets)
+        self._margin = max(_LONGEST_SECRET, self._hide.longest)
+        self.reads = limit + 2 * self._margin
+        """How many characters of a text it looks at."""
+
+    def __call__(self, text: str, *, is_whole: bool = True) -> str:
+        limit = self._limit
+        if is_whole and len(text) <= self.reads:
+            return clip(self._redact(self._hide(text)), limit)
+        # Any cut can split a secret, whose first part is then not recognised. But a secret that the shorter
+        # piece splits is whole in the longer, so what the two agree on is safe.
+        end = min(len(text), self.reads)
+        stops = (max(end - self._margin, 0), end)
+        shorter, longer = (self._redact(self._hide(text[:stop]))[:limit] for stop in stops)
+        differences = (n for n, (one, other) in enumerate(zip(shorter, longer, strict=False)) if one != other)
+        head = shorter if shorter == longer else shorter[: next(differences, len(longer))]
+        rest = f"{len(text) - len(head):,} more characters" if is_whole else "more characters"
+        return f"{head}\n[cut: {rest}, past the limit of {limit:,}]"
 
 
 async def secrets_in(store: Shelves, thread: Thread, text: str) -> dict[str, str]:

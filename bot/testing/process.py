@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sayso.core.events import CalledBack, Event, HumanResponse, MessageReceived, Paused, Resumed, ToolStarted
+from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.worker import Worker
 from sayso.store.protocol import Appended, Store
 from sayso.testing.script import Call
 from sayso.tools import calling
+from sayso.tools.returned import Reader
 from sayso.tools.tool import Tool
 
 _FROM_OUTSIDE = (MessageReceived, HumanResponse, CalledBack, Paused, Resumed)
@@ -58,7 +60,9 @@ class Process:
             if not tool.read_only:
                 self._no_effect_in_flight.clear()
             try:
-                result = await calling.call(tool.function, values)
+                # Read here, so that a call has run only once its generator has.
+                room = Excerpt(self.runtime.redact, self.runtime.limits.stored_result_chars).reads
+                result = await calling.call(tool.function, values, Reader(room, exhaust=not tool.read_only))
             finally:
                 if not tool.read_only:
                     self._no_effect_in_flight.set()

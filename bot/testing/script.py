@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from sayso.core.messages import Api, Message, Usage
+from sayso.core.requests import same_json
 from sayso.models.protocol import ModelError, Reply, Request
 
 
@@ -16,7 +17,11 @@ class Call:
         self.arguments = arguments
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Call) and (self.tool, self.arguments) == (other.tool, other.arguments)
+        return (
+            isinstance(other, Call)
+            and (self.tool, self.arguments) == (other.tool, other.arguments)
+            and same_json(self.arguments, other.arguments)  # Python takes True for 1.
+        )
 
     def __hash__(self) -> int:
         return hash(self.tool)

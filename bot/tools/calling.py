@@ -4,33 +4,78 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import AsyncIterable, Callable, Collection, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+from sayso.tools.returned import Reader
+
+_in_users_code = contextvars.ContextVar("in_users_code", default=False)
+
+
+def _layers(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """The function, and each that it wraps as a decorator or a partial."""
+    yield (function := inspect.unwrap(function, stop=lambda layer: isinstance(layer, partial)))
+    if isinstance(function, partial):
+        yield from _layers(function.func)
+
+
+def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
+    *_, last = _layers(function)
+    return last
+
+
+def bound_keywords(function: Callable[..., Any]) -> dict[str, Any]:
+    """What partials have bound by name. Python would let a caller override it."""
+    partials = [layer for layer in _layers(function) if isinstance(layer, partial)]
+    return {name: value for layer in reversed(partials) for name, value in layer.keywords.items()}
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """As `inspect.signature`, which overlooks a partial that `update_wrapper` has named."""
+    layer = next(_layers(function))
+    if isinstance(layer, partial) and not hasattr(function, "__signature__"):
+        function = partial(layer.func, *layer.args, **layer.keywords)
+    return inspect.signature(function)
+
 
 def check_parameters(function: Callable[..., Any], available: Collection[str], *, role: str) -> None:
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in signature_of(function).parameters.items():
         optional = parameter.default is not parameter.empty or parameter.kind is parameter.VAR_KEYWORD
         if name not in available and not optional:
             raise TypeError(f"{role} takes `{name}`, but can only be given: {', '.join(available)}.")
 
 
-async def call(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
-    parameters = inspect.signature(function).parameters
+async def call(function: Callable[..., Any], values: Mapping[str, Any], reader: Reader | None = None) -> Any:
+    """Await whatever it returns that can be awaited. With a `reader`, give what that makes of the result."""
+    parameters, fixed = signature_of(function).parameters, bound_keywords(function)
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    bound = partial(
-        function, **{name: value for name, value in values.items() if takes_all or name in parameters}
-    )
+    wanted = {k: value for k, value in values.items() if (takes_all or k in parameters) and k not in fixed}
+
+    def work() -> Any:
+        result = function(**wanted)
+        # In the function's own thread, to which a database cursor may be tied.
+        return reader.read(result) if reader and not _is_async(result) else result
+
+    _ExitGuard.install(asyncio.get_running_loop())
+    entered = _in_users_code.set(True)
     try:
-        result = bound() if inspect.iscoroutinefunction(function) else await _in_thread(bound)
-        return await result if inspect.isawaitable(result) else result
+        result = function(**wanted) if inspect.iscoroutinefunction(function) else await _in_thread(work)
+        while inspect.isawaitable(result) or isinstance(result, Future):
+            result = await (asyncio.wrap_future(result) if isinstance(result, Future) else result)
+        return await reader.read_in_loop(result) if reader else result
     except (SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()
         if task and task.cancelling():
             raise
         raise RuntimeError(f"The function raised {error!r}.") from error  # Its own, and not meant for us.
+    finally:
+        _in_users_code.set(entered.old_value is True)
+
+
+def _is_async(result: Any) -> bool:
+    return inspect.isawaitable(result) or isinstance(result, Future | AsyncIterable)
 
 
 def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
@@ -48,3 +93,32 @@ def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return asyncio.wrap_future(future)
+
+
+class _ExitGuard:
+    """A task factory that makes `sys.exit` an ordinary error in each task that a user's function starts.
+
+    asyncio stops the whole loop when any task raises SystemExit, whether or not that task is awaited.
+    """
+
+    def __init__(self, factory: Callable[..., Any] | None) -> None:
+        self._factory = factory or (lambda loop, work, **options: asyncio.Task(work, loop=loop, **options))
+
+    @classmethod
+    def install(cls, loop: asyncio.AbstractEventLoop) -> None:
+        if not isinstance(factory := loop.get_task_factory(), cls):
+            loop.set_task_factory(cls(factory))
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
+        if not (_in_users_code.get() and isinstance(work, Coroutine)):
+            return self._factory(loop, work, **options)
+        task = self._factory(loop, _without_exit(work), **options)
+        task.add_done_callback(lambda _: work.close())  # It never starts if the task is cancelled first.
+        return task
+
+
+async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        return await work
+    except SystemExit as error:
+        raise RuntimeError(f"A task raised {error!r}.") from error

@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import docstring_parser
 
 from sayso.core.messages import ToolSpec
 from sayso.tools.approval import Approval
-from sayso.tools.calling import check_parameters
+from sayso.tools.calling import check_parameters, innermost
 from sayso.tools.parameters import Parameters, Signature
 
 P = ParamSpec("P")
@@ -42,6 +43,10 @@ class Tool(Generic[P, R]):
     @property
     def secrets(self) -> tuple[str, ...]:
         return self.parameters.secrets if isinstance(self.parameters, Parameters) else ()
+
+    @property
+    def bound(self) -> dict[str, Any]:
+        return self.parameters.bound if isinstance(self.parameters, Parameters) else {}
 
     @property
     def name(self) -> str:
@@ -103,13 +108,14 @@ def tool(
 
     def decorate(function: Callable[P, R]) -> Tool[P, R]:
         spec, parameters = _describe(function)
+        names = dict.fromkeys((*parameters.names, *parameters.declared, *parameters.bound))
         callbacks: dict[str, object] = {"check": check, "preview": preview, "reconcile": reconcile}
         if policy:
             callbacks |= {"when": policy.when, "by": policy.by}
         for role, callback in callbacks.items():
             if callable(callback):
-                check_parameters(callback, (*parameters.names, "ctx"), role=f"The `{role}` of {spec.name}")
-        if unknown := [name for name in (policy.editable if policy else ()) if name not in parameters.names]:
+                check_parameters(callback, (*names, "ctx"), role=f"The `{role}` of {spec.name}")
+        if unknown := [name for name in (policy.editable if policy else ()) if name not in names]:
             raise ValueError(
                 f"{spec.name} has no `{unknown[0]}` to edit: it takes {', '.join(parameters.names)}."
             )
@@ -146,7 +152,8 @@ def _describe(function: Callback) -> tuple[ToolSpec, Parameters]:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"Tool {name} yields, so calling it would do nothing: make it return its result.")
     check_name(name)
-    docstring = docstring_parser.parse(function.__doc__ or "")
+    documented = innermost(function) if function.__doc__ == partial.__doc__ else function
+    docstring = docstring_parser.parse(documented.__doc__ or "")
     parameters = Parameters(function, {entry.arg_name: entry.description or "" for entry in docstring.params})
     description = (docstring.description or "").strip()
     return ToolSpec(name=name, description=description, parameters=parameters.schema), parameters

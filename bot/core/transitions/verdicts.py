@@ -45,8 +45,8 @@ def _decide_call(thread: Thread, asked: Asked, call: Call) -> Thread:
             return _heed_asides(_grant(edit_call(thread, call.id, phase="ready", retry=retry), asked), call)
         case "edited":
             assert request.action is not None
-            edited = request.action.arguments | asked.votes[-1].changes
-            return edit_call(thread, call.id, phase="proposed", edited=edited)
+            call = call.with_edit(request.action, asked.votes[-1].changes)
+            return edit_call(thread, call.id, phase=call.phase, edits=call.edits, edited=call.edited)
         case "answered":
             return finish_call(
                 thread, call, Outcome("ok", text, by) if request.question else Outcome("confirmed", by=by)

@@ -25,7 +25,7 @@ def as_tool(agent: Agent, render: Prompts) -> Tool[..., Any]:
     is_pipeline = isinstance(agent, Pipeline)
 
     async def delegate(ctx: Desk, **values: Any) -> Event:
-        inputs = ctx.action.arguments
+        inputs = ctx.action.inputs  # Each stage validates its share again.
         assignment = Assignment(
             agent=agent.name, task=inputs.get("task", ""), inputs=inputs if is_pipeline else {}
         )

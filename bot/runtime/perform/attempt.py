@@ -98,9 +98,10 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
     call, attempt = started.call, started.id
     try:
         result = await invocation.run()
+        read = await invocation.read(result.text) if isinstance(result, Pending) else result
     except ToolError as error:
         return ToolFinished(
-            call=call, attempt=attempt, status="tool_error", text=invocation.as_text(str(error))
+            call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
         )
     except Exception as error:
         text = invocation.report(error, source="a call")
@@ -109,5 +110,6 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
         return ToolInDoubt(call=call, attempt=attempt, reason=f"it raised {text}")
     if isinstance(result, Pending):
         until = invocation.journal.runtime.now() + duration(result.expires)
-        return ToolPending(call=call, attempt=attempt, text=invocation.as_text(result.text), until=until)
+        text = invocation.excerpt(read.text, is_whole=read.is_whole)
+        return ToolPending(call=call, attempt=attempt, text=text, until=until)
     return await succeeded(invocation, call, attempt, result)

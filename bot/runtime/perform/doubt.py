@@ -58,11 +58,12 @@ async def _without_a_person(journal: Journal, call: Call) -> Event | None:
         return None
     try:
         answer = await invocation.consult(invocation.tool.reconcile)
+        result = await invocation.read(answer.result) if isinstance(answer, Happened) else None
     except Exception as error:
         invocation.report(error, source="the `reconcile`")
         return None
-    if isinstance(answer, Happened):
-        return await succeeded(invocation, call.id, call.attempt.id, answer.result)
+    if result is not None:
+        return await succeeded(invocation, call.id, call.attempt.id, result)
     # An attempt that overran may yet happen, whatever is true at this moment.
     if isinstance(answer, NotHappened) and may_retry and not call.overran:
         return RetryAllowed(call=call.id, because="not_happened")

@@ -9,11 +9,12 @@ from sayso.core.calls import Call
 from sayso.core.entries import Result
 from sayso.core.events import HookPoint, HookRan
 from sayso.core.steps import AfterTurn
-from sayso.core.text import clip, digest
+from sayso.core.text import digest
 from sayso.core.thread import Run, Thread
 from sayso.core.transcript import entries
 from sayso.runtime.briefing import Briefing
 from sayso.runtime.journal import Journal
+from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import log
 from sayso.tools import calling
 from sayso.tools.context import Context
@@ -71,7 +72,7 @@ async def _decision(
         if not isinstance(answer, DECISIONS[point]):
             allowed = ", ".join(kind.__name__ for kind in DECISIONS[point])
             raise TypeError(f"It may return {allowed} or None, and not a {type(answer).__name__}.")
-        text = clip(runtime.redact(str(answer.text)), runtime.limits.stored_result_chars)  # type: ignore[attr-defined]
+        text = Excerpt(runtime.redact, runtime.limits.stored_result_chars)(str(answer.text))  # type: ignore[attr-defined]
         return type(answer).__name__.lower(), text
     except Exception as error:
         log.warning("%s: a `%s` hook failed.", journal.thread.id, point, exc_info=error)

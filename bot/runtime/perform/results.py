@@ -1,7 +1,6 @@
 """Turn what a tool returned into its outcome."""
 
 from functools import partial
-from typing import Any
 
 from sayso.core.events import ToolFinished
 from sayso.core.messages import Attachment
@@ -9,25 +8,20 @@ from sayso.core.text import well_formed
 from sayso.runtime.perform.invocation import Invocation
 from sayso.store import files
 from sayso.tools.context import File
-from sayso.tools.secrecy import referring
+from sayso.tools.returned import Result
+from sayso.tools.secrecy import references_in
 
 
-async def succeeded(invocation: Invocation, call: str, attempt: str, result: Any) -> ToolFinished:
+async def succeeded(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:
     runtime, shelf = invocation.journal.runtime, invocation.journal.thread.place.id
-    parts = list(result) if isinstance(result, list | tuple) else [result]
-    made = [part for part in parts if isinstance(part, File)]
-    result, secrets = referring([part for part in parts if not isinstance(part, File)] if made else result)
-    for reference, secret in secrets.items():
-        await runtime.patiently(partial(runtime.store.shelve, shelf, reference, secret))
-    if not made:
-        return ToolFinished(call=call, attempt=attempt, status="ok", text=invocation.as_text(result))
-    kept = [await _keep(invocation, file) for file in made]
-    told = invocation.journal.staff.render(
-        "files",
-        rest=[invocation.as_text(part) for part in result],
-        files=kept,
-        limit=runtime.limits.file_bytes,
-    )
+    text = invocation.excerpt(result.text, is_whole=result.is_whole)
+    for reference in filter(result.secrets.__contains__, references_in(text)):
+        await runtime.patiently(partial(runtime.store.shelve, shelf, reference, result.secrets[reference]))
+    if not result.files:
+        return ToolFinished(call=call, attempt=attempt, status="ok", text=text)
+    kept = [await _keep(invocation, file) for file in result.files]
+    rest = [text] if text else []
+    told = invocation.journal.staff.render("files", rest=rest, files=kept, limit=runtime.limits.file_bytes)
     sendable = tuple(file for file in kept if file.key)
     return ToolFinished(call=call, attempt=attempt, status="ok", text=told, files=sendable)
 
@@ -35,7 +29,10 @@ async def succeeded(invocation: Invocation, call: str, attempt: str, result: Any
 async def _keep(invocation: Invocation, file: File) -> Attachment:
     runtime, content = invocation.journal.runtime, file.content
     name = " ".join(well_formed(str(file.name)).replace("\\", "/").rpartition("/")[2].split())[:200] or "file"
-    data = content if isinstance(content, bytes) else invocation.redact(str(content)).encode()
+    content = content if isinstance(content, bytes) else str(content)
+    if len(content) > runtime.limits.file_bytes:
+        return Attachment(name=name)
+    data = content if isinstance(content, bytes) else invocation.redact(content).encode()
     if not 0 < len(data) <= runtime.limits.file_bytes:
         return Attachment(name=name)
     return await runtime.patiently(partial(files.keep, runtime.store, invocation.journal.thread, name, data))

@@ -78,11 +78,7 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
         policy = None
         invocation = replace(invocation, context=replace(invocation.context, approvers=(grant.by,)))
     if policy and tool.preview:
-        preview = (
-            call.action.preview
-            if retrying and call.action
-            else await invocation.insist(tool.preview, "preview", invocation.as_text)
-        )
+        preview = call.action.preview if retrying and call.action else await invocation.preview(tool.preview)
         invocation = replace(invocation, action=invocation.action.model_copy(update={"preview": preview}))
 
     action = invocation.action
@@ -108,7 +104,7 @@ async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, st
     why = ""
     if not tool.read_only and clearance.repeats_unknown(journal.thread, step.call, invocation.action):
         why = "An identical call was given up in doubt, and may already have happened."
-    elif not (tool.read_only or step.call.attempt) and await _is_unsettled_elsewhere(invocation):
+    elif not (tool.read_only or step.call.attempt) and await _is_unsettled_elsewhere(invocation, step):
         why = "Another task in this thread made an identical call, which may already have happened."
     elif step.outsider and not tool.public:
         why = "An outsider has written in this thread."
@@ -118,10 +114,10 @@ async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, st
     return (tool.approval or Approval()).policy(by), why
 
 
-async def _is_unsettled_elsewhere(invocation: Invocation) -> bool:
+async def _is_unsettled_elsewhere(invocation: Invocation, step: RunTool) -> bool:
     runtime, thread = invocation.journal.runtime, invocation.journal.thread
     others = await runtime.patiently(partial(relatives, runtime.store, thread))
-    return clearance.is_unsettled_in(others, invocation.action)
+    return clearance.is_unsettled_in(others, step.call, invocation.action)
 
 
 async def _own_rule_asks(invocation: Invocation) -> bool:

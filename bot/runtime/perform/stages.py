@@ -69,9 +69,9 @@ def _arguments(journal: Journal, pipeline: Pipeline, stage: str, done: list[Call
     inputs, results = dict(journal.thread.parent.assignment.inputs), dict[str, str]()
     for call in done:
         assert call.outcome is not None
-        # What an approver has changed holds for the later stages too.
-        inputs |= call.outcome.edited or {}
-        results = {name: text for name, text in results.items() if name not in (call.outcome.edited or ())}
+        if call.edits and call.action:  # What an approver has changed holds for the later stages too.
+            inputs |= call.action.inputs
+            results = {name: text for name, text in results.items() if name not in call.action.inputs}
         if call.outcome.status != "confirmed":  # Then its result was lost.
             results[call.proposal.name] = call.outcome.text
     if any(helper.name == stage and helper.takes_messages for helper in pipeline.helpers):

@@ -6,14 +6,11 @@ from mcp import MCPError, types
 from mcp.shared.exceptions import SessionNotFoundError
 from pydantic import ValidationError
 
-from sayso.core.text import clip
 from sayso.tools.context import ToolError
 from sayso.tools.mcp.connection import Connection
 from sayso.tools.mcp.credentials import Credentials
 from sayso.tools.mcp.results import as_text
 from sayso.tools.mcp.transports import never_arrived
-
-MAX_ERROR_CHARS = 2_000
 
 
 class ServerError(Exception):
@@ -29,18 +26,19 @@ async def call(
     read_only: bool,
     seconds: float,
 ) -> str:
+    """Results and errors are not cut here, where a cut could split a secret that only the runtime knows."""
     try:
         # Not `client.call_tool`, which may send a call several times.
         result = await connection.client.session.call_tool(tool, arguments, seconds)
     except Exception as error:
         connection.doubt()
         kind = ToolError if _surely_not_run(error) else ServerError
-        failure = kind(clip(credentials.hide(explain(error)), MAX_ERROR_CHARS))
+        failure = kind(credentials.hide(explain(error)))
     else:
         if not result.is_error:
             return as_text(result)
         # Servers set `isError` for any exception in a tool, even one raised after the effect.
-        failure = (ToolError if read_only else ServerError)(clip(as_text(result), MAX_ERROR_CHARS))
+        failure = (ToolError if read_only else ServerError)(as_text(result))
     raise failure  # Out here, so that no traceback can reach the original and its secrets.
 
 

@@ -6,6 +6,8 @@ from urllib.parse import unquote
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
+from sayso.core.requests import same_json
+
 MAX_PARTS = 2_000
 MAX_DEPTH = 32
 MAX_CHARS = 50_000
@@ -45,7 +47,7 @@ def flattened(schema: Schema) -> Schema:
     properties: Schema = {}
     for branch in (branch for keyword in _BRANCHES for branch in schema.get(keyword, ())):
         for name, part in flattened(branch)["properties"].items():
-            same = properties.setdefault(name, part) == part
+            same = same_json(properties.setdefault(name, part), part)
             properties[name] = part if same else {"anyOf": [properties[name], part]}
     kept: Schema = {key: schema[key] for key in ("required", "additionalProperties") if key in schema}
     return {"type": "object", "properties": properties | schema.get("properties", {}), **kept}

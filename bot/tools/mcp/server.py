@@ -13,6 +13,7 @@ from typing import Any, Self
 import anyio
 from mcp import types
 
+from sayso.core.requests import same_json
 from sayso.core.text import clip
 from sayso.tools.context import ToolError
 from sayso.tools.mcp import calls
@@ -43,7 +44,7 @@ class Server:
         self._credentials = Credentials(options)
         self._warn_once = lru_cache(maxsize=10_000)(self._warn)
         self._catalog = Catalog(options, frozenset(taken), self._call, self._warn_once)
-        self._listed: list[types.Tool] | None = None
+        self._listed: list[dict[str, Any]] | None = None
         self._connection: Connection | None = None
         """Only while the server is known to answer."""
         self._tried = asyncio.Event()
@@ -104,8 +105,9 @@ class Server:
         while True:
             connection.suspect = False
             connection.attention.clear()
-            if (listed := await self._fetch(connection)) != self._listed:
-                self.tools, self._listed = await asyncio.to_thread(self._catalog.tools, listed), listed
+            listed = await self._fetch(connection)
+            if not same_json(entries := [entry.model_dump() for entry in listed], self._listed):
+                self.tools, self._listed = await asyncio.to_thread(self._catalog.tools, listed), entries
                 log.info("MCP %s offers %d tools.", self._options.name, len(self.tools))
             self._connection = connection
             self._tried.set()

@@ -1,7 +1,7 @@
 """A model's arguments checked against a server's schema."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice
@@ -12,7 +12,8 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 
 from sayso.core.text import clip, digest
 from sayso.tools.mcp.schema import Schema, flattened, simplified
-from sayso.tools.parameters import Arguments, InvalidArguments, check_values, json_text
+from sayso.tools.parameters import Arguments, InvalidArguments, Json, Redact, json_text
+from sayso.tools.showing import check_value
 
 
 def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:
@@ -39,8 +40,15 @@ class JsonSignature:
         # Most servers would ignore a misspelt `dry_run`, while the card showed it as if it counted.
         self._closed = "additionalProperties" not in self._whole and bool(self.names)
 
-    def validate(self, arguments: str, *, recorded: dict[str, Any] | None = None) -> Arguments:
-        """The same text always gives the same arguments, so `recorded` is not needed."""
+    def validate(
+        self,
+        arguments: str,
+        *,
+        recorded: Json | None = None,
+        edited: Collection[str] = (),
+        redact: Redact = str,
+    ) -> Arguments:
+        """The same text always gives the same arguments, and the server gets them as they are shown."""
         given = _parse(json_text(arguments))
         if self._closed and (unknown := [name for name in given if name not in self.names]):
             raise InvalidArguments(f"{unknown[0][:100]}: there is no such parameter")
@@ -52,6 +60,12 @@ class JsonSignature:
         values = filled if _Validator(self._whole).is_valid(filled) else given
         return Arguments(values, deepcopy(values))
 
+    def as_input(self, given: Json, plain: Json) -> Json:
+        return plain
+
+    def plain(self, values: Json) -> Json:
+        return values
+
 
 def _parse(text: str) -> dict[str, Any]:
     try:
@@ -60,8 +74,15 @@ def _parse(text: str) -> dict[str, Any]:
         raise InvalidArguments(f"arguments: invalid JSON: {error}") from None
     if not isinstance(given, dict):
         raise InvalidArguments("arguments: they must be an object")
-    check_values(given, depth=0)
+    _check(given, depth=0)
     return given
+
+
+def _check(value: Any, depth: int) -> None:
+    check_value(value, depth)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check(item, depth + 1)
 
 
 def _with_defaults(value: Any, schema: Schema) -> Any:
