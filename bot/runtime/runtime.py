@@ -15,13 +15,13 @@ from sayso.agent import Agent, Bot
 from sayso.core.events import Event, MessageReceived
 from sayso.core.messages import Attachment
 from sayso.core.steps import Step
-from sayso.core.text import clip
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model
 from sayso.runtime.adapter import Adapter, ChannelError
 from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.limits import Limits
+from sayso.runtime.redact import Excerpt
 from sayso.runtime.staff import Equipment, Staff
 from sayso.store.protocol import Appended, Store, StoreUnavailable
 
@@ -82,7 +82,7 @@ class Runtime:
         return event.model_copy(update={"id": event.id or secrets.token_hex(8), "at": self.now()})  # type: ignore[return-value]
 
     def inbound_text(self, text: str) -> str:
-        return clip(self.redact(text), self.limits.message_chars)
+        return Excerpt(self.redact, self.limits.message_chars)(text)
 
     def inbound_files(self, attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
         return tuple(
