@@ -1,21 +1,21 @@
 """Turn a step's exception into an `error` event that says whether and when to try again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
 from sayso.core.events import StepFailed, UnreadableEvent
 from sayso.core.steps import Step
-from sayso.core.text import clip
 from sayso.models.protocol import ModelError
 from sayso.runtime import stuck
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal, Rewound
+from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import log
 from sayso.store.protocol import StoreUnavailable
 
 
-def describe(error: BaseException, redact: Callable[[str], str]) -> str:
-    return f"{type(error).__name__}: {clip(redact(str(error)), 500)}".removesuffix(": ")
+def describe(error: BaseException, redact: Callable[[str], str], secrets: Iterable[str] = ()) -> str:
+    return f"{type(error).__name__}: {Excerpt(redact, 500, secrets)(str(error))}".removesuffix(": ")
 
 
 async def record_failure(journal: Journal, step: Step, error: Exception, *, attempt: str = "") -> None:
