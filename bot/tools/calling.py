@@ -63,7 +63,10 @@ async def call(function: Callable[..., Any], values: Mapping[str, Any], reader: 
     try:
         result = function(**wanted) if inspect.iscoroutinefunction(function) else await _in_thread(work)
         while inspect.isawaitable(result) or isinstance(result, Future):
-            result = await (asyncio.wrap_future(result) if isinstance(result, Future) else result)
+            waited = result
+            result = await (asyncio.wrap_future(waited) if isinstance(waited, Future) else waited)
+            if result is waited:  # As the records of some async database libraries do.
+                break
         return await reader.read_in_loop(result) if reader else result
     except (SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()

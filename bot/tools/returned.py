@@ -3,12 +3,15 @@
 import asyncio
 import dataclasses
 import inspect
+import re
 import sqlite3
 from collections import UserString
 from collections.abc import (
     AsyncIterable,
+    AsyncIterator,
     Callable,
     Collection,
+    Coroutine,
     Generator,
     Iterable,
     Iterator,
@@ -17,9 +20,11 @@ from collections.abc import (
     Sequence,
     Set,
 )
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from enum import Enum
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, SecretStr
@@ -30,6 +35,8 @@ from sayso.tools.secrecy import new_reference
 
 _DEEPEST = 100
 _VALUES_PER_TURN = 1_000
+_WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+[>;,]")
 
 Steps = Generator[None, None, Any]
 """Work that pauses now and then, so that it can share the event loop, and returns its result."""
@@ -45,7 +52,7 @@ class Result(NamedTuple):
 
 
 class Reader:
-    """Makes a `Result` of one return value. It raises only what a generator in that value raises.
+    """Makes a `Result` of one return value. It raises only if work in that value fails or is unfinished.
 
     Args:
         chars: How much text is wanted. It keeps at least that much, and stops soon after.
@@ -121,12 +128,8 @@ class Reader:
             yield
         if value is None or isinstance(value, str | int | float | bytes | bytearray | Enum | SecretStr):
             return self._leaf(value)
-        if inspect.iscoroutine(value) or inspect.isasyncgen(value):
-            if inspect.iscoroutine(value):
-                value.close()
-            raise TypeError(
-                f"The result holds {value.__qualname__}(), which never ran: await it in the tool."
-            )
+        if isinstance(value, _WORK):
+            return (yield from self._plain(_outcome(value)))
         if id(value) in self._within or len(self._within) >= _DEEPEST:
             return self._leaf("...")
         self._within.add(id(value))
@@ -227,14 +230,26 @@ async def _in_turns(steps: Steps) -> Any:
             await asyncio.sleep(0)
 
 
+def _outcome(work: Any) -> Any:
+    """What came of asynchronous work inside a result. Nothing waits for it there."""
+    if isinstance(work, Future | asyncio.Future) and work.done():
+        return work.result()
+    if isinstance(work, Coroutine):
+        work.close()
+    name = getattr(work, "__qualname__", type(work).__name__)
+    raise TypeError(f"The result holds unfinished work, {name}: await it in the tool.")
+
+
 def _needs_reading(model: Any, most: int) -> bool:
     """Whether it holds a secret or something lazy, which pydantic's JSON would mask or swallow."""
     waiting = [model]
     for value in islice(waiting, max(most, 1)):  # The list grows as it is read.
-        if isinstance(value, SecretStr | Iterator) or inspect.iscoroutine(value):
+        if isinstance(value, (SecretStr, Iterator, *_WORK)):
             return True
         if isinstance(value, BaseModel):
             value = vars(value) | (value.model_extra or {})
+        elif isinstance(value, SimpleNamespace):
+            value = vars(value)
         elif dataclasses.is_dataclass(value):
             value = _values(value)
         if isinstance(value, dict | list | tuple):
@@ -261,7 +276,7 @@ def _values(value: Any) -> Any:
         return value
     with suppress(ValueError):
         return to_jsonable_python(value)
-    if object.__repr__(value) != (text := str(value)) and not (text.startswith("<") and " at 0x" in text):
+    if not isinstance(value, SimpleNamespace) and not _ADDRESS.search(text := str(value)):
         return text
     if isinstance(value, Iterable):
         return iter(value)

@@ -20,6 +20,7 @@ from sayso.core.requests import Action, same_json
 from sayso.core.text import digest
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
+from sayso.runtime.perform.failure import describe
 from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import log
 from sayso.tools import calling
@@ -30,7 +31,6 @@ from sayso.tools.returned import Reader, Result
 from sayso.tools.secrecy import Hider, is_reference
 from sayso.tools.tool import Tool
 
-_ERROR_CHARS = 500
 _TRACEBACK_CHARS = 100_000
 _PROGRESS_CHARS = 250
 
@@ -147,16 +147,12 @@ class Invocation:
 
     def report(self, error: BaseException, *, source: str) -> str:
         """Give the operator the traceback, and return the one line that the model and the log may have."""
-        message, redact = str(error), self.journal.runtime.redact
-        line = f"{type(error).__name__}: {Excerpt(redact, _ERROR_CHARS, self.secrets)(message)}".removesuffix(
-            ": "
-        )
-        is_huge = len(message) > _TRACEBACK_CHARS
-        lines = (
-            [*traceback.format_tb(error.__traceback__), line]
-            if is_huge
-            else traceback.format_exception(error)
-        )
+        redact = self.journal.runtime.redact
+        line = describe(error, redact, self.secrets)
+        if len(str(error)) > _TRACEBACK_CHARS:
+            lines = [*traceback.format_tb(error.__traceback__), line]
+        else:
+            lines = traceback.format_exception(error)
         trace = Excerpt(redact, _TRACEBACK_CHARS, self.secrets)("".join(lines)).rstrip()
         log.warning("%s: %s of %s raised.\n%s", self.journal.thread.id, source, self.tool.name, trace)
         return line
