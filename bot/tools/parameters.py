@@ -19,7 +19,7 @@ from sayso.core.requests import same_json
 from sayso.core.text import digest
 from sayso.tools.calling import bound_keywords, innermost, signature_of
 from sayso.tools.context import Context
-from sayso.tools.showing import MASK, Changed, Member, Shown, restore, show, unchanged
+from sayso.tools.showing import MASK, Changed, Member, Shown, own_text, restore, show, unchanged
 from sayso.tools.showing import InvalidArguments as InvalidArguments
 
 MAX_ARGUMENT_CHARS = 100_000
@@ -81,11 +81,17 @@ class _Parsed:
 
     @cached_property
     def dumped(self) -> Json:
-        return self._model.model_dump(mode="json", by_alias=True, warnings=False)
+        return self._model.model_dump(mode="json", by_alias=True, warnings=False, fallback=own_text)
 
     @cached_property
     def shown(self) -> dict[str, Shown]:
-        return show(Member("", "", self._model), self.dumped, self._redact).parts or {}
+        try:
+            return show(Member("", "", self._model), self.dumped, self._redact).parts or {}
+        except InvalidArguments:
+            raise
+        except Exception as error:
+            why = f"a serialiser or a computed field raised {type(error).__name__}"
+            raise InvalidArguments(f"arguments: {why}") from None
 
     def replacing(self, label: str, value: Any) -> "_Parsed":
         return _Parsed(self._model.model_copy(update={self.shown[label].member.key: value}), self._redact)

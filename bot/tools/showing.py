@@ -146,7 +146,10 @@ def _fields(model: BaseModel) -> Iterator[Member]:
             )
     yield from (Member(name, name, item) for name, item in (model.model_extra or {}).items())
     for name, computed in type(model).model_computed_fields.items():
-        yield Member(name, computed.alias or name, getattr(model, name), computed=True)
+        # One that comes out differently each time is no part of the call, and no approval could cover it.
+        first, second = (getattr(_with(model, {}), name) for _ in range(2))
+        if repr(first) == repr(second):
+            yield Member(name, computed.alias or name, getattr(model, name), computed=True)
 
 
 def _dataclass_fields(value: Any) -> Iterator[Member]:
@@ -183,7 +186,16 @@ def _leaf(value: Any, dumped: Any) -> Any:
         return to_jsonable_python(value)
     if dumped is not _LEFT_OUT:
         return dumped
-    return str(value) if " at 0x" not in str(value) else f"<{type(value).__name__}>"
+    with suppress(InvalidArguments):
+        return own_text(value)
+    return f"<{type(value).__name__}>"
+
+
+def own_text(value: Any) -> str:
+    """For an object that a validator made, and that has no JSON."""
+    if " at 0x" in (text := str(value)):
+        raise InvalidArguments(f"A card cannot show the type {type(value).__name__}: give it a `__str__`.")
+    return text
 
 
 def _order(plain: Any) -> tuple[float, str]:

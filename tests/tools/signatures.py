@@ -19,11 +19,13 @@ from pydantic import (
     Field,
     PlainSerializer,
     RootModel,
+    SecretStr,
     create_model,
 )
 
 from sayso import Approval, tool
 
+PASSWORD = "correct-horse-1"
 _numbers = count(1)
 
 
@@ -157,14 +159,16 @@ def draw(random, slots):
 
 
 def random_tool(random, received):
-    """A tool that appends its arguments to `received`, and its parameters. All of them can be edited."""
+    """A tool that appends its arguments to `received`, and its parameters other than `password`."""
     slots = [_slot(random, f"p{n}", 2, "function") for n in range(random.randint(2, 3))]
 
-    def act(**values):
+    def act(password, **values):
+        assert password.get_secret_value() == PASSWORD
         received.append(values)
 
     act.__signature__ = inspect.Signature(
-        [
+        [inspect.Parameter("password", inspect.Parameter.KEYWORD_ONLY, annotation=SecretStr)]
+        + [
             inspect.Parameter(
                 slot.name,
                 inspect.Parameter.KEYWORD_ONLY,

@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
-from sayso import Agent
+from sayso import Agent, Pipeline
 from sayso.testing import Call, Harness
-from tests.tools.signatures import as_json, draw, fields_set, random_tool
+from tests.tools.signatures import PASSWORD, Generated, as_json, draw, fields_set, random_tool
 
 SEEDS = int(os.environ.get("SIGNATURES", "60"))
 
@@ -23,7 +23,9 @@ def test_the_tool_gets_what_the_card_showed_after_any_edits_and_one_approval(see
     random, received = Random(seed), []
     act, slots = random_tool(random, received)
     written, expected = draw(random, slots)
-    with Harness(Agent("any", tools=[act]), script=[Call("act", **written), "Done."]) as h:
+    written["password"], expected["password"] = PASSWORD, Generated()
+    used = Pipeline("stages", stages=[act]) if seed % 4 == 0 else act
+    with Harness(Agent("any", tools=[used]), script=[Call(used.name, **written), "Done."]) as h:
         h.say("Go")
         assert expected == h.request.arguments
         for slot in random.choices(slots, k=random.randint(0, 2)):
@@ -37,5 +39,9 @@ def test_the_tool_gets_what_the_card_showed_after_any_edits_and_one_approval(see
             h.restart()
         h.approve()
         assert (h.requests, h.reply) == ([], "Done.")
+        assert PASSWORD not in str(h.events)
+    assert card.pop("password").startswith("secret:")
     assert exactly(as_json(received)) == exactly([card])
-    assert fields_set(received[0]) == fields_set(act.parameters.validate(json.dumps(written)).values)
+    if used is act:  # A pipeline sets each generated field, so that its stages agree on it.
+        as_written = act.parameters.validate(json.dumps(written)).values
+        assert fields_set(received[0]) == fields_set({slot.name: as_written[slot.name] for slot in slots})

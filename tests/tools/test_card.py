@@ -1,7 +1,7 @@
 """The card is the call: a tool receives what its approver saw."""
 
 from datetime import date, timedelta
-from functools import partial, update_wrapper, wraps
+from functools import cached_property, partial, update_wrapper, wraps
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
@@ -64,6 +64,35 @@ def test_an_extra_field_cannot_cover_up_a_real_one():
 
     with asked(pay, payment={"sum": 900, "total": 1}) as h:
         assert h.request.arguments == {"payment": {"total": 900, "total'": 1, "fee": 9}}
+
+
+@pytest.mark.parametrize("kind", [property, cached_property])
+def test_a_computed_field_that_is_never_the_same_does_not_keep_asking(kind):
+    class Note(BaseModel):
+        text: str
+
+        @computed_field
+        @kind
+        def trace(self) -> str:
+            return uuid4().hex
+
+    @tool
+    def post(note: Note) -> None: ...
+
+    with asked(post, note={"text": "hi"}) as h:
+        assert h.request.arguments == {"note": {"text": "hi"}}
+        h.approve()
+        assert len(h.ran) == 1
+
+
+def test_an_object_that_a_validator_makes_is_shown_by_its_text_or_refused():
+    @tool
+    def count(numbers: Annotated[int, AfterValidator(lambda n: range(n) if n else object())]) -> None: ...
+
+    with asked(count, numbers=3) as h:
+        assert h.request.arguments == {"numbers": "range(0, 3)"}
+    with asked(count, numbers=0) as h:
+        assert (h.requests, "cannot show" in h.seen[-1].text) == ([], True)
 
 
 @tool(approval=Approval(editable=["amount", "note"]))
