@@ -98,3 +98,8 @@ def test_only_a_change_of_meaning_changes_the_signature():
         for part in ({"type": "string"}, {"type": "string", "description": "A."}, {"type": "number"})
     )
     assert plain == reworded != changed
+
+
+def test_alternatives_of_one_and_true_are_both_shown():
+    branches = [{"properties": {"level": {"const": value}}} for value in (1, True)]
+    assert len(taking({}, oneOf=branches).schema["properties"]["level"]["anyOf"]) == 2

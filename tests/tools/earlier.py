@@ -72,8 +72,7 @@ CALLS = {
 
 
 def harness(location):
-    open_sqlite = SqliteStore.open
-    with mock.patch.object(SqliteStore, "open", lambda _: open_sqlite(location)):
+    with mock.patch.object(SqliteStore, "open", mock.Mock(return_value=SqliteStore.open(location))):
         return Harness(AGENT, script=obey)
 
 
