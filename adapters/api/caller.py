@@ -10,6 +10,7 @@ from sayso.adapters.api.models import LONGEST_WAIT
 from sayso.core.events import ApprovalAsked, Delegated, Event, Forked, MessageReceived
 from sayso.core.people import DIRECT, Person
 from sayso.core.reduce import fold
+from sayso.core.requests import same_json
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.direct import ADMIN
@@ -55,7 +56,7 @@ class Caller:
             stored = await self.runtime.store.read(thread_id, limit=1)
             if not stored:
                 raise Refusal("conflict", "What that Idempotency-Key made has been erased: use a new key.")
-            if stored[0].model_copy(update={"seq": event.seq, "at": event.at}) != event:
+            if not same_json(*(each.model_dump(exclude={"seq", "at"}) for each in (stored[0], event))):
                 raise Refusal("conflict", "That Idempotency-Key was used with another body: use a new key.")
 
     async def watch(

@@ -99,6 +99,8 @@ async def test_a_key_makes_one_request_and_secrets_stay_out_of_it(start):
     assert (first["id"], first["by"]) == (second["id"], ["ULEAD"])
     assert "h0rse" not in str(await bot.program.get(f"/v1/threads/{first['thread']}/events"))
     await bot.program.post("/v1/requests", body | {"details": "Another"}, key="k", expect=409)
+    await bot.program.post("/v1/requests", body | {"details": {"all": 1}}, key="n")
+    await bot.program.post("/v1/requests", body | {"details": {"all": True}}, key="n", expect=409)
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
