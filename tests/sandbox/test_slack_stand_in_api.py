@@ -294,3 +294,36 @@ def test_an_allowance_gives_its_burst_and_then_its_rate():
 
     assert [allowance.spend(now=0) for _ in range(21)] == [0] * 20 + [3]
     assert [allowance.spend(now=3), allowance.spend(now=3)] == [0, 3]
+
+
+async def test_joined_channels_are_the_apps_own_or_those_of_a_person_that_it_can_see(slack, client):
+    async def names(**arguments):
+        pages = await client.users_conversations(types="public_channel,private_channel", **arguments)
+        return [[channel["name"] for channel in page["channels"]] async for page in pages]
+
+    assert await names() == [["help", "leads", "old"]]
+    assert await names(user="UBEN") == [["help", "away", "old"]]
+    assert await names(limit=2, exclude_archived=True) == [["help", "leads"], []]
+
+
+async def test_a_large_channel_is_counted_at_once_and_listed_in_pages(slack, client):
+    slack.add_channel("CALL", "all", members=[f"U{number}" for number in range(2000)])
+
+    about = await client.conversations_info(channel="CALL", include_num_members=True)
+    pages = await client.conversations_members(channel="CALL", limit=5000)
+
+    assert about["channel"]["num_members"] == 2001
+    assert [len(page["members"]) async for page in pages] == [999, 999, 3]
+
+
+async def test_a_reply_lands_in_the_channel_once_nothing_is_left_of_its_thread(slack, client):
+    root = await slack.say("UANN", "CHELP", "root")
+    reply = await client.chat_postMessage(channel="CHELP", thread_ts=root.ts, text="one")
+    await slack.delete(root)
+    assert [message.deleted for message in slack.messages("CHELP")] == [True, False]
+
+    await client.chat_delete(channel="CHELP", ts=reply["ts"])
+    stray = await client.chat_postMessage(channel="CHELP", thread_ts=root.ts, text="two")
+
+    assert ("thread_ts" in reply["message"], "thread_ts" in stray["message"]) == (True, False)
+    assert [(message.text, message.thread_ts) for message in slack.messages("CHELP")] == [("two", None)]

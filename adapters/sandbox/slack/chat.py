@@ -65,7 +65,7 @@ def publish(request: Request, message: Message) -> None:
 
 
 def named_message(request: Request, *, not_ours: str) -> Message:
-    message = writable(request.channel()).find(request.required("ts"))
+    message = _postable(request, request.channel()).find(request.required("ts"))
     if message is None or message.deleted:
         raise Refusal("message_not_found")
     if not message.from_bot:
@@ -78,14 +78,20 @@ def _destination(request: Request) -> Channel:
     workspace, target = request.workspace, request.required("channel")
     if target in workspace.users:
         return workspace.channels[workspace.dm(target)]
-    named = {each.name: each.id for each in workspace.channels.values() if each.kind in ("channel", "group")}
-    return writable(request.channel(named.get(target.removeprefix("#"), target)))
+    if target not in workspace.channels:
+        name, channels = target.removeprefix("#"), workspace.channels.values()
+        target = next((c.id for c in channels if c.name == name and c.kind in ("channel", "group")), target)
+    return _postable(request, request.channel(target))
 
 
-def writable(channel: Channel) -> Channel:
+def _postable(request: Request, channel: Channel) -> Channel:
+    return writable(channel, need_not_join="chat:write.public" in request.workspace.scopes)
+
+
+def writable(channel: Channel, *, need_not_join: bool = False) -> Channel:
     if channel.archived:
         raise Refusal("is_archived")
-    if not channel.joined:
+    if not (channel.joined or need_not_join):
         raise Refusal("not_in_channel")
     return channel
 

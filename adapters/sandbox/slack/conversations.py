@@ -1,4 +1,4 @@
-"""The `conversations.*` methods."""
+"""The `conversations.*` methods, and `users.conversations`."""
 
 import operator
 import re
@@ -8,7 +8,7 @@ from decimal import Decimal
 from sayso.adapters.sandbox.slack.messages import Message
 from sayso.adapters.sandbox.slack.payloads import message_json
 from sayso.adapters.sandbox.slack.request import Request
-from sayso.adapters.sandbox.slack.wire import Json, Refusal
+from sayso.adapters.sandbox.slack.wire import Json, Refusal, present
 from sayso.adapters.sandbox.slack.workspace import SCOPE_FAMILIES, Channel, Kind
 
 KINDS: dict[str, Kind] = {"public_channel": "channel", "private_channel": "group", "im": "im", "mpim": "mpim"}
@@ -36,7 +36,8 @@ def replies(request: Request) -> Json:
 def info(request: Request) -> Json:
     channel = request.channel()
     request.need(channel.scope("read"))
-    return {"channel": _channel_json(channel)}
+    size = len(request.workspace.members(channel.id)) if request.flag("include_num_members") else None
+    return {"channel": _channel_json(channel) | present(num_members=size)}
 
 
 def members(request: Request) -> Json:
@@ -47,21 +48,37 @@ def members(request: Request) -> Json:
 
 
 def list_all(request: Request) -> Json:
+    return _channel_page(request, _visible(request))
+
+
+def list_joined(request: Request) -> Json:
+    """`users.conversations`: the app's own channels, or those of one person that the app can see."""
+    bot = request.workspace.bot_user_id
+    user = request.user(request.text("user") or bot).id
+    answer = _channel_page(
+        request, [each for each in _visible(request) if (each.joined if user == bot else each.has(user))]
+    )
+    for channel in answer["channels"]:
+        channel.pop("is_member", None)
+    return answer
+
+
+def _visible(request: Request) -> list[Channel]:
     try:
         kinds = [KINDS[name.strip()] for name in (request.text("types") or "public_channel").split(",")]
     except KeyError:
         raise Refusal("invalid_types") from None
     for kind in kinds:
         request.need(f"{SCOPE_FAMILIES[kind]}:read")
-    visible = [
-        channel
-        for channel in request.workspace.channels.values()
-        if channel.kind in kinds
-        and (channel.joined or channel.kind == "channel")
-        and not (channel.archived and request.flag("exclude_archived"))
-    ]
-    page, paging = request.page(visible)
-    return {"channels": [_channel_json(channel) for channel in page], **paging}
+    everything = request.workspace.channels.values()
+    return [each for each in everything if each.kind in kinds and (each.joined or each.kind == "channel")]
+
+
+def _channel_page(request: Request, channels: list[Channel]) -> Json:
+    """Slack drops archived channels after it has cut the page, so even an empty page may have a next."""
+    page, paging = request.page(channels)
+    kept = [each for each in page if not each.archived] if request.flag("exclude_archived") else page
+    return {"channels": [_channel_json(channel) for channel in kept], **paging}
 
 
 def open_direct(request: Request) -> Json:

@@ -18,6 +18,17 @@ def info(request: Request) -> Json:
     return {"file": payloads.file_json(request.workspace, file)}
 
 
+def delete(request: Request) -> Json:
+    """A message that shared it stays, without it."""
+    file = request.workspace.files.pop(request.required("file"), None)
+    if file is None:
+        raise Refusal("file_not_found")
+    for channel in request.workspace.channels.values():
+        for message in channel.messages:
+            message.files = [each for each in message.files if each is not file]
+    return {}
+
+
 def reserve(request: Request) -> Json:
     name, length = request.required("filename"), str(request.arguments.get("length", ""))
     if not length.isdecimal() or int(length) == 0:

@@ -54,6 +54,7 @@ METHODS = {
         agents.suggest_prompts, TIER_4, "assistant:write", agent_feature=True
     ),
     "files.info": Method(files.info, TIER_4, "files:read"),
+    "files.delete": Method(files.delete, TIER_3, "files:write"),
     "files.getUploadURLExternal": Method(files.reserve, TIER_4, "files:write"),
     "files.completeUploadExternal": Method(files.complete, TIER_4, "files:write"),
     "conversations.history": Method(conversations.history, TIER_3),
@@ -62,6 +63,8 @@ METHODS = {
     "conversations.open": Method(conversations.open_direct, TIER_3),
     "conversations.list": Method(conversations.list_all, TIER_2),
     "conversations.members": Method(conversations.members, TIER_4),
+    "users.conversations": Method(conversations.list_joined, TIER_3),
+    "users.list": Method(people.list_users, TIER_2, "users:read"),
     "users.info": Method(people.user_info, TIER_4, "users:read"),
     "users.lookupByEmail": Method(people.lookup_by_email, TIER_3, "users:read.email"),
     "usergroups.list": Method(people.list_groups, TIER_2, "usergroups:read"),

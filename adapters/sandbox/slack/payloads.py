@@ -125,7 +125,7 @@ def _envelopes(workspace: Workspace, channel: Channel, event: Json) -> list[Json
 
 def envelope(workspace: Workspace, channel: Channel, event: Json) -> Json:
     installation = {
-        "enterprise_id": None,
+        "enterprise_id": workspace.enterprise_id,
         "team_id": workspace.team_id,
         "user_id": workspace.bot_user_id,
         "is_bot": True,
@@ -150,7 +150,7 @@ def interaction(workspace: Workspace, kind: str, user_id: str, **fields: object)
         "type": kind,
         "user": {"id": user.id, "username": user.name, "name": user.name, "team_id": user.team_id},
         "team": {"id": workspace.team_id, "domain": "sandbox"},
-        "enterprise": None,
+        "enterprise": {"id": workspace.enterprise_id} if workspace.enterprise_id else None,
         "is_enterprise_install": False,
         "api_app_id": APP_ID,
         **present(trigger_id=None if kind == "view_closed" else new_id("trigger.")),

@@ -17,6 +17,12 @@ def lookup_by_email(request: Request) -> Json:
     raise Refusal("users_not_found")
 
 
+def list_users(request: Request) -> Json:
+    workspace = request.workspace
+    page, paging = request.page([user for user in workspace.users.values() if user.team_id == workspace.team_id])
+    return {"members": [_user_json(request, user) for user in page], **paging}
+
+
 def list_groups(request: Request) -> Json:
     listed = [
         present(
@@ -49,6 +55,7 @@ def _groups(request: Request) -> list[Group]:
 def _user_json(request: Request, user: User) -> Json:
     shows_email = "users:read.email" in request.workspace.scopes and not user.external
     email = user.email if shows_email else None
+    grid = None if user.external else request.workspace.enterprise_id
     return {
         "id": user.id,
         "team_id": user.team_id,
@@ -58,6 +65,7 @@ def _user_json(request: Request, user: User) -> Json:
         "is_bot": bool(user.bot_id),
         "is_restricted": user.guest,
         "is_ultra_restricted": False,
-        "is_email_confirmed": bool(user.email),
+        "is_email_confirmed": bool(user.email) and user.email_confirmed,
         "profile": present(real_name=user.name, display_name=user.name, email=email, bot_id=user.bot_id),
+        **present(enterprise_user=grid and {"id": user.id, "enterprise_id": grid, "teams": [user.team_id]}),
     }

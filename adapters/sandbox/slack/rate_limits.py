@@ -16,6 +16,8 @@ TIER_2 = Tier(20, burst=20)
 TIER_3 = Tier(50, burst=50)
 TIER_4 = Tier(100, burst=100)
 POSTING = Tier(60, burst=20, per_channel=True)
+ALL_POSTING = Tier(300, burst=300)
+"""Slack says "several hundred" a minute, in all channels together."""
 
 
 class Allowance:

@@ -12,7 +12,7 @@ from sayso.adapters.sandbox.slack.workspace import Channel, User, Workspace
 
 T = TypeVar("T")
 
-MAX_PAGE = 200  # Slack may give fewer than `limit`, so a caller has to follow the cursor.
+MAX_PAGE = 999  # Slack may give fewer than `limit`, so a caller has to follow the cursor.
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from sayso.adapters.sandbox.slack.delivery import Delivery
 from sayso.adapters.sandbox.slack.methods import METHODS, Method
-from sayso.adapters.sandbox.slack.rate_limits import Allowance
+from sayso.adapters.sandbox.slack.rate_limits import ALL_POSTING, Allowance, Tier
 from sayso.adapters.sandbox.slack.request import Request
 from sayso.adapters.sandbox.slack.wire import Json, Refusal
 from sayso.adapters.sandbox.slack.workspace import Workspace
@@ -47,7 +47,7 @@ class WebApi:
         self._tokens = tokens
         self._limited = limited
         self._faults: defaultdict[str, deque[Fault]] = defaultdict(deque)
-        self._allowances: dict[tuple[str, str], Allowance] = {}
+        self._allowances: dict[tuple[str, str, Tier], Allowance] = {}
         self._barred_until: dict[str, float] = {}
 
     def plan(self, method: str, fault: Fault, times: int) -> None:
@@ -109,9 +109,10 @@ class WebApi:
         if (wait := self._barred_until.get(name, now) - now) > 0:
             self.too_soon.append(Call(name, request.arguments, "ratelimited"))
             raise RateLimited(math.ceil(wait))
-        key = (name, request.text("channel") if tier.per_channel else "")
-        if self._limited and (wait := self._allowances.setdefault(key, Allowance(tier)).spend(now)):
-            raise RateLimited(wait)
+        limits = [(request.text("channel"), tier), ("", ALL_POSTING)] if tier.per_channel else [("", tier)]
+        for where, limit in limits if self._limited else ():
+            if wait := self._allowances.setdefault((name, where, limit), Allowance(limit)).spend(now):
+                raise RateLimited(wait)
         fault = self._faults[name].popleft() if self._faults[name] else Fault()
         if fault.retry_after is not None:
             self._barred_until[name] = now + fault.retry_after

@@ -25,6 +25,8 @@ class User:
     name: str
     team_id: str
     email: str | None = None
+    email_confirmed: bool = True
+    """False for some who sign in through SSO."""
     guest: bool = False
     external: bool = False
     bot_id: str | None = None
@@ -76,8 +78,13 @@ class Channel:
         if self.thread(message.ts)[1:]:
             message.text = "This message was deleted."
             message.blocks, message.files, message.table = [], [], []
-        else:
-            self.messages.remove(message)
+            return
+        self.messages.remove(message)
+        if message.thread_ts and (root := self.find(message.thread_ts)) and root.deleted:
+            self.remove(root)  # The placeholder goes with its last reply.
+
+    def has(self, user_id: str) -> bool:
+        return self.members is None or user_id in self.members
 
     def root_of(self, ts: str | None) -> str | None:
         """The root of the thread that `ts` is part of, if there is one."""
@@ -92,6 +99,8 @@ class Workspace:
         self.bot_id = bot_id
         self.scopes = set(scopes)
         self.paid_plan = True
+        self.enterprise_id: str | None = None
+        """Set it for Enterprise Grid. Whoever is not external then belongs to it, whatever their team."""
         self.agent_features = True
         """While false, statuses, suggested prompts and streams are refused with `feature_disabled`."""
         self.origin = ""

@@ -1,0 +1,174 @@
+"""A workspace of a company's size, with Slack's rate limits on."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+from sayso.adapters.sandbox import SlackStandIn
+from sayso.adapters.sandbox.slack import request
+from sayso.adapters.sandbox.slack.messages import Message
+from tests.support.company import Clock, add_channels, add_people, address_of, answered
+from tests.support.workspace import CHANNEL, Conversation, furnish
+
+CROWD = [f"UCROWD{number}" for number in range(30_000)]
+
+
+@pytest.fixture
+async def slack():
+    async with SlackStandIn() as slack:
+        furnish(slack)
+        yield slack
+
+
+@pytest.fixture
+def clock(slack, monkeypatch):
+    return Clock(slack, monkeypatch)
+
+
+@pytest.fixture
+def short_pages(monkeypatch):
+    """Slack may give fewer than it is asked for. This makes a listing of minutes out of a few items."""
+    monkeypatch.setattr(request, "MAX_PAGE", 1)
+
+
+def cards(slack, *channels):
+    """In these channels, or else in all."""
+    messages = (message for channel in channels or slack.channels for message in slack.messages(channel))
+    return [message for message in messages if "amount: 20" in message.shown]
+
+
+async def approve(slack, clock, bot, user, card, *, within=0):
+    await slack.click(user, card, "Approve")
+    await clock.until(bot, lambda: all("Done." in each.shown for each in cards(slack)), within=within)
+
+
+@pytest.mark.parametrize("joined", [False, True])
+async def test_a_name_among_5000_channels(start, slack, clock, joined):
+    add_channels(slack, 5000, joined=joined)
+    slack.add_channel("CLEADS", "leads", private=True, members=["ULEAD"])
+    bot = await start(post_to="#leads")
+    await Conversation.start(slack, "a $20 coupon")
+    await clock.until(bot, lambda: cards(slack, "CLEADS"), within=0)
+    assert [card.channel for card in cards(slack)] == ["CLEADS", slack.dm("ULEAD2")]
+    await approve(slack, clock, bot, "ULEAD", cards(slack)[0])
+    assert len(answered(slack, "users.conversations")) == (6 if joined else 1)
+    assert not answered(slack, "conversations.list")
+
+
+@pytest.mark.parametrize("private", [False, True])
+async def test_a_channel_of_30000_takes_as_many_calls_as_one_of_3000(start, slack, clock, private):
+    bot, calls = await start(), []
+    for size in (1, 3000, 30_000):
+        channel = f"CALL{size}"
+        slack.add_channel(channel, channel.lower(), private=private, members=[*CROWD[:size], "UASK", "ULEAD"])
+        before = len(slack.calls)
+        talk = await Conversation.start(slack, "a $20 coupon", channel=channel)
+        (card,) = await clock.until(bot, lambda talk=talk: talk.posts, within=0)
+        assert len(cards(slack, slack.dm("ULEAD2"))) == len(calls) + 1
+        await approve(slack, clock, bot, "ULEAD", card)
+        methods = (call.method for call in slack.calls[before:])
+        calls.append(Counter(method for method in methods if "conversations" in method))
+    assert calls[1:] == [{"conversations.info": 1, "users.conversations": 2}] * 2
+    assert not cards(slack, slack.dm("ULEAD"))
+
+
+async def test_members_are_listed_after_all_if_approvers_are_in_too_many_channels(start, slack, clock):
+    add_channels(slack, 3000)
+    slack.add_channel("CALL", "all", members=[*CROWD[:2500], "UASK", "ULEAD"])
+    bot = await start()
+    await Conversation.start(slack, "a $20 coupon", channel="CALL")
+    await bot.settle()
+    assert [card.channel for card in cards(slack)] == ["CALL", slack.dm("ULEAD2")]
+    assert len(answered(slack, "users.conversations") + answered(slack, "conversations.members")) == 4
+
+
+@pytest.mark.parametrize("named", ["by group", "by id", "by address"])
+async def test_100_approvers_who_are_not_in_the_channel(start, slack, clock, named):
+    approvers = add_people(slack, "OK", 100)
+    slack.add_group("many", approvers)
+    slack.channels[CHANNEL].members = [*CROWD, "UASK"]
+    by = {"by group": ["@many"], "by id": approvers, "by address": list(map(address_of, approvers))}
+    bot = await start(by=by[named])
+    talk = await Conversation.start(slack, "a $20 coupon")
+    await clock.until(bot, lambda: talk.posts, within=0)
+    assert sorted(card.channel for card in cards(slack)) == sorted([CHANNEL, *map(slack.dm, approvers)])
+    await approve(slack, clock, bot, approvers[-1], cards(slack, slack.dm(approvers[-1]))[0], within=300)
+    assert talk.posts[-1].shown == "Result: gave 20"
+    assert not answered(slack, "conversations.open")
+
+
+async def test_100_addresses_do_not_hold_up_a_request_that_has_only_private_cards(start, slack, clock):
+    approvers = add_people(slack, "OK", 100)
+    bot = await start(by=list(map(address_of, approvers)))
+    await Conversation.start(slack, "a $20 coupon", by="UGUEST")
+    await clock.until(bot, lambda: len(cards(slack)) == 100, within=0)
+
+
+async def test_30_requests_at_once_in_a_channel_of_2000(start, slack, clock):
+    askers = add_people(slack, "ASK", 30)
+    slack.channels[CHANNEL].members = [*CROWD[:2000], *askers, "ULEAD"]
+    bot = await start()
+    await asyncio.gather(*(Conversation.start(slack, "a $20 coupon", by=user) for user in askers))
+    await clock.until(bot, lambda: cards(slack, CHANNEL), within=0)
+    await clock.until(bot, lambda: len(cards(slack)) == 60, within=30)
+    assert len(cards(slack, slack.dm("ULEAD2"))) == 30
+    shared = ("usergroups.list", "conversations.info", "users.conversations")
+    assert [len(answered(slack, method)) for method in shared] == [1, 1, 2]
+    await asyncio.gather(*(slack.click("ULEAD", card, "Approve") for card in cards(slack, CHANNEL)))
+    await clock.until(bot, lambda: all("Done." in card.shown for card in cards(slack)), within=180)
+
+
+async def test_look_ups_that_take_minutes_are_each_made_once(start, slack, clock, short_pages):
+    """The addresses take two minutes, and the members two more."""
+    (inside, outside), strangers = add_people(slack, "OK", 2), [f"{n}@example.org" for n in range(130)]
+    slack.channels[CHANNEL].members = [*CROWD[:250], "UASK", inside]
+    bot = await start(by=[*strangers, address_of(inside), address_of(outside)])
+    await Conversation.start(slack, "a $20 coupon")
+    await clock.until(bot, lambda: cards(slack), within=0)
+    await clock.until(bot, lambda: len(cards(slack)) == 2, within=360)
+    assert [card.channel for card in cards(slack)] == [CHANNEL, slack.dm(outside)]
+    assert clock.seconds > 120
+    asked = Counter(str(call[:2]) for call in slack.calls if call.error in (None, "users_not_found"))
+    assert [call for call, times in asked.items() if times > 1 and "info" not in call] == []
+
+
+async def test_a_cursor_that_has_expired_starts_the_listing_again(start, slack, clock, short_pages):
+    slack.channels[CHANNEL].members = ["UASK", "ULEAD"]
+    slack.fail("conversations.members", "invalid_cursor")
+    bot = await start()
+    await Conversation.start(slack, "a $20 coupon")
+    await clock.until(bot, lambda: cards(slack, slack.dm("ULEAD2")), within=30)
+    assert len(cards(slack)) == 2
+
+
+async def test_a_long_thread_is_read_through_its_rate_limits(start, slack, clock, model, short_pages):
+    talk = Conversation(slack, slack.post("UBY", CHANNEL, "the root"))
+    for user in add_people(slack, "SAID", 110):
+        slack.post(user, CHANNEL, f"words of {user}", thread_ts=talk.root.ts)
+    bot = await start()
+    await talk.say(f"<@{slack.bot_user_id}> sum up")
+    await clock.until(bot, lambda: talk.posts, within=180)
+    assert all(words in model.requests[0] for words in (b"the root", b"words of USAID109"))
+    assert len(answered(slack, "conversations.replies")) == 111
+
+
+async def test_a_lost_card_is_found_in_a_busy_channel(start, slack, clock, short_pages):
+    busy = slack.add_channel("CLEADS", "leads")
+    bot = await start(post_to="CLEADS")
+    slack.lose_reply("chat.postMessage", times=2)
+    await Conversation.start(slack, "a $20 coupon")
+    await bot.settle()
+    busy.messages += [Message(channel=busy.id, ts=slack.next_ts(), user="UBY") for _ in range(80)]
+    await clock.until(bot, lambda: len(answered(slack, "conversations.history")) >= 81, within=90)
+    await approve(slack, clock, bot, "ULEAD", cards(slack)[0])
+    assert (len(cards(slack)), len(answered(slack, "conversations.history"))) == (1, 81)
+
+
+async def test_a_card_is_drawn_without_its_groups_id(start, slack, clock):
+    slack.rate_limit("usergroups.list", retry_after=60)
+    bot = await start()
+    talk = await Conversation.start(slack, "a $20 coupon")
+    (card,) = await clock.until(bot, lambda: talk.posts, within=0)
+    assert "@leads may decide" in card.shown
+    await approve(slack, clock, bot, "ULEAD", card, within=90)
