@@ -38,6 +38,14 @@ class ChannelError(Exception):
         self.retry_after = retry_after
 
 
+class SomeContacts(ChannelError):
+    """`contacts` was cut short, as by a rate limit. Those that it had found need not wait for the rest."""
+
+    def __init__(self, cause: ChannelError, found: Sequence[Contact]):
+        super().__init__(cause.fault, str(cause), retry_after=cause.retry_after)
+        self.found = found
+
+
 class Adapter(Protocol):
     @property
     def name(self) -> str: ...

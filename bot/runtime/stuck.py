@@ -93,7 +93,7 @@ def decide(
     """What follows one more failure of `step`. `wait` is how long the service has asked us to stay away."""
     earlier = thread.retries.get(step.key) or Retry(0, now, now)
     seconds = (now - earlier.since).total_seconds()
-    delay = _spread(wait, backoff(earlier.count), f"{thread.id} {step.key} {earlier.count}")
+    delay = spread(wait, backoff(earlier.count), f"{thread.id} {step.key} {earlier.count}")
     match fault:
         case "waiting":
             return Decision(delay)
@@ -127,7 +127,7 @@ def backoff(failures: int) -> float:
     return 300.0 if failures > 120 else min(2.0 ** min(failures, 5), 30.0)
 
 
-def _spread(wait: float, delay: float, seed: str) -> float:
+def spread(wait: float, delay: float, seed: str) -> float:
     """Add jitter, so that steps which failed together do not all come back together."""
     share = int(digest(seed)[:4], 16) / 0xFFFF / 4
     return round(max(wait + min(wait, 10) * share, delay * (1 - share)), 3)

@@ -57,7 +57,7 @@ def test_threads_that_fail_together_come_back_apart_and_none_before_it_was_told(
             waits.add((datetime.fromisoformat(error["retry_at"]) - h._world.now).total_seconds())
     assert len(waits) > 5
     assert all(0.75 <= wait <= 1 for wait in waits)
-    assert all(60 <= stuck._spread(60, 1, str(seed)) <= 62.5 for seed in range(50))
+    assert all(60 <= stuck.spread(60, 1, str(seed)) <= 62.5 for seed in range(50))
 
 
 class TestAVoteWhoseAuthorCannotBeLookedUp:

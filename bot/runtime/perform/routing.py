@@ -11,7 +11,7 @@ from sayso.core.people import Person, Place
 from sayso.core.requests import Policy
 from sayso.core.routing import Contact
 from sayso.core.steps import Escalate, RouteCard
-from sayso.runtime.adapter import Adapter, ChannelError, Rooms
+from sayso.runtime.adapter import Adapter, ChannelError, Rooms, SomeContacts
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import log
 
@@ -44,10 +44,8 @@ async def survey(journal: Journal, policy: Policy, askers: Sequence[Person], sha
     def so_far() -> Survey:
         room = finding.result() if _has_answer(finding) else None
         no_room = shared.adapter if shared and not _has_answer(finding) else None
-        answers = {
-            name: task.result() for name, task in asking.items() if _has_answer(task) and name != no_room
-        }
-        contacts = [contact for found in answers.values() for contact in found]
+        answers = {name for name, task in asking.items() if _has_answer(task) and name != no_room}
+        contacts = [contact for name, task in asking.items() if name != no_room for contact in _found(task)]
         unchecked = routing.to_look_up(journal.thread, contacts, room)
         return Survey(
             contacts,
@@ -69,7 +67,7 @@ async def survey(journal: Journal, policy: Policy, askers: Sequence[Person], sha
         for task in tasks:
             task.cancel()
     for error in found.errors if found.places else ():
-        log.warning("%s: a card goes to the other channels first. %s", journal.thread.id, error)
+        log.warning("%s: a card goes first to those who can be reached. %s", journal.thread.id, error)
     return found
 
 
@@ -81,6 +79,12 @@ def _has_answer(task: asyncio.Task[Any]) -> bool:
     return task.done() and error is None
 
 
+def _found(task: asyncio.Task[list[Contact]]) -> Sequence[Contact]:
+    if task.done() and isinstance(error := task.exception(), SomeContacts):
+        return error.found
+    return task.result() if _has_answer(task) else ()
+
+
 async def _room(adapter: Adapter | None, shared: Place | None) -> Place | None:
     return await adapter.room(shared) if shared and isinstance(adapter, Rooms) else None
 
@@ -88,8 +92,13 @@ async def _room(adapter: Adapter | None, shared: Place | None) -> Place | None:
 async def _contacts(
     journal: Journal, adapter: Adapter, policy: Policy, askers: Sequence[Person]
 ) -> list[Contact]:
-    found = await adapter.contacts(journal.thread, policy) if policy.by else ()
-    return [contact for contact in found if not approvals.is_barred(contact.person, policy, askers)]
+    def able(found: Sequence[Contact]) -> list[Contact]:
+        return [contact for contact in found if not approvals.is_barred(contact.person, policy, askers)]
+
+    try:
+        return able(await adapter.contacts(journal.thread, policy)) if policy.by else []
+    except SomeContacts as error:
+        raise SomeContacts(error, able(error.found)) from None
 
 
 def in_private(policy: Policy, by: tuple[str, ...]) -> Policy:
