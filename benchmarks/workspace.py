@@ -42,7 +42,7 @@ _ANY_REPLY = {
     "user_id": BOT,
     "bot_id": "BBOT",
     "channel": CHANNEL,
-    "members": [ASKER, APPROVER, BOT],
+    "channels": [{"id": CHANNEL}],
     "messages": [],
     "user": {"team_id": TEAM, "name": "someone"},
 }
@@ -131,6 +131,8 @@ class Workspace:
         elif request.match_info["method"] == "chat.postMessage" and '"actions"' in body:
             card = Pointer.read(json.loads(body)["blocks"][-1]["elements"][0]["value"])
             self._posts[order_of(card.thread)].put_nowait(card)
+        elif request.match_info["method"] == "conversations.info":
+            return web.json_response({"ok": True, "channel": {"id": CHANNEL, "is_private": False}})
         return web.json_response(_ANY_REPLY | {"ts": ts_of(self.new_order())})
 
 

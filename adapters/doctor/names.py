@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from sayso.adapters.doctor.findings import Finding, failed, ok, skipped, warning
 from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.slack.api import SlackApi, SlackError
-from sayso.adapters.slack.directory import Directory
+from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.adapters.slack.channels import is_id
+from sayso.adapters.slack.directory import Directory, unconfirmed
 from sayso.adapters.slack.service import connect
 from sayso.adapters.wiring import uses_slack
 from sayso.agent import Bot
@@ -31,18 +32,27 @@ async def look_up(
     if not names or not uses_slack(bot, settings):
         return {name: _without_slack(bot, settings, name, is_channel=flag) for name, flag in names.items()}
     async with _signed_in(settings) as api:
-        return {name: await _in_slack(settings, api, name, is_channel=flag) for name, flag in names.items()}
+        if api is None:
+            later = "can be looked up once the bot can sign in to Slack."
+            return {name: Entry(skipped(f"{name} {later}")) for name in names}
+        directory = Directory(api, settings)
+        return {
+            name: await _in_slack(settings, api, directory, name, is_channel=flag)
+            for name, flag in names.items()
+        }
 
 
-async def _in_slack(settings: Settings, api: SlackApi | None, name: str, *, is_channel: bool) -> Entry:
-    if api is None:
-        return Entry(skipped(f"{name} can be looked up once the bot can sign in to Slack."))
+async def _in_slack(
+    settings: Settings, api: SlackApi, directory: Directory, name: str, *, is_channel: bool
+) -> Entry:
     try:
         if is_channel:
-            return Entry(await _channel(api, name))
-        return await (_group(api, name) if name.startswith("@") else _person(settings, api, name))
+            return Entry(await _channel(api, directory, name))
+        return await (_group(api, name) if name.startswith("@") else _person(settings, api, directory, name))
     except SlackError as error:
-        return Entry(failed(f"{name}: {error}"))
+        return Entry(
+            skipped(f"{name} was not looked up. {error}") if error.retry_after else failed(f"{name}: {error}")
+        )
 
 
 @asynccontextmanager
@@ -87,22 +97,47 @@ async def _group(api: SlackApi, name: str) -> Entry:
     return Entry(failed(f"Slack has no user group {name}: create it, or {_CORRECT}."))
 
 
-async def _person(settings: Settings, api: SlackApi, name: str) -> Entry:
-    asking = api.call("users.lookupByEmail", email=name) if "@" in name else api.call("users.info", user=name)
+async def _person(settings: Settings, api: SlackApi, directory: Directory, name: str) -> Entry:
+    who = settings.slack_addresses.get(name, name)
+    asking = api.call("users.lookupByEmail", email=who) if "@" in who else api.call("users.info", user=who)
     try:
         user = (await asking)["user"]
     except SlackError as error:
         if error.code not in _UNKNOWN_PERSON:
             raise
+        if who != name:
+            return Entry(failed(f"Nobody in this workspace is {who}: correct {name} in SLACK_ADDRESSES."))
         return _by_email(settings, name) or Entry(failed(f"Nobody in this workspace is {name}: {_CORRECT}."))
     if user.get("deleted") or user.get("is_bot"):
         what = "deactivated" if user.get("deleted") else "a bot"
         return Entry(failed(f"{name} is {what}: name someone else."))
-    return Entry(ok(f"{name} is {user.get('real_name') or user['name']}."), [Person(id=user["id"])])
+    person = await directory.described(user)
+    if "@" in name and person.email != name:
+        problem, by_email = _not_theirs(settings, name, user, person), _by_email(settings, name)
+        return (
+            Entry(warning(problem), by_email.people)
+            if by_email and by_email.people
+            else Entry(failed(problem))
+        )
+    return Entry(ok(f"{name} is {person.name}."), [Person(id=person.id)])
 
 
-async def _channel(api: SlackApi, name: str) -> Finding:
-    channel_id = await Directory(api).channel_id(name)
+def _not_theirs(settings: Settings, address: str, user: Json, person: Person) -> str:
+    """Why a click of theirs would not count as one from this address."""
+    if person.email:
+        return (
+            f"{person.id} approves in Slack as {person.email}, and not as {address}: name that, or their id."
+        )
+    if address not in settings.slack_addresses and not user.get("is_email_confirmed", True):
+        return unconfirmed(address, person.id)
+    team = user.get("team_id")
+    return f"{address} is in another workspace: name {person.id}, or add {team} to SLACK_MEMBER_TEAMS."
+
+
+async def _channel(api: SlackApi, directory: Directory, name: str) -> Finding:
+    channel_id = await directory.channels.id_of(name)
+    if not is_id(channel_id):
+        return failed(f"The bot is not in {name}. Check the channel's name, and add it there with /invite.")
     channel = (await api.call("conversations.info", channel=channel_id))["channel"]
     if channel.get("is_archived"):
         return failed(f"{name} is archived: name another channel.")

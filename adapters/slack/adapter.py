@@ -6,12 +6,14 @@ from weakref import WeakValueDictionary
 
 from sayso.adapters.slack import downloads, earlier
 from sayso.adapters.slack.answers import Answers
-from sayso.adapters.slack.api import SlackApi
+from sayso.adapters.slack.api import SlackApi, SlackError
+from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.chores import Chores
-from sayso.adapters.slack.directory import Directory, is_dm
+from sayso.adapters.slack.directory import Directory
 from sayso.adapters.slack.kit import Pointer
 from sayso.adapters.slack.posting import Poster
 from sayso.adapters.slack.screen import SlackScreen
+from sayso.agent import Bot
 from sayso.core.cards import Card
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived, Remark
 from sayso.core.outbox import Answer, Delivery, Notice
@@ -19,7 +21,7 @@ from sayso.core.people import Place
 from sayso.core.requests import Policy
 from sayso.core.routing import Contact
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Rooms, Sent
+from sayso.runtime.adapter import Rooms, Sent, SomeContacts
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live
 from sayso.store.reading import current
@@ -32,6 +34,15 @@ def card_key(channel: str, ts: str) -> str:
     return f"slack:card:{channel}:{ts}"
 
 
+def named_channels(bot: Bot) -> list[str]:
+    """The channels in `routes` and `allow`, each as an id or a `#name`."""
+    allowed = (channel for agent in bot.agents.values() for channel in agent.allowed_channels)
+    places = (place.lower() if place.startswith("#") else place for place in (*bot.routes, *allowed))
+    return [
+        place for place in dict.fromkeys(places) if place.startswith(("#", "C", "G")) and "@" not in place
+    ]
+
+
 class SlackAdapter(Live, Rooms):
     name = NAME
 
@@ -41,6 +52,7 @@ class SlackAdapter(Live, Rooms):
         self._runtime = runtime
         self._api = api
         self._directory = directory
+        self._channels = directory.channels
         self._poster = Poster(api, directory)
         self._answers = Answers(runtime, api, directory, self._poster)
         self._new_screen = partial(SlackScreen, runtime, api, directory, chores, streaming=streaming)
@@ -58,7 +70,7 @@ class SlackAdapter(Live, Rooms):
         roles = tuple([g for g in groups if person.id in await self._directory.members(g, fresh=is_vote)])
         if isinstance(event, HumanResponse):
             return Admitted(of=event.seq, person=person, roles=roles)
-        if event.origin.get("external"):
+        if event.origin.get("external") and not await self._directory.is_in_member_team(person.id):
             person = person.model_copy(update={"is_member": False, "email": None})
         shared = bool(event.origin.get("shared"))
         remembers = any(agent.memory for agent in self._runtime.bot.agents.values())
@@ -69,7 +81,7 @@ class SlackAdapter(Live, Rooms):
             may_self_approve=person.is_member,
             exposed=shared,
             venue=f"{NAME}:{thread.place.channel}",
-            public=remembers and await self._directory.is_public(thread.place.channel),
+            public=remembers and await self._channels.is_public(thread.place.channel),
             attachments=await downloads.read(self._runtime, self._api, thread, event),
         )
         if event.origin.get("card"):
@@ -86,9 +98,9 @@ class SlackAdapter(Live, Rooms):
         return Admitted(
             of=message.seq,
             person=message.author,
-            exposed=await self._directory.is_shared(channel),
+            exposed=await self._channels.is_shared(channel),
             venue=f"{NAME}:{channel}",
-            public=await self._directory.is_public(channel),
+            public=await self._channels.is_public(channel),
         )
 
     async def _about_a_card(self, thread: Thread, admitted: Admitted, pointer: Pointer) -> Admitted:
@@ -108,23 +120,27 @@ class SlackAdapter(Live, Rooms):
 
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
         channel = (await self._directory.resolve(thread.place)).channel
-        name = "" if is_dm(channel) else await self._directory.channel_name(channel)
-        return [channel, f"#{name}"] if name else [channel]
+        used = [name for name in named_channels(self._runtime.bot) if name.startswith("#")]
+        return [channel, *await self._channels.names(channel, used)]
 
     async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
-        people = await self._directory.people(policy.by)
-        return [Contact(person, Place(adapter=NAME, channel=person.id)) for person in people]
+        found: list[Contact] = []
+        try:
+            async for person in self._directory.people(policy.by):
+                found.append(Contact(person, Place(adapter=NAME, channel=person.id)))
+        except SlackError as error:
+            raise SomeContacts(error, found) from None
+        return found
 
     async def room(self, place: Place) -> Place | None:
         if is_dm(place.channel):
             return None
         if place.thread:
             return place
-        return place.model_copy(update={"channel": await self._directory.channel_id(place.channel)})
+        return place.model_copy(update={"channel": await self._channels.id_of(place.channel)})
 
     async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:
-        members = await self._directory.channel_members((await self._directory.resolve(room)).channel)
-        return people if members is None else members.intersection(people)
+        return await self._channels.among((await self._directory.resolve(room)).channel, people)
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         if isinstance(content, Answer):

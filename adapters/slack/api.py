@@ -1,9 +1,10 @@
 """Slack's Web API, with each failure sorted by what to do about it."""
 
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass
 
@@ -26,6 +27,8 @@ _INVITE = "Invite the bot to the channel with /invite."
 _AN_AGENT = "Update the app from `sayso manifest` and reinstall it. Agent features need a paid plan."
 _PAID_GROUPS = "User groups need a paid plan: name approvers by user id instead."
 _CLOCK_SKEW = timedelta(minutes=10)
+_RESUME_SECONDS = 600
+_STALE_CURSOR = "invalid_cursor"
 _TAKE_JSON = ("chat.", "views.", "agents.", "assistant.")
 _REMEDIES = {
     "not_authorized": _AN_AGENT,
@@ -50,6 +53,14 @@ class Identity:
     bot_id: str
 
 
+class _Listing(NamedTuple):
+    """How far a listing had got, and when."""
+
+    items: list[Json]
+    cursor: str | None
+    at: float
+
+
 class SlackApi:
     def __init__(
         self, session: aiohttp.ClientSession, *, token: str, base_url: str, store: Store | None
@@ -63,6 +74,7 @@ class SlackApi:
         self.known_identity: Identity | None = None
         self.holds = Holds(store)
         self._advised: set[str] = set()
+        self._unfinished: dict[str, _Listing] = {}
 
     async def identity(self) -> Identity:
         if self.known_identity is None:
@@ -104,10 +116,26 @@ class SlackApi:
             return None
 
     async def pages(
-        self, method: str, field: str, /, *, otherwise: str, **arguments: Any
+        self, method: str, field: str, /, *, otherwise: str, limit: int = 200, **arguments: Any
     ) -> AsyncIterator[Json]:
-        cursor = None
-        while page := await self.optional(method, otherwise=otherwise, limit=200, cursor=cursor, **arguments):
+        """Every item of a listing. One that a rate limit or an outage cut short goes on where it stopped."""
+        key, now = f"{method} {sorted(arguments.items())}", time.monotonic()
+        self._unfinished = {k: it for k, it in self._unfinished.items() if now - it.at < _RESUME_SECONDS}
+        items, cursor, _ = self._unfinished.pop(key, _Listing([], None, now))
+        for item in items:
+            yield item
+        while True:
+            try:
+                page = await self.optional(
+                    method, otherwise=otherwise, limit=limit, cursor=cursor, **arguments
+                )
+            except SlackError as error:
+                if cursor and error.code != _STALE_CURSOR:
+                    self._unfinished[key] = _Listing(items, cursor, time.monotonic())
+                raise
+            if page is None:
+                return
+            items += page[field]
             for item in page[field]:
                 yield item
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
@@ -143,6 +171,8 @@ def _sorted(method: str, data: Json) -> SlackError:
         error = SlackError("unclear", f"Slack failed at {method} ({code}).")
     elif code in ("ratelimited", "rate_limited"):
         error = _limited(method, 0)
+    elif code == _STALE_CURSOR:
+        error = SlackError("not_sent", f"Slack has lost its place in {method}, so the listing starts again.")
     elif code in BAD_TOKEN:
         # Not final: the work is kept for when the token has been replaced.
         setting = "SLACK_APP_TOKEN" if method.startswith("apps.") else "SLACK_BOT_TOKEN"

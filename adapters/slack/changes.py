@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sayso.adapters.slack import reading
 from sayso.adapters.slack.adapter import NAME
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.directory import is_dm
+from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.earlier import recent_dm_threads
 from sayso.core.entries import Said
 from sayso.core.events import MessageChanged

@@ -6,8 +6,8 @@ from typing import Literal
 from sayso.adapters.slack import changes, downloads, reading
 from sayso.adapters.slack.adapter import NAME, card_key
 from sayso.adapters.slack.api import Json, SlackApi
+from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.clicks import respond
-from sayso.adapters.slack.directory import is_dm
 from sayso.adapters.slack.earlier import recent_dm_threads
 from sayso.adapters.slack.kit import Pointer
 from sayso.core.events import MessageReceived

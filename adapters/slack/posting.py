@@ -6,7 +6,8 @@ from datetime import datetime
 
 from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json, SlackApi
-from sayso.adapters.slack.directory import Directory, is_dm, is_user
+from sayso.adapters.slack.channels import is_dm
+from sayso.adapters.slack.directory import Directory, is_user
 from sayso.adapters.slack.markdown import escape
 from sayso.core.asked import RequestKey
 from sayso.core.cards import Card
@@ -71,7 +72,10 @@ class Poster:
         return is_dm(channel) and channel in [await self._directory.dm(user) for user in users]
 
     async def post(self, thread_id: str, delivery: Delivery, fields: Json) -> Sent:
-        place, tag = await self._directory.resolve(delivery.place), tag_of(thread_id, delivery)
+        place, tag = delivery.place, tag_of(thread_id, delivery)
+        # Slack takes a person's id for a post. Opening each DM first would allow only 50 a minute.
+        if delivery.unsure or not is_user(place.channel):
+            place = await self._directory.resolve(place)
         if delivery.unsure and (ts := await self._find(place, delivery.since, tag)):
             return Sent(f"{place.channel}:{ts}", found=True)
         posted = await self._api.call(

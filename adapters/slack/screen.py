@@ -15,6 +15,7 @@ from sayso.core.outbox import Answer, Delivery
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.screen import Screen
+from sayso.runtime.stuck import spread
 from sayso.store.protocol import StoreUnavailable
 
 MOMENT_SECONDS = 1.0
@@ -102,7 +103,8 @@ class SlackScreen(Screen):
                 if wait is None:
                     return
                 tries += 1
-                await _at_most(max(wait, MOMENT_SECONDS * 2**tries / 2), self._changed)
+                delay = spread(wait, MOMENT_SECONDS * 2**tries / 2, f"{self._thread.id} {tries}")
+                await _at_most(delay, self._changed)
                 if self._leaving and await self._runtime.store.length(self._thread.id) != self._thread.seq:
                     return  # Another worker has been here since, or soon will be.
             else:

@@ -1,5 +1,6 @@
 """Start the Slack channel in one process."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing, asynccontextmanager
 
@@ -7,7 +8,7 @@ import aiohttp
 
 from sayso.adapters.http import Http
 from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.slack.adapter import NAME, SlackAdapter
+from sayso.adapters.slack.adapter import NAME, SlackAdapter, named_channels
 from sayso.adapters.slack.api import BAD_TOKEN, TIMEOUT_SECONDS, SlackApi, SlackError
 from sayso.adapters.slack.bolt import build_app, http_endpoint
 from sayso.adapters.slack.chores import Chores
@@ -16,6 +17,9 @@ from sayso.adapters.slack.home import Home
 from sayso.adapters.slack.socket import Socket
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.protocol import Store
+
+_CHECK_SECONDS = 3
+"""How long start-up waits for the app's channels to be found. The search then goes on beside it."""
 
 
 @asynccontextmanager
@@ -31,7 +35,9 @@ async def slack(runtime: Runtime, settings: Settings, http: Http | None) -> Asyn
     """Let the runtime send to Slack and, given `http`, listen to it."""
     async with connect(settings, runtime.store) as api, aclosing(Chores()) as chores:
         await _check(api.identity())
-        directory = Directory(api)
+        directory = Directory(api, settings, runtime.store)
+        checking = chores.start(directory.channels.check(named_channels(runtime.bot)))
+        await asyncio.wait([checking], timeout=_CHECK_SECONDS)
         runtime.adapters[NAME] = SlackAdapter(
             runtime, api, directory, chores, streaming=settings.slack_streaming
         )

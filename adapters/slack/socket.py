@@ -1,6 +1,8 @@
 """Keep a Socket Mode connection alive. A dead one is rebuilt, for the SDK's reconnection can stall."""
 
 import asyncio
+import random
+import secrets
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -10,7 +12,7 @@ from slack_bolt.async_app import AsyncApp
 
 from sayso.adapters.slack.api import TIMEOUT_SECONDS, SlackApi, SlackError
 from sayso.runtime.runtime import log
-from sayso.runtime.stuck import backoff
+from sayso.runtime.stuck import backoff, spread
 
 _PING_SECONDS = 3
 _CHECK_SECONDS = 0.5
@@ -36,8 +38,12 @@ class Socket:
                 await self._connect_until_dead()
                 failures = count()
                 log.warning("The Slack socket is dead; opening another.")
+                # Every process may have lost its own, and they must not all come back together.
+                await asyncio.sleep(random.uniform(0, _CHECK_SECONDS))
             except (SlackError, TimeoutError) as error:
-                delay = max(backoff(next(failures)), getattr(error, "retry_after", 0))
+                delay = spread(
+                    getattr(error, "retry_after", 0), backoff(next(failures)), secrets.token_hex(4)
+                )
                 log.warning("No Slack socket; trying again in %g s. %s", delay, error)
                 await asyncio.sleep(delay)
 

@@ -9,7 +9,8 @@ from functools import partial
 from pydantic import BaseModel
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
-from sayso.adapters.slack.directory import Directory, is_dm
+from sayso.adapters.slack.channels import is_dm
+from sayso.adapters.slack.directory import Directory
 from sayso.adapters.slack.kit import line, rich, text
 from sayso.adapters.slack.rate_limits import may_call
 from sayso.adapters.slack.status import Status

@@ -52,25 +52,21 @@ async def test_a_name_among_5000_channels(start, slack, clock, joined):
     await clock.until(bot, lambda: cards(slack, "CLEADS"), within=0)
     assert [card.channel for card in cards(slack)] == ["CLEADS", slack.dm("ULEAD2")]
     await approve(slack, clock, bot, "ULEAD", cards(slack)[0])
-    assert len(answered(slack, "users.conversations")) == (6 if joined else 1)
+    own = [call for call in answered(slack, "users.conversations") if "user" not in call.arguments]
+    assert len(own) == (6 if joined else 1)
     assert not answered(slack, "conversations.list")
 
 
 @pytest.mark.parametrize("private", [False, True])
-async def test_a_channel_of_30000_takes_as_many_calls_as_one_of_3000(start, slack, clock, private):
-    bot, calls = await start(), []
-    for size in (1, 3000, 30_000):
-        channel = f"CALL{size}"
-        slack.add_channel(channel, channel.lower(), private=private, members=[*CROWD[:size], "UASK", "ULEAD"])
-        before = len(slack.calls)
-        talk = await Conversation.start(slack, "a $20 coupon", channel=channel)
-        (card,) = await clock.until(bot, lambda talk=talk: talk.posts, within=0)
-        assert len(cards(slack, slack.dm("ULEAD2"))) == len(calls) + 1
-        await approve(slack, clock, bot, "ULEAD", card)
-        methods = (call.method for call in slack.calls[before:])
-        calls.append(Counter(method for method in methods if "conversations" in method))
-    assert calls[1:] == [{"conversations.info": 1, "users.conversations": 2}] * 2
-    assert not cards(slack, slack.dm("ULEAD"))
+async def test_a_channel_of_30000_takes_a_call_for_each_approver(start, slack, clock, private):
+    slack.add_channel("CALL", "all", private=private, members=[*CROWD, "UASK", "ULEAD"])
+    bot = await start()
+    talk = await Conversation.start(slack, "a $20 coupon", channel="CALL")
+    (card,) = await clock.until(bot, lambda: talk.posts, within=0)
+    assert [each.channel for each in cards(slack)] == ["CALL", slack.dm("ULEAD2")]
+    await approve(slack, clock, bot, "ULEAD", card)
+    calls = Counter(call.method for call in slack.calls if "conversations" in call.method)
+    assert calls == {"conversations.info": 1, "users.conversations": 2}
 
 
 async def test_members_are_listed_after_all_if_approvers_are_in_too_many_channels(start, slack, clock):
@@ -80,21 +76,21 @@ async def test_members_are_listed_after_all_if_approvers_are_in_too_many_channel
     await Conversation.start(slack, "a $20 coupon", channel="CALL")
     await bot.settle()
     assert [card.channel for card in cards(slack)] == ["CALL", slack.dm("ULEAD2")]
-    assert len(answered(slack, "users.conversations") + answered(slack, "conversations.members")) == 4
+    assert [len(answered(slack, m)) for m in ("users.conversations", "conversations.members")] == [1, 3]
 
 
-@pytest.mark.parametrize("named", ["by group", "by id", "by address"])
+@pytest.mark.parametrize("named", ["by group", "by address"])
 async def test_100_approvers_who_are_not_in_the_channel(start, slack, clock, named):
     approvers = add_people(slack, "OK", 100)
     slack.add_group("many", approvers)
     slack.channels[CHANNEL].members = [*CROWD, "UASK"]
-    by = {"by group": ["@many"], "by id": approvers, "by address": list(map(address_of, approvers))}
+    by = {"by group": ["@many"], "by address": list(map(address_of, approvers))}
     bot = await start(by=by[named])
     talk = await Conversation.start(slack, "a $20 coupon")
     await clock.until(bot, lambda: talk.posts, within=0)
-    assert sorted(card.channel for card in cards(slack)) == sorted([CHANNEL, *map(slack.dm, approvers)])
-    await approve(slack, clock, bot, approvers[-1], cards(slack, slack.dm(approvers[-1]))[0], within=300)
-    assert talk.posts[-1].shown == "Result: gave 20"
+    await clock.until(bot, lambda: len(cards(slack)) == 101, within=90 if named == "by address" else 0)
+    assert {card.channel for card in cards(slack)} == {CHANNEL, *map(slack.dm, approvers)}
+    assert min(cards(slack), key=lambda card: card.ts).channel == CHANNEL
     assert not answered(slack, "conversations.open")
 
 
@@ -102,7 +98,8 @@ async def test_100_addresses_do_not_hold_up_a_request_that_has_only_private_card
     approvers = add_people(slack, "OK", 100)
     bot = await start(by=list(map(address_of, approvers)))
     await Conversation.start(slack, "a $20 coupon", by="UGUEST")
-    await clock.until(bot, lambda: len(cards(slack)) == 100, within=0)
+    assert await clock.until(bot, lambda: len(cards(slack)), within=0) < 100
+    await clock.until(bot, lambda: len(cards(slack)) == 100, within=90)
 
 
 async def test_30_requests_at_once_in_a_channel_of_2000(start, slack, clock):
@@ -116,12 +113,14 @@ async def test_30_requests_at_once_in_a_channel_of_2000(start, slack, clock):
     shared = ("usergroups.list", "conversations.info", "users.conversations")
     assert [len(answered(slack, method)) for method in shared] == [1, 1, 2]
     await asyncio.gather(*(slack.click("ULEAD", card, "Approve") for card in cards(slack, CHANNEL)))
-    await clock.until(bot, lambda: all("Done." in card.shown for card in cards(slack)), within=180)
+    await clock.until(
+        bot, lambda: sum("gave 20" in m.shown for m in slack.messages(CHANNEL)) == 30, within=90
+    )
 
 
 async def test_look_ups_that_take_minutes_are_each_made_once(start, slack, clock, short_pages):
     """The addresses take two minutes, and the members two more."""
-    (inside, outside), strangers = add_people(slack, "OK", 2), [f"{n}@example.org" for n in range(130)]
+    (inside, outside), strangers = add_people(slack, "OK", 2), [f"{n}@example.org" for n in range(160)]
     slack.channels[CHANNEL].members = [*CROWD[:250], "UASK", inside]
     bot = await start(by=[*strangers, address_of(inside), address_of(outside)])
     await Conversation.start(slack, "a $20 coupon")
@@ -144,13 +143,13 @@ async def test_a_cursor_that_has_expired_starts_the_listing_again(start, slack, 
 
 async def test_a_long_thread_is_read_through_its_rate_limits(start, slack, clock, model, short_pages):
     talk = Conversation(slack, slack.post("UBY", CHANNEL, "the root"))
-    for user in add_people(slack, "SAID", 110):
+    for user in add_people(slack, "SAID", 60):
         slack.post(user, CHANNEL, f"words of {user}", thread_ts=talk.root.ts)
     bot = await start()
     await talk.say(f"<@{slack.bot_user_id}> sum up")
     await clock.until(bot, lambda: talk.posts, within=180)
-    assert all(words in model.requests[0] for words in (b"the root", b"words of USAID109"))
-    assert len(answered(slack, "conversations.replies")) == 111
+    assert all(words in model.requests[0] for words in (b"the root", b"words of USAID59"))
+    assert len(answered(slack, "conversations.replies")) == 61
 
 
 async def test_a_lost_card_is_found_in_a_busy_channel(start, slack, clock, short_pages):

@@ -64,7 +64,6 @@ METHODS = {
     "conversations.list": Method(conversations.list_all, TIER_2),
     "conversations.members": Method(conversations.members, TIER_4),
     "users.conversations": Method(conversations.list_joined, TIER_3),
-    "users.list": Method(people.list_users, TIER_2, "users:read"),
     "users.info": Method(people.user_info, TIER_4, "users:read"),
     "users.lookupByEmail": Method(people.lookup_by_email, TIER_3, "users:read.email"),
     "usergroups.list": Method(people.list_groups, TIER_2, "usergroups:read"),

@@ -17,12 +17,6 @@ def lookup_by_email(request: Request) -> Json:
     raise Refusal("users_not_found")
 
 
-def list_users(request: Request) -> Json:
-    workspace = request.workspace
-    page, paging = request.page([user for user in workspace.users.values() if user.team_id == workspace.team_id])
-    return {"members": [_user_json(request, user) for user in page], **paging}
-
-
 def list_groups(request: Request) -> Json:
     listed = [
         present(

@@ -125,12 +125,16 @@ class Workspace:
         guest: bool = False,
         external: bool = False,
         bot: bool = False,
+        team_id: str | None = None,
+        email_confirmed: bool = True,
     ) -> User:
+        """With `team_id` they are in a sister workspace, and with `external` in another organisation."""
         self.users[id] = User(
             id=id,
             name=name,
-            team_id=EXTERNAL_TEAM_ID if external else self.team_id,
+            team_id=team_id or (EXTERNAL_TEAM_ID if external else self.team_id),
             email=email,
+            email_confirmed=email_confirmed,
             guest=guest,
             external=external,
             bot_id=f"B{id}" if bot else None,
