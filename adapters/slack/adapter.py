@@ -11,6 +11,7 @@ from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.chores import Chores
 from sayso.adapters.slack.directory import Directory
 from sayso.adapters.slack.kit import Pointer
+from sayso.adapters.slack.orphans import Orphans
 from sayso.adapters.slack.posting import Poster
 from sayso.adapters.slack.screen import SlackScreen
 from sayso.agent import Bot
@@ -53,7 +54,7 @@ class SlackAdapter(Live, Rooms):
         self._api = api
         self._directory = directory
         self._channels = directory.channels
-        self._poster = Poster(api, directory)
+        self._poster = Poster(api, directory, Orphans(runtime, api))
         self._answers = Answers(runtime, api, directory, self._poster)
         self._new_screen = partial(SlackScreen, runtime, api, directory, chores, streaming=streaming)
         self._screens: WeakValueDictionary[str, SlackScreen] = WeakValueDictionary()

@@ -1,6 +1,7 @@
 """Send an answer one part at a time: its text, in a stream's place or as posts, and then its files."""
 
 from dataclasses import replace
+from functools import partial
 
 from sayso.adapters.slack import feedback, uploads
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
@@ -16,7 +17,6 @@ from sayso.core.thread import Thread
 from sayso.runtime.adapter import Sent
 from sayso.runtime.runtime import Runtime
 
-_CANNOT_RENDER = {"invalid_blocks", "invalid_arguments", "msg_blocks_too_long", "msg_too_long", "no_text"}
 _NOTIFICATION_BYTES = 3_900
 
 
@@ -46,24 +46,22 @@ class Answers:
         return replace(await self._post(thread, delivery, part, fields), more=more)
 
     async def _post(self, thread: Thread, delivery: Delivery, part: str, fields: Json) -> Sent:
-        for form, otherwise in (
-            (fields, "An answer whose blocks Slack refuses is posted without feedback buttons."),
-            ({"markdown_text": defuse(part)}, "An answer that Slack cannot render is posted as plain text."),
-        ):
-            try:
-                return await self._poster.post(thread.id, delivery, form)
-            except SlackError as error:
-                if error.code not in _CANNOT_RENDER:
-                    raise
-                self._api.advise(f"{error} {otherwise}")
-        return await self._poster.post(thread.id, delivery, {"text": escape(part)})
+        return await self._poster.first_taken(
+            partial(self._poster.post, thread.id, delivery),
+            fields,
+            (
+                {"markdown_text": defuse(part)},
+                "An answer whose blocks Slack refuses is posted without feedback buttons.",
+            ),
+            ({"text": escape(part)}, "An answer that Slack cannot render is posted as plain text."),
+        )
 
     async def _file(self, thread: Thread, delivery: Delivery, file: Attachment) -> Sent:
         try:
             place = await self._directory.resolve(delivery.place)
             await uploads.upload(self._runtime, self._api, thread, replace(delivery, place=place), file)
         except SlackError as error:
-            if error.fault != "refused":
+            if error.fault != "refused" or error.lacks_parent:
                 raise
             self._api.advise(f"{error} A file that cannot be sent is named instead.")
             words = escape(f"I could not attach {shorten(file.name, 200)}.")

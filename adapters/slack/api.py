@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass
@@ -22,6 +23,16 @@ Json = dict[str, Any]
 
 TIMEOUT_SECONDS = 15
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+NO_THREAD = "thread_not_found"
+_NO_PARENT = {NO_THREAD, "invalid_thread_ts"}
+_CANNOT_RENDER = {
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "invalid_arguments",
+    "msg_blocks_too_long",
+    "msg_too_long",
+    "no_text",
+}
 _PASSING = {"fatal_error", "internal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 _INVITE = "Invite the bot to the channel with /invite."
 _AN_AGENT = "Update the app from `sayso manifest` and reinstall it. Agent features need a paid plan."
@@ -44,6 +55,16 @@ _REMEDIES = {
 
 class SlackError(ChannelError):
     code = ""
+
+    @property
+    def cannot_render(self) -> bool:
+        """Slack might take the same message in a plainer form."""
+        return self.code in _CANNOT_RENDER
+
+    @property
+    def lacks_parent(self) -> bool:
+        """Someone has deleted the thread's root, which no change to the set-up would cure."""
+        return self.code in _NO_PARENT
 
 
 @dataclass(frozen=True)
@@ -112,7 +133,8 @@ class SlackApi:
         except SlackError as error:
             if error.fault != "refused":
                 raise
-            self.advise(f"{error} {otherwise}")
+            if not error.lacks_parent:
+                self.advise(f"{error} {otherwise}")
             return None
 
     async def pages(
@@ -142,18 +164,24 @@ class SlackApi:
                 return
 
     async def own_messages(self, place: Place, since: datetime, *, otherwise: str) -> AsyncIterator[Json]:
-        bot_id = (await self.identity()).bot_id
-        async for message in self.pages(
-            "conversations.replies" if place.thread else "conversations.history",
-            "messages",
+        """Of a thread that is gone, those at the channel's top level, where Slack puts its replies."""
+        bot_id, is_empty = (await self.identity()).bot_id, True
+        listed = partial(
+            self.pages,
             channel=place.channel,
-            ts=place.thread or None,
             oldest=f"{(since - _CLOCK_SKEW).timestamp():.6f}",
             include_all_metadata="true",
             otherwise=otherwise,
-        ):
-            if message.get("bot_id") == bot_id:
-                yield message
+        )
+        if place.thread:
+            async for message in listed("conversations.replies", "messages", ts=place.thread):
+                is_empty = False
+                if message.get("bot_id") == bot_id:
+                    yield message
+        if is_empty:
+            async for message in listed("conversations.history", "messages"):
+                if message.get("bot_id") == bot_id:
+                    yield message
 
     def advise(self, advice: str) -> None:
         if advice not in self._advised:

@@ -52,19 +52,27 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
             }
         )
 
-    pointer = Pointer.to(card)
-    buttons = [
+    offered = buttons(card)
+    if not (all_of_it and all_talk):
+        offered.append(button("Show all", SHOW_ALL, Pointer.to(card).encoded()))
+    return [*drawn, {"type": "actions", "elements": offered}] if offered else drawn
+
+
+def buttons(card: Card) -> list[Json]:
+    return [
         button(
             words,
             f"{decision}:{index}" if answer else decision,
-            pointer.encoded(text=answer),
+            Pointer.to(card).encoded(text=answer),
             styled=card.request.kind != "doubt",
         )
         for index, (decision, words, answer) in enumerate(card.buttons)
     ]
-    if not (all_of_it and all_talk):
-        buttons.append(button("Show all", SHOW_ALL, pointer.encoded()))
-    return [*drawn, {"type": "actions", "elements": buttons}] if buttons else drawn
+
+
+def question_rows(card: Card) -> list[tuple[str, str]]:
+    question = card.request.question
+    return [("Question", question.text), ("Context", question.context)] if question else []
 
 
 def mention(approvers: Sequence[str], groups: Mapping[str, str]) -> str:
@@ -129,10 +137,14 @@ def _fitted(arguments: list[tuple[str, str]]) -> tuple[list[Json], bool]:
 
 
 def _name(person: Person) -> str:
-    name = f"<@{person.id}>" if is_user(person.id) else escape(_plain_name(person)[:200])
+    return _with_standing(f"<@{person.id}>", person) if is_user(person.id) else escape(plain_name(person))
+
+
+def _with_standing(name: str, person: Person) -> str:
     return name if person.is_member else f"{name} (an outsider)"
 
 
-def _plain_name(person: Person) -> str:
+def plain_name(person: Person) -> str:
     """Anyone can choose the name on their mail, so it is their address that is shown."""
-    return person.id if is_email(person.id) or not person.is_member else person.label
+    name = person.id if is_email(person.id) or not person.is_member else person.label
+    return _with_standing(name[:200], person)

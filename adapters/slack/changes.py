@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from sayso.adapters.slack import reading
+from sayso.adapters.slack import orphans, reading
 from sayso.adapters.slack.adapter import NAME
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.channels import is_dm
@@ -34,7 +34,10 @@ async def on_change(runtime: Runtime, event: Json, own_ids: Collection[str]) -> 
         text=None if deleted else reading.plain(after.get("text") or "", own_ids),
         changed_at=datetime.fromtimestamp(float(event["ts"]), UTC),
     )
-    own = Place(adapter=NAME, channel=event["channel"], thread=message.get("thread_ts") or ts).id
+    place = Place(adapter=NAME, channel=event["channel"], thread=message.get("thread_ts") or ts)
+    own = place.id
+    if deleted and ts == place.thread:
+        await orphans.note_deletion(runtime, place)
     if await runtime.store.length(own):
         await runtime.receive(own, change)
     for other in await recent_dm_threads(runtime.store, event["channel"]) if is_dm(event["channel"]) else ():

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.cards import SHOW_ALL
+from sayso.adapters.slack.cards import SHOW_ALL, question_rows
 from sayso.adapters.slack.kit import Pointer, button, code, label, rich
 from sayso.core.cards import Card
 from sayso.core.requests import Decision
@@ -56,9 +56,7 @@ def asking(pointer: Pointer, decision: Decision) -> Json:
 
 
 def details(card: Card, page: int) -> Json:
-    question = card.request.question
-    asked = [("Question", question.text), ("Context", question.context)] if question else []
-    rows = [*asked, *card.arguments, *card.conversation]
+    rows = [*question_rows(card), *card.arguments, *card.conversation]
     whole = "\n\n".join(f"{name}:\n    " + value.replace("\n", "\n    ") for name, value in rows)
     chunks = [whole[start : start + _BLOCK_CHARS] for start in range(0, len(whole), _BLOCK_CHARS)]
     pages = -(-len(chunks) // _BLOCKS_PER_PAGE)

@@ -1,14 +1,15 @@
 """Post and redraw messages. Each post carries a tag, so that one whose reply was lost can be found."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from sayso.adapters.slack import cards
-from sayso.adapters.slack.api import Json, SlackApi
+from sayso.adapters.slack import cards, plain_cards
+from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.directory import Directory, is_user
 from sayso.adapters.slack.markdown import escape
+from sayso.adapters.slack.orphans import Orphans
 from sayso.core.asked import RequestKey
 from sayso.core.cards import Card
 from sayso.core.outbox import Delivery, Notice
@@ -25,20 +26,15 @@ def tag_of(thread_id: str, delivery: Delivery) -> str:
 
 
 class Poster:
-    def __init__(self, api: SlackApi, directory: Directory) -> None:
+    def __init__(self, api: SlackApi, directory: Directory, orphans: Orphans) -> None:
         self._api = api
         self._directory = directory
+        self._orphans = orphans
 
     async def send(self, thread: Thread, delivery: Delivery, content: Notice | Card) -> Sent:
         place = delivery.place
         if isinstance(content, Card):
-            groups = await self._directory.group_ids(() if content.verdict else content.by)
-            fields = {"text": cards.summary(content), "blocks": cards.blocks(content, groups)}
-            if delivery.ref:
-                channel, _, ts = delivery.ref.partition(":")
-                await self._api.call("chat.update", channel=channel, ts=ts, **fields)
-                return Sent(delivery.ref)
-            return await self.post(thread.id, delivery, fields)
+            return await self._card(thread, delivery, content)
         if content.about:
             return await self._nudge(thread, delivery, content.text, content.about)
         # A click on the Home tab comes from no channel, so its author is told by direct message.
@@ -47,6 +43,41 @@ class Poster:
             await self._api.call("chat.postEphemeral", text=escape(content.text), **where)
             return Sent()
         return await self.post(thread.id, delivery, {"text": escape(content.text), "mrkdwn": False})
+
+    async def _card(self, thread: Thread, delivery: Delivery, card: Card) -> Sent:
+        groups = await self._directory.group_ids(() if card.verdict else card.by)
+        summary, bare = cards.summary(card), {"text": plain_cards.without_blocks(card), "blocks": []}
+
+        async def draw(fields: Json) -> Sent:
+            if not delivery.ref:
+                return await self.post(thread.id, delivery, fields)
+            channel, _, ts = delivery.ref.partition(":")
+            await self._api.call("chat.update", channel=channel, ts=ts, **fields)
+            return Sent(delivery.ref)
+
+        return await self.first_taken(
+            draw,
+            {"text": summary, "blocks": cards.blocks(card, groups)},
+            (
+                {"text": summary, "blocks": plain_cards.in_plain_text(card)},
+                "The card is drawn in plain text.",
+            ),
+            (bare, "The card only says where else to decide."),
+        )
+
+    async def first_taken(
+        self, send: Callable[[Json], Awaitable[Sent]], form: Json, *plainer: tuple[Json, str]
+    ) -> Sent:
+        """Send `form`, or else the first plainer one that Slack can render. Each has a line for the log."""
+        for fallback, otherwise in plainer:
+            try:
+                return await send(form)
+            except SlackError as error:
+                if not error.cannot_render:
+                    raise
+                self._api.advise(f"{error} {otherwise}")
+            form = fallback
+        return await send(form)
 
     async def _nudge(self, thread: Thread, delivery: Delivery, text: str, key: RequestKey) -> Sent:
         """Under the card, mentioning those who are awaited. In a DM, nobody else is there to mention."""
@@ -76,8 +107,10 @@ class Poster:
         # Slack takes a person's id for a post. Opening each DM first would allow only 50 a minute.
         if delivery.unsure or not is_user(place.channel):
             place = await self._directory.resolve(place)
-        if delivery.unsure and (ts := await self._find(place, delivery.since, tag)):
-            return Sent(f"{place.channel}:{ts}", found=True)
+        if delivery.unsure and (found := await self._find(place, delivery.since, tag)):
+            await self._orphans.remove_if_stray(place, found)
+            return Sent(f"{place.channel}:{found['ts']}", found=True)
+        await self._orphans.prevent(place)
         posted = await self._api.call(
             "chat.postMessage",
             channel=place.channel,
@@ -87,11 +120,13 @@ class Poster:
             metadata={"event_type": _TAG, "event_payload": {"id": tag}},
             **fields,
         )
+        if message := posted.get("message"):
+            await self._orphans.remove_if_stray(place, message | {"ts": posted["ts"]})
         return Sent(f"{posted['channel']}:{posted['ts']}")
 
-    async def _find(self, place: Place, since: datetime, tag: str) -> str | None:
+    async def _find(self, place: Place, since: datetime, tag: str) -> Json | None:
         otherwise = "Until then, a message whose reply is lost may be posted twice."
         async for message in self._api.own_messages(place, since, otherwise=otherwise):
             if ((message.get("metadata") or {}).get("event_payload") or {}).get("id") == tag:
-                return str(message["ts"])
+                return message
         return None

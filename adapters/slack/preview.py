@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from sayso.adapters.slack.api import Json, SlackError
@@ -11,6 +10,7 @@ from sayso.adapters.slack.status import status_of
 from sayso.adapters.slack.streams import DONE, Stream, Streams, Trace
 from sayso.core.outbox import Answer, Delivery
 from sayso.core.thread import Thread
+from sayso.runtime.runtime import log
 
 _LONGEST_STREAM = timedelta(minutes=4)
 """Slack ends one after about five."""
@@ -22,14 +22,15 @@ def owed(thread: Thread) -> list[Delivery]:
 
 
 class Preview:
-    def __init__(self, streams: Streams, now: Callable[[], datetime]) -> None:
+    def __init__(self, thread_id: str, streams: Streams, now: Callable[[], datetime]) -> None:
+        self._thread_id = thread_id
         self._streams = streams
         self._now = now
         self._live: dict[int, Stream] = {}
         """By the part of the answer that each shows."""
         self._ended: list[Stream] = []
         self._given_up = False
-        self._last_message = ""
+        self._last_message = self._last_failure = ""
 
     @property
     def is_open(self) -> bool:
@@ -67,16 +68,24 @@ class Preview:
         if fields and stream and stream.trace.ts and stream.attempt in ("", answer.attempt):
             del self._live[delivery.part]
             try:
-                with suppress(SlackError, TimeoutError):
-                    async with asyncio.timeout(seconds), lock:
-                        await self._streams.rewrite(stream, fields)
-                    stream.trace.became = part
-                    await self._streams.note(stream)
-                    return stream.trace.ts
+                async with asyncio.timeout(seconds), lock:
+                    await self._streams.rewrite(stream, fields)
+            except (SlackError, TimeoutError) as error:
+                self._log_failure(str(error) or f"Slack took more than {seconds:g} s.")
+            else:
+                stream.trace.became = part
+                await self._streams.note(stream)
+                return stream.trace.ts
             finally:
                 self._ended.append(stream)
         self.drop()
         return ""
+
+    def _log_failure(self, why: str) -> None:
+        """Once, for a rewrite in mid-answer is tried again each second."""
+        if why != self._last_failure:
+            log.warning("%s: a stream could not be rewritten. %s", self._thread_id, why)
+        self._last_failure = why
 
     async def tidy(self, thread: Thread) -> None:
         unrecorded = {(delivery.id, delivery.part) for delivery in owed(thread)}
@@ -92,9 +101,13 @@ class Preview:
             await self._open(thread, part, task, "")
         elif len(parts) > part + 1 and stream.attempt:
             stream.takes_more = False
-            await self._streams.rewrite(
-                stream, {"blocks": [{"type": "markdown", "text": inert(parts[part])}]}
-            )
+            try:
+                await self._streams.rewrite(
+                    stream, {"blocks": [{"type": "markdown", "text": inert(parts[part])}]}
+                )
+            except SlackError as error:
+                self._log_failure(str(error))
+                raise
             if stream is self._live.get(part):
                 await self._open(thread, part + 1, task, attempt)
         elif self._now() - stream.trace.opened >= _LONGEST_STREAM:

@@ -52,7 +52,7 @@ class SlackScreen(Screen):
         if self._painter is None:
             self._status = Status(self._runtime, self._api, thread.place)
             streams = Streams(self._runtime, self._api, self._directory, thread, self._status)
-            self._preview = Preview(streams, self._runtime.now)
+            self._preview = Preview(thread.id, streams, self._runtime.now)
         self._thread, self._leaving = thread, False
         self._preview.review(thread)
         self._wake()

@@ -12,6 +12,7 @@ from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.directory import Directory
 from sayso.adapters.slack.kit import line, rich, text
+from sayso.adapters.slack.orphans import Orphans, gone
 from sayso.adapters.slack.rate_limits import may_call
 from sayso.adapters.slack.status import Status
 from sayso.core.thread import Thread
@@ -53,6 +54,7 @@ class Streams:
         self._runtime = runtime
         self._api = api
         self._directory = directory
+        self._orphans = Orphans(runtime, api)
         self._place = thread.place
         self._status = status
         self._shelf = f"slack:streams:{thread.id}"
@@ -80,6 +82,7 @@ class Streams:
         team = reader and await self._directory.team(reader)
         if (reader and not team) or not await self.may("chat.startStream"):
             return
+        await self._orphans.prevent(self._place)
         await self.note(stream)
         try:
             started = await self._api.call(
@@ -91,7 +94,7 @@ class Streams:
                 recipient_team_id=team,
             )
         except SlackError as error:
-            if error.fault == "refused":
+            if error.fault == "refused" and not error.lacks_parent:
                 self._api.advise(f"{error} Until then, answers are posted whole.")
             if error.fault != "unclear":
                 await self.forget(stream)
@@ -105,7 +108,9 @@ class Streams:
     async def rewrite(self, stream: Stream, fields: Json) -> None:
         """End it with exactly this content, whichever of its chunks got through."""
         await self._stop(stream)
-        await self._call("chat.update", stream, **fields)
+        updated = await self._call("chat.update", stream, **fields)
+        if "thread_ts" not in updated.get("message", {}) and await self._orphans.is_gone(self._place):
+            raise gone()
 
     async def remove(self, stream: Stream) -> None:
         # A worker that had stalled may have made it the answer after all.
@@ -150,5 +155,5 @@ class Streams:
                 return str(message["ts"])
         return ""
 
-    async def _call(self, method: str, stream: Stream, **arguments: object) -> None:
-        await self._api.call(method, channel=self._place.channel, ts=stream.trace.ts, **arguments)
+    async def _call(self, method: str, stream: Stream, **arguments: object) -> Json:
+        return await self._api.call(method, channel=self._place.channel, ts=stream.trace.ts, **arguments)

@@ -5,7 +5,8 @@ from functools import partial
 
 import aiohttp
 
-from sayso.adapters.slack.api import SlackApi, SlackError
+from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.adapters.slack.orphans import Orphans, after_posting, gone
 from sayso.adapters.slack.posting import tag_of
 from sayso.core.messages import Attachment
 from sayso.core.outbox import Delivery
@@ -21,16 +22,24 @@ async def upload(
     runtime: Runtime, api: SlackApi, thread: Thread, delivery: Delivery, file: Attachment
 ) -> None:
     store, key = runtime.store, f"slack:upload:{tag_of(thread.id, delivery)}"
+    orphans, place = Orphans(runtime, api), delivery.place
     file_id = await runtime.patiently(partial(store.fetch, thread.id, key))
+    if delivery.unsure and file_id and (message := await _share_of(api, delivery, file_id)):
+        await orphans.remove_if_stray(place, message)
+        return
+    await orphans.prevent(place)
     if file_id is None:
         data = await runtime.patiently(partial(files.content, store, thread, file))
         file_id = await transfer(api, file.name, data)
         await runtime.patiently(partial(store.shelve, thread.id, key, file_id))
-    try:
-        await share(api, file_id, file.name, delivery.place)
-    except SlackError as error:
-        if not (error.fault == "refused" and delivery.unsure and await _is_shared(api, delivery, file_id)):
-            raise
+    await share(api, file_id, file.name, place)
+    with after_posting():  # Slack's answer does not say where the file has landed.
+        if place.thread and await orphans.is_gone(place):
+            if message := await _share_of(api, delivery, file_id):
+                await orphans.remove_if_stray(place, message)
+            # Slack shares a file a moment after it has answered, so there may be no message yet.
+            await api.optional("files.delete", file=file_id, otherwise="A file stays in the channel.")
+            raise gone()
 
 
 async def share(api: SlackApi, file_id: str, title: str, place: Place) -> None:
@@ -54,9 +63,9 @@ async def transfer(api: SlackApi, name: str, data: bytes) -> str:
         raise SlackError("not_sent", f"Slack did not take a file ({type(error).__name__}).") from None
 
 
-async def _is_shared(api: SlackApi, delivery: Delivery, file_id: str) -> bool:
+async def _share_of(api: SlackApi, delivery: Delivery, file_id: str) -> Json | None:
     otherwise = "Until then, a file whose reply is lost may be reported as not attached."
     async for message in api.own_messages(delivery.place, delivery.since, otherwise=otherwise):
         if any(file.get("id") == file_id for file in message.get("files") or ()):
-            return True
-    return False
+            return message
+    return None

@@ -16,7 +16,9 @@ STREAM_BYTES_LIMIT = 11_000
 
 def start(request: Request) -> Json:
     workspace = request.workspace
-    channel, root_ts = agents.thread(request, "channel")
+    channel = chat.writable(request.channel())
+    if not request.text("thread_ts"):
+        raise Refusal("thread_ts_required")
     if unknown := sorted(request.arguments.keys() & {"metadata", "blocks", "unfurl_links", "unfurl_media"}):
         raise Refusal("invalid_arguments", f"a stream does not start with {', '.join(unknown)}")
     stream = Stream(
@@ -27,7 +29,7 @@ def start(request: Request) -> Json:
     message = Message(
         channel=channel.id,
         ts=workspace.next_ts(),
-        thread_ts=root_ts,
+        thread_ts=channel.root_of(request.text("thread_ts")),  # As for a post, a missing root is no error.
         user=workspace.bot_user_id,
         from_bot=True,
         stream=stream,

@@ -1,0 +1,73 @@
+"""Slack puts a reply to a deleted message at the channel's top level. Nothing of ours may stay there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from sayso.adapters.slack.api import NO_THREAD, Json, SlackApi, SlackError
+from sayso.core.people import Place
+from sayso.runtime.runtime import Runtime
+
+_NOTE = "slack:root_deleted"
+
+
+def gone() -> SlackError:
+    error = SlackError("refused", "The message that began the Slack thread has been deleted.")
+    error.code = NO_THREAD
+    return error
+
+
+async def note_deletion(runtime: Runtime, place: Place) -> None:
+    """On the thread's own shelf, so that it is erased with the thread."""
+    if await runtime.store.length(place.id):
+        await runtime.store.shelve(place.id, _NOTE, "yes")
+
+
+class Orphans:
+    def __init__(self, runtime: Runtime, api: SlackApi) -> None:
+        self._runtime = runtime
+        self._api = api
+
+    async def prevent(self, place: Place) -> None:
+        """Raise if the thread is gone. Slack is asked only once the root is known to have been deleted."""
+        if not place.thread:
+            return
+        noted = await self._runtime.patiently(partial(self._runtime.store.fetch, place.id, _NOTE))
+        if noted and await self.is_gone(place):
+            raise gone()
+
+    async def is_gone(self, place: Place) -> bool:
+        """A deleted root that has replies leaves a placeholder, and its thread lives on under that."""
+        try:
+            await self._api.call("conversations.replies", channel=place.channel, ts=place.thread, limit=1)
+        except SlackError as error:
+            if error.fault != "refused":
+                raise
+            return error.code == NO_THREAD
+        return False
+
+    async def remove_if_stray(self, place: Place, message: Json) -> None:
+        """If this reply of ours has landed outside its thread, delete it and raise."""
+        if not place.thread or message.get("thread_ts"):
+            return
+        await self._runtime.patiently(partial(note_deletion, self._runtime, place))
+        with after_posting():
+            otherwise = "A reply to a deleted message stays in its channel."
+            await self._api.optional(
+                "chat.delete", channel=place.channel, ts=message["ts"], otherwise=otherwise
+            )
+        with suppress(SlackError):  # Without its message, nobody can come across a file.
+            for file in message.get("files") or ():
+                await self._api.call("files.delete", file=file["id"])
+        raise gone()
+
+
+@contextmanager
+def after_posting() -> Iterator[None]:
+    """A passing failure in here makes the next try look for the post, and not make another."""
+    try:
+        yield
+    except SlackError as error:
+        if error.fault != "not_sent":
+            raise
+        raise SlackError("unclear", str(error), retry_after=error.retry_after) from None
