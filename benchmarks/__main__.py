@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks import peers, report
 from benchmarks.lab import OUTPUT, QUICK, ROOT, Lab, Sizes, open_lab
+from benchmarks.rows.calls import calls
 from benchmarks.rows.cost import conversation, history
 from benchmarks.rows.crowd import crowd
 from benchmarks.rows.effects import effects
@@ -23,7 +24,7 @@ from benchmarks.rows.latency import acknowledgement, click
 from benchmarks.rows.waiting import waiting
 
 COMPARISONS = (conversation, history, effects)
-ROWS = {row.__name__: row for row in (*COMPARISONS, acknowledgement, click, waiting, crowd)}
+ROWS = {row.__name__: row for row in (*COMPARISONS, acknowledgement, click, waiting, crowd, calls)}
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from benchmarks.chart import chart
 from benchmarks.entrants import ENTRANTS, running
 from benchmarks.lab import QUICK, open_lab
 from benchmarks.results import Result, Target
+from benchmarks.rows import calls
 from benchmarks.workspace import deployed, order_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads Linux's meters")
@@ -34,6 +35,12 @@ async def test_sayso_does_the_job_alone_and_through_slack():
                     pass
     assert "**Broken could not run.**" in report.table(result)
     assert "ModuleNotFoundError" in report.table(result)
+
+
+async def test_slack_look_ups_for_an_approval_do_not_grow_with_the_workspace():
+    async with open_lab(QUICK) as lab:
+        small, large = [await calls.count(lab, *size, 2) for size in ((50, 10), (30_000, 5_000))]
+    assert small[0] == large[0] == report.published()["calls"].lines["30,000, 5,000"][0]
 
 
 def test_what_did_not_run_has_no_bar_and_meets_no_target():
