@@ -1,3 +1,4 @@
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
@@ -5,6 +6,7 @@ import pytest
 
 from sayso.adapters.slack.api import SlackApi, SlackError
 from sayso.adapters.slack.rate_limits import may_call
+from sayso.adapters.slack.socket import Socket
 from tests.support.workspace import CHANNEL
 
 
@@ -25,3 +27,18 @@ async def test_the_streaming_budget_is_counted_in_the_store(store):
     allowed = [await may_call(store, "chat.startStream", channel, now) for channel in "A" * 20 + "B" * 5]
     assert (sum(allowed[:20]), sum(allowed[20:])) == (5, 3)
     assert await may_call(store, "chat.startStream", "A", now + timedelta(seconds=30))
+
+
+async def test_sockets_that_fail_together_do_not_come_back_together(slack, caplog):
+    slack.rate_limit("apps.connections.open", retry_after=60)
+    async with aiohttp.ClientSession() as session:
+        api = SlackApi(session, token=slack.bot_token, base_url=slack.api_url, store=None)
+        tasks = [asyncio.create_task(Socket(None, api, slack.app_token).keep_alive()) for _ in range(8)]
+
+        def delays():
+            return [record.args[0] for record in caplog.records if "No Slack socket" in record.msg]
+
+        await slack.until(lambda: len(delays()) == len(tasks))
+        for task in tasks:
+            task.cancel()
+    assert len({round(delay, 1) for delay in delays()}) > 1
