@@ -55,7 +55,7 @@ async def check(channel: str, settings: Settings, *, seconds: float) -> Findings
             yield skipped("Streaming is turned off by SLACK_STREAMING.")
         elif isinstance(click, HumanResponse):
             yield await _step(
-                _stream(api, under, reader=click.author.id),
+                _stream(api, settings, under, reader=click.author.id),
                 "A message is streamed under the card.",
                 "Streaming failed, so answers would be posted whole.",
             )
@@ -95,7 +95,7 @@ async def _step(action: Awaitable[None], success: str, failure: str) -> Finding:
     return ok(success)
 
 
-async def _stream(api: SlackApi, place: Place, *, reader: str) -> None:
+async def _stream(api: SlackApi, settings: Settings, place: Place, *, reader: str) -> None:
     first, rest = ([{"type": "markdown_text", "text": text}] for text in ("This message ", "was streamed."))
     started = await api.call(
         "chat.startStream",
@@ -103,7 +103,7 @@ async def _stream(api: SlackApi, place: Place, *, reader: str) -> None:
         thread_ts=place.thread,
         chunks=first,
         recipient_user_id=reader,
-        recipient_team_id=await Directory(api).team(reader),
+        recipient_team_id=await Directory(api, settings).team(reader),
     )
     try:
         await api.call("chat.appendStream", channel=place.channel, ts=started["ts"], chunks=rest)
