@@ -136,11 +136,19 @@ def _not_theirs(settings: Settings, address: str, user: Json, person: Person) ->
 
 async def _channel(api: SlackApi, directory: Directory, name: str) -> Finding:
     channel_id = await directory.channels.id_of(name)
-    if not is_id(channel_id):
-        return failed(f"The bot is not in {name}. Check the channel's name, and add it there with /invite.")
-    channel = (await api.call("conversations.info", channel=channel_id))["channel"]
+    if is_id(channel_id):
+        channel = (await api.call("conversations.info", channel=channel_id))["channel"]
+    elif not (channel := await _not_joined(api, name)):
+        remedy = "Check the channel's name or id, and add the bot there with /invite."
+        return failed(f"{name}: the bot is in no channel of that name. {remedy}")
     if channel.get("is_archived"):
         return failed(f"{name} is archived: name another channel.")
     if not (channel.get("is_member") or channel.get("is_im")):
         return failed(f"The bot is not in {name}: add it there with /invite.")
     return ok(f"The bot is in {name}.")
+
+
+async def _not_joined(api: SlackApi, name: str) -> Json:
+    """Tells a missing invitation from a wrong name. In a large workspace it may miss, and is then empty."""
+    listed = (await api.call("conversations.list", limit=999))["channels"]
+    return next((channel for channel in listed if channel["name"] == name.removeprefix("#").lower()), {})
