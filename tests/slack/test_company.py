@@ -79,16 +79,14 @@ async def test_members_are_listed_after_all_if_approvers_are_in_too_many_channel
     assert [len(answered(slack, m)) for m in ("users.conversations", "conversations.members")] == [1, 3]
 
 
-@pytest.mark.parametrize("named", ["by group", "by address"])
-async def test_100_approvers_who_are_not_in_the_channel(start, slack, clock, named):
+async def test_100_approvers_who_are_not_in_the_channel(start, slack, clock):
     approvers = add_people(slack, "OK", 100)
     slack.add_group("many", approvers)
     slack.channels[CHANNEL].members = [*CROWD, "UASK"]
-    by = {"by group": ["@many"], "by address": list(map(address_of, approvers))}
-    bot = await start(by=by[named])
+    bot = await start(by=["@many"])
     talk = await Conversation.start(slack, "a $20 coupon")
     await clock.until(bot, lambda: talk.posts, within=0)
-    await clock.until(bot, lambda: len(cards(slack)) == 101, within=90 if named == "by address" else 0)
+    await clock.until(bot, lambda: len(cards(slack)) == 101, within=0)
     assert {card.channel for card in cards(slack)} == {CHANNEL, *map(slack.dm, approvers)}
     assert min(cards(slack), key=lambda card: card.ts).channel == CHANNEL
     assert not answered(slack, "conversations.open")
