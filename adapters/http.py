@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from sayso.adapters.connections import Connection, deadlines
 from sayso.adapters.settings import Settings, SetupError
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import StoreUnavailable
@@ -30,7 +32,7 @@ class Http:
         self.checks: dict[str, Callable[[], bool]] = {}
         self.listeners: list[Callable[[], Coroutine[None, None, None]]] = []
         """Each runs until it is cancelled."""
-        self.app = web.Application(client_max_size=settings.http_body_bytes, middlewares=[_allow_hang_ups])
+        self.app = web.Application(client_max_size=settings.http_body_bytes, middlewares=[deadlines, _allow_hang_ups])
         self.app.router.add_get("/healthz", self._alive)
         self.app.router.add_get("/readyz", self._ready)
 
@@ -55,12 +57,14 @@ class Http:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         host, port = self._settings.host, self._settings.port
-        runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=3)
+        runner = web.AppRunner(self.app, shutdown_timeout=3)
         await runner.setup()
+        assert runner.server is not None
+        connection, server = partial(Connection, runner.server, self._settings), None
         tasks: list[asyncio.Task[None]] = []
         try:
             try:
-                await web.TCPSite(runner, host, port).start()
+                server = await asyncio.get_running_loop().create_server(connection, host, port, backlog=128)
             except OSError as error:
                 raise SetupError(
                     f"Cannot listen on {host}:{port} ({error.strerror}): set HOST or PORT."
@@ -72,4 +76,6 @@ class Http:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            if server:
+                server.close()
             await runner.cleanup()

@@ -29,7 +29,8 @@ class BadCursor(LookupError):
 class Entry:
     row: Row
     thread: Thread | None
-    """None if a newer release has written to it."""
+    error: UnreadableEvent | None = None
+    """Why there is no `thread`."""
 
     @property
     def id(self) -> str:
@@ -53,6 +54,10 @@ class Page:
     @property
     def threads(self) -> list[Thread]:
         return [entry.thread for entry in self.entries if entry.thread]
+
+    @property
+    def unreadable(self) -> list[str]:
+        return [entry.id for entry in self.entries if entry.error]
 
 
 async def threads(store: Store, status: str | None, *, limit: int, after: str | None) -> Page:
@@ -102,7 +107,7 @@ async def _entry(store: Store, row: Row) -> Entry:
         return Entry(row, await current(store, row[0]))
     except UnreadableEvent as error:
         log.warning("%s cannot be read. %s", row[0], error)
-        return Entry(row, None)
+        return Entry(row, None, error)
 
 
 def _row(cursor: str) -> Row:

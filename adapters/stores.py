@@ -21,6 +21,10 @@ DATABASE = "sayso.db"
 NO_AOF = (
     "Redis has no append-only file, so a restart can lose approvals and repeat actions: set `appendonly yes`."
 )
+NO_INFO = (
+    "Redis does not allow INFO, so nothing shows that it keeps its writes: "
+    "allow INFO, or make sure of `maxmemory-policy noeviction` and `appendonly yes`."
+)
 
 
 @asynccontextmanager
@@ -30,7 +34,8 @@ async def open_store(settings: Settings, *, serving: bool = False) -> AsyncItera
         if serving and settings.encryption_key:
             # With the key in the ledger, no second process can start on an empty store with another.
             try:
-                await store.put("key-check", "")
+                if store.cipher.key_id not in await keys_in_use(store):  # A full store must start, to make room.
+                    await store.put("key-check", "")
             except StoreUnavailable as error:
                 cause = str(error).rstrip(".")
                 raise SetupError(f"The store refused a write ({cause}): run `sayso doctor`.") from None
@@ -81,7 +86,7 @@ def check_disk(settings: Settings) -> None:
 
 @asynccontextmanager
 async def connect_redis(settings: Settings) -> AsyncIterator[tuple["RedisStore", dict[str, Any]]]:
-    """A store that has answered, and its answer to INFO."""
+    """A store that has answered, and its answer to INFO, which is empty if that is not allowed."""
     from sayso.store.redis import RedisStore
 
     assert settings.redis_url is not None
@@ -92,6 +97,8 @@ async def connect_redis(settings: Settings) -> AsyncIterator[tuple["RedisStore",
             stack.push_async_callback(store.close)
             info = await store.info()
             _check_shape(settings.redis_url, info)
+            if await store.is_too_old(info):
+                raise _too_old(info.get("redis_version"))
             await _unlock(store, cipher)
         except StoreUnavailable as error:
             cause = str(error).removeprefix("Redis: ").rstrip(".")
@@ -111,6 +118,13 @@ def _check_shape(url: str, info: dict[str, Any]) -> None:
         raise SetupError("REDIS_URL names a node of a Cluster: write it as redis+cluster://host:port.")
 
 
+def _too_old(version: object) -> SetupError:
+    return SetupError(
+        f"{f'Redis {version}' if version else 'This Redis'} is too old, for Sayso finds its threads with "
+        "commands that came in Redis 6.2: upgrade to 6.2 or later, or to Valkey."
+    )
+
+
 def _remedy(cause: str) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in cause:
         return "for a self-signed certificate, add ?ssl_ca_certs=FILE or ?ssl_cert_reqs=none to REDIS_URL"
@@ -118,17 +132,17 @@ def _remedy(cause: str) -> str:
 
 
 @asynccontextmanager
-async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Store]:
+async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Backend]:
     async with connect_redis(settings) as (store, info):
         if serving:
             check_eviction(info)
             if not info.get("aof_enabled"):
-                log.warning(NO_AOF)
+                log.warning(NO_AOF if info else NO_INFO)
         yield store
 
 
 @asynccontextmanager
-async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
+async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Backend]:
     if serving:
         check_disk(settings)
     cipher = cipher_of(settings)

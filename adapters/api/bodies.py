@@ -7,6 +7,7 @@ from aiohttp import web
 from pydantic_core import from_json
 
 from sayso.adapters.api.errors import Refusal
+from sayso.adapters.connections import SlowRequest
 from sayso.adapters.settings import Settings
 
 
@@ -19,6 +20,8 @@ async def read(request: web.Request, settings: Settings) -> bytes:
         return await request.read()
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
+    except SlowRequest as error:
+        raise Refusal("too_slow", str(error)) from None
     except (web.RequestPayloadError, ConnectionError):
         raise Refusal("malformed", "The body was cut short, or is not in its Content-Encoding.") from None
 

@@ -9,14 +9,13 @@ from sayso.adapters.api.errors import Refusal
 from sayso.adapters.api.models import LONGEST_WAIT
 from sayso.core.events import ApprovalAsked, Delegated, Event, Forked, MessageReceived
 from sayso.core.people import DIRECT, Person
-from sayso.core.reduce import fold
 from sayso.core.requests import same_json
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import Log
-from sayso.store.reading import family
+from sayso.store.reading import family, folded
 
 POLL_SECONDS = 0.25
 _ABSORB_SECONDS = 2
@@ -26,13 +25,15 @@ _ABSORB_SECONDS = 2
 class Caller:
     runtime: Runtime
     person: Person
+    has_left: Callable[[], bool] = lambda: False
+    """Whether its connection has closed."""
 
     async def thread(self, thread_id: str) -> Thread:
         """Another's thread is as good as missing."""
         events = await self.runtime.store.read(thread_id)
         if not events or self.person not in (ADMIN, await _creator(self.runtime.store, events)):
             raise LookupError(f"There is no thread {thread_id}.")
-        return fold(thread_id, events)
+        return folded(thread_id, events)
 
     def id_for(self, key: str, *, within: str) -> str:
         """The same key gives the same id, but never another caller's. No key gives a new one."""
@@ -60,18 +61,21 @@ class Caller:
                 raise Refusal("conflict", "That Idempotency-Key was used with another body: use a new key.")
 
     async def watch(
-        self, thread_id: str, until: Callable[[Sequence[Thread]], bool], seconds: float = _ABSORB_SECONDS
+        self, thread_id: str, until: Callable[[Sequence[Thread]], bool], seconds: float | None = None
     ) -> list[Thread]:
         """A thread and its children, once `until` holds for them or the time is up.
 
         It asks the store, since the writer may be any process. The default is enough for a worker to take
-        in what was just written.
+        in what was just written. A wait that the caller asked for also ends when the caller leaves.
         """
         store, clock = self.runtime.store, asyncio.get_running_loop().time
-        deadline, pause = clock() + min(seconds, LONGEST_WAIT), POLL_SECONDS / 32
+        deadline = clock() + (_ABSORB_SECONDS if seconds is None else min(seconds, LONGEST_WAIT))
+        pause = POLL_SECONDS / 32
         threads = await family(store, thread_id)
         while not until(threads) and clock() < deadline and not self.runtime.stopping:
             await asyncio.sleep(min(pause, deadline - clock()))
+            if seconds is not None and self.has_left():
+                break
             pause = min(2 * pause, POLL_SECONDS)
             if [await store.length(thread.id) for thread in threads] != [thread.seq for thread in threads]:
                 threads = await family(store, thread_id)

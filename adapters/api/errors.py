@@ -11,6 +11,7 @@ from sayso.adapters.listing import BadCursor
 from sayso.core.events import UnreadableEvent
 from sayso.runtime.operations import Illegal
 from sayso.runtime.runtime import log
+from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 from sayso.tools.parameters import explain
 
@@ -20,6 +21,7 @@ Code = Literal[
     "forbidden",
     "not_found",
     "wrong_method",
+    "too_slow",
     "conflict",
     "too_large",
     "invalid",
@@ -33,6 +35,7 @@ STATUSES: dict[Code, int] = {
     "forbidden": 403,
     "not_found": 404,
     "wrong_method": 405,
+    "too_slow": 408,
     "conflict": 409,
     "too_large": 413,
     "invalid": 422,
@@ -69,6 +72,9 @@ def refusals() -> Iterator[None]:
         raise Refusal("conflict", str(error)) from None
     except BadCursor as error:
         raise Refusal("invalid", f"after: {error}") from None
+    except Damaged as error:  # Not a 503, for trying again cannot help.
+        log.warning("An API call is refused. %s", error)
+        raise Refusal("internal", str(error)) from None
     except UnreadableEvent as error:
         raise Refusal("unavailable", str(error)) from None
     except StoreUnavailable as error:

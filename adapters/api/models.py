@@ -40,6 +40,7 @@ Approvers = Annotated[
     Field(description="Slack user ids, `@group` handles and addresses: a list, or with commas between."),
 ]
 Seq = Annotated[int, Field(ge=0, lt=2**53)]
+Unreadable = Annotated[list[str], Field(description="The threads of this page that could not be read.")]
 
 
 class Input(BaseModel):
@@ -152,11 +153,13 @@ class EventPage(BaseModel):
 class ThreadPage(BaseModel):
     threads: list[Snapshot]
     next: str | None
+    unreadable: Unreadable = []
 
 
 class RequestPage(BaseModel):
     requests: list[RequestSnapshot]
     next: str | None
+    unreadable: Unreadable = []
 
 
 class Received(BaseModel):

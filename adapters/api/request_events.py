@@ -17,16 +17,19 @@ from sayso.adapters.records.history import written_since
 from sayso.adapters.triggers.signatures import sign
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
 from sayso.core.people import Place
-from sayso.core.reduce import fold
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import digest
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.stuck import backoff
+from sayso.store.damage import Damaged, collecting_skipped, parsed
+from sayso.store.reading import folded, interpreting
 
 _JOB = "api:request-events"
 _OVERLAP = timedelta(minutes=1)
 """An event is stamped before it is stored, and by its writer's clock, so it can turn up in the past."""
 _SEND_SECONDS = 10
+_LONGEST_DELAY = timedelta(hours=1)
+"""Far above any backoff. A note that is due later than this was written while the clock was ahead."""
 
 
 class RequestEvent(BaseModel):
@@ -58,12 +61,25 @@ class RequestEvents:
         self.turn = Turn(runtime.store, _JOB, seconds=_SEND_SECONDS + runtime.limits.lease)
         self._searched: dict[str, tuple[float, Event | None]] = {}
         """For each thread in the window, when it was last written, and the last event that was read."""
+        self._has_warned_of_notes = False
 
     async def window(self) -> _Window:
         """The first one starts now: what happened before this was turned on is not sent."""
-        if stored := await self._store.get(_JOB):
-            return _Window.model_validate_json(stored)
-        window = _Window(since=self._runtime.now(), moved_at=self._runtime.now())
+        now = self._runtime.now()
+        try:
+            stored = await self._store.get(_JOB)
+            window = parsed(_Window, stored, name=_JOB) if stored else None
+        except Damaged as error:
+            log.warning("Request events start again from a minute ago. %s", error)
+            return await self._restart(now - _OVERLAP)
+        if window is None:
+            return await self._restart(now)
+        if window.moved_at > now + _OVERLAP:  # The clock has gone back.
+            return await self._restart(min(window.since, now - _OVERLAP))
+        return window
+
+    async def _restart(self, since: datetime) -> _Window:
+        window = _Window(since=since, moved_at=self._runtime.now())
         await self._store.put(_JOB, window.model_dump_json())
         return window
 
@@ -72,7 +88,7 @@ class RequestEvents:
         if not await self.turn.take():
             return
         now, window = self._runtime.now(), await self.window()
-        notes = {id: _Note.model_validate_json(note) for id, note in (await self._store.shelf(_JOB)).items()}
+        notes = await self._notes()
         await self._search(window.since, notes)
         if now >= window.moved_at + _OVERLAP:
             # A step behind, so that writes which waited out an outage of the store are still inside it.
@@ -81,8 +97,23 @@ class RequestEvents:
         for id, note in sorted(notes.items(), key=lambda entry: (entry[1].at, entry[1].seq)):
             if note.due is None and note.at < window.since:
                 await self._store.shelve(_JOB, id, None)
-            elif note.due and note.due <= now and await self.turn.take():
+            elif note.due and not now < note.due < now + _LONGEST_DELAY and await self.turn.take():
                 await self._attempt(id, note)
+
+    async def _notes(self) -> dict[str, _Note]:
+        """One that is unreadable is written anew if its event is still in the window."""
+        notes = {}
+        with collecting_skipped() as skipped:
+            for id, note in (await self._store.shelf(_JOB)).items():
+                try:
+                    notes[id] = parsed(_Note, note, name=_JOB)
+                except Damaged as error:
+                    skipped[_JOB] = error
+                    await self._store.shelve(_JOB, id, None)
+        if skipped and not self._has_warned_of_notes:
+            log.warning("%s: a request event may not be sent. %s", _JOB, skipped[_JOB])
+        self._has_warned_of_notes = bool(skipped)
+        return notes
 
     async def _search(self, since: datetime, notes: dict[str, _Note]) -> None:
         searched = {}
@@ -111,13 +142,18 @@ class RequestEvents:
         return [event for event in events if event.seq >= copied]
 
     async def _attempt(self, id: str, note: _Note) -> None:
-        events = await self._store.read(note.thread, limit=note.seq)
-        erased = not events or events[-1].at != note.at
-        due = None
-        if problem := "" if erased else await self._post(id, _body(note, events)):
+        problem, due = "", None
+        try:
+            events = await self._store.read(note.thread, limit=note.seq)
+            erased = not events or events[-1].at != note.at
+            if not erased and (answer := await self._post(id, _body(note, events))):
+                problem = f"SAYSO_REQUEST_EVENTS_URL {answer}."
+        except UnreadableEvent as error:
+            problem = f"{note.thread} cannot be read. {error}"
+        if problem:
             delay = backoff(note.failures)
             due = self._runtime.now() + timedelta(seconds=delay)
-            log.warning("SAYSO_REQUEST_EVENTS_URL %s. Sending %s again in %g s.", problem, id, delay)
+            log.warning("%s Sending %s again in %g s.", problem, id, delay)
         note = note.model_copy(update={"due": due, "failures": note.failures + bool(problem)})
         await self._store.shelve(_JOB, id, note.model_dump_json())
 
@@ -148,7 +184,8 @@ def _request_in(thread_id: str, event: Event) -> str:
 
 
 def _body(note: _Note, events: list[Event]) -> bytes:
-    request = RequestSnapshot.latest(fold(note.thread, events), note.request)
+    with interpreting(note.thread):
+        request = RequestSnapshot.latest(folded(note.thread, events), note.request)
     kind: Literal["request.opened", "request.closed"] = (
         "request.opened" if request.status == "pending" else "request.closed"
     )

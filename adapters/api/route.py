@@ -66,7 +66,7 @@ def authorise(runtime: Runtime, settings: Settings, request: web.Request, access
         raise Refusal("unauthorized", message, {"WWW-Authenticate": "Bearer"})
     if access == "admin_token" and person != ADMIN:
         raise Refusal("forbidden", "That takes SAYSO_ADMIN_TOKEN: the API token neither lists nor decides.")
-    return Caller(runtime, person)
+    return Caller(runtime, person, has_left=lambda: request.transport is None)
 
 
 def _parameters(request: web.Request, model: type[BaseModel]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.cli.operating import operate
+from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import Since, Until
 from sayso.adapters.cli.printing import progress
 from sayso.adapters.records.history import Period
@@ -17,6 +17,7 @@ from sayso.core.text import printable
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
+@failing_if_partial()
 def audit(
     since: Since = None,
     until: Until = None,

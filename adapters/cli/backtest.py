@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sayso.adapters.cli.operating import operate
+from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson, Since, Until
 from sayso.adapters.cli.printing import counted, print_json, print_text, progress
 from sayso.adapters.cli.start import App, start
@@ -25,6 +25,7 @@ _NOW = {
 }
 
 
+@failing_if_partial()
 def backtest(app: App = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """Show which past calls today's approval policies would treat differently. No tool runs."""
     from sayso.adapters.records import backtest as testing

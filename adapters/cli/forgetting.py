@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sayso.adapters.cli.operating import operate
+from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.printing import counted, print_json, print_table, progress
 from sayso.adapters.cli.start import start
@@ -14,6 +14,7 @@ from sayso.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from sayso.adapters.records.forgetting import Plan
+    from sayso.adapters.records.history import History
 
 _OUT_OF_REACH = (
     "messages and cards in Slack, and mail in any mailbox",
@@ -22,10 +23,16 @@ _OUT_OF_REACH = (
     "what other threads have quoted, recalled or been told",
 )
 _MEMORIES = "memories that were made in it, which go with --person"
+_ONLY_VOTED = "It keeps these, where they only voted or gave feedback. Forget one by its id:"
+_PARENT = "It keeps this thread's parent, which holds its task and its result. If that still waits, forget it too:"
 
 
+@failing_if_partial()
 def forget(
-    thread_id: Annotated[str | None, typer.Argument(metavar="[THREAD]", help="The thread to erase.")] = None,
+    thread_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[THREAD]", help="The thread to erase, or the name of a damaged shelf or value."),
+    ] = None,
     person: Annotated[
         str | None, typer.Option(help="Erase this Slack user's or address's threads and memories instead.")
     ] = None,
@@ -42,20 +49,20 @@ def forget(
         plan = operate(lambda runtime: forgetting.plan_for_person(runtime, person), settings)
     else:
         plan = operate(lambda runtime: forgetting.plan_for_thread(runtime.store, thread_id or ""), settings)
-    if not (plan.threads or plan.memories or plan.marks or plan.kept):
+    if plan.is_empty:
         raise SetupError(
             "This store holds nothing of that person: give their Slack user id or their address."
         )
     out_of_reach = _OUT_OF_REACH if person else (*_OUT_OF_REACH, _MEMORIES)
 
     if not as_json:
-        _announce(plan, out_of_reach)
+        _announce(plan, out_of_reach, _ONLY_VOTED if person else _PARENT)
     agreed = yes or (not as_json and sys.stdin.isatty() and typer.confirm("Erase? It cannot be undone."))
     if agreed:
         with progress("Erasing") as advance:
             operate(lambda runtime: forgetting.forget(runtime.store, plan, advance), settings)
     if as_json:
-        counts = {"memories": len(plan.memories), "index_entries": len(plan.index) + len(plan.marks)}
+        counts = {"memories": len(plan.memories), "index_entries": _entries(plan)}
         threads = {"threads": list(plan.threads), "kept": plan.kept}
         print_json({"erased": agreed, **threads, **counts, "out_of_reach": out_of_reach})
     elif agreed:
@@ -64,13 +71,24 @@ def forget(
         raise SetupError("Nothing was erased. --yes erases without asking.")
 
 
-def _announce(plan: "Plan", out_of_reach: tuple[str, ...]) -> None:
-    entries = counted(len(plan.index) + len(plan.marks), "index entry", "index entries")
+def _entries(plan: "Plan") -> int:
+    return len(plan.index) + len(plan.marks) + sum(map(len, plan.damaged.values()))
+
+
+def _announce(plan: "Plan", out_of_reach: tuple[str, ...], why_kept: str) -> None:
+    entries = counted(_entries(plan), "index entry", "index entries")
     memories = counted(len(plan.memories), "memory", "memories")
     print(f"This erases {counted(len(plan.threads), 'thread')}, {memories} and {entries}.")
-    snapshots = (Snapshot.of(each.thread) for each in plan.threads.values())
-    print_table([("", each.id, each.status, each.goal[:60]) for each in snapshots])
+    damaged = [("", name, "unreadable", "only what is damaged in it") for name in plan.damaged]
+    print_table([*map(_row, plan.threads.values()), *damaged])
     if plan.kept:
-        print("It keeps these, where they only voted or gave feedback. Forget one by its id:")
+        print(why_kept)
         print_table([("", thread_id) for thread_id in plan.kept])
     print("It cannot reach:", *out_of_reach, sep="\n  ")
+
+
+def _row(found: "History") -> tuple[str, ...]:
+    if found.error:
+        return "", found.id, "unreadable", str(found.error)
+    snapshot = Snapshot.of(found.thread)
+    return "", found.id, snapshot.status, snapshot.goal[:60]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.cli.operating import operate
+from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.printing import counted, print_json, print_table, progress
 from sayso.adapters.cli.start import start
@@ -22,6 +22,7 @@ _RESULTS = {
 }
 
 
+@failing_if_partial()
 def export(
     file: Annotated[Path, typer.Argument(help="The file to make, such as sayso.jsonl.gz.")],
     threads: Annotated[
@@ -57,6 +58,7 @@ def export(
         print(f"Wrote {counted(written['thread'], 'thread')} to {file}. {care}")
 
 
+@failing_if_partial()
 def import_(
     file: Annotated[Path, typer.Argument(help="An export, or a file from SAYSO_ARCHIVE.")],
     move: Annotated[

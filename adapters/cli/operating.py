@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from typing import TypeVar
 
 from sayso.adapters.cli.start import start
@@ -15,6 +15,7 @@ from sayso.models.scripted import DemoModel
 from sayso.runtime.operations import Illegal
 from sayso.runtime.redact import Redactor
 from sayso.runtime.runtime import Runtime
+from sayso.store.damage import Skipped, collecting_skipped
 from sayso.store.sqlite import SqliteStore
 
 T = TypeVar("T")
@@ -51,3 +52,22 @@ def operate(
         raise SetupError(printable(str(error))) from None
     except UnicodeEncodeError as error:
         raise SetupError(f"{error.object[:80]!a} is not valid UTF-8: type it again.") from None
+
+
+@contextmanager
+def failing_if_partial() -> Iterator[None]:
+    """For a command that reads many threads. It goes on past what is unreadable, then names that and fails."""
+    with collecting_skipped() as skipped:
+        try:
+            yield
+        except SetupError as error:
+            if skipped:
+                raise SetupError(f"{error} {unreadable(skipped)}") from None
+            raise
+    if skipped:
+        raise SetupError(f"The result is not complete. {unreadable(skipped)}")
+
+
+def unreadable(skipped: Skipped) -> str:
+    lines = (printable(f"  {name}: {error}".replace("\n", " ")) for name, error in sorted(skipped.items()))
+    return "\n".join(["These could not be read, and were skipped:", *lines])

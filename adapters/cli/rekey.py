@@ -1,11 +1,11 @@
 """`sayso rekey`."""
 
-from sayso.adapters.cli.operating import operate
+from sayso.adapters.cli.operating import operate, unreadable
 from sayso.adapters.cli.printing import progress
 from sayso.adapters.cli.start import start
 from sayso.adapters.settings import SetupError
 from sayso.adapters.stores import has_store
-from sayso.store.rekeying import OldKeyInUse, reencrypt
+from sayso.store.rekeying import NotAllRewritten, OldKeyInUse, reencrypt
 
 
 def rekey() -> None:
@@ -22,4 +22,8 @@ def rekey() -> None:
             operate(lambda runtime: reencrypt(runtime.store, advance), settings)
     except OldKeyInUse as error:
         raise SetupError(str(error)) from None
+    except NotAllRewritten as error:
+        raise SetupError(
+            f"Not all is rewritten, so keep every key, and run this again. {unreadable(error.skipped)}"
+        ) from None
     print("The store now needs only the first key. Keep the others for older backups, exports and archives.")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sayso.adapters import listing
-from sayso.adapters.cli.operating import operate
+from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.printing import print_json, print_more, print_text
 from sayso.adapters.settings import SetupError
@@ -18,6 +18,7 @@ from sayso.core.text import well_formed
 from sayso.core.thread import Thread
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime
+from sayso.store.damage import skip
 from sayso.store.reading import current
 
 Revision = Annotated[str, typer.Argument(metavar="ID.REVISION", help="As `sayso requests list` prints it.")]
@@ -26,9 +27,13 @@ app = typer.Typer(help="Look at and decide requests.", no_args_is_help=True)
 
 
 @app.command("list")
+@failing_if_partial()
 def list_requests(limit: Limit = 50, after: After = None, as_json: AsJson = False) -> None:
     """List the open requests in full, those of the longest idle threads first. The limit counts threads."""
     page = operate(lambda runtime: listing.waiting(runtime.store, limit=limit, after=after))
+    for entry in page.entries:
+        if entry.error:
+            skip(entry.id, entry.error)
     requests = [
         (entry.thread, asked, entry.cursor)
         for entry in page.entries

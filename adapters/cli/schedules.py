@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from sayso.adapters.cli.operating import operate
+from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.printing import print_json
 from sayso.adapters.cli.start import App, start
@@ -36,6 +36,7 @@ def _summary(schedule: Schedule, mark: Mark | None) -> dict[str, Any]:
 
 
 @app.command("list")
+@failing_if_partial()
 def list_schedules(app: App = None, as_json: AsJson = False) -> None:
     """List the app's schedules, with the next and last firing of each in its own time zone."""
     settings = start()

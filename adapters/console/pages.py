@@ -13,12 +13,13 @@ from sayso.adapters.console.spend import Spending
 from sayso.adapters.records.history import History
 from sayso.core import labels
 from sayso.core.cards import Card, card, show
-from sayso.core.events import ChildStarted, Delegated, Forked, HumanResponse
-from sayso.core.reduce import fold
+from sayso.core.events import ChildStarted, Delegated, Forked, HumanResponse, UnreadableEvent
 from sayso.core.snapshot import Snapshot
 from sayso.core.thread import Thread
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
+from sayso.store.damage import Damaged, MissingKey
+from sayso.store.reading import folded
 
 _PAGE_SIZE = 25
 _EVENTS_SHOWN = 500
@@ -38,12 +39,23 @@ def number(text: str, what: str) -> int:
     return int(text)
 
 
+def explained(error: UnreadableEvent) -> str:
+    if isinstance(error, Damaged | MissingKey):
+        return str(error)
+    return "A newer release of Sayso has written to it: upgrade to read it."
+
+
+def _cause(error: UnreadableEvent) -> str:
+    return {Damaged: "damaged", MissingKey: "key missing"}.get(type(error), "newer release")
+
+
 class Pages:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._templates = templates()
         self._templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name, "is_decided": _is_decided}
         self._templates.filters |= {"url": url_of, "cards": _cards, "snapshot": Snapshot.of, "show": show}
+        self._templates.filters |= {"cause": _cause, "explained": explained}
 
     async def requests(self, request: web.Request) -> web.Response:
         after = request.query.get("after", "")
@@ -73,7 +85,7 @@ class Pages:
             relatives[1] = twin
         return await self._framed(
             "thread",
-            thread=fold(thread_id, events),
+            thread=folded(thread_id, events),
             shown=list(moments(events[:until]))[-_EVENTS_SHOWN:],
             relatives=relatives,
             fork_name=secrets.token_hex(8),

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from sayso.adapters.auth import holder
 from sayso.adapters.console import access, forms
 from sayso.adapters.console.access import ROOT
-from sayso.adapters.console.pages import Pages, go_to, url_of
+from sayso.adapters.console.pages import Pages, explained, go_to, url_of
 from sayso.adapters.console.parts import static_files
 from sayso.adapters.settings import Settings
 from sayso.core.events import UnreadableEvent
@@ -83,8 +83,8 @@ class Console:
             status, problem = 404, str(error)
         except Illegal as error:
             status, problem = 409, str(error)
-        except UnreadableEvent:
-            status, problem = 409, "A newer release of Sayso has written to this thread: upgrade to read it."
+        except UnreadableEvent as error:
+            status, problem = 409, f"This thread cannot be read. {explained(error)}"
         except StoreUnavailable:
             status, problem = 503, "The store is not answering. Once it is back, check what was done."
         return self._pages.problem(status, problem, back=_back(request))

@@ -11,6 +11,7 @@ from sayso.adapters.doctor.findings import DEADLINE_SECONDS, Finding, Findings, 
 from sayso.adapters.doctor.live import email as live_email
 from sayso.adapters.doctor.live import slack as live_slack
 from sayso.adapters.doctor.model import model
+from sayso.adapters.doctor.outsiders import outsiders
 from sayso.adapters.doctor.slack import slack_bot, slack_events
 from sayso.adapters.doctor.store import store
 from sayso.adapters.doctor.tools import tools
@@ -29,6 +30,7 @@ CHECKS: list[Check] = [
     email_reading,
     approvers,
     access,
+    outsiders,
     triggers,
     model,
     store,

@@ -1,12 +1,22 @@
 """Check that the store will keep what it is given."""
 
 import os
+import secrets
+from datetime import timedelta
 from typing import Any
 
 from sayso.adapters.doctor.app import App
 from sayso.adapters.doctor.findings import Finding, Findings, failed, ok, warning
 from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.stores import DATABASE, NO_AOF, check_disk, check_eviction, connect_redis, open_store
+from sayso.adapters.stores import (
+    DATABASE,
+    NO_AOF,
+    NO_INFO,
+    check_disk,
+    check_eviction,
+    connect_redis,
+    open_store,
+)
 from sayso.store.protocol import Store, StoreUnavailable
 
 CONNECTIONS_PER_PROCESS = 20
@@ -19,6 +29,9 @@ async def store(app: App, settings: Settings) -> Findings:
         return
     async with connect_redis(settings) as (redis, info):
         yield await _write(redis, "Redis", fix="point REDIS_URL at a primary that has memory to spare")
+    if not info:
+        yield warning(NO_INFO)
+        return
     yield _eviction(info)
     yield ok("It keeps an append-only file.") if info.get("aof_enabled") else warning(NO_AOF)
     yield _connections(info)
@@ -41,7 +54,8 @@ async def _sqlite(settings: Settings) -> Finding:
 
 async def _write(store: Store, name: str, *, fix: str) -> Finding:
     try:
-        await store.hold("ready", "doctor", seconds=1)
+        # A counter, since it expires, is under no encryption key, and is refused by a full Redis.
+        await store.count("ready", secrets.token_hex(8), {"doctor": 1}, keep=timedelta(seconds=1))
     except StoreUnavailable as error:
         return failed(f"{name} refused a write ({str(error).rstrip('.')}): {fix}.")
     return ok(f"{name} takes writes.")

@@ -11,7 +11,9 @@ from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarte
 from sayso.core.people import Person
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
+from sayso.store.damage import skippable
 from sayso.store.protocol import Store
+from sayso.store.reading import interpreting
 
 _BY_NOBODY = ("expired", "withdrawn", "undeliverable")
 
@@ -43,12 +45,10 @@ class Entry(BaseModel):
 async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]:
     """Oldest first."""
     # A response is dated by its arrival, which can be well before it is admitted.
-    found = [
-        entry
-        async for thread, moments in survey(store, Period(since=period.since), progress)
-        for moment in moments
-        if (entry := _entry(thread, moment)) and entry.at in period
-    ]
+    found: list[Entry] = []
+    async for thread, moments in survey(store, Period(since=period.since), progress):
+        with skippable(thread.id), interpreting(thread.id):
+            found += [entry for moment in moments if (entry := _entry(thread, moment)) and entry.at in period]
     return sorted(found, key=lambda entry: entry.at)
 
 

@@ -18,10 +18,11 @@ from pydantic import Field, TypeAdapter
 
 from sayso.adapters.records.history import History, Progress
 from sayso.adapters.settings import SetupError
-from sayso.core.events import dump, load
+from sayso.core.events import UnreadableEvent, dump, load
 from sayso.core.record import Record
-from sayso.core.reduce import fold
-from sayso.store.cipher import NO_KEY, Cipher, Undecryptable
+from sayso.store.cipher import NO_KEY, Cipher
+from sayso.store.damage import Damaged
+from sayso.store.reading import folded
 
 _FORMAT = 1
 
@@ -125,8 +126,8 @@ class Bundle:
 
     def _check(self, history: History) -> None:
         try:
-            fold(history.id, history.events)
-        except (LookupError, AssertionError):
+            folded(history.id, history.events)
+        except Damaged:
             raise self._damaged(f"the events of {history.id} do not follow from each other") from None
 
     def _damaged(self, how: str) -> SetupError:
@@ -174,5 +175,5 @@ class Bundle:
                 packed = self._cipher.unseal(line.decode().strip(), place=_place(header, position))
                 line = zlib.decompress(b64decode(packed))
             return _LINE.validate_json(line)
-        except (ValueError, Undecryptable):
+        except (ValueError, UnreadableEvent):
             raise self._damaged(f"line {position + 1} cannot be read") from None

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 from sayso.adapters.email.links import received_key
@@ -11,7 +13,8 @@ from sayso.adapters.records.history import History
 from sayso.core import memory
 from sayso.core.events import MessageReceived
 from sayso.core.people import Place
-from sayso.store.protocol import Store
+from sayso.store.damage import Damaged
+from sayso.store.protocol import Change, Store
 
 TOMBSTONE = timedelta(days=30)
 """Mail servers retry for some days, and Slack for less."""
@@ -21,11 +24,12 @@ async def erase(store: Store, history: History, *, expect: int | None) -> bool:
     """False if the log has grown past `expect`, or a worker has the thread."""
     place = Place.of(history.id)
     for event in history.events:
-        if isinstance(event, MessageReceived) and "message_id" in event.origin and not history.forks:
+        if isinstance(event, MessageReceived) and "message_id" in event.origin and not history.is_fork:
             # Once its links are gone, a reply that is delivered again would begin a thread of its own.
             key = received_key(event.author.id, event.origin["message_id"])
             own = place.model_copy(update={"thread": key}).id
-            await store.erase(own, expect=0, keep=TOMBSTONE, ids=[event.id])
+            with suppress(Damaged):  # Then it is a thread, and `expect` would have refused too.
+                await store.erase(own, expect=0, keep=TOMBSTONE, ids=[event.id])
     return await store.erase(history.id, expect=expect, keep=TOMBSTONE)
 
 
@@ -37,8 +41,8 @@ class Entry(NamedTuple):
     async def read(self, store: Store) -> str | None:
         return await (store.fetch(self.shelf, self.key) if self.shelf else store.get(self.key))
 
-    async def write(self, store: Store, value: str | None) -> None:
-        await (store.shelve(self.shelf, self.key, value) if self.shelf else store.put(self.key, value))
+    async def update(self, store: Store, change: Change) -> None:
+        await (store.reshelve(self.shelf, self.key, change) if self.shelf else store.update(self.key, change))
 
 
 async def index_entries(store: Store, thread_ids: Collection[str]) -> list[Entry]:
@@ -46,15 +50,16 @@ async def index_entries(store: Store, thread_ids: Collection[str]) -> list[Entry
     if not thread_ids:
         return []
     entries = [Entry(key) for key in await store.keys("") if not key.startswith(SETUPS)]
+    threads = set(await store.every_thread())
     for shelf in await store.shelves(""):
-        if not (shelf.startswith(memory.PREFIX) or await store.length(shelf)):
+        if not (shelf.startswith(memory.PREFIX) or shelf in threads):
             entries += [Entry(key, shelf) for key in await store.shelf(shelf)]
     return [each for each in entries if _without(each, value := await each.read(store), thread_ids) != value]
 
 
 async def unindex(store: Store, entries: Collection[Entry], thread_ids: Collection[str]) -> None:
     for entry in entries:
-        await entry.write(store, _without(entry, await entry.read(store), thread_ids))
+        await entry.update(store, partial(_without, entry, thread_ids=thread_ids))
 
 
 def _without(entry: Entry, value: str | None, thread_ids: Collection[str]) -> str | None:

@@ -1,16 +1,28 @@
 """Read many logs, without working on any."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 
-from sayso.core.events import ChildStarted, Event, Forked, MessageReceived, Triggered
+from sayso.core.events import (
+    ChildStarted,
+    Delegated,
+    Event,
+    Forked,
+    MessageReceived,
+    Triggered,
+    UnreadableEvent,
+)
 from sayso.core.outbox import Relay
 from sayso.core.people import DIRECT
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
+from sayso.runtime.forking import fork_id
+from sayso.store.damage import MissingKey, skippable
 from sayso.store.protocol import Row, Store
+from sayso.store.reading import folded, interpreting
 
 Progress = Callable[[int, int], None]
 """Given how much is done, and the total."""
@@ -32,10 +44,20 @@ class Moment:
 class History:
     id: str
     events: Sequence[Event]
+    error: UnreadableEvent | None = None
+    """Why the log cannot be read. `events` is then only what could be salvaged, and may have gaps."""
+
+    @cached_property
+    def thread(self) -> Thread:
+        return folded(self.id, self.events)
 
     @property
-    def thread(self) -> Thread:
-        return fold(self.id, self.events)
+    def first(self) -> Event | None:
+        return self.events[0] if self.events and self.events[0].seq == 1 else None
+
+    @property
+    def is_fork(self) -> bool:
+        return self.id.startswith(fork_id(""))
 
     @property
     def forks(self) -> list[Forked]:
@@ -45,26 +67,30 @@ class History:
     @property
     def children(self) -> list[str]:
         """Finished ones too. Those that a fork's original started are the original's."""
+        if self.error and self.is_fork:  # Where its own events begin may be lost.
+            return []
         own = self.events[self.forks[-1].seq :] if self.forks else self.events
         return [event.child for event in own if isinstance(event, ChildStarted)]
 
     @property
     def twin(self) -> str | None:
         """A trigger with `post_to` has two logs that hold its message: its own, and that of its run."""
-        match [] if self.forks else self.events[:1]:
-            case [MessageReceived(via=via, origin=origin)] if via == DIRECT:
+        match None if self.is_fork else self.first:
+            case MessageReceived(via=via, origin=origin) if via == DIRECT:
                 return origin.get(TRIGGER)
-            case [Triggered()]:
+            case Triggered():
                 said = (sent.content for moment in self.moments() for sent in moment.after.outbox.values())
-                run = next((each.thread for each in said if isinstance(each, Relay)), None)
-                return None if run == self.id else run
+                with suppress(UnreadableEvent):
+                    run = next((each.thread for each in said if isinstance(each, Relay)), None)
+                    return None if run == self.id else run
         return None
 
     def moments(self) -> Iterator[Moment]:
         thread = fold(self.id, ())
-        for event in self.events:
-            before, thread = thread, reduce(thread, event)
-            yield Moment(before, event, thread)
+        with interpreting(self.id):
+            for event in self.events:
+                before, thread = thread, reduce(thread, event)
+                yield Moment(before, event, thread)
 
 
 @dataclass(frozen=True)
@@ -77,21 +103,42 @@ class Period:
 
 
 async def history(store: Store, thread_id: str) -> History:
-    return History(thread_id, await store.read(thread_id))
+    """Raises an `UnreadableEvent` unless the whole log can be read and folded."""
+    found = History(thread_id, await store.read(thread_id))
+    if found.events:
+        _ = found.thread
+    return found
+
+
+async def salvaged(store: Store, thread_id: str) -> History:
+    """As much of a log as can be read. Raises only `MissingKey`."""
+    try:
+        return await history(store, thread_id)
+    except MissingKey:
+        raise
+    except UnreadableEvent as error:
+        return History(thread_id, await store.salvage(thread_id), error)
+
+
+Reader = Callable[[Store, str], Awaitable[History]]
 
 
 async def lineage(store: Store, thread_id: str) -> list[History]:
-    """A thread and all that descend from it, each before its own children."""
-    found = [await history(store, thread_id)]
-    for parent in found:
-        found += [await history(store, child) for child in parent.children]
+    """A thread and all that descend from it, each before its own children. An unreadable one is skipped."""
+    found, waiting = [], [thread_id]
+    for name in waiting:
+        with skippable(name):
+            found.append(await history(store, name))
+            waiting += found[-1].children
     return [each for each in found if each.events]
 
 
-async def parent_of(store: Store, thread: Thread) -> str | None:
+async def parent_of(store: Store, child: History, read: Reader = history) -> History | None:
     """None also where the parent has been erased, whether or not a new log has its id."""
-    parent = thread.parent and await history(store, thread.parent.parent)
-    return parent.id if parent and thread.id in parent.children else None
+    if child.is_fork or not isinstance(child.first, Delegated):
+        return None
+    parent = await read(store, child.first.parent)
+    return parent if parent.error or child.id in parent.children else None
 
 
 async def rows(page: Callable[..., Awaitable[list[Row]]], after: Row | None = None) -> AsyncIterator[Row]:
@@ -110,13 +157,18 @@ def written_since(store: Store, since: datetime) -> AsyncIterator[Row]:
 async def survey(
     store: Store, period: Period, progress: Progress
 ) -> AsyncIterator[tuple[Thread, list[Moment]]]:
-    """Each thread as it is now, and its moments in the period. What was copied to a fork is given once."""
+    """Each thread as it is now, and its moments in the period. What was copied to a fork is given once.
+
+    A thread that cannot be read is skipped.
+    """
     thread_ids, copied = await _active_since(store, period.since), set[tuple[str, datetime]]()
     for done, thread_id in enumerate(thread_ids, 1):
-        found = await history(store, thread_id)
-        every = list(found.moments())
-        own = [each for each in every[await _inherited(store, found) :] if each.event.at in period]
-        if found.forks:
+        own: list[Moment] = []
+        with skippable(thread_id):
+            found = History(thread_id, await store.read(thread_id))
+            every = list(found.moments())
+            own = [each for each in every[await _inherited(store, found) :] if each.event.at in period]
+        if own and found.forks:
             own = [each for each in own if (each.event.id, each.event.at) not in copied]
             copied.update((each.event.id, each.event.at) for each in own)
         if own:
@@ -133,6 +185,7 @@ async def _active_since(store: Store, since: datetime | None) -> list[str]:
 async def _inherited(store: Store, found: History) -> int:
     """How many of its first events are still in the thread that they were copied from."""
     for forked in reversed(found.forks):
-        if await store.read(forked.of, limit=1) == list(found.events[:1]):
-            return forked.seq - 1
+        with suppress(UnreadableEvent):
+            if await store.read(forked.of, limit=1) == list(found.events[:1]):
+                return forked.seq - 1
     return 0

@@ -17,7 +17,8 @@ from sayso.runtime.direct import ADMIN
 from sayso.runtime.forking import fork_id, plant
 from sayso.runtime.perform.spending import DAYS_KEPT, day_of, spenders
 from sayso.runtime.runtime import Runtime
-from sayso.store.protocol import Appended, Store
+from sayso.store.damage import skippable
+from sayso.store.protocol import Appended, Change, Store
 
 Result = Literal["imported", "already_here", "erased_here", "differs"]
 _RESULTS: dict[Appended, Result] = {"written": "imported", "duplicate": "erased_here", "conflict": "differs"}
@@ -47,7 +48,8 @@ async def move_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[
     repeated = await store.get(receipt)
     for item in bundle.items(progress):
         if isinstance(item, Log):
-            arrivals.append(Arrival(source=item.id, id=item.id, result=await _move(runtime, item)))
+            with skippable(item.id):  # This store has an unreadable log under that id.
+                arrivals.append(Arrival(source=item.id, id=item.id, result=await _move(runtime, item)))
         elif not repeated:
             await _share(store, item)
     await store.put(receipt, "yes")
@@ -56,10 +58,14 @@ async def move_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[
 
 async def _share(store: Store, item: Value | Shelf) -> None:
     if isinstance(item, Shelf):
-        for key in item.shelf.keys() - (await store.shelf(item.name)).keys():
-            await store.shelve(item.name, key, item.shelf[key])
-    elif await store.get(item.key) is None:
-        await store.put(item.key, item.value)
+        for key, value in item.shelf.items():
+            await store.reshelve(item.name, key, _unless_present(value))
+    else:
+        await store.update(item.key, _unless_present(item.value))
+
+
+def _unless_present(value: str) -> Change:
+    return lambda ours: value if ours is None else ours
 
 
 async def _copy(runtime: Runtime, log: Log) -> Arrival:

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from sayso.adapters.records.history import Period, Progress, survey
 from sayso.core.events import ModelReplied, ModelStarted, Summarised
 from sayso.core.messages import Setup, Usage
+from sayso.store.damage import parsed, skippable
 from sayso.store.protocol import Store
 
 
@@ -47,6 +48,8 @@ async def usage(store: Store, period: Period, progress: Progress) -> list[Total]
 
 
 async def _version(store: Store, digest: str) -> tuple[str, str]:
-    stored = await store.get(f"setup:{digest}")
-    setup = Setup.model_validate_json(stored) if stored else None
-    return (setup.model, setup.prompt_version) if setup else ("unknown", "unknown")
+    with skippable(key := f"setup:{digest}"):
+        if stored := await store.get(key):
+            setup = parsed(Setup, stored, name=key)
+            return setup.model, setup.prompt_version
+    return "unknown", "unknown"

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
+from pydantic import TypeAdapter, ValidationError
+
 from sayso.adapters.slack import reading
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.directory import Directory
@@ -15,6 +17,7 @@ from sayso.core.people import Person, Place
 from sayso.core.text import clip
 from sayso.core.thread import Thread
 from sayso.core.transcript import entries
+from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 from sayso.store.reading import current
 
@@ -24,6 +27,7 @@ _DM_THREADS = 5
 _DM_LISTED = 50
 _DM_CHARS = 12_000
 _REMARK_CHARS = 8_000
+_THREAD_IDS = TypeAdapter(list[str])
 
 
 async def in_thread(api: SlackApi, directory: Directory, place: Place, *, before: str) -> tuple[Remark, ...]:
@@ -67,19 +71,50 @@ async def _remark(api: SlackApi, directory: Directory, message: Json) -> Remark:
 
 
 async def recent_dm_threads(store: Store, channel: str) -> list[str]:
-    return list(json.loads(await store.get(f"slack:dm:{channel}") or "[]"))
+    """Those that can be read, so that a damaged one does not keep "stop" from the others."""
+    return [thread.id for thread in await _readable(store, await _dm_index(store, channel))]
+
+
+def _dm_key(channel: str) -> str:
+    return f"slack:dm:{channel}"
+
+
+async def _dm_index(store: Store, channel: str) -> list[str]:
+    with skippable(_dm_key(channel)):
+        return _thread_ids(await store.get(_dm_key(channel)))
+    return []
+
+
+def _thread_ids(stored: str | None) -> list[str]:
+    """An index that is damaged starts again."""
+    try:
+        return _THREAD_IDS.validate_json(stored or "[]")
+    except ValidationError:
+        return []
+
+
+async def _readable(store: Store, thread_ids: Sequence[str]) -> list[Thread]:
+    threads = []
+    for thread_id in thread_ids:
+        with suppress(UnreadableEvent):  # Its own worker says so.
+            threads.append(await current(store, thread_id))
+    return threads
 
 
 async def in_dm(store: Store, place: Place) -> tuple[Remark, ...]:
     """The last few exchanges, from their own logs. This thread then joins the list."""
-    threads: list[Thread] = []
-    for other in await recent_dm_threads(store, place.channel):
-        with suppress(UnreadableEvent):
-            threads += [await current(store, other)] if other != place.id else []
+    others = [other for other in await _dm_index(store, place.channel) if other != place.id]
+    threads = await _readable(store, others)
     recent = threads[-_DM_THREADS:]
-    # One that is still at work stays listed, so that "stop" can reach it.
-    listed = [thread.id for thread in (*filter(lambda t: t.active_run, threads[:-_DM_THREADS]), *recent)]
-    await store.put(f"slack:dm:{place.channel}", json.dumps([*listed[-_DM_LISTED:], place.id]))
+    # One that is at work, or is about to be, stays listed, so that "stop" can reach it.
+    at_work = [thread for thread in threads[:-_DM_THREADS] if thread.active_run or thread.inbox]
+    dropped = {*others, place.id} - {thread.id for thread in (*at_work, *recent)}
+
+    def joined(stored: str | None) -> str:
+        listed = [other for other in _thread_ids(stored) if other not in dropped]
+        return json.dumps([*listed[-_DM_LISTED:], place.id])
+
+    await store.update(_dm_key(place.channel), joined)
     remarks: list[Remark] = []
     for entry in (entry for thread in recent for entry in entries(thread)):
         if isinstance(entry, Said) and entry.at and entry.change != "deleted":

@@ -6,13 +6,20 @@ its real names inside, where they are encrypted with the value.
 
 import json
 from abc import ABC, abstractmethod
-from typing import Literal, NamedTuple
+from contextlib import suppress
+from typing import Literal, NamedTuple, get_args
+
+from pydantic import TypeAdapter, ValidationError
 
 from sayso.core.text import digest
 from sayso.store.cipher import Cipher
+from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
 from sayso.store.names import masked, topic
+from sayso.store.protocol import Change
 
 Kind = Literal["shelf", "value"]
+
+_NAMES = TypeAdapter(tuple[str, str])
 
 
 class _Entry(NamedTuple):
@@ -31,11 +38,14 @@ class Boxes(ABC):
     async def shelve(self, shelf: str, key: str, value: str | None) -> None:
         await self._keep("shelf", shelf, key, value)
 
+    async def reshelve(self, shelf: str, key: str, change: Change) -> None:
+        await self._change("shelf", shelf, key, change)
+
     async def fetch(self, shelf: str, key: str) -> str | None:
         return await self._find("shelf", shelf, key)
 
     async def shelf(self, shelf: str) -> dict[str, str]:
-        return {entry.key: entry.value for entry in await self._entries(self._box("shelf", shelf))}
+        return {entry.key: entry.value for entry in await self._entries(self._box("shelf", shelf), shelf)}
 
     async def shelves(self, prefix: str) -> list[str]:
         return await self._names("shelf", prefix)
@@ -43,11 +53,41 @@ class Boxes(ABC):
     async def put(self, key: str, value: str | None) -> None:
         await self._keep("value", key, "", value)
 
+    async def update(self, key: str, change: Change) -> None:
+        await self._change("value", key, "", change)
+
     async def get(self, key: str) -> str | None:
         return await self._find("value", key, "")
 
     async def keys(self, prefix: str) -> list[str]:
         return await self._names("value", prefix)
+
+    async def damaged_cells(self, name: str) -> list[tuple[str, str]]:
+        boxes, found = [self._box(kind, name) for kind in get_args(Kind)], []
+        if "#" in name and name in await self.every_box():
+            boxes = [name]
+        for box in boxes:
+            try:
+                cells = await self.cells(box)
+            except Damaged:
+                cells = {"": ""}  # A box that cannot be opened at all counts as one cell.
+            for cell, data in cells.items():
+                try:
+                    self._entry(box, cell, data)
+                except Damaged:
+                    found.append((box, cell))
+        return found
+
+    async def erase_damaged(self, name: str) -> None:
+        for box, cell in await self.damaged_cells(name):
+            await self._delete_cell(box, cell)
+
+    async def every_box(self) -> list[str]:
+        return [box for kind in get_args(Kind) for box in await self.boxes(f"{kind}:")]
+
+    async def threads_by_box(self) -> dict[str, str]:
+        """The thread that owns each shelf, for when a shelf's own cells cannot say."""
+        return {self._box("shelf", thread_id): thread_id for thread_id in await self.every_thread()}
 
     def _box(self, kind: Kind, name: str) -> str:
         return f"{kind}:{masked(name)}"
@@ -57,8 +97,20 @@ class Boxes(ABC):
         if value is None:
             await self._delete_cell(box, cell)
         else:
-            text = f"{json.dumps([name, key])}\n{value}"
-            await self._set_cell(box, cell, self.cipher.seal(text, place=cell_place(box, cell)))
+            await self._set_cell(box, cell, self._sealed(box, cell, _Entry(name, key, value)))
+
+    async def _change(self, kind: Kind, name: str, key: str, change: Change) -> None:
+        box, cell = self._box(kind, name), digest(key)
+        while True:
+            data = old = None
+            with suppress(Damaged):
+                data = await self._get_cell(box, cell)
+                old = None if data is None else self._entry(box, cell, data).value
+            if (new := change(old)) == old:
+                return
+            sealed = None if new is None else self._sealed(box, cell, _Entry(name, key, new))
+            if await self.swap_cell(box, cell, data, sealed):
+                return
 
     async def _find(self, kind: Kind, name: str, key: str) -> str | None:
         box, cell = self._box(kind, name), digest(key)
@@ -66,17 +118,43 @@ class Boxes(ABC):
         return None if data is None else self._entry(box, cell, data).value
 
     async def _names(self, kind: Kind, prefix: str) -> list[str]:
-        boxes = await self.boxes(f"{kind}:{topic(prefix)}")
-        names = {entry.name for box in boxes for entry in await self._entries(box)}
+        """A box whose name cannot be found is skipped under the box's own."""
+        names: set[str] = set()
+        with collecting_skipped() as unreadable:
+            for box in await self.boxes(f"{kind}:{topic(prefix)}"):
+                if entries := await self._entries(box, box):
+                    names.add(entries[0].name)
+                    unreadable.pop(box, None)
+        owners = await self.threads_by_box() if unreadable else {}
+        for box, error in unreadable.items():
+            if box in owners:
+                names.add(owners[box])
+            else:
+                skip(box, error)
         return sorted(name for name in names if name.startswith(prefix))
 
-    async def _entries(self, box: str) -> list[_Entry]:
-        return sorted(self._entry(box, cell, data) for cell, data in (await self.cells(box)).items())
+    async def _entries(self, box: str, name: str) -> list[_Entry]:
+        entries = []
+        with skippable(name):
+            for cell, data in (await self.cells(box)).items():
+                with skippable(name):
+                    entries.append(self._entry(box, cell, data))
+        return sorted(entries)
+
+    def _sealed(self, box: str, cell: str, entry: _Entry) -> str:
+        text = f"{json.dumps([entry.name, entry.key])}\n{entry.value}"
+        return self.cipher.seal(text, place=cell_place(box, cell))
 
     def _entry(self, box: str, cell: str, data: str) -> _Entry:
-        names, _, value = self.cipher.unseal(data, place=cell_place(box, cell)).partition("\n")
-        name, key = json.loads(names)
-        return _Entry(name, key, value)
+        names, newline, value = self.cipher.unseal(data, place=cell_place(box, cell)).partition("\n")
+        with suppress(ValidationError):
+            name, key = _NAMES.validate_json(names)
+            if newline and box.endswith(masked(name)) and cell == digest(key):
+                return _Entry(name, key, value)
+        raise Damaged(f"A record in {cell_place(box, cell)}", "it does not begin with its own name")
+
+    @abstractmethod
+    async def every_thread(self) -> list[str]: ...
 
     @abstractmethod
     def ledgers(self) -> list[str]:
@@ -86,11 +164,12 @@ class Boxes(ABC):
     async def boxes(self, prefix: str) -> list[str]: ...
 
     @abstractmethod
-    async def cells(self, box: str) -> dict[str, str]: ...
+    async def cells(self, box: str) -> dict[str, str]:
+        """Bytes that are not UTF-8 come as surrogates."""
 
     @abstractmethod
-    async def swap_cell(self, box: str, cell: str, old: str, new: str | None) -> None:
-        """Replace or delete a cell, if it still holds `old`."""
+    async def swap_cell(self, box: str, cell: str, old: str | None, new: str | None) -> bool:
+        """Write or delete a cell, if it still holds `old`. None stands for no cell."""
 
     @abstractmethod
     async def _get_cell(self, box: str, cell: str) -> str | None: ...

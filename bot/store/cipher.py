@@ -1,16 +1,17 @@
 """How text is written down: as it is, unless `sayso.store.keyring` encrypts it."""
 
-from sayso.core.events import UnreadableEvent
+import re
+
 from sayso.core.text import well_formed
+from sayso.store.damage import Damaged, MissingKey
 
 ENCRYPTED = "aes1:"
 """Nothing else starts like this, for a store's plain text always starts with JSON or is a pack."""
 
 NO_KEY = "none"
 
-
-class Undecryptable(UnreadableEvent):
-    """A worker postpones the thread, for another may have the key."""
+_SEALED = re.compile(ENCRYPTED + r"[0-9a-f]{12}:[A-Za-z0-9+/]{38,}={0,2}")
+"""A key's id, then at least a nonce and a tag."""
 
 
 def key_id_of(data: str) -> str:
@@ -29,10 +30,16 @@ class Cipher:
         return text
 
     def unseal(self, data: str, *, place: str) -> str:
-        if data.startswith(ENCRYPTED):
-            raise Undecryptable(
+        if _SEALED.fullmatch(data):
+            raise MissingKey(
                 f"A record in {place} needs a key that this process lacks: add it to SAYSO_ENCRYPTION_KEY."
             )
+        if data.startswith(ENCRYPTED):
+            raise altered(place)
         if not data.isascii() and well_formed(data) != data:
-            raise UnreadableEvent(f"A record in {place} is damaged: restore it from a backup.")
+            raise Damaged(f"A record in {place}", "it is not UTF-8")
         return data
+
+
+def altered(place: str) -> Damaged:
+    return Damaged(f"A record in {place}", "it was altered or moved after it was encrypted")

@@ -3,6 +3,8 @@
 local log, ids, later_ids, tombstone, due, owners, written, places, labelled, labels, shelf = unpack(KEYS)
 local thread, expect, now, keep = unpack(ARGV, 1, 4)
 
+-- These two fail on a key of the wrong type. A script has no rollback, so they come before the first write.
+local entries = redis.call("SMEMBERS", labels)
 if expect ~= "" and tonumber(expect) ~= redis.call("LLEN", log) then
   return 0
 end
@@ -12,7 +14,12 @@ end
 
 -- Remove first: a full Redis then lets the rest through, and erasing is how it gets room.
 redis.call("DEL", log, shelf)
-for _, entry in ipairs(redis.call("SMEMBERS", labels)) do
+for key, kind in pairs({ [ids] = "set", [later_ids] = "hash", [tombstone] = "set" }) do
+  if redis.call("TYPE", key).ok ~= kind then
+    redis.call("DEL", key)
+  end
+end
+for _, entry in ipairs(entries) do
   redis.call("ZREM", labelled, entry)
 end
 redis.call("ZREM", written, redis.call("HGET", places, thread) or "")

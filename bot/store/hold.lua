@@ -3,5 +3,7 @@ local holder = redis.call("GET", KEYS[1])
 if holder and holder ~= ARGV[1] then
   return 0
 end
+-- Remove first: a full Redis then lets the rest through, and retention needs its turn to make room.
+redis.call("DEL", KEYS[1])
 redis.call("SET", KEYS[1], ARGV[1], "PX", ARGV[2])
 return 1

@@ -8,7 +8,7 @@ from base64 import b64decode, b64encode, urlsafe_b64decode
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from sayso.store.cipher import ENCRYPTED, Cipher, Undecryptable, key_id_of
+from sayso.store.cipher import ENCRYPTED, Cipher, altered, key_id_of
 
 _NONCE_BYTES = 12
 
@@ -31,16 +31,21 @@ class Keyring(Cipher):
         return f"{ENCRYPTED}{self.key_id}:{b64encode(nonce + sealed).decode()}"
 
     def unseal(self, data: str, *, place: str) -> str:
-        key = self._keys.get(key_id_of(data))
-        if key is None:
-            return super().unseal(data, place=place)
-        try:
-            sealed = b64decode(data.rpartition(":")[2])
-            return key.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place.encode()).decode()
-        except (InvalidTag, ValueError):
-            raise Undecryptable(
-                f"A record in {place} was altered or moved after it was encrypted: restore it from a backup."
-            ) from None
+        if key := self._keys.get(key_id_of(data)):
+            if (text := _decrypted(key, data, place)) is None:
+                raise altered(place)
+            return text
+        if data.startswith(ENCRYPTED) and any(_decrypted(key, data, place) for key in self._keys.values()):
+            raise altered(place)  # No key is missing: the damage is in the key's id.
+        return super().unseal(data, place=place)
+
+
+def _decrypted(key: AESGCM, data: str, place: str) -> str | None:
+    try:
+        sealed = b64decode(data.rpartition(":")[2])
+        return key.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place.encode()).decode()
+    except (InvalidTag, ValueError):
+        return None
 
 
 def _secret(key: str, position: int) -> bytes:

@@ -2,16 +2,38 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 
-from sayso.core.events import Event, dump, load
+from pydantic_core import from_json
+
+from sayso.core.events import Event, UnreadableEvent, dump, load
 from sayso.store import packs
 from sayso.store.cipher import Cipher
+from sayso.store.damage import Damaged
 from sayso.store.names import fingerprint
 from sayso.store.protocol import Appended, Row
 
 
 def log_place(thread_id: str) -> str:
     return f"log:{thread_id}"
+
+
+def _event(thread_id: str, text: str, seq: int) -> Event:
+    try:
+        return load(text, seq)
+    except UnreadableEvent:
+        if _may_be_newer(text):
+            raise
+    raise Damaged(f"Event {seq} of {thread_id}", "it is not an event in JSON")
+
+
+def _may_be_newer(text: str) -> bool:
+    """Every release writes an object with its version and its type."""
+    try:
+        fields = from_json(text)
+    except ValueError:
+        return False
+    return isinstance(fields, dict) and {"v", "type"} <= fields.keys()
 
 
 class Logs(ABC):
@@ -25,23 +47,51 @@ class Logs(ABC):
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
         to_end_of_stretch = limit and limit + -(after + limit) % packs.SIZE
         records = await self.records(thread_id, after, to_end_of_stretch)
-        texts = self._texts(thread_id, records)
-        # A pack may begin before `after`.
-        wanted = texts[len(texts) - len(records) :][:limit]
-        return [load(text, seq) for seq, text in enumerate(wanted, after + 1)]
+        wanted = self._texts(thread_id, records, after)[:limit]
+        return [_event(thread_id, text, seq) for seq, text in enumerate(wanted, after + 1)]
+
+    async def salvage(self, thread_id: str) -> list[Event]:
+        events: list[Event] = []
+        with suppress(Damaged):
+            for last, data in enumerate(await self.records(thread_id, 0, None), 1):
+                texts = self._salvaged(thread_id, data)
+                for seq, text in enumerate(texts, last - len(texts) + 1):
+                    with suppress(UnreadableEvent):
+                        events.append(load(text, seq))
+        return events
+
+    def _salvaged(self, thread_id: str, data: str) -> list[str]:
+        try:
+            return self._unpacked(thread_id, data) if data else []
+        except Damaged:
+            return []
 
     async def pack(self, thread_id: str) -> None:
         records = await self.records(thread_id, 0, None)
         for after in range(0, len(records) - packs.SIZE + 1, packs.SIZE):
             if all(stretch := records[after : after + packs.SIZE]):
                 packed = self.cipher.seal(
-                    packs.pack(self._texts(thread_id, stretch)), place=log_place(thread_id)
+                    packs.pack(self._texts(thread_id, stretch, after)), place=log_place(thread_id)
                 )
                 await self.swap_records(thread_id, after, stretch, [""] * (packs.SIZE - 1) + [packed])
 
-    def _texts(self, thread_id: str, records: Sequence[str]) -> list[str]:
-        unsealed = (self.cipher.unseal(data, place=log_place(thread_id)) for data in records if data)
-        return [text for each in unsealed for text in packs.unpack(each)]
+    def _texts(self, thread_id: str, records: Sequence[str], after: int) -> list[str]:
+        """An event for each of the places that follow `after`. None is ever given another's `seq`."""
+        texts: list[str] = []
+        for places, data in enumerate(records, 1):
+            if data:
+                held = self._unpacked(thread_id, data)
+                held = held[max(0, len(held) - places) :]  # A pack may begin before `after`.
+                if len(texts) + len(held) != places:
+                    break
+                texts += held
+        if len(texts) != len(records):
+            raise Damaged(f"Event {after + len(texts) + 1} of {thread_id}", "it is missing")
+        return texts
+
+    def _unpacked(self, thread_id: str, data: str) -> list[str]:
+        place = log_place(thread_id)
+        return packs.unpack(self.cipher.unseal(data, place=place), place=place)
 
     async def threads(self, *, limit: int) -> list[str]:
         return [thread_id for thread_id, _ in await self.written(limit=limit)]
@@ -56,7 +106,7 @@ class Logs(ABC):
 
     @abstractmethod
     async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
-        """As they were at one instant."""
+        """As they were at one instant. Bytes that are not UTF-8 come as surrogates."""
 
     @abstractmethod
     async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:

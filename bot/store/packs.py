@@ -8,7 +8,7 @@ import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 
-from sayso.core.events import UnreadableEvent
+from sayso.store.damage import Damaged
 
 SIZE = 32
 """Part of the stored format."""
@@ -21,11 +21,11 @@ def pack(texts: Sequence[str]) -> str:
     return _PACKED + b64encode(zlib.compress("\n".join(texts).encode())).decode()
 
 
-def unpack(text: str) -> list[str]:
+def unpack(text: str, *, place: str) -> list[str]:
     """The events in a record, whether or not it is a pack."""
     if not text.startswith(_PACKED):
         return [text]
     try:
         return zlib.decompress(b64decode(text.removeprefix(_PACKED))).decode().split("\n")
     except (zlib.error, ValueError):
-        raise UnreadableEvent("Some compressed events are damaged: restore the log from a backup.") from None
+        raise Damaged(f"A pack in {place}", "it does not decompress") from None

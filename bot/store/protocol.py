@@ -1,6 +1,6 @@
 """What a store must do. `tests/store` holds every implementation to it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, Protocol
 
@@ -10,6 +10,8 @@ Appended = Literal["written", "duplicate", "conflict"]
 Leased = Literal["taken", "inherited", "renewed", "refused"]
 Row = tuple[str, float]
 """A thread id and a timestamp. The last row of one page is the `after` of the next."""
+Change = Callable[[str | None], str | None]
+"""From a stored text to the next, with None for none. It may be called again on its own result."""
 
 
 class StoreUnavailable(Exception):
@@ -24,7 +26,11 @@ class Log(Protocol):
         `expect` is given and is not the last `seq`.
         """
 
-    async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]: ...
+    async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
+        """Raises an `UnreadableEvent` rather than leave an event out."""
+
+    async def salvage(self, thread_id: str) -> list[Event]:
+        """Those events of an unreadable log that can still be read. Raises `MissingKey`."""
 
     async def pack(self, thread_id: str) -> None:
         """Compress as much of the log as fills whole packs. It reads the same afterwards."""
@@ -61,10 +67,13 @@ class Shelves(Protocol):
     async def shelve(self, shelf: str, key: str, value: str | None) -> None:
         """None deletes."""
 
+    async def reshelve(self, shelf: str, key: str, change: Change) -> None:
+        """As `update`."""
+
     async def fetch(self, shelf: str, key: str) -> str | None: ...
 
     async def shelf(self, shelf: str) -> dict[str, str]:
-        """Everything on it, in order of key."""
+        """Everything on it, in order of key. Here and in the other listings, what is damaged is skipped."""
 
     async def shelves(self, prefix: str) -> list[str]:
         """The names of shelves that hold something, in order. It scans, so it is for operators."""
@@ -102,6 +111,9 @@ class Values(Protocol):
     async def put(self, key: str, value: str | None) -> None:
         """None deletes."""
 
+    async def update(self, key: str, change: Change) -> None:
+        """Change a value without losing any write made meanwhile. A damaged one counts as none."""
+
     async def keys(self, prefix: str) -> list[str]:
         """In order. It scans, so it is for operators."""
 
@@ -119,5 +131,11 @@ class Store(Log, Labels, Shelves, DueIndex, Tallies, Values, Protocol):
         For `keep`, a tombstone makes duplicates of the erased events, and of any with these `ids`.
         A new event starts a new log.
         """
+
+    async def damaged_cells(self, name: str) -> list[tuple[str, str]]:
+        """Of the shelf or shared value that was skipped under this name. Each is a box and a cell."""
+
+    async def erase_damaged(self, name: str) -> None:
+        """Remove those cells, and no others."""
 
     async def close(self) -> None: ...

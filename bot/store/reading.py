@@ -1,13 +1,34 @@
 """Look at a thread without working on it."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import reduce as fold_onto
+
+from sayso.core.events import Event
 from sayso.core.memory import Memory
-from sayso.core.reduce import fold
+from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
+from sayso.store.damage import Damaged, parsed, skippable
 from sayso.store.protocol import Log, Shelves
 
 
+@contextmanager
+def interpreting(thread_id: str) -> Iterator[None]:
+    """For pure code that takes a log at its word, as the fold does. If it trips, the log is damaged."""
+    try:
+        yield
+    except (LookupError, AssertionError, AttributeError, TypeError, ValueError, StopIteration) as error:
+        raise Damaged(f"The log of {thread_id}", "its events do not follow from each other") from error
+
+
+def folded(thread_id: str, events: Iterable[Event]) -> Thread:
+    empty = fold(thread_id, ())  # An id that is malformed is the caller's mistake.
+    with interpreting(thread_id):
+        return fold_onto(reduce, events, empty)
+
+
 async def current(log: Log, thread_id: str) -> Thread:
-    return fold(thread_id, await log.read(thread_id))
+    return folded(thread_id, await log.read(thread_id))
 
 
 async def family(log: Log, thread_id: str) -> list[Thread]:
@@ -19,7 +40,12 @@ async def family(log: Log, thread_id: str) -> list[Thread]:
 
 
 async def memories(store: Shelves, shelf: str) -> list[Memory]:
-    return [Memory.model_validate_json(entry) for entry in (await store.shelf(shelf)).values()]
+    """One that is damaged is skipped, so that it holds up none of the threads that share the shelf."""
+    found = []
+    for entry in (await store.shelf(shelf)).values():
+        with skippable(shelf):
+            found.append(parsed(Memory, entry, name=shelf))
+    return found
 
 
 async def relatives(log: Log, thread: Thread) -> list[Thread]:

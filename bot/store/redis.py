@@ -11,6 +11,7 @@ from sayso.store.names import fingerprint, masked
 from sayso.store.protocol import Leased, Row
 from sayso.store.redis_boxes import RedisBoxes
 from sayso.store.redis_connection import pairs, shard_of
+from sayso.store.redis_listing import label_keys
 from sayso.store.redis_logs import RedisLogs, log_key, thread_keys
 
 
@@ -18,11 +19,11 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
     async def erase(
         self, thread_id: str, *, expect: int | None, keep: timedelta, ids: Collection[str] = ()
     ) -> bool:
-        shard = shard_of(thread_id)
-        keys = [*thread_keys(thread_id), f"{shard}:labelled", f"{shard}:labels:{thread_id}"]
-        keys.append(self._box("shelf", thread_id))
+        keys = [*thread_keys(thread_id), *label_keys(thread_id), self._box("shelf", thread_id)]
         arguments = ["" if expect is None else expect, time.time(), keep // timedelta(milliseconds=1)]
-        return bool(await self._call("erase", keys, thread_id, *arguments, *map(fingerprint, ids)))
+        arguments += map(fingerprint, ids)
+        async with self._blaming_own_keys(thread_id):
+            return bool(await self._mending_labels(thread_id, "erase", keys, thread_id, *arguments))
 
     async def scrub(self) -> None:
         """Redis rewrites its own files, and hosted services block the commands that ask it to."""
@@ -42,7 +43,8 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
         self, thread_id: str, owner: str, *, seen: int | None, wake_at: datetime | None
     ) -> bool:
         arguments = [thread_id, owner, "" if seen is None else seen, wake_at.timestamp() if wake_at else ""]
-        return bool(await self._call("release", _lease_keys(thread_id), *arguments))
+        async with self._blaming_own_keys(thread_id):
+            return bool(await self._call("release", _lease_keys(thread_id), *arguments))
 
     async def count(
         self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta

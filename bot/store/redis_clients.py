@@ -83,7 +83,9 @@ class _SentinelPool(SentinelConnectionPool):
         login = {part: given.pop(f"sentinel_{part}", None) for part in ("username", "password")}
         addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
         sentinels = [(address.hostname or "", address.port or _SENTINEL_PORT) for address in addresses]
-        return cls(name, Sentinel(sentinels, sentinel_kwargs=_TIMEOUTS | shared | login), **options | given)
+        # Protocol 3 would fail on an old sentinel, before the primary could be refused for its age.
+        asking = _TIMEOUTS | shared | login | {"protocol": 2}
+        return cls(name, Sentinel(sentinels, sentinel_kwargs=asking), **options | given)
 
     async def aclose(self) -> None:
         await super().aclose()

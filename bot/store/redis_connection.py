@@ -2,19 +2,23 @@
 
 import asyncio
 import hashlib
+import re
 import zlib
 from functools import partial
 from importlib.resources import files
 from typing import Any
 
-from redis.exceptions import NoScriptError
+from redis.exceptions import NoPermissionError, NoScriptError, ResponseError
 
 from sayso.store.batches import Batches
+from sayso.store.protocol import StoreUnavailable
 from sayso.store.redis_clients import client_for
 from sayso.store.redis_trips import encoded, replicated_trip, trip, unavailable_on_error
 
 SHARDS = 16
 """Part of the stored format: each key's name holds its shard."""
+OLDEST_VERSION = (6, 2)
+"""It brought ZRANGE's BYSCORE and BYLEX, and ZADD's LT."""
 
 
 def shard_of(name: str) -> str:
@@ -65,16 +69,42 @@ class RedisConnection:
     def _send(self, key: str, command: tuple[Any, ...], replicated: bool) -> asyncio.Future[Any]:
         lane = route, waits = self._redis.route_of(key), replicated and self._replicas > 0
         if lane not in self._batches:
-            counter = beside(route or ALL_SHARDS[0], "waits")
-            run = partial(replicated_trip, replicas=self._replicas, counter=counter) if waits else trip
+            scratch = beside(route or ALL_SHARDS[0], "waits")
+            run = partial(replicated_trip, replicas=self._replicas, scratch=scratch) if waits else trip
             self._batches[lane] = Batches(partial(run, self._redis, route))
         return self._batches[lane].ask(encoded(command))
 
     async def info(self) -> dict[str, Any]:
-        """INFO rather than CONFIG, which hosted services block. In a Cluster, the least safe primary's."""
+        """INFO rather than CONFIG, which hosted services block. Empty where INFO is blocked too.
+
+        In a Cluster it is the least safe primary's, with the oldest one's version.
+        """
         with unavailable_on_error():
-            infos: list[dict[str, Any]] = await self._redis.info_of_primaries()
-        return min(infos, key=_safety)
+            try:
+                infos: list[dict[str, Any]] = await self._redis.info_of_primaries()
+            except ResponseError as error:
+                if isinstance(error, NoPermissionError) or "unknown command" in str(error):
+                    return {}
+                raise
+        return min(infos, key=_safety) | {"redis_version": min(infos, key=_version).get("redis_version")}
+
+    async def is_too_old(self, info: dict[str, Any]) -> bool:
+        """Also tries the newest command that is needed, on every shard, for a server may not give its version."""
+        if _version(info) < OLDEST_VERSION:
+            return True
+        try:
+            await self._across_shards("ZRANGE", "due", 0, 0, "BYSCORE", "LIMIT", 0, 1)
+        except StoreUnavailable as error:
+            if "syntax error" in str(error):
+                return True
+            raise
+        return False
+
+
+def _version(info: dict[str, Any]) -> tuple[int, ...]:
+    """Valkey gives that of the Redis which it matches. A server that gives none is not blamed."""
+    found = re.match(r"(\d+)\.(\d+)", str(info.get("redis_version")))
+    return tuple(map(int, found.groups())) if found else OLDEST_VERSION
 
 
 def _safety(info: dict[str, Any]) -> tuple[bool, int, int]:

@@ -8,10 +8,12 @@ import struct
 from collections.abc import Collection
 from datetime import datetime
 from itertools import chain
+from typing import Any
 
 from sayso.store.names import masked
 from sayso.store.protocol import Row
 from sayso.store.redis_connection import RedisConnection, shard_of
+from sayso.store.redis_trips import WrongType
 
 _SIGN = 1 << 63
 _ALL_BITS = (1 << 64) - 1
@@ -23,6 +25,12 @@ def member(thread_id: str, timestamp: float) -> str:
     """The float's bits, flipped so that the text sorts as the number does."""
     bits = int.from_bytes(struct.pack(">d", timestamp))
     return f"{bits ^ (_ALL_BITS if bits & _SIGN else _SIGN):016x}{thread_id}"
+
+
+def label_keys(thread_id: str) -> list[str]:
+    """The index, and the thread's own entries in it."""
+    shard = shard_of(thread_id)
+    return [f"{shard}:labelled", f"{shard}:labels:{thread_id}"]
 
 
 def _row(text: str) -> Row:
@@ -40,9 +48,16 @@ class RedisListing(RedisConnection):
         return await self._page("written", "", limit, after, oldest_first)
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
-        shard, place = shard_of(thread_id), member(thread_id, at.timestamp())
-        keys = [f"{shard}:labelled", f"{shard}:labels:{thread_id}"]
-        await self._call("label", keys, *(masked(label) + place for label in labels))
+        keys, place = label_keys(thread_id), member(thread_id, at.timestamp())
+        await self._mending_labels(thread_id, "label", keys, *(masked(label) + place for label in labels))
+
+    async def _mending_labels(self, thread_id: str, script: str, keys: list[str], *arguments: Any) -> Any:
+        """Call a script that reads the thread's list of its labels. If that is damaged, rebuild it first."""
+        try:
+            return await self._call(script, keys, *arguments)
+        except WrongType:
+            await self._call("mend_labels", label_keys(thread_id), thread_id)
+            return await self._call(script, keys, *arguments)
 
     async def labelled(
         self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False

@@ -1,6 +1,7 @@
 """Logs on Redis: each is a list, with an index of its events' ids beside it."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import lru_cache
 from itertools import chain
 
@@ -9,6 +10,10 @@ from sayso.store.logs import Logs
 from sayso.store.protocol import Appended
 from sayso.store.redis_connection import shard_of
 from sayso.store.redis_listing import RedisListing, member
+from sayso.store.redis_trips import WrongType, as_stored, damaged_on_wrong_type, wrong_type
+
+_OWN_TYPES = ("list", "set", "hash", "set")
+"""Of the first `thread_keys`. The others are indexes, which a shard's threads share."""
 
 
 def log_key(thread_id: str) -> str:
@@ -31,14 +36,27 @@ class RedisLogs(RedisListing, Logs):
         keys = [*thread_keys(thread_id), f"{shard}:ledger"]
         arguments: list[object] = [thread_id, "" if expect is None else expect, at, member(thread_id, at)]
         arguments += [self.cipher.key_id, *chain.from_iterable(records)]
-        answer: Appended = await self._call("append", keys, *arguments, replicated=True)
+        async with self._blaming_own_keys(thread_id):
+            answer: Appended = await self._call("append", keys, *arguments, replicated=True)
         return answer
+
+    @asynccontextmanager
+    async def _blaming_own_keys(self, thread_id: str) -> AsyncIterator[None]:
+        """A script does not say which key had the wrong type. If it is the thread's own, raise `Damaged`."""
+        try:
+            yield
+        except WrongType:
+            for key, kind in zip(thread_keys(thread_id), _OWN_TYPES, strict=False):
+                if await self._ask("TYPE", key) not in (kind, "none"):
+                    raise wrong_type(key) from None
+            raise
 
     async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
         if limit == 0:
             return []
         key, last = log_key(thread_id), -1 if limit is None else after + limit - 1
-        records = await self._ask("LRANGE", key, after, last)
+        with damaged_on_wrong_type(key):
+            records = await self._ask("LRANGE", key, after, last)
         if records and self._replicas:
             # A failover can put another event in the place of one that no replica had. The log would be
             # as long as its reader expects, and a decision made on the lost event would be stored.
@@ -46,12 +64,13 @@ class RedisLogs(RedisListing, Logs):
         return list(records)
 
     async def length(self, thread_id: str) -> int:
-        return int(await self._ask("LLEN", log_key(thread_id)))
+        with damaged_on_wrong_type(key := log_key(thread_id)):
+            return int(await self._ask("LLEN", key))
 
     async def every_thread(self) -> list[str]:
         return list(chain.from_iterable(await self._across_shards("HKEYS", "places")))
 
     async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
         keys = [log_key(thread_id), f"{shard_of(thread_id)}:ledger"]
-        swaps = chain.from_iterable(zip(old, new, strict=True))
+        swaps = map(as_stored, chain.from_iterable(zip(old, new, strict=True)))
         return bool(await self._call("swap_records", keys, self.cipher.key_id, after, *swaps))

@@ -13,9 +13,21 @@ import hiredis
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import ConnectionError, NoScriptError, RedisClusterException, RedisError, ResponseError
 
+from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 
 _REPLICA_WAIT_MS = 1000
+_ANY_WRITE = "redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], 1)"
+"""It removes first, so that a full Redis lets it through, and can still be read and erased from."""
+
+
+class WrongType(StoreUnavailable):
+    """A key holds another type. It is an outage only if the key is an index that all threads share."""
+
+
+def as_stored(data: str) -> bytes:
+    """The bytes that a record was read from, even if they are not UTF-8."""
+    return data.encode(errors="surrogateescape")
 
 
 def encoded(command: tuple[Any, ...]) -> bytes:
@@ -31,6 +43,19 @@ def unavailable_on_error() -> Iterator[None]:
         raise StoreUnavailable(f"Redis: {cause}") from error
 
 
+def wrong_type(key: str) -> Damaged:
+    return Damaged(f"The Redis key {key}", "it holds the wrong type")
+
+
+@contextmanager
+def damaged_on_wrong_type(key: str) -> Iterator[None]:
+    """For a key that belongs to one thread, shelf or value."""
+    try:
+        yield
+    except WrongType:
+        raise wrong_type(key) from None
+
+
 async def trip(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:
     """A reply to each command. A refusal is among them, as `NoScriptError` or `StoreUnavailable`."""
     with unavailable_on_error():
@@ -42,13 +67,13 @@ async def trip(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:
 
 
 async def replicated_trip(
-    client: Any, route: str, commands: Sequence[bytes], *, replicas: int, counter: str
+    client: Any, route: str, commands: Sequence[bytes], *, replicas: int, scratch: str
 ) -> list[Any]:
     """The replies, once the replicas have everything that the commands wrote or saw."""
-    # WAIT covers only its own connection's writes. A read or a duplicate makes none, hence the counter.
-    wait = encoded(("INCR", counter)), encoded(("WAIT", replicas, _REPLICA_WAIT_MS))
-    *replies, counted, copies = await trip(client, route, [*commands, *wait])
-    failure = next((reply for reply in (counted, copies) if isinstance(reply, Exception)), None)
+    # WAIT covers only its own connection's writes. A read or a duplicate makes none, hence this one.
+    wait = encoded(("EVAL", _ANY_WRITE, 1, scratch)), encoded(("WAIT", replicas, _REPLICA_WAIT_MS))
+    *replies, wrote, copies = await trip(client, route, [*commands, *wait])
+    failure = next((reply for reply in (wrote, copies) if isinstance(reply, Exception)), None)
     if failure is None and copies < replicas:
         failure = StoreUnavailable(f"Redis: {copies} replicas have the write, and {replicas} must.")
     return [reply if failure is None or isinstance(reply, Exception) else failure for reply in replies]
@@ -75,4 +100,4 @@ async def _reply(connection: AbstractConnection) -> Any:
     except NoScriptError as refusal:
         return refusal
     except ResponseError as refusal:
-        return StoreUnavailable(f"Redis: {refusal}")
+        return (WrongType if "WRONGTYPE" in str(refusal) else StoreUnavailable)(f"Redis: {refusal}")

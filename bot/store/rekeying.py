@@ -6,16 +6,26 @@ needed, and a count that has moved shows that some process is still writing unde
 
 from collections.abc import Callable
 
+from sayso.core.events import UnreadableEvent
 from sayso.store import packs
 from sayso.store.backend import Backend
 from sayso.store.boxes import cell_place
 from sayso.store.cipher import Cipher, key_id_of
+from sayso.store.damage import Skipped, collecting_skipped, skippable
 from sayso.store.logs import log_place
 from sayso.store.protocol import Store
 
 
 class OldKeyInUse(Exception):
     """Dropping the old key now would leave data that nothing can read."""
+
+
+class NotAllRewritten(UnreadableEvent):
+    """The old keys stay needed, for a record that is restored from a backup would be under one of them."""
+
+    def __init__(self, skipped: Skipped) -> None:
+        super().__init__(str(next(iter(skipped.values()))))
+        self.skipped = skipped
 
 
 async def keys_in_use(store: Backend) -> set[str]:
@@ -27,14 +37,21 @@ async def reencrypt(store: Store, progress: Callable[[int, int], None]) -> None:
 
     It is safe beside a running bot, and after a kill it skips what is done. `progress` is given how many
     logs, shelves and values are done, and their total.
+
+    A record that cannot be read is skipped. The rest is rewritten, and then `NotAllRewritten` is raised.
     """
     assert isinstance(store, Backend)
     old = [entry for entry in await _ledger(store) if entry[1] != store.cipher.key_id]
     jobs = [(_rewrite_log, thread_id) for thread_id in await store.every_thread()]
-    jobs += [(_rewrite_box, box) for kind in ("shelf:", "value:") for box in await store.boxes(kind)]
-    for done, (rewrite, name) in enumerate(jobs, 1):
-        await rewrite(store, name)
-        progress(done, len(jobs))
+    jobs += [(_rewrite_box, box) for box in await store.every_box()]
+    with collecting_skipped() as unreadable:
+        for done, (rewrite, name) in enumerate(jobs, 1):
+            with skippable(name):
+                await rewrite(store, name)
+            progress(done, len(jobs))
+    if unreadable:
+        owners = await store.threads_by_box()
+        raise NotAllRewritten({owners.get(name, name): error for name, error in unreadable.items()})
 
     for ledger, key_id, writes in old:
         await store.swap_cell(ledger, key_id, writes, None)
@@ -53,7 +70,7 @@ async def _ledger(store: Backend) -> list[tuple[str, str, str]]:
 async def _rewrite_log(store: Backend, name: str) -> None:
     after = 0
     while old := await store.records(name, after, packs.SIZE):
-        new = [_resealed(store.cipher, data, log_place(name)) or data for data in old]
+        new = [_resealed(store.cipher, data, log_place(name), name) or data for data in old]
         # If they have been packed or erased meanwhile, look at them again.
         if new == old or await store.swap_records(name, after, old, new):
             after += packs.SIZE
@@ -61,11 +78,13 @@ async def _rewrite_log(store: Backend, name: str) -> None:
 
 async def _rewrite_box(store: Backend, name: str) -> None:
     for cell, old in (await store.cells(name)).items():
-        if new := _resealed(store.cipher, old, cell_place(name, cell)):
+        if new := _resealed(store.cipher, old, cell_place(name, cell), name):
             await store.swap_cell(name, cell, old, new)
 
 
-def _resealed(cipher: Cipher, data: str, place: str) -> str | None:
-    if not data or key_id_of(data) == cipher.key_id:
-        return None
-    return cipher.seal(cipher.unseal(data, place=place), place=place)
+def _resealed(cipher: Cipher, data: str, place: str, name: str) -> str | None:
+    """None if it stays as it is."""
+    if data and key_id_of(data) != cipher.key_id:
+        with skippable(name):
+            return cipher.seal(cipher.unseal(data, place=place), place=place)
+    return None

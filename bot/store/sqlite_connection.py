@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from sayso.store.batches import Batches
+from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 
 T = TypeVar("T")
@@ -20,6 +21,19 @@ _BUSY_SECONDS = 1.0
 
 class OtherSchema(Exception):
     """The file was written by a release that this one cannot follow."""
+
+
+def stored_texts(db: sqlite3.Connection, query: str, *values: object, place: str) -> dict[Any, str]:
+    """For a query that gives a key and `CAST(data AS BLOB)`.
+
+    sqlite3 would raise for text that is not UTF-8 as it does for a locked file, and so fail a whole batch.
+    """
+    try:
+        return {key: data.decode(errors="surrogateescape") for key, data in db.execute(query, values)}
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_CORRUPT:
+            raise Damaged(f"A record in {place}", "its page in the file is malformed") from None
+        raise
 
 
 class _Job(NamedTuple):

@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 
 from sayso.core.text import digest
-from sayso.store.logs import Logs
+from sayso.store.logs import Logs, log_place
 from sayso.store.protocol import Appended
 from sayso.store.sqlite_boxes import note_write
+from sayso.store.sqlite_connection import stored_texts
 from sayso.store.sqlite_listing import SqliteListing
 
 _FOUND = """SELECT number, coalesce(length, 0), owner,
@@ -59,9 +60,10 @@ class SqliteLogs(SqliteListing, Logs):
             number, found = _records(db, thread_id, after, len(old))
             if found != list(old):
                 return False
-            span = (number, after, after + len(old))
-            db.execute("DELETE FROM events WHERE thread = ? AND seq > ? AND seq <= ?", span)
-            db.executemany(_INSERT, [(number, seq, data) for seq, data in enumerate(new, after + 1) if data])
+            changed = {seq: data for seq, data in enumerate(new, after + 1) if data != old[seq - after - 1]}
+            query = "DELETE FROM events WHERE thread = ? AND seq = ?"
+            db.executemany(query, [(number, seq) for seq in changed])
+            db.executemany(_INSERT, [(number, seq, data) for seq, data in changed.items() if data])
             note_write(db, self.cipher.key_id)
             return True
 
@@ -74,6 +76,6 @@ def _records(db: sqlite3.Connection, thread_id: str, after: int, limit: int | No
         "SELECT number, length FROM threads WHERE id = ?", (thread_id,)
     ).fetchone() or (0, 0)
     last = length if limit is None else min(length, after + limit)
-    query = "SELECT seq, data FROM events WHERE thread = ? AND seq > ? AND seq <= ?"
-    found = dict(db.execute(query, (number, after, last)))
+    query = "SELECT seq, CAST(data AS BLOB) FROM events WHERE thread = ? AND seq > ? AND seq <= ?"
+    found = stored_texts(db, query, number, after, last, place=log_place(thread_id))
     return number, [found.get(seq, "") for seq in range(after + 1, last + 1)]

@@ -1,0 +1,73 @@
+"""Stored data that cannot be read, and how a reader of many threads goes on without it.
+
+There are three causes, and each is an `UnreadableEvent`: damage, a key that this process lacks, and an event
+from a newer release. None of them is an outage, so waiting does not help.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from sayso.core.events import UnreadableEvent
+
+M = TypeVar("M", bound=BaseModel)
+
+Skipped = dict[str, UnreadableEvent]
+"""By the name that `sayso threads forget` takes: a thread's id, or the name of a shelf or a shared value."""
+
+_skipped: ContextVar[Skipped | None] = ContextVar("skipped", default=None)
+
+
+class Damaged(UnreadableEvent):
+    """No release and no key can read it."""
+
+    def __init__(self, what: str, fault: str) -> None:
+        super().__init__(
+            f"{what} is damaged ({fault}): restore it from a backup, or erase it with `sayso threads forget`."
+        )
+
+
+class MissingKey(UnreadableEvent):
+    """The record may be whole, so it is never erased as damaged. Another worker may have the key."""
+
+
+@contextmanager
+def collecting_skipped() -> Iterator[Skipped]:
+    """Collect what `skippable` skips inside, at any depth. The caller must report it."""
+    skipped: Skipped = {}
+    token = _skipped.set(skipped)
+    try:
+        yield skipped
+    finally:
+        _skipped.reset(token)
+
+
+@contextmanager
+def skippable(name: str) -> Iterator[None]:
+    """Leave the block, and go on after it, if it meets something unreadable."""
+    try:
+        yield
+    except UnreadableEvent as error:
+        skip(name, error)
+
+
+def skip(name: str, error: UnreadableEvent) -> None:
+    """Where nobody collects it, damage is logged. The other causes are raised, for they can be cured."""
+    if (skipped := _skipped.get()) is not None:
+        skipped.setdefault(name, error)
+    elif isinstance(error, Damaged):
+        logging.getLogger("sayso").warning("%s: skipped. %s", name, error)
+    else:
+        raise error
+
+
+def parsed(model: type[M], stored: str, *, name: str) -> M:
+    """The JSON that a shelf or a shared value holds. Without encryption, only this step can notice damage."""
+    try:
+        return model.model_validate_json(stored)
+    except ValidationError:
+        raise Damaged(f"A record in {name}", "it is not the JSON that belongs there") from None
