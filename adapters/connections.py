@@ -22,7 +22,7 @@ class Connection(web.RequestHandler):
     def __init__(self, server: web.Server, settings: Settings) -> None:
         self._read_seconds, self._idle_seconds = settings.http_read_timeout, settings.http_idle_timeout
         loop = asyncio.get_running_loop()
-        super().__init__(server, loop=loop, access_log=None, keepalive_timeout=self._idle_seconds)
+        super().__init__(server, loop=loop, access_log=None, keepalive_timeout=self._idle_seconds)  # type: ignore[arg-type]
         self._silence: asyncio.TimerHandle | None = None
         """Runs until the first byte."""
         self._arrival: asyncio.TimerHandle | None = None
@@ -83,7 +83,9 @@ class Connection(web.RequestHandler):
             self._expect_request()  # The delay is ours: the handler has yet to take what has come.
         else:
             limit = f"{self._read_seconds:g} s (SAYSO_HTTP_READ_TIMEOUT)"
-            self._body.set_exception(SlowRequest(f"The request did not arrive within {limit}: send it again."))
+            self._body.set_exception(
+                SlowRequest(f"The request did not arrive within {limit}: send it again.")
+            )
 
 
 def _cancel(*timers: asyncio.TimerHandle | None) -> None:

@@ -32,7 +32,9 @@ class Http:
         self.checks: dict[str, Callable[[], bool]] = {}
         self.listeners: list[Callable[[], Coroutine[None, None, None]]] = []
         """Each runs until it is cancelled."""
-        self.app = web.Application(client_max_size=settings.http_body_bytes, middlewares=[deadlines, _allow_hang_ups])
+        self.app = web.Application(
+            client_max_size=settings.http_body_bytes, middlewares=[deadlines, _allow_hang_ups]
+        )
         self.app.router.add_get("/healthz", self._alive)
         self.app.router.add_get("/readyz", self._ready)
 

@@ -32,9 +32,11 @@ async def open_store(settings: Settings, *, serving: bool = False) -> AsyncItera
     """With `serving`, also take SQLite's lock, or check how Redis is configured."""
     async with (_redis if settings.redis_url else _sqlite)(settings, serving) as store:
         if serving and settings.encryption_key:
+            assert isinstance(store, Backend)
             # With the key in the ledger, no second process can start on an empty store with another.
+            # Once it is there nothing is written, for a full store must start, to make room.
             try:
-                if store.cipher.key_id not in await keys_in_use(store):  # A full store must start, to make room.
+                if store.cipher.key_id not in await keys_in_use(store):
                     await store.put("key-check", "")
             except StoreUnavailable as error:
                 cause = str(error).rstrip(".")
@@ -132,7 +134,7 @@ def _remedy(cause: str) -> str:
 
 
 @asynccontextmanager
-async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Backend]:
+async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Store]:
     async with connect_redis(settings) as (store, info):
         if serving:
             check_eviction(info)
@@ -142,7 +144,7 @@ async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Backend]:
 
 
 @asynccontextmanager
-async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Backend]:
+async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
     if serving:
         check_disk(settings)
     cipher = cipher_of(settings)

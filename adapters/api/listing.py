@@ -9,7 +9,9 @@ from sayso.core.snapshot import RequestSnapshot, Snapshot
 async def threads(caller: Caller, given: models.ThreadFilter) -> models.ThreadPage:
     """List threads, the most recently written first."""
     page = await listing.threads(caller.runtime.store, given.status, limit=given.limit, after=given.after)
-    return models.ThreadPage(threads=list(map(Snapshot.of, page.threads)), next=page.next, unreadable=page.unreadable)
+    return models.ThreadPage(
+        threads=list(map(Snapshot.of, page.threads)), next=page.next, unreadable=page.unreadable
+    )
 
 
 async def requests(caller: Caller, given: models.Paged) -> models.RequestPage:

@@ -24,14 +24,18 @@ _OUT_OF_REACH = (
 )
 _MEMORIES = "memories that were made in it, which go with --person"
 _ONLY_VOTED = "It keeps these, where they only voted or gave feedback. Forget one by its id:"
-_PARENT = "It keeps this thread's parent, which holds its task and its result. If that still waits, forget it too:"
+_PARENT = (
+    "It keeps this thread's parent, which holds its task and its result. If that still waits, forget it too:"
+)
 
 
 @failing_if_partial()
 def forget(
     thread_id: Annotated[
         str | None,
-        typer.Argument(metavar="[THREAD]", help="The thread to erase, or the name of a damaged shelf or value."),
+        typer.Argument(
+            metavar="[THREAD]", help="The thread to erase, or the name of a damaged shelf or value."
+        ),
     ] = None,
     person: Annotated[
         str | None, typer.Option(help="Erase this Slack user's or address's threads and memories instead.")

@@ -56,7 +56,7 @@ def operate(
 
 @contextmanager
 def failing_if_partial() -> Iterator[None]:
-    """For a command that reads many threads. It goes on past what is unreadable, then names that and fails."""
+    """For a command that reads many threads: go on past what is unreadable, then name it and fail."""
     with collecting_skipped() as skipped:
         try:
             yield

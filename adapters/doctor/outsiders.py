@@ -11,7 +11,11 @@ _OPEN_REQUESTS = 200
 
 
 async def outsiders(app: App, settings: Settings) -> Findings:
-    usd, requests, day = settings.outsiders_usd_per_day, settings.outsiders_open_requests, settings.usd_per_day
+    usd, requests, day = (
+        settings.outsiders_usd_per_day,
+        settings.outsiders_open_requests,
+        settings.usd_per_day,
+    )
     half = f"SAYSO_OUTSIDERS_USD_PER_DAY={day / 2:g}"
     leaves_nothing = usd is not None and usd >= day
     if leaves_nothing:
@@ -30,7 +34,9 @@ async def outsiders(app: App, settings: Settings) -> Findings:
 def _known_ways_in(bot: Bot, settings: Settings) -> list[str]:
     # Even in a member's name, mail that EMAIL_ALLOW lets in is an outsider's if it fails authentication.
     by_mail = settings.uses_email and (settings.email_allow or settings.email_relays)
-    return ["email"] * bool(by_mail) + [f"the webhook {hook.name}" for hook in bot.webhooks if not hook.trusted]
+    return ["email"] * bool(by_mail) + [
+        f"the webhook {hook.name}" for hook in bot.webhooks if not hook.trusted
+    ]
 
 
 def _possible_ways_in(bot: Bot, settings: Settings) -> list[str]:

@@ -48,7 +48,7 @@ class Plan:
     marks: list[str] = field(default_factory=list)
     """Shared values that go whole, such as those about the person."""
     kept: list[str] = field(default_factory=list)
-    """Other people's threads, where the person only voted or gave feedback, or an unreadable child's parent."""
+    """Threads where the person only voted or gave feedback, or the parent of an unreadable child."""
     damaged: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
     """Shelves and shared values whose damaged cells go, with those cells."""
 

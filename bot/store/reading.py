@@ -32,10 +32,11 @@ async def current(log: Log, thread_id: str) -> Thread:
 
 
 async def family(log: Log, thread_id: str) -> list[Thread]:
-    """A thread, and then all the children that it waits for."""
+    """A thread, and then all the children that it waits for. A damaged child is skipped."""
     threads = [await current(log, thread_id)]
-    for thread in threads:
-        threads += [await current(log, child) for child in thread.children]
+    for child in (child for thread in threads for child in thread.children):
+        with skippable(child):
+            threads.append(await current(log, child))
     return threads
 
 

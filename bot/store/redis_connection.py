@@ -89,7 +89,7 @@ class RedisConnection:
         return min(infos, key=_safety) | {"redis_version": min(infos, key=_version).get("redis_version")}
 
     async def is_too_old(self, info: dict[str, Any]) -> bool:
-        """Also tries the newest command that is needed, on every shard, for a server may not give its version."""
+        """Also tries the newest command that is needed, for a server may not give its version."""
         if _version(info) < OLDEST_VERSION:
             return True
         try:

@@ -87,6 +87,16 @@ async def test_each_event_is_sent_by_one_process_with_backoff_and_holds_up_no_ot
     assert await bot.runtime.store.shelf("api:request-events") == {}
 
 
+async def test_neither_a_clock_that_comes_back_nor_a_damaged_note_silences_them(start, receiver):
+    bot = await start()
+    sender = await receiver.sender(bot)
+    for seconds in (10**7, 60, 60, -(10**7)):
+        assert await receiver.hears(bot, sender, seconds) == []
+    await bot.runtime.store.shelve("api:request-events", "damaged", '{"thr')
+    await bot.program.post("/v1/requests", ASK)
+    assert [event[1] for event in await receiver.hears(bot, sender)] == ["request.opened"]
+
+
 async def test_an_agents_request_is_announced_but_not_its_fork_and_a_late_write_is_found(start, receiver):
     bot = await start()
     sender = await receiver.sender(bot)

@@ -8,6 +8,7 @@ from sayso.adapters.doctor.approvers import approvers
 from sayso.adapters.doctor.checks import examine
 from sayso.adapters.doctor.findings import ok
 from sayso.adapters.doctor.model import model as model_check
+from sayso.adapters.doctor.outsiders import outsiders
 from sayso.adapters.doctor.slack import slack_bot, slack_events
 from sayso.adapters.doctor.store import store
 from sayso.adapters.settings import Settings
@@ -36,6 +37,8 @@ def refund(): Path("ran").touch()
 
 agent = Agent("shop", tools=[look, jot, wipe, refund], escalate_to="ULEAD")
 """
+BY_MAIL = {"EMAIL_ADDRESS": "bot@example.com", "EMAIL_ALLOW": "*"}
+LIMITED = {"SAYSO_OUTSIDERS_USD_PER_DAY": "5", "SAYSO_OUTSIDERS_OPEN_REQUESTS": "7"}
 
 
 @pytest.fixture(autouse=True)
@@ -192,6 +195,26 @@ async def test_no_model(found):
 async def test_how_redis_is_configured(found, tmp_path, options, status, said):
     with RedisServer(tmp_path, *options) as redis:
         assert said in " ".join(await found(store, status, REDIS_URL=redis.url))
+
+
+async def test_a_full_redis(found, redis_server):
+    redis_server.client.config_set("maxmemory", 1)
+    assert "memory to spare" in " ".join(await found(store, REDIS_URL=redis_server.url))
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "said"),
+    [
+        ({}, "ok", "set SAYSO_OUTSIDERS_USD_PER_DAY=25 and SAYSO_OUTSIDERS_OPEN_REQUESTS=200."),
+        (BY_MAIL | {"SAYSO_USD_PER_DAY": "9"}, "warning", "SAYSO_OUTSIDERS_USD_PER_DAY=4.5 and"),
+        (BY_MAIL | {"SAYSO_OUTSIDERS_USD_PER_DAY": "5"}, "warning", "set SAYSO_OUTSIDERS_OPEN_REQUESTS=200."),
+        (LIMITED | {"SAYSO_USD_PER_DAY": "5"}, "warning", "leave members nothing"),
+        (BY_MAIL | LIMITED, "ok", "held to $5 of $50 a day, and 7 open requests"),
+    ],
+)
+async def test_limits_on_outsiders_are_advised(found, changes, status, said):
+    [text] = await found(outsiders, status, **changes)
+    assert said in text
 
 
 async def test_too_few_replicas(found, tmp_path):

@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from dotenv import dotenv_values
 from typer.testing import CliRunner
 
 from sayso.adapters.cli.main import app
 from sayso.adapters.loading import load_app
-from sayso.adapters.settings import SetupError
+from sayso.adapters.settings import Settings, SetupError
 
 FILES = {"app.py", "prompt.md", "test_app.py", ".env.example", ".gitignore", "manifest.yml", "Procfile"}
 
@@ -27,6 +28,15 @@ def test_a_new_project_passes_its_own_tests():
     tests = subprocess.run([sys.executable, "-m", "pytest"], cwd=project, capture_output=True, text=True)
     assert "3 passed" in tests.stdout
     assert not (project / ".sayso").exists()
+
+
+def test_a_new_project_keeps_half_of_the_days_budget_for_members():
+    sayso("init")
+    settings = Settings.read(dotenv_values(".env.example"))
+    assert (settings.outsiders_usd_per_day, settings.outsiders_open_requests) == (
+        settings.usd_per_day / 2,
+        200,
+    )
 
 
 def test_a_new_project_works_with_no_keys():

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import socket
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,37 @@ async def test_redis_that_is_not_running(environment):
 async def test_redis_that_evicts(environment, tmp_path):
     with RedisServer(tmp_path, "--maxmemory-policy", "volatile-lru") as redis:
         assert "`noeviction`" in await refusal(environment | {"REDIS_URL": redis.url})
+
+
+@asynccontextmanager
+async def altering(redis, pattern, replacement):
+    """The URL of a proxy that alters what passes, either way."""
+
+    async def copy(source, sink):
+        with closing(sink), suppress(ConnectionError):
+            while data := await source.read(2**16):
+                sink.write(re.sub(pattern, replacement, data))
+
+    async def connected(reader, writer):
+        answers, commands = await asyncio.open_connection("127.0.0.1", redis.port)
+        await asyncio.gather(copy(reader, commands), copy(answers, writer))
+
+    async with await asyncio.start_server(connected, "127.0.0.1") as proxy:
+        yield f"redis://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+
+
+async def test_redis_that_is_too_old(environment, redis_server):
+    async with altering(redis_server, rb"redis_version:\d\.\d", b"redis_version:6.0") as url:
+        said = await refusal(environment | {"REDIS_URL": url})
+    assert re.fullmatch(r"Redis 6\.0\.\d+ is too old, .*: upgrade to 6\.2 or later, or to Valkey\.", said)
+
+
+async def test_redis_that_hides_its_version_is_judged_by_what_it_can_do(environment, tmp_path, caplog):
+    with RedisServer(tmp_path, "--rename-command", "INFO", "") as redis:
+        async with open_store(Settings.read({"REDIS_URL": redis.url}), serving=True):
+            assert "does not allow INFO" in caplog.text
+        async with altering(redis, b"BYSCORE", b"UNKNOWN") as url:
+            assert "This Redis is too old" in await refusal(environment | {"REDIS_URL": url})
 
 
 @pytest.mark.parametrize("option", ["socket_timeout=soon", "colour=red", "ssl_cert_reqs=none"])

@@ -4,7 +4,9 @@ import json
 import aiohttp
 import pytest
 
+from sayso.adapters.slack import earlier
 from sayso.adapters.slack import socket as socket_module
+from sayso.core.people import Place
 from tests.support.workspace import CHANNEL, Conversation
 
 
@@ -83,6 +85,12 @@ async def test_a_dm_knows_its_own_recent_exchanges_and_no_one_elses(start, slack
     assert [post.shown for post in Conversation(slack, root).posts] == ["You said: second"]
     assert "You said: first" in heard(model)
     assert "my secret" not in heard(model)
+
+
+async def test_dms_at_once_all_join_the_index(store):
+    places = [Place(adapter="slack", channel="D1", thread=str(n)) for n in range(4)]
+    await asyncio.gather(*(earlier.in_dm(store, place) for place in places))
+    assert sorted(await earlier.recent_dm_threads(store, "D1")) == [place.id for place in places]
 
 
 @pytest.mark.parametrize("where", ["thread", "top of the DM"])

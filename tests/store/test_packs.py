@@ -61,7 +61,7 @@ async def test_a_damaged_pack_says_so(store, log):
     await store.pack(T)
     [packed] = await store.records(T, SIZE - 1, 1)
     await store.swap_records(T, SIZE - 1, [packed], [packed[:-8]])
-    with pytest.raises(UnreadableEvent, match="restore the log"):
+    with pytest.raises(UnreadableEvent, match="restore it from a backup"):
         await store.read(T)
 
 

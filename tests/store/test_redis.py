@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.redis import RedisStore
 from tests.store.test_contract import DAY, T, at, event
@@ -70,6 +71,8 @@ async def test_a_write_counts_only_once_the_replicas_have_it(redis_server, tmp_p
         assert await store.append(T, [event("b")]) == "written"
         assert [stored.id for stored in await store.read(T)] == ["a", "b"]
         assert replica.client.llen(replica.client.keys("*:log:*")[0]) == 2
+        redis_server.client.config_set("maxmemory", 1)
+        assert await store.erase(T, expect=len(await store.read(T)), keep=DAY)
     await store.close()
 
 
@@ -95,8 +98,8 @@ async def test_commands_at_once_share_a_round_trip_and_one_refusal_spoils_no_oth
     spoilt, *rest = await asyncio.gather(
         *(store.append(t, [event("b")]) for t in threads), return_exceptions=True
     )
-    assert (type(spoilt), set(rest)) == (StoreUnavailable, {"written"})
-    assert client.info("stats")["total_reads_processed"] <= 3
+    assert (type(spoilt), set(rest)) == (Damaged, {"written"})
+    assert client.info("stats")["total_reads_processed"] <= 4  # One asks which key is spoilt.
     await store.close()
 
 

@@ -83,6 +83,40 @@ async def test_across_both_clock_changes(memory, cron, day, expected, restarting
     assert [name[9:13] for name in await fired(memory)] == expected
 
 
+@pytest.mark.parametrize("restarting", [False, True])
+@pytest.mark.parametrize(
+    ("ticks", "expected"),
+    [
+        (["2031-01-07 12:00", "2030-01-07 12:05", "2030-01-08 09:00"], ["20300108", "20310107"]),
+        # The time came while the clock was away.
+        (["2031-01-07 12:00", "2030-01-08 09:30"], ["20300108", "20310107"]),
+        # What fired early does not fire again.
+        (
+            ["2030-01-08 12:00", "2030-01-07 12:05", "2030-01-08 09:00", "2030-01-09 09:00"],
+            ["20300108", "20300109"],
+        ),
+        (["2029-01-07 12:00", "2030-01-07 12:05", "2030-01-08 09:00"], ["20300108"]),
+    ],
+)
+async def test_a_clock_that_jumps_and_comes_back_silences_nothing(memory, ticks, expected, restarting):
+    process = Process(memory)
+    for now in ["2030-01-07 12:00", *ticks]:
+        process = Process(memory) if restarting else process
+        await process.tick(at(now))
+    assert [name[:8] for name in await fired(memory)] == expected
+
+
+@pytest.mark.parametrize(
+    "stored",
+    ['{"cron": "0 9 * * *", "timezone": "UTC", "at": "2031-01-07T09:00:00Z", "fired": true}', '{"cro'],
+)
+async def test_it_goes_on_from_a_mark_that_is_ahead_or_damaged(memory, stored):
+    await memory.put("schedule:report", stored)
+    for now in ("2030-01-07 12:00", "2030-01-08 09:00"):
+        await Process(memory).tick(at(now))
+    assert await fired(memory) == ["20300108T0900Z"]
+
+
 async def test_new_times_do_not_fire_for_the_past(memory):
     await Process(memory).tick(at("2030-01-07 06:00"))
     earlier = Process(memory, replace(NINE, cron="0 7 * * *"))

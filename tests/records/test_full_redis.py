@@ -1,0 +1,44 @@
+"""Erasing is how a full Redis gets room, so it must not need any."""
+
+import asyncio
+import secrets
+from datetime import timedelta
+
+import pytest
+
+from sayso import Bot
+from sayso.adapters.records.service import records
+from sayso.adapters.settings import Settings
+from sayso.adapters.wiring import dispatch, open_runtime
+from sayso.runtime.worker import Worker
+from sayso.store.protocol import StoreUnavailable
+from tests.support.mcp_client import until
+
+
+async def test_forget_works_and_a_new_process_starts_and_applies_retention(site, redis_server):
+    encrypted = {"REDIS_URL": redis_server.url, "SAYSO_ENCRYPTION_KEY": secrets.token_hex(32)}
+    await site.start(site.shop(agent={"memory": True}), **encrypted)
+    dm = site.slack.dm("UASK")
+    for text in ("one", "two", "three"):
+        await site.slack.say("UASK", dm, text)
+        await site.bot.settle()
+    first, *others = await site.store.every_thread()
+    await site.ask('do remember {"text": "likes tea"}', by="ULEAD")
+    bot = Bot(site.shop())
+    settings = Settings.read(site.env | {"SAYSO_RETENTION": "1d", "SAYSO_ARCHIVE": "archive"})
+
+    redis_server.client.config_set("maxmemory", 1)
+    redis_server.client.script_flush()
+    with pytest.raises(StoreUnavailable, match="memory"):
+        await site.store.put("anything", "")
+    await site.run("threads", "forget", first, "--yes")
+    assert (await site.json("threads", "forget", "--person", "ULEAD", "--yes"))["memories"] == 1
+    assert await site.store.every_thread() == others
+    assert first not in await site.store.get(f"slack:dm:{dm}")
+
+    async with open_runtime(bot, settings, model=object(), serving=True) as runtime:
+        runtime.now = lambda: site.bot.runtime.now() + timedelta(days=2)
+        async with dispatch(runtime, settings, Worker(runtime)), records(runtime, settings, None):
+            await until(lambda: not redis_server.client.keys("*:value:slack:*"))
+    assert await site.store.every_thread() == []
+    assert len(await asyncio.to_thread(list, settings.archive.iterdir())) == 1
