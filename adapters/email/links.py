@@ -17,6 +17,7 @@ from sayso.core.asked import RequestKey
 from sayso.core.outbox import Delivery
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, well_formed
+from sayso.store.damage import parsed
 from sayso.store.protocol import Values
 
 _TOKEN = re.compile(r"(?<![a-z0-9])[a-z2-7]{26}(?![a-z0-9])")
@@ -67,7 +68,7 @@ async def remember(store: Values, key: str, link: Link) -> None:
 
 async def recall(store: Values, key: str) -> Link | None:
     stored = await store.get(f"email:{key}")
-    return Link.model_validate_json(stored) if stored else None
+    return parsed(Link, stored, name=f"email:{key}") if stored else None
 
 
 def keys_of_sent(message_id: str) -> list[str]:

@@ -14,6 +14,7 @@ from sayso.adapters.email.imap import Connection, connect
 from sayso.adapters.email.oauth import TokenSource
 from sayso.adapters.email.parsing import MAX_MAIL_BYTES
 from sayso.adapters.email.servers import Server
+from sayso.core.events import UnreadableEvent
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +125,7 @@ class Reader:
                 await self.handle(raw)
         except Malformed as error:
             await self.set_aside(entry.uid, str(error))
-        except Postponed as error:
+        except (Postponed, UnreadableEvent) as error:  # Its thread may yet be restored or erased.
             now = self.clock()
             since = next((deferral.since for deferral in cursor.deferred if deferral.entry == entry), now)
             if now - since < _MAX_DEFERRAL:

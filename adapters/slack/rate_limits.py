@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from sayso.core.events import UnreadableEvent
 from sayso.store.protocol import Store, StoreUnavailable
 
 
@@ -33,7 +34,7 @@ class Holds:
         key = _key(method, channel)
         if self._until.get(key, 0) <= time.time():
             self._until.pop(key, None)
-            with suppress(StoreUnavailable):
+            with suppress(StoreUnavailable, UnreadableEvent, ValueError):
                 if self._store and (shared := await self._store.get(key)):
                     self._until[key] = float(shared)
         return max(0, self._until.get(key, 0) - time.time())

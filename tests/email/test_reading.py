@@ -13,6 +13,7 @@ from sayso.adapters.email.oauth import TokenSource
 from sayso.adapters.email.parsing import parse
 from sayso.adapters.email.reading import Reader, check_mailbox
 from sayso.adapters.email.servers import Server
+from sayso.store.damage import Damaged
 from tests.support.mail_client import write
 from tests.support.mail_dovecot import PASSWORD, dovecot
 from tests.support.mail_tls import client_tls
@@ -168,7 +169,7 @@ async def test_bad_mail_is_set_aside_and_blocks_nothing(inbox):
 
 async def test_postponed_mail_is_tried_again_for_a_day(inbox):
     ahead = 0
-    inbox.failures = {"late": Postponed("DNS is down"), "never": Postponed("DNS is down")}
+    inbox.failures = {"late": Damaged("Its thread", "it is not UTF-8"), "never": Postponed("DNS is down")}
     async with inbox.reading(clock=lambda: time.time() + ahead):
         inbox.deliver("late", "never", "one")
         await inbox.receives("one")
