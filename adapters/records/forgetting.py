@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue, RootModel, ValidationError
 
 from sayso.adapters.records.erasing import Entry, erase, index_entries, unindex
 from sayso.adapters.records.exporting import SETUPS
@@ -30,7 +30,7 @@ from sayso.core.people import Person
 from sayso.runtime.forking import fork_id
 from sayso.runtime.operations import Illegal
 from sayso.runtime.runtime import Runtime
-from sayso.store.damage import Damaged, collecting_skipped, parsed, skip, skippable
+from sayso.store.damage import collecting_skipped, skip, skippable
 from sayso.store.protocol import Store
 from sayso.store.reading import memories
 
@@ -131,16 +131,23 @@ async def _plan_for_damage(store: Store, names: Iterable[str]) -> Plan:
             if broken := [(name, key) for key, text in shelf.items() if _is_broken(memory.Memory, text)]:
                 plan.memories += broken
                 plan.damaged.setdefault(name, [])
-        elif name.startswith(SETUPS) and not cells and _is_broken(Setup, await store.get(name)):
+        elif not cells and (value := await store.get(name)) and _is_broken_value(name, value):
             plan.marks.append(name)
     return plan
 
 
-def _is_broken(model: type[BaseModel], stored: str | None) -> bool:
+def _is_broken_value(name: str, stored: str) -> bool:
+    if name.startswith(SETUPS):
+        return _is_broken(Setup, stored)
+    return stored.startswith(("{", "[")) and _is_broken(RootModel[JsonValue], stored)
+
+
+def _is_broken(model: type[BaseModel], stored: str) -> bool:
     try:
-        return stored is not None and not parsed(model, stored, name="")
-    except Damaged:
+        model.model_validate_json(stored)
+    except ValidationError:
         return True
+    return False
 
 
 def _writers(found: History) -> Iterator[Person]:

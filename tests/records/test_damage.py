@@ -114,7 +114,7 @@ async def test_the_parent_of_a_damaged_child_can_be_read_and_cancelled(site, sql
     await talk.shows("You said")
 
 
-async def test_a_damaged_memory_holds_up_no_thread_and_can_be_erased(site, sqlite):
+async def test_a_damaged_memory_or_value_holds_up_no_thread_and_is_erased_by_its_name(site, sqlite):
     await site.start(site.shop(agent={"memory": True}))
     await site.ask('do remember {"text": "likes tea"}')
     sqlite.box("shelf", "memory:person:UASK", RECORDS["not UTF-8"])
@@ -122,6 +122,12 @@ async def test_a_damaged_memory_holds_up_no_thread_and_can_be_erased(site, sqlit
     name = str((await site.invoke("threads", "export", "first.gz")).exception).splitlines()[1].split()[0]
     await site.run("threads", "forget", name[:-1], "--yes")
     assert "Wrote 2 threads" in await site.run("threads", "export", "second.gz")
+
+    await site.store.put("email:link", '{"thread": "ema')
+    await site.store.put("email:whole", "{}")
+    await site.run("threads", "forget", "email:link", "--yes")
+    assert "no thread" in await site.refusal("threads", "forget", "email:whole", "--yes")
+    assert await site.store.keys("email:") == ["email:whole"]
 
 
 async def test_retention_and_rekey_go_past_a_damaged_thread(site, sqlite, caplog):
