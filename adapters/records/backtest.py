@@ -17,6 +17,8 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.perform.invocation import Invocation, Refused
 from sayso.runtime.perform.review import gate
 from sayso.runtime.runtime import Runtime
+from sayso.store.damage import skippable
+from sayso.store.reading import interpreting
 
 
 class Treatment(BaseModel):
@@ -44,24 +46,28 @@ async def backtest(runtime: Runtime, period: Period, progress: Progress) -> list
     """Each call as the model first proposed it, oldest first."""
     trials = []
     async for thread, moments in survey(runtime.store, period, progress):
-        for moment in moments:
-            if first := _first_review(moment):
-                call, action = first
-                then, decision, decided_by = _then(thread, moment, action)
-                now = await _now(runtime, moment.before, call.id, action)
-                trials.append(
-                    Trial(
-                        at=moment.event.at,
-                        thread=thread.id,
-                        tool=action.tool,
-                        arguments=action.arguments,
-                        then=then,
-                        decision=decision,
-                        decided_by=decided_by,
-                        now=now,
-                        changed=now != then,
-                    )
+        reviews = []
+        with skippable(thread.id), interpreting(thread.id):
+            reviews = [
+                (moment, *first, _then(thread, moment, first[1]))
+                for moment in moments
+                if (first := _first_review(moment))
+            ]
+        for moment, call, action, (then, decision, decided_by) in reviews:
+            now = await _now(runtime, moment.before, call.id, action)
+            trials.append(
+                Trial(
+                    at=moment.event.at,
+                    thread=thread.id,
+                    tool=action.tool,
+                    arguments=action.arguments,
+                    then=then,
+                    decision=decision,
+                    decided_by=decided_by,
+                    now=now,
+                    changed=now != then,
                 )
+            )
     return sorted(trials, key=lambda trial: trial.at)
 
 

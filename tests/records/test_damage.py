@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from sayso import Agent
-from sayso.core.events import Admitted, dump
+from sayso.core.events import Admitted, HumanRequested, dump
 from sayso.core.people import Person
 from tests.records.test_erasing import DAY, TASK, retire
 from tests.support.damage import RECORDS, RedisDamage, SqliteDamage
@@ -97,6 +97,15 @@ async def test_a_damaged_thread_goes_with_its_children_and_forks_and_with_its_wr
     await partly(site, "threads", "forget", "--person", "UASK", "--yes", without=[nameless.id])
     assert {*await site.store.every_thread()} == {other.id, nameless.id}
     assert not any(b"marmalade" in file.read_bytes() for file in (site.folder / "data").glob("sayso.db*"))
+
+
+async def test_a_backtest_skips_a_log_whose_request_is_for_no_call(site, sqlite):
+    await site.start()
+    (site.folder / "app.py").write_text("from tests.support.shop import shop\nagent = shop()")
+    whole, broken = await site.ask("a $20 coupon"), await site.ask("a $20 coupon")
+    (asked,) = (event for event in await site.store.read(broken.id) if isinstance(event, HumanRequested))
+    sqlite.event(broken.id, asked.seq, dump(asked).replace(asked.request.call, "another").encode())
+    assert whole.id in await partly(site, "backtest", "app.py", "--json", without=[broken.id])
 
 
 async def test_the_parent_of_a_damaged_child_can_be_read_and_cancelled(site, sqlite):
