@@ -25,10 +25,10 @@ _skipped: ContextVar[Skipped | None] = ContextVar("skipped", default=None)
 class Damaged(UnreadableEvent):
     """No release and no key can read it."""
 
-    def __init__(self, what: str, fault: str) -> None:
-        super().__init__(
-            f"{what} is damaged ({fault}): restore it from a backup, or erase it with `sayso threads forget`."
-        )
+    def __init__(
+        self, what: str, fault: str, otherwise: str = "erase it with `sayso threads forget`"
+    ) -> None:
+        super().__init__(f"{what} is damaged ({fault}): restore it from a backup, or {otherwise}.")
 
 
 class MissingKey(UnreadableEvent):

@@ -32,7 +32,8 @@ def stored_texts(db: sqlite3.Connection, query: str, *values: object, place: str
         return {key: data.decode(errors="surrogateescape") for key, data in db.execute(query, values)}
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_CORRUPT:
-            raise Damaged(f"A record in {place}", "its page in the file is malformed") from None
+            move = "move the rest to a new store with `sayso threads export`"  # SQLite cannot delete it.
+            raise Damaged(f"A record in {place}", "its page in the file is malformed", move) from None
         raise
 
 

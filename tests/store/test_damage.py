@@ -1,11 +1,15 @@
 """A record that cannot be read is no outage, and a value that two change at once keeps both changes."""
 
 import asyncio
+import re
 
 import pytest
 
+from sayso.core.events import MessageReceived
+from sayso.core.people import Person
 from sayso.store.damage import Damaged, collecting_skipped
 from sayso.store.redis import RedisStore
+from sayso.store.sqlite import SqliteStore
 from tests.store.test_contract import DAY, event
 from tests.support.damage import RECORDS, RedisDamage, SqliteDamage
 
@@ -47,6 +51,20 @@ async def test_a_damaged_value_is_skipped_in_lists_and_can_be_replaced_or_erased
         await store.erase_damaged(*skipped)
         await store.erase_damaged("index:whole")
         assert (await store.get("index:broken"), await store.get("index:whole")) == (None, "1")
+
+
+async def test_a_malformed_page_of_sqlites_file_fails_only_its_own_thread(tmp_path):
+    store = await SqliteStore.open(path := tmp_path / "sayso.db")
+    await store.append("a:b:long", [MessageReceived(id="a", author=Person(id="U1"), text="Q" * 5000)])
+    await store.append("a:b:whole", [event("a")])
+    await store.close()
+    # An overflow page begins with the number of the next one.
+    path.write_bytes(re.sub(rb"(?s)[^Q]{3}.(?=Q{508})", b"\x7f\xff\xff\xff", path.read_bytes()))
+    store = await SqliteStore.open(path)
+    with pytest.raises(Damaged, match=r"a:b:long .* `sayso threads export`"):
+        await store.read("a:b:long")
+    assert len(await store.read("a:b:whole")) == 1
+    await store.close()
 
 
 async def test_changes_at_once_are_all_kept(store):
