@@ -15,11 +15,12 @@ from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from sayso.core.people import Person
-from sayso.core.text import is_invisible
+from sayso.core.text import is_invisible, visible
 
-_OPENERS, _CLOSERS = "[\u27e6\u2045\u3010\u3014\u301a", "]\u27e7\u2046\u3011\u3015\u301b"
-_BRACKETED = re.compile(rf"\W*[{re.escape(_OPENERS)}][\s*_`]*(\w.*)")
-_OUR_WORDS = re.compile(r"(?:from|earlier|attached|result)\b", re.IGNORECASE)
+_OPENERS, _CLOSERS = "[\uff3b\u27e6\u2045\u3010\u3014\u301a", "]\uff3d\u27e7\u2046\u3011\u3015\u301b"
+_BRACKETED = re.compile(rf"[\W_]*[{re.escape(_OPENERS)}][\s*_`]*([^\W\d_].*)")
+_LINK = re.compile(r"[^\[\]]*\]\([^\s()]*:")
+_OUR_WORDS = re.compile(r"(?:from|earlier|attached|result)[\s,:]", re.IGNORECASE)
 _STANDING = re.compile(r"\((?:member|outsider)\)", re.IGNORECASE)
 _ROUND = str.maketrans(dict.fromkeys(_OPENERS, "(") | dict.fromkeys(_CLOSERS, ")"))
 _NAME_CHARS = 80
@@ -89,28 +90,36 @@ def _as_it_looks(text: str) -> str:
 
 def _who(person: Person) -> str:
     """A person's name. An outsider chooses their own, so it goes in quotes, with their id."""
-    name = _one_line(re.sub('["<>\u201c\u201d]', " ", _as_it_looks(person.name).translate(_ROUND)))[
-        :_NAME_CHARS
-    ]
-    if person.is_member or not name:
-        return _one_line(person.model_copy(update={"name": name}).label)
-    return f'"{name}" <{_one_line(person.id)}>'
+    name = _one_line(re.sub('["<>\u201c\u201d]', " ", _as_it_looks(person.name).translate(_ROUND)))
+    shown = person.model_copy(update={"id": visible(person.id), "name": name[:_NAME_CHARS]})
+    if person.is_member or name in ("", person.id):
+        return _one_line(shown.label)
+    return f'"{shown.name}" <{_one_line(shown.id)}>'
 
 
-def _unforged(text: str) -> str:
-    """Quote each line that could pass for one of Sayso's own headers, and round its brackets."""
+def _unforged(text: str, author: Person | None = None) -> str:
+    """Quote each line that could pass for one of Sayso's own, and round its brackets.
+
+    An outsider may disguise one, so each of their lines that opens with a word in brackets counts.
+    """
+    is_suspect = _is_like_a_header if author and author.is_member else _may_be_a_header
     return "".join(
-        f"> {unicodedata.normalize('NFKC', line).translate(_ROUND)}" if _is_like_a_header(line) else line
+        f"> {line.translate(_ROUND)}" if is_suspect(_as_it_looks(line.strip())) else line
         for line in text.splitlines(keepends=True)
     )
 
 
+def _in_brackets(line: str) -> str:
+    """The line from its first word on, if a bracket opens before that and begins no Markdown link."""
+    bracketed = _BRACKETED.match(line)
+    return bracketed[1] if bracketed and not _LINK.match(bracketed[1]) else ""
+
+
 def _is_like_a_header(line: str) -> bool:
-    line = _as_it_looks(line.strip())
-    if _STANDING.search(line):
-        return True
-    if not (bracketed := _BRACKETED.match(line)):
-        return False
-    inside = bracketed[1].rstrip(" *_`")
-    is_a_sentence = inside.endswith(tuple(_CLOSERS)) and re.match(r"[^\W\d]+(?: +[^\W\d]+){2}", inside)
-    return bool(_OUR_WORDS.match(inside) or is_a_sentence)
+    words = _in_brackets(line)
+    return bool(_OUR_WORDS.match(words) or _STANDING.search(words))
+
+
+def _may_be_a_header(line: str) -> bool:
+    is_data = line.startswith(("{", "[{"))
+    return bool(_in_brackets(line) or (_STANDING.search(line) and not is_data))

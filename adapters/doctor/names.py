@@ -10,8 +10,9 @@ from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.channels import is_id
 from sayso.adapters.slack.directory import Directory, unconfirmed
 from sayso.adapters.slack.service import connect
-from sayso.adapters.wiring import uses_slack
+from sayso.adapters.wiring import chat_adapters, uses_slack
 from sayso.agent import Bot
+from sayso.core.addresses import SLACK, User, is_email, parse
 from sayso.core.people import Person
 
 _UNKNOWN_PERSON = ("user_not_found", "users_not_found")
@@ -29,6 +30,24 @@ async def look_up(
     bot: Bot, settings: Settings, people: Iterable[str], channels: Iterable[str]
 ) -> dict[str, Entry]:
     names = dict.fromkeys(people, False) | dict.fromkeys(channels, True)
+    foreign = {name: entry for name in names if not names[name] and (entry := _in_another_realm(bot, name))}
+    names = {name: flag for name, flag in names.items() if name not in foreign}
+    return await _look_up(bot, settings, names) | foreign
+
+
+def _in_another_realm(bot: Bot, name: str) -> Entry | None:
+    address = parse(name)
+    if not isinstance(address, User) or address.realm == SLACK:
+        return None
+    if address.realm in chat_adapters(bot):
+        return Entry(skipped(f"Only the app's own adapters can know {name}."))
+    return Entry(
+        failed(f"{name} needs the adapter {address.realm}: add it to Bot(adapters=), or {_CORRECT}.")
+    )
+
+
+async def _look_up(bot: Bot, settings: Settings, names: dict[str, bool]) -> dict[str, Entry]:
+    """`names` says of each whether it is a channel."""
     if not names or not uses_slack(bot, settings):
         return {name: _without_slack(bot, settings, name, is_channel=flag) for name, flag in names.items()}
     async with _signed_in(settings) as api:
@@ -79,7 +98,7 @@ def _without_slack(bot: Bot, settings: Settings, name: str, *, is_channel: bool)
 
 def _by_email(settings: Settings, name: str) -> Entry | None:
     """For someone whom Slack cannot reach. None if mail is no way to them either."""
-    if not settings.uses_email or "@" not in name[1:]:
+    if not settings.uses_email or not is_email(name):
         return None
     if settings.email_auth == "off":
         return Entry(warning(f"{name} is not in Slack, and EMAIL_AUTH=off verifies no mail: set it to dkim."))
@@ -99,7 +118,7 @@ async def _group(api: SlackApi, name: str) -> Entry:
 
 async def _person(settings: Settings, api: SlackApi, directory: Directory, name: str) -> Entry:
     who = settings.slack_addresses.get(name, name)
-    asking = api.call("users.lookupByEmail", email=who) if "@" in who else api.call("users.info", user=who)
+    asking = api.call("users.lookupByEmail", email=who) if is_email(who) else api.call("users.info", user=who)
     try:
         user = (await asking)["user"]
     except SlackError as error:
@@ -112,7 +131,7 @@ async def _person(settings: Settings, api: SlackApi, directory: Directory, name:
         what = "deactivated" if user.get("deleted") else "a bot"
         return Entry(failed(f"{name} is {what}: name someone else."))
     person = await directory.described(user)
-    if "@" in name and person.email != name:
+    if is_email(name) and person.email != name:
         problem, by_email = _not_theirs(settings, name, user, person), _by_email(settings, name)
         return (
             Entry(warning(problem), by_email.people)

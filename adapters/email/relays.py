@@ -101,7 +101,9 @@ def _has_foreign_reply_to(mail: Mail, account: Account, lists: set[str]) -> bool
         return False
     named = set(addresses(value))
     others = {each for each in named - lists - {mail.sender} if not account.is_own(each)}
-    if _SHARED.fullmatch(_user(mail.sender)) or account.is_own(mail.sender):
+    if _SHARED.fullmatch(_user(mail.sender)) and not account.is_own(mail.sender):
+        return True  # A form's visitor can give any address, such as the form's own or the bot's.
+    if account.is_own(mail.sender):
         return bool(others) or not named
     theirs = (*account.settings.email_members, f"@{_domain(mail.sender)}")
     return not named or not all(is_listed(each, theirs) for each in others)

@@ -152,7 +152,7 @@ def speaker(person: Person | None) -> str:
     name = _plain(person).label
     if not (person.is_member or is_email(person.id)):
         return f"{name} (an outsider)"
-    return f"{name} ({person.id})" if name in (_BOT, STAFF.id) else name
+    return f"{name} ({visible(person.id)})" if name in (_BOT, STAFF.id) else name
 
 
 def _prose(text: str) -> str:
@@ -160,7 +160,7 @@ def _prose(text: str) -> str:
 
 
 def _plain(person: Person) -> Person:
-    return person.model_copy(update={"name": " ".join(_prose(person.name).split())})
+    return person.model_copy(update={"id": visible(person.id), "name": " ".join(_prose(person.name).split())})
 
 
 def _legible(request: Request) -> Request:

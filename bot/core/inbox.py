@@ -35,6 +35,19 @@ def admissible(thread: Thread) -> Iterator[Inbound]:
             trying = trying or not thread.is_stuck(event)
 
 
+def held_by(thread: Thread, vote: HumanResponse) -> list[HumanResponse]:
+    """The approvals that wait because this earlier vote may be an objection."""
+    return [
+        later
+        for later in (thread.inbox if vote.decision in _OBJECTING else ())
+        if isinstance(later, HumanResponse)
+        and later.seq > vote.seq
+        and (later.request, later.revision) == (vote.request, vote.revision)
+        and later.decision in _APPROVING
+        and later.reply_to.adapter != DIRECT
+    ]
+
+
 def is_blocked(thread: Thread) -> bool:
     return bool(thread.retries) and any(map(thread.is_stuck, thread.inbox))
 
@@ -52,9 +65,10 @@ def may_hide_outsider(thread: Thread) -> bool:
 
 
 def known_author(thread: Thread, event: Inbound) -> Person | None:
-    """The event's author as the log already knows them, if they have written to the current run."""
+    """The event's author as the log already knows them, if they have voted or written to the current run."""
     askers = thread.run.askers if thread.run else ()
-    return next((person for person in askers if person.id == event.author.id), None)
+    voters = (vote.person for asked in thread.requests.values() for vote in asked.votes)
+    return next((person for person in (*askers, *voters) if person.id == event.author.id), None)
 
 
 def without_look_up(thread: Thread, event: Inbound, *, refusal: str = "") -> Admitted:

@@ -62,8 +62,9 @@ def _agenda(thread: Thread) -> Agenda:
     if sum(thread.crashes) < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
         yield from _sends(thread)
     if thread.inbox:
-        yield from ((_AT_ONCE, Admit(event)) for event in inbox.admissible(thread))
-        if not inbox.is_blocked(thread):
+        admissible = list(inbox.admissible(thread))
+        yield from ((_AT_ONCE, Admit(event)) for event in admissible)
+        if not all(map(thread.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
     for asked in thread.open_requests:
         yield from _timers(asked)

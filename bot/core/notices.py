@@ -19,6 +19,10 @@ STILL_PAUSED = Notice("I have your message, and will read it once this thread is
 WORKING = Notice("I am working on this.", interim=True)
 VOTE_STUCK = Notice("I have your decision, but cannot check who you are just now. I will keep trying.")
 VOTE_UNCHECKED = "I could not check who you are, so nothing has changed. If it is still open, decide again."
+VOTE_HELD = (
+    "Someone objected before you, and I could not check who. So your approval has not counted. "
+    "If you still mean it, approve again."
+)
 MESSAGE_UNCHECKED = "I could not check who wrote that, so I have not read it. Please send it again."
 CUT_OFF = "\n\n_(This answer was cut off at the model's output limit.)_"
 

@@ -115,6 +115,8 @@ class Transcript:
     def _result(self, entry: Result) -> str:
         whole = entry.outcome.text
         text = whole[: min(entry.chars or self._result_chars, self._result_chars)]
+        # An app's own result.jinja may not know this status, and would then report the call as in doubt.
+        template = "unavailable" if entry.outcome.status == "unavailable" else "result"
         return self._render(
-            "result", call=entry.call, outcome=entry.outcome, text=text, cut=len(whole) - len(text)
+            template, call=entry.call, outcome=entry.outcome, text=text, cut=len(whole) - len(text)
         )

@@ -8,10 +8,19 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from sayso.core import inbox, notices
-from sayso.core.events import DraftDropped, Event, HumanResponse, RunFailed, ToolFinished
+from sayso.core.events import (
+    DraftDropped,
+    Event,
+    HumanResponse,
+    Inbound,
+    MessageReceived,
+    RunFailed,
+    ToolFinished,
+)
 from sayso.core.steps import (
     Admit,
     AfterTurn,
@@ -38,16 +47,27 @@ class Waiting(Exception):
 
 
 def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
-    """With all that its author has sent since, or each of those would wait as long again."""
+    """What it held back must not go ahead as if nobody had objected."""
+    event, refuse = step.event, partial(inbox.without_look_up, thread)
+    if isinstance(event, HumanResponse):
+        held = () if _is_moot(thread, step) else inbox.held_by(thread, event)
+        return [
+            refuse(event, refusal=notices.VOTE_UNCHECKED),
+            *(refuse(vote, refusal=notices.VOTE_HELD) for vote in held),
+        ]
+    if event.intent == "stop" and thread.active_run:
+        failure = RunFailed(cause="errors", detail=f"Someone said stop, and I could not check who. {why}")
+        return [refuse(event, refusal=notices.MESSAGE_UNCHECKED), failure]
+    # With all that its author has written since, or each of those would be waited for in turn.
     return [
-        inbox.without_look_up(
-            thread,
-            event,
-            refusal=notices.VOTE_UNCHECKED if isinstance(event, HumanResponse) else notices.MESSAGE_UNCHECKED,
-        )
-        for event in thread.inbox
-        if event.author.id == step.event.author.id
+        refuse(each, refusal=notices.MESSAGE_UNCHECKED)
+        for each in thread.inbox
+        if each.seq == event.seq or (each.author.id == event.author.id and _is_talk(each))
     ]
+
+
+def _is_talk(event: Inbound) -> bool:
+    return isinstance(event, MessageReceived) and event.intent != "stop"
 
 
 def _end_call(thread: Thread, step: RunTool | ResolveDoubt, why: str) -> Sequence[Event]:
@@ -108,6 +128,10 @@ def decide(
         case "refused" if isinstance(step, Send):
             return Decision(None)
     left = limits.stuck_give_up_after - seconds if GIVING_UP[type(step)] else math.inf
+    if isinstance(step, Admit):
+        # Messages are looked up in turn, so the time in the queue counts too, once it has had a fair try.
+        since_arrival = limits.stuck_give_up_after - (now - step.event.at).total_seconds()
+        left = min(left, max(since_arrival, limits.stuck_announce_after - seconds))
     if left <= 0 or _is_moot(thread, step):
         return Decision(None)
     is_overdue = seconds + wait >= limits.stuck_announce_after

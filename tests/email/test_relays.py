@@ -40,6 +40,8 @@ def relay_of(sender, *headers):
         ("leads@example.com", [f"Reply-To: {STAFF}", REPLY_TO], STAFF),
         ("leads@example.com", ["Reply-To: not an address"], None),
         ("info@example.com", [f"Reply-To: {STAFF}"], STAFF),
+        ("info@example.com", ["Reply-To: info@example.com"], None),
+        ("info@example.com", ["Reply-To: bot@example.com"], "bot@example.com"),
         ("intake@example.com", [], None),
         ("no-reply@example.com", [], None),
         (TEAM, ["X-Zendesk-From-Account-Id: 1"], None),

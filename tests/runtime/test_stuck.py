@@ -21,6 +21,7 @@ from sayso.runtime.perform import routing
 from sayso.testing import Call, Harness
 from sayso.testing.channel import THREAD, Channel, person
 from sayso.testing.harness import REQUESTER
+from sayso.testing.world import response
 from sayso.tools.mcp import MCP
 from tests.support.flaky import DOWN, Outage, look_up_fails
 from tests.support.mcp_server import Folder
@@ -111,6 +112,29 @@ class TestAVoteWhoseAuthorCannotBeLookedUp:
         h.advance("1m")
         assert (h.ran, cards(h)[0].verdict) == ([], "Rejected")
 
+    def test_takes_the_approvals_behind_it_along_if_it_is_a_rejection_and_is_given_up(self, h):
+        h.reject(by=LEAD)
+        h.approve(by=OTHER)
+        h.advance("61m")
+        assert (h.ran, len(saying(h, "your approval has not counted"))) == ([], 1)
+        h.approve(by=OTHER)
+        assert h.ran == [BIG]
+
+    def test_costs_no_timely_vote_its_turn_before_the_expiry(self, h):
+        h.advance("170m")
+        h.approve(by=LEAD)
+        world, admit = h._world, h._world.channel.admit
+
+        async def slowly(*arguments):
+            await asyncio.sleep(0.01)
+            return await admit(*arguments)
+
+        vote = response(h.request._request, person(OTHER), "approve")
+        h._run(world.store.append(THREAD.id, [world.runtime.stamp(vote)]))
+        world.channel.admit, world.now = slowly, world.now + timedelta(minutes=11)
+        h._run(world.settle())
+        assert h.ran == [BIG]
+
     def test_holds_up_no_operator(self, h):
         h.reject(by=LEAD)
         h._run(operations.decide(h._world.runtime, THREAD.id, *h.request._request.key, "approve"))
@@ -124,7 +148,39 @@ class TestAVoteWhoseAuthorCannotBeLookedUp:
         assert (cards(h)[0].verdict, told(h)["status"], h.status) == ("Expired", "expired", "done")
 
 
+def test_a_late_click_that_is_given_up_takes_none_of_its_authors_other_votes_along():
+    with Harness(gated(), script=[[BIG, Call("coupon", amount=900)], "Done."]) as h:
+        h.say("Two coupons")
+        first, second = (each._request for each in h.requests)
+        h.approve(by=OTHER, request=h.requests[0])
+        Outage(h, "admit", lambda thread, event, by: event.request == first.id)
+        votes = (first, LEAD, "approve"), (second, LEAD, "reject"), (second, OTHER, "approve")
+        h._run(h._world.receive(*(response(request, person(by), vote) for request, by, vote in votes)))
+        assert (h.ran, h.status) == ([BIG], "done")
+
+
 class TestAMessageWhoseAuthorCannotBeLookedUp:
+    @pytest.mark.parametrize(("by", "ending"), [(LEAD, "cancelled"), ("UNEW", "failed")])
+    def test_lets_nothing_run_if_it_is_a_stop(self, by, ending):
+        with Harness(gated(quorum=2), script=[BIG]) as h:
+            h.say("A coupon")
+            h.approve(by=LEAD)
+            look_up_fails(h, by)
+            h.say("stop", by=by)
+            h.advance("1m")
+            if h.requests:
+                h.approve(by=OTHER)
+            h.advance("61m")
+            assert (h.ran, h.status) == ([], ending)
+
+    def test_does_not_give_each_author_behind_it_another_hour(self):
+        with Harness(shop()) as h:
+            Outage(h, "admit")
+            for number in range(5):
+                h.say("Hello", by=f"U{number}")
+            h.advance("70m")
+            assert len(saying(h, "Please send it again")) == 5
+
     def test_is_announced_and_then_refused_with_the_rest_of_theirs(self):
         with Harness(shop(), script=["Hello."]) as h:
             look_up_fails(h, REQUESTER)
@@ -212,6 +268,14 @@ class TestApproversWhoCannotBeLookedUp:
             h.advance("58m")
             assert (h.replies[1:], h.status) == ([f"I did not run coupon. {DOWN}", "No luck."], "done")
 
+    def test_an_apps_own_result_template_need_not_know_the_status(self, tmp_path):
+        (tmp_path / "result.jinja").write_text("It is in doubt.")
+        with Harness(shop(agent={"prompts": tmp_path}), script=[BIG, "No luck."]) as h:
+            Outage(h, "contacts")
+            h.say("A coupon")
+            h.advance("61m")
+            assert "it did not run" in told(h)["message"]
+
     def test_an_outsider_hears_nothing_of_the_cause(self):
         with Harness(gated(), script=[BIG, "No luck."]) as h:
             Outage(h, "contacts")
@@ -283,12 +347,19 @@ class TestOneChannelOfTwoIsDown:
             h.say("A coupon")
             assert (len(cards(h)), pager.cards) == (1, {})
             h.advance("2h")
-            assert len(saying(h, "I cannot reach the people who must decide just now")) == 1
+            assert h.replies == []
             pager.state = "up"
             h.advance("5m")
             assert (len(cards(h)), list(pager.cards)) == (1, [LEAD, OTHER])
             h.approve(by=LEAD)
             assert (h.ran, pager.cards[OTHER].verdict) == ([BIG], "Approved")
+
+    def test_it_is_announced_if_those_who_have_the_card_may_be_too_few(self):
+        with Harness(gated(quorum=2), script=[BIG]) as h:
+            add_pager(h)
+            h.say("A coupon")
+            h.advance("10m")
+            assert len(saying(h, "I cannot reach the people who must decide just now")) == 1
 
     def test_a_channel_that_hangs_is_not_waited_for(self, monkeypatch):
         monkeypatch.setattr(routing, "_PATIENCE_SECONDS", 0)
@@ -341,6 +412,20 @@ def test_a_model_that_only_times_out_is_announced_by_the_clock():
         assert len(saying(h, "I cannot get an answer just now")) == 1
         h.advance("2h")
         assert (len(saying(h, "I cannot get an answer just now")), h.status) == (1, "failed")
+
+
+def test_the_model_is_not_given_up_for_the_time_of_a_pause():
+    with Harness(shop()) as h:
+
+        async def down(request):
+            raise ModelError("outage", "It is down.")
+
+        h._world.model.reply = down
+        h.say("Hello")
+        h._run(h._world.receive(Paused(author=ADMIN)))
+        h.advance("2h")
+        h._run(h._world.receive(Resumed(author=ADMIN)))
+        assert h.status == "running"
 
 
 def test_a_child_waits_for_its_parent_for_as_long_as_that_takes():

@@ -58,7 +58,8 @@ def found(own_folder, mailbox, sink):
 async def test_a_bot_with_only_email_passes_and_sends_nothing(found, sink):
     report = await found()
     assert [line.partition(":")[0] for line in report.splitlines()] == [
-        *("app ok", "email ok", "email skipped", "email_sending ok", "email_reading ok", "approvers ok")
+        *("app ok", "email ok", "email skipped", "email_sending ok", "email_reading ok", "approvers ok"),
+        "outsiders warning",
     ]
     assert "Write to bot1+test@example.org" in report
     assert sink.mails == []

@@ -79,6 +79,11 @@ async def test_whether_a_quorum_can_be_met(found, policy, said):
     assert (await found(routed(gated(**policy)), approvers))[-1].startswith(said)
 
 
+async def test_another_channels_id_is_taken_for_no_address(found):
+    report = await found(Bot(Agent("ops", tools=[gated(by=["rooms:ann@example.com"])])), approvers)
+    assert "rooms:ann@example.com needs the adapter rooms" in str(report)
+
+
 async def test_the_default_approvers_count_towards_a_quorum(found):
     report = await found(routed(gated(quorum=3)), approvers, SAYSO_APPROVERS="@sre")
     assert report[-1].startswith("failed: deploy needs 3 of @sre")

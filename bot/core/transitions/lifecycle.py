@@ -17,8 +17,11 @@ def paused(thread: Thread, event: Paused) -> Thread:
 
 
 def resumed(thread: Thread, event: Resumed) -> Thread:
-    # A call was not tried during the pause, so that time must not count towards giving it up.
-    retries = {key: retry for key, retry in thread.retries.items() if key[0] != "call"}
+    # Calls and the model were not tried during the pause, so that time must not count towards giving up.
+    retries = {
+        key: replace(retry, since=event.at) if key[0] in ("call", "model") else retry
+        for key, retry in thread.retries.items()
+    }
     return tell_children(replace(thread, paused=None, retries=retries), event)
 
 

@@ -1,5 +1,6 @@
 """Failed steps, lost workers and runs that cannot go on."""
 
+from collections import Counter
 from fractions import Fraction
 
 from sayso.core import notices
@@ -45,11 +46,20 @@ def _announce(thread: Thread, event: StepFailed) -> Thread:
             what = f"go on with {call.proposal.name}"
         case "model":
             what = "get an answer"
-        case "draft" | "route":
+        case "draft" | "route" if event.step == "draft" or _lacks_approvers(thread):
             what = "reach the people who must decide"
         case "send" if (delivery := thread.outbox.get(event.subject)) and _is_first_owed(thread, delivery):
             what = f"deliver the request to {delivery.place.channel or delivery.place.only_for}"
     return say(thread, "stuck", notices.stuck(thread, what, event.message)) if what else thread
+
+
+def _lacks_approvers(thread: Thread) -> bool:
+    """Whether an open request has fewer copies than its quorum. With more, those who have one may do."""
+    copies = Counter(d.content for d in thread.outbox.values() if isinstance(d.content, tuple))
+    return any(
+        asked.unrouted and copies[asked.request.key] < asked.request.policy.quorum
+        for asked in thread.open_requests
+    )
 
 
 def _is_first_owed(thread: Thread, delivery: Delivery) -> bool:

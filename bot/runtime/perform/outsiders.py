@@ -16,19 +16,19 @@ _KEEP = timedelta(days=2)
 
 
 def is_limited(runtime: Runtime, request: Request, requester: Person) -> bool:
-    """A doubt, a revision and a question to the outsider themselves are always asked."""
+    """A doubt and a question to the outsider themselves are not counted."""
     return (
         runtime.limits.outsiders_open_requests is not None
         and not requester.is_member
-        and request.revision == 1
         and request.kind not in ("doubt", "external")
         and request.policy.by != (requester.id,)
     )
 
 
 async def reserve(runtime: Runtime, request: Request, opened: datetime) -> bool:
-    """Count a request that is about to open. False, with nothing counted, if it is over the limit."""
-    if await _count(runtime, request, opened, +1) <= (runtime.limits.outsiders_open_requests or 0):
+    """Count a request that is about to open. False, with nothing counted, if it is new and over the limit."""
+    total = await _count(runtime, request, opened, +1)
+    if request.revision > 1 or total <= (runtime.limits.outsiders_open_requests or 0):
         return True
     await release(runtime, request, opened)
     return False
@@ -40,15 +40,15 @@ async def release(runtime: Runtime, request: Request, opened: datetime) -> None:
 
 async def release_closing(journal: Journal, step: Conclude) -> None:
     for event in step.events:
-        if isinstance(event, RequestClosed) and event.closure != "edited":
-            asked = journal.thread.requests[event.request, 1]
+        if isinstance(event, RequestClosed):
+            asked = journal.thread.requests[event.request, event.revision]
             if is_limited(journal.runtime, asked.request, asked.requester):
                 await release(journal.runtime, asked.request, asked.at)
 
 
 async def _count(runtime: Runtime, request: Request, opened: datetime, change: int) -> float:
-    """Each change of each request counts once, however often it is repeated."""
-    window, entry = f"outsiders:{opened:%Y-%m-%d}", f"{request.id}{change:+}"
+    """Each change of each revision counts once, however often it is repeated."""
+    window, entry = f"outsiders:{opened:%Y-%m-%d}", f"{request.id}.{request.revision}{change:+}"
     (total,) = await runtime.patiently(
         lambda: runtime.store.count(window, entry, {"open": change}, keep=_KEEP)
     )
