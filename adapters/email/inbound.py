@@ -20,6 +20,7 @@ from sayso.store.protocol import StoreUnavailable
 PATHS = ("/email/inbound", "/email/inbound/mime")
 """Mailgun posts the raw mail only to a URL that ends in "mime"."""
 
+_RAW_TYPES = ("message/rfc822", "application/octet-stream")
 _MAILS_AT_ONCE = 4
 """Each large one is held in memory several times over."""
 _UPLOAD_IN_MEMORY = 2**20
@@ -47,11 +48,11 @@ class Inbound:
             with SpooledTemporaryFile(_UPLOAD_IN_MEMORY) as upload:
                 await self._receive(request, upload)
                 async with self._slots:
-                    await self._intake.take(await self._mail_in(upload))
+                    await self._take(await asyncio.to_thread(upload.read), request.content_type)
         except Malformed as error:
-            # Never a success: the provider has the only copy, and would drop it.
+            # Senders of bare mail rely on this: they would offer anything but a success again, for ever.
             log.warning("A mail is set aside: %s.", error)
-            return web.Response(status=400, text=f"This mail cannot be read: {error}.")
+            return web.json_response({"set_aside": str(error)})
         except (Postponed, StoreUnavailable) as error:
             log.warning("Not acknowledging a mail: %s", error)
             return web.Response(status=503, text="It could not be stored just now: send it again later.")
@@ -67,23 +68,32 @@ class Inbound:
             await asyncio.to_thread(upload.write, chunk)
         upload.seek(0)
 
-    async def _mail_in(self, upload: IO[bytes]) -> bytes:
-        raw = await asyncio.to_thread(upload.read)
-        if not await asyncio.to_thread(providers.is_mail, raw):
-            try:
-                raw = await off_loop(providers.unwrap, raw)
-            except Malformed as error:
-                problem = f"A post to /email/inbound is refused, as no raw mail was found in it. {error}"
-                log.warning("%s", problem)
-                raise web.HTTPBadRequest(text=problem) from None
+    async def _take(self, body: bytes, content_type: str) -> None:
+        is_bare = content_type in _RAW_TYPES and not providers.is_wrapped(body)
+        raw = body if is_bare or await asyncio.to_thread(providers.is_mail, body) else await _unwrapped(body)
         if len(raw) > self._limit:
             raise self._too_large()
-        return raw
+        try:
+            await self._intake.take(raw)
+        except Malformed as error:
+            if raw is body:
+                raise
+            log.warning("A mail is refused: %s.", error)
+            raise web.HTTPBadRequest(text=f"This mail cannot be read: {error}.") from None
 
     def _too_large(self) -> web.HTTPException:
         problem = f"The limit for one mail is {self._limit:,} bytes (EMAIL_BYTES)."
         log.warning("A mail is set aside. %s", problem)
         return web.HTTPRequestEntityTooLarge(self._limit, text=problem)
+
+
+async def _unwrapped(body: bytes) -> bytes:
+    try:
+        return await off_loop(providers.unwrap, body)
+    except Malformed as error:
+        problem = f"A post to /email/inbound is refused, as no raw mail was found in it. {error}"
+        log.warning("%s", problem)
+        raise web.HTTPBadRequest(text=problem) from None
 
 
 def _presented(request: web.Request) -> bytes:

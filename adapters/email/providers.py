@@ -18,6 +18,7 @@ _MAIL_HEADERS = ("from", "received", "return-path", "message-id")
 _MAX_FIELDS = 2000
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 _BOUNDARY = re.compile(rb"\s*(--[ -~]{1,80})\r\n")
+_FIELD = re.compile(rb"[\w%.+-]{1,200}=")
 _SNS_URL = re.compile(r"https://sns\.[a-z0-9-]+\.amazonaws\.com(?:\.cn)?/[!-~]{1,2000}")
 
 _NO_MAIL = "Post one raw MIME message as the whole body, or use Postmark, SendGrid, Mailgun or Amazon SES."
@@ -34,6 +35,11 @@ def is_mail(data: bytes) -> bool:
         return False
     message = mime.read_headers(head)
     return any(name in message for name in _MAIL_HEADERS)
+
+
+def is_wrapped(body: bytes) -> bool:
+    """Whether it begins as JSON or a form does."""
+    return bool(_JSON.match(body) or _BOUNDARY.match(body) or _FIELD.match(body))
 
 
 def unwrap(body: bytes) -> bytes:

@@ -147,8 +147,9 @@ async def test_the_http_route_stores_before_it_acknowledges(desk, caplog):
     for wrong in ("", "Bearer wrong", "Basic !"):
         await desk.post(b"", status=401, authorization=wrong)
     await desk.post(mail + b"x" * 500_000, status=413)
-    await desk.post(b"\xff not a mail", status=400)
-    await desk.post(b"From: a@\r\n\r\nbroken", status=400)
+    await desk.post(b"\xff not a mail")
+    await desk.post(b"From: a@\r\n\r\nbroken")
+    await desk.post(b'{"RawEmail": "From: a@\\r\\n\\r\\nbroken"}', status=400)
     assert "is set aside" in caplog.text
     desk.dns.down.add("test._domainkey.example.net")
     await desk.post(desk.letter("hi"), status=503)
