@@ -5,6 +5,7 @@ fails its read, and a dead connection is closed under it.
 """
 
 import asyncio
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -51,7 +52,13 @@ class Connection(web.RequestHandler):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._stall = self._loop.call_later(self._idle_seconds, self._socket.abort)
+        self._expect_reading()
+
+    def _expect_reading(self, unsent_before: float = math.inf) -> None:
+        if (unsent := self._socket.get_write_buffer_size()) < unsent_before:
+            self._stall = self._loop.call_later(self._idle_seconds, self._expect_reading, unsent)
+        else:
+            self._socket.abort()
 
     def resume_writing(self) -> None:
         _cancel(self._stall)

@@ -96,9 +96,19 @@ async def test_a_handler_may_take_long_and_then_the_connection_idles_out(wire, a
 async def test_a_client_that_stops_reading_is_cut_off(wire, answer):
     answer.set_result(body := bytes(2**25))
     reader, _ = await wire.send(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
-    await wire.wait(3100)
+    for _ in range(3):  # The system's own buffers may take some more at first.
+        await wire.wait(3100)
     with pytest.raises((asyncio.IncompleteReadError, ConnectionError)):
         await reader.readexactly(len(body))
+
+
+async def test_a_client_that_keeps_reading_may_take_long(wire, answer):
+    answer.set_result(bytes(2**25))
+    reader, _ = await wire.send(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+    await reader.readuntil(b"\r\n\r\n")
+    for _ in range(4):
+        assert len(await reader.readexactly(2**23)) == 2**23
+        await wire.wait(2000)
 
 
 async def test_the_api_refuses_a_slow_body_in_its_own_form(start, wire):

@@ -123,6 +123,18 @@ async def test_the_parent_of_a_damaged_child_can_be_read_and_cancelled(site, sql
     await talk.shows("You said")
 
 
+async def test_beside_a_damaged_child_an_action_asks_for_approval(site, sqlite):
+    await site.start(Agent("boss", tools=[site.shop()]))
+    talk = await site.ask(TASK % 5)
+    (child,) = {*await site.store.every_thread()} - {talk.id}
+    sqlite.event(child, 2, RECORDS["cut short"])
+    await talk.say(TASK % 6)
+    await site.bot.settle()
+    assert "another task in this thread is damaged" in (await talk.card()).shown
+    await site.click(talk)
+    assert site.given == [5, 6]
+
+
 async def test_a_damaged_memory_or_value_holds_up_no_thread_and_is_erased_by_its_name(site, sqlite):
     await site.start(site.shop(agent={"memory": True}))
     await site.ask('do remember {"text": "likes tea"}')

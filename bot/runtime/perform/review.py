@@ -18,6 +18,7 @@ from sayso.runtime.perform.attempt import start
 from sayso.runtime.perform.hooks import run_hooks
 from sayso.runtime.perform.invocation import Invocation, Refused
 from sayso.runtime.stuck import Waiting
+from sayso.store.damage import Damaged
 from sayso.store.reading import current, relatives
 from sayso.tools import questions
 from sayso.tools.approval import Approval
@@ -104,8 +105,8 @@ async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, st
     why = ""
     if not tool.read_only and clearance.repeats_unknown(journal.thread, step.call, invocation.action):
         why = "An identical call was given up in doubt, and may already have happened."
-    elif not (tool.read_only or step.call.attempt) and await _is_unsettled_elsewhere(invocation, step):
-        why = "Another task in this thread made an identical call, which may already have happened."
+    elif not (tool.read_only or step.call.attempt) and (doubt := await _doubt_elsewhere(invocation, step)):
+        why = doubt
     elif step.outsider and not tool.public:
         why = "An outsider has written in this thread."
     elif step.call.edited is None and not await _own_rule_asks(invocation):
@@ -114,10 +115,16 @@ async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, st
     return (tool.approval or Approval()).policy(by), why
 
 
-async def _is_unsettled_elsewhere(invocation: Invocation, step: RunTool) -> bool:
+async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
+    """Why another thread of this conversation may have made the same call. Empty if none can have."""
     runtime, thread = invocation.journal.runtime, invocation.journal.thread
-    others = await runtime.patiently(partial(relatives, runtime.store, thread))
-    return clearance.is_unsettled_in(others, step.call, invocation.action)
+    try:
+        others = await runtime.patiently(partial(relatives, runtime.store, thread))
+    except Damaged:
+        return "The log of another task in this thread is damaged, so this may already have happened."
+    if clearance.is_unsettled_in(others, step.call, invocation.action):
+        return "Another task in this thread made an identical call, which may already have happened."
+    return ""
 
 
 async def _own_rule_asks(invocation: Invocation) -> bool:
