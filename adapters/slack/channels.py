@@ -1,7 +1,8 @@
 """Look up channels: which one a name stands for, and who is in it. No look-up lists the whole workspace."""
 
-import math
+import asyncio
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.cache import Cache
@@ -10,8 +11,9 @@ from sayso.store.protocol import Store, StoreUnavailable
 
 _KEPT = "slack:channels"
 """The shelf with the id of each `#name` that the app uses."""
+_POSTED = "slack:channels:posted"
+"""The shelf with the id of each `#name` that could not be looked up, but that Slack took a post for."""
 _PAGE = 999
-_FEW_PEOPLE = 5
 _MOST_ASKED_ONE_BY_ONE = 30
 """Well within the 50 calls a minute that Slack allows."""
 
@@ -37,24 +39,32 @@ class Channels:
         """
         if is_id(channel):
             return channel
-        name = f"#{channel.removeprefix('#').lower()}"
-        if (kept := (await self._kept()).get(name)) and await self._still_serves(name, kept):
+        name = _as_name(channel)
+        if (kept := (await self._shelf(_KEPT)).get(name)) and await self._still_serves(name, kept):
             return kept
+        # A name that takes posts as it is needs no fixing, so a listing that lacks it may be reused.
+        works = name in await self._shelf(_POSTED)
         joined = await self._cache.get(
-            "joined", self._joined, usable=lambda known: name in known and not kept
+            "joined", self._joined, usable=lambda known: not kept if name in known else works
         )
         if name not in joined:
             return channel
-        await self._keep(name, joined[name])
+        await self._shelve(_KEPT, name, joined[name])
         return joined[name]
+
+    async def note_post(self, name: str, channel: str) -> None:
+        """With `chat:write.public` the bot can post to a channel that it is not in, and so learn its id."""
+        with suppress(StoreUnavailable):  # The post has been made, and must not be made again.
+            await self._shelve(_POSTED, _as_name(name), channel)
 
     async def names(self, channel: str, used: Collection[str]) -> list[str]:
         """Its `#name`, and then those of the names in `used` that it had before it was renamed."""
         name = (await self._about(channel)).get("name")
         now = [f"#{name}"] if name else []
-        kept = await self._kept() if used else {}
-        if now and now[0] in used and kept.get(now[0]) != channel:
-            await self.id_of(now[0])  # The bot has joined it since start-up.
+        kept = await self._shelf(_KEPT) if used else {}
+        is_new = name and now[0] in used and kept.get(now[0]) != channel
+        if is_new and not (now[0] in kept and await self._still_serves(now[0], kept[now[0]])):
+            await self._shelve(_KEPT, now[0], channel)  # The bot has joined it since start-up.
         before = [old for old in used if kept.get(old) == channel and old not in now]
         for old in before if name else ():
             self._note_rename(old, channel, str(name))
@@ -81,57 +91,63 @@ class Channels:
         return bool((await self._about(channel)).get("is_ext_shared"))
 
     async def among(self, channel: str, people: Sequence[str]) -> Collection[str]:
-        """Those of `people` who are in the channel. All of them, if Slack refuses to say."""
-        about, people = await self._about(channel), list(dict.fromkeys(people))
-        pages = math.ceil(about.get("num_members", 0) / _PAGE)
-        if about and len(people) <= min(max(pages, _FEW_PEOPLE), _MOST_ASKED_ONE_BY_ONE):
-            inside = await self._one_by_one(about, people)
-            if inside is not None:
-                return inside
-        members = await self._cache.get(f"members {channel}", lambda: self._members(channel))
-        return members.intersection(people) if members else people
+        """Those of `people` who are in the channel. All of them, if Slack refuses to say.
 
-    async def _one_by_one(self, channel: Json, people: Sequence[str]) -> list[str] | None:
-        """One call for each person, whatever the channel's size. None if that is not enough."""
+        It takes at most one call for each of them and one page of members, whatever the channel's size.
+        Whoever that leaves in doubt is left out, since a needless copy of a card does no harm.
+        """
+        if not is_id(channel):
+            channel = (await self._shelf(_POSTED)).get(_as_name(channel), channel)
+        answers: dict[str, bool | None] = dict.fromkeys(people)
+        if len(answers) <= _MOST_ASKED_ONE_BY_ONE and (about := await self._about(channel)):
+            found = await asyncio.gather(*(self._is_in(about, user) for user in answers))
+            answers = dict(zip(answers, found, strict=True))
+        if None in answers.values():
+            members = await self._first_members(channel)
+            answers |= {user: not members or user in members for user in answers if answers[user] is None}
+        return [user for user, is_in in answers.items() if is_in]
+
+    async def _is_in(self, channel: Json, user: str) -> bool | None:
+        """None if the first page of their channels does not say."""
         kind = "private_channel" if channel.get("is_private") else "public_channel"
-        inside = []
-        for user in people:
-            theirs, are_all = await self._channels_of(user, "mpim" if channel.get("is_mpim") else kind)
-            if channel["id"] in theirs:
-                inside.append(user)
-            elif not are_all:
-                return None
-        return inside
+        kind = "mpim" if channel.get("is_mpim") else kind
 
-    async def _channels_of(self, user: str, kind: str) -> tuple[set[str], bool]:
-        """The first page of someone's channels, and whether it has them all."""
-
-        async def look_up() -> tuple[set[str], bool]:
+        async def look_up() -> tuple[set[str], bool] | None:
             try:
                 page = await self._api.call("users.conversations", user=user, types=kind, limit=_PAGE)
             except SlackError as error:
                 if error.fault != "refused" and not error.retry_after:
                     raise
-                return set(), False  # Listing the members has a rate limit of its own.
+                return None  # Listing the members has a rate limit of its own.
             more = page.get("response_metadata", {}).get("next_cursor")
-            return {channel["id"] for channel in page["channels"]}, not more
+            return {each["id"] for each in page["channels"]}, not more
 
-        return await self._cache.get(f"{kind} of {user}", look_up)
+        found = await self._cache.get(f"{kind} of {user}", look_up)
+        theirs, are_all = found or (set(), False)
+        if channel["id"] in theirs:
+            return True
+        return False if are_all else None
 
-    async def _members(self, channel: str) -> set[str]:
-        otherwise = "Until then, approvers who are not in a card's channel are not sent it."
-        listed = self._api.pages(
-            "conversations.members", "members", channel=channel, limit=_PAGE, otherwise=otherwise
-        )
-        return {str(user) async for user in listed}
+    async def _first_members(self, channel: str) -> set[str]:
+        """Empty if Slack refuses to say."""
+
+        async def look_up() -> set[str]:
+            otherwise = "Until then, approvers who are not in a card's channel are not sent it."
+            page = await self._api.optional(
+                "conversations.members", channel=channel, limit=_PAGE, otherwise=otherwise
+            )
+            return set(page["members"]) if page else set()
+
+        return await self._cache.get(f"members {channel}", look_up)
 
     async def _joined(self) -> dict[str, str]:
+        """Without `groups:read`, Slack refuses the whole of a listing that asks for private channels too."""
+        return await self._listed("public_channel,private_channel") or await self._listed("public_channel")
+
+    async def _listed(self, kinds: str) -> dict[str, str]:
+        otherwise = "Until then, name channels by id, or a card whose reply is lost may be posted twice."
         listed = self._api.pages(
-            "users.conversations",
-            "channels",
-            types="public_channel,private_channel",
-            limit=_PAGE,
-            otherwise="Until then, name channels by id, or a card whose reply is lost may be posted twice.",
+            "users.conversations", "channels", types=kinds, limit=_PAGE, otherwise=otherwise
         )
         return {f"#{channel['name']}": channel["id"] async for channel in listed}
 
@@ -142,9 +158,7 @@ class Channels:
         otherwise = "Until then, name channels by id in `routes` and `allow`; each counts as private."
         found = await self._cache.get(
             f"about {channel}",
-            lambda: self._api.optional(
-                "conversations.info", channel=channel, include_num_members="true", otherwise=otherwise
-            ),
+            lambda: self._api.optional("conversations.info", channel=channel, otherwise=otherwise),
         )
         return found["channel"] if found else {}
 
@@ -157,12 +171,16 @@ class Channels:
     def _note_rename(self, old: str, channel: str, new: str) -> None:
         self._api.advise(f"{old} has been renamed #{new}, and still stands for {channel}: update the app.")
 
-    async def _kept(self) -> dict[str, str]:
-        return await self._store.shelf(_KEPT) if self._store else {}
+    async def _shelf(self, shelf: str) -> dict[str, str]:
+        return await self._store.shelf(shelf) if self._store else {}
 
-    async def _keep(self, name: str, channel: str) -> None:
+    async def _shelve(self, shelf: str, name: str, channel: str) -> None:
         if self._store:
-            await self._store.shelve(_KEPT, name, channel)
+            await self._store.shelve(shelf, name, channel)
+
+
+def _as_name(channel: str) -> str:
+    return f"#{channel.removeprefix('#').lower()}"
 
 
 def _is_open(channel: Json) -> bool:

@@ -59,23 +59,26 @@ class Directory:
 
     async def described(self, user: Json) -> Person:
         """The person that one of Slack's user objects describes."""
-        ours = not _teams(user).isdisjoint({(await self._api.identity()).team_id, *self._member_teams})
+        ours = await self._is_ours(user)
         return Person(
             id=user["id"],
             name=user.get("real_name") or user.get("profile", {}).get("real_name") or user.get("name", ""),
-            # Another organisation vouches for its own people's addresses, and we do not.
-            email=self._address(user) if ours else None,
+            email=self._address(user, ours=ours),
             is_member=ours and not any(user.get(flag) for flag in _LIMITED),
         )
+
+    async def _is_ours(self, user: Json) -> bool:
+        return not _teams(user).isdisjoint({(await self._api.identity()).team_id, *self._member_teams})
 
     async def is_in_member_team(self, user_id: str) -> bool:
         """Whether SLACK_MEMBER_TEAMS names their workspace or their organisation."""
         return not self._member_teams.isdisjoint(_teams(await self._user(user_id)))
 
-    def _address(self, user: Json) -> str | None:
+    def _address(self, user: Json, *, ours: bool) -> str | None:
         """Anyone can type an address into a profile, so Slack or SLACK_ADDRESSES must vouch for it."""
         typed = (user.get("profile", {}).get("email") or "").lower()
-        confirmed_for = user["id"] if user.get("is_email_confirmed", True) else None
+        # Another organisation vouches for its own people's addresses, and we do not.
+        confirmed_for = user["id"] if ours and user.get("is_email_confirmed", True) else None
         if typed and self._owners.get(typed, confirmed_for) == user["id"]:
             return typed
         return next((address for address, owner in self._owners.items() if owner == user["id"]), None)
@@ -163,6 +166,12 @@ class Directory:
             return None
         if not user.get("is_email_confirmed", True):
             self._api.advise(unconfirmed(address, user["id"]))
+            return None
+        if not await self._is_ours(user):
+            self._api.advise(
+                f"{address} is in another workspace, so they cannot approve by that address in Slack: "
+                f"name {user['id']}, or add {user.get('team_id')} to SLACK_MEMBER_TEAMS."
+            )
             return None
         return Person(id=user["id"], email=address)
 

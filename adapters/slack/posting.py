@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sayso.adapters.slack import cards, plain_cards
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
-from sayso.adapters.slack.channels import is_dm
+from sayso.adapters.slack.channels import is_dm, is_id
 from sayso.adapters.slack.directory import Directory, is_user
 from sayso.adapters.slack.markdown import escape
 from sayso.adapters.slack.orphans import Orphans
@@ -120,6 +120,8 @@ class Poster:
             metadata={"event_type": _TAG, "event_payload": {"id": tag}},
             **fields,
         )
+        if not (is_id(place.channel) or is_user(place.channel)):
+            await self._directory.channels.note_post(place.channel, posted["channel"])
         if message := posted.get("message"):
             await self._orphans.remove_if_stray(place, message | {"ts": posted["ts"]})
         return Sent(f"{posted['channel']}:{posted['ts']}")

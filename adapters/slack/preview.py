@@ -18,7 +18,7 @@ _LONGEST_STREAM = timedelta(minutes=4)
 
 def owed(thread: Thread) -> list[Delivery]:
     """What has yet to be posted in the thread's own place."""
-    return [each for each in thread.outbox.values() if each.place == thread.place and not each.drawn]
+    return [each for each in thread.outbox.values() if not each.drawn and each.place == thread.place]
 
 
 class Preview:

@@ -45,8 +45,8 @@ async def count(lab: Lab, people: int, channels: int, approvers: int) -> tuple[i
         furnish(slack)
         everyone = add_people(slack, "STAFF", people)
         add_channels(slack, channels, joined=False, members=())
-        slack.add_channel("CALL", "all", members=everyone[1:])
-        slack.add_group("deciders", everyone[:approvers])
+        slack.add_channel("CALL", "all", members=everyone[:-1])
+        slack.add_group("deciders", everyone[-approvers:])  # They are on the last page of its members.
         agent = shop(approval=Approval(by=["@deciders"], post_to="#all"))
         with lab.site(redis=False) as site:
             async with live(agent, slack, model, site.folder, SLACK_STREAMING="false") as bot:
@@ -55,7 +55,7 @@ async def count(lab: Lab, people: int, channels: int, approvers: int) -> tuple[i
                 await bot.settle()
                 if not (posted := slack.messages("CALL")):
                     raise site.failure("The card had to wait for a rate limit.")
-                await slack.click(everyone[1], posted[0], "Approve")
+                await slack.click(everyone[-2], posted[0], "Approve")
                 await talk.shows("gave 20")
                 await bot.settle()
     families = Counter(call.method.partition(".")[0] for call in slack.calls[before:])

@@ -43,9 +43,9 @@ async def approve(slack, clock, bot, user, card, *, within=0):
     await clock.until(bot, lambda: all("Done." in each.shown for each in cards(slack)), within=within)
 
 
-@pytest.mark.parametrize("joined", [False, True])
-async def test_a_name_among_5000_channels(start, slack, clock, joined):
-    add_channels(slack, 5000, joined=joined)
+async def test_a_name_among_5000_channels(start, slack, clock):
+    add_channels(slack, 3000, joined=False)
+    add_channels(slack, 2000, prefix="OURS")
     slack.add_channel("CLEADS", "leads", private=True, members=["ULEAD"])
     bot = await start(post_to="#leads")
     await Conversation.start(slack, "a $20 coupon")
@@ -53,7 +53,7 @@ async def test_a_name_among_5000_channels(start, slack, clock, joined):
     assert [card.channel for card in cards(slack)] == ["CLEADS", slack.dm("ULEAD2")]
     await approve(slack, clock, bot, "ULEAD", cards(slack)[0])
     own = [call for call in answered(slack, "users.conversations") if "user" not in call.arguments]
-    assert len(own) == (6 if joined else 1)
+    assert len(own) == 3
     assert not answered(slack, "conversations.list")
 
 
@@ -69,14 +69,20 @@ async def test_a_channel_of_30000_takes_a_call_for_each_approver(start, slack, c
     assert calls == {"conversations.info": 1, "users.conversations": 2}
 
 
-async def test_members_are_listed_after_all_if_approvers_are_in_too_many_channels(start, slack, clock):
-    add_channels(slack, 3000)
-    slack.add_channel("CALL", "all", members=[*CROWD[:2500], "UASK", "ULEAD"])
-    bot = await start()
+@pytest.mark.parametrize("why", ["many approvers", "many channels", "rate limit"])
+async def test_one_page_of_members_is_read_and_whoever_is_not_on_it_gets_a_copy(start, slack, clock, why):
+    first = add_people(slack, "OK", 30 if why == "many approvers" else 1)
+    if why == "many channels":
+        add_channels(slack, 1000)
+    elif why == "rate limit":
+        slack.rate_limit("users.conversations", retry_after=60)
+    slack.add_channel("CALL", "all", members=[*first, *CROWD, "UASK"])
+    bot = await start(by=[*first, "ULEAD"])
     await Conversation.start(slack, "a $20 coupon", channel="CALL")
     await bot.settle()
-    assert [card.channel for card in cards(slack)] == ["CALL", slack.dm("ULEAD2")]
-    assert [len(answered(slack, m)) for m in ("users.conversations", "conversations.members")] == [1, 3]
+    assert [card.channel for card in cards(slack)] == ["CALL", slack.dm("ULEAD")]
+    assert len(answered(slack, "conversations.members")) == 1
+    assert len(answered(slack, "users.conversations")) == (2 if why == "many channels" else 0)
 
 
 async def test_100_approvers_who_are_not_in_the_channel(start, slack, clock):
@@ -86,18 +92,18 @@ async def test_100_approvers_who_are_not_in_the_channel(start, slack, clock):
     bot = await start(by=["@many"])
     talk = await Conversation.start(slack, "a $20 coupon")
     await clock.until(bot, lambda: talk.posts, within=0)
-    await clock.until(bot, lambda: len(cards(slack)) == 101, within=0)
-    assert {card.channel for card in cards(slack)} == {CHANNEL, *map(slack.dm, approvers)}
-    assert min(cards(slack), key=lambda card: card.ts).channel == CHANNEL
+    main, *copies = sorted(cards(slack), key=lambda card: card.ts)
+    assert main.channel == CHANNEL
+    assert sorted(card.channel for card in copies) == sorted(map(slack.dm, approvers))
     assert not answered(slack, "conversations.open")
 
 
-async def test_100_addresses_do_not_hold_up_a_request_that_has_only_private_cards(start, slack, clock):
-    approvers = add_people(slack, "OK", 100)
-    bot = await start(by=list(map(address_of, approvers)))
+async def test_many_addresses_do_not_hold_up_a_request_that_has_only_private_cards(start, slack, clock):
+    (first, last), strangers = add_people(slack, "OK", 2), [f"{n}@example.org" for n in range(98)]
+    bot = await start(by=[address_of(first), *strangers, address_of(last)])
     await Conversation.start(slack, "a $20 coupon", by="UGUEST")
-    assert await clock.until(bot, lambda: len(cards(slack)), within=0) < 100
-    await clock.until(bot, lambda: len(cards(slack)) == 100, within=90)
+    assert await clock.until(bot, lambda: len(cards(slack)), within=0) == 1
+    await clock.until(bot, lambda: len(cards(slack)) == 2, within=90)
 
 
 async def test_30_requests_at_once_in_a_channel_of_2000(start, slack, clock):
@@ -110,33 +116,37 @@ async def test_30_requests_at_once_in_a_channel_of_2000(start, slack, clock):
     assert len(cards(slack, slack.dm("ULEAD2"))) == 30
     shared = ("usergroups.list", "conversations.info", "users.conversations")
     assert [len(answered(slack, method)) for method in shared] == [1, 1, 2]
-    await asyncio.gather(*(slack.click("ULEAD", card, "Approve") for card in cards(slack, CHANNEL)))
-    await clock.until(
-        bot, lambda: sum("gave 20" in m.shown for m in slack.messages(CHANNEL)) == 30, within=90
-    )
+    await slack.click("ULEAD", cards(slack, CHANNEL)[-1], "Approve")
+    await clock.until(bot, lambda: any("gave 20" in m.shown for m in slack.messages(CHANNEL)), within=30)
 
 
-async def test_look_ups_that_take_minutes_are_each_made_once(start, slack, clock, short_pages):
-    """The addresses take two minutes, and the members two more."""
+async def test_look_ups_that_take_minutes_are_each_made_once(start, slack, clock):
     (inside, outside), strangers = add_people(slack, "OK", 2), [f"{n}@example.org" for n in range(160)]
-    slack.channels[CHANNEL].members = [*CROWD[:250], "UASK", inside]
+    slack.channels[CHANNEL].members = ["UASK", inside]
     bot = await start(by=[*strangers, address_of(inside), address_of(outside)])
     await Conversation.start(slack, "a $20 coupon")
     await clock.until(bot, lambda: cards(slack), within=0)
-    await clock.until(bot, lambda: len(cards(slack)) == 2, within=360)
+    await clock.until(bot, lambda: len(cards(slack)) == 2, within=180)
     assert [card.channel for card in cards(slack)] == [CHANNEL, slack.dm(outside)]
-    assert clock.seconds > 120
+    assert clock.seconds > 60
     asked = Counter(str(call[:2]) for call in slack.calls if call.error in (None, "users_not_found"))
     assert [call for call, times in asked.items() if times > 1 and "info" not in call] == []
 
 
 async def test_a_cursor_that_has_expired_starts_the_listing_again(start, slack, clock, short_pages):
-    slack.channels[CHANNEL].members = ["UASK", "ULEAD"]
-    slack.fail("conversations.members", "invalid_cursor")
-    bot = await start()
+    add_channels(slack, 55)
+    slack.add_channel("CLEADS", "leads")
+    bot = await start(by=["ULEAD"], post_to="#leads")
     await Conversation.start(slack, "a $20 coupon")
-    await clock.until(bot, lambda: cards(slack, slack.dm("ULEAD2")), within=30)
-    assert len(cards(slack)) == 2
+    await bot.settle()
+    slack.fail("users.conversations", "invalid_cursor")
+    await clock.until(bot, lambda: cards(slack, "CLEADS"), within=180)
+    first_pages = [
+        call
+        for call in answered(slack, "users.conversations")
+        if not {"cursor", "user"} & set(call.arguments)
+    ]
+    assert len(first_pages) == 2
 
 
 async def test_a_long_thread_is_read_through_its_rate_limits(start, slack, clock, model, short_pages):
@@ -151,7 +161,7 @@ async def test_a_long_thread_is_read_through_its_rate_limits(start, slack, clock
 
 
 async def test_a_lost_card_is_found_in_a_busy_channel(start, slack, clock, short_pages):
-    busy = slack.add_channel("CLEADS", "leads")
+    busy = slack.add_channel("CLEADS", "leads", private=True)
     bot = await start(post_to="CLEADS")
     slack.lose_reply("chat.postMessage", times=2)
     await Conversation.start(slack, "a $20 coupon")

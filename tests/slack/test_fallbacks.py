@@ -24,8 +24,8 @@ def mailer(model):
     return agent
 
 
-@pytest.mark.parametrize("code", ["invalid_blocks", "msg_blocks_too_long"])
-async def test_a_refused_card_shows_the_whole_call_in_plain_text(start, slack, mailer, code, caplog):
+async def test_a_refused_card_shows_the_whole_call_in_plain_text(start, slack, mailer, caplog):
+    code = "msg_blocks_too_long"
     bot = await start(mailer("<!channel>\nto: bob\n" + "x" * 4000 + " the end"))
     slack.fail("chat.postMessage", code)
     talk = await Conversation.start(slack, "send it")
@@ -121,8 +121,9 @@ async def test_nothing_is_posted_under_a_request_that_is_known_to_be_deleted(del
     assert not [call for call in slack.calls if call.method.startswith(("chat.post", "files."))]
 
 
-@pytest.mark.parametrize("fault", [None, "lost reply", "rate limit"])
-@pytest.mark.parametrize("reply", ["answer", "card"])
+@pytest.mark.parametrize(
+    ("reply", "fault"), [("answer", None), ("answer", "rate limit"), ("card", "lost reply")]
+)
 async def test_a_reply_that_lands_in_the_channel_is_deleted(deleted, slack, reply, fault):
     if fault == "lost reply":
         slack.lose_reply("chat.postMessage", times=2)

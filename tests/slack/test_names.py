@@ -10,6 +10,7 @@ from sayso.adapters.doctor.checks import examine
 from sayso.adapters.settings import Settings
 from sayso.adapters.slack import cache
 from sayso.core.events import Admitted
+from tests.support.company import answered
 from tests.support.live import live
 from tests.support.workspace import CHANNEL, Conversation, told
 
@@ -67,6 +68,34 @@ async def test_post_to_stays_with_its_channel_until_that_is_archived(start, slac
     assert await cards_after_a_request() == [2, 1]
 
 
+async def test_post_to_a_public_channel_that_the_bot_is_not_in(start, slack):
+    slack.scopes.add("chat:write.public")
+    slack.add_channel("CLEADS", "leads", joined=False, members=["ULEAD"])
+    bot = await start(post_to="#leads")
+    for _ in range(2):
+        talk = await Conversation.start(slack, "a $20 coupon")
+        await bot.settle()
+    assert [len(slack.messages(at)) for at in ("CLEADS", slack.dm("ULEAD"), slack.dm("ULEAD2"))] == [2, 0, 2]
+    assert len([call for call in answered(slack, "users.conversations") if "user" not in call.arguments]) <= 2
+    await slack.click("ULEAD", slack.messages("CLEADS")[1], "Approve")
+    await talk.shows("gave 20")
+
+
+async def test_a_public_channel_is_found_without_the_scope_for_private_ones(start, slack, caplog):
+    slack.scopes.remove("groups:read")
+    bot = await start(routed("#support"))
+    slack.channels[CHANNEL].name = "help"
+    assert (await admitted(bot, slack)).agent == "special"
+    assert "matches no" not in caplog.text
+
+
+async def test_a_route_does_not_wait_for_a_listing_of_channels(start, slack, forgetful):
+    slack.rate_limit("users.conversations", retry_after=60)
+    bot = await start(routed("#support"))
+    for slack.channels[CHANNEL].name in ("support", "help"):
+        assert (await admitted(bot, slack)).agent == "special"
+
+
 @pytest.mark.parametrize(
     ("teams", "members"), [("", []), ("TSISTER", ["USISTER"]), ("EGRID", ["USISTER", "UCOUSIN"])]
 )
@@ -84,22 +113,30 @@ async def test_a_setting_makes_members_of_a_sister_workspace(start, slack, teams
     assert found[0].email == ("sister@example.com" if teams else None)
 
 
-async def test_an_unconfirmed_address_gets_no_card_and_the_log_names_the_setting(start, slack, caplog):
-    slack.add_user("USSO", "Single", email=SSO, email_confirmed=False)
+@pytest.mark.parametrize(
+    ("user", "remedy"),
+    [
+        ({"email_confirmed": False}, f"add {SSO}=USSO to SLACK_ADDRESSES"),
+        ({"team_id": "TSISTER"}, "add TSISTER to SLACK_MEMBER_TEAMS"),
+    ],
+)
+async def test_an_address_that_cannot_approve_gets_no_card_and_is_logged(start, slack, caplog, user, remedy):
+    slack.add_user("USSO", "Single", email=SSO, **user)
     slack.channels[CHANNEL].members = ["UASK", "ULEAD"]
     bot = await start(by=[SSO, "ULEAD"])
     card = await (await Conversation.start(slack, "a $20 coupon")).card()
     await bot.settle()
     assert not slack.messages(slack.dm("USSO"))
-    assert f"add {SSO}=USSO to SLACK_ADDRESSES" in caplog.text
+    assert remedy in caplog.text
     slack.channels[CHANNEL].members.append("USSO")
     await slack.click("USSO", card, "Approve")
-    await told(slack, "USSO", "It is up to")
+    await bot.settle()
+    assert (len(slack.ephemerals("USSO")), "Approve" in card.buttons) == (1, True)
 
 
 async def test_slack_addresses_lets_only_the_named_user_approve(start, slack):
     slack.add_user("UCLAIM", "Claimant", email=SSO)
-    slack.add_user("USSO", "Single", email=SSO, email_confirmed=False)
+    slack.add_user("USSO", "Single", email=SSO, email_confirmed=False, team_id="TSISTER")
     slack.channels[CHANNEL].members = ["UASK", "UCLAIM"]
     bot = await start(by=[SSO], environment={"SLACK_ADDRESSES": f"{SSO}=USSO"})
     talk = await Conversation.start(slack, "a $20 coupon")

@@ -18,9 +18,9 @@ def address_of(user):
     return f"{user.lower()}@example.com"
 
 
-def add_channels(slack, count, **options):
+def add_channels(slack, count, prefix="TEAM", **options):
     for number in range(count):
-        slack.add_channel(f"CTEAM{number}", f"team-{number}", **options)
+        slack.add_channel(f"C{prefix}{number}", f"{prefix.lower()}-{number}", **options)
 
 
 def answered(slack, method):

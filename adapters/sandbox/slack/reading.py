@@ -27,9 +27,9 @@ def nodes(tree: Any) -> Iterator[Json]:
     """Every object in a tree of blocks, in reading order."""
     if isinstance(tree, dict):
         yield tree
-        yield from nodes(list(tree.values()))
-    elif isinstance(tree, list):
-        for branch in tree:
+        tree = list(tree.values())
+    for branch in tree if isinstance(tree, list) else ():
+        if isinstance(branch, (dict, list)):
             yield from nodes(branch)
 
 
