@@ -19,7 +19,17 @@ from sayso.core.requests import same_json
 from sayso.core.text import digest
 from sayso.tools.calling import bound_keywords, innermost, signature_of
 from sayso.tools.context import Context
-from sayso.tools.showing import MASK, Changed, Member, Shown, own_text, restore, show, unchanged
+from sayso.tools.restoring import (
+    Changed,
+    is_faithful,
+    keep_unset,
+    restore,
+    unchanged,
+    with_clock,
+    with_generated,
+)
+from sayso.tools.secrecy import MASK
+from sayso.tools.showing import ABSENT, UNKNOWN, Shown, own_text, show
 from sayso.tools.showing import InvalidArguments as InvalidArguments
 
 MAX_ARGUMENT_CHARS = 100_000
@@ -61,7 +71,7 @@ class Signature(Protocol):
             redact: Hides secrets in a default that pydantic would not have shown.
         """
 
-    def as_input(self, given: Json, plain: Json) -> Json:
+    def as_input(self, given: Json, plain: Json, redact: Redact = str) -> Json:
         """The input that gave `plain`, with generated values written in as far as they can be."""
 
     def plain(self, values: Json) -> Json:
@@ -76,8 +86,8 @@ class _WithoutTitles(GenerateJsonSchema):
 class _Parsed:
     """One validation. Its dictionaries are by the names on the card."""
 
-    def __init__(self, model: BaseModel, redact: Redact) -> None:
-        self._model, self._redact = model, redact
+    def __init__(self, model: BaseModel, given: Any, redact: Redact) -> None:
+        self._model, self.given, self.redact = model, given, redact
 
     @cached_property
     def dumped(self) -> Json:
@@ -86,15 +96,21 @@ class _Parsed:
     @cached_property
     def shown(self) -> dict[str, Shown]:
         try:
-            return show(Member("", "", self._model), self.dumped, self._redact).parts or {}
+            return show(self._model, self.given, self.dumped, self.redact).parts or {}
         except InvalidArguments:
             raise
         except Exception as error:
             why = f"a serialiser or a computed field raised {type(error).__name__}"
             raise InvalidArguments(f"arguments: {why}") from None
 
-    def replacing(self, label: str, value: Any) -> "_Parsed":
-        return _Parsed(self._model.model_copy(update={self.shown[label].member.key: value}), self._redact)
+    def restored(self, label: str, card: Any, twin: Any, *, free: bool = False) -> Any:
+        """One parameter's value, made to show as the card does. Raises `Changed`."""
+        now = self.shown[label]
+        value = restore(now, card, twin, free=free)
+        changed = _Parsed(self._model.model_copy(update={now.member.key: value}), self.given, self.redact)
+        if not unchanged(changed.shown[label], card):
+            raise Changed
+        return value
 
 
 class Parameters:
@@ -177,42 +193,58 @@ class Parameters:
         for label in (plain.keys() & recorded.keys()) - afresh:
             if not same_json(plain[label], recorded[label]):
                 with suppress(Changed):
-                    values[label] = self._as_recorded(text, fresh, label, recorded[label], redact)
+                    values[label] = self._as_recorded(fresh, label, recorded[label])
                     plain[label] = recorded[label]
         return Arguments(
             dict(zip(self.declared, values.values(), strict=True)),
             plain if edited else plain | {name: recorded[name] for name in bound},
         )
 
-    def _as_recorded(self, text: str, fresh: _Parsed, label: str, card: Any, redact: Redact) -> Any:
+    def _as_recorded(self, fresh: _Parsed, label: str, card: Any) -> Any:
         """The value of one parameter that its card stands for. Raises `Changed` if it needs a new card."""
-        now, twin = fresh.shown[label], self._parse(text, redact).shown[label].plain
-
-        def restored(target: Any, *, free: bool = False) -> Any:
-            value = restore(now, target, twin, free=free)
-            if not unchanged(fresh.replacing(label, value).shown[label], target):
-                raise Changed
-            return value
-
+        now, twin = fresh.shown[label], self._twin(fresh, label)
         with suppress(Changed):
-            return restored(card)
-        name = next((name for name, other in self._labels.items() if other == label), label)
-        reread = self._attempt(json.loads(text) | {name: card}, redact)
-        if reread is None:
-            raise Changed
+            value = fresh.restored(label, card, with_clock(now, card, twin))
+            with suppress(Changed):
+                return self._rebuilt(fresh, label, card)
+            return value
+        reread = self._rewritten(fresh, label, card)
         again = reread.shown[label]
         if unchanged(again, card) and not same_json(fresh.dumped.get(label), card):
             # Such as the date that "tomorrow" was then. The validators still take it as it is.
             with suppress(Changed):
-                return restored(card, free=True)
-            return again.value
-        if same_json(reread.dumped.get(label), card):
+                return fresh.restored(label, card, twin, free=True)
+            if not now.masks():
+                return again.value
+        elif same_json(reread.dumped.get(label), card):
             # An earlier release showed pydantic's dump. That stands if it left nothing out.
-            return restored(again.plain)
+            return fresh.restored(label, again.plain, twin)
         raise Changed
 
-    def as_input(self, given: Json, plain: Json) -> Json:
-        fresh = None if same_json(given, plain) else self._attempt(given)
+    def _rebuilt(self, fresh: _Parsed, label: str, card: Any) -> Any:
+        """Validate with the card's generated values in the input, so that what is derived from them fits."""
+        now = fresh.shown[label]
+        written = with_generated(now, card)
+        if written is ABSENT or same_json(written, now.written):
+            raise Changed
+        reread = self._rewritten(fresh, label, written)
+        again = reread.shown[label]
+        if not is_faithful(again, now):
+            raise Changed
+        keep_unset(again, now)
+        return reread.restored(label, card, with_clock(again, card, self._twin(reread, label)))
+
+    def _twin(self, parsed: _Parsed, label: str) -> Any:
+        return self._parse(json.dumps(parsed.given), parsed.redact).shown[label].plain
+
+    def _rewritten(self, fresh: _Parsed, label: str, written: Any) -> _Parsed:
+        name = next((name for name, other in self._labels.items() if other == label), label)
+        if parsed := self._attempt(fresh.given | {name: written}, fresh.redact):
+            return parsed
+        raise Changed
+
+    def as_input(self, given: Json, plain: Json, redact: Redact = str) -> Json:
+        fresh = None if same_json(given, plain) else self._attempt(given, redact)
         if fresh is None:
             return given
         wanted = {}
@@ -220,26 +252,29 @@ class Parameters:
             if label not in plain or (name in given and name in self.secrets):
                 continue
             now, card = fresh.shown[label], plain[label]
-            if now.parts is not None and name in given:
-                wanted[name] = _with_generated(given[name], now.plain, card)
-            # Written out, a model's defaults would count as set.
-            elif not (now.parts and isinstance(now.value, BaseModel) and same_json(now.plain, card)):
+            # Written out whole, a model's defaults would count as set, and a mask would become the value.
+            if now.masks() or (now.parts is not None and (name in given or isinstance(now.value, BaseModel))):
+                card = with_generated(now, card)
+            if card is not ABSENT:
                 wanted[name] = card
 
         def holds(names: Collection[str]) -> bool:
-            parsed = self._attempt(given | {name: wanted[name] for name in names})
-            labels = [self._labels[name] for name in names]
-            return bool(parsed and all(unchanged(parsed.shown[label], plain[label]) for label in labels))
+            parsed = self._attempt(given | {name: wanted[name] for name in names}, redact)
+            return parsed is not None and all(
+                unchanged(parsed.shown[label], plain[label])
+                and (not fresh.shown[label].masks() or is_faithful(parsed.shown[label], fresh.shown[label]))
+                for label in (self._labels[name] for name in names)
+            )
 
         kept = wanted if holds(wanted) else [name for name in wanted if holds([name])]
         return given | {name: wanted[name] for name in kept}
 
     def plain(self, values: Json) -> Json:
         fields = dict(zip(self._model.model_fields, map(values.get, self.declared), strict=True))
-        shown = _Parsed(self._model.model_construct().model_copy(update=fields), str).shown
+        shown = _Parsed(self._model.model_construct().model_copy(update=fields), UNKNOWN, str).shown
         return {label: part.plain for label, part in shown.items()}
 
-    def _attempt(self, given: Json, redact: Redact = str) -> _Parsed | None:
+    def _attempt(self, given: Json, redact: Redact) -> _Parsed | None:
         """For input that nobody wrote, at which a validator may raise anything."""
         with suppress(Exception):
             parsed = self._parse(json.dumps(given), redact)
@@ -250,7 +285,7 @@ class Parameters:
         if self.secrets and MASK in text:
             text = self._without_masks(text)
         try:
-            return _Parsed(self._model.model_validate_json(text), redact)
+            return _Parsed(self._model.model_validate_json(text), json.loads(text), redact)
         except ValidationError as error:
             fields = {str(p["loc"][0]): p["msg"] for p in error.errors(include_input=False) if p["loc"]}
             raise InvalidArguments(explain(error, whole="arguments"), fields) from None
@@ -266,18 +301,6 @@ class Parameters:
                 {key: value for key, value in given if not (key in self.secrets and value == MASK)}
             )
         return text
-
-
-def _with_generated(given: Any, fresh: Any, card: Any) -> Any:
-    """Add to the input each field that it lacks, and that came out differently this time than on the card."""
-    if all(isinstance(each, list) and len(each) == len(given) for each in (given, fresh, card)):
-        return list(map(_with_generated, given, fresh, card))
-    if not all(isinstance(each, dict) for each in (given, fresh, card)):
-        return given
-    generated = {key: item for key, item in card.items() if not same_json(fresh.get(key), item)}
-    return generated | {
-        key: _with_generated(item, fresh.get(key), card.get(key)) for key, item in given.items()
-    }
 
 
 def json_text(arguments: str) -> str:

@@ -1,42 +1,23 @@
 """Read what a user's function returned: run what is lazy in it, and keep only as much as can be stored."""
 
 import asyncio
-import dataclasses
 import inspect
-import re
 import sqlite3
-from collections import UserString
-from collections.abc import (
-    AsyncIterable,
-    AsyncIterator,
-    Callable,
-    Collection,
-    Coroutine,
-    Generator,
-    Iterable,
-    Iterator,
-    Mapping,
-    MappingView,
-    Sequence,
-    Set,
-)
+from collections.abc import AsyncIterable, Collection, Coroutine, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import closing
 from enum import Enum
-from itertools import islice
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, SecretStr
-from pydantic_core import to_json, to_jsonable_python
+from pydantic import SecretStr
+from pydantic_core import to_json
 
 from sayso.tools.context import File, Pending, ToolError
-from sayso.tools.secrecy import new_reference
+from sayso.tools.opening import WORK, Attributes, Opener, describe_handle
+from sayso.tools.secrecy import MASK, names_a_secret, new_reference
 
 _DEEPEST = 100
 _VALUES_PER_TURN = 1_000
-_WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+[>;,]")
 
 Steps = Generator[None, None, Any]
 """Work that pauses now and then, so that it can share the event loop, and returns its result."""
@@ -70,6 +51,9 @@ class Reader:
         self._files: list[File] = []
         self._secrets: dict[str, str] = {}
         self._within: set[int] = set()
+        self._opener = Opener(chars)
+        self._is_held = False
+        """It is reading an object's attributes, which are the app's state and no part of the call's work."""
 
     def read(self, value: Any) -> Any:
         """A `Result`, or the `Pending` that it was given."""
@@ -81,7 +65,7 @@ class Reader:
                 return end.value
 
     async def read_in_loop(self, value: Any) -> Any:
-        if not isinstance(value, AsyncIterable):
+        if not isinstance(value, AsyncIterable) or describe_handle(value):
             return await _in_turns(self._result(value))
         items: list[Any] = []
         iterator = aiter(value)
@@ -126,15 +110,18 @@ class Reader:
         self._seen += 1
         if self._seen % _VALUES_PER_TURN == 0:
             yield
+        value = self._opener.original(value)
         if value is None or isinstance(value, str | int | float | bytes | bytearray | Enum | SecretStr):
             return self._leaf(value)
-        if isinstance(value, _WORK):
+        if isinstance(value, WORK) and not (self._is_held or describe_handle(value)):
             return (yield from self._plain(_outcome(value)))
         if id(value) in self._within or len(self._within) >= _DEEPEST:
             return self._leaf("...")
         self._within.add(id(value))
+        was_held = self._is_held
         try:
-            opened = self._opened(value)
+            opened = self._opener.open(value, is_held=was_held)
+            self._is_held |= isinstance(opened, Attributes)
             if isinstance(opened, Mapping):
                 return (yield from self._table(opened))
             if isinstance(opened, Iterable) and not isinstance(opened, str):
@@ -142,6 +129,7 @@ class Reader:
             return self._leaf(opened)
         finally:
             self._within.discard(id(value))
+            self._is_held = was_held
 
     def _leaf(self, value: Any) -> Any:
         if isinstance(value, SecretStr):
@@ -164,6 +152,9 @@ class Reader:
         for key, item in table.items():
             if self._room > 0:
                 self._room -= 2
+                key = self._opener.original(key)
+                if self._is_held and isinstance(key, str) and names_a_secret(key):
+                    item = item if isinstance(item, bool | None) else MASK
                 key = self._leaf(key) if isinstance(key, str) else key
                 kept[key] = yield from self._plain(item)
             elif not (yield from self._skip(item, lazy=False)):
@@ -178,6 +169,10 @@ class Reader:
                 self._has_yielded |= lazy
                 if not (yield from self._add(kept, item, lazy=lazy, top=top)):
                     break
+        except sqlite3.ProgrammingError:  # Its only way to say that it is closed.
+            if kept or not isinstance(items, sqlite3.Cursor):
+                raise
+            return self._leaf("<closed Cursor>")
         finally:
             if inspect.isgenerator(iterator):
                 iterator.close()
@@ -198,26 +193,9 @@ class Reader:
         """Leave out an item for which there is no room. False if the rest need not be read."""
         self._is_whole = False
         self._patience -= 1
-        if self._exhaust:
+        if self._exhaust and not self._is_held:
             yield from self._plain(item)
         return self._exhaust if lazy else self._patience > 0
-
-    def _opened(self, value: Any) -> Any:
-        """One level of an object, as a mapping, an iterable or a single value."""
-        if isinstance(value, dict | list | tuple):
-            return value
-        try:
-            if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-                with suppress(AttributeError):  # Only pydantic's have a serialiser.
-                    mode = "python" if _needs_reading(value, self._room) else "json"
-                    dump: Callable[..., Any] = value.__pydantic_serializer__.to_python  # type: ignore[union-attr]
-                    options = {"fallback": _values} if mode == "json" else {}
-                    return dump(value, mode=mode, by_alias=mode == "json", warnings=False, **options)
-            return _values(value)
-        except Exception:  # By now the action has happened, whatever it returned.
-            with suppress(Exception):
-                return repr(value)
-            return f"<{type(value).__name__}>"
 
 
 async def _in_turns(steps: Steps) -> Any:
@@ -238,64 +216,6 @@ def _outcome(work: Any) -> Any:
         work.close()
     name = getattr(work, "__qualname__", type(work).__name__)
     raise TypeError(f"The result holds unfinished work, {name}: await it in the tool.")
-
-
-def _needs_reading(model: Any, most: int) -> bool:
-    """Whether it holds a secret or something lazy, which pydantic's JSON would mask or swallow."""
-    waiting = [model]
-    for value in islice(waiting, max(most, 1)):  # The list grows as it is read.
-        if isinstance(value, (SecretStr, Iterator, *_WORK)):
-            return True
-        if isinstance(value, BaseModel):
-            value = vars(value) | (value.model_extra or {})
-        elif isinstance(value, SimpleNamespace):
-            value = vars(value)
-        elif dataclasses.is_dataclass(value):
-            value = _values(value)
-        if isinstance(value, dict | list | tuple):
-            room = max(most - len(waiting), 0)
-            waiting += islice(value.values() if isinstance(value, dict) else value, room)
-    return False
-
-
-def _values(value: Any) -> Any:
-    """An object's own text if it has one, and otherwise what it holds."""
-    kind = type(value)
-    if dataclasses.is_dataclass(kind):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, sqlite3.Row):
-        columns: dict[str, Any] = {}
-        for name, cell in zip(value.keys(), value, strict=True):
-            while name in columns:  # A join can give two columns one name.
-                name += "'"
-            columns[name] = cell
-        return columns
-    if isinstance(value, Mapping | Iterator | Set | MappingView | Sequence) and not isinstance(
-        value, UserString
-    ):
-        return value
-    with suppress(ValueError):
-        return to_jsonable_python(value)
-    if not isinstance(value, SimpleNamespace) and not _ADDRESS.search(text := str(value)):
-        return text
-    if isinstance(value, Iterable):
-        return iter(value)
-    return _attributes(value) or f"<{kind.__name__}>"
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    """The public ones. Properties, which may do work, are read only if there is nothing else."""
-    members = [(k, v) for base in type(value).__mro__[:-1] for k, v in vars(base).items()]
-    stored = [*getattr(value, "__dict__", ()), *(k for k, v in members if inspect.ismemberdescriptor(v))]
-    found = {}
-    for names in (stored, [k for k, v in members if isinstance(v, property)]):
-        for name in names:
-            with suppress(Exception):
-                if not name.startswith("_") and not inspect.isroutine(held := getattr(value, name)):
-                    found[name] = held
-        if found:
-            break
-    return found
 
 
 def _line(plain: Any) -> str:

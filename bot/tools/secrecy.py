@@ -6,6 +6,12 @@ from collections.abc import Iterable
 from secrets import token_hex
 from urllib.parse import quote, unquote
 
+MASK = "**********"
+"""As pydantic shows a `SecretStr`."""
+_SECRET_NAME = re.compile(
+    r"secret(?!ar)|passw|passphrase|credential|authorization|cookie|(api|access|private)key"
+    r"|token(?!s)|_key$|(^|_)(pw|pwd|pass|pin|auth|dsn|jwt|bearer|cvv|cvc)$"
+)
 _REFERENCE = re.compile(r"secret:[0-9a-f]{12}")
 
 
@@ -26,6 +32,16 @@ class Hider:
 def stands_out(secret: str) -> bool:
     """Replacing a plain word, such as a password of "postgres", would garble ordinary text."""
     return len(secret) >= (16 if secret.isalpha() else 8)
+
+
+def is_mask(text: str) -> bool:
+    """Whether it is what a card shows in place of a secret, or of a URL with a password."""
+    return text in (MASK, "[secret]") or ":[secret]@" in text
+
+
+def names_a_secret(name: str) -> bool:
+    """Such as `api_key`, `accessToken` or `X-Api-Key`."""
+    return _SECRET_NAME.search(re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", name).lower()) is not None
 
 
 def _spellings(secret: str) -> set[str]:

@@ -1,30 +1,30 @@
-"""Validated arguments as a card shows them, and the way back from a card to the values.
+"""Validated arguments as a card shows them.
 
 A card shows what the tool receives. So it is drawn from the values themselves, and not from pydantic's dump
-of them, in which a field can be excluded or rewritten by a serialiser.
+of them, in which a field can be excluded or rewritten by a serialiser. What the dump does not show may be
+one of the app's secrets, so it is redacted, or masked if its class keeps it out of its `repr` as well.
 """
 
-import dataclasses
 import json
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from copy import copy
-from functools import lru_cache
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic import RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 from sayso.core.requests import same_json
-from sayso.tools.secrecy import is_reference
+from sayso.tools.members import SEQUENCES, SETS, Member, has_fields, members_of
+from sayso.tools.secrecy import MASK, is_mask, is_reference
 
 MAX_DEPTH = 64
-MASK = str(SecretStr("any"))
-_SETS = (set, frozenset)
-_SEQUENCES = (list, tuple, deque, *_SETS)
-_LEFT_OUT = object()
+ABSENT = object()
+"""In place of a value that the input or the dump does not have."""
+UNKNOWN = object()
+"""In place of the input, for values that were not validated from one."""
 
 
 class InvalidArguments(Exception):
@@ -35,78 +35,163 @@ class InvalidArguments(Exception):
         self.fields = fields or {}
 
 
-class Changed(Exception):
-    """A value is not what its card showed, and a generated default does not account for that."""
-
-
-class Member(NamedTuple):
-    """A field of a model or a dataclass, or an item of a collection."""
-
-    key: Any
-    """Its attribute, key or index."""
-    label: str
-    value: Any
-    generated: bool = False
-    """It comes from a `default_factory`."""
-    defaulted: bool = False
-    annotation: Any = None
-    computed: bool = False
-    in_repr: bool = True
-
-
 class Shown(NamedTuple):
     """A value beside its JSON, and the same for each of its parts, by label or position."""
 
     member: Member
-    plain: Any
+    written: Any
+    """What the input has for it."""
+    dumped: Any
+    """Pydantic's JSON for it."""
+    plain: Any = None
     parts: "dict[Any, Shown] | None" = None
     masked: bool = False
+    """`plain` only stands for the value, and must never be taken for it."""
+    is_link: bool = False
+    """It leads to an object that is shown elsewhere."""
 
     @property
     def value(self) -> Any:
         return self.member.value
 
+    def walk(self) -> "Iterator[Shown]":
+        yield self
+        for part in (self.parts or {}).values():
+            yield from part.walk()
 
-def show(member: Member, dumped: Any, redact: Callable[[str], str], depth: int = 0) -> Shown:
-    """`dumped` is pydantic's JSON for the value. It stands in for a type that has no JSON of its own.
-
-    `redact` is for a default that the dump leaves out or rewrites, since that may be an API key.
-    """
-    value = member.value
-    check_value(value, depth)
-    members = _members(value)
-    if members is None:
-        plain = _leaf(value, dumped)
-        hidden = redact(plain) if member.defaulted and isinstance(plain, str) and plain != dumped else plain
-        return Shown(member, hidden, masked=hidden != plain)
-    if isinstance(value, RootModel):
-        root = show(members[0]._replace(defaulted=member.defaulted), dumped, redact, depth)
-        return Shown(member, root.plain, {"root": root})
-    is_list = isinstance(value, _SEQUENCES)
-    within = (
-        dict(enumerate(dumped)) if isinstance(dumped, list) else dumped if isinstance(dumped, dict) else {}
-    )
-    parts: dict[Any, Shown] = {}
-    for part in members:
-        label = part.key if is_list else part.label
-        while label in parts:  # Or an extra field could cover up a real one of the same name.
-            label += "'"
-        part = part._replace(defaulted=True) if member.defaulted else part
-        parts[label] = _show_part(part, within.get(label, _LEFT_OUT), redact, depth + 1)
-    if isinstance(value, _SETS):
-        parts = dict(enumerate(sorted(parts.values(), key=lambda part: _order(part.plain))))
-    plains = {label: part.plain for label, part in parts.items()}
-    return Shown(member, list(plains.values()) if is_list else plains, parts)
+    def masks(self) -> "list[Shown]":
+        return [part for part in self.walk() if part.masked]
 
 
-def _show_part(member: Member, dumped: Any, redact: Callable[[str], str], depth: int) -> Shown:
-    if dumped is not _LEFT_OUT or not member.defaulted:
-        return show(member, dumped, redact, depth)
-    # The app's own excluded default, such as a client. It need not be fit to show.
-    with suppress(InvalidArguments):
-        if member.in_repr:
-            return show(member, dumped, redact, depth)
-    return Shown(member, MASK, masked=True)
+def show(value: Any, written: Any, dumped: Any, redact: Callable[[str], str]) -> Shown:
+    return _Drawing(redact).show(Shown(Member("", "", value), written, dumped), ())
+
+
+class _Drawing:
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
+        self._seen: dict[int, Any] = {}
+
+    def show(self, blank: Shown, above: tuple[int, ...]) -> Shown:
+        value = blank.value
+        check_value(value, len(above))
+        is_apps_own = blank.written is ABSENT and blank.dumped is ABSENT
+        if id(value) in above or (is_apps_own and id(value) in self._seen):
+            return blank._replace(plain="...", masked=True, is_link=True)
+        members = members_of(value)
+        if members is None:
+            return self._leaf(blank)
+        if has_fields(value):
+            self._seen[id(value)] = value
+        above = (*above, id(value))
+        if isinstance(value, RootModel):
+            root = self.show(blank._replace(member=members[0]), above)
+            return blank._replace(plain=root.plain, parts={"root": root})
+        parts = self._parts(blank, members, above)
+        plains = {label: part.plain for label, part in parts.items()}
+        is_serialised = not has_fields(value) and isinstance(blank.dumped, str | int | float)
+        if is_serialised and any(part.masked for part in parts.values()):
+            return blank._replace(plain=blank.dumped, masked=True)
+        plain = list(plains.values()) if isinstance(value, SEQUENCES) else plains
+        return blank._replace(plain=plain, parts=parts)
+
+    def _parts(self, whole: Shown, members: list[Member], above: tuple[int, ...]) -> dict[Any, Shown]:
+        is_list = isinstance(whole.value, SEQUENCES)
+        parts: dict[Any, Shown] = {}
+        for member in members:
+            label = member.key if is_list else member.label
+            dumped = _at(whole.dumped, [[label]])
+            if dumped is ABSENT and isinstance(whole.value, Mapping):
+                label = self._redact(label)
+            while label in parts:  # Or an extra field could cover up a real one of the same name.
+                label += "'"
+            if whole.written is UNKNOWN:
+                written = ABSENT if member.is_default or member.generated else UNKNOWN
+            else:
+                written = _at(whole.written, [[label]] if is_list else member.paths)
+            parts[label] = self._part(Shown(member, written, dumped), above)
+        if whole.written not in (ABSENT, UNKNOWN) and any(part.masked for part in parts.values()):
+            parts = self._with_unread(whole.written, parts)
+        if isinstance(whole.value, SETS):
+            return dict(enumerate(sorted(parts.values(), key=lambda part: order(part.plain))))
+        return parts
+
+    def _part(self, blank: Shown, above: tuple[int, ...]) -> Shown:
+        value, field, written = blank.value, blank.member.field, blank.written
+        if field and blank.dumped is ABSENT and isinstance(written, str) and is_mask(written):
+            why = "that is a card's mask, and not a value. Leave the field out, or give its value."
+            raise InvalidArguments(f"{blank.member.label}: {why}")
+        is_text = isinstance(value, str | bytes)
+        if field and not field.repr and (blank.dumped is ABSENT or (is_text and value != blank.dumped)):
+            if written is ABSENT or (written is None and value is not None):
+                is_link = id(value) in above or id(value) in self._seen
+                return blank._replace(plain=MASK, masked=True, is_link=is_link)
+            # A validator may have looked up a key, or a record that holds one.
+            is_record = not isinstance(written, dict | list) and members_of(value) is not None
+            if written is not UNKNOWN and (is_record or (is_text and value != written)):
+                return self._stand_in(blank, MASK, written)
+        try:
+            return self.show(blank, above)
+        except InvalidArguments:
+            if not (field and blank.written is ABSENT and blank.dumped is ABSENT):
+                raise
+            return blank._replace(plain=MASK, masked=True)  # The app's own need not be fit to show.
+
+    def _leaf(self, blank: Shown) -> Shown:
+        value = blank.value
+        if isinstance(value, SecretStr) and is_reference(value.get_secret_value()):
+            return blank._replace(plain=value.get_secret_value())
+        if isinstance(value, SecretStr | SecretBytes | Secret):
+            return blank._replace(plain=str(value), masked=True)
+        plain = _json_of(value, blank.dumped)
+        if plain is ABSENT:
+            return self._stand_in(blank, f"<{type(value).__name__}>", blank.written)
+        hidden = plain if same_json(plain, blank.dumped) else self._redacted(plain)
+        return blank._replace(plain=hidden, masked=hidden != plain)
+
+    def _redacted(self, plain: Any) -> Any:
+        if isinstance(plain, dict):
+            return {self._redact(key): self._redacted(item) for key, item in plain.items()}
+        if isinstance(plain, list):
+            return list(map(self._redacted, plain))
+        return plain if (hidden := self._redact(str(plain))) == str(plain) else hidden
+
+    def _stand_in(self, blank: Shown, text: str, source: Any) -> Shown:
+        """Where a value cannot be shown, the input that it was made from is."""
+        if source not in (ABSENT, UNKNOWN):
+            text += f" from {self._redact(json.dumps(source, ensure_ascii=False))}"
+        return blank._replace(plain=text, masked=True)
+
+    def _with_unread(self, written: Any, parts: dict[Any, Shown]) -> dict[Any, Shown]:
+        """Input that shows in no part may have been moved by a validator into one that is masked."""
+        if isinstance(written, dict):
+            read = {path[0] for part in parts.values() for path in part.member.paths}
+            written = {key: item for key, item in written.items() if key not in read} or ABSENT
+        elif any(same_json(part.plain, written) for part in parts.values()):
+            return parts
+        for label, part in parts.items():
+            is_made = not (part.is_link or part.member.is_default or part.member.generated)
+            if part.masked and is_made and part.written is ABSENT and part.dumped is ABSENT:
+                return parts | {label: self._stand_in(part, str(part.plain), written)}
+        return parts
+
+
+def _at(plain: Any, paths: list[list[Any]]) -> Any:
+    """What some JSON has at the first of the paths that it has."""
+    for path in paths if isinstance(plain, dict | list) else ():
+        with suppress(LookupError, TypeError):
+            return reduce(getitem, path, plain)
+    return ABSENT
+
+
+def _json_of(value: Any, dumped: Any) -> Any:
+    if not isinstance(value, Iterator):  # Which it would use up.
+        with suppress(ValueError):
+            return to_jsonable_python(value)
+    if dumped is ABSENT:
+        with suppress(InvalidArguments):
+            return own_text(value)
+    return dumped
 
 
 def check_value(value: Any, depth: int) -> None:
@@ -117,80 +202,6 @@ def check_value(value: Any, depth: int) -> None:
         raise InvalidArguments("Numbers must be finite.")
 
 
-def _members(value: Any) -> list[Member] | None:
-    if value is None or isinstance(value, str | int | float):
-        return None
-    if isinstance(value, BaseModel):
-        return list(_fields(value))
-    if isinstance(value, Mapping):
-        return [Member(key, _label(key), item) for key, item in value.items()]
-    if isinstance(value, _SEQUENCES):
-        return [Member(index, "", item) for index, item in enumerate(value)]
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return list(_dataclass_fields(value))
-    return None
-
-
-def _fields(model: BaseModel) -> Iterator[Member]:
-    given = model.model_fields_set
-    for name, field in type(model).model_fields.items():
-        if name in vars(model):
-            yield Member(
-                name,
-                field.serialization_alias or name,
-                vars(model)[name],
-                generated=name not in given and field.default_factory is not None,
-                defaulted=name not in given,
-                annotation=field.annotation,
-                in_repr=field.repr,
-            )
-    yield from (Member(name, name, item) for name, item in (model.model_extra or {}).items())
-    for name, computed in type(model).model_computed_fields.items():
-        # One that comes out differently each time is no part of the call, and no approval could cover it.
-        first, second = (getattr(_with(model, {}), name) for _ in range(2))
-        if repr(first) == repr(second):
-            yield Member(name, computed.alias or name, getattr(model, name), computed=True)
-
-
-def _dataclass_fields(value: Any) -> Iterator[Member]:
-    """A dataclass does not record which of its fields were given."""
-    known = getattr(value, "__pydantic_fields__", {})
-    for field in dataclasses.fields(value):
-        if hasattr(value, field.name):
-            info = known.get(field.name)
-            generated = field.default_factory is not dataclasses.MISSING or bool(
-                info and info.default_factory
-            )
-            yield Member(
-                field.name,
-                (info and info.serialization_alias) or field.name,
-                getattr(value, field.name),
-                generated=generated,
-                defaulted=not field.init,
-                annotation=field.type,
-                in_repr=field.repr,
-            )
-
-
-def _label(key: Any) -> str:
-    label: str = next(iter(to_jsonable_python({key: None}, fallback=str)))
-    return label
-
-
-def _leaf(value: Any, dumped: Any) -> Any:
-    if isinstance(value, SecretStr) and is_reference(value.get_secret_value()):
-        return value.get_secret_value()
-    if isinstance(value, SecretStr | SecretBytes | Secret):
-        return str(value)
-    with suppress(ValueError):
-        return to_jsonable_python(value)
-    if dumped is not _LEFT_OUT:
-        return dumped
-    with suppress(InvalidArguments):
-        return own_text(value)
-    return f"<{type(value).__name__}>"
-
-
 def own_text(value: Any) -> str:
     """For an object that a validator made, and that has no JSON."""
     if " at 0x" in (text := str(value)):
@@ -198,99 +209,5 @@ def own_text(value: Any) -> str:
     return text
 
 
-def _order(plain: Any) -> tuple[float, str]:
+def order(plain: Any) -> tuple[float, str]:
     return (plain, "") if isinstance(plain, int | float) else (math.inf, json.dumps(plain, sort_keys=True))
-
-
-def restore(now: Shown, card: Any, twin: Any, *, free: bool = False) -> Any:
-    """A copy of the value, with the generated parts that the card showed.
-
-    A part is generated if it comes from a `default_factory`, or differs in `twin`, which is the JSON of a
-    second validation of the same input. With `free`, any part may be put back. Raises `Changed`.
-    """
-    value, parts = now.value, now.parts
-    if same_json(now.plain, card):
-        return value
-    free = free or now.member.generated
-    if isinstance(value, RootModel):
-        assert parts is not None
-        return _with(value, {"root": restore(parts["root"], card, twin, free=free)})
-    if parts is None or not _same_shape(now.plain, card):
-        if now.masked or (not free and same_json(now.plain, twin)):
-            raise Changed
-        return _read(now.member, card)
-    if isinstance(value, _SETS):
-        return type(value)(_paired(list(parts.values()), card, free=free or not same_json(now.plain, twin)))
-    twin = twin if _same_shape(now.plain, twin) else now.plain
-    restored = {
-        part.member.key: restore(part, card[label], twin[label], free=free)
-        for label, part in parts.items()
-        if not part.member.computed
-    }
-    return _with(value, restored)
-
-
-def _same_shape(one: Any, other: Any) -> bool:
-    if isinstance(one, dict):
-        return isinstance(other, dict) and one.keys() == other.keys()
-    return isinstance(other, list) and len(one) == len(other)
-
-
-def _paired(items: list[Shown], card: list[Any], *, free: bool) -> Iterator[Any]:
-    """A set's items have no order, so each on the card is paired with one that can become it."""
-    for wanted in sorted(card, key=_order):
-        for index, item in enumerate(items):
-            with suppress(Changed):
-                yield restore(item, wanted, item.plain, free=free and item.parts is None)
-                del items[index]
-                break
-        else:
-            if not free:
-                raise Changed
-            yield restore(item := items.pop(0), wanted, item.plain, free=True)
-
-
-def _with(value: Any, parts: dict[Any, Any]) -> Any:
-    if isinstance(value, _SEQUENCES):
-        return getattr(value, "_make", type(value))(parts.values())
-    changed = copy(value)
-    if isinstance(value, BaseModel):
-        extra = changed.model_extra or {}
-        for name in type(value).model_computed_fields:
-            vars(changed).pop(name, None)  # Its cached value.
-        for name, part in parts.items():
-            (extra if name in extra else vars(changed))[name] = part
-    elif isinstance(value, dict):
-        dict.update(changed, parts)
-    elif isinstance(value, Mapping):
-        raise Changed
-    else:
-        for name, part in parts.items():
-            object.__setattr__(changed, name, part)
-    return changed
-
-
-def _read(member: Member, plain: Any) -> Any:
-    """A value of the same type from its JSON. The caller checks that it shows as that JSON again."""
-    kind = type(member.value)
-    exact = member.value is not None and not isinstance(member.value, (Mapping, *_SEQUENCES))
-    for candidate in (kind if exact else None, member.annotation, kind):
-        with suppress(Exception):
-            if candidate is not None:
-                return _adapter(candidate).validate_json(json.dumps(plain))
-    with suppress(Exception):
-        return kind(plain)  # Such as an ObjectId, which pydantic does not know.
-    raise Changed
-
-
-_adapter: Callable[[Any], TypeAdapter[Any]] = lru_cache(TypeAdapter)
-
-
-def unchanged(now: Shown, card: Any) -> bool:
-    """Whether the card shows this value, with a set's items in any order."""
-    if now.parts and isinstance(now.value, RootModel):
-        return unchanged(now.parts["root"], card)
-    if now.parts is None or not _same_shape(now.plain, card):
-        return same_json(now.plain, card)
-    card = sorted(card, key=_order) if isinstance(now.value, _SETS) else card
-    return all(unchanged(part, card[label]) for label, part in now.parts.items())

@@ -219,6 +219,10 @@ def send(text: str, tenant: str) -> str:
     return tenant
 
 
+async def send_async(text: str, tenant: str) -> str:
+    return tenant
+
+
 def named(function):
     function.__name__ = "send"
     return function
@@ -240,8 +244,18 @@ def logged(function):
         named(partial(named(partial(send, tenant="east")), tenant="north")),
         logged(named(partial(send, tenant="north"))),
         named(partial(logged(send), tenant="north")),
+        named(partial(send_async, tenant="north")),
+        logged(named(partial(send_async, tenant="north"))),
     ],
-    ids=["named", "update_wrapper", "twice", "decorated", "of a decorated function"],
+    ids=[
+        "named",
+        "update_wrapper",
+        "twice",
+        "decorated",
+        "of a decorated function",
+        "async",
+        "async, decorated",
+    ],
 )
 def test_the_model_cannot_set_what_a_partial_has_bound(function):
     bound = tool(preview=lambda tenant: f"For {tenant}.")(function)

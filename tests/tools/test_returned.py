@@ -4,6 +4,7 @@ import asyncio
 import json
 import sqlite3
 import sys
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -51,6 +52,10 @@ class Page(BaseModel):
     items: Any
 
 
+class Lines(BaseModel):
+    items: Iterable[str]
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -65,7 +70,7 @@ class Page(BaseModel):
         lambda: Batch(failing()),
         lambda: [submitting(lambda: list(failing()))],
         lambda: Page(items=failing()),
-        lambda: SimpleNamespace(items=failing()),
+        lambda: Lines(items=failing()),
     ],
 )
 def test_a_side_effect_whose_generator_fails_part_of_the_way_is_in_doubt(function):

@@ -174,7 +174,7 @@ def _validated(
             if same_json(earlier.plain, recorded):
                 (values, plain), given = earlier, call.edited
     is_read_back = tool.built_in or (tool.approval and tool.approval.editable)
-    given = parameters.as_input(given, plain) if is_read_back else plain
+    given = parameters.as_input(given, plain, redact) if is_read_back else plain
     return values, Action(
         tool=tool.name,
         summary=tool.spec.description.partition("\n")[0],

@@ -60,7 +60,7 @@ class JsonSignature:
         values = filled if _Validator(self._whole).is_valid(filled) else given
         return Arguments(values, deepcopy(values))
 
-    def as_input(self, given: Json, plain: Json) -> Json:
+    def as_input(self, given: Json, plain: Json, redact: Redact = str) -> Json:
         return plain
 
     def plain(self, values: Json) -> Json:

@@ -1,0 +1,213 @@
+"""Open one level of an object in a result, without showing what its class hides."""
+
+import asyncio
+import dataclasses
+import inspect
+import io
+import re
+import sqlite3
+from collections import UserString
+from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator, Mapping, MappingView, Sequence, Set
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from secrets import token_hex
+from types import SimpleNamespace
+from typing import Any
+
+from pydantic import BaseModel, SecretStr, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from sayso.tools.members import SEQUENCES, has_fields, stored_fields, with_parts
+from sayso.tools.secrecy import MASK
+
+WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>;,])")
+_COLLECTIONS = (Mapping, Iterator, Set, MappingView, Sequence)
+
+
+class Attributes(dict[str, Any]):
+    """What an ordinary object holds."""
+
+
+class _Unread:
+    """Keeps an iterator from pydantic, which would drain it. A field's own serialiser can still read it."""
+
+    def __init__(self, iterator: Iterator[Any], serialised: Iterator[Any]) -> None:
+        self._iterator, self.serialised = iterator, serialised
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._iterator
+
+
+class _Marked(SecretStr):
+    """A secret that pydantic writes as a marker, and not as asterisks."""
+
+    marker = ""
+
+    def __str__(self) -> str:
+        return self.marker
+
+
+class Opener:
+    """Pydantic writes a model's JSON, with a marker for each value that is left to the reader.
+
+    Args:
+        most: How many values of a model to search for iterators and secrets.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = self._left = most
+        self._prefix = token_hex(8)
+        self._marked: dict[str, Any] = {}
+
+    def original(self, value: Any) -> Any:
+        """What a marker stands for. Any other value is itself."""
+        return self._marked.get(value, value) if type(value) is str and len(value) < 40 else value
+
+    def open(self, value: Any, *, is_held: bool) -> Any:
+        """A mapping, an iterable or a single value. It never raises, for by now the action has happened.
+
+        Args:
+            is_held: It was found in an object's attributes, so reading it must change nothing.
+        """
+        if isinstance(value, dict | list | tuple):
+            return value
+        try:
+            if not has_fields(value):
+                return describe_handle(value) or _values(value, is_held=is_held)
+            if is_held and _has_own_text(value):
+                return _text(value)
+            if serializer := getattr(value, "__pydantic_serializer__", None):
+                return self._dump(serializer.to_python, self._guard(value, is_held=is_held))
+            return {
+                field.name: getattr(value, field.name) if field.repr or not is_held else MASK
+                for field in dataclasses.fields(value)
+            }
+        except Exception:
+            with suppress(Exception):
+                return _ADDRESS.sub("", repr(value))
+            return f"<{type(value).__name__}>"
+
+    def _dump(self, dump: Any, value: Any) -> Any:
+        return dump(value, mode="json", by_alias=True, warnings=False, fallback=self._mark)
+
+    def _guard(self, value: Any, *, is_held: bool = False) -> Any:
+        """The value, or a copy in which pydantic can drain no iterator and lose no secret."""
+        self._left = self._most
+        return self._guarded(value, is_held, ())
+
+    def _mark(self, value: Any) -> str:
+        marker = f"{self._prefix}:{len(self._marked)}"
+        self._marked[marker] = value.serialised if isinstance(value, _Unread) else value
+        return marker
+
+    def _guarded(self, value: Any, is_held: bool, above: tuple[int, ...], annotation: Any = None) -> Any:
+        self._left -= 1
+        if value is None or isinstance(value, str | int | float) or id(value) in above:
+            return value
+        if isinstance(value, SecretStr):
+            secret = _Marked(value.get_secret_value())
+            secret.marker = self._mark(value)
+            return secret
+        if isinstance(value, Iterator):
+            is_typed = annotation not in (None, Any) and not describe_handle(value)
+            return _Unread(value, self._serialised(value, annotation) if is_typed else value)
+        if self._left < 0 and not is_held:
+            return value
+        guard = partial(self._guarded, is_held=is_held, above=(*above, id(value)))
+        if has_fields(value):
+            before, after = {}, {}
+            for key, _, item, field, *_ in stored_fields(value):
+                is_hidden = is_held and field and not field.repr
+                before[key] = item
+                after[key] = MASK if is_hidden else guard(item, annotation=field and field.annotation)
+        elif isinstance(value, (dict, *SEQUENCES)):
+            before = value if isinstance(value, dict) else dict(enumerate(value))
+            after = {key: guard(item) for key, item in before.items()}
+        else:
+            return value
+        return value if all(after[key] is before[key] for key in after) else with_parts(value, after)
+
+    def _serialised(self, items: Iterator[Any], annotation: Any) -> Iterator[Any]:
+        """Each item as the field's type has it written, since that may mask or omit something."""
+        try:
+            dump = TypeAdapter(annotation).dump_python
+        except Exception:
+            return items
+
+        def one(item: Any) -> Any:
+            with suppress(Exception):
+                return self._dump(dump, iter([self._guard(item)]))[0]
+            return f"<{type(item).__name__}>"
+
+        return items if isinstance(items, sqlite3.Cursor) else map(one, items)
+
+
+def describe_handle(value: Any) -> str | None:
+    """Words for a file or a cursor that has nothing to read, and would raise at an attempt."""
+    name = type(value).__name__
+    with suppress(Exception):
+        is_cursor = hasattr(type(value), "fetchone")
+        is_handle = is_cursor or isinstance(value, Iterator | AsyncIterator) or hasattr(value, "readline")
+        if is_handle and getattr(value, "closed", False) in (True, 1):
+            return f"<closed {name}>"
+        if isinstance(value, io.IOBase) and not value.readable():
+            return f"<{name}>"
+        # A named cursor has no description until it is read.
+        if is_cursor and value.description is None and not getattr(value, "name", None):
+            return f"<{name}, rows changed: {max(value.rowcount, 0)}>"
+    return None
+
+
+def _values(value: Any, *, is_held: bool) -> Any:
+    """An object's own text if it has one, and otherwise what it holds."""
+    name = f"<{type(value).__name__}>"
+    if isinstance(value, sqlite3.Row):
+        columns: dict[str, Any] = {}
+        for column, cell in zip(value.keys(), value, strict=True):
+            while column in columns:  # A join can give two columns one name.
+                column += "'"
+            columns[column] = cell
+        return columns
+    if isinstance(value, (Iterator, *WORK)) and is_held:
+        return f"<{type(value).__name__}, not read>"
+    if isinstance(value, _COLLECTIONS) and not isinstance(value, UserString):
+        return name if is_held and not isinstance(value, SEQUENCES) else value
+    with suppress(ValueError):
+        return to_jsonable_python(value)
+    if _has_own_text(value):
+        return _text(value)
+    if isinstance(value, Iterable) and not is_held:
+        return iter(value)
+    return _attributes(value, with_properties=not is_held) or name
+
+
+def _has_own_text(value: Any) -> bool:
+    """Whether its class says how it is to be shown, and so what is not."""
+    methods: tuple[Any, Any] = (type(value).__repr__, type(value).__str__)
+    usual = (object, SimpleNamespace, BaseModel)
+    is_generated = dataclasses.is_dataclass(value) and hasattr(methods[0], "__wrapped__")
+    return not (
+        (is_generated or any(methods[0] is kind.__repr__ for kind in usual))
+        and any(methods[1] is kind.__str__ for kind in usual)
+    )
+
+
+def _text(value: Any) -> str:
+    return _ADDRESS.sub("", str(value))
+
+
+def _attributes(value: Any, *, with_properties: bool) -> Attributes:
+    """The public ones. Properties, which may do work, are read only if there is nothing else."""
+    members = [(k, v) for base in type(value).__mro__[:-1] for k, v in vars(base).items()]
+    stored = [*getattr(value, "__dict__", ()), *(k for k, v in members if inspect.ismemberdescriptor(v))]
+    found = Attributes()
+    for names in (stored, [k for k, v in members if with_properties and isinstance(v, property)]):
+        for name in names:
+            with suppress(Exception):
+                if not name.startswith("_") and not inspect.isroutine(held := getattr(value, name)):
+                    found[name] = held
+        if found:
+            break
+    return found
