@@ -23,6 +23,7 @@ from sayso.tools.secrecy import MASK
 
 WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>;,])")
+_SCALARS = {str, int, float, bool, type(None)}
 _COLLECTIONS = (Mapping, Iterator, Set, MappingView, Sequence)
 
 
@@ -40,15 +41,6 @@ class _Unread:
         return self._iterator
 
 
-class _Marked(SecretStr):
-    """A secret that pydantic writes as a marker, and not as asterisks."""
-
-    marker = ""
-
-    def __str__(self) -> str:
-        return self.marker
-
-
 class Opener:
     """Pydantic writes a model's JSON, with a marker for each value that is left to the reader.
 
@@ -58,6 +50,7 @@ class Opener:
 
     def __init__(self, most: int) -> None:
         self._most = self._left = most
+        self._has_secret = False
         self._prefix = token_hex(8)
         self._marked: dict[str, Any] = {}
 
@@ -79,7 +72,7 @@ class Opener:
             if is_held and _has_own_text(value):
                 return _text(value)
             if serializer := getattr(value, "__pydantic_serializer__", None):
-                return self._dump(serializer.to_python, self._guard(value, is_held=is_held))
+                return self._dump(serializer.to_python, value, is_held=is_held)
             return {
                 field.name: getattr(value, field.name) if field.repr or not is_held else MASK
                 for field in dataclasses.fields(value)
@@ -89,13 +82,14 @@ class Opener:
                 return _ADDRESS.sub("", repr(value))
             return f"<{type(value).__name__}>"
 
-    def _dump(self, dump: Any, value: Any) -> Any:
-        return dump(value, mode="json", by_alias=True, warnings=False, fallback=self._mark)
-
-    def _guard(self, value: Any, *, is_held: bool = False) -> Any:
-        """The value, or a copy in which pydantic can drain no iterator and lose no secret."""
-        self._left = self._most
-        return self._guarded(value, is_held, ())
+    def _dump(self, dump: Any, value: Any, *, is_held: bool = False) -> Any:
+        self._left, self._has_secret = self._most, False
+        value, has_secret = self._guarded(value, is_held, ()), self._has_secret
+        plain = dump(value, mode="json", by_alias=True, warnings=False, fallback=self._mark)
+        with suppress(Exception):
+            if has_secret:
+                return _with_secrets(plain, dump(value, by_alias=True, warnings=False))
+        return plain
 
     def _mark(self, value: Any) -> str:
         marker = f"{self._prefix}:{len(self._marked)}"
@@ -103,17 +97,15 @@ class Opener:
         return marker
 
     def _guarded(self, value: Any, is_held: bool, above: tuple[int, ...], annotation: Any = None) -> Any:
+        """The value, or a copy in which pydantic can drain no iterator."""
         self._left -= 1
         if value is None or isinstance(value, str | int | float) or id(value) in above:
             return value
-        if isinstance(value, SecretStr):
-            secret = _Marked(value.get_secret_value())
-            secret.marker = self._mark(value)
-            return secret
+        self._has_secret |= isinstance(value, SecretStr)
         if isinstance(value, Iterator):
             is_typed = annotation not in (None, Any) and not describe_handle(value)
             return _Unread(value, self._serialised(value, annotation) if is_typed else value)
-        if self._left < 0 and not is_held:
+        if not is_held and (self._left < 0 or _is_flat(value)):
             return value
         guard = partial(self._guarded, is_held=is_held, above=(*above, id(value)))
         if has_fields(value):
@@ -138,10 +130,30 @@ class Opener:
 
         def one(item: Any) -> Any:
             with suppress(Exception):
-                return self._dump(dump, iter([self._guard(item)]))[0]
+                return self._dump(lambda one, **options: next(iter(dump(iter([one]), **options))), item)
             return f"<{type(item).__name__}>"
 
         return items if isinstance(items, sqlite3.Cursor) else map(one, items)
+
+
+def _is_flat(value: Any) -> bool:
+    """A quick test for the commonest row of a long list."""
+    return (
+        isinstance(value, BaseModel)
+        and not value.model_extra
+        and _SCALARS.issuperset(map(type, vars(value).values()))
+    )
+
+
+def _with_secrets(plain: Any, dumped: Any) -> Any:
+    """Put each `SecretStr` of a Python dump in place of its asterisks, so that it gets a reference."""
+    if isinstance(dumped, SecretStr) and plain == MASK:
+        return dumped
+    if isinstance(plain, dict) and isinstance(dumped, dict) and len(plain) == len(dumped):
+        return dict(zip(plain, map(_with_secrets, plain.values(), dumped.values()), strict=True))
+    if isinstance(plain, list) and isinstance(dumped, SEQUENCES) and len(plain) == len(dumped):
+        return list(map(_with_secrets, plain, dumped))
+    return plain
 
 
 def describe_handle(value: Any) -> str | None:

@@ -107,3 +107,12 @@ def closed_file(opening=tempfile.TemporaryFile):
 def test_a_closed_handle_does_not_put_a_finished_action_in_doubt(function, words):
     with ran(function) as h:
         assert (outcome(h), words in h.seen[-1].text) == ("ok", True)
+
+
+def test_a_secret_in_a_model_gets_a_reference():
+    class Keys(BaseModel):
+        main: SecretStr
+        others: dict[int, list[SecretStr]]
+
+    with ran(lambda: Keys(main=VAULT, others={1: [VAULT]})) as h:
+        assert (h.seen[-1].text.count('"secret:'), VAULT in str(h.events)) == (2, False)
