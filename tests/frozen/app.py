@@ -2,9 +2,10 @@
 
 import json
 from contextlib import contextmanager
+from typing import Annotated
 from unittest import mock
 
-from pydantic import SecretStr
+from pydantic import AfterValidator, SecretStr
 
 from sayso import Agent, Approval, Budget, Context, File, Hooks, Pending, Pipeline, tool
 from sayso.models.protocol import ModelError
@@ -32,6 +33,12 @@ async def restart(password: SecretStr | None = None) -> File:
     return File("report.txt", "Restarted.")
 
 
+@tool(approval=Approval(by=["ULEAD"], editable=["note"]))
+async def pay(amount: Annotated[int, AfterValidator(lambda dollars: dollars * 100)], note: str = "") -> str:
+    """Pay."""
+    return f"paid {amount}"
+
+
 @tool(approval=False)
 async def charge() -> None:
     """Lose the reply."""
@@ -52,7 +59,7 @@ async def read(page: int) -> str:
 
 
 reader = Agent("reader", tools=[read], context_tokens=4000, budget=Budget(steps=99))
-tools = [refund, restart, charge, job, Pipeline("claim", stages=[read, refund])]
+tools = [refund, restart, pay, charge, job, Pipeline("claim", stages=[read, refund])]
 AGENT = Agent("desk", tools=tools, handoffs=[reader], memory=True, hooks=Hooks(before_tool=lambda: None))
 
 

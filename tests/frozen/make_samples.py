@@ -88,6 +88,7 @@ def open_threads(h):
     for name, call in {
         "second vote": Call("refund", amount=900),
         "stage": Call("claim", page=1, amount=30),
+        "input": Call("pay", amount=25),
         "secret": Call("restart", password="correct-horse"),
         "doubt": Call("charge"),
         "question": Call("ask_human", question="Which order?"),

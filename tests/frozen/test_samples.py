@@ -84,6 +84,9 @@ def test_its_open_work_is_finished(opened):
     finish("gateway", lambda: h.approve(by="ULEAD"))
     assert "woke" in finish("timer", lambda: h.advance("3d"))
     assert [call.tool for call in h.ran] == ["refund", "refund", "restart"]
+    if "input" in notes["waiting"]:
+        paid = finish("input", lambda: (h.edit({"note": "Late."}, by="ULEAD"), h.approve(by="ULEAD")))
+        assert paid.endswith("paid 2500")
     assert app.passwords[-1] == "correct-horse"
     app.do(h, Call("recall"))
     assert "Prefers trains." in h.reply
