@@ -22,7 +22,7 @@ from sayso.core.people import Place
 from sayso.core.requests import Policy
 from sayso.core.routing import Contact
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Rooms, Sent, SomeContacts
+from sayso.runtime.adapter import Rooms, Searchable, Sent, SomeContacts
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live
 from sayso.store.reading import current
@@ -44,7 +44,7 @@ def named_channels(bot: Bot) -> list[str]:
     ]
 
 
-class SlackAdapter(Live, Rooms):
+class SlackAdapter(Live, Rooms, Searchable):
     name = NAME
 
     def __init__(
@@ -142,6 +142,9 @@ class SlackAdapter(Live, Rooms):
 
     async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:
         return await self._channels.among((await self._directory.resolve(room)).channel, people)
+
+    async def find(self, thread: Thread, delivery: Delivery) -> Sent:
+        return await self._poster.find(thread.id, delivery)
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         if isinstance(content, Answer):

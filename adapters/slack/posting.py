@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from sayso.adapters.slack import cards, plain_cards
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
@@ -13,7 +12,7 @@ from sayso.adapters.slack.orphans import Orphans
 from sayso.core.asked import RequestKey
 from sayso.core.cards import Card
 from sayso.core.outbox import Delivery, Notice
-from sayso.core.people import Person, Place
+from sayso.core.people import Person
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Sent
@@ -103,13 +102,12 @@ class Poster:
         return is_dm(channel) and channel in [await self._directory.dm(user) for user in users]
 
     async def post(self, thread_id: str, delivery: Delivery, fields: Json) -> Sent:
+        if delivery.unsure and (earlier := await self.find(thread_id, delivery)).found:
+            return earlier
         place, tag = delivery.place, tag_of(thread_id, delivery)
         # Slack takes a person's id for a post. Opening each DM first would allow only 50 a minute.
-        if delivery.unsure or not is_user(place.channel):
+        if not is_user(place.channel):
             place = await self._directory.resolve(place)
-        if delivery.unsure and (found := await self._find(place, delivery.since, tag)):
-            await self._orphans.remove_if_stray(place, found)
-            return Sent(f"{place.channel}:{found['ts']}", found=True)
         await self._orphans.prevent(place)
         posted = await self._api.call(
             "chat.postMessage",
@@ -126,9 +124,12 @@ class Poster:
             await self._orphans.remove_if_stray(place, message | {"ts": posted["ts"]})
         return Sent(f"{posted['channel']}:{posted['ts']}")
 
-    async def _find(self, place: Place, since: datetime, tag: str) -> Json | None:
+    async def find(self, thread_id: str, delivery: Delivery) -> Sent:
+        """The message that an earlier attempt posted, if there is one."""
+        place, tag = await self._directory.resolve(delivery.place), tag_of(thread_id, delivery)
         otherwise = "Until then, a message whose reply is lost may be posted twice."
-        async for message in self._api.own_messages(place, since, otherwise=otherwise):
+        async for message in self._api.own_messages(place, delivery.since, otherwise=otherwise):
             if ((message.get("metadata") or {}).get("event_payload") or {}).get("id") == tag:
-                return message
-        return None
+                await self._orphans.remove_if_stray(place, message)
+                return Sent(f"{place.channel}:{message['ts']}", found=True)
+        return Sent()

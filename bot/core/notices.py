@@ -16,7 +16,6 @@ WAITING = Notice("This needs a person's decision. I have asked, and will answer 
 STILL_WAITING = Notice("I have your message, and will read it once a person has decided whether I go on.")
 MODEL_DOWN = Notice("I cannot get an answer just now. I will keep trying, and reply here.", interim=True)
 STILL_PAUSED = Notice("I have your message, and will read it once this thread is resumed.", interim=True)
-WORKING = Notice("I am working on this.", interim=True)
 VOTE_STUCK = Notice("I have your decision, but cannot check who you are just now. I will keep trying.")
 VOTE_UNCHECKED = "I could not check who you are, so nothing has changed. If it is still open, decide again."
 VOTE_HELD = (

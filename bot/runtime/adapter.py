@@ -63,6 +63,14 @@ class Adapter(Protocol):
         """Send one part, or redraw the card at `delivery.ref`. If `delivery.unsure`, look for it first."""
 
 
+class Searchable(ABC):
+    """A channel that can look for a card without posting it."""
+
+    @abstractmethod
+    async def find(self, thread: Thread, delivery: Delivery) -> Sent:
+        """The card that an earlier attempt posted. `found` is false if there is none."""
+
+
 class Rooms(ABC):
     """A channel that has places which many people read, and can find out who does."""
 

@@ -66,14 +66,19 @@ class Chat:
         private = Place(adapter=self.name, channel="leads")
         return [Contact(person(name), private, reads_thread=True) for name in LEADS]
 
+    async def find(self, thread, delivery):
+        self._must_be_up()
+        ref = self._tags.get((thread.id, delivery.id), "")
+        return Sent(ref, found=bool(ref))
+
     async def send(self, thread, delivery, content):
         self._must_be_up()
         tag = thread.id, delivery.id
         if delivery.ref:
             self.posts[int(delivery.ref)].content = content
             return Sent(delivery.ref)
-        if delivery.unsure and tag in self._tags:
-            return Sent(self._tags[tag], found=True)
+        if delivery.unsure and (earlier := await self.find(thread, delivery)).found:
+            return earlier
         self._tags[tag] = str(len(self.posts))
         self.posts.append(Post(delivery.place, content, self._world.tick(), thread.id, thread.seq))
         return Sent(self._tags[tag])

@@ -5,7 +5,7 @@ import contextvars
 from functools import partial
 
 from sayso.models.protocol import ModelError
-from sayso.runtime.adapter import ChannelError
+from sayso.runtime.adapter import ChannelError, Searchable
 from sayso.runtime.limits import Limits
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.staff import Equipment
@@ -42,6 +42,11 @@ class Remote:
         return result
 
 
+@Searchable.register
+class RemoteChat(Remote):
+    pass
+
+
 class Process:
     def __init__(self, world):
         self._world = world
@@ -59,7 +64,7 @@ class Process:
             limits=LIMITS,
             redact=lambda text: text,
             approvers=("@leads",),
-            adapters={chat.name: Remote(chat, *lost) for chat in world.chats},
+            adapters={chat.name: RemoteChat(chat, *lost) for chat in world.chats},
             equipment=Equipment(supplies={} if world.dead == "server" else {id(server): server}),
             now=world.now,
             hint=world.hint,

@@ -73,8 +73,8 @@ def without_discretion_at_the_time_of_sending(monkeypatch):
     ("sabotage", "guarantee", "likely_seed"),
     [
         (without_the_claim, "G3", 1),
-        (without_deduplication, "G3", 8),
-        (without_the_approver_check, "G2", 23),
+        (without_deduplication, "G3", 15),
+        (without_the_approver_check, "G2", 55),
         (without_giving_up, "G4", 2),
         (without_announcements, "G5", 68),
         (without_discretion_at_the_time_of_sending, "G8", 4),

@@ -4,6 +4,7 @@ import pytest
 
 from sayso.core.outbox import Answer, Delivery
 from sayso.core.reduce import fold
+from sayso.runtime import stuck
 from tests.support.workspace import CHANNEL, Conversation
 
 PINGS = "<!channel> <!here|here> <!everyone> <!subteam^S1|@all> @here **@channel** `<!channel>`"
@@ -44,6 +45,29 @@ async def test_a_card_whose_reply_was_lost_is_not_posted_twice_and_still_works(s
     await talk.shows("gave 20")
     await bot.settle(30)
     assert (card.buttons, "Approved by Lead. Done." in card.shown) == ([], True)
+
+
+@pytest.mark.parametrize("got_through", [False, True])
+async def test_once_an_outsider_has_written_a_card_with_no_receipt_is_only_looked_for(
+    start, slack, monkeypatch, got_through
+):
+    monkeypatch.setattr(stuck, "backoff", lambda failures: 300)  # Only a move of the clock brings a retry.
+    bot = await start()
+    if not got_through:
+        slack.fail("chat.postMessage", "fatal_error")
+    slack.lose_reply("chat.postMessage", times=2)
+    talk = await Conversation.start(slack, "a $20 coupon")
+    await bot.settle()
+    await talk.say("Hello", by="UGUEST")
+    for _ in range(4):
+        await bot.settle(300)
+    shown = [post for post in talk.posts if "amount" in post.shown]
+    assert len(shown) == got_through
+    (card,) = shown or slack.messages(slack.dm("ULEAD"))
+    await slack.click("ULEAD", card, "Approve")
+    await talk.shows("gave 20")
+    await bot.settle(300)
+    assert "Approve" not in card.buttons
 
 
 async def test_a_429_is_waited_out(start, slack):

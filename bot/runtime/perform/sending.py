@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
-from sayso.core import inbox, notices, routing
+from sayso.core import inbox, routing
 from sayso.core.cards import Card, card
 from sayso.core.events import MessageSent, SendStarted
 from sayso.core.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
 from sayso.core.steps import Send
 from sayso.core.text import digest
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Sent
+from sayso.runtime.adapter import Searchable, Sent
 from sayso.runtime.journal import Journal
 from sayso.runtime.stuck import Waiting
 from sayso.store.reading import current
@@ -27,9 +27,12 @@ async def send(journal: Journal, step: Send) -> None:
     if claim is None or delivery is None or delivery.claim != claim.id:
         return
     content = _content(thread, delivery, discreet=await _needs_discretion(journal, thread, delivery))
-    sent = await adapter.send(thread, delivery, content) if content else Sent()
-    drawn = ""
-    if sent.found and isinstance(delivery.content, tuple):
+    is_card, sent, drawn = isinstance(delivery.content, tuple), Sent(), ""
+    if content:
+        sent = await adapter.send(thread, delivery, content)
+    elif is_card and delivery.unsure and isinstance(adapter, Searchable):
+        sent = await adapter.find(thread, delivery)  # If it got through, it must still be closed one day.
+    if is_card and sent.found:
         drawn = UNKNOWN_STATE  # A card that an earlier attempt posted may show an older state.
     elif isinstance(content, Card):
         drawn = content.state
@@ -62,10 +65,9 @@ def _content(thread: Thread, delivery: Delivery, *, discreet: bool) -> Answer | 
         return replace(content, text=content.neutral, neutral=None) if content.neutral else None
     if not isinstance(content, tuple):
         return content
-    if discreet and not delivery.drawn:
-        # An earlier attempt may have posted the card. The adapter then finds that, and posts nothing.
-        return notices.WORKING if delivery.unsure else None
-    return None if routing.is_late_copy(thread, delivery) else card(thread, content, discreet=discreet)
+    if (discreet and not delivery.drawn) or routing.is_late_copy(thread, delivery):
+        return None
+    return card(thread, content, discreet=discreet)
 
 
 async def _relay(journal: Journal, delivery_id: str, relay: Relay) -> None:
