@@ -126,9 +126,13 @@ def answered(world):
             yield f"nothing was said in {place.id} after message {number}"
     # A stalled worker can post a second copy of a card, which is never redrawn. Its buttons do nothing.
     living = () if world.faults["stall"] else (chat for chat in world.chats if chat.name != world.dead)
-    for card in (card for chat in living for card in chat.cards):
-        if not card.verdict:
-            yield f"the card of {card.request.key} still looks open"
+    cards = [post for chat in living for post in chat.posts if isinstance(post.content, Card)]
+    closed = {(post.place, post.content.request.id) for post in cards if post.content.verdict}
+    for post in cards:
+        # A clock that jumps ahead also ends a working worker's lease.
+        is_copy = world.faults["clock jump"] and (post.place, post.content.request.id) in closed
+        if not (post.content.verdict or is_copy):
+            yield f"the card of {post.content.request.key} still looks open"
 
 
 def bounded(world):
