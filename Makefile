@@ -7,6 +7,9 @@ APP ?=
 FILES := $(shell find bot adapters examples prompts -type f ! -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 LINKED := build/linked-$(FILES)
 
+# Many containers set this. Each process that a test starts would then compile all of Sayso again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: dev test simulate chaos bench lint format lock install
 
 dev: install
