@@ -1,12 +1,18 @@
 """Find the real programs that tests run against."""
 
 import os
+import random
 import shutil
 import socket
+from contextlib import suppress
+from itertools import cycle, islice
 
 import pytest
 
-_given_ports = set()
+# The system hands out higher ports, to any connection, and could take one before its program listens.
+# So each pytest worker has a thousand lower ones to itself. The sandbox's own start at 20,000.
+_FIRST_PORT = 11_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw8").removeprefix("gw")) % 9)
+_ports = cycle(random.SystemRandom().sample(range(_FIRST_PORT, _FIRST_PORT + 1000), 1000))
 
 
 def require(name):
@@ -18,10 +24,8 @@ def require(name):
 
 
 def free_port():
-    """Never the same one twice, for the program that was given it may not be listening yet."""
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-        if port not in _given_ports:
-            _given_ports.add(port)
+    """They are given in turn, for the program that got the last one may not be listening yet."""
+    for port in islice(_ports, 1000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
+    raise OSError(f"Every port from {_FIRST_PORT} to {_FIRST_PORT + 999} is in use.")
