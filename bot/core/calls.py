@@ -95,9 +95,8 @@ class Call:
     def given(self) -> dict[str, Any]:
         """Its input: what the model wrote, with the edits."""
         given: dict[str, Any] = {}
-        with suppress(
-            ValueError, TypeError, RecursionError
-        ):  # Some write nothing if there are no parameters.
+        # Some models write nothing if there are no parameters.
+        with suppress(ValueError, TypeError, RecursionError):
             given = dict(json.loads(self.proposal.arguments))
         for changes in self.edits:
             given |= changes

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from sayso.core.events import CalledBack
 from sayso.core.text import digest
 from sayso.runtime.operations import existing
-from sayso.runtime.redact import Excerpt, secrets_in
+from sayso.runtime.redact import secrets_in
 from sayso.runtime.runtime import Runtime
 
 ROUTE = "/v1/callbacks/{thread}/{token}"
@@ -27,7 +27,7 @@ async def call_back(runtime: Runtime, thread_id: str, token: str, text: str, *, 
     if call.outcome and call.outcome.status != "unknown":
         return False
     hidden = [token, *await secrets_in(runtime.store, thread, call.proposal.arguments)]
-    text = Excerpt(runtime.redact, runtime.limits.stored_result_chars, hidden)(text)
+    text = runtime.result_excerpt(hidden)(text)
     event = runtime.stamp(CalledBack(id=f"callback:{digest(token)}", call=call.id, ok=ok, text=text))
     appended = await runtime.store.append(thread_id, [event])
     runtime.hint(thread_id)

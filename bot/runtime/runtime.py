@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -80,6 +80,10 @@ class Runtime:
     def stamp(self, event: E) -> E:
         # Random, so that two workers making the same claim do not both take "duplicate" for success.
         return event.model_copy(update={"id": event.id or secrets.token_hex(8), "at": self.now()})  # type: ignore[return-value]
+
+    def result_excerpt(self, secrets: Iterable[str] = ()) -> Excerpt:
+        """Makes a text from the user's code fit for the log."""
+        return Excerpt(self.redact, self.limits.stored_result_chars, secrets)
 
     def inbound_text(self, text: str) -> str:
         return Excerpt(self.redact, self.limits.message_chars)(text)

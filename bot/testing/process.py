@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sayso.core.events import CalledBack, Event, HumanResponse, MessageReceived, Paused, Resumed, ToolStarted
-from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.worker import Worker
 from sayso.store.protocol import Appended, Store
@@ -61,7 +60,7 @@ class Process:
                 self._no_effect_in_flight.clear()
             try:
                 # Read here, so that a call has run only once its generator has.
-                room = Excerpt(self.runtime.redact, self.runtime.limits.stored_result_chars).reads
+                room = self.runtime.result_excerpt().reads
                 result = await calling.call(tool.function, values, Reader(room, exhaust=not tool.read_only))
             finally:
                 if not tool.read_only:

@@ -14,7 +14,6 @@ from sayso.core.thread import Run, Thread
 from sayso.core.transcript import entries
 from sayso.runtime.briefing import Briefing
 from sayso.runtime.journal import Journal
-from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import log
 from sayso.tools import calling
 from sayso.tools.context import Context
@@ -72,7 +71,7 @@ async def _decision(
         if not isinstance(answer, DECISIONS[point]):
             allowed = ", ".join(kind.__name__ for kind in DECISIONS[point])
             raise TypeError(f"It may return {allowed} or None, and not a {type(answer).__name__}.")
-        text = Excerpt(runtime.redact, runtime.limits.stored_result_chars)(str(answer.text))  # type: ignore[attr-defined]
+        text = runtime.result_excerpt()(str(answer.text))  # type: ignore[attr-defined]
         return type(answer).__name__.lower(), text
     except Exception as error:
         log.warning("%s: a `%s` hook failed.", journal.thread.id, point, exc_info=error)

@@ -88,9 +88,7 @@ class Invocation:
 
     @cached_property
     def excerpt(self) -> Excerpt:
-        """Makes a text from the user's code fit for the log."""
-        runtime = self.journal.runtime
-        return Excerpt(runtime.redact, runtime.limits.stored_result_chars, self.secrets)
+        return self.journal.runtime.result_excerpt(self.secrets)
 
     async def run(self) -> Any:
         """Gives a `Result`, or `Pending`."""
