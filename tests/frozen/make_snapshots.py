@@ -1,0 +1,99 @@
+"""`python -m tests.frozen.make_snapshots NAME CHECKOUT COMMIT` pins the snapshots of the samples in NAME.
+
+The code in the folder CHECKOUT makes them, and COMMIT is noted as their source. To get such a folder:
+`git archive COMMIT | tar -x -C CHECKOUT`. Like the samples, a pinned file is never edited.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import quote
+
+import aiohttp
+
+import sayso
+from sayso.adapters.sandbox import SlackStandIn
+from tests.frozen import app, dumps
+from tests.support.live import live
+from tests.support.model_server import ModelServer
+from tests.support.redis_server import RedisServer
+from tests.support.workspace import brain
+
+HERE = Path(__file__).resolve().parent
+TOKEN = "operator-token"
+
+
+async def snapshots(sample, folder):
+    """Each thread of a sample as the HTTP API gives it, with no work done on it.
+
+    `read` is from `GET /v1/threads/ID`, which takes in what the thread's children wait for. `listed` is from
+    `GET /v1/threads`, which does not.
+    """
+    environment = {"SAYSO_ADMIN_TOKEN": TOKEN}
+    if "encrypted" in sample.stem:
+        environment["SAYSO_ENCRYPTION_KEY"] = app.KEY
+    with ExitStack() as stack:
+        if sample.stem == "redis":
+            server = stack.enter_context(RedisServer(folder / "redis"))
+            dumps.load_redis(server.client, dumps.read(sample))
+            environment["REDIS_URL"] = server.url
+        else:
+            dumps.load_sqlite(folder / "sayso.db", dumps.read(sample))
+        async with (
+            SlackStandIn(rate_limits=False) as slack,
+            ModelServer(brain) as model,
+            live(app.AGENT, slack, model, folder, **environment) as bot,
+            aiohttp.ClientSession(bot.url, headers={"Authorization": f"Bearer {TOKEN}"}) as session,
+        ):
+
+            async def get(path):
+                async with session.get(path) as response:
+                    assert response.status == 200, await response.text()
+                    return await response.json()
+
+            page = await get("/v1/threads?limit=100")
+            assert not page["next"], page
+            assert not page.get("unreadable"), page
+            listed = {thread["id"]: thread for thread in page["threads"]}
+            return {
+                name: {"read": await get(f"/v1/threads/{quote(name, safe='')}"), "listed": listed[name]}
+                for name in sorted(listed)
+            }
+
+
+def write(name, commit):
+    """Pin what the code that this process has imported makes."""
+    assert Path(sayso.__file__).is_relative_to(Path.cwd()), f"Not the checkout's code: {sayso.__file__}"
+    samples = {}
+    for sample in sorted((HERE / name).glob("*.gz")):
+        with TemporaryDirectory() as scratch:
+            samples[sample.stem] = asyncio.run(snapshots(sample, Path(scratch)))
+    assert samples, f"There are no samples in {name}."
+    with (HERE / "snapshots" / f"{name}.json").open("x") as file:
+        file.write(json.dumps({"made_by": commit, "samples": samples}, indent=1) + "\n")
+
+
+def main(name, checkout, commit):
+    """Lay the checkout out as it would be installed, and call `write` in a process that imports it."""
+    checkout = Path(checkout).resolve()
+    layout = tomllib.loads((checkout / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+    with TemporaryDirectory() as scratch:
+        for package, folder in sorted(layout.items()):
+            shutil.copytree(checkout / folder, Path(scratch, *package.split(".")))
+        path = os.pathsep.join([str(Path(scratch).resolve()), str(checkout)])
+        command = [sys.executable, "-P", Path(__file__).resolve(), "--write", name, commit]
+        subprocess.run(command, cwd=scratch, env=os.environ | {"PYTHONPATH": path}, check=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "--write":
+        write(*sys.argv[2:])
+    else:
+        main(*sys.argv[1:])
