@@ -12,7 +12,7 @@ from time import perf_counter
 import httpx2
 import openai
 
-from sayso.core.messages import Message, Setup, ToolCall, ToolSpec
+from sayso.core.context.messages import Message, Setup, ToolCall, ToolSpec
 from sayso.models.wire import FORMATS, encode
 
 STEPS = 400

@@ -1,9 +1,9 @@
 """An agent that asks before it acts."""
 
 from sayso.agent import Agent, Bot
-from sayso.chat import ChatAdapter, Inbox, Post
+from sayso.channels.protocol import ChatAdapter, Inbox, Post
 from sayso.core.budget import Budget
-from sayso.core.messages import Message
+from sayso.core.context.messages import Message
 from sayso.core.people import Person
 from sayso.pipeline import Pipeline
 from sayso.runtime.adapter import ChannelError

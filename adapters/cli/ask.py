@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic_core import from_json
 
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.start import start
-from sayso.adapters.settings import SetupError
 from sayso.core.text import printable, well_formed
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import Since, Until
 from sayso.adapters.cli.printing import progress
-from sayso.adapters.records.history import Period
-from sayso.adapters.settings import SetupError
 from sayso.core.text import printable
+from sayso.records.history import Period
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -25,7 +25,7 @@ def audit(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, which is the default.")] = False,
 ) -> None:
     """Print who decided what, when and how, and what came of it."""
-    from sayso.adapters.records import audit as trail
+    from sayso.records import audit as trail
 
     if as_csv and as_json:
         raise SetupError("--csv and --json are different formats: give one of them.")

@@ -5,18 +5,18 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson, Since, Until
 from sayso.adapters.cli.printing import counted, print_json, print_text, progress
 from sayso.adapters.cli.start import App, start
-from sayso.adapters.loading import load_app
-from sayso.adapters.records.history import Period
-from sayso.adapters.settings import SetupError
+from sayso.records.history import Period
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.staff import equip
 
 if TYPE_CHECKING:
-    from sayso.adapters.records.backtest import Treatment, Trial
+    from sayso.records.backtest import Treatment, Trial
 
 _NOW = {
     "asked": "would now be asked",
@@ -28,7 +28,7 @@ _NOW = {
 @failing_if_partial()
 def backtest(app: App = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """Show which past calls today's approval policies would treat differently. No tool runs."""
-    from sayso.adapters.records import backtest as testing
+    from sayso.records import backtest as testing
 
     settings = start()
     if not (app or settings.app):

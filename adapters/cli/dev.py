@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from sayso.adapters.app.loading import default_app
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.start import App
-from sayso.adapters.loading import default_app
-from sayso.adapters.settings import Settings
 
 
 def dev(

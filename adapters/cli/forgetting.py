@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.printing import counted, print_json, print_table, progress
 from sayso.adapters.cli.start import start
-from sayso.adapters.settings import SetupError
 from sayso.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from sayso.adapters.records.forgetting import Plan
-    from sayso.adapters.records.history import History
+    from sayso.records.forgetting import Plan
+    from sayso.records.history import History
 
 _OUT_OF_REACH = (
     "messages and cards in Slack, and mail in any mailbox",
@@ -44,7 +44,7 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase a thread or a person for good. It says what will go, and asks first."""
-    from sayso.adapters.records import forgetting
+    from sayso.records import forgetting
 
     if bool(thread_id) == bool(person):
         raise SetupError("Say what to forget: give either a thread's id or --person.")

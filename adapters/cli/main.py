@@ -4,13 +4,12 @@ import sys
 
 import typer
 
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli import (
     ask,
     audit,
     backtest,
     dev,
-    doctor,
-    evaluate,
     init,
     manifest,
     rekey,
@@ -20,8 +19,9 @@ from sayso.adapters.cli import (
     threads,
     usage,
 )
+from sayso.adapters.cli.doctor.command import doctor
+from sayso.adapters.cli.evaluation.command import evaluate
 from sayso.adapters.cli.start import redacted
-from sayso.adapters.settings import SetupError
 from sayso.core.events import UnreadableEvent
 from sayso.store.protocol import StoreUnavailable
 
@@ -36,8 +36,8 @@ app.command()(serving.run)
 app.command()(serving.chat)
 app.command()(init.init)
 app.command()(manifest.manifest)
-app.command()(doctor.doctor)
-app.command("eval")(evaluate.evaluate)
+app.command()(doctor)
+app.command("eval")(evaluate)
 app.command()(audit.audit)
 app.command()(backtest.backtest)
 app.command()(usage.usage)

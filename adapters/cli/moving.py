@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from sayso.adapters.app.settings import SetupError
+from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.printing import counted, print_json, print_table, progress
 from sayso.adapters.cli.start import start
-from sayso.adapters.settings import SetupError
-from sayso.adapters.stores import cipher_of
 from sayso.runtime.runtime import Runtime
 
 _RESULTS = {
@@ -32,8 +32,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write threads to a compressed file. With SAYSO_ENCRYPTION_KEY it is encrypted."""
-    from sayso.adapters.records import exporting
-    from sayso.adapters.records.bundle import writing
+    from sayso.records import exporting
+    from sayso.records.bundle import writing
 
     settings = start()
     if file.exists():
@@ -67,8 +67,8 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Read threads from a file. Without --move, each arrives as a paused fork. It is safe to repeat."""
-    from sayso.adapters.records import importing
-    from sayso.adapters.records.bundle import Bundle
+    from sayso.records import importing
+    from sayso.records.bundle import Bundle
 
     settings, bring = start(), importing.move_in if move else importing.copy_in
     with progress("Checking") as advance:

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import TypeVar
 
+from sayso.adapters.app.loading import assistant
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import has_store, open_store
 from sayso.adapters.cli.start import start
-from sayso.adapters.loading import assistant
-from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.stores import has_store, open_store
 from sayso.core.text import printable
 from sayso.models.scripted import DemoModel
 from sayso.runtime.operations import Illegal

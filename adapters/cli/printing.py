@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from pydantic_core import to_jsonable_python
 
-from sayso.adapters.listing import Page
-from sayso.adapters.records.history import Progress
 from sayso.core.text import printable
+from sayso.records.history import Progress
+from sayso.records.listing import Page
 
 
 @contextmanager

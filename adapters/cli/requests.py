@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters import listing
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.printing import print_json, print_more, print_text
-from sayso.adapters.settings import SetupError
-from sayso.core.asked import Asked
-from sayso.core.requests import Decision, Request
+from sayso.core.approvals.asked import Asked
+from sayso.core.approvals.requests import Decision, Request
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import well_formed
 from sayso.core.thread import Thread
+from sayso.records import listing
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import skip

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from sayso.adapters import garbage
+from sayso.adapters.app import garbage
+from sayso.adapters.app.loading import load_app
 from sayso.adapters.cli.start import App, start
-from sayso.adapters.loading import load_app
 
 
 def run(
@@ -18,7 +18,7 @@ def run(
 ) -> None:
     """Serve every configured channel."""
     garbage.wait_until_up()
-    from sayso.adapters.wiring import serve
+    from sayso.adapters.app.wiring import serve
 
     settings = start()
     asyncio.run(serve(load_app(app or settings.app), settings, role=role))
@@ -28,8 +28,8 @@ def chat(app: App = None) -> None:
     """Talk to the agent in the terminal. Its tools really run."""
     from rich.console import Console
 
-    from sayso.adapters import terminal
-    from sayso.adapters.wiring import open_runtime
+    from sayso.adapters.app.wiring import open_runtime
+    from sayso.adapters.cli import terminal
     from sayso.models.scripted import DemoModel
 
     settings, console = start(), Console()

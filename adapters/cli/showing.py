@@ -7,21 +7,21 @@ from typing import Annotated, Any
 
 import typer
 
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import operate
 from sayso.adapters.cli.options import AsJson, ThreadId
 from sayso.adapters.cli.printing import counted, print_json, print_text
 from sayso.adapters.cli.start import start
-from sayso.adapters.loading import load_app
-from sayso.adapters.records.changes import Change, changes
-from sayso.adapters.records.history import History, history
-from sayso.adapters.settings import SetupError
-from sayso.adapters.timeline import describe
 from sayso.core.events import Event, ModelStarted
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.snapshot import Snapshot
 from sayso.core.text import printable
 from sayso.core.thread import Thread
+from sayso.records.changes import Change, changes
+from sayso.records.history import History, history
+from sayso.records.timeline import describe
 from sayso.runtime.briefing import rebuild
 from sayso.runtime.runtime import Runtime
 

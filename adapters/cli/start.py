@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.env_file import load_settings
-from sayso.adapters.settings import Settings
-from sayso.adapters.telemetry.formats import JsonLines, Scrubber, TextLines
+from sayso.adapters.app.env_file import load_settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.telemetry.formats import JsonLines, Scrubber, TextLines
 from sayso.runtime.redact import Redactor
 
 App = Annotated[

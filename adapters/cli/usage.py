@@ -3,13 +3,13 @@
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson, Since, Until
 from sayso.adapters.cli.printing import counted, print_json, print_table, progress
-from sayso.adapters.records.history import Period
+from sayso.records.history import Period
 
 
 @failing_if_partial()
 def usage(since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """Print model calls, tokens and cost, by agent, model and prompt version."""
-    from sayso.adapters.records import usage as accounts
+    from sayso.records import usage as accounts
 
     with progress("Reading") as advance:
         totals = operate(lambda runtime: accounts.usage(runtime.store, Period(since, until), advance))

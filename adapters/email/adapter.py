@@ -13,12 +13,12 @@ from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerErro
 from sayso.adapters.email.links import Link
 from sayso.adapters.email.sending import Sender
 from sayso.core.addresses import is_email
-from sayso.core.cards import Card, card, drawn_open
+from sayso.core.approvals.cards import Card, card, drawn_open
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.outbox import Answer, Delivery, Notice
+from sayso.core.delivery.routing import Contact
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
-from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person, Place
-from sayso.core.requests import Policy
-from sayso.core.routing import Contact
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import ChannelError, Sent
 from sayso.runtime.runtime import Runtime, log

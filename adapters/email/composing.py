@@ -12,7 +12,7 @@ from typing import Literal
 
 from sayso.adapters.email.bodies import Button, Row, html_part, text_part
 from sayso.adapters.email.headers import one_line
-from sayso.core.messages import Attachment
+from sayso.core.context.messages import Attachment
 
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")  # refolding breaks a long id into encoded words
 _AUTO_SUBMITTED = {"answer": "auto-replied", "notice": "auto-generated"}

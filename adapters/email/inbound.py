@@ -9,11 +9,11 @@ from typing import IO
 
 from aiohttp import web
 
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.email import providers
 from sayso.adapters.email.errors import Malformed, Postponed
 from sayso.adapters.email.intake import Intake
 from sayso.adapters.email.offload import off_loop
-from sayso.adapters.settings import Settings
 from sayso.runtime.runtime import log
 from sayso.store.protocol import StoreUnavailable
 

@@ -11,15 +11,15 @@ from sayso.adapters.email.mail import Bounce, Mail
 from sayso.adapters.email.parsing import parse_off_loop
 from sayso.adapters.email.relays import Relay
 from sayso.adapters.email.votes import read_vote
-from sayso.core.cards import card
-from sayso.core.entries import Note, Turn
+from sayso.core.approvals.cards import card
+from sayso.core.approvals.requests import Decision, Request
+from sayso.core.context.entries import Note, Turn
+from sayso.core.context.messages import Attachment
+from sayso.core.context.transcript import entries
 from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
-from sayso.core.messages import Attachment
 from sayso.core.people import Person, Place
-from sayso.core.requests import Decision, Request
 from sayso.core.text import digest, is_stop, well_formed
 from sayso.core.thread import Thread
-from sayso.core.transcript import entries
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.protocol import Appended
 from sayso.store.reading import current

@@ -5,9 +5,9 @@ import re
 from sayso.adapters.email.account import Account
 from sayso.adapters.email.bodies import Button
 from sayso.adapters.email.composing import Outgoing
-from sayso.core.cards import Card
-from sayso.core.outbox import Answer, Notice
-from sayso.core.requests import Question
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Question
+from sayso.core.delivery.outbox import Answer, Notice
 from sayso.core.text import listed
 from sayso.core.thread import Thread
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from sayso.adapters.email.mail import Mail
-from sayso.core.asked import RequestKey
-from sayso.core.outbox import Delivery
+from sayso.core.approvals.asked import RequestKey
+from sayso.core.delivery.outbox import Delivery
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, well_formed
 from sayso.store.damage import parsed

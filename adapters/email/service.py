@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.adapters.background import Turn
+from sayso.adapters.app.background import Turn
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.adapter import EmailAdapter
 from sayso.adapters.email.inbound import PATHS, Inbound
 from sayso.adapters.email.intake import Intake
 from sayso.adapters.email.reading import Reader
-from sayso.adapters.http import Http
-from sayso.adapters.settings import Settings
+from sayso.adapters.http.server import Http
 from sayso.runtime.runtime import Runtime, log
 
 

@@ -6,10 +6,10 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from sayso.adapters.env_file import read_dotenv
+from sayso.adapters.app.env_file import read_dotenv
+from sayso.adapters.app.settings import Settings, SetupError
 from sayso.adapters.sandbox.post_office import PostOffice
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
-from sayso.adapters.settings import Settings, SetupError
 
 DOTENV = Path(".env")
 _WITHHELD = (

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
 from sayso.agent import Agent, Bot
 from sayso.tools.approval import Approval, approver_list
 

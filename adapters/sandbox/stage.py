@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sayso.adapters.app.stores import DATABASE
 from sayso.adapters.sandbox import watching
 from sayso.adapters.sandbox.cast import Cast
 from sayso.adapters.sandbox.mailbox import Letter, Mailbox
@@ -15,7 +16,6 @@ from sayso.adapters.sandbox.slack.messages import File, Message
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.adapters.sandbox.slack.workspace import User
 from sayso.adapters.sandbox.supervisor import Supervisor
-from sayso.adapters.stores import DATABASE
 from sayso.store.protocol import Store
 from sayso.store.sqlite import SqliteStore
 

@@ -12,8 +12,8 @@ from sayso.adapters.sandbox.slack.messages import Message
 from sayso.adapters.sandbox.slack.messages import View as SlackView
 from sayso.adapters.sandbox.slack.workspace import Channel, User
 from sayso.adapters.sandbox.stage import Stage
-from sayso.core.approvals import is_barred
-from sayso.core.asked import Asked
+from sayso.core.approvals.asked import Asked
+from sayso.core.approvals.rules import is_barred
 from sayso.core.people import Person, Place
 from sayso.core.thread import Thread
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from watchfiles import awatch
 
-from sayso.adapters.loading import is_toml
+from sayso.adapters.app.loading import is_toml
 from sayso.adapters.sandbox.environment import DOTENV
 from sayso.adapters.sandbox.outline import EXAMPLE
 from sayso.examples import support

@@ -15,12 +15,12 @@ from sayso.adapters.slack.orphans import Orphans
 from sayso.adapters.slack.posting import Poster
 from sayso.adapters.slack.screen import SlackScreen
 from sayso.agent import Bot
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.outbox import Answer, Delivery, Notice
+from sayso.core.delivery.routing import Contact
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived, Remark
-from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Place
-from sayso.core.requests import Policy
-from sayso.core.routing import Contact
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Rooms, Searchable, Sent, SomeContacts
 from sayso.runtime.runtime import Runtime

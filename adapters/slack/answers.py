@@ -11,8 +11,8 @@ from sayso.adapters.slack.links import has_link
 from sayso.adapters.slack.markdown import defuse, escape, split
 from sayso.adapters.slack.posting import Poster
 from sayso.adapters.slack.screen import SlackScreen
-from sayso.core.messages import Attachment
-from sayso.core.outbox import Answer, Delivery
+from sayso.core.context.messages import Attachment
+from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Sent
 from sayso.runtime.runtime import Runtime

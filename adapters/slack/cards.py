@@ -8,7 +8,7 @@ from sayso.adapters.slack.kit import Pointer, button, code, header, line, mrkdwn
 from sayso.adapters.slack.markdown import escape
 from sayso.adapters.slack.styling import styled
 from sayso.core.addresses import is_email
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
 from sayso.core.people import Person
 
 SHOW_ALL = "show_all"

@@ -8,10 +8,10 @@ from sayso.adapters.slack.adapter import NAME
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.earlier import recent_dm_threads
-from sayso.core.entries import Said
+from sayso.core.context.entries import Said
+from sayso.core.context.transcript import entries
 from sayso.core.events import MessageChanged
 from sayso.core.people import Place
-from sayso.core.transcript import entries
 from sayso.runtime.runtime import Runtime
 from sayso.store.reading import current
 

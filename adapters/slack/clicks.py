@@ -8,10 +8,10 @@ from sayso.adapters.slack.adapter import NAME
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.cards import SHOW_ALL
 from sayso.adapters.slack.kit import Pointer
-from sayso.core.cards import card
+from sayso.core.approvals.cards import card
+from sayso.core.approvals.requests import Decision
 from sayso.core.events import HumanResponse
 from sayso.core.people import Person, Place
-from sayso.core.requests import Decision
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.reading import current

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import AsyncIterator, Sequence
 
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.cache import FRESH_SECONDS, Cache
 from sayso.adapters.slack.channels import Channels

@@ -9,8 +9,8 @@ from urllib.parse import urljoin
 import aiohttp
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.core.context.messages import Attachment
 from sayso.core.events import MessageReceived
-from sayso.core.messages import Attachment
 from sayso.core.steps import Admit
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime

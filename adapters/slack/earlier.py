@@ -10,13 +10,13 @@ from pydantic import TypeAdapter, ValidationError
 from sayso.adapters.slack import reading
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.directory import Directory
-from sayso.core.cards import card
-from sayso.core.entries import Said, Turn
+from sayso.core.approvals.cards import card
+from sayso.core.context.entries import Said, Turn
+from sayso.core.context.transcript import entries
 from sayso.core.events import Remark, UnreadableEvent
 from sayso.core.people import Person, Place
 from sayso.core.text import clip
 from sayso.core.thread import Thread
-from sayso.core.transcript import entries
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 from sayso.store.reading import current

@@ -10,7 +10,8 @@ from sayso.adapters.slack.chores import Chores
 from sayso.adapters.slack.directory import Directory
 from sayso.adapters.slack.kit import Pointer, shorten
 from sayso.agent import BUILT_IN
-from sayso.core import approvals, labels
+from sayso.core import labels
+from sayso.core.approvals import rules
 from sayso.core.events import UnreadableEvent
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
@@ -76,7 +77,7 @@ class Home:
         """A prompt is the first line of a tool's description, so only those who may use it get one."""
         agent, person = self._runtime.bot.agent_for([channel]), await self._directory.person(user)
         roles = await self._directory.groups_of(user) if agent.allow else ()
-        named = approvals.is_named(person, roles, agent.allowed_people)
+        named = rules.is_named(person, roles, agent.allowed_people)
         if agent.allow and not (named or channel in agent.allowed_channels):
             return
         tools = self._runtime.staff(agent.name).tools.values()
@@ -99,5 +100,5 @@ def _has_home(user: str) -> str:
 
 
 def _is_settled(thread: Thread) -> bool:
-    closing = any(approvals.verdict(thread, asked) for asked in thread.open_requests)
+    closing = any(rules.verdict(thread, asked) for asked in thread.open_requests)
     return not (thread.inbox or closing or any(call.phase == "proposed" for call in thread.open_calls))

@@ -7,9 +7,9 @@ from datetime import datetime
 from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.kit import header, line, rich, shorten, text
-from sayso.core import approvals
-from sayso.core.asked import Asked
-from sayso.core.cards import Card, card
+from sayso.core.approvals import rules
+from sayso.core.approvals.asked import Asked
+from sayso.core.approvals.cards import Card, card
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 
@@ -24,8 +24,8 @@ def waiting(threads: Sequence[Thread], person: Person, roles: Sequence[str], now
 
     def awaits(asked: Asked) -> bool:
         return (
-            approvals.is_named(person, roles, asked.by)
-            and not approvals.is_barred(person, asked.request.policy, asked.askers)
+            rules.is_named(person, roles, asked.by)
+            and not rules.is_barred(person, asked.request.policy, asked.askers)
             and not any(map(person.is_same, asked.approvers))
             and now < asked.expires_at
         )

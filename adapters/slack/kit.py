@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ValidationError
 
 from sayso.adapters.slack.api import Json
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
 from sayso.core.people import Place
 
 _STYLES = {"approve": "primary", "reject": "danger", "revoke": "danger"}

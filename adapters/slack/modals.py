@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.cards import SHOW_ALL, question_rows
 from sayso.adapters.slack.kit import Pointer, button, code, label, rich
-from sayso.core.cards import Card
-from sayso.core.requests import Decision
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Decision
 
 _BLOCK_CHARS = 2_500
 _BLOCKS_PER_PAGE = 6

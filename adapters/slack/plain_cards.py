@@ -4,7 +4,7 @@ from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.kit import Pointer, button, label, shorten
 from sayso.adapters.slack.markdown import escape
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
 
 _SECTION_CHARS = 2_900
 _MOST_BYTES = 8_000

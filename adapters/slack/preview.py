@@ -8,7 +8,7 @@ from sayso.adapters.slack.api import Json, SlackError
 from sayso.adapters.slack.links import inert
 from sayso.adapters.slack.status import status_of
 from sayso.adapters.slack.streams import DONE, Stream, Streams, Trace
-from sayso.core.outbox import Answer, Delivery
+from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import log
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from sayso.adapters.slack.api import Json
-from sayso.core.messages import Attachment
+from sayso.core.context.messages import Attachment
 
 _TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _QUOTED = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)

@@ -11,7 +11,7 @@ from sayso.adapters.slack.preview import Preview, owed
 from sayso.adapters.slack.status import Status
 from sayso.adapters.slack.streams import Streams
 from sayso.adapters.slack.work import Work
-from sayso.core.outbox import Answer, Delivery
+from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.screen import Screen

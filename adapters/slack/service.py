@@ -6,8 +6,8 @@ from contextlib import aclosing, asynccontextmanager
 
 import aiohttp
 
-from sayso.adapters.http import Http
-from sayso.adapters.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.http.server import Http
 from sayso.adapters.slack.adapter import NAME, SlackAdapter, named_channels
 from sayso.adapters.slack.api import BAD_TOKEN, TIMEOUT_SECONDS, SlackApi, SlackError
 from sayso.adapters.slack.bolt import build_app, http_endpoint

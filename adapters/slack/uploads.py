@@ -8,8 +8,8 @@ import aiohttp
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.orphans import Orphans, after_posting, gone
 from sayso.adapters.slack.posting import tag_of
-from sayso.core.messages import Attachment
-from sayso.core.outbox import Delivery
+from sayso.core.context.messages import Attachment
+from sayso.core.delivery.outbox import Delivery
 from sayso.core.people import Place
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime

@@ -12,13 +12,13 @@ from contextlib import asynccontextmanager
 from benchmarks.app import APPROVER, agent
 from benchmarks.contestants.protocol import NOTHING_TO_APPROVE, WAITING
 from sayso import Bot
-from sayso.adapters.settings import Settings
-from sayso.adapters.wiring import dispatch, open_runtime
-from sayso.core.cards import Card
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.wiring import dispatch, open_runtime
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Request
+from sayso.core.delivery.outbox import Answer, Delivery, Notice
 from sayso.core.events import HumanResponse, MessageReceived
-from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Place
-from sayso.core.requests import Request
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Sent
 from sayso.runtime.runtime import Runtime

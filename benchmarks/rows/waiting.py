@@ -11,9 +11,9 @@ from benchmarks.lab import Lab, Site
 from benchmarks.meters import cpu_seconds, megabytes
 from benchmarks.results import Cell, Failed, Result, Target, percentile
 from benchmarks.workspace import Workspace, deployed, order_of, ts_of
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.stores import open_store
 from sayso.adapters.slack.kit import Pointer
-from sayso.adapters.stores import open_store
 from sayso.core.events import dump, load
 from sayso.core.labels import OPEN, labels
 from sayso.core.next_steps import wake_at

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Literal, NamedTuple
 
+from sayso.core.context.messages import Usage
 from sayso.core.events import Spend
-from sayso.core.messages import Usage
 from sayso.core.thread import Run
 
 ERRORS_IN_A_ROW = 3

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 
-from sayso.core import approvals, clearance, inbox, routing, withdraw
-from sayso.core.asked import Asked, RequestKey
-from sayso.core.calls import Call
-from sayso.core.cards import state_of
+from sayso.core import inbox
+from sayso.core.approvals import rules
+from sayso.core.approvals.asked import Asked, RequestKey
+from sayso.core.approvals.cards import state_of
+from sayso.core.approvals.requests import Closure
+from sayso.core.calls import clearance, withdraw
+from sayso.core.calls.call import Call
+from sayso.core.delivery import routing
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
 from sayso.core.memo import Memo
-from sayso.core.requests import Closure
 from sayso.core.steps import (
     Admit,
     AfterTurn,
@@ -118,7 +121,7 @@ def _copies(thread: Thread, asked: Asked) -> Agenda:
 
 def _conclusions(thread: Thread) -> tuple[Event, ...]:
     for asked in thread.open_requests:
-        if closure := approvals.verdict(thread, asked):
+        if closure := rules.verdict(thread, asked):
             return (_close(asked, closure),)
     if sum(thread.crashes) >= CRASH_LIMIT and (thread.active_run or thread.inbox or thread.drafts):
         times = len(thread.crashes)

@@ -7,8 +7,8 @@ an event, so an old log folds the same after they change.
 from collections.abc import Iterable
 from typing import assert_never
 
-from sayso.core import compaction
 from sayso.core import events as e
+from sayso.core.context import compaction
 from sayso.core.people import Place
 from sayso.core.record import replace
 from sayso.core.thread import Thread

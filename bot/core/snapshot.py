@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from sayso.core.asked import Asked
-from sayso.core.calls import Phase
+from sayso.core.approvals.asked import Asked
+from sayso.core.approvals.requests import Kind, Request
+from sayso.core.calls.call import Phase
 from sayso.core.events import Spend
 from sayso.core.people import Person
 from sayso.core.record import replace
-from sayso.core.requests import Kind, Request
 from sayso.core.thread import Thread, ThreadStatus
 
 RequestStatus = Literal["pending", "approved", "rejected", "answered", "expired", "withdrawn"]

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from sayso.core.asked import Grant, RequestKey
-from sayso.core.calls import Call
+from sayso.core.approvals.asked import Grant, RequestKey
+from sayso.core.calls.call import Call
+from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import ApprovalAsked, Event, Inbound
-from sayso.core.outbox import Delivery
 from sayso.core.thread import Run, StepKey
 
 

@@ -7,9 +7,12 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from sayso.core.asked import Asked, Grant, RequestKey
-from sayso.core.calls import Call
-from sayso.core.entries import Entry
+from sayso.core.approvals.asked import Asked, Grant, RequestKey
+from sayso.core.approvals.requests import Policy
+from sayso.core.calls.call import Call
+from sayso.core.context.entries import Entry
+from sayso.core.context.messages import Attachment
+from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.events import (
     ApprovalAsked,
     Awaiting,
@@ -22,10 +25,7 @@ from sayso.core.events import (
     StepKind,
     Triggered,
 )
-from sayso.core.messages import Attachment
-from sayso.core.outbox import Answer, Delivery
 from sayso.core.people import Person, Place
-from sayso.core.requests import Policy
 
 StepKey = tuple[StepKind, str]
 Ending = Literal["done", "failed", "cancelled"]

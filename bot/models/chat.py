@@ -6,7 +6,7 @@ Replay data may hold `reasoning_content`, and `signatures` with one entry for ea
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.core.messages import Message, Setup, ToolCall
+from sayso.core.context.messages import Message, Setup, ToolCall
 from sayso.models import legal
 from sayso.models.reading import (
     Json,

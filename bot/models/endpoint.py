@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from sayso.core.messages import Api, Replay, Usage
+from sayso.core.context.messages import Api, Replay, Usage
 from sayso.core.text import well_formed
 from sayso.models import faults
 from sayso.models.pricing import price

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Protocol
 
-from sayso.core.messages import Api, Message, Replay, Setup, Usage
+from sayso.core.context.messages import Api, Message, Replay, Setup, Usage
 
 BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500

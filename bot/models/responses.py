@@ -6,7 +6,7 @@ and call only what the transcript lacks, which is its place, id and phase.
 
 from collections.abc import Sequence
 
-from sayso.core.messages import Message, Setup, ToolCall
+from sayso.core.context.messages import Message, Setup, ToolCall
 from sayso.models import legal
 from sayso.models.reading import (
     Json,

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Protocol
 
+from sayso.core.context.messages import Api, Message, Setup
 from sayso.core.memo import Memo
-from sayso.core.messages import Api, Message, Setup
 from sayso.core.text import well_formed
 from sayso.models import chat, responses
 from sayso.models.reading import Json, Turn

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote, unquote
 
-from sayso.chat import ChatAdapter, Inbox, Post, buttons_of, known_as, private_place
+from sayso.channels.protocol import ChatAdapter, Inbox, Post, buttons_of, known_as, private_place
 from sayso.core.addresses import Email, User, parse
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.outbox import Answer, Delivery, Notice
+from sayso.core.delivery.routing import Contact
 from sayso.core.events import Admitted, Inbound, MessageReceived
-from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person
-from sayso.core.requests import Policy
-from sayso.core.routing import Contact
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import ChannelError, Sent

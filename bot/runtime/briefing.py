@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Self
 
 from sayso.agent import Agent
-from sayso.core import withdraw
+from sayso.core.calls import withdraw
+from sayso.core.context.messages import Message, Setup, ToolSpec
+from sayso.core.context.transcript import Rewrite, Transcript
 from sayso.core.events import Excerpt, ModelStarted
-from sayso.core.messages import Message, Setup, ToolSpec
 from sayso.core.reduce import fold
 from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
-from sayso.core.transcript import Rewrite, Transcript
 from sayso.models.protocol import Model, Request
 from sayso.models.wire import encode
 from sayso.prompts.library import Prompts

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.outbox import Answer, Delivery, Notice
+from sayso.core.delivery.routing import Contact
 from sayso.core.events import Admitted, Inbound, MessageReceived
-from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import DIRECT, Person
-from sayso.core.requests import Policy
-from sayso.core.routing import Contact
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Sent
 

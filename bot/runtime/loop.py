@@ -5,7 +5,7 @@ import asyncio
 from sayso.core.next_steps import next_steps, wake_at
 from sayso.core.thread import StepKey
 from sayso.runtime.journal import Journal
-from sayso.runtime.perform import perform
+from sayso.runtime.steps import perform
 
 
 async def drive(journal: Journal) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from sayso.core import approvals, labels
+from sayso.core import labels
+from sayso.core.approvals import rules
+from sayso.core.approvals.requests import Decision
 from sayso.core.events import Admitted, Event, HumanResponse, MessageReceived, Paused, Resumed
 from sayso.core.people import DIRECT, Person, Place
-from sayso.core.requests import Decision
 from sayso.core.thread import Thread
 from sayso.runtime import forking
 from sayso.runtime.direct import ADMIN
@@ -113,7 +114,7 @@ async def decide(
         if offered and decision not in offered:
             raise Illegal(f"That request takes only: {', '.join(offered)}.")
         standing = Admitted(of=0, person=ADMIN, roles=asked.by if asked else ())
-        if refusal := approvals.refusal(thread, response, standing):
+        if refusal := rules.refusal(thread, response, standing):
             raise Illegal(refusal)
         return response
 

@@ -12,8 +12,8 @@ from itertools import count
 from typing import Any, TypeVar
 
 from sayso.agent import Agent, Bot
+from sayso.core.context.messages import Attachment
 from sayso.core.events import Event, MessageReceived
-from sayso.core.messages import Attachment
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model

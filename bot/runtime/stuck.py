@@ -11,7 +11,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from sayso.core import inbox, notices
+from sayso.core import inbox
+from sayso.core.delivery import notices
 from sayso.core.events import (
     DraftDropped,
     Event,

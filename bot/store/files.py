@@ -3,10 +3,10 @@
 import base64
 import mimetypes
 
-from sayso.core.messages import Attachment
+from sayso.core.context.messages import Attachment
+from sayso.core.context.transcript import entries, images
 from sayso.core.text import digest
 from sayso.core.thread import Thread
-from sayso.core.transcript import entries, images
 from sayso.store.protocol import Shelves
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce as fold_onto
 
+from sayso.core.context.memory import Memory
 from sayso.core.events import Event
-from sayso.core.memory import Memory
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
 from sayso.store.damage import Damaged, parsed, skippable

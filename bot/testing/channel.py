@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from sayso.core.addresses import is_email, is_group, normalised
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.outbox import Answer, Delivery, Notice
+from sayso.core.delivery.routing import Contact
 from sayso.core.events import Admitted, Inbound, MessageReceived
-from sayso.core.outbox import Answer, Delivery, Notice
 from sayso.core.people import Person, Place
-from sayso.core.requests import Policy
-from sayso.core.routing import Contact
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.adapter import Sent

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 
-from sayso.chat import ChatAdapter
+from sayso.channels.protocol import ChatAdapter
 from sayso.core.events import MessageReceived, Triggered
 from sayso.core.people import DIRECT, Person, Place
 from sayso.runtime.bridge import Bridge

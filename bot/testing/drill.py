@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from sayso.agent import Agent, Bot
-from sayso.core.outbox import Answer
+from sayso.core.delivery.outbox import Answer
 from sayso.testing.harness import Harness
 from sayso.testing.script import Script
 

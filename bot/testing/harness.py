@@ -8,11 +8,11 @@ from datetime import timedelta
 from typing import Any, Self
 
 from sayso.agent import Agent, Bot
-from sayso.core.asked import Asked
-from sayso.core.cards import Card
+from sayso.core.approvals.asked import Asked
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Decision, Kind, Request
+from sayso.core.context.messages import Message
 from sayso.core.events import MessageReceived
-from sayso.core.messages import Message
-from sayso.core.requests import Decision, Kind, Request
 from sayso.core.text import is_stop
 from sayso.testing.channel import Channel, person
 from sayso.testing.script import Call, Script

@@ -8,8 +8,8 @@ from itertools import count
 from typing import Any, cast
 
 from sayso.agent import Agent, Bot
+from sayso.core.context.messages import Message
 from sayso.core.events import Event
-from sayso.core.messages import Message
 from sayso.core.people import Person
 from sayso.runtime.limits import Limits
 from sayso.runtime.runtime import Runtime

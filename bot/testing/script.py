@@ -4,8 +4,8 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from sayso.core.messages import Api, Message, Usage
-from sayso.core.requests import same_json
+from sayso.core.approvals.requests import same_json
+from sayso.core.context.messages import Api, Message, Usage
 from sayso.models.protocol import ModelError, Reply, Request
 
 

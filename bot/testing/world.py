@@ -9,11 +9,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from sayso.agent import Bot
-from sayso.core.approvals import is_barred
+from sayso.core.approvals.requests import Decision, Request
+from sayso.core.approvals.rules import is_barred
 from sayso.core.events import Event, HumanResponse
 from sayso.core.people import Person
 from sayso.core.reduce import fold, reduce
-from sayso.core.requests import Decision, Request
 from sayso.core.thread import Thread
 from sayso.runtime.callbacks import call_back
 from sayso.runtime.limits import Limits

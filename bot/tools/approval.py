@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from sayso.core.addresses import normalised
-from sayso.core.requests import Escalation, Policy
+from sayso.core.approvals.requests import Escalation, Policy
 
 Duration = str | timedelta
 People = str | Sequence[str]

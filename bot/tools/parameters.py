@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple, Protocol, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, SecretStr, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from sayso.core.requests import same_json
+from sayso.core.approvals.requests import same_json
 from sayso.core.text import digest
 from sayso.tools.calling import bound_keywords, innermost, signature_of
 from sayso.tools.context import Context

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from sayso.core.requests import Policy, Question, Urgency
+from sayso.core.approvals.requests import Policy, Question, Urgency
 from sayso.tools.approval import duration
 from sayso.tools.tool import Tool, tool
 

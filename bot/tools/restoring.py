@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel, TypeAdapter
 
-from sayso.core.requests import same_json
+from sayso.core.approvals.requests import same_json
 from sayso.tools.members import SEQUENCES, SETS, Member, has_fields, with_parts
 from sayso.tools.showing import ABSENT, Shown, order
 

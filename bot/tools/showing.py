@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from pydantic import RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
-from sayso.core.requests import same_json
+from sayso.core.approvals.requests import same_json
 from sayso.tools.members import SEQUENCES, SETS, Member, has_fields, members_of
 from sayso.tools.secrecy import MASK, is_mask, is_reference
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import docstring_parser
 
-from sayso.core.messages import ToolSpec
+from sayso.core.context.messages import ToolSpec
 from sayso.tools.approval import Approval
 from sayso.tools.calling import check_parameters, innermost
 from sayso.tools.parameters import Parameters, Signature

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from sayso.adapters.http import Http
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.server import Http
 from sayso.adapters.sandbox import SlackStandIn
-from sayso.adapters.settings import Settings
 from sayso.adapters.slack.service import slack as slack_channel
 from sayso.testing import check_adapter
 from sayso.testing.contract import check_channel

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from sayso import Agent, Approval, Bot, ChatAdapter, Person, Schedule, Webhook
-from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.triggers.starting import start_schedule
-from sayso.adapters.wiring import channels_in, chat_adapters
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.starting import start_schedule
+from sayso.adapters.app.wiring import channels_in, chat_adapters
 from tests.adapters.rooms import TOKEN
 from tests.slack.conftest import start
 from tests.support.shop import shop

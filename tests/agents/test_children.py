@@ -1,7 +1,7 @@
 """An agent as another's tool."""
 
 from sayso import Agent, Budget, File, tool
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
 from sayso.core.events import MessageReceived
 from sayso.testing import Call, Harness, crash_drill
 from sayso.testing.channel import THREAD, person

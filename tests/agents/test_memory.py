@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sayso import Agent
-from sayso.adapters.loading import load_app
+from sayso.adapters.app.loading import load_app
 from sayso.testing import Call, Harness, crash_drill
 
 AGENT = Agent("a", memory=True)

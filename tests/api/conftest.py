@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 import aiohttp
 import pytest
 
-from sayso.adapters.api.routes import document
+from sayso.adapters.http.api.routes import document
 from tests.support.api_client import TOKENS, ApiClient
 from tests.support.live import live
 from tests.support.shop import shop

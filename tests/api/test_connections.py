@@ -6,9 +6,9 @@ import json
 import pytest
 from aiohttp import web
 
-from sayso.adapters.api.caller import Caller
-from sayso.adapters.http import Http
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.server import Http
 from tests.support.api_client import TOKENS
 from tests.support.programs import free_port
 

@@ -4,7 +4,7 @@ import re
 
 from jsonschema import Draft202012Validator
 
-from sayso.adapters.api.routes import ROUTES
+from sayso.adapters.http.api.routes import ROUTES
 from tests.support.api_client import TOKENS
 
 GUARDED = [

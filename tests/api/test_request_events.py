@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from sayso.adapters.api.request_events import RequestEvents
-from sayso.adapters.settings import SetupError
-from sayso.adapters.triggers.signatures import verify
+from sayso.adapters.app.settings import SetupError
+from sayso.adapters.http.api.request_events import RequestEvents
+from sayso.adapters.http.signatures import verify
 from sayso.core.events import RequestClosed
 from tests.support.mcp_client import until
 

@@ -3,7 +3,7 @@ from textwrap import dedent
 
 import pytest
 
-from sayso.adapters.loading import load_app
+from sayso.adapters.app.loading import load_app
 
 
 @pytest.fixture

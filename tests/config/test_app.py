@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from sayso import Budget, Pipeline
-from sayso.adapters.loading import load_app
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.sandbox.watching import folder_of
-from sayso.adapters.settings import SetupError
 from sayso.testing import Call, Harness
 from tests.support.mcp_server import Folder, entry
 

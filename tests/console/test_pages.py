@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sayso import Approval
-from sayso.adapters.console import pages
-from sayso.adapters.console.moments import roughly
-from sayso.adapters.console.pages import url_of
-from sayso.adapters.console.spend import Day, Spending
+from sayso.adapters.http.console import pages
+from sayso.adapters.http.console.moments import roughly
+from sayso.adapters.http.console.pages import url_of
+from sayso.adapters.http.console.spend import Day, Spending
 from sayso.core.events import Resumed
 from sayso.runtime.direct import ADMIN
 from tests.support.operated import operated

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sayso.core import events as e
-from sayso.core.messages import ToolCall
+from sayso.core.approvals.requests import Action, Policy, Request
+from sayso.core.context.messages import ToolCall
 from sayso.core.next_steps import next_steps, wake_at
 from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
-from sayso.core.requests import Action, Policy, Request
 from sayso.core.steps import Admit, CallModel, Conclude, ResolveDoubt, RunTool, Send
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

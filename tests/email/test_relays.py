@@ -2,11 +2,11 @@
 
 import pytest
 
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.email.account import Account
 from sayso.adapters.email.errors import Malformed
 from sayso.adapters.email.parsing import parse
 from sayso.adapters.email.relays import detect
-from sayso.adapters.settings import Settings
 
 AUTHOR = "buyer@example.org"
 STAFF = "staff@example.com"

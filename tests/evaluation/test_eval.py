@@ -13,10 +13,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.main import app
-from sayso.adapters.loading import load_app
 from sayso.adapters.sandbox import SlackStandIn
-from sayso.adapters.settings import SetupError
 from sayso.runtime import stuck
 from tests.support.live import live
 from tests.support.mcp_server import Folder

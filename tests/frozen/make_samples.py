@@ -8,8 +8,8 @@ from unittest import mock
 
 from sayso import Person
 from sayso.core import events
+from sayso.core.approvals.requests import Action, Policy
 from sayso.core.people import DIRECT, Place
-from sayso.core.requests import Action, Policy
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.forking import fork

@@ -9,9 +9,9 @@ from pathlib import Path
 from typer.main import get_command
 
 from sayso import Agent, Bot, Webhook
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.main import app
 from sayso.adapters.sandbox import SlackStandIn
-from sayso.adapters.settings import Settings
 from sayso.prompts.library import shipped
 from sayso.testing.harness import OpenRequest
 from tests.support.live import live

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sayso.core.messages import Message, ToolCall
+from sayso.core.context.messages import Message, ToolCall
 from sayso.models.protocol import ModelError, Request
 from tests.support.model_client import Conversation
 from tests.support.model_server import Call, ModelServer

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sayso.core.messages import Message, Usage
+from sayso.core.context.messages import Message, Usage
 from sayso.models.protocol import ModelError
 from tests.support.model_client import Conversation
 from tests.support.model_server import Call, chunk, output_call, output_message, response_events

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from sayso.core.messages import Message, Replay, Setup, ToolCall, ToolSpec
+from sayso.core.context.messages import Message, Replay, Setup, ToolCall, ToolSpec
 from sayso.models.endpoint import default_api
 from sayso.models.wire import encode
 

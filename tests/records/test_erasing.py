@@ -10,14 +10,14 @@ import aiohttp
 import pytest
 
 from sayso import Agent, Approval, Bot, Schedule, Webhook
-from sayso.adapters.records import retention
-from sayso.adapters.records.service import JOB, records
-from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.triggers.schedules import Scheduler
-from sayso.adapters.triggers.starting import start_webhook
+from sayso.adapters.app.retention import JOB, records
+from sayso.adapters.app.schedules import Scheduler
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.starting import start_webhook
+from sayso.core.context.messages import Attachment
 from sayso.core.events import MessageReceived
-from sayso.core.messages import Attachment
 from sayso.core.people import Person
+from sayso.records import retention
 from tests.support import mail_client
 from tests.support.mail_sink import smtp_sink
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 import pytest
 
 from sayso import Bot
-from sayso.adapters.records.service import records
-from sayso.adapters.settings import Settings
-from sayso.adapters.wiring import dispatch, open_runtime
+from sayso.adapters.app.retention import records
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.wiring import dispatch, open_runtime
 from sayso.runtime.worker import Worker
 from sayso.store.protocol import StoreUnavailable
 from tests.support.mcp_client import until

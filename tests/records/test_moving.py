@@ -6,9 +6,9 @@ import secrets
 import pytest
 
 from sayso import Agent
-from sayso.adapters.records import importing
 from sayso.core.text import digest
-from sayso.runtime.perform.spending import EVERYONE, day_of
+from sayso.records import importing
+from sayso.runtime.steps.spending import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
 
 FILE = "all.jsonl.gz"

@@ -6,13 +6,13 @@ import shlex
 from markdown_it import MarkdownIt
 
 from sayso import Approval
-from sayso.adapters import listing
-from sayso.adapters.timeline import describe
 from sayso.core import events as e
-from sayso.core.messages import Attachment
+from sayso.core.approvals.requests import Action, Policy
+from sayso.core.context.messages import Attachment
 from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
-from sayso.core.requests import Action, Policy
+from sayso.records import listing
+from sayso.records.timeline import describe
 from tests.support.shop import shop
 
 TWO = Approval(by=["@leads"], quorum=2, editable=["amount"])

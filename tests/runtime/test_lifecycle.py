@@ -1,9 +1,9 @@
 """What operators, programs and triggers do to a thread."""
 
 from sayso import Agent
+from sayso.core.approvals.requests import Action, Policy
 from sayso.core.events import ApprovalAsked, MessageReceived, Paused, Resumed, Triggered
 from sayso.core.people import DIRECT, Person, Place
-from sayso.core.requests import Action, Policy
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.forking import fork

@@ -5,7 +5,7 @@ from collections import deque
 import pytest
 
 from sayso import Agent, Budget, tool
-from sayso.core.messages import Usage
+from sayso.core.context.messages import Usage
 from sayso.models.protocol import ModelError, Reply
 from sayso.testing import Call, Harness
 from tests.support.shop import BIG, LEAD, LOOKUP, cards, lookup, shop, told, types

@@ -4,9 +4,9 @@ import pytest
 
 from sayso import Agent, Approval, Person
 from sayso.core.addresses import Email, Group, User, parse
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.context.messages import Attachment, Usage
 from sayso.core.events import MessageReceived
-from sayso.core.messages import Attachment, Usage
 from sayso.core.text import visible
 from sayso.testing import Call, Harness
 from sayso.testing.channel import THREAD, person

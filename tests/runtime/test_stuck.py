@@ -7,17 +7,17 @@ from typing import get_args
 import pytest
 
 from sayso import Agent, Approval, Bot, tool
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Action, Policy
+from sayso.core.delivery.routing import Contact
 from sayso.core.events import ApprovalAsked, Paused, Resumed
 from sayso.core.people import Person, Place
-from sayso.core.requests import Action, Policy
-from sayso.core.routing import Contact
 from sayso.core.steps import Step
 from sayso.models.protocol import ModelError
 from sayso.runtime import operations, stuck
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.perform import routing
+from sayso.runtime.steps import routing
 from sayso.testing import Call, Harness
 from sayso.testing.channel import THREAD, Channel, person
 from sayso.testing.harness import REQUESTER

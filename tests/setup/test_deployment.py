@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sayso.adapters.doctor.store import CONNECTIONS_PER_PROCESS
-from sayso.adapters.loading import load_app
-from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.stores import open_store
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import open_store
+from sayso.adapters.cli.doctor.store import CONNECTIONS_PER_PROCESS
 from tests.support.programs import free_port, require
 from tests.support.redis_server import RedisServer
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from sayso.adapters.doctor.approvers import approvers
-from sayso.adapters.doctor.checks import examine
-from sayso.adapters.doctor.findings import ok
-from sayso.adapters.doctor.model import model as model_check
-from sayso.adapters.doctor.outsiders import outsiders
-from sayso.adapters.doctor.slack import slack_bot, slack_events
-from sayso.adapters.doctor.store import store
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.checks import examine
+from sayso.adapters.cli.doctor.findings import ok
+from sayso.adapters.cli.doctor.model import model as model_check
+from sayso.adapters.cli.doctor.outsiders import outsiders
+from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
+from sayso.adapters.cli.doctor.store import store
 from sayso.adapters.slack.manifest import SCOPES
 from tests.support.model_server import Call
 from tests.support.programs import free_port

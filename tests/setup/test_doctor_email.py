@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from sayso.adapters.doctor.checks import CHECKS, examine
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.doctor.checks import CHECKS, examine
 from tests.support.mail_dovecot import PASSWORD, dovecot
 from tests.support.mail_sink import smtp_sink
 from tests.support.mail_tokens import token_server

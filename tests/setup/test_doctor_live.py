@@ -8,9 +8,9 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from sayso.adapters.doctor.checks import examine_live
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.doctor.checks import examine_live
 from sayso.adapters.email import signatures
-from sayso.adapters.settings import Settings
 from tests.support import mail_client
 from tests.support.live import live
 from tests.support.mail_dkim import Dns, sign

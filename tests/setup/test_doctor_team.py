@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import pytest
 
 from sayso import Agent, Approval, Bot, Schedule, Webhook, tool
-from sayso.adapters.doctor.access import access
-from sayso.adapters.doctor.approvers import approvers
-from sayso.adapters.doctor.checks import examine
-from sayso.adapters.doctor.model import model as model_check
-from sayso.adapters.doctor.slack import slack_bot
-from sayso.adapters.doctor.tools import tools
-from sayso.adapters.doctor.triggers import triggers
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.doctor.access import access
+from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.checks import examine
+from sayso.adapters.cli.doctor.model import model as model_check
+from sayso.adapters.cli.doctor.slack import slack_bot
+from sayso.adapters.cli.doctor.tools import tools
+from sayso.adapters.cli.doctor.triggers import triggers
 from sayso.tools.toolset import Toolset
 
 

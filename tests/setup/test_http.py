@@ -1,8 +1,8 @@
 import asyncio
 from types import SimpleNamespace
 
-from sayso.adapters.http import Http
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.server import Http
 from tests.support.programs import free_port
 
 

@@ -7,8 +7,8 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.main import app
-from sayso.adapters.settings import SetupError
 from sayso.adapters.slack.manifest import SCOPES
 
 ROOT = Path(__file__).parents[2]

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from sayso.adapters.env_file import read_dotenv
-from sayso.adapters.settings import Settings, SetupError
+from sayso.adapters.app.env_file import read_dotenv
+from sayso.adapters.app.settings import Settings, SetupError
 
 ROOT = Path(__file__).parents[2]
 VARIABLES = {field.alias for field in Settings.model_fields.values()}

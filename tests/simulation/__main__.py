@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from sayso.adapters.timeline import describe
+from sayso.records.timeline import describe
 from tests.simulation.world import simulate
 
 

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.requests import Request
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
-from sayso.core.requests import Request
 from sayso.core.steps import Send
 from sayso.core.text import digest
 from sayso.runtime.briefing import rebuild
-from sayso.runtime.perform.spending import EVERYONE, day_of
+from sayso.runtime.steps.spending import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
 from tests.simulation.outside import FREE_UP_TO, LEADS, OUTSIDER, STEPS, USD_A_CALL
 

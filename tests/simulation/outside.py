@@ -8,11 +8,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from sayso import Agent, Approval, Bot, Budget, Context, Happened, NotHappened, Pending, tool
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
+from sayso.core.context.messages import Usage
+from sayso.core.delivery.routing import Contact
 from sayso.core.events import Admitted
-from sayso.core.messages import Usage
 from sayso.core.people import Person, Place
-from sayso.core.routing import Contact
 from sayso.models.protocol import ModelError, Reply
 from sayso.runtime.adapter import ChannelError, Sent
 from sayso.tools.toolset import Toolset

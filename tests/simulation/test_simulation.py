@@ -4,12 +4,13 @@ import logging
 
 import pytest
 
-from sayso.core import approvals, routing
+from sayso.core.approvals import rules
+from sayso.core.delivery import routing
 from sayso.core.events import ToolFinished, ToolStarted
 from sayso.core.transitions import trouble
 from sayso.runtime import stuck
-from sayso.runtime.perform import review
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.steps import review
 from tests.simulation.world import simulate
 
 SEEDS_TO_CATCH_A_SABOTAGE = 200
@@ -54,7 +55,7 @@ def without_deduplication(monkeypatch):
 
 
 def without_the_approver_check(monkeypatch):
-    monkeypatch.setattr(approvals, "is_named", lambda person, roles, entries: True)
+    monkeypatch.setattr(rules, "is_named", lambda person, roles, entries: True)
 
 
 def without_giving_up(monkeypatch):

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from sayso import Agent, Bot
-from sayso.adapters.doctor.approvers import approvers
-from sayso.adapters.doctor.checks import examine
-from sayso.adapters.settings import Settings
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.slack import cache
 from sayso.core.events import Admitted
 from tests.support.company import answered

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from sayso.core.outbox import Answer, Delivery
+from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.reduce import fold
 from sayso.runtime import stuck
 from tests.support.workspace import CHANNEL, Conversation

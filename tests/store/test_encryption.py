@@ -5,8 +5,8 @@ import base64
 
 import pytest
 
-from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.stores import open_store
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import open_store
 from sayso.core.events import UnreadableEvent
 from sayso.runtime.worker import Worker
 from sayso.store.rekeying import OldKeyInUse, reencrypt

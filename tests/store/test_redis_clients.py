@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.stores import connect_redis
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import connect_redis
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.redis import RedisStore
 from tests.chaos.topologies import Cluster

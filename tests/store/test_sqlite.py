@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from sayso.adapters.settings import Settings, SetupError
-from sayso.adapters.stores import open_store
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import open_store
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.sqlite import SqliteStore
 from sayso.store.sqlite_connection import SCHEMA

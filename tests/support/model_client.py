@@ -1,6 +1,6 @@
 """The least of a runtime: it keeps a transcript, gives calls their ids, and asks an Endpoint."""
 
-from sayso.core.messages import Message, Replay, Setup, ToolCall, ToolSpec
+from sayso.core.context.messages import Message, Replay, Setup, ToolCall, ToolSpec
 from sayso.models.endpoint import DEFAULT_MODEL, Endpoint
 from sayso.models.protocol import Request
 from sayso.models.wire import encode

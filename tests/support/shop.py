@@ -3,7 +3,7 @@
 import json
 
 from sayso import Agent, Approval, tool
-from sayso.core.cards import Card
+from sayso.core.approvals.cards import Card
 from sayso.testing import Call
 
 LEAD = "ULEAD"

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sayso import ToolError
-from sayso.adapters.telemetry.observer import Observer
+from sayso.adapters.app.telemetry.observer import Observer
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 from tests.support.model_server import Call

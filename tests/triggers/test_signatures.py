@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sayso.adapters.triggers.signatures import BadSignature, sign, verify
+from sayso.adapters.http.signatures import BadSignature, sign, verify
 
 SECRET, BODY = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", b'{"test": 2432232314}'
 THEN = datetime.fromtimestamp(1614265330, UTC)

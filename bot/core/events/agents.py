@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sayso.core.approvals.requests import Action, Policy
+from sayso.core.context.messages import Attachment, ToolCall, Usage
 from sayso.core.events.fact import Fact
 from sayso.core.events.inbound import MessageReceived, Remark
-from sayso.core.messages import Attachment, ToolCall, Usage
 from sayso.core.people import Person, Place
 from sayso.core.record import Record
-from sayso.core.requests import Action, Policy
 
 
 class HandedOff(Fact):

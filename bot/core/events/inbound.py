@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sayso.core.approvals.requests import Decision, Policy
+from sayso.core.context.messages import Attachment
 from sayso.core.events.fact import Fact
-from sayso.core.messages import Attachment
 from sayso.core.people import Person, Place
 from sayso.core.record import Record
-from sayso.core.requests import Decision, Policy
 
 
 class MessageReceived(Fact):

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from sayso.core.approvals.requests import Action, Policy
 from sayso.core.events.fact import Fact
 from sayso.core.events.inbound import MessageReceived
 from sayso.core.people import Person, Place
-from sayso.core.requests import Action, Policy
 
 
 class Paused(Fact):

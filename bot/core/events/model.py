@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
+from sayso.core.context.messages import Replay, ToolCall, Usage
 from sayso.core.events.fact import Fact
-from sayso.core.messages import Replay, ToolCall, Usage
 from sayso.core.record import Record
 
 

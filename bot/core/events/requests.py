@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from sayso.core.approvals.requests import Closure, Request
 from sayso.core.events.fact import Fact
 from sayso.core.people import Place
-from sayso.core.requests import Closure, Request
 
 
 class HumanRequested(Fact):

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
+from sayso.core.approvals.requests import Action
+from sayso.core.context.messages import Attachment
 from sayso.core.events.fact import Fact
-from sayso.core.messages import Attachment
-from sayso.core.requests import Action
 
 Status = Literal[
     "ok",

@@ -1,6 +1,9 @@
 """Handoffs, child threads and pipelines. Parent and child speak through their outboxes."""
 
-from sayso.core.calls import Outcome
+from sayso.core.calls.call import Outcome
+from sayso.core.context.entries import Note, Said
+from sayso.core.context.messages import Usage
+from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.edits import (
     edit_call,
     edit_run,
@@ -12,7 +15,6 @@ from sayso.core.edits import (
     succeeded,
     tell_children,
 )
-from sayso.core.entries import Note, Said
 from sayso.core.events import (
     ChildFinished,
     ChildStarted,
@@ -27,10 +29,8 @@ from sayso.core.events import (
     Spend,
     StageChosen,
 )
-from sayso.core.messages import Usage
 from sayso.core.record import replace
 from sayso.core.thread import Run, Thread
-from sayso.core.transcript import STAFF, dialogue
 from sayso.core.transitions import model
 
 

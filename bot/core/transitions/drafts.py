@@ -1,11 +1,11 @@
 """Where answers are held as drafts, each waits for approval before it is sent."""
 
-from sayso.core import notices
+from sayso.core.approvals.requests import Closure
+from sayso.core.context.entries import Note
+from sayso.core.delivery import notices
+from sayso.core.delivery.outbox import Answer
 from sayso.core.edits import edit_run, say, without
-from sayso.core.entries import Note
-from sayso.core.outbox import Answer
 from sayso.core.record import replace
-from sayso.core.requests import Closure
 from sayso.core.thread import Thread
 
 

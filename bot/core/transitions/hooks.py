@@ -1,7 +1,7 @@
 """What a hook's decision does. Those that act at once, such as a veto, have their own events beside it."""
 
+from sayso.core.context.entries import Note, Result
 from sayso.core.edits import edit_call, succeeded
-from sayso.core.entries import Note, Result
 from sayso.core.events import HookRan
 from sayso.core.record import replace
 from sayso.core.thread import Thread

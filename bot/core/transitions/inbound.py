@@ -1,12 +1,12 @@
 """Messages and responses wait in the inbox, and take effect in order once they are admitted."""
 
-from sayso.core import notices
-from sayso.core.asked import Vote
-from sayso.core.cards import speaker
+from sayso.core.approvals.asked import Vote
+from sayso.core.approvals.cards import speaker
+from sayso.core.context.entries import Entry, Said, Summary
+from sayso.core.delivery import notices
+from sayso.core.delivery.outbox import Notice
 from sayso.core.edits import edit_run, end_run, relay, say, succeeded, tell_children, unstuck
-from sayso.core.entries import Entry, Said, Summary
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageChanged, MessageReceived, Overheard
-from sayso.core.outbox import Notice
 from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.core.thread import Run, Thread

@@ -1,10 +1,10 @@
 """Pausing, forking, and threads that no person began."""
 
-from sayso.core import notices
-from sayso.core.calls import Outcome
+from sayso.core.calls.call import Outcome
+from sayso.core.delivery import notices
+from sayso.core.delivery.outbox import Notice
 from sayso.core.edits import edit_run, finish_call, relay, say, tell_children
 from sayso.core.events import ApprovalAsked, Forked, Paused, Resumed, Triggered
-from sayso.core.outbox import Notice
 from sayso.core.people import Place
 from sayso.core.record import replace
 from sayso.core.thread import Run, Thread

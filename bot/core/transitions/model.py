@@ -2,15 +2,15 @@
 
 import json
 
-from sayso.core import notices
-from sayso.core.calls import Call
+from sayso.core.calls.call import Call
+from sayso.core.context.entries import Note, Turn
+from sayso.core.context.transcript import entries, without_images, without_replay
+from sayso.core.delivery import notices
+from sayso.core.delivery.outbox import Answer
 from sayso.core.edits import close_run, edit_run, say, spend, succeeded, with_calls
-from sayso.core.entries import Note, Turn
 from sayso.core.events import ModelReplied, ModelStarted, StepFailed
-from sayso.core.outbox import Answer
 from sayso.core.record import replace
 from sayso.core.thread import Run, Thread
-from sayso.core.transcript import entries, without_images, without_replay
 from sayso.core.transitions import drafts
 
 _OUTAGES_BEFORE_NOTICE = 3

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from sayso.core import notices
-from sayso.core.asked import Asked, RequestKey
+from sayso.core.approvals.asked import Asked, RequestKey
+from sayso.core.delivery import notices
+from sayso.core.delivery.outbox import Delivery
 from sayso.core.edits import edit_call, edit_delivery, edit_request, edit_run, say, say_waiting, unstuck
 from sayso.core.events import CardRouted, Escalated, HumanRequested, Reminded
-from sayso.core.outbox import Delivery
 from sayso.core.people import Place
 from sayso.core.record import replace
 from sayso.core.steps import RouteCard

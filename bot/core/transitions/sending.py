@@ -1,9 +1,9 @@
 """A delivery, from its claim to its receipt."""
 
-from sayso.core import notices
+from sayso.core.delivery import notices
+from sayso.core.delivery.outbox import UNKNOWN_STATE, Delivery
 from sayso.core.edits import edit_delivery, edit_run, say, succeeded, without
 from sayso.core.events import MessageSent, SendStarted, StepFailed
-from sayso.core.outbox import UNKNOWN_STATE, Delivery
 from sayso.core.record import replace
 from sayso.core.thread import Thread
 from sayso.core.transitions import lifecycle, requests

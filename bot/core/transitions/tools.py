@@ -1,7 +1,7 @@
 """A call, from its review to its outcome. Only a side effect's latest attempt counts."""
 
-from sayso.core import notices
-from sayso.core.calls import Call, Outcome
+from sayso.core.calls.call import Call, Outcome
+from sayso.core.delivery import notices
 from sayso.core.edits import drop_call, edit_call, edit_run, finish_call, say, succeeded
 from sayso.core.events import (
     CalledBack,

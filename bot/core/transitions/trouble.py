@@ -3,10 +3,10 @@
 from collections import Counter
 from fractions import Fraction
 
-from sayso.core import notices
+from sayso.core.delivery import notices
+from sayso.core.delivery.outbox import Delivery
 from sayso.core.edits import end_run, say, without
 from sayso.core.events import HumanResponse, RunFailed, StepFailed, ToolInDoubt
-from sayso.core.outbox import Delivery
 from sayso.core.record import replace
 from sayso.core.thread import Retry, Thread
 from sayso.core.transitions import model, sending, tools

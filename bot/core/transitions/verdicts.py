@@ -1,8 +1,9 @@
 """What the end of a request does to the call, the draft or the run that it was about."""
 
-from sayso.core import notices
-from sayso.core.asked import Asked, Grant
-from sayso.core.calls import Call, Outcome
+from sayso.core.approvals.asked import Asked, Grant
+from sayso.core.calls.call import Call, Outcome
+from sayso.core.context.entries import Said
+from sayso.core.delivery import notices
 from sayso.core.edits import (
     close_run,
     drop_call,
@@ -13,7 +14,6 @@ from sayso.core.edits import (
     finish_call,
     renew_budget,
 )
-from sayso.core.entries import Said
 from sayso.core.events import RequestClosed
 from sayso.core.record import replace
 from sayso.core.thread import Thread

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sayso.core.messages import ToolSpec
+from sayso.core.context.messages import ToolSpec
 from sayso.models.reading import Json, as_object, as_objects
 from sayso.models.scripted.history import parse
 

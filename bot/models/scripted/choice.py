@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sayso.core.messages import ToolSpec
+from sayso.core.context.messages import ToolSpec
 from sayso.models.scripted.arguments import VALUE, fill, is_free_text, missing
 
 REMOVING = {"delete", "remove", "erase", "discard"}

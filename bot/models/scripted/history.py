@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sayso.core.messages import Message
+from sayso.core.context.messages import Message
 from sayso.models.reading import as_object
 
 WAITING = ("awaiting_approval", "awaiting_answer", "ready", "in_doubt")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sayso.core.messages import Api, ToolSpec, Usage
-from sayso.core.withdraw import NAME as WITHDRAW
+from sayso.core.calls.withdraw import NAME as WITHDRAW
+from sayso.core.context.messages import Api, ToolSpec, Usage
 from sayso.models.protocol import Reply, Request
 from sayso.models.scripted import wording
 from sayso.models.scripted.arguments import explicit_call, fill, is_free_text, is_reference, missing

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sayso.core.messages import ToolSpec
-from sayso.core.withdraw import NAME as WITHDRAW
+from sayso.core.calls.withdraw import NAME as WITHDRAW
+from sayso.core.context.messages import ToolSpec
 from sayso.models.scripted.arguments import missing, parameters
 from sayso.models.scripted.history import WAITING, Line, parse
 

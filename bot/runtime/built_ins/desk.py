@@ -7,9 +7,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from sayso.core.calls import Call
+from sayso.core.approvals.requests import Action
+from sayso.core.calls.call import Call
 from sayso.core.events import Event, ToolFinished
-from sayso.core.requests import Action
 from sayso.core.thread import Thread
 from sayso.prompts.library import Prompts
 from sayso.store.protocol import Shelves

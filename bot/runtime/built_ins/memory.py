@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt
 
-from sayso.core import memory
+from sayso.core.context import memory
+from sayso.core.context.memory import Kind, Memory, Scope, Source
 from sayso.core.events import Event
-from sayso.core.memory import Kind, Memory, Scope, Source
 from sayso.runtime.built_ins.desk import Desk
 from sayso.store.reading import memories
 from sayso.tools.context import ToolError

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp import types
 
-from sayso.core.messages import ToolSpec
+from sayso.core.context.messages import ToolSpec
 from sayso.core.text import clip, digest
 from sayso.tools.approval import Approval
 from sayso.tools.calling import check_parameters

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
-from sayso.core.requests import same_json
+from sayso.core.approvals.requests import same_json
 
 MAX_PARTS = 2_000
 MAX_DEPTH = 32

@@ -13,7 +13,7 @@ from typing import Any, Self
 import anyio
 from mcp import types
 
-from sayso.core.requests import same_json
+from sayso.core.approvals.requests import same_json
 from sayso.core.text import clip
 from sayso.tools.context import ToolError
 from sayso.tools.mcp import calls

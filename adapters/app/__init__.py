@@ -1,0 +1,1 @@
+"""Assemble a running process: settings, loading the app, wiring, schedules and telemetry."""

@@ -1,0 +1,135 @@
+"""Turn a file's tables into the very objects that a Python app defines."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from sayso.adapters.app.config.approvals import approval
+from sayso.adapters.app.config.reading import Key, Mistake, at, read_text, suggestion
+from sayso.adapters.app.config.tables import AgentTable, AppFile, Prompted, ServerTable
+from sayso.agent import Agent, Bot
+from sayso.core.budget import Budget
+from sayso.pipeline import Pipeline
+from sayso.tools.mcp import MCP
+from sayso.triggers import Schedule, Webhook
+
+_PROMPT = ("prompt", "prompt_file")
+
+
+class Builder:
+    """Tables name each other, so each is built when it is first needed."""
+
+    def __init__(self, file: AppFile, folder: Path) -> None:
+        self._file = file
+        self._folder = folder
+        self._agents: dict[str, AgentTable] = {file.agent.name: file.agent, **file.agents}
+        self._keys = _keys_by_name(file)
+        self._servers = {name: _server(name, table) for name, table in file.mcp.items()}
+        self._begun: set[str] = set()
+        self._built: dict[str, Agent] = {}
+
+    def bot(self) -> Bot:
+        file = self._file
+        agent = self._agent(file.agent.name, ("agent",))
+        routes = {}
+        for place, name in file.routes.items():
+            _require(name, self._agents, "agent", ("routes", place))
+            routes[place] = self._agent(name, ("routes", place))
+        for name in self._keys:
+            if name not in self._begun:
+                raise Mistake(self._keys[name], "nothing uses it: name it in `tools`, `handoffs` or [routes]")
+        schedules, webhooks = [], []
+        for name, schedule in file.schedules.items():
+            with at("schedules", name):
+                prompt = self._task(schedule, ("schedules", name))
+                schedules.append(Schedule(name, prompt=prompt, **schedule.given(without=_PROMPT)))
+        for name, webhook in file.webhooks.items():
+            with at("webhooks", name):
+                prompt = self._task(webhook, ("webhooks", name))
+                webhooks.append(Webhook(name, prompt=prompt, **webhook.given(without=_PROMPT)))
+        with at():
+            return Bot(agent, routes=routes, schedules=schedules, webhooks=webhooks)
+
+    def _agent(self, name: str, wanted_at: Key) -> Agent:
+        if name not in self._built:
+            if name in self._begun:
+                raise Mistake(wanted_at, f"{name} leads back to here, so it cannot be a tool: use `handoffs`")
+            self._begun.add(name)
+            with at(*self._keys[name]):
+                self._built[name] = self._new_agent(name) if name in self._agents else self._pipeline(name)
+        return self._built[name]
+
+    def _new_agent(self, name: str) -> Agent:
+        table, key = self._agents[name], self._keys[name]
+        with at(*key, "budget"):
+            budget = Budget(**table.budget.given())
+        return Agent(
+            name,
+            prompt=self._prompt(table, key),
+            tools=[self._tool(tool, (*key, "tools")) for tool in self._tool_names(table)],
+            handoffs=[self._handoff(to, (*key, "handoffs")) for to in table.handoffs],
+            budget=budget,
+            prompts=self._folder / table.prompts if table.prompts else None,
+            **table.given(without=("name", *_PROMPT, "tools", "handoffs", "budget", "prompts")),
+        )
+
+    def _pipeline(self, name: str) -> Pipeline:
+        table, key = self._file.pipelines[name], ("pipelines", name, "stages")
+        for stage in table.stages:
+            _require(stage, [*self._agents, *self._file.pipelines], "agent or pipeline", key)
+        stages = [self._agent(stage, key) for stage in table.stages]
+        return Pipeline(name, stages=stages, description=table.description)
+
+    def _tool_names(self, table: AgentTable) -> list[str]:
+        if table is self._file.agent and table.tools is None:
+            claimed = {name for other in self._file.agents.values() for name in other.tools or ()}
+            return [name for name in self._servers if name not in claimed]
+        return table.tools or []
+
+    def _tool(self, name: str, key: Key) -> MCP | Agent:
+        _require(name, {*self._servers, *self._keys}, "MCP server, agent or pipeline", key)
+        if name not in self._servers:
+            return self._agent(name, key)
+        self._begun.add(name)
+        return self._servers[name]
+
+    def _handoff(self, name: str, key: Key) -> Agent | str:
+        """By name if it has been begun, which lets two agents hand a thread back and forth."""
+        _require(name, self._agents, "agent", key)
+        return name if name in self._begun else self._agent(name, key)
+
+    def _prompt(self, table: Prompted, key: Key) -> str:
+        with at(*key, "prompt_file"):
+            return read_text(self._folder / table.prompt_file) if table.prompt_file else table.prompt
+
+    def _task(self, table: Prompted, key: Key) -> str:
+        if not (prompt := self._prompt(table, key)).strip():
+            raise Mistake((*key, "prompt"), "it is missing: say what the agent is to do")
+        return prompt
+
+
+def _keys_by_name(file: AppFile) -> dict[str, Key]:
+    keys: dict[str, Key] = {file.agent.name: ("agent",)}
+    for section in ("agents", "pipelines", "mcp"):
+        for name in getattr(file, section):
+            # The default agent is seldom a tool, and is often called after its server.
+            if name in keys and (section, name) != ("mcp", file.agent.name):
+                raise Mistake((section, name), "an agent or a pipeline already has that name: rename one")
+            keys.setdefault(name, (section, name))
+    return keys
+
+
+def _require(name: str, defined: Collection[str], kind: str, key: Key) -> None:
+    if name not in defined:
+        raise Mistake(key, f"no {kind} is called {name!r}. {suggestion(name, sorted(defined))}")
+
+
+def _server(name: str, table: ServerTable) -> MCP:
+    with at("mcp", name, "approval"):
+        otherwise = approval(table.approval)
+    rules = {}
+    for pattern, rule in table.approval_for.items():
+        with at("mcp", name, "approval_for", pattern):
+            rules[pattern] = approval(rule, within=table.approval)
+    with at("mcp", name):
+        options = table.given(without=("approval", "approval_for"))
+        return MCP(name, approval=rules, _otherwise=otherwise, **options)

@@ -1,0 +1,130 @@
+"""Conditions on a call's arguments. They are data, and nothing in them is run."""
+
+import inspect
+import keyword
+import math
+import operator
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sayso.adapters.app.config.reading import Table, Words
+
+
+def _kind(value: object) -> str | None:
+    """Python takes True for 1, and NaN is neither above nor below a limit. Neither may pass for a number."""
+    if isinstance(value, bool | str):
+        return type(value).__name__
+    return "number" if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else None
+
+
+def _plain(value: object) -> object:
+    if _kind(value) is None:
+        raise ValueError("it should be a text, a number, true or false. For several, use one_of")
+    return value
+
+
+def _number(value: object) -> object:
+    try:
+        number = float(value) if isinstance(value, str) else value  # A variable gives text.
+    except ValueError:
+        number = None
+    if _kind(number) != "number":
+        raise ValueError("it should be a number, such as 1000 or 19.99")
+    return number
+
+
+Plain = Annotated[Any, AfterValidator(_plain)]
+Number = Annotated[Any, AfterValidator(_number)]
+
+_TESTS: dict[str, Callable[[Any, Any], bool]] = {
+    "above": operator.gt,
+    "at_least": operator.ge,
+    "below": operator.lt,
+    "at_most": operator.le,
+    "equals": operator.eq,
+    "one_of": operator.eq,
+    "matches": fnmatchcase,
+}
+
+
+class Comparison(Table):
+    """What must all be true of one argument."""
+
+    above: Number = None
+    at_least: Number = None
+    below: Number = None
+    at_most: Number = None
+    equals: Plain = None
+    not_equals: Plain = None
+    one_of: list[Plain] = Field(default=[], min_length=1)
+    not_one_of: list[Plain] = Field(default=[], min_length=1)
+    matches: Words = Field(default=[], min_length=1)
+    not_matches: Words = Field(default=[], min_length=1)
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        """One that never holds would leave its tool with no gate."""
+        if not self.model_fields_set:
+            raise ValueError("it is empty: add a test, such as above = 10")
+        floor = max((limit for limit in (self.above, self.at_least) if limit is not None), default=-math.inf)
+        ceiling = min((limit for limit in (self.below, self.at_most) if limit is not None), default=math.inf)
+        if floor > ceiling or (floor == ceiling and floor in (self.above, self.below)):
+            raise ValueError("no number is within these limits. For either of them, make `when` a list")
+        return self
+
+    def holds(self, value: object) -> bool | None:
+        """None if the value is not of the kind that it compares."""
+        verdicts = []
+        for name, operand in self.given().items():
+            options = operand if isinstance(operand, list) else [operand]
+            alike = [option for option in options if _kind(option) == _kind(value)]
+            if not alike:
+                return None
+            test = _TESTS[name.removeprefix("not_")]
+            verdicts.append(any(test(value, option) for option in alike) != name.startswith("not_"))
+        return all(verdicts)
+
+
+def _spelt_out(given: object) -> object:
+    if isinstance(given, dict):
+        return given
+    return {"one_of" if isinstance(given, list) else "equals": given}
+
+
+def _as_alternatives(given: object) -> object:
+    if not isinstance(given, dict | list):
+        raise ValueError("write it as a table, such as when.amount.above = 10")
+    return [given] if isinstance(given, dict) else given
+
+
+Clause = Annotated[dict[str, Annotated[Comparison, BeforeValidator(_spelt_out)]], Field(min_length=1)]
+Condition = Annotated[list[Clause], Field(min_length=1), BeforeValidator(_as_alternatives)]
+"""It holds if all of any one clause does."""
+
+
+def holds(condition: Condition, arguments: Mapping[str, Any]) -> bool:
+    """Also if any argument that it names is missing, or of the wrong kind: then a person should look."""
+    clauses = [[test.holds(_find(path, arguments)) for path, test in clause.items()] for clause in condition]
+    return any(None in verdicts or all(verdicts) for verdicts in clauses)
+
+
+def _find(path: str, within: object) -> object:
+    if not isinstance(within, Mapping):
+        return None
+    name, _, rest = path.partition(".")
+    return within.get(path) if path in within or not rest else _find(rest, within.get(name))
+
+
+def as_function(condition: Condition) -> Callable[..., bool]:
+    """Its signature has the arguments that it reads, so that a name which the tool lacks gets a warning."""
+
+    def when(**arguments: Any) -> bool:
+        return holds(condition, arguments)
+
+    names = {path for clause in condition for path in clause if path.isidentifier()} - {*keyword.kwlist, "_"}
+    read = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in sorted(names)]
+    when.__signature__ = inspect.Signature([*read, inspect.Parameter("_", inspect.Parameter.VAR_KEYWORD)])  # type: ignore[attr-defined]
+    return when

@@ -1,0 +1,115 @@
+"""Read a file that a person wrote, and say where its mistakes are. Apps and eval cases both use this."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
+
+from sayso.adapters.app.env_file import text_of
+from sayso.adapters.app.settings import SetupError
+
+T = TypeVar("T")
+Key = tuple[str | int, ...]
+"""The way from the top of a file to one value."""
+
+Words = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+"""A list of texts, or one by itself."""
+
+_PLAINLY = {
+    "missing": "it is missing: add it",
+    "model_type": "it should be a table of keys and values",
+    "dict_type": "it should be a table of keys and values",
+    "string_type": "it should be text, in quotes",
+    "too_short": "it is empty: fill it in, or leave it out",
+    "string_too_short": "it is empty: fill it in",
+}
+
+
+class Mistake(ValueError):
+    def __init__(self, key: Key, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+    def told(self, path: Path, problem: str = "") -> str:
+        """With the key as TOML writes it, and items counted from 1."""
+        place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{_quoted(p)}" for p in self.key)
+        problem = problem or str(self)
+        sentence = problem if problem.endswith((".", "?")) else f"{problem}."
+        return ": ".join(filter(None, [str(path), place.lstrip("."), sentence]))
+
+
+class Table(BaseModel):
+    """An unknown key is a mistake, since a misspelt one may have been meant to close a gate."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _knows_every_key(cls, given: Any) -> Any:
+        for name in given if isinstance(given, dict) else ():
+            if name not in cls.model_fields:
+                raise Mistake(
+                    (str(name),), f"there is no such key. {suggestion(str(name), cls.model_fields)}"
+                )
+        return given
+
+    def given(self, *, without: Collection[str] = ()) -> dict[str, Any]:
+        """Only what the file sets, so that each default is kept in one place."""
+        return {name: value for name, value in self if name in self.model_fields_set and name not in without}
+
+
+def suggestion(wrong: str, right: Collection[str]) -> str:
+    if not right:
+        return "None is defined."
+    if close := get_close_matches(wrong.lower(), right, n=1):
+        return f"Did you mean {close[0]}?"
+    nearest = get_close_matches(wrong.lower(), right, n=1, cutoff=0)[0]
+    return f"The nearest is {nearest}, of: {', '.join(right)}."
+
+
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise SetupError(f"There is no file {path}: check the path.")
+    return re.sub(r"\r\n?", "\n", text_of(path))
+
+
+def validated(kind: type[T], document: object) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(document)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+    cause = first.get("ctx", {}).get("error")
+    problem = cause or _PLAINLY.get(first["type"]) or first["msg"].replace("Input should", "it should")
+    key = (*first["loc"], *(cause.key if isinstance(cause, Mistake) else ()))
+    raise Mistake(tuple(_as_written(key, document)), str(problem))
+
+
+def _as_written(key: Key, within: Any) -> Iterator[str | int]:
+    """Leave out the steps that validation added, as when it put a lone value into a list."""
+    for step in key:
+        if isinstance(within, dict) and isinstance(step, str):
+            within = within.get(step)
+        elif isinstance(within, list) and isinstance(step, int):
+            within = within[step]
+        else:
+            continue
+        yield step
+
+
+@contextmanager
+def at(*key: str | int) -> Iterator[None]:
+    """Blame this key for whatever is refused inside."""
+    try:
+        yield
+    except Mistake:
+        raise
+    except (ValueError, TypeError, SetupError) as error:
+        raise Mistake(key, str(error)) from None
+
+
+def _quoted(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name) else f'"{name}"'

@@ -1,0 +1,69 @@
+"""Expand `${VAR}`, and keep what it gave out of error messages."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sayso.adapters.app.config.reading import Key, Mistake
+
+# `${{` is left alone: it is a dollar sign before a template's value.
+_REFERENCE = re.compile(
+    r"(?P<escape>\$\$\{)|\$\{(?!\{)(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\})?"
+)
+
+
+class Variables:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._used: list[tuple[Key, str, str]] = []
+
+    def expand(self, value: Any, key: Key = ()) -> Any:
+        """In values that are already parsed, so that no variable can add a key."""
+        if isinstance(value, dict):
+            return {name: self.expand(item, (*key, name)) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.expand(item, (*key, index)) for index, item in enumerate(value)]
+        return _REFERENCE.sub(partial(self._value, key), value) if isinstance(value, str) else value
+
+    def _value(self, key: Key, reference: re.Match[str]) -> str:
+        if reference["escape"]:
+            return "${"
+        if not (name := reference["name"]):
+            raise Mistake(key, "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
+        if value := self._environment.get(name, "").strip():
+            self._used.append((key, name, value))
+            return value
+        if reference["default"] is None:
+            raise Mistake(key, f"the variable {name} is not set: set it in the environment, or in .env")
+        return reference["default"]
+
+    def hidden_in(self, mistake: Mistake) -> str:
+        """Its words, with each variable's name in place of its value."""
+        names = {
+            form.lower(): name
+            for key, name, value in self._used
+            # Pairwise, since a mistake may be about a whole table, or about an item made from one text.
+            if all(ours == theirs for ours, theirs in zip(key, mistake.key, strict=False))
+            for form in _forms(value)
+        }
+        text = str(mistake)
+        if not names:
+            return text
+        forms = sorted(names, key=len, reverse=True)
+        pattern = "|".join(f"({_pattern(form)})" for form in forms)
+        return re.sub(
+            pattern, lambda found: f"${{{names[forms[(found.lastindex or 1) - 1]]}}}", text, flags=re.I
+        )
+
+
+def _forms(value: str) -> set[str]:
+    """As a message may quote it: whole, as one of a list, or as a tidied path."""
+    parts = {value, str(Path(value)), *(part.strip() for part in value.split(","))}
+    return {form for part in parts for form in (part, repr(part)[1:-1]) if re.search(r"\w", form)}
+
+
+def _pattern(form: str) -> str:
+    """A very short value is hidden only where it is a whole word."""
+    return re.escape(form) if len(form) > 3 else rf"(?<!\w){re.escape(form)}(?!\w)"

@@ -1,0 +1,45 @@
+"""Start a trigger's thread. Its id follows from the occasion, so the store drops a second start."""
+
+from sayso.core.context.messages import Attachment
+from sayso.core.events import MessageReceived, Triggered
+from sayso.core.people import DIRECT, Person, Place
+from sayso.prompts.library import Prompts
+from sayso.records.history import TRIGGER
+from sayso.runtime.runtime import Runtime
+from sayso.triggers import Schedule, Trigger, Webhook, destination
+
+
+async def start_schedule(runtime: Runtime, schedule: Schedule, occasion: str) -> tuple[str, bool]:
+    """Gives the thread's id, and whether it is new."""
+    author = Person(id=f"schedule:{schedule.name}", name=f"Schedule {schedule.name}", is_member=True)
+    message = MessageReceived(author=author, text=runtime.inbound_text(schedule.prompt), via=DIRECT)
+    return await _start(runtime, schedule, f"{author.name} is running.", message, occasion)
+
+
+async def start_webhook(
+    runtime: Runtime, hook: Webhook, delivery: str, payload: Attachment
+) -> tuple[str, bool]:
+    author = Person(id=f"webhook:{hook.name}", name=f"Webhook {hook.name}", is_member=hook.trusted)
+    text = Prompts(runtime.bot.agent.templates)("webhook", prompt=hook.prompt)
+    message = MessageReceived(
+        author=author,
+        text=runtime.inbound_text(text),
+        attachments=runtime.inbound_files([payload]),
+        via=DIRECT,
+    )
+    return await _start(runtime, hook, f"{author.name} was called.", message, delivery)
+
+
+def log_of(trigger: Trigger, occasion: str) -> str:
+    channel = "schedules" if isinstance(trigger, Schedule) else "hooks"
+    return Place(adapter=DIRECT, channel=channel, thread=f"{trigger.name}.{occasion}").id
+
+
+async def _start(
+    runtime: Runtime, trigger: Trigger, line: str, message: MessageReceived, occasion: str
+) -> tuple[str, bool]:
+    thread_id, place = log_of(trigger, occasion), destination(trigger)
+    passed_on = message.model_copy(update={"origin": {TRIGGER: thread_id}})
+    event = Triggered(text=line, place=place, message=passed_on) if place else message
+    appended = await runtime.receive(thread_id, event.model_copy(update={"id": "trigger"}))
+    return thread_id, appended == "written"

@@ -1,0 +1,184 @@
+"""Open the store that the settings choose, and refuse one that would lose writes or cannot be decrypted."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.runtime.runtime import log
+from sayso.store.backend import Backend
+from sayso.store.cipher import NO_KEY, Cipher
+from sayso.store.protocol import Store, StoreUnavailable
+from sayso.store.rekeying import keys_in_use
+from sayso.store.sqlite import SqliteStore
+from sayso.store.sqlite_connection import OtherSchema
+
+if TYPE_CHECKING:
+    from sayso.store.redis import RedisStore
+
+DATABASE = "sayso.db"
+NO_AOF = (
+    "Redis has no append-only file, so a restart can lose approvals and repeat actions: set `appendonly yes`."
+)
+NO_INFO = (
+    "Redis does not allow INFO, so nothing shows that it keeps its writes: "
+    "allow INFO, or make sure of `maxmemory-policy noeviction` and `appendonly yes`."
+)
+
+
+@asynccontextmanager
+async def open_store(settings: Settings, *, serving: bool = False) -> AsyncIterator[Store]:
+    """With `serving`, also take SQLite's lock, or check how Redis is configured."""
+    async with (_redis if settings.redis_url else _sqlite)(settings, serving) as store:
+        if serving and settings.encryption_key:
+            assert isinstance(store, Backend)
+            # With the key in the ledger, no second process can start on an empty store with another.
+            # Once it is there nothing is written, for a full store must start, to make room.
+            try:
+                if store.cipher.key_id not in await keys_in_use(store):
+                    await store.put("key-check", "")
+            except StoreUnavailable as error:
+                cause = str(error).rstrip(".")
+                raise SetupError(f"The store refused a write ({cause}): run `sayso doctor`.") from None
+        yield store
+
+
+def has_store(settings: Settings) -> bool:
+    return bool(settings.redis_url) or (settings.data / DATABASE).exists()
+
+
+def cipher_of(settings: Settings) -> Cipher:
+    if not settings.encryption_key:
+        return Cipher()
+    from sayso.store.keyring import Keyring
+
+    try:
+        return Keyring(settings.encryption_key)
+    except ValueError as error:
+        raise SetupError(
+            f"SAYSO_ENCRYPTION_KEY is wrong ({error}): make one with `openssl rand -base64 32`."
+        ) from None
+
+
+async def _unlock(store: Backend, cipher: Cipher) -> None:
+    if all(map(cipher.can_read, await keys_in_use(store))):
+        store.cipher = cipher
+    elif cipher.key_id == NO_KEY:
+        raise SetupError(
+            "The store is encrypted, and SAYSO_ENCRYPTION_KEY is not set: set it to the store's key."
+        )
+    else:
+        raise SetupError(
+            "SAYSO_ENCRYPTION_KEY lacks a key that the store is encrypted with: add that key after a comma, "
+            "and keep it until `sayso rekey` has finished."
+        )
+
+
+def check_eviction(info: dict[str, Any]) -> None:
+    policy = info.get("maxmemory_policy", "noeviction")
+    if policy != "noeviction":
+        raise SetupError(f"Redis may evict logs ({policy}): set its `maxmemory-policy` to `noeviction`.")
+
+
+def check_disk(settings: Settings) -> None:
+    if settings.dyno:
+        raise SetupError("Heroku wipes a dyno's disk at each restart, and SQLite with it: set REDIS_URL.")
+
+
+@asynccontextmanager
+async def connect_redis(settings: Settings) -> AsyncIterator[tuple["RedisStore", dict[str, Any]]]:
+    """A store that has answered, and its answer to INFO, which is empty if that is not allowed."""
+    from sayso.store.redis import RedisStore
+
+    assert settings.redis_url is not None
+    cipher = cipher_of(settings)
+    async with AsyncExitStack() as stack:
+        try:
+            store = RedisStore(settings.redis_url, replicas=settings.redis_replicas)
+            stack.push_async_callback(store.close)
+            info = await store.info()
+            _check_shape(settings.redis_url, info)
+            if await store.is_too_old(info):
+                raise _too_old(info.get("redis_version"))
+            await _unlock(store, cipher)
+        except StoreUnavailable as error:
+            cause = str(error).removeprefix("Redis: ").rstrip(".")
+            raise SetupError(f"Redis cannot be used ({cause}): {_remedy(cause)}.") from None
+        except (TypeError, ValueError) as error:
+            raise SetupError(
+                f"REDIS_URL has a wrong option ({str(error).rstrip('.')}): correct it; ssl_ ones need rediss://."
+            ) from None
+        yield store, info
+
+
+def _check_shape(url: str, info: dict[str, Any]) -> None:
+    mode = info.get("redis_mode") or info.get("server_mode")  # The second is Valkey's name for it.
+    if mode == "sentinel":
+        raise SetupError("REDIS_URL names a sentinel: write it as redis+sentinel://host:port,host:port/NAME.")
+    if mode == "cluster" and not url.partition("://")[0].endswith("+cluster"):
+        raise SetupError("REDIS_URL names a node of a Cluster: write it as redis+cluster://host:port.")
+
+
+def _too_old(version: object) -> SetupError:
+    return SetupError(
+        f"{f'Redis {version}' if version else 'This Redis'} is too old, for Sayso finds its threads with "
+        "commands that came in Redis 6.2: upgrade to 6.2 or later, or to Valkey."
+    )
+
+
+def _remedy(cause: str) -> str:
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        return "for a self-signed certificate, add ?ssl_ca_certs=FILE or ?ssl_cert_reqs=none to REDIS_URL"
+    return "check REDIS_URL, and that Redis is running"
+
+
+@asynccontextmanager
+async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Store]:
+    async with connect_redis(settings) as (store, info):
+        if serving:
+            check_eviction(info)
+            if not info.get("aof_enabled"):
+                log.warning(NO_AOF if info else NO_INFO)
+        yield store
+
+
+@asynccontextmanager
+async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
+    if serving:
+        check_disk(settings)
+    cipher = cipher_of(settings)
+    try:
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        store = await SqliteStore.open(settings.data / DATABASE)
+    except (OSError, StoreUnavailable) as error:
+        raise SetupError(
+            f"{settings.data} cannot be used ({error}): set SAYSO_DATA to a writable folder."
+        ) from None
+    except OtherSchema as error:
+        raise SetupError(
+            f"{error}: run the Sayso that wrote it, or set SAYSO_DATA to a new folder."
+        ) from None
+    try:
+        await _unlock(store, cipher)
+        if serving:
+            with _only_server(settings):
+                await store.expire_leases()
+                yield store
+        else:
+            yield store
+    finally:
+        await store.close()
+
+
+@contextmanager
+def _only_server(settings: Settings) -> Iterator[None]:
+    # SQLite's own file lock: it works on every system, and dies with the process.
+    with closing(sqlite3.connect(settings.data / "serving.lock", timeout=1, isolation_level=None)) as lock:
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise SetupError(
+                f"Another process is serving from {settings.data}: stop it, or set REDIS_URL for several."
+            ) from None
+        yield

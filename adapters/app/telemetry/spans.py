@@ -1,0 +1,81 @@
+"""OpenTelemetry spans: one for each step, and inside it one for its call of a model or a tool."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanKind, StatusCode
+
+from sayso.adapters.app.telemetry.work import Attempt, Work
+
+Attributes = dict[str, str | int | float]
+
+
+def is_set_up() -> bool:
+    """Whether anything in this process would record a span."""
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+
+
+class Spans:
+    def __init__(self, default_agent: str) -> None:
+        self._default_agent = default_agent
+        self._tracer = trace.get_tracer_provider().get_tracer("sayso")
+
+    @contextmanager
+    def __call__(self, work: Work) -> Iterator[None]:
+        shared: Attributes = {
+            "gen_ai.conversation.id": work.thread.id,
+            "gen_ai.agent.name": work.thread.agent or self._default_agent,
+            **{f"sayso.{name}": value for name, value in work.ids.items()},
+        }
+        # With no parent: whichever span is current only happened to wake this worker.
+        with self._tracer.start_as_current_span(f"step {work.kind}", Context(), attributes=shared) as span:
+            yield
+            if work.fault:
+                _fail(span, work.fault)
+            if work.model:
+                self._call("chat", SpanKind.CLIENT, work.model, shared | _of_model(work.model))
+            if work.tool:
+                self._call("execute_tool", SpanKind.INTERNAL, work.tool, shared | _of_tool(work.tool, work))
+
+    def _call(self, operation: str, kind: SpanKind, attempt: Attempt, attributes: Attributes) -> None:
+        span = self._tracer.start_span(
+            f"{operation} {attempt.name}",
+            kind=kind,
+            attributes=attributes | {"gen_ai.operation.name": operation, "sayso.outcome": attempt.outcome},
+            start_time=_nanoseconds(attempt.started),
+        )
+        if attempt.failed:
+            _fail(span, attempt.outcome)
+        span.end(_nanoseconds(attempt.ended))
+
+
+def _of_model(attempt: Attempt) -> Attributes:
+    # The conventions name a provider by the API that it speaks.
+    attributes: Attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": attempt.name}
+    if usage := attempt.usage:
+        attributes["gen_ai.usage.input_tokens"] = usage.input_tokens
+        attributes["gen_ai.usage.output_tokens"] = usage.output_tokens
+        if usage.usd is not None:
+            attributes["sayso.usd"] = usage.usd
+    return attributes
+
+
+def _of_tool(attempt: Attempt, work: Work) -> Attributes:
+    return {
+        "gen_ai.tool.name": attempt.name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": work.ids["call_id"],
+    }
+
+
+def _fail(span: Span, fault: str) -> None:
+    """Only the kind of fault, for an error's message can quote anything."""
+    span.set_attribute("error.type", fault)
+    span.set_status(StatusCode.ERROR)
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return round(moment.timestamp() * 1e6) * 1000

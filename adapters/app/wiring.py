@@ -1,0 +1,194 @@
+"""The one module that puts a store, a model, channels and workers together."""
+
+import asyncio
+import os
+import re
+import signal
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from typing import Literal
+
+from sayso.adapters.app import garbage
+from sayso.adapters.app.endpoints import endpoint, fallback
+from sayso.adapters.app.listening import heartbeat
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import open_store
+from sayso.adapters.app.telemetry.service import telemetry
+from sayso.adapters.http.server import Http
+from sayso.agent import Bot
+from sayso.channels.protocol import ChatAdapter
+from sayso.models.protocol import Model
+from sayso.runtime.bridge import Bridge
+from sayso.runtime.direct import Direct
+from sayso.runtime.fallback import Fallback
+from sayso.runtime.redact import Redactor
+from sayso.runtime.runtime import Runtime, log
+from sayso.runtime.staff import Equipment, equip
+from sayso.runtime.worker import Worker
+
+Role = Literal["all", "web", "worker"]
+Channel = Callable[[Runtime, Settings, Http | None], AbstractAsyncContextManager[None]]
+
+_TAKEN_NAMES = ("slack", "email", "terminal", "schedule", "webhook", "agent", Direct.name)
+"""They begin the ids of other threads and people."""
+
+
+@asynccontextmanager
+async def open_runtime(
+    bot: Bot, settings: Settings, *, model: Model | None = None, serving: bool = False, working: bool = True
+) -> AsyncIterator[Runtime]:
+    """A runtime with no channel yet. `model` takes the place of the one in the settings."""
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(open_store(settings, serving=serving))
+        endpoints = {} if model else {name: endpoint(agent, settings) for name, agent in bot.agents.items()}
+        spare = None if model else fallback(settings)
+        for real in filter(None, (*endpoints.values(), spare)):
+            stack.push_async_callback(real.close)
+            if working:
+                await asyncio.to_thread(real.warm_up)
+        yield Runtime(
+            bot=bot,
+            model_for=lambda agent: model or endpoints[agent.name],
+            fallback=Fallback(spare),
+            store=store,
+            public_url=settings.public_url or f"http://{settings.host}:{settings.port}",
+            adapters={Direct.name: Direct(has_admin=bool(settings.admin_token))},
+            limits=settings,
+            approvers=settings.approvers,
+            redact=Redactor(os.environ),
+            equipment=await stack.enter_async_context(equip(bot)) if working else Equipment(),
+        )
+
+
+def uses_slack(bot: Bot | None, settings: Settings) -> bool:
+    """Slack is expected unless the settings, or the bot, give it another way in."""
+    if bot is None or settings.slack_bot_token or settings.slack_app_token or settings.slack_signing_secret:
+        return settings.uses_slack
+    return settings.uses_slack and not (bot.adapters or bot.schedules or bot.webhooks)
+
+
+def chat_adapters(bot: Bot) -> dict[str, ChatAdapter]:
+    """The app's own, checked, by name."""
+    found: dict[str, ChatAdapter] = {}
+    given: Sequence[object] = bot.adapters
+    for chat in given:
+        if not isinstance(chat, ChatAdapter):
+            raise SetupError(f"Bot(adapters=) takes instances of ChatAdapter, and {chat!r} is not one.")
+        name, what = getattr(chat, "name", ""), type(chat).__name__
+        if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+            raise SetupError(f'{what} needs a name of small letters and digits, such as name = "rooms".')
+        if name in (*_TAKEN_NAMES, *found):
+            raise SetupError(f"{what} cannot be called {name}, which is taken: give it another name.")
+        found[name] = chat
+    return found
+
+
+@asynccontextmanager
+async def own_channels(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        for name, chat in chat_adapters(runtime.bot).items():
+            await stack.enter_async_context(chat)
+            bridge = runtime.adapters[name] = Bridge(chat, runtime.store, runtime.receive)
+            if http:
+                http.app.router.add_route("*", bridge.path, bridge.handle)
+                http.listeners.append(bridge.listen)
+        yield
+
+
+def channels_in(settings: Settings, *, listening: bool, bot: Bot | None = None) -> list[Channel]:
+    """Those that are set up, checked. Each is imported only if it is on."""
+    channels: list[Channel] = []
+    if uses_slack(bot, settings):
+        from sayso.adapters.slack.service import slack
+
+        settings.require_slack(listening=listening)
+        channels.append(slack)
+    if settings.uses_email:
+        from sayso.adapters.email.account import Account
+        from sayso.adapters.email.service import email
+
+        Account.of(settings, listening=listening)
+        channels.append(email)
+    return channels
+
+
+def services() -> list[Channel]:
+    """Each does nothing unless it is set up. They start after the channels, which they may post to."""
+    from sayso.adapters.app.retention import records
+    from sayso.adapters.app.triggers import triggers
+    from sayso.adapters.http.api.service import api
+    from sayso.adapters.http.console.service import console
+
+    return [own_channels, telemetry, api, triggers, console, records, heartbeat]
+
+
+async def serve(bot: Bot, settings: Settings, *, role: Role = "all", model: Model | None = None) -> None:
+    """Serve every configured channel until SIGTERM or Ctrl-C."""
+    listening, working = role != "worker", role != "web"
+    channels = channels_in(settings, listening=listening, bot=bot)
+    if working and not model:
+        settings.require_model()
+    if role != "all" and not settings.redis_url:
+        raise SetupError(f"--role {role} shares its work through Redis: set REDIS_URL, or leave --role out.")
+
+    stop = _stop_signal()
+    # Unwound in reverse: stop listening, finish the work in hand, and only then close what that work uses.
+    async with AsyncExitStack() as stack:
+        runtime = await stack.enter_async_context(
+            open_runtime(bot, settings, model=model, serving=True, working=working)
+        )
+        http = Http(runtime, settings)
+        for channel in (*channels, *services()):
+            routes = http if listening or channel is telemetry else None
+            await stack.enter_async_context(channel(runtime, settings, routes))
+        await stack.enter_async_context(dispatch(runtime, settings, Worker(runtime) if working else None))
+        await _listen(stack, http, settings, optional=not listening)
+        store = "Redis" if settings.redis_url else f"SQLite in {settings.data}"
+        name = runtime.model_for(bot.agent).name
+        garbage.collect_from_now_on()
+        log.info("%s is up (role: %s; model: %s; store: %s).", bot.agent.name, role, name, store)
+        await stop.wait()
+        runtime.stopping = True
+        log.info("Stopping once the actions in flight have finished. Signal again to stop at once.")
+
+
+@asynccontextmanager
+async def dispatch(runtime: Runtime, settings: Settings, worker: Worker | None) -> AsyncIterator[None]:
+    """Bring due threads to the workers, and keep this process's own at work if it has one."""
+    async with AsyncExitStack() as stack:
+        if settings.redis_url:
+            from sayso.runtime.docket import hints
+
+            runtime.hint = await stack.enter_async_context(hints(settings.redis_url, runtime, worker))
+        elif worker:
+            runtime.hint = worker.offer
+        if worker:
+            stack.push_async_callback(worker.drain)
+            stack.callback(runtime.spawn(worker.sweep_forever()).cancel)
+        yield
+
+
+async def _listen(stack: AsyncExitStack, http: Http, settings: Settings, *, optional: bool) -> None:
+    """A worker serves only health and metrics, and often shares its host and settings with a web process."""
+    if optional and "port" not in settings.model_fields_set:
+        return
+    try:
+        await stack.enter_async_context(http.serving())
+    except SetupError as error:
+        if not optional:
+            raise
+        log.warning("This worker serves no health routes or metrics. %s", error)
+
+
+def _stop_signal() -> asyncio.Event:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def on_signal() -> None:
+        if stop.is_set():
+            os._exit(1)
+        stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with suppress(NotImplementedError):  # Windows
+            loop.add_signal_handler(number, on_signal)
+    return stop

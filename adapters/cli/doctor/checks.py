@@ -1,0 +1,63 @@
+"""The checks, and how they are run. To add one, write a function that yields findings, and list it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.doctor.access import access
+from sayso.adapters.cli.doctor.app import App, load
+from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
+from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
+from sayso.adapters.cli.doctor.live import email as live_email
+from sayso.adapters.cli.doctor.live import slack as live_slack
+from sayso.adapters.cli.doctor.model import model
+from sayso.adapters.cli.doctor.outsiders import outsiders
+from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
+from sayso.adapters.cli.doctor.store import store
+from sayso.adapters.cli.doctor.tools import tools
+from sayso.adapters.cli.doctor.triggers import triggers
+from sayso.core.addresses import is_email
+
+Check = Callable[[App, Settings], Findings]
+
+CHECKS: list[Check] = [
+    tools,
+    slack_bot,
+    slack_events,
+    email,
+    email_sending,
+    email_reading,
+    approvers,
+    access,
+    outsiders,
+    triggers,
+    model,
+    store,
+]
+
+
+async def examine(
+    source: str | None,
+    settings: Settings,
+    *,
+    checks: Sequence[Check] = CHECKS,
+    seconds: float = DEADLINE_SECONDS,
+) -> Report:
+    """Run the checks side by side. None can stop another, and one with nothing to say is left out."""
+    app, loading = await load(source, seconds=seconds)
+    results = await asyncio.gather(*(collect(check(app, settings), seconds) for check in checks))
+    named = {check.__name__: found for check, found in zip(checks, results, strict=True) if found}
+    return {"app": loading, **named}
+
+
+async def examine_live(
+    target: str, settings: Settings, *, seconds: float, show: Callable[[Finding], None]
+) -> Report:
+    """Send a request to a Slack channel or an address, and wait for its answer. No app is loaded."""
+    target = target.strip()
+    if is_email(target):
+        findings = live_email.check(target.lower(), settings, seconds=seconds)
+    else:
+        findings = live_slack.check(target, settings, seconds=seconds)
+    return {"live": await collect(findings, seconds + 4 * DEADLINE_SECONDS, show=show)}

@@ -1,0 +1,173 @@
+"""Look up the people, groups and channels that an app names."""
+
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.wiring import chat_adapters, uses_slack
+from sayso.adapters.cli.doctor.findings import Finding, failed, ok, skipped, warning
+from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.adapters.slack.channels import is_id
+from sayso.adapters.slack.directory import Directory, unconfirmed
+from sayso.adapters.slack.service import connect
+from sayso.agent import Bot
+from sayso.core.addresses import SLACK, User, is_email, parse
+from sayso.core.people import Person
+
+_UNKNOWN_PERSON = ("user_not_found", "users_not_found")
+_CORRECT = "correct the name in the app or the settings"
+
+
+@dataclass(frozen=True)
+class Entry:
+    finding: Finding
+    people: Sequence[Person] = ()
+    """Those whom the name stands for, if they can be reached."""
+
+
+async def look_up(
+    bot: Bot, settings: Settings, people: Iterable[str], channels: Iterable[str]
+) -> dict[str, Entry]:
+    names = dict.fromkeys(people, False) | dict.fromkeys(channels, True)
+    foreign = {name: entry for name in names if not names[name] and (entry := _in_another_realm(bot, name))}
+    names = {name: flag for name, flag in names.items() if name not in foreign}
+    return await _look_up(bot, settings, names) | foreign
+
+
+def _in_another_realm(bot: Bot, name: str) -> Entry | None:
+    address = parse(name)
+    if not isinstance(address, User) or address.realm == SLACK:
+        return None
+    if address.realm in chat_adapters(bot):
+        return Entry(skipped(f"Only the app's own adapters can know {name}."))
+    return Entry(
+        failed(f"{name} needs the adapter {address.realm}: add it to Bot(adapters=), or {_CORRECT}.")
+    )
+
+
+async def _look_up(bot: Bot, settings: Settings, names: dict[str, bool]) -> dict[str, Entry]:
+    """`names` says of each whether it is a channel."""
+    if not names or not uses_slack(bot, settings):
+        return {name: _without_slack(bot, settings, name, is_channel=flag) for name, flag in names.items()}
+    async with _signed_in(settings) as api:
+        if api is None:
+            later = "can be looked up once the bot can sign in to Slack."
+            return {name: Entry(skipped(f"{name} {later}")) for name in names}
+        directory = Directory(api, settings)
+        return {
+            name: await _in_slack(settings, api, directory, name, is_channel=flag)
+            for name, flag in names.items()
+        }
+
+
+async def _in_slack(
+    settings: Settings, api: SlackApi, directory: Directory, name: str, *, is_channel: bool
+) -> Entry:
+    try:
+        if is_channel:
+            return Entry(await _channel(api, directory, name))
+        return await (_group(api, name) if name.startswith("@") else _person(settings, api, directory, name))
+    except SlackError as error:
+        return Entry(
+            skipped(f"{name} was not looked up. {error}") if error.retry_after else failed(f"{name}: {error}")
+        )
+
+
+@asynccontextmanager
+async def _signed_in(settings: Settings) -> AsyncIterator[SlackApi | None]:
+    """None if the token does not work, which another check reports."""
+    async with AsyncExitStack() as stack:
+        try:
+            settings.require_bot_token()
+            api = await stack.enter_async_context(connect(settings))
+            await api.identity()
+        except (SetupError, SlackError):
+            yield None
+        else:
+            yield api
+
+
+def _without_slack(bot: Bot, settings: Settings, name: str, *, is_channel: bool) -> Entry:
+    if bot.adapters and ("@" in name or "#" in name):
+        return _by_email(settings, name) or Entry(skipped(f"Only the app's own adapters can know {name}."))
+    if is_channel:
+        return Entry(warning(f"{name} needs Slack: set it up, or leave the channel out."))
+    return _by_email(settings, name) or Entry(failed(f"{name} needs Slack: set it up, or name an address."))
+
+
+def _by_email(settings: Settings, name: str) -> Entry | None:
+    """For someone whom Slack cannot reach. None if mail is no way to them either."""
+    if not settings.uses_email or not is_email(name):
+        return None
+    if settings.email_auth == "off":
+        return Entry(warning(f"{name} is not in Slack, and EMAIL_AUTH=off verifies no mail: set it to dkim."))
+    return Entry(ok(f"{name} is reached by email."), [Person(id=name)])
+
+
+async def _group(api: SlackApi, name: str) -> Entry:
+    for group in (await api.call("usergroups.list", include_users="true"))["usergroups"]:
+        if f"@{group['handle']}".lower() == name:
+            users = (await api.call("usergroups.users.list", usergroup=group["id"]))["users"]
+            if not users:
+                return Entry(failed(f"{name} is empty: add someone to the group."))
+            size = f"{len(users)} {'member' if len(users) == 1 else 'members'}"
+            return Entry(ok(f"{name} has {size}."), [Person(id=user) for user in users])
+    return Entry(failed(f"Slack has no user group {name}: create it, or {_CORRECT}."))
+
+
+async def _person(settings: Settings, api: SlackApi, directory: Directory, name: str) -> Entry:
+    who = settings.slack_addresses.get(name, name)
+    asking = api.call("users.lookupByEmail", email=who) if is_email(who) else api.call("users.info", user=who)
+    try:
+        user = (await asking)["user"]
+    except SlackError as error:
+        if error.code not in _UNKNOWN_PERSON:
+            raise
+        if who != name:
+            return Entry(failed(f"Nobody in this workspace is {who}: correct {name} in SLACK_ADDRESSES."))
+        return _by_email(settings, name) or Entry(failed(f"Nobody in this workspace is {name}: {_CORRECT}."))
+    if user.get("deleted") or user.get("is_bot"):
+        what = "deactivated" if user.get("deleted") else "a bot"
+        return Entry(failed(f"{name} is {what}: name someone else."))
+    person = await directory.described(user)
+    if is_email(name) and person.email != name:
+        problem, by_email = _not_theirs(settings, name, user, person), _by_email(settings, name)
+        return (
+            Entry(warning(problem), by_email.people)
+            if by_email and by_email.people
+            else Entry(failed(problem))
+        )
+    return Entry(ok(f"{name} is {person.name}."), [Person(id=person.id)])
+
+
+def _not_theirs(settings: Settings, address: str, user: Json, person: Person) -> str:
+    """Why a click of theirs would not count as one from this address."""
+    if person.email:
+        return (
+            f"{person.id} approves in Slack as {person.email}, and not as {address}: name that, or their id."
+        )
+    if address not in settings.slack_addresses and not user.get("is_email_confirmed", True):
+        return unconfirmed(address, person.id)
+    team = user.get("team_id")
+    return f"{address} is in another workspace: name {person.id}, or add {team} to SLACK_MEMBER_TEAMS."
+
+
+async def _channel(api: SlackApi, directory: Directory, name: str) -> Finding:
+    channel_id = await directory.channels.id_of(name)
+    if is_id(channel_id):
+        channel = (await api.call("conversations.info", channel=channel_id))["channel"]
+    elif not (channel := await _not_joined(api, name)):
+        remedy = "Check the channel's name or id, and add the bot there with /invite."
+        return failed(f"{name}: the bot is in no channel of that name. {remedy}")
+    if channel.get("is_archived"):
+        return failed(f"{name} is archived: name another channel.")
+    if not (channel.get("is_member") or channel.get("is_im")):
+        return failed(f"The bot is not in {name}: add it there with /invite.")
+    return ok(f"The bot is in {name}.")
+
+
+async def _not_joined(api: SlackApi, name: str) -> Json:
+    """Tells a missing invitation from a wrong name. In a large workspace it may miss, and is then empty."""
+    listed = (await api.call("conversations.list", limit=999))["channels"]
+    return next((channel for channel in listed if channel["name"] == name.removeprefix("#").lower()), {})

@@ -1,0 +1,83 @@
+"""Check that the store will keep what it is given."""
+
+import os
+import secrets
+from datetime import timedelta
+from typing import Any
+
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import (
+    DATABASE,
+    NO_AOF,
+    NO_INFO,
+    check_disk,
+    check_eviction,
+    connect_redis,
+    open_store,
+)
+from sayso.adapters.cli.doctor.app import App
+from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
+from sayso.store.protocol import Store, StoreUnavailable
+
+CONNECTIONS_PER_PROCESS = 20
+"""The store's pool and Docket's, under load."""
+
+
+async def store(app: App, settings: Settings) -> Findings:
+    if not settings.redis_url:
+        yield await _sqlite(settings)
+        return
+    async with connect_redis(settings) as (redis, info):
+        yield await _write(redis, "Redis", fix="point REDIS_URL at a primary that has memory to spare")
+    if not info:
+        yield warning(NO_INFO)
+        return
+    yield _eviction(info)
+    yield ok("It keeps an append-only file.") if info.get("aof_enabled") else warning(NO_AOF)
+    yield _connections(info)
+    if (replicas := info.get("connected_slaves", 0)) < settings.redis_replicas:
+        yield failed(f"It has {replicas} replicas, so every write would fail: lower SAYSO_REDIS_REPLICAS.")
+
+
+async def _sqlite(settings: Settings) -> Finding:
+    check_disk(settings)
+    folder, fix = settings.data.absolute(), "set SAYSO_DATA to a writable folder"
+    if (folder / DATABASE).exists():
+        async with open_store(settings) as sqlite:
+            return await _write(sqlite, f"SQLite in {folder}", fix=fix)
+    # Checking must not leave an empty store behind.
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+        return ok(f"SQLite will be kept in {folder}.")
+    return failed(f"{folder} cannot be written: {fix}.")
+
+
+async def _write(store: Store, name: str, *, fix: str) -> Finding:
+    try:
+        # A counter, since it expires, is under no encryption key, and is refused by a full Redis.
+        await store.count("ready", secrets.token_hex(8), {"doctor": 1}, keep=timedelta(seconds=1))
+    except StoreUnavailable as error:
+        return failed(f"{name} refused a write ({str(error).rstrip('.')}): {fix}.")
+    return ok(f"{name} takes writes.")
+
+
+def _eviction(info: dict[str, Any]) -> Finding:
+    try:
+        check_eviction(info)
+    except SetupError as error:
+        return failed(str(error))
+    return ok("It never evicts.")
+
+
+def _connections(info: dict[str, Any]) -> Finding:
+    need = f"each process takes up to {CONNECTIONS_PER_PROCESS}"
+    if "maxclients" not in info:
+        return warning(f"It does not say how many connections it allows, and {need}: check your plan.")
+    cap, used = info["maxclients"], info["connected_clients"] - 1
+    state = f"It allows {cap} connections, {used} are in use, and {need}"
+    if cap - used >= CONNECTIONS_PER_PROCESS:
+        return ok(f"{state}.")
+    # Those in use may be the bot's own, so only the cap itself can fail.
+    return (failed if cap < CONNECTIONS_PER_PROCESS else warning)(
+        f"{state}: raise `maxclients`, or the plan."
+    )

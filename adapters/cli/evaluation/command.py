@@ -1,0 +1,61 @@
+"""`sayso eval`."""
+
+import asyncio
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.stores import DATABASE, open_store
+from sayso.adapters.cli.options import AsJson
+from sayso.adapters.cli.start import App, start
+
+
+def evaluate(
+    cases: Annotated[Path, typer.Argument(help="A YAML file of cases.")],
+    app: App = None,
+    against: Annotated[
+        Path | None, typer.Option(help="A prompt file, or a folder of overrides, to compare with the app's.")
+    ] = None,
+    repeat: Annotated[int, typer.Option(min=1, help="How often to run each case.")] = 1,
+    min_rate: Annotated[float, typer.Option(min=0, max=1, help="Fail below this pass rate.")] = 1.0,
+    save: Annotated[
+        str | None, typer.Option(metavar="THREAD", help="Add this thread to the cases, and run nothing.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run cases against the real model. No tool runs: results come from the cases."""
+    settings = start()
+    if save is not None:
+        asyncio.run(_save(save, cases, settings))
+        added = f"Added {save} to {cases}. Read it before you share it."
+        print(json.dumps({"saved": save}) if as_json else added)
+        return
+    from sayso.adapters.cli.evaluation import report, running
+
+    with redirect_stdout(sys.stderr):  # Whatever the app prints is no part of the report.
+        bot = load_app(app or settings.app)
+        scores = asyncio.run(running.evaluate(bot, settings, cases, against=against, repeat=repeat))
+    ok = all(score.pass_rate >= min_rate for score in scores)
+    if as_json:
+        print(json.dumps({"ok": ok, "prompts": [score.model_dump() for score in scores]}, indent=2))
+    else:
+        print(report.as_text(scores))
+    raise typer.Exit(0 if ok else 1)
+
+
+async def _save(thread_id: str, path: Path, settings: Settings) -> None:
+    from sayso.adapters.cli.evaluation.cases import add_case
+    from sayso.adapters.cli.evaluation.saving import case_from
+
+    if not (settings.redis_url or (settings.data / DATABASE).exists()):
+        raise SetupError(
+            f"There is no store in {settings.data}: set SAYSO_DATA or REDIS_URL as the bot has them."
+        )
+    async with open_store(settings) as store:
+        add_case(path, await case_from(store, thread_id))

@@ -1,0 +1,69 @@
+"""What an agent did about a thread's first message, read from the log."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sayso.core.approvals.requests import Request
+from sayso.core.calls.call import Call, Outcome
+from sayso.core.events import MessageReceived
+from sayso.core.reduce import fold
+from sayso.core.thread import Thread
+from sayso.store.protocol import Store
+
+_NEVER_MADE = ("invalid_arguments", "unknown_tool", "duplicate")
+
+
+@dataclass(frozen=True)
+class Made:
+    """A call that was valid."""
+
+    tool: str
+    written: dict[str, Any]
+    arguments: dict[str, Any]
+    """As the tool would receive them, before any edit."""
+    read_only: bool
+    request: Request | None
+    outcome: Outcome | None
+
+
+@dataclass(frozen=True)
+class Trace:
+    threads: list[Thread]
+    """The thread, and then its children."""
+    calls: list[Made]
+    message: MessageReceived | None
+
+
+async def trace(store: Store, thread_id: str) -> Trace:
+    """It ends with the first turn that asks a person, since nobody answers in an evaluation."""
+    events = await store.read(thread_id)
+    thread = fold(thread_id, events)
+    messages = [event for event in events if isinstance(event, MessageReceived) and event.intent == "ask"]
+    threads, calls, last_turn = [thread], list[Made](), 0
+    for call in thread.calls.values():
+        if 0 < last_turn < call.turn or (len(messages) > 1 and call.seen >= messages[1].seq):
+            break
+        if call.outcome and call.outcome.status in _NEVER_MADE:
+            continue
+        calls.append(_made(thread, call))
+        if call.child:
+            child = await trace(store, call.child)
+            threads += child.threads
+            calls += child.calls
+        if any(made.request for made in calls):
+            last_turn = call.turn
+    return Trace(threads, calls, next(iter(messages), None))
+
+
+def _made(thread: Thread, call: Call) -> Made:
+    requests = (asked.request for asked in thread.requests.values() if asked.request.kind != "doubt")
+    request, written = next((r for r in requests if r.call == call.id), None), replace(call, edits=()).given
+    action = (request and request.action) or call.action
+    return Made(
+        tool=call.proposal.name,
+        written=written,
+        arguments=action.arguments if action else written,
+        read_only=call.read_only,
+        request=request,
+        outcome=call.outcome,
+    )

@@ -1,0 +1,1 @@
+"""The HTTP server: the API and gateway, webhooks and the console."""

@@ -1,0 +1,31 @@
+"""Where outside work reports back. The docstring is the route's description."""
+
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.api import bodies, models
+from sayso.adapters.http.api.errors import Refusal, validating
+from sayso.runtime.callbacks import call_back
+from sayso.runtime.runtime import Runtime
+
+
+async def finish(
+    runtime: Runtime, settings: Settings, given: models.Callback, body: bytes
+) -> models.Received:
+    """Finish a `Pending` call with `{"ok": true, "text": "..."}`. Any other body is the result as it is."""
+    text, ok = _outcome(body, settings)
+    try:
+        taken = await call_back(runtime, given.thread, given.token, text, ok=ok)
+    except LookupError:  # With no token, nobody learns which threads there are.
+        raise LookupError("No call has that callback URL.") from None
+    if not taken:
+        raise Refusal("conflict", "That call already has its outcome, so nothing has changed.")
+    return models.Received(ok=ok)
+
+
+def _outcome(body: bytes, settings: Settings) -> tuple[str, bool]:
+    """A job service posts in a shape of its own, which the model can read as well as ours."""
+    whole = body.decode(errors="replace")
+    if not whole.lstrip().startswith("{"):
+        return whole, True
+    with validating():
+        report = models.Report.model_validate(bodies.parse(body, settings))
+    return report.text if isinstance(report.text, str) and not report.model_extra else whole, report.ok

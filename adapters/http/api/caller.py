@@ -1,0 +1,98 @@
+"""One token's holder: what it may see, how much it may send, and how it waits."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sayso.adapters.http.api.errors import Refusal
+from sayso.adapters.http.api.models import LONGEST_WAIT
+from sayso.core.approvals.requests import same_json
+from sayso.core.events import ApprovalAsked, Delegated, Event, Forked, MessageReceived
+from sayso.core.people import DIRECT, Person
+from sayso.core.text import digest
+from sayso.core.thread import Thread
+from sayso.runtime.direct import ADMIN
+from sayso.runtime.runtime import Runtime
+from sayso.store.protocol import Log
+from sayso.store.reading import family, folded
+
+POLL_SECONDS = 0.25
+_ABSORB_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Caller:
+    runtime: Runtime
+    person: Person
+    has_left: Callable[[], bool] = lambda: False
+    """Whether its connection has closed."""
+
+    async def thread(self, thread_id: str) -> Thread:
+        """Another's thread is as good as missing."""
+        events = await self.runtime.store.read(thread_id)
+        if not events or self.person not in (ADMIN, await _creator(self.runtime.store, events)):
+            raise LookupError(f"There is no thread {thread_id}.")
+        return folded(thread_id, events)
+
+    def id_for(self, key: str, *, within: str) -> str:
+        """The same key gives the same id, but never another caller's. No key gives a new one."""
+        return digest(f"{self.person.id} {within} {key}")[:24] if key else secrets.token_hex(12)
+
+    def check_length(self, text: str) -> None:
+        if len(text) > (limit := self.runtime.limits.message_chars):
+            raise Refusal("too_large", f"The limit for a text is {limit:,} characters (SAYSO_MESSAGE_CHARS).")
+
+    async def count_message(self, message_id: str) -> None:
+        now, limit = self.runtime.now(), self.runtime.limits.messages_per_minute
+        if await self.runtime.is_over_rate(self.person.id, message_id, now):
+            message = f"The limit is {limit} messages a minute (SAYSO_MESSAGES_PER_MINUTE)."
+            raise Refusal("too_many", message, {"Retry-After": str(60 - now.second)})
+
+    async def start(self, thread_id: str, event: MessageReceived | ApprovalAsked) -> None:
+        """Write a thread's first event, unless an earlier call with the same key has."""
+        if not await self.runtime.store.length(thread_id):
+            await self.count_message(event.id)
+        if await self.runtime.receive(thread_id, event) == "duplicate":
+            stored = await self.runtime.store.read(thread_id, limit=1)
+            if not stored:
+                raise Refusal("conflict", "What that Idempotency-Key made has been erased: use a new key.")
+            if not same_json(*(each.model_dump(exclude={"seq", "at"}) for each in (stored[0], event))):
+                raise Refusal("conflict", "That Idempotency-Key was used with another body: use a new key.")
+
+    async def watch(
+        self, thread_id: str, until: Callable[[Sequence[Thread]], bool], seconds: float | None = None
+    ) -> list[Thread]:
+        """A thread and its children, once `until` holds for them or the time is up.
+
+        It asks the store, since the writer may be any process. The default is enough for a worker to take
+        in what was just written. A wait that the caller asked for also ends when the caller leaves.
+        """
+        store, clock = self.runtime.store, asyncio.get_running_loop().time
+        deadline = clock() + (_ABSORB_SECONDS if seconds is None else min(seconds, LONGEST_WAIT))
+        pause = POLL_SECONDS / 32
+        threads = await family(store, thread_id)
+        while not until(threads) and clock() < deadline and not self.runtime.stopping:
+            await asyncio.sleep(min(pause, deadline - clock()))
+            if seconds is not None and self.has_left():
+                break
+            pause = min(2 * pause, POLL_SECONDS)
+            if [await store.length(thread.id) for thread in threads] != [thread.seq for thread in threads]:
+                threads = await family(store, thread_id)
+        return threads
+
+
+def absorbed(threads: Sequence[Thread]) -> bool:
+    return not threads[0].inbox
+
+
+async def _creator(log: Log, events: Sequence[Event]) -> Person | None:
+    forks = [event for event in events if isinstance(event, Forked)]
+    match forks[-1:] or events[:1]:
+        case [Delegated(parent=parent)]:
+            return await _creator(log, await log.read(parent))
+        case [Forked(author=author) | ApprovalAsked(author=author)]:
+            return author
+        case [MessageReceived(author=author, via=via)] if via == DIRECT:
+            return author
+    return None

@@ -1,0 +1,105 @@
+"""Why a call was refused, as its caller is told."""
+
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from aiohttp import web
+from pydantic import BaseModel, Field, ValidationError
+
+from sayso.core.events import UnreadableEvent
+from sayso.records.listing import BadCursor
+from sayso.runtime.operations import Illegal
+from sayso.runtime.runtime import log
+from sayso.store.damage import Damaged
+from sayso.store.protocol import StoreUnavailable
+from sayso.tools.parameters import explain
+
+Code = Literal[
+    "malformed",
+    "unauthorized",
+    "forbidden",
+    "not_found",
+    "wrong_method",
+    "too_slow",
+    "conflict",
+    "too_large",
+    "invalid",
+    "too_many",
+    "internal",
+    "unavailable",
+]
+STATUSES: dict[Code, int] = {
+    "malformed": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "wrong_method": 405,
+    "too_slow": 408,
+    "conflict": 409,
+    "too_large": 413,
+    "invalid": 422,
+    "too_many": 429,
+    "internal": 500,
+    "unavailable": 503,
+}
+
+
+class Problem(BaseModel):
+    error: Code
+    message: str = Field(description="The cause and the remedy, for a person to read.")
+
+
+class Refusal(Exception):
+    def __init__(self, code: Code, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.problem = Problem(error=code, message=message)
+        self.headers = headers
+
+    def response(self) -> web.Response:
+        status = STATUSES[self.problem.error]
+        return web.json_response(text=self.problem.model_dump_json(), status=status, headers=self.headers)
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Whatever goes wrong inside comes out as a `Refusal`."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except Illegal as error:
+        raise Refusal("conflict", str(error)) from None
+    except BadCursor as error:
+        raise Refusal("invalid", f"after: {error}") from None
+    except Damaged as error:  # Not a 503, for trying again cannot help.
+        log.warning("An API call is refused. %s", error)
+        raise Refusal("internal", str(error)) from None
+    except UnreadableEvent as error:
+        raise Refusal("unavailable", str(error)) from None
+    except StoreUnavailable as error:
+        log.warning("An API call is refused, because the store does not answer: %s", error)
+        message = "The store does not answer. Try again shortly, with the same Idempotency-Key."
+        raise Refusal("unavailable", message, {"Retry-After": "1"}) from None
+    except Exception as error:
+        if type(error) is LookupError:  # A KeyError or an IndexError is a bug.
+            raise Refusal("not_found", str(error)) from None
+        log.exception("An API call failed.")
+        raise Refusal("internal", "That went wrong on the server, whose log has the cause.") from None
+
+
+async def or_refusal(answer: Awaitable[web.StreamResponse]) -> web.StreamResponse:
+    try:
+        with refusals():
+            return await answer
+    except Refusal as refusal:
+        return refusal.response()
+
+
+@contextmanager
+def validating() -> Iterator[None]:
+    """For the caller's input only: anywhere else, a value that does not validate is our fault."""
+    try:
+        yield
+    except ValidationError as error:
+        raise Refusal("invalid", explain(error, whole="The body").replace("Value error, ", "")) from None

@@ -1,0 +1,123 @@
+"""Approvals for other programs. Each docstring is its route's description."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sayso.adapters.http.api import finding, models
+from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.api.errors import Refusal
+from sayso.core.approvals import rules
+from sayso.core.approvals.requests import Action, Policy
+from sayso.core.events import ApprovalAsked
+from sayso.core.snapshot import RequestSnapshot
+from sayso.core.thread import Thread
+from sayso.runtime import operations
+from sayso.tools.approval import Approval, approver_list
+
+
+async def ask(caller: Caller, given: models.Keyed, body: models.Ask) -> RequestSnapshot:
+    """Ask people to approve something. Whoever asks can never decide it."""
+    redact, request_id = caller.runtime.redact, caller.id_for(given.key, within="requests")
+    details = body.details or {}
+    caller.check_length(details if isinstance(details, str) else json.dumps(details, ensure_ascii=False))
+    arguments = _redacted({"details": details} if isinstance(details, str) else details, redact)
+    asked = ApprovalAsked(
+        id=request_id,
+        author=caller.person,
+        request=request_id,
+        action=Action(tool=redact(body.title), arguments=arguments),
+        policy=_policy(body, has_default=bool(caller.runtime.approvers)),
+    )
+    thread_id = finding.own_thread(request_id)
+    await caller.start(thread_id, asked)
+    return await _once(caller, thread_id, request_id, _is_opened)
+
+
+async def read(caller: Caller, given: models.Awaited) -> RequestSnapshot:
+    """Read a request. With `wait`, it answers as soon as the request is no longer pending."""
+    request = await _find(caller, given.id)
+
+    def is_closed(threads: Sequence[Thread]) -> bool:
+        return RequestSnapshot.latest(threads[0], request.id).status != "pending"
+
+    thread, *_ = await caller.watch(request.thread, is_closed, given.wait)
+    return RequestSnapshot.latest(thread, request.id)
+
+
+async def withdraw(caller: Caller, given: models.Identified) -> RequestSnapshot:
+    """Take back a request that was made through the gateway. A vote that got in first still counts."""
+    request = await _find(caller, given.id)
+    if request.kind != "external":
+        raise Refusal("conflict", f"An agent made that request: cancel its thread, {request.thread}.")
+    if request.status == "pending":
+        await operations.cancel(caller.runtime, request.thread, caller.person)
+    elif request.status != "withdrawn":
+        raise Refusal("conflict", f"That request is already {request.status}, so nothing has changed.")
+    return await _once(caller, request.thread, request.id, _is_tallied)
+
+
+async def respond(caller: Caller, given: models.Identified, body: models.Response) -> RequestSnapshot:
+    """Vote on any open request, as the administrator."""
+    caller.check_length(body.text)
+    request = await _find(caller, given.id)
+    if body.revision != request.revision:
+        raise Refusal("conflict", f"That request is at revision {request.revision}: read it again.")
+    await _once(caller, request.thread, request.id, _is_opened)
+    await operations.decide(
+        caller.runtime, request.thread, request.id, body.revision, body.decision, body.text
+    )
+    return await _once(caller, request.thread, request.id, _is_tallied)
+
+
+def _policy(body: models.Ask, *, has_default: bool) -> Policy:
+    if not (body.by or has_default):
+        raise Refusal("invalid", "by: nobody could approve it, so name approvers here or in SAYSO_APPROVERS")
+    try:
+        approval = Approval(
+            quorum=body.quorum,
+            allow_requester=False,
+            post_to=body.post_to,
+            expires=body.expires,
+            remind=body.remind,
+            escalate=(body.escalate.after, body.escalate.to) if body.escalate else None,
+        )
+        return approval.policy(approver_list(body.by))
+    except ValueError as error:
+        raise Refusal("invalid", str(error)) from None
+
+
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    match value:
+        case str():
+            return redact(value)
+        case list():
+            return [_redacted(item, redact) for item in value]
+        case dict():
+            return {redact(name): _redacted(item, redact) for name, item in value.items()}
+    return value
+
+
+async def _find(caller: Caller, request_id: str) -> RequestSnapshot:
+    try:
+        thread = await caller.thread(await finding.thread_of(caller.runtime.store, request_id))
+    except LookupError:  # Whose thread it is in is none of the caller's business.
+        raise LookupError(f"There is no request {request_id}.") from None
+    request = RequestSnapshot.latest(thread, request_id)
+    await finding.remember(caller.runtime.store, request)
+    return request
+
+
+async def _once(
+    caller: Caller, thread_id: str, request_id: str, ready: Callable[[Thread], bool]
+) -> RequestSnapshot:
+    thread, *_ = await caller.watch(thread_id, lambda threads: ready(threads[0]))
+    return RequestSnapshot.latest(thread, request_id)
+
+
+def _is_opened(thread: Thread) -> bool:
+    return bool(thread.requests) or not thread.active_run
+
+
+def _is_tallied(thread: Thread) -> bool:
+    return not thread.inbox and not any(rules.verdict(thread, asked) for asked in thread.open_requests)

@@ -1,0 +1,116 @@
+"""The gateway as MCP tools. No session is kept, so any process can answer any call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, MutableMapping
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import docstring_parser
+from aiohttp import web
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic import BaseModel, Field
+
+from sayso.adapters.http.api import gateway, models
+from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.api.errors import Refusal, refusals, validating
+from sayso.core.snapshot import RequestSnapshot
+from sayso.prompts.library import Prompts, shipped
+
+
+class _KeyedAsk(models.Ask):
+    key: str = Field(default="", max_length=255)
+
+
+class _Awaited(models.Awaited):
+    wait: float = Field(default=25, ge=0)
+
+
+class _Tool(NamedTuple):
+    takes: type[BaseModel]
+    run: Callable[[Caller, Any], Awaitable[RequestSnapshot]]
+    read_only: bool = False
+
+
+async def _ask(caller: Caller, arguments: _KeyedAsk) -> RequestSnapshot:
+    return await gateway.ask(caller, models.Keyed.model_construct(key=arguments.key), arguments)
+
+
+# None of them decides, whichever token is used.
+_TOOLS = {
+    "request_approval": _Tool(_KeyedAsk, _ask),
+    "await_approval": _Tool(_Awaited, gateway.read, read_only=True),
+    "withdraw_approval": _Tool(models.Identified, gateway.withdraw),
+}
+
+
+async def serve(caller: Caller, request: web.Request, body: bytes) -> web.Response:
+    server: Server[Any] = Server(
+        "sayso", version=version("sayso"), on_list_tools=_list, on_call_tool=partial(_call, caller)
+    )
+    manager = StreamableHTTPSessionManager(
+        server, json_response=True, stateless=True, max_request_body_size=len(body) + 1
+    )
+    async with manager.run():
+        return await _through_asgi(manager.handle_request, request, body)
+
+
+async def _list(context: object, params: object) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[_described(name) for name in _TOOLS])
+
+
+@cache
+def _described(name: str) -> types.Tool:
+    tool, words = _TOOLS[name], docstring_parser.parse(Prompts(shipped())(name))
+    schema = tool.takes.model_json_schema()
+    for parameter in words.params:
+        schema["properties"][parameter.arg_name]["description"] = parameter.description
+    return types.Tool(
+        name=name,
+        description=words.description,
+        input_schema=schema | {"title": name},
+        annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+    )
+
+
+async def _call(caller: Caller, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+    result: BaseModel
+    try:
+        with refusals():
+            if params.name not in _TOOLS:
+                raise LookupError(f"There is no such tool: use one of {', '.join(_TOOLS)}.")
+            tool = _TOOLS[params.name]
+            with validating():
+                arguments = tool.takes.model_validate(params.arguments or {})
+            result = await tool.run(caller, arguments)
+    except Refusal as refusal:
+        result = refusal.problem
+    return types.CallToolResult(
+        content=[types.TextContent(text=result.model_dump_json())],
+        structured_content=result.model_dump(mode="json"),
+        is_error=not isinstance(result, RequestSnapshot),
+    )
+
+
+async def _through_asgi(
+    app: Callable[..., Awaitable[None]], request: web.Request, body: bytes
+) -> web.Response:
+    """The SDK's transport is an ASGI app. It is set to answer with one JSON body, so nothing is streamed."""
+    incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+    incoming.put_nowait({"type": "http.request", "body": body})
+    sent: list[MutableMapping[str, Any]] = []
+
+    async def send(message: MutableMapping[str, Any]) -> None:
+        sent.append(message)
+
+    headers = [(name.lower(), value) for name, value in request.raw_headers]
+    scope = {"type": "http", "method": request.method, "path": request.path, "headers": headers}
+    await app(scope | {"query_string": b""}, incoming.get, send)
+    start, *parts = sent
+    return web.Response(
+        status=start["status"],
+        headers=[(name.decode(), value.decode()) for name, value in start.get("headers", ())],
+        body=b"".join(part.get("body", b"") for part in parts),
+    )

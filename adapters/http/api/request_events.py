@@ -1,0 +1,192 @@
+"""Tell one URL, at least once, of each request that opens or closes.
+
+The logs are the only source. Those written lately are searched for such events, and each one found gets a
+note in the store, which says whether it has been delivered. The body is folded from the log when it is sent.
+"""
+
+import asyncio
+from datetime import datetime, timedelta
+from typing import Literal
+
+import aiohttp
+from pydantic import BaseModel
+
+from sayso.adapters.app.background import Turn
+from sayso.adapters.http.api.finding import own_thread
+from sayso.adapters.http.signatures import sign
+from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
+from sayso.core.people import Place
+from sayso.core.snapshot import RequestSnapshot
+from sayso.core.text import digest
+from sayso.records.history import written_since
+from sayso.runtime.runtime import Runtime, log
+from sayso.runtime.stuck import backoff
+from sayso.store.damage import Damaged, collecting_skipped, parsed
+from sayso.store.reading import folded, interpreting
+
+_JOB = "api:request-events"
+_OVERLAP = timedelta(minutes=1)
+"""An event is stamped before it is stored, and by its writer's clock, so it can turn up in the past."""
+_SEND_SECONDS = 10
+_LONGEST_DELAY = timedelta(hours=1)
+"""Far above any backoff. A note that is due later than this was written while the clock was ahead."""
+
+
+class RequestEvent(BaseModel):
+    type: Literal["request.opened", "request.closed"]
+    timestamp: datetime
+    data: RequestSnapshot
+
+
+class _Window(BaseModel):
+    since: datetime
+    """Every earlier event has had its note."""
+    moved_at: datetime
+
+
+class _Note(BaseModel):
+    thread: str
+    request: str
+    seq: int
+    at: datetime
+    due: datetime | None
+    """None once it has been delivered."""
+    failures: int = 0
+
+
+class RequestEvents:
+    def __init__(self, runtime: Runtime, session: aiohttp.ClientSession, url: str, secret: str) -> None:
+        self._runtime, self._store = runtime, runtime.store
+        self._session, self._url, self._secret = session, url, secret
+        self.turn = Turn(runtime.store, _JOB, seconds=_SEND_SECONDS + runtime.limits.lease)
+        self._searched: dict[str, tuple[float, Event | None]] = {}
+        """For each thread in the window, when it was last written, and the last event that was read."""
+        self._has_warned_of_notes = False
+
+    async def window(self) -> _Window:
+        """The first one starts now: what happened before this was turned on is not sent."""
+        now = self._runtime.now()
+        try:
+            stored = await self._store.get(_JOB)
+            window = parsed(_Window, stored, name=_JOB) if stored else None
+        except Damaged as error:
+            log.warning("Request events start again from a minute ago. %s", error)
+            return await self._restart(now - _OVERLAP)
+        if window is None:
+            return await self._restart(now)
+        if window.moved_at > now + _OVERLAP:  # The clock has gone back.
+            return await self._restart(min(window.since, now - _OVERLAP))
+        return window
+
+    async def _restart(self, since: datetime) -> _Window:
+        window = _Window(since=since, moved_at=self._runtime.now())
+        await self._store.put(_JOB, window.model_dump_json())
+        return window
+
+    async def catch_up(self) -> None:
+        """Find what is new, and send what is due, unless another process is doing so."""
+        if not await self.turn.take():
+            return
+        now, window = self._runtime.now(), await self.window()
+        notes = await self._notes()
+        await self._search(window.since, notes)
+        if now >= window.moved_at + _OVERLAP:
+            # A step behind, so that writes which waited out an outage of the store are still inside it.
+            moved = _Window(since=max(window.since, window.moved_at - _OVERLAP), moved_at=now)
+            await self._store.put(_JOB, moved.model_dump_json())
+        for id, note in sorted(notes.items(), key=lambda entry: (entry[1].at, entry[1].seq)):
+            if note.due is None and note.at < window.since:
+                await self._store.shelve(_JOB, id, None)
+            elif note.due and not now < note.due < now + _LONGEST_DELAY and await self.turn.take():
+                await self._attempt(id, note)
+
+    async def _notes(self) -> dict[str, _Note]:
+        """One that is unreadable is written anew if its event is still in the window."""
+        notes = {}
+        with collecting_skipped() as skipped:
+            for id, note in (await self._store.shelf(_JOB)).items():
+                try:
+                    notes[id] = parsed(_Note, note, name=_JOB)
+                except Damaged as error:
+                    skipped[_JOB] = error
+                    await self._store.shelve(_JOB, id, None)
+        if skipped and not self._has_warned_of_notes:
+            log.warning("%s: a request event may not be sent. %s", _JOB, skipped[_JOB])
+        self._has_warned_of_notes = bool(skipped)
+        return notes
+
+    async def _search(self, since: datetime, notes: dict[str, _Note]) -> None:
+        searched = {}
+        async for thread_id, written in written_since(self._store, since):
+            known, last = self._searched.get(thread_id, (None, None))
+            events = await self._unread(thread_id, last) if known != written else []
+            for event in events:
+                id, request = f"msg_{digest(f'{thread_id} {event.id}')}", _request_in(thread_id, event)
+                if request and event.at >= since and id not in notes:
+                    notes[id] = _Note(
+                        thread=thread_id, request=request, seq=event.seq, at=event.at, due=since
+                    )
+                    await self._store.shelve(_JOB, id, notes[id].model_dump_json())
+            searched[thread_id] = written, events[-1] if events else last
+        self._searched = searched
+
+    async def _unread(self, thread_id: str, last: Event | None) -> list[Event]:
+        try:
+            events = await self._store.read(thread_id, after=last.seq - 1 if last else 0)
+            if last and events[:1] != [last]:  # It was erased, and has begun again.
+                events = await self._store.read(thread_id)
+        except UnreadableEvent as error:
+            log.warning("%s: its requests are not announced. %s", thread_id, error)
+            return []
+        copied = max((event.seq for event in events if isinstance(event, Forked)), default=0)
+        return [event for event in events if event.seq >= copied]
+
+    async def _attempt(self, id: str, note: _Note) -> None:
+        problem, due = "", None
+        try:
+            events = await self._store.read(note.thread, limit=note.seq)
+            erased = not events or events[-1].at != note.at
+            if not erased and (answer := await self._post(id, _body(note, events))):
+                problem = f"SAYSO_REQUEST_EVENTS_URL {answer}."
+        except UnreadableEvent as error:
+            problem = f"{note.thread} cannot be read. {error}"
+        if problem:
+            delay = backoff(note.failures)
+            due = self._runtime.now() + timedelta(seconds=delay)
+            log.warning("%s Sending %s again in %g s.", problem, id, delay)
+        note = note.model_copy(update={"due": due, "failures": note.failures + bool(problem)})
+        await self._store.shelve(_JOB, id, note.model_dump_json())
+
+    async def _post(self, id: str, body: bytes) -> str:
+        """What went wrong, if anything. It never quotes the URL, which may hold a secret."""
+        signed = sign(self._secret, body, id=id, at=self._runtime.now())
+        headers = {"Content-Type": "application/json"} | signed
+        try:
+            async with (
+                asyncio.timeout(_SEND_SECONDS),
+                self._session.post(self._url, data=body, headers=headers, allow_redirects=False) as response,
+            ):
+                return "" if 200 <= response.status < 300 else f"answered {response.status}"
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return f"did not answer ({type(error).__name__})"
+
+
+def _request_in(thread_id: str, event: Event) -> str:
+    """The id of the request that the event opens or closes. An edit only opens the next revision."""
+    match event:
+        case HumanRequested():
+            return event.request.id
+        case RequestClosed() if event.closure != "edited":
+            return event.request
+        case RunFailed() if thread_id == own_thread(name := Place.of(thread_id).thread):
+            return name
+    return ""
+
+
+def _body(note: _Note, events: list[Event]) -> bytes:
+    with interpreting(note.thread):
+        request = RequestSnapshot.latest(folded(note.thread, events), note.request)
+    kind: Literal["request.opened", "request.closed"] = (
+        "request.opened" if request.status == "pending" else "request.closed"
+    )
+    return RequestEvent(type=kind, timestamp=note.at, data=request).model_dump_json().encode()

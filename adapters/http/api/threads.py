@@ -1,0 +1,118 @@
+"""Launch, watch and steer threads. Each docstring is its route's description."""
+
+from collections.abc import Sequence
+
+from sayso.adapters.http.api import models
+from sayso.adapters.http.api.caller import Caller, absorbed
+from sayso.adapters.http.api.errors import Refusal
+from sayso.adapters.http.api.finding import remember
+from sayso.adapters.http.api.stream import EventStream
+from sayso.core.events import MessageReceived
+from sayso.core.people import DIRECT, Place
+from sayso.core.snapshot import Snapshot
+from sayso.core.thread import Thread
+from sayso.runtime import operations
+from sayso.runtime.direct import ADMIN
+from sayso.store.reading import family
+
+
+async def launch(caller: Caller, given: models.Keyed, body: models.Launch) -> Snapshot:
+    """Start a thread."""
+    agents = [name for name, agent in caller.runtime.bot.agents.items() if agent.takes_messages]
+    if body.agent is not None and body.agent not in agents:
+        raise Refusal("invalid", f"agent: it must be one of {', '.join(agents)}")
+    caller.check_length(body.text)
+    name = caller.id_for(given.key, within="threads")
+    message = MessageReceived(
+        id=name,
+        author=caller.person,
+        text=caller.runtime.inbound_text(body.text),
+        origin={"agent": body.agent} if body.agent else {},
+        via=DIRECT,
+    )
+    thread_id = Place(adapter=DIRECT, channel="threads", thread=name).id
+    await caller.start(thread_id, message)
+    return await _snapshot(caller, thread_id)
+
+
+async def status(caller: Caller, given: models.Awaited) -> Snapshot:
+    """Read a thread's status. With `wait`, it answers once the run has ended, is paused or needs a person."""
+    await caller.thread(given.id)
+    snapshot = Snapshot.of_family(await caller.watch(given.id, _is_at_rest, given.wait))
+    for request in snapshot.requests:
+        await remember(caller.runtime.store, request)
+    return snapshot
+
+
+async def events(caller: Caller, given: models.EventRange) -> models.EventPage | EventStream:
+    """Read a page of a thread's log or, with `Accept: text/event-stream`, follow it."""
+    thread = await caller.thread(given.id)
+    after = given.last_seen or given.after
+    if EventStream.MEDIA_TYPE in given.accept:
+        return EventStream(caller.runtime, thread.id, after)
+    page = await caller.runtime.store.read(thread.id, after=after, limit=given.limit + 1)
+    more = len(page) > given.limit
+    return models.EventPage(events=page[: given.limit], next=after + given.limit if more else None)
+
+
+async def tell(caller: Caller, given: models.KeyedIdentified, body: models.Message) -> Snapshot:
+    """Write to the agent. It steers a run that is under way, and otherwise starts one."""
+    caller.check_length(body.text)
+    thread, runtime = await caller.thread(given.id), caller.runtime
+    key = caller.id_for(given.key, within=thread.id)
+    earlier = [event for event in await runtime.store.read(thread.id) if event.id == key] if given.key else []
+    if not earlier:
+        await caller.count_message(key)
+        await operations.tell(runtime, thread.id, caller.person, body.text, key=key)
+    elif getattr(earlier[0], "text", None) != runtime.inbound_text(body.text):
+        raise Refusal("conflict", "That Idempotency-Key was used with another text: use a new key.")
+    return await _snapshot(caller, thread.id)
+
+
+async def pause(caller: Caller, given: models.Identified, body: models.Pause) -> Snapshot:
+    """Start nothing more until the thread is resumed. An action in flight finishes."""
+    caller.check_length(body.reason)
+    await _respect_an_operators_pause(caller, given.id)
+    await operations.pause(caller.runtime, given.id, caller.person, body.reason)
+    return await _snapshot(caller, given.id)
+
+
+async def resume(caller: Caller, given: models.Identified) -> Snapshot:
+    """Let a paused thread go on."""
+    await _respect_an_operators_pause(caller, given.id)
+    await operations.resume(caller.runtime, given.id, caller.person)
+    return await _snapshot(caller, given.id)
+
+
+async def cancel(caller: Caller, given: models.Identified) -> Snapshot:
+    """End the run, and withdraw its requests. An action in flight finishes."""
+    await _respect_an_operators_pause(caller, given.id)
+    await operations.cancel(caller.runtime, given.id, caller.person)
+    return Snapshot.of_family(await caller.watch(given.id, absorbed))
+
+
+async def fork(caller: Caller, given: models.KeyedIdentified, body: models.Fork) -> Snapshot:
+    """Copy a thread. The copy starts paused, detached from any channel, with nothing open."""
+    thread = await caller.thread(given.id)
+    if body.at and body.at > thread.seq:
+        raise Refusal("invalid", f"at: the thread has only {thread.seq} events")
+    name = caller.id_for(given.key, within=f"{thread.id} {body.at}")
+    await caller.count_message(name)
+    copy = await operations.fork(caller.runtime, thread.id, caller.person, at=body.at, name=name)
+    return await _snapshot(caller, copy)
+
+
+async def _respect_an_operators_pause(caller: Caller, thread_id: str) -> None:
+    """Resuming or cancelling would end it, and pausing replace it. Each reaches the thread's children."""
+    await caller.thread(thread_id)
+    for thread in await family(caller.runtime.store, thread_id):
+        if thread.paused and caller.person not in (thread.paused.author, ADMIN):
+            raise Refusal("forbidden", f"An operator paused {thread.id}, so that takes SAYSO_ADMIN_TOKEN.")
+
+
+async def _snapshot(caller: Caller, thread_id: str) -> Snapshot:
+    return Snapshot.of_family(await family(caller.runtime.store, thread_id))
+
+
+def _is_at_rest(threads: Sequence[Thread]) -> bool:
+    return Snapshot.of_family(threads).status not in ("running", "awaiting_tool", "sleeping")

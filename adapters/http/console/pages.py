@@ -1,0 +1,128 @@
+"""The console's pages. None of them changes anything."""
+
+import secrets
+from urllib.parse import quote
+
+from aiohttp import web
+
+from sayso.adapters.http.console.access import ROOT
+from sayso.adapters.http.console.moments import moments
+from sayso.adapters.http.console.parts import html, templates
+from sayso.adapters.http.console.spend import Spending
+from sayso.core import labels
+from sayso.core.approvals.cards import Card, card, show
+from sayso.core.events import ChildStarted, Delegated, Forked, HumanResponse, UnreadableEvent
+from sayso.core.snapshot import Snapshot
+from sayso.core.thread import Thread
+from sayso.records import listing
+from sayso.records.history import History
+from sayso.runtime.direct import ADMIN
+from sayso.runtime.runtime import Runtime
+from sayso.store.damage import Damaged, MissingKey
+from sayso.store.reading import folded
+
+_PAGE_SIZE = 25
+_EVENTS_SHOWN = 500
+
+
+def url_of(thread_id: str) -> str:
+    return f"{ROOT}/threads/{quote(thread_id, safe=':')}"
+
+
+def go_to(url: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": url})
+
+
+def number(text: str, what: str) -> int:
+    if not (text.isdecimal() and len(text) < 10):
+        raise web.HTTPBadRequest(text=f"Give {what} as a whole number.")
+    return int(text)
+
+
+def explained(error: UnreadableEvent) -> str:
+    if isinstance(error, Damaged | MissingKey):
+        return str(error)
+    return "A newer release of Sayso has written to it: upgrade to read it."
+
+
+def _cause(error: UnreadableEvent) -> str:
+    return {Damaged: "damaged", MissingKey: "key missing"}.get(type(error), "newer release")
+
+
+class Pages:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._templates = templates()
+        self._templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name, "is_decided": _is_decided}
+        self._templates.filters |= {"url": url_of, "cards": _cards, "snapshot": Snapshot.of, "show": show}
+        self._templates.filters |= {"cause": _cause, "explained": explained}
+
+    async def requests(self, request: web.Request) -> web.Response:
+        after = request.query.get("after", "")
+        page = await listing.waiting(self._runtime.store, limit=_PAGE_SIZE, after=after)
+        return await self._framed("requests", listing=page, after=after)
+
+    async def threads(self, request: web.Request) -> web.Response:
+        status, after = request.query.get("status", ""), request.query.get("after", "")
+        if status and status not in listing.STATUSES:
+            raise LookupError(f"There is no such status. Choose from {', '.join(listing.STATUSES)}.")
+        page = await listing.threads(self._runtime.store, status, limit=_PAGE_SIZE, after=after)
+        return await self._framed("threads", listing=page, after=after, status=status)
+
+    async def find(self, request: web.Request) -> web.Response:
+        """By the id of a thread or of an open request, as a log line or a card gives it."""
+        wanted = request.query.get("id", "").strip()
+        asking = await self._runtime.store.labelled(labels.of_request(wanted), limit=1)
+        return go_to(url_of(asking[0][0] if asking else wanted) if wanted else f"{ROOT}/threads")
+
+    async def thread(self, request: web.Request) -> web.Response:
+        thread_id = request.match_info["id"]
+        if not (events := await self._runtime.store.read(thread_id)):
+            raise LookupError(f"There is no thread {thread_id}.")
+        until = number(request.query["until"], "the last event") if "until" in request.query else len(events)
+        relatives = {event.seq: relative for event in events if (relative := _relative(event))}
+        if twin := History(thread_id, events).twin:
+            relatives[1] = twin
+        return await self._framed(
+            "thread",
+            thread=folded(thread_id, events),
+            shown=list(moments(events[:until]))[-_EVENTS_SHOWN:],
+            relatives=relatives,
+            fork_name=secrets.token_hex(8),
+        )
+
+    async def spend(self, request: web.Request) -> web.Response:
+        spending = await Spending.of(self._runtime)
+        return await self._framed("spend", spending=spending, limit=self._runtime.limits.usd_per_day)
+
+    def sign_in(self, *, then: str, problem: str = "") -> web.Response:
+        page = self._templates.get_template("sign_in.jinja").render(then=then, problem=problem)
+        return html(page, status=401, headers={"WWW-Authenticate": "Bearer"})
+
+    def problem(self, status: int, problem: str, *, back: str = ROOT) -> web.Response:
+        page = self._templates.get_template("problem.jinja").render(problem=problem, back=back)
+        return html(page, status=status)
+
+    async def _framed(self, page: str, **values: object) -> web.Response:
+        store = self._runtime.store
+        waiting, counts = await store.count_labelled(labels.OPEN), await listing.count_by_status(store)
+        frame = {"page": page, "waiting": waiting, "counts": counts}
+        template = self._templates.get_template(f"{page}.jinja")
+        return html(template.render(frame | values, now=self._runtime.now()))
+
+
+def _cards(thread: Thread) -> list[Card]:
+    return [card(thread, asked.request.key) for asked in thread.open_requests]
+
+
+def _is_decided(thread: Thread, shown: Card) -> bool:
+    """The administrator has had their say, though a worker or another approver may have yet to."""
+    unread = (event for event in thread.inbox if isinstance(event, HumanResponse) and event.author == ADMIN)
+    return ADMIN in shown.approvers or shown.request.key in ((one.request, one.revision) for one in unread)
+
+
+def _relative(event: object) -> str:
+    match event:
+        case ChildStarted(child=other) | Delegated(parent=other) | Forked(of=other):
+            return other
+    return ""

@@ -1,0 +1,1 @@
+"""The channel protocol, and what every channel shares."""

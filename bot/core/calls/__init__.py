@@ -1,0 +1,1 @@
+"""Tool calls, from the proposal to the outcome."""

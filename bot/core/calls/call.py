@@ -1,0 +1,111 @@
+"""A tool call, from the model's proposal to its outcome."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sayso.core.approvals.asked import RequestKey
+from sayso.core.approvals.requests import Action, same_json
+from sayso.core.context.messages import ToolCall
+from sayso.core.events import (
+    Awaiting,
+    Status,
+    ToolStarted,
+)
+from sayso.core.people import Person
+from sayso.core.record import replace
+
+Phase = Literal[
+    "proposed",
+    "awaiting_approval",
+    "awaiting_answer",
+    "ready",
+    "running",
+    "pending",
+    "delegated",
+    "sleeping",
+    "in_doubt",
+    "awaiting_verdict",
+    "finished",
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status | Phase
+    """A phase stands in for the result of a call that has none yet."""
+    text: str = ""
+    by: str = ""
+    edited: Mapping[str, Any] | None = None
+    """The arguments, where an approver changed them."""
+    withheld: bool = False
+    """A hook keeps the result from the model, and `text` says why."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    proposal: ToolCall
+    turn: int
+    seen: int
+    """The last event that the model knew of when it made this call."""
+    model_attempt: str
+    requester: Person
+    askers: tuple[Person, ...]
+    """Everyone whose message had started or steered the run."""
+    advising: bool
+    """It was made in answer to a question about a pending request, so it may only read."""
+    read_only: bool
+    edits: tuple[dict[str, Any], ...] = ()
+    """What approvers changed in its input, in order."""
+    edited: dict[str, Any] | None = None
+    """The arguments on the card that was last edited, with that edit laid over them."""
+    phase: Phase = "proposed"
+    action: Action | None = None
+    approval: RequestKey | None = None
+    attempt: ToolStarted | None = None
+    attempts: int = 0
+    doubt: str = ""
+    """Why the last attempt may or may not have happened."""
+    doubted_before: bool = False
+    overran: bool = False
+    """The last attempt was still running at its deadline."""
+    retry: Literal["", "idempotent", "not_happened", "person"] = ""
+    abandoned: bool = False
+    """Its run ended while it was in flight."""
+    until: datetime | None = None
+    """When its wait for outside work, or its sleep, is over."""
+    child: str = ""
+    awaiting: Awaiting = ""
+    """As its child last reported."""
+    callbacks: frozenset[str] = frozenset()
+    """Each attempt's, since a job that is started twice under one key may know only the first."""
+    checked: bool = False
+    """The `after_tool` hooks have seen its result."""
+    outcome: Outcome | None = None
+    finished_seq: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.proposal.id
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Its input: what the model wrote, with the edits."""
+        given: dict[str, Any] = {}
+        # Some models write nothing if there are no parameters.
+        with suppress(ValueError, TypeError, RecursionError):
+            given = dict(json.loads(self.proposal.arguments))
+        for changes in self.edits:
+            given |= changes
+        return given
+
+    def with_edit(self, action: Action, changes: Mapping[str, Any]) -> "Call":
+        """The call as it goes back to review. A value that an edit only repeats is left alone."""
+        inputs = action.inputs
+        new = {k: value for k, value in changes.items() if k not in inputs or not same_json(value, inputs[k])}
+        return replace(
+            self, phase="proposed", edits=(*self.edits, new), edited={**action.arguments, **changes}
+        )

@@ -1,0 +1,98 @@
+"""Whether a call may run: on its own approval, on a standing one, and not as a repeat."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from itertools import islice
+from operator import indexOf
+
+from sayso.core.approvals.asked import Grant
+from sayso.core.approvals.requests import Action, Policy, same_json
+from sayso.core.approvals.rules import is_barred
+from sayso.core.calls.call import Call
+from sayso.core.people import Person
+from sayso.core.thread import Thread
+
+_MAY_HAVE_HAPPENED = ("ok", "confirmed", "unknown")
+
+
+def approved_by(thread: Thread, call: Call) -> tuple[Person, ...]:
+    asked = thread.requests[call.approval] if call.approval else None
+    return asked.approvers if asked and asked.closure == "approved" else ()
+
+
+def is_approved(thread: Thread, call: Call, action: Action, policy: Policy) -> bool:
+    """An approval covers exactly the arguments, schema, preview and policy that its card showed."""
+    if call.approval is None or not approved_by(thread, call):
+        return False
+    shown = thread.requests[call.approval].request
+    return (
+        shown.action is not None
+        and shown.action.same_as(action)
+        and (shown.action.signature, shown.action.preview, shown.policy)
+        == (action.signature, action.preview, policy)
+    )
+
+
+def is_granted(
+    thread: Thread, grant: Grant, call: Call, action: Action, policy: Policy, now: datetime
+) -> bool:
+    """A standing approval covers new calls that its giver could have approved under the very same policy."""
+    given = thread.requests[grant.request].request
+    return (
+        now < grant.until
+        and call.approval is None
+        and given.action is not None
+        and (given.action.signature, given.policy) == (action.signature, policy)
+        and not is_barred(grant.by, policy, call.askers)
+    )
+
+
+def _repeats(call: Call, action: Action) -> Callable[[Call], bool]:
+    """The same input counts too, since a generated default makes each call's arguments its own."""
+    given = call.given
+    return lambda other: (
+        other.action is not None
+        and other.action.tool == action.tool
+        and (other.action.same_as(action) or same_json(other.given, given))
+    )
+
+
+def twins(thread: Thread, call: Call, action: Action) -> list[Call]:
+    """The earlier side effects with the same tool and arguments."""
+    earlier = islice(thread.calls.values(), indexOf(thread.calls, call.id))
+    repeats = _repeats(call, action)
+    return [other for other in earlier if not other.read_only and repeats(other)]
+
+
+def joins(thread: Thread, call: Call, action: Action) -> Call | None:
+    """The identical side effect whose outcome the model did not know when it asked for this one."""
+    if call.action is not None:
+        return None
+    for twin in twins(thread, call, action):
+        if twin.outcome is None or (
+            twin.finished_seq > call.seen and twin.outcome.status in _MAY_HAVE_HAPPENED
+        ):
+            return twin
+    return None
+
+
+def repeats_unknown(thread: Thread, call: Call, action: Action) -> Call | None:
+    """The identical side effect that was given up in doubt, if no attempt has worked since."""
+    unknown = None
+    for twin in twins(thread, call, action):
+        if twin.outcome and twin.outcome.status in _MAY_HAVE_HAPPENED:
+            unknown = (unknown or twin) if twin.outcome.status == "unknown" else None
+    return unknown
+
+
+def is_unsettled_in(threads: Iterable[Thread], call: Call, action: Action) -> bool:
+    """Whether the latest identical side effect in these threads is under way, or was given up in doubt."""
+    repeats = _repeats(call, action)
+    attempts = [
+        (other.attempt.at, other.outcome.status if other.outcome else "unknown")
+        for thread in threads
+        for other in thread.calls.values()
+        if other.attempt and not other.read_only and repeats(other)
+    ]
+    # At the same instant, "unknown" sorts last.
+    return max((each for each in attempts if each[1] in _MAY_HAVE_HAPPENED), default=(0, ""))[1] == "unknown"

@@ -1,0 +1,1 @@
+"""What the model sees: the transcript, its compaction and memories."""

@@ -1,0 +1,81 @@
+"""Keep a long thread within the model's context. Only what the model sees shrinks, never the log."""
+
+from collections.abc import Sequence
+
+from sayso.core.context.entries import Entry, Note, Result, Said, Summary, Turn
+from sayso.core.context.transcript import entries, without_images
+from sayso.core.edits import ERRORS, spend, succeeded
+from sayso.core.events import Summarised, Trimmed
+from sayso.core.record import replace
+from sayso.core.text import clip
+from sayso.core.thread import Thread
+
+OLD_RESULT_CHARS = 200
+
+
+def first_new(shown: Sequence[Entry]) -> int:
+    """Where the model's last turn begins. It has read, and acted on, all that comes before."""
+    turns = (index for index in reversed(range(len(shown))) if isinstance(shown[index], Turn))
+    return next(turns, len(shown) - 1)
+
+
+def trimmed(thread: Thread, event: Trimmed) -> Thread:
+    shown = entries(thread)
+    edge = first_new(shown)
+    resolved = _resolved_errors(shown)
+    old = [
+        _shortened(without_images(entry), OLD_RESULT_CHARS) for entry in shown[:edge] if entry not in resolved
+    ]
+    new = [_cut(entry, event.chars) if event.chars else entry for entry in shown[edge:]]
+    return replace(thread, history=(*old, *new), unanswered=(), news=(), shrinking=True)
+
+
+def _resolved_errors(shown: Sequence[Entry]) -> set[Entry]:
+    """Each turn whose calls all failed and have since worked, with its results."""
+    resolved: set[Entry] = set()
+    worked: set[str] = set()
+    failures: dict[str, Result] = {}
+    for entry in reversed(shown):
+        if isinstance(entry, Result) and entry.outcome.status == "ok":
+            worked.add(entry.call.name)
+        elif isinstance(entry, Result) and entry.outcome.status in ERRORS and entry.call.name in worked:
+            failures |= {} if entry.late else {entry.call.id: entry}
+        elif (
+            isinstance(entry, Turn) and entry.reply.calls and all(c.id in failures for c in entry.reply.calls)
+        ):
+            resolved |= {entry, *(failures[call.id] for call in entry.reply.calls)}
+    return resolved
+
+
+def _shortened(entry: Entry, chars: int) -> Entry:
+    if isinstance(entry, Result) and (entry.chars or len(entry.outcome.text)) > chars:
+        return replace(entry, chars=chars)
+    return entry
+
+
+def _cut(entry: Entry, chars: int) -> Entry:
+    if isinstance(entry, Said):
+        files = (f.model_copy(update={"text": f.text and clip(f.text, chars)}) for f in entry.attachments)
+        return without_images(replace(entry, text=clip(entry.text, chars), attachments=tuple(files)))
+    return (
+        replace(entry, text=clip(entry.text, chars)) if isinstance(entry, Note) else _shortened(entry, chars)
+    )
+
+
+def summarised(thread: Thread, event: Summarised) -> Thread:
+    thread = spend(thread, event.usage)
+    if event.attempt != thread.model_claim or thread.run is None:
+        return thread
+    summary = Summary(
+        text=event.text,
+        goal=thread.run.brief or thread.run.goal,
+        decided=thread.decided,
+        waiting=thread.open_calls,
+        discreet=thread.exposed,
+    )
+    gone, kept = thread.history[: thread.summarising], thread.history[thread.summarising :]
+    said = (entry for entry in gone if not isinstance(entry, Result | Summary))
+    thread = replace(
+        thread, past=(*thread.past, *said), history=(summary, *kept), model_claim="", summarising=0
+    )
+    return succeeded(thread, ("model", ""))

@@ -1,0 +1,122 @@
+"""Build what the model sees. The log may hold more."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, assert_never
+
+from sayso.core.calls.call import Outcome
+from sayso.core.context.entries import Entry, Note, Result, Said, Summary, Turn
+from sayso.core.context.messages import Attachment, Message
+from sayso.core.memo import Memo
+from sayso.core.people import Person
+from sayso.core.record import replace
+from sayso.core.thread import Thread
+
+Rewrite = Callable[[Sequence[Message]], Sequence[Message]]
+
+STAFF = Person(id="Staff")
+
+
+class Render(Protocol):
+    def __call__(self, template: str, /, **values: Any) -> str: ...
+
+
+def entries(thread: Thread) -> tuple[Entry, ...]:
+    """The history and all that is new, in an order that every API accepts.
+
+    Each call of the last turn is answered before anything else, by a stand-in if it is still waiting.
+    """
+    calls = (thread.calls[call_id] for call_id in thread.unanswered)
+    results = (Result(call.proposal, call.outcome or Outcome(call.phase)) for call in calls)
+    return (*thread.history, *results, *thread.news)
+
+
+def dialogue(thread: Thread) -> list[tuple[Person | None, str]]:
+    """What has really been said, by whom. None is the bot."""
+    lines: list[tuple[Person | None, str]] = []
+    for entry in (*thread.past, *entries(thread)):
+        match entry:
+            case Said():
+                files = [f"(attached: {file.name})" for file in entry.attachments]
+                lines.append((entry.author, "\n".join(filter(None, [entry.subject, entry.text, *files]))))
+            case Turn(reply=reply) if not (
+                reply.calls or reply.is_sent_back or reply.seq in thread.drafts or thread.parent
+            ):
+                lines.append((None, reply.text))
+            case Note(kind="staff_reply"):
+                lines.append((STAFF, entry.text))
+            case Note(kind="draft_dropped") if (None, entry.text) in lines:
+                lines.remove((None, entry.text))
+    return lines
+
+
+def images(shown: Sequence[Entry]) -> list[Attachment]:
+    return [file for entry in shown if type(entry) is Said for file in entry.attachments if file.key]
+
+
+def without_images(entry: Entry) -> Entry:
+    if not (isinstance(entry, Said) and images([entry])):
+        return entry
+    return replace(entry, attachments=tuple(f.model_copy(update={"key": ""}) for f in entry.attachments))
+
+
+def without_replay(entry: Entry) -> Entry:
+    return Turn(entry.reply.model_copy(update={"replay": None})) if isinstance(entry, Turn) else entry
+
+
+class Transcript:
+    """Turns a thread into messages, one for each entry, wording each only once."""
+
+    def __init__(self, render: Render, *, style: str | Rewrite, result_chars: int) -> None:
+        self._render = render
+        self._style = style
+        self._result_chars = result_chars
+        self._worded: Memo[Entry, Message] = Memo()
+
+    def __call__(self, thread: Thread, urls: Mapping[str, str]) -> Sequence[Message]:
+        """`urls` has each image's content, by its key."""
+        messages = self._worded.of_each(entries(thread), lambda entry: self._word(entry, urls))
+        return list(self._style(messages)) if callable(self._style) else messages
+
+    def _word(self, entry: Entry, urls: Mapping[str, str]) -> Message:
+        message = self._tagged(entry) if self._style == "xml" else self._native(entry)
+        if shown := tuple(urls[file.key] for file in images([entry]) if urls[file.key]):
+            message = replace(message, images=shown)
+        return message
+
+    def _native(self, entry: Entry) -> Message:
+        match entry:
+            case Said():
+                return Message(role="user", text=self._render("message", said=entry))
+            case Turn(reply=reply):
+                return Message(role="assistant", text=reply.text, calls=reply.calls, replay=reply.replay)
+            case Result(call=call, late=True):
+                return Message(
+                    role="user", text=self._render("late_result", call=call, result=self._result(entry))
+                )
+            case Result(call=call):
+                return Message(role="tool", text=self._result(entry), call_id=call.id)
+            case Note():
+                return Message(role="user", text=self._render("note", note=entry))
+            case Summary():
+                return Message(role="user", text=self._render("summary", summary=entry))
+            case _:
+                assert_never(entry)
+
+    def _tagged(self, entry: Entry) -> Message:
+        # One message for each event: a single growing one would miss the provider's cache at every step.
+        return Message(role="user", text=self.as_event(entry))
+
+    def as_event(self, entry: Entry) -> str:
+        text = self._result(entry) if isinstance(entry, Result) else ""
+        if isinstance(entry, Note | Summary):
+            text = self._native(entry).text
+        return self._render("xml_event", kind=type(entry).__name__.lower(), entry=entry, result=text)
+
+    def _result(self, entry: Result) -> str:
+        whole = entry.outcome.text
+        text = whole[: min(entry.chars or self._result_chars, self._result_chars)]
+        # An app's own result.jinja may not know this status, and would then report the call as in doubt.
+        template = "unavailable" if entry.outcome.status == "unavailable" else "result"
+        return self._render(
+            template, call=entry.call, outcome=entry.outcome, text=text, cut=len(whole) - len(text)
+        )

@@ -1,0 +1,1 @@
+"""What a thread has to send, and where it goes."""

@@ -1,0 +1,111 @@
+"""What Sayso tells people in its own words. Where outsiders can read, it names no tool, person or fault."""
+
+from datetime import datetime
+
+from sayso.core.approvals.asked import RequestKey
+from sayso.core.approvals.requests import Request
+from sayso.core.calls.call import Call, Outcome
+from sayso.core.delivery.outbox import Notice
+from sayso.core.events import Paused, RunFailed
+from sayso.core.text import listed
+from sayso.core.thread import Thread
+
+STOPPED = Notice("Stopped.")
+NOTHING_TO_STOP = Notice("Nothing is running here.")
+WAITING = Notice("This needs a person's decision. I have asked, and will answer here.")
+STILL_WAITING = Notice("I have your message, and will read it once a person has decided whether I go on.")
+MODEL_DOWN = Notice("I cannot get an answer just now. I will keep trying, and reply here.", interim=True)
+STILL_PAUSED = Notice("I have your message, and will read it once this thread is resumed.", interim=True)
+VOTE_STUCK = Notice("I have your decision, but cannot check who you are just now. I will keep trying.")
+VOTE_UNCHECKED = "I could not check who you are, so nothing has changed. If it is still open, decide again."
+VOTE_HELD = (
+    "Someone objected before you, and I could not check who. So your approval has not counted. "
+    "If you still mean it, approve again."
+)
+MESSAGE_UNCHECKED = "I could not check who wrote that, so I have not read it. Please send it again."
+CUT_OFF = "\n\n_(This answer was cut off at the model's output limit.)_"
+
+_SORRY = "Sorry, I could not finish this. Please try again later."
+SORRY = Notice(_SORRY)
+_SLOW = "This is taking longer than usual. I will answer here."
+
+
+def _discreet(thread: Thread, full: str, neutral: str, *, interim: bool = False) -> Notice:
+    return Notice(neutral, interim) if thread.exposed else Notice(full, interim, neutral=neutral)
+
+
+def failed(thread: Thread, event: RunFailed) -> Notice:
+    if thread.parent:
+        return Notice(event.detail if event.cause == "stage" or not thread.exposed else _SORRY)
+    neutral = (
+        "Today's limit is reached. Please try again tomorrow." if event.cause == "daily_budget" else _SORRY
+    )
+    return _discreet(thread, f"I had to stop. {event.detail} Write again to start afresh.", neutral)
+
+
+def not_continued(thread: Thread, why: str) -> Notice:
+    return _discreet(thread, f"I have stopped: {why}. Write again to start afresh.", _SORRY)
+
+
+def not_run(thread: Thread, call: Call, why: str) -> Notice:
+    full = f"I did not run {call.proposal.name}. {why}"
+    return _discreet(thread, full, "I am not able to do that here.", interim=True)
+
+
+def interrupted(thread: Thread, call: Call) -> Notice:
+    full = f"{call.proposal.name} was interrupted. I will pick it up once its time limit has passed."
+    return _discreet(thread, full, _SLOW, interim=True)
+
+
+def stuck(thread: Thread, what: str, why: str) -> Notice:
+    return _discreet(thread, f"I cannot {what} just now. {why} I will keep trying, and answer here.", _SLOW)
+
+
+def unknown(thread: Thread, call: Call) -> Notice:
+    full = (
+        f"{call.proposal.name} may or may not have happened: {call.doubt}. Please check before asking again."
+    )
+    return _discreet(thread, full, "I could not confirm whether that went through.")
+
+
+def finished_after_all(thread: Thread, call: Call, outcome: Outcome) -> Notice:
+    verb = "went through" if outcome.status == "ok" else "did not go through"
+    full = f"{call.proposal.name} had already started, and it {verb}."
+    return _discreet(thread, full, f"What I had already started {verb}.")
+
+
+def not_understood(request: Request) -> Notice:
+    words = listed([f'"{button.label}"' for button in request.choices], "or")
+    return Notice(
+        f"I could not read that as a decision, so nothing has changed. Please reply with just {words}."
+    )
+
+
+def reminder(request: RequestKey) -> Notice:
+    return Notice("Reminder: this is still waiting for you.", about=request, neutral="")
+
+
+def votes_reset(request: RequestKey) -> Notice:
+    text = "This request was edited, so its approvals no longer count. Please decide again."
+    return Notice(text, about=request, neutral="")
+
+
+def counted(awaited: int) -> Notice:
+    return Notice(f"Your approval is counted. It needs {awaited} more.")
+
+
+def undelivered(what: str, why: str) -> Notice:
+    return Notice(f"{what} could not be delivered. {why}", neutral="")
+
+
+def pending(thread: Thread, text: str) -> Notice:
+    return _discreet(thread, text, "This will take a while. I will answer here.", interim=True)
+
+
+def sleeping(until: datetime) -> Notice:
+    return Notice(f"I will come back to this on {until:%d %b at %H:%M} UTC.")
+
+
+def paused(thread: Thread, event: Paused) -> Notice:
+    full = f"Paused by {event.author.label}{': ' if event.text else ''}{event.text.rstrip('.')}."
+    return _discreet(thread, full, "This is on hold for now. I will answer here.", interim=True)

@@ -1,0 +1,97 @@
+"""Decide where a request's card goes. Channels supply the facts: who the approvers are, and who can read."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from sayso.core.addresses import SLACK
+from sayso.core.approvals.asked import Asked
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.outbox import Delivery, Notice
+from sayso.core.people import DIRECT, Person, Place
+from sayso.core.thread import Thread
+
+
+@dataclass(frozen=True)
+class Contact:
+    """An approver whom a channel can reach."""
+
+    person: Person
+    place: Place
+    """Where to send them a card that they would not otherwise see."""
+    reads_thread: bool = False
+
+
+def shared_place(thread: Thread, policy: Policy) -> Place | None:
+    """Where the main card goes, if there is one."""
+    if policy.post_to:
+        return Place(adapter=SLACK, channel=policy.post_to)
+    return None if thread.exposed else thread.place
+
+
+def is_known_reader(thread: Thread, contact: Contact, shared: Place | None) -> bool:
+    """Whether the main card is in the thread, and this approver reads that."""
+    if shared != thread.place or thread.relayed or contact.place.adapter != shared.adapter:
+        return False
+    return contact.reads_thread or bool(thread.run and thread.run.requester.id == contact.person.id)
+
+
+def to_look_up(thread: Thread, contacts: Iterable[Contact], room: Place | None) -> list[str]:
+    """The ids of the approvers who may or may not be in the room."""
+    return [
+        contact.person.id
+        for contact in contacts
+        if room and contact.place.adapter == room.adapter and not is_known_reader(thread, contact, room)
+    ]
+
+
+def places(
+    thread: Thread,
+    contacts: Iterable[Contact],
+    *,
+    shared: Place | None,
+    room: Place | None,
+    readers: Collection[str],
+) -> tuple[Place, ...]:
+    """The main card's place, and then a private one for each approver who would not see that card.
+
+    Args:
+        room: `shared` as its channel knows it, where many people read it. It always gets the card.
+        readers: The ids of the approvers who are taken to be in the room.
+    """
+
+    def place_for(contact: Contact) -> Place:
+        if is_known_reader(thread, contact, shared):
+            return thread.place
+        in_room = room and contact.place.adapter == room.adapter and contact.person.id in readers
+        return room if room and in_room else contact.place
+
+    return tuple(dict.fromkeys([*([room] if room else []), *map(place_for, contacts)]))
+
+
+def not_yet(asked: Asked, wanted: Iterable[Place]) -> tuple[Place, ...]:
+    """Those that do not have the card. Each mail is a thread of its own, so threads are not compared."""
+    found = {(place.adapter, place.channel, place.only_for): place for place in wanted}
+    for place in asked.places:
+        found.pop((place.adapter, place.channel, place.only_for), None)
+    return tuple(found.values())
+
+
+def is_late_copy(thread: Thread, delivery: Delivery) -> bool:
+    """Whether it would show an approver a request for the first time after it has ended."""
+    key = delivery.content
+    is_new = not (delivery.drawn or delivery.unsure)
+    if not (is_new and isinstance(key, tuple) and thread.requests[key].closure):
+        return False
+    asked = thread.requests[key]
+    return asked.closure != "edited" and delivery.place not in (thread.place, asked.places[0])
+
+
+def is_confidential(thread: Thread, delivery: Delivery) -> bool:
+    """Whether it is bound for the thread, and would tell an outsider there too much (G8)."""
+    content = delivery.content
+    if delivery.place != thread.place or delivery.place.adapter == DIRECT:
+        return False
+    if isinstance(content, tuple):
+        asked = thread.requests[content]
+        return not asked.takes_typed_answer(asked.requester)
+    return isinstance(content, Notice) and content.neutral is not None

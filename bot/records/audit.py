@@ -1,0 +1,116 @@
+"""Who decided what, when and how, and what came of it."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from sayso.core.approvals.asked import Asked, RequestKey
+from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarted
+from sayso.core.people import Person
+from sayso.core.snapshot import RequestSnapshot
+from sayso.core.thread import Thread
+from sayso.records.history import Moment, Period, Progress, survey
+from sayso.store.damage import skippable
+from sayso.store.protocol import Store
+from sayso.store.reading import interpreting
+
+_BY_NOBODY = ("expired", "withdrawn", "undeliverable")
+
+
+class Entry(BaseModel):
+    """Fields are only ever added, and last."""
+
+    at: datetime
+    thread: str
+    agent: str
+    request: str
+    revision: int
+    kind: str
+    title: str
+    arguments: dict[str, Any]
+    requester: str
+    decision: str
+    person: str = ""
+    person_name: str = ""
+    via: str = ""
+    text: str = ""
+    changes: dict[str, Any] = {}
+    refusal: str = ""
+    status: str
+    outcome: str = ""
+    result: str = ""
+
+
+async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]:
+    """Oldest first."""
+    # A response is dated by its arrival, which can be well before it is admitted.
+    found: list[Entry] = []
+    async for thread, moments in survey(store, Period(since=period.since), progress):
+        with skippable(thread.id), interpreting(thread.id):
+            found += [entry for moment in moments if (entry := _entry(thread, moment)) and entry.at in period]
+    return sorted(found, key=lambda entry: entry.at)
+
+
+def _entry(thread: Thread, moment: Moment) -> Entry | None:
+    def about(key: RequestKey, person: Person | None, call: str = "", **fields: Any) -> Entry:
+        asked = thread.requests[key]
+        shown = RequestSnapshot.of(thread, asked)
+        known = {
+            "at": moment.event.at,
+            "thread": thread.id,
+            "agent": moment.before.agent,
+            "request": shown.id,
+            "revision": shown.revision,
+            "kind": shown.kind,
+            "title": shown.title,
+            "arguments": shown.details,
+            "requester": shown.requester.id,
+            "status": asked.closure or "pending",
+            **({"person": person.id, "person_name": person.name} if person else {}),
+        }
+        return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, asked)) | fields)
+
+    match event := moment.event:
+        case Admitted():
+            arrived = moment.before.inbox[0]
+            if isinstance(arrived, HumanResponse):
+                key, via = (arrived.request, arrived.revision), arrived.reply_to.adapter
+                said = arrived.model_dump(include={"at", "decision", "text", "changes"})
+                if key in thread.requests and arrived.decision != "unclear":
+                    return about(key, event.person, via=via, refusal=event.refusal, **said)
+            elif answered := _answered_in_writing(moment):
+                via = arrived.via or moment.before.place.adapter
+                return about(
+                    answered, event.person, at=arrived.at, decision="answer", via=via, text=arrived.text
+                )
+        case RequestClosed() if event.closure in _BY_NOBODY:
+            return about((event.request, event.revision), None, decision=event.closure)
+        case ToolStarted() if grant := event.granted and moment.before.grants.get(event.action.tool):
+            requester = thread.calls[event.call].requester.id
+            ran = {"arguments": event.action.arguments, "requester": requester}
+            return about(grant.request, grant.by, event.call, decision="standing", **ran)
+    return None
+
+
+def _answered_in_writing(moment: Moment) -> RequestKey | None:
+    keys = (asked.request.key for asked in moment.before.open_requests)
+    before, after = moment.before.requests, moment.after.requests
+    return next((key for key in keys if after[key].votes != before[key].votes), None)
+
+
+def _call_decided(thread: Thread, asked: Asked) -> str:
+    """What became of a later revision is not to be put down to those who saw this one."""
+    request = asked.request
+    return "" if (request.id, request.revision + 1) in thread.requests else request.call
+
+
+def _outcome(thread: Thread, call_id: str) -> dict[str, Any]:
+    call = thread.calls.get(call_id)
+    if call is None:
+        return {}
+    return (
+        {"outcome": call.outcome.status, "result": call.outcome.text}
+        if call.outcome
+        else {"outcome": call.phase}
+    )

@@ -1,0 +1,240 @@
+"""Work out all that is to go with a thread or a person, and then erase it.
+
+An unreadable thread goes like any other. What is unreadable and only may belong to them is skipped.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+
+from pydantic import BaseModel, JsonValue, RootModel, ValidationError
+
+from sayso.core import labels
+from sayso.core.addresses import normalised
+from sayso.core.context import memory
+from sayso.core.context.messages import Setup
+from sayso.core.events import (
+    Admitted,
+    ApprovalAsked,
+    ChildStarted,
+    Delegated,
+    MessageReceived,
+    Triggered,
+    UnreadableEvent,
+)
+from sayso.core.people import Person
+from sayso.records.erasing import Entry, erase, index_entries, unindex
+from sayso.records.exporting import SETUPS
+from sayso.records.history import History, Progress, parent_of, rows, salvaged
+from sayso.runtime.forking import fork_id
+from sayso.runtime.operations import Illegal
+from sayso.runtime.runtime import Runtime
+from sayso.store.damage import collecting_skipped, skip, skippable
+from sayso.store.protocol import Store
+from sayso.store.reading import memories
+
+_LONGEST_POSTPONEMENT = timedelta(hours=1)
+"""Well above the longest that a worker puts off a thread which it cannot read, and so cannot label."""
+
+
+@dataclass
+class Plan:
+    threads: dict[str, History] = field(default_factory=dict)
+    """Each before its children and forks."""
+    index: list[Entry] = field(default_factory=list)
+    memories: list[tuple[str, str]] = field(default_factory=list)
+    """Each a shelf and a key."""
+    marks: list[str] = field(default_factory=list)
+    """Shared values that go whole, such as those about the person."""
+    kept: list[str] = field(default_factory=list)
+    """Threads where the person only voted or gave feedback, or the parent of an unreadable child."""
+    damaged: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    """Shelves and shared values whose damaged cells go, with those cells."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.threads or self.memories or self.marks or self.kept or self.damaged)
+
+
+async def plan_for_thread(store: Store, thread_id: str) -> Plan:
+    """It also takes the name under which a damaged shelf or shared value was skipped."""
+    found = await salvaged(store, thread_id)
+    if not (found.events or found.error):
+        plan = await _plan_for_damage(store, [thread_id])
+        if not plan.is_empty:
+            return plan
+    parent = await parent_of(store, found, salvaged)
+    if parent and not found.error:
+        raise Illegal(f"That thread did a task for {parent.id}, which holds its words too: forget that one.")
+    plan = await _plan(store, [thread_id])
+    if not plan.threads:
+        raise LookupError(f"There is no thread {thread_id}.")
+    plan.kept = [parent.id] if parent else []
+    return plan
+
+
+async def plan_for_person(runtime: Runtime, name: str) -> Plan:
+    """`name` is an id or an address. A channel's word that the two are one person is followed."""
+    with collecting_skipped() as skipped:
+        plan = await _plan_for_person(runtime, name)
+    going = {*plan.threads, *plan.damaged, *(box for cells in plan.damaged.values() for box, _ in cells)}
+    for other in skipped.keys() - going:
+        skip(other, skipped[other])
+    return plan
+
+
+async def _plan_for_person(runtime: Runtime, name: str) -> Plan:
+    store, names, found = runtime.store, [normalised(name)], dict[str, History]()
+
+    async def read(thread_id: str) -> None:
+        with skippable(thread_id):
+            found[thread_id] = await salvaged(store, thread_id)
+            if error := found[thread_id].error:
+                raise error
+
+    # A thread gets its labels from a worker, which may not have come to it yet.
+    soon = runtime.now() + timedelta(seconds=runtime.limits.lease) + _LONGEST_POSTPONEMENT
+    for thread_id, _ in await store.due(soon, limit=2**31 - 1):
+        await read(thread_id)
+    involved: list[str] = []
+    for known in names:
+        async for thread_id, _ in rows(partial(store.labelled, labels.involving(known))):
+            involved.append(thread_id)
+            await read(thread_id)
+        people = (e.person for each in found.values() for e in each.events if isinstance(e, Admitted))
+        names += {other for person in people if known in person.names for other in person.names} - set(names)
+
+    theirs = [each for each in found.values() if any(p.names & set(names) for p in _writers(each))]
+    plan = await _plan(store, [await _root(store, each) for each in theirs])
+    readable = {thread_id for thread_id, each in found.items() if not each.error} - plan.threads.keys()
+    plan.kept = [thread_id for thread_id in dict.fromkeys(involved) if thread_id in readable]
+    marks = [f"slack:home:{known}" for known in names]
+    own = await _plan_for_damage(store, [*marks, *map(memory.person_shelf, names)])
+    plan.damaged, plan.memories = own.damaged, own.memories
+    plan.marks = [key for key in marks if key not in plan.damaged and await store.get(key)]
+    for shelf in await store.shelves(memory.PREFIX):
+        entries = await memories(store, shelf)
+        plan.memories += [(shelf, entry.id) for entry in entries if entry.source.person.names & set(names)]
+    return plan
+
+
+async def _plan_for_damage(store: Store, names: Iterable[str]) -> Plan:
+    """All that is damaged in these shelves and shared values."""
+    plan = Plan()
+    for name in names:
+        if cells := await store.damaged_cells(name):
+            plan.damaged[name] = cells
+        if name.startswith(memory.PREFIX):
+            with collecting_skipped():  # Those are the cells above.
+                shelf = await store.shelf(name)
+            if broken := [(name, key) for key, text in shelf.items() if _is_broken(memory.Memory, text)]:
+                plan.memories += broken
+                plan.damaged.setdefault(name, [])
+        elif not cells and (value := await store.get(name)) and _is_broken_value(name, value):
+            plan.marks.append(name)
+    return plan
+
+
+def _is_broken_value(name: str, stored: str) -> bool:
+    if name.startswith(SETUPS):
+        return _is_broken(Setup, stored)
+    return stored.startswith(("{", "[")) and _is_broken(RootModel[JsonValue], stored)
+
+
+def _is_broken(model: type[BaseModel], stored: str) -> bool:
+    try:
+        model.model_validate_json(stored)
+    except ValidationError:
+        return True
+    return False
+
+
+def _writers(found: History) -> Iterator[Person]:
+    for event in found.events:
+        if isinstance(event, MessageReceived | ApprovalAsked):
+            yield event.author
+        elif isinstance(event, Admitted):
+            yield from (remark.author for remark in event.earlier if remark.author)
+        elif isinstance(event, Delegated):
+            yield from event.askers
+
+
+async def _root(store: Store, found: History) -> str:
+    while parent := await parent_of(store, found, salvaged):
+        found = parent
+    return found.id
+
+
+async def _plan(store: Store, roots: Iterable[str]) -> Plan:
+    every, forks = set(await store.every_thread()), list[History]()
+    copies: dict[str, list[str]] = {}
+    for thread_id in sorted(name for name in every if name.startswith(fork_id(""))):
+        with skippable(thread_id):
+            forks.append(fork := await salvaged(store, thread_id))
+            for forked in fork.forks:
+                copies.setdefault(forked.of, []).append(thread_id)
+    threads, waiting, dependants = dict[str, History](), list(dict.fromkeys(roots)), None
+    for thread_id in waiting:
+        if thread_id in threads:
+            continue
+        found = await salvaged(store, thread_id)
+        if found.events or found.error:
+            threads[thread_id] = found
+        waiting += filter(None, [*found.children, found.twin])
+        if found.error:
+            dependants = await _dependants(store, every) if dependants is None else dependants
+            waiting += dependants.get(thread_id, ())
+        # An imported copy names children that are not here, but whose copies are.
+        absent = [e.child for e in found.events if isinstance(e, ChildStarted) and e.child not in every]
+        waiting += (copy for source in (thread_id, *absent) for copy in copies.pop(source, ()))
+    for fork in forks:
+        if fork.error and fork.id not in threads and any(_may_copy(fork, each) for each in threads.values()):
+            skip(fork.id, fork.error)
+    return Plan(threads, await index_entries(store, threads))
+
+
+def _may_copy(fork: History, original: History) -> bool:
+    return not (fork.first and original.first) or fork.first == original.first
+
+
+async def _dependants(store: Store, thread_ids: Iterable[str]) -> dict[str, list[str]]:
+    """Each thread's children and twin, by their own word, for an unreadable log may have lost their ids."""
+    found: dict[str, list[str]] = {}
+    for thread_id in thread_ids:
+        other = None
+        with suppress(UnreadableEvent):
+            other = History(thread_id, await store.read(thread_id, limit=1))
+        if other is None or isinstance(other.first, Triggered):
+            with skippable(thread_id):
+                other = await salvaged(store, thread_id)
+        if other and not other.is_fork:
+            owner = other.first.parent if isinstance(other.first, Delegated) else other.twin
+            if owner:
+                found.setdefault(owner, []).append(thread_id)
+    return found
+
+
+async def forget(store: Store, plan: Plan, progress: Progress) -> None:
+    """A thread goes after all that is found through it, so that a repeat can finish what was interrupted."""
+    for each in plan.threads.values():
+        if not each.error and await store.length(each.id) != len(each.events):
+            raise Illegal(f"{each.id} has been written to since, so nothing was erased: run this again.")
+    for name in plan.damaged:
+        await store.erase_damaged(name)
+    for shelf, key in plan.memories:
+        await store.shelve(shelf, key, None)
+    for key in plan.marks:
+        await store.put(key, None)
+    erased = set[str]()
+    try:
+        for each in reversed(plan.threads.values()):
+            if not await erase(store, each, expect=None if each.error else len(each.events)):
+                raise Illegal(
+                    f"{each.id} is still at work, so not all is erased: cancel it, and run this again."
+                )
+            erased.add(each.id)
+            progress(len(erased), len(plan.threads))
+    finally:
+        await unindex(store, plan.index, erased)

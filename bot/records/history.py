@@ -1,0 +1,191 @@
+"""Read many logs, without working on any."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, partial
+
+from sayso.core.delivery.outbox import Relay
+from sayso.core.events import (
+    ChildStarted,
+    Delegated,
+    Event,
+    Forked,
+    MessageReceived,
+    Triggered,
+    UnreadableEvent,
+)
+from sayso.core.people import DIRECT
+from sayso.core.reduce import fold, reduce
+from sayso.core.thread import Thread
+from sayso.runtime.forking import fork_id
+from sayso.store.damage import MissingKey, skippable
+from sayso.store.protocol import Row, Store
+from sayso.store.reading import folded, interpreting
+
+Progress = Callable[[int, int], None]
+"""Given how much is done, and the total."""
+
+TRIGGER = "trigger"
+"""In the `origin` of a message that a trigger has passed on to a channel: the id of the trigger's log."""
+
+_PAGE = 200
+
+
+@dataclass(frozen=True)
+class Moment:
+    before: Thread
+    event: Event
+    after: Thread
+
+
+@dataclass(frozen=True)
+class History:
+    id: str
+    events: Sequence[Event]
+    error: UnreadableEvent | None = None
+    """Why the log cannot be read. `events` is then only what could be salvaged, and may have gaps."""
+
+    @cached_property
+    def thread(self) -> Thread:
+        return folded(self.id, self.events)
+
+    @property
+    def first(self) -> Event | None:
+        return self.events[0] if self.events and self.events[0].seq == 1 else None
+
+    @property
+    def is_fork(self) -> bool:
+        return self.id.startswith(fork_id(""))
+
+    @property
+    def forks(self) -> list[Forked]:
+        """One for each time that these events were copied."""
+        return [event for event in self.events if isinstance(event, Forked)]
+
+    @property
+    def children(self) -> list[str]:
+        """Finished ones too. Those that a fork's original started are the original's."""
+        if self.error and self.is_fork:  # Where its own events begin may be lost.
+            return []
+        own = self.events[self.forks[-1].seq :] if self.forks else self.events
+        return [event.child for event in own if isinstance(event, ChildStarted)]
+
+    @property
+    def twin(self) -> str | None:
+        """A trigger with `post_to` has two logs that hold its message: its own, and that of its run."""
+        match None if self.is_fork else self.first:
+            case MessageReceived(via=via, origin=origin) if via == DIRECT:
+                return origin.get(TRIGGER)
+            case Triggered():
+                said = (sent.content for moment in self.moments() for sent in moment.after.outbox.values())
+                with suppress(UnreadableEvent):
+                    run = next((each.thread for each in said if isinstance(each, Relay)), None)
+                    return None if run == self.id else run
+        return None
+
+    def moments(self) -> Iterator[Moment]:
+        thread = fold(self.id, ())
+        with interpreting(self.id):
+            for event in self.events:
+                before, thread = thread, reduce(thread, event)
+                yield Moment(before, event, thread)
+
+
+@dataclass(frozen=True)
+class Period:
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def __contains__(self, at: datetime) -> bool:
+        return (self.since is None or self.since <= at) and (self.until is None or at < self.until)
+
+
+async def history(store: Store, thread_id: str) -> History:
+    """Raises an `UnreadableEvent` unless the whole log can be read and folded."""
+    found = History(thread_id, await store.read(thread_id))
+    if found.events:
+        _ = found.thread
+    return found
+
+
+async def salvaged(store: Store, thread_id: str) -> History:
+    """As much of a log as can be read. Raises only `MissingKey`."""
+    try:
+        return await history(store, thread_id)
+    except MissingKey:
+        raise
+    except UnreadableEvent as error:
+        return History(thread_id, await store.salvage(thread_id), error)
+
+
+Reader = Callable[[Store, str], Awaitable[History]]
+
+
+async def lineage(store: Store, thread_id: str) -> list[History]:
+    """A thread and all that descend from it, each before its own children. An unreadable one is skipped."""
+    found, waiting = [], [thread_id]
+    for name in waiting:
+        with skippable(name):
+            found.append(await history(store, name))
+            waiting += found[-1].children
+    return [each for each in found if each.events]
+
+
+async def parent_of(store: Store, child: History, read: Reader = history) -> History | None:
+    """None also where the parent has been erased, whether or not a new log has its id."""
+    if child.is_fork or not isinstance(child.first, Delegated):
+        return None
+    parent = await read(store, child.first.parent)
+    return parent if parent.error or child.id in parent.children else None
+
+
+async def rows(page: Callable[..., Awaitable[list[Row]]], after: Row | None = None) -> AsyncIterator[Row]:
+    """Every row of one of the store's listings."""
+    while found := await page(limit=_PAGE, after=after):
+        for row in found:
+            yield row
+        after = found[-1]
+
+
+def written_since(store: Store, since: datetime) -> AsyncIterator[Row]:
+    """Oldest first, so that a thread which is written to meanwhile moves ahead of the reader, not behind."""
+    return rows(partial(store.written, oldest_first=True), ("", since.timestamp()))
+
+
+async def survey(
+    store: Store, period: Period, progress: Progress
+) -> AsyncIterator[tuple[Thread, list[Moment]]]:
+    """Each thread as it is now, and its moments in the period. What was copied to a fork is given once.
+
+    A thread that cannot be read is skipped.
+    """
+    thread_ids, copied = await _active_since(store, period.since), set[tuple[str, datetime]]()
+    for done, thread_id in enumerate(thread_ids, 1):
+        own: list[Moment] = []
+        with skippable(thread_id):
+            found = History(thread_id, await store.read(thread_id))
+            every = list(found.moments())
+            own = [each for each in every[await _inherited(store, found) :] if each.event.at in period]
+        if own and found.forks:
+            own = [each for each in own if (each.event.id, each.event.at) not in copied]
+            copied.update((each.event.id, each.event.at) for each in own)
+        if own:
+            yield every[-1].after, own
+        progress(done, len(thread_ids))
+
+
+async def _active_since(store: Store, since: datetime | None) -> list[str]:
+    if since is None:
+        return await store.every_thread()
+    return list({thread_id: None async for thread_id, _ in written_since(store, since)})
+
+
+async def _inherited(store: Store, found: History) -> int:
+    """How many of its first events are still in the thread that they were copied from."""
+    for forked in reversed(found.forks):
+        with suppress(UnreadableEvent):
+            if await store.read(forked.of, limit=1) == list(found.events[:1]):
+                return forked.seq - 1
+    return 0

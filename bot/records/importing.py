@@ -1,0 +1,113 @@
+"""Put a bundle into a store. It overwrites nothing, so it can be repeated after any interruption."""
+
+import secrets
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import BaseModel
+
+from sayso.core.budget import charge
+from sayso.core.events import Forked, ModelReplied, Summarised
+from sayso.core.next_steps import next_steps, wake_at
+from sayso.core.text import digest
+from sayso.records.bundle import Bundle, Log, Shelf, Value
+from sayso.records.exporting import SETUPS
+from sayso.records.history import History, Progress
+from sayso.runtime.direct import ADMIN
+from sayso.runtime.forking import fork_id, plant
+from sayso.runtime.runtime import Runtime
+from sayso.runtime.steps.spending import DAYS_KEPT, day_of, spenders
+from sayso.store.damage import skippable
+from sayso.store.protocol import Appended, Change, Store
+
+Result = Literal["imported", "already_here", "erased_here", "differs"]
+_RESULTS: dict[Appended, Result] = {"written": "imported", "duplicate": "erased_here", "conflict": "differs"}
+
+
+class Arrival(BaseModel):
+    source: str
+    id: str
+    result: Result
+
+
+async def copy_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[Arrival]:
+    """Each thread becomes a fork. Memory and the channels' indexes stay out, for they would act here."""
+    arrivals = []
+    for item in bundle.items(progress):
+        if isinstance(item, Log):
+            arrivals.append(await _copy(runtime, item))
+        elif isinstance(item, Value) and item.key.startswith(SETUPS):
+            await _share(runtime.store, item)
+    return arrivals
+
+
+async def move_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[Arrival]:
+    """Each thread keeps its id, and goes on from where it was."""
+    store, arrivals, receipt = runtime.store, [], f"imported:{bundle.id}"
+    # Otherwise a repeat would bring back a memory that has been forgotten since.
+    repeated = await store.get(receipt)
+    for item in bundle.items(progress):
+        if isinstance(item, Log):
+            with skippable(item.id):  # This store has an unreadable log under that id.
+                arrivals.append(Arrival(source=item.id, id=item.id, result=await _move(runtime, item)))
+        elif not repeated:
+            await _share(store, item)
+    await store.put(receipt, "yes")
+    return arrivals
+
+
+async def _share(store: Store, item: Value | Shelf) -> None:
+    if isinstance(item, Shelf):
+        for key, value in item.shelf.items():
+            await store.reshelve(item.name, key, _unless_present(value))
+    else:
+        await store.update(item.key, _unless_present(item.value))
+
+
+def _unless_present(value: str) -> Change:
+    return lambda ours: value if ours is None else ours
+
+
+async def _copy(runtime: Runtime, log: Log) -> Arrival:
+    events = log.history.events
+    copy = fork_id(digest(f"{log.id} {events[-1].id}")[:16])
+    if await runtime.store.length(copy):
+        return Arrival(source=log.id, id=copy, result="already_here")
+    forked = runtime.stamp(Forked(author=ADMIN, of=log.id))
+    appended = await plant(runtime.store, copy, [*events, forked], log.shelf)
+    return Arrival(source=log.id, id=copy, result=_RESULTS[appended])
+
+
+async def _move(runtime: Runtime, log: Log) -> Result:
+    history, here = log.history, await runtime.store.read(log.id)
+    if any(ours.id != theirs.id for ours, theirs in zip(here, history.events, strict=False)):
+        return "differs"
+    if len(here) >= len(history.events):
+        return "already_here"
+    await _count_spend(runtime, history)
+    appended = await plant(runtime.store, log.id, history.events, log.shelf, after=len(here))
+    if appended == "written":
+        await _let_rest(runtime, history)
+    return _RESULTS[appended]
+
+
+async def _count_spend(runtime: Runtime, history: History) -> None:
+    """Under each call's own id, as its worker did, so that none is counted twice."""
+    for moment in history.moments():
+        event, thread = moment.event, moment.before
+        keep = event.at + timedelta(days=DAYS_KEPT) - runtime.now()
+        if isinstance(event, ModelReplied | Summarised) and thread.run and keep > timedelta():
+            amounts = dict.fromkeys(spenders(thread, thread.run), charge(event.usage))
+            await runtime.store.count(day_of(event.at), event.attempt, amounts, keep=keep)
+
+
+async def _let_rest(runtime: Runtime, history: History) -> None:
+    """An append makes a thread due. Left so, every old thread would queue ahead of today's work."""
+    store, thread, now, me = runtime.store, history.thread, runtime.now(), secrets.token_hex(8)
+    if thread.has_claims or next_steps(thread, now):
+        return
+    until = now + timedelta(seconds=runtime.limits.lease)
+    if await store.lease(thread.id, me, now=now, until=until) == "refused":
+        return
+    if not await store.release(thread.id, me, seen=thread.seq, wake_at=wake_at(thread, now)):
+        await store.release(thread.id, me, seen=None, wake_at=now)

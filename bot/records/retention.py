@@ -1,0 +1,101 @@
+"""Archive or delete the threads that have been settled for long enough."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.stores import cipher_of
+from sayso.core.labels import SETTLED, labels
+from sayso.records.bundle import Item, writing
+from sayso.records.erasing import erase, index_entries, unindex
+from sayso.records.exporting import SETUPS, items_of
+from sayso.records.history import History, lineage, parent_of, rows
+from sayso.runtime.runtime import Runtime, log
+from sayso.store.damage import Damaged, Skipped, collecting_skipped, skippable
+from sayso.store.protocol import Store
+
+Family = list[History]
+
+_FAMILIES_IN_A_FILE = 100
+_KEPT = "kept past SAYSO_RETENTION"
+
+
+async def retire(runtime: Runtime, settings: Settings, is_my_turn: Callable[[], Awaitable[bool]]) -> int:
+    """Gives how many threads went. One that cannot be read stays, and the process log names it."""
+    assert settings.retention is not None
+    store, erased = runtime.store, set[str]()
+    try:
+        async for batch in _batches(store, runtime.now() - settings.retention):
+            if not await is_my_turn():
+                break
+            if settings.archive:
+                batch = await _archived(runtime, batch, settings.archive, settings)
+            for family in batch:
+                # The parent goes first: if someone has just written to it, its children stay too.
+                for each in family:
+                    if not await erase(store, each, expect=len(each.events)):
+                        break
+                    erased.add(each.id)
+    finally:
+        with collecting_skipped() as skipped:
+            await unindex(store, await index_entries(store, erased), erased)
+        _warn(skipped, "it may still point to an erased thread")
+    return len(erased)
+
+
+def _warn(skipped: Skipped, consequence: str) -> None:
+    for name, error in skipped.items():
+        log.warning("%s: %s. %s", name, consequence, error)
+
+
+async def _archived(runtime: Runtime, batch: list[Family], folder: Path, settings: Settings) -> list[Family]:
+    """Write one archive, and give the families that are in it."""
+    whole, items, given = [], list[Item](), set[str]()
+    for family in batch:
+        with collecting_skipped() as skipped:
+            theirs = await items_of(runtime.store, family, needed := set(given))
+        # A damaged prompt is shared by many threads, and must not keep them all.
+        if all(name.startswith(SETUPS) and isinstance(error, Damaged) for name, error in skipped.items()):
+            _warn(skipped, "left out of the archive")
+            whole.append(family)
+            items, given = items + theirs, needed
+        else:
+            _warn(skipped, _KEPT)
+    if whole:
+        name = f"threads-{runtime.now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}.jsonl.gz"
+        await asyncio.to_thread(_archive, folder / name, items, settings)
+    return whole
+
+
+def _archive(path: Path, items: Sequence[Item], settings: Settings) -> None:
+    with writing(path, cipher_of(settings)) as write:
+        for item in items:
+            write(item)
+
+
+async def _batches(store: Store, cutoff: datetime) -> AsyncIterator[list[Family]]:
+    batch = []
+    async for thread_id, at in rows(partial(store.labelled, SETTLED, oldest_first=True)):
+        if at > cutoff.timestamp():
+            break
+        with collecting_skipped() as skipped, skippable(thread_id):
+            if (family := await _expired(store, thread_id, cutoff)) and not skipped:
+                batch.append(family)
+        _warn(skipped, _KEPT)
+        if len(batch) == _FAMILIES_IN_A_FILE:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+async def _expired(store: Store, thread_id: str, cutoff: datetime) -> Family:
+    """A label can be out of date, so the logs decide. A child goes with its parent, and not before."""
+    family = await lineage(store, thread_id)
+    threads = [each.thread for each in family]
+    is_over = all(SETTLED in labels(thread) and thread.at and thread.at <= cutoff for thread in threads)
+    return family if family and is_over and not await parent_of(store, family[0]) else []

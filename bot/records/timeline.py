@@ -1,0 +1,176 @@
+"""One readable line for each event."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, assert_never
+
+from sayso.core import events as e
+from sayso.core.approvals.requests import Action
+from sayso.core.context.messages import Attachment, Usage
+
+_TOPICS = {
+    "answer": "the answer",
+    "card": "the card",
+    "reminder": "a reminder",
+    "trigger": "the announcement",
+    "start": "the opening message",
+    **dict.fromkeys(
+        ("child", "answer-for-child", "outsider_joined", "overheard", "paused", "resumed"),
+        "word to a child thread",
+    ),
+    **dict.fromkeys(("awaiting", "reply"), "word to its parent"),
+    "report": "the report to its parent",
+}
+
+
+def describe(event: e.Event) -> str:
+    match event:
+        case e.MessageReceived():
+            return _said(event)
+        case e.MessageChanged():
+            return "a message was deleted" if event.text is None else f"a message now reads: {event.text}"
+        case e.FeedbackGiven():
+            return f"{event.author.label}: {'helpful' if event.helpful else 'not helpful'}"
+        case e.HumanResponse():
+            response = f"{event.author.label}: {event.decision} {event.request}.{event.revision}"
+            return _with(response, _assignments(event.changes) or event.text)
+        case e.Admitted():
+            standing = ", ".join(["member" if event.person.is_member else "outsider", *event.roles])
+            refusal = event.refusal and f", and does not count: {event.refusal}"
+            return f"event {event.of} is from {event.person.label} ({standing}){refusal}"
+        case e.ModelStarted() if event.summarising:
+            return f"is to summarise the first {event.summarising.entries} entries"
+        case e.ModelStarted():
+            return f"sees the log up to event {event.seen}"
+        case e.ModelReplied():
+            return _replied(event)
+        case e.Trimmed():
+            return (
+                f"new texts are cut to {event.chars:,} characters"
+                if event.chars
+                else "old results are shortened"
+            )
+        case e.Summarised():
+            return f"{event.text} {_cost(event.usage)}"
+        case e.CalledBack():
+            return _with("ok" if event.ok else "failed", event.text)
+        case e.HookRan():
+            return _with(f"{event.point} {event.name}: {event.decision}", event.text)
+        case e.ToolPending():
+            return f"{event.text} [until {event.until:%d %b %H:%M} UTC]".strip()
+        case e.SleepStarted():
+            return f"until {event.until:%d %b %H:%M} UTC"
+        case e.HandedOff():
+            return f"to {event.to}: {event.reason}"
+        case e.AgentReplaced():
+            return f"by {event.by}"
+        case e.ChildStarted():
+            return f"{_action(event.action)} in {event.child}"
+        case e.Delegated():
+            return _with(f"by {event.parent}", _assignments(event.assignment.inputs) or event.assignment.task)
+        case e.OutsiderJoined():
+            return "in the parent thread"
+        case e.Overheard():
+            return f"{event.author.label if event.author else 'staff'}: {event.text}"
+        case e.ChildWaiting():
+            return "a person has been asked" if event.awaiting else "it waits for nobody"
+        case e.ChildFinished():
+            return _with("ok" if event.ok else "unfinished", event.text) + _files(event.files)
+        case e.StageChosen():
+            return (
+                f"{event.call.name}({event.call.arguments})"
+                if event.call
+                else _with("none is left", event.text)
+            )
+        case e.Paused():
+            return _with(event.author.label, event.text)
+        case e.Resumed():
+            return event.author.label
+        case e.Forked():
+            return f"from {event.of}, by {event.author.label}"
+        case e.Triggered():
+            return f"{event.text} [in {event.place.channel}]"
+        case e.ApprovalAsked():
+            return f"{event.author.label}: {_action(event.action)}"
+        case e.ToolStarted() if event.granted:
+            return f"{_action(event.action)}, as allowed in {event.granted}"
+        case e.ToolCleared() | e.ToolStarted():
+            return _action(event.action)
+        case e.ToolFinished():
+            return _with(event.status, event.text) + _files(event.files)
+        case e.ToolInDoubt():
+            return event.reason
+        case e.RetryAllowed():
+            return "the tool is idempotent" if event.because == "idempotent" else "it did not happen"
+        case e.HumanRequested(request=request):
+            about = _action(request.action) if request.action else request.detail
+            about = request.question.text if request.question else about
+            policy = request.policy
+            by = (f"{policy.quorum} of " if policy.quorum > 1 else "") + ", ".join(policy.by)
+            return f"{request.kind} {request.id}.{request.revision}: {about}, by {by}"
+        case e.Reminded() | e.GrantEnded():
+            return f"{event.request}.{event.revision}"
+        case e.CardRouted():
+            return f"{event.request}.{event.revision} to {len(event.places)} more in {event.channel}"
+        case e.Escalated():
+            return f"{event.request}.{event.revision} to {', '.join(event.added)}"
+        case e.DraftDropped():
+            return f"nobody could be asked about the answer in event {event.draft}"
+        case e.RequestClosed():
+            return f"{event.request}.{event.revision} {event.closure}"
+        case e.SendStarted() | e.MessageSent():
+            return _delivery(event.delivery)
+        case e.StepFailed():
+            retry = f" [next try at {event.retry_at:%H:%M:%S} UTC]" if event.retry_at else ""
+            return f"{event.step}: {event.message}{retry}"
+        case e.WorkerLost():
+            return "the last worker left without finishing"
+        case e.RunFailed():
+            return event.detail
+        case _:
+            assert_never(event)
+
+
+def _action(action: Action) -> str:
+    return f"{action.tool}({json.dumps(action.arguments, ensure_ascii=False)})"
+
+
+def _with(lead: str, text: str) -> str:
+    return f"{lead}: {text}" if text else lead
+
+
+def _assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
+
+
+def _files(files: Sequence[Attachment]) -> str:
+    return f" [attached: {', '.join(file.name for file in files)}]" if files else ""
+
+
+def _cost(usage: Usage) -> str:
+    return f"[{usage.tokens:,} tokens{'' if usage.usd is None else f', ${usage.usd:.4f}'}]"
+
+
+def _said(message: e.MessageReceived) -> str:
+    author = message.author.label + (", to someone else" if message.intent == "aside" else "")
+    subject = message.subject and f"[{message.subject}] "
+    return _with(author, subject + message.text) + _files(message.attachments)
+
+
+def _replied(reply: e.ModelReplied) -> str:
+    sent_back = reply.invalid or reply.follow_up
+    parts = [
+        reply.text,
+        *(f"{call.name}({call.arguments})" for call in reply.calls),
+        "[cut off]" if reply.cut_off else "",
+        sent_back and f"[sent back: {sent_back}]",
+        _cost(reply.usage),
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _delivery(delivery_id: str) -> str:
+    """Its id is the event that gave rise to it, and a topic that may be numbered."""
+    seq, _, topic = delivery_id.partition(".")
+    return f"{_TOPICS.get(re.sub(r'[0-9]+$', '', topic), 'a notice')} for event {seq}"

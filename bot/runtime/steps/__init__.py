@@ -1,0 +1,73 @@
+"""Perform one step, and record how it went."""
+
+from typing import assert_never
+
+from sayso.core.steps import (
+    Admit,
+    AfterTurn,
+    CallModel,
+    Conclude,
+    Escalate,
+    ResolveDoubt,
+    RouteCard,
+    RunErrand,
+    RunTool,
+    Send,
+    ShowDraft,
+    Step,
+)
+from sayso.runtime.journal import Journal, Unwanted
+from sayso.runtime.steps import outsiders
+from sayso.runtime.steps.admitting import admit, replace_agent
+from sayso.runtime.steps.asking import run_errand, show_draft
+from sayso.runtime.steps.doubt import resolve_doubt
+from sayso.runtime.steps.failure import record_failure
+from sayso.runtime.steps.hooks import after_turn
+from sayso.runtime.steps.model import call_model
+from sayso.runtime.steps.review import run_tool
+from sayso.runtime.steps.routing import escalate, route_card
+from sayso.runtime.steps.sending import send
+
+
+async def perform(journal: Journal, step: Step) -> None:
+    try:
+        async with journal.runtime.observe(journal.thread, step):
+            await _perform(journal, step)
+    finally:
+        journal.wake()  # Not in the task's callback, which would wake the loop a second time.
+
+
+async def _perform(journal: Journal, step: Step) -> None:
+    try:
+        match step:
+            case Admit():
+                await admit(journal, step)
+            case Conclude():
+                await outsiders.release_closing(journal, step)
+                await journal.decide(step, lambda _: step.events)
+            case CallModel() | RunTool() | ResolveDoubt() if journal.agent_is_gone:
+                await replace_agent(journal, step)
+            case CallModel():
+                await call_model(journal, step)
+            case RunTool():
+                await run_tool(journal, step)
+            case ResolveDoubt():
+                await resolve_doubt(journal, step)
+            case RouteCard():
+                await route_card(journal, step)
+            case Escalate():
+                await escalate(journal, step)
+            case ShowDraft():
+                await show_draft(journal, step)
+            case RunErrand():
+                await run_errand(journal, step)
+            case AfterTurn():
+                await after_turn(journal, step)
+            case Send():
+                await send(journal, step)
+            case _:
+                assert_never(step)
+    except Unwanted:
+        pass
+    except Exception as error:
+        await record_failure(journal, step, error)

@@ -1,0 +1,70 @@
+"""Settle a side effect that may or may not have happened: by retrying, by reconciling, or by asking."""
+
+from sayso.core.approvals.requests import Policy
+from sayso.core.calls.call import Call
+from sayso.core.events import Event, RetryAllowed, ToolFinished
+from sayso.core.steps import ResolveDoubt
+from sayso.runtime.journal import Journal
+from sayso.runtime.steps.asking import NoApprover, approvers, ask
+from sayso.runtime.steps.invocation import Invocation, Refused
+from sayso.runtime.steps.results import succeeded
+from sayso.tools.approval import Approval
+from sayso.tools.context import Happened, NotHappened
+
+_UNASKED_ATTEMPTS = 3
+
+
+async def resolve_doubt(journal: Journal, step: ResolveDoubt) -> None:
+    call = step.call
+    settled = await _without_a_person(journal, call)
+    if settled is None:
+        policy = await _policy(journal, call)
+        try:
+            await ask(journal, step, "doubt", policy, call=call.id, action=call.action, detail=call.doubt)
+            return
+        except NoApprover as error:
+            settled = ToolFinished(call=call.id, status="no_approver", text=str(error))
+    await journal.decide(step, lambda _: [settled])
+
+
+async def _policy(journal: Journal, call: Call) -> Policy:
+    """Those who approved the call, or would have. One of them is enough, and there is nothing to edit."""
+    if call.approval:
+        asked = journal.thread.requests[call.approval]
+        policy = asked.request.policy.model_copy(update={"by": asked.by})
+    else:
+        try:
+            invocation = await Invocation.of(journal, call)
+            by = approvers(journal, await invocation.named_approvers())
+            policy = (invocation.tool.approval or Approval()).policy(by)
+        except Refused:
+            policy = Policy(by=approvers(journal, ()))
+    return policy.model_copy(update={"quorum": 1, "editable": (), "allow_for": None})
+
+
+async def _without_a_person(journal: Journal, call: Call) -> Event | None:
+    if call.attempt is None or not call.attempt.recoverable:
+        return None
+    try:
+        invocation = await Invocation.of(journal, call)
+    except Refused:
+        return None
+    if not invocation.action.same_as(call.attempt.action):
+        return None
+    may_retry = call.attempts < _UNASKED_ATTEMPTS
+    if invocation.tool.idempotent and may_retry:
+        return RetryAllowed(call=call.id, because="idempotent")
+    if invocation.tool.reconcile is None:
+        return None
+    try:
+        answer = await invocation.consult(invocation.tool.reconcile)
+        result = await invocation.read(answer.result) if isinstance(answer, Happened) else None
+    except Exception as error:
+        invocation.report(error, source="the `reconcile`")
+        return None
+    if result is not None:
+        return await succeeded(invocation, call.id, call.attempt.id, result)
+    # An attempt that overran may yet happen, whatever is true at this moment.
+    if isinstance(answer, NotHappened) and may_retry and not call.overran:
+        return RetryAllowed(call=call.id, because="not_happened")
+    return None

@@ -1,0 +1,64 @@
+"""Choose the next thing to do about a request that is too large for the model's context."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from sayso.core.context import compaction
+from sayso.core.context.entries import Result, Summary
+from sayso.core.events import Excerpt, Trimmed
+from sayso.core.thread import Thread
+from sayso.models.protocol import BYTES_PER_TOKEN
+from sayso.runtime.briefing import Briefing
+
+_FULL = 0.75
+"""The rest is for the reply, and for the error in our estimate."""
+_ROOMY = 0.5
+"""Shrinking spoils the provider's cache, so it should leave room for a good many steps."""
+_LEAST_CHARS = 400
+
+
+@dataclass(frozen=True)
+class Fitter:
+    briefing: Briefing
+    images: dict[str, str]
+    window: int
+
+    def is_over(self, tokens: int) -> bool:
+        return tokens > self.window * _FULL
+
+    def remedy(self, thread: Thread) -> Trimmed | Excerpt | None:
+        """Trim what is old, summarise it, and last cut what is new. None once nothing would help."""
+        trimmed = compaction.trimmed(thread, Trimmed())
+        size = self._tokens(trimmed)
+        excerpt = self._excerpt(trimmed) if size > self.window * _ROOMY else None
+        if trimmed.history != thread.history and (excerpt or not self.is_over(size)):
+            return Trimmed()
+        return excerpt or (self._cut(thread) if self.is_over(size) else None)
+
+    def _tokens(self, thread: Thread) -> int:
+        return self.briefing.request(thread, self.images).tokens
+
+    def _excerpt(self, thread: Thread) -> Excerpt | None:
+        """As much of the old history as one call can read, without parting a call from its result."""
+        history, chars = thread.history, int(self.window * BYTES_PER_TOKEN * 0.6)
+        old = history[: compaction.first_new(history)]
+        sizes = accumulate(len(self.briefing.transcript.as_event(entry).encode()) for entry in old)
+        ends = [
+            (end, size)
+            for end, size in enumerate(sizes, 1)
+            if not (isinstance(after := history[end], Result) and not after.late)
+            and not isinstance(history[end - 1], Summary)
+        ]
+        if not ends:
+            return None
+        return Excerpt(
+            entries=max((end for end, size in ends if size <= chars), default=ends[0][0]), chars=chars
+        )
+
+    def _cut(self, thread: Thread) -> Trimmed | None:
+        chars = self.window * BYTES_PER_TOKEN // 2
+        while chars >= _LEAST_CHARS:
+            if not self.is_over(self._tokens(compaction.trimmed(thread, Trimmed(chars=chars)))):
+                return Trimmed(chars=chars)
+            chars //= 2
+        return None

@@ -1,0 +1,112 @@
+"""Run an app's hooks, and turn their decisions into events."""
+
+import asyncio
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from sayso.core.calls.call import Call
+from sayso.core.context.entries import Result
+from sayso.core.context.transcript import entries
+from sayso.core.events import HookPoint, HookRan
+from sayso.core.steps import AfterTurn
+from sayso.core.text import digest
+from sayso.core.thread import Run, Thread
+from sayso.runtime.briefing import Briefing
+from sayso.runtime.journal import Journal
+from sayso.runtime.runtime import log
+from sayso.tools import calling
+from sayso.tools.context import Context
+from sayso.tools.hooks import DECISIONS, Hooks
+
+_GUARDS = ("before_tool", "after_tool")
+_HAS_A_RESULT = ("ok", "unfinished")
+
+
+def context_of(journal: Journal, run: Run) -> Context:
+    thread_id = journal.thread.id
+    return Context(
+        requester=run.acting_for,
+        approvers=(),
+        thread_id=thread_id,
+        idempotency_key=digest(f"{thread_id}:{run.id}"),
+        deps=journal.runtime.equipment.deps,
+    )
+
+
+def _hooks(journal: Journal) -> Hooks:
+    """A pipeline is under its caller's, or a vetoed tool could run as a stage."""
+    parent = journal.thread.parent
+    staff = journal.runtime.staff(parent.caller) if parent and journal.thread.stage else journal.staff
+    return staff.agent.hooks
+
+
+async def run_hooks(
+    journal: Journal, point: HookPoint, ctx: Context, subject: str = "", **values: Any
+) -> list[HookRan]:
+    """A guard that vetoes or fails is the last to run. Each sees the result as the one before left it."""
+    ran: list[HookRan] = []
+    for function in _hooks(journal).at(point):
+        # Copied, so that no hook can change what was approved.
+        given = {name: deepcopy(value) if name == "arguments" else value for name, value in values.items()}
+        decision, text = await _decision(journal, point, function, {**given, "ctx": ctx})
+        name = getattr(function, "__name__", type(function).__name__)
+        ran.append(HookRan(point=point, name=name, subject=subject, decision=decision, text=text))
+        if decision == "replace":
+            values["result"] = text
+        if point in _GUARDS and decision in ("veto", "failed"):
+            break
+    return ran
+
+
+async def _decision(
+    journal: Journal, point: HookPoint, function: Callable[..., Any], values: dict[str, Any]
+) -> tuple[Any, str]:
+    runtime = journal.runtime
+    try:
+        async with asyncio.timeout(_hooks(journal).timeout):
+            answer = await calling.call(function, values)
+        if answer is None:
+            return "pass", ""
+        if not isinstance(answer, DECISIONS[point]):
+            allowed = ", ".join(kind.__name__ for kind in DECISIONS[point])
+            raise TypeError(f"It may return {allowed} or None, and not a {type(answer).__name__}.")
+        text = runtime.result_excerpt()(str(answer.text))  # type: ignore[attr-defined]
+        return type(answer).__name__.lower(), text
+    except Exception as error:
+        log.warning("%s: a `%s` hook failed.", journal.thread.id, point, exc_info=error)
+        return "failed", type(error).__name__
+
+
+def unchecked(journal: Journal, thread: Thread) -> list[Call]:
+    """The results that the `after_tool` hooks must see before the model does."""
+    if not journal.staff.agent.hooks.after_tool:
+        return []
+    new = (entry.call.id for entry in entries(thread)[len(thread.history) :] if isinstance(entry, Result))
+    calls = (thread.calls[call_id] for call_id in dict.fromkeys(new))
+    return [
+        c for c in calls if c.action and c.outcome and c.outcome.status in _HAS_A_RESULT and not c.checked
+    ]
+
+
+def is_prepared(journal: Journal, thread: Thread) -> bool:
+    return (thread.prepared or not journal.staff.agent.hooks.before_model) and not unchecked(journal, thread)
+
+
+async def prepare(journal: Journal, run: Run, briefing: Briefing) -> list[HookRan]:
+    """The hooks that are next due before a model call."""
+    thread, ctx = journal.thread, context_of(journal, run)
+    for call in unchecked(journal, thread):
+        assert call.action is not None
+        assert call.outcome is not None
+        about = {"tool": call.action.tool, "arguments": call.action.arguments, "result": call.outcome.text}
+        return await run_hooks(journal, "after_tool", ctx, call.id, **about)
+    return await run_hooks(journal, "before_model", ctx, messages=briefing.transcript(thread, journal.images))
+
+
+async def after_turn(journal: Journal, step: AfterTurn) -> None:
+    run, subject = step.run, str(step.run.id)
+    ran = await run_hooks(
+        journal, "after_turn", context_of(journal, run), subject, answer=run.answer, status=run.ended
+    )
+    await journal.decide(step, lambda _: ran or [HookRan(point="after_turn", name="", subject=subject)])

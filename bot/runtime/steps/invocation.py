@@ -1,0 +1,234 @@
+"""A call bound to its tool, its validated arguments and its context: the one door into a user's code."""
+
+import asyncio
+import json
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+from pydantic import SecretStr
+
+from sayso.core.approvals.requests import Action, same_json
+from sayso.core.approvals.rules import SAME_ARGUMENTS
+from sayso.core.calls import clearance
+from sayso.core.calls.call import Call
+from sayso.core.events import HumanResponse, Status
+from sayso.core.text import digest
+from sayso.runtime.adapter import ChannelError
+from sayso.runtime.journal import Journal
+from sayso.runtime.redact import Excerpt
+from sayso.runtime.runtime import log
+from sayso.runtime.steps.failure import describe
+from sayso.tools import calling
+from sayso.tools.approval import approver_list
+from sayso.tools.context import Context, ToolError
+from sayso.tools.parameters import InvalidArguments
+from sayso.tools.returned import Reader, Result
+from sayso.tools.secrecy import Hider, is_reference
+from sayso.tools.tool import Tool
+
+_TRACEBACK_CHARS = 100_000
+_PROGRESS_CHARS = 250
+
+
+class Refused(Exception):
+    """The call ends without running."""
+
+    def __init__(self, status: Status, text: str = "") -> None:
+        super().__init__(text)
+        self.status: Status = status
+
+
+@dataclass(frozen=True)
+class Invocation:
+    journal: Journal
+    tool: Tool[..., Any]
+    action: Action
+    values: dict[str, Any]
+    context: Context
+    secrets: tuple[str, ...] = ()
+    """What it was given in confidence, and must not echo."""
+
+    @classmethod
+    async def of(cls, journal: Journal, call: Call) -> Self:
+        thread, tool = journal.thread, journal.staff.tools.get(call.proposal.name)
+        if tool is None and call.action and journal.staff.is_incomplete:
+            raise ChannelError(
+                "not_sent", f"The server of {call.proposal.name} has not listed its tools yet."
+            )
+        if tool is None:
+            raise Refused("unknown_tool")
+        try:
+            values, action = _validated(tool, call, journal.runtime.redact)
+        except InvalidArguments as error:
+            raise Refused("invalid_arguments", str(error)) from None
+        # Repeating a call that was given up in doubt is another attempt at the same thing.
+        original = call if tool.read_only else clearance.repeats_unknown(thread, call, action) or call
+        secrets = {name: await _secret(journal, values[name]) for name in tool.secrets if values[name]}
+        values |= {name: SecretStr(secret) for name, secret in secrets.items()}
+        bound = (value.get_secret_value() for value in tool.bound.values() if isinstance(value, SecretStr))
+        hidden = (*secrets.values(), *bound)
+        context = Context(
+            requester=call.requester,
+            approvers=clearance.approved_by(thread, call),
+            thread_id=thread.id,
+            idempotency_key=digest(f"{original.model_attempt}:{original.id}"),
+            deps=journal.runtime.equipment.deps,
+            progress=partial(_show_progress, asyncio.get_running_loop(), journal, call.id, hidden),
+        )
+        return cls(journal, tool, action, values, context, hidden)
+
+    @property
+    def timeout(self) -> float:
+        return self.tool.timeout or self.journal.runtime.limits.tool_timeout
+
+    @cached_property
+    def excerpt(self) -> Excerpt:
+        return self.journal.runtime.result_excerpt(self.secrets)
+
+    async def run(self) -> Any:
+        """Gives a `Result`, or `Pending`."""
+        name = self.tool.parameters.context_name
+        values = self.values | ({name: self.context} if name else {})
+        reader = Reader(self.excerpt.reads, exhaust=not self.tool.read_only)
+        return await calling.call(self.tool.function, values, reader)
+
+    async def read(self, value: Any) -> Result:
+        """For a value that did not come straight from the tool."""
+        async with asyncio.timeout(self.timeout):
+            result: Result = await Reader(self.excerpt.reads).read_in_loop(value)
+        return result
+
+    async def consult(self, callback: Callable[..., Any], reader: Reader | None = None) -> Any:
+        async with asyncio.timeout(self.timeout):
+            # A copy, so that no callback can change what was approved.
+            values = {**self.tool.bound, **deepcopy(self.values), "ctx": self.context}
+            return await calling.call(callback, values, reader)
+
+    async def insist(
+        self,
+        callback: Callable[..., Any],
+        role: str,
+        read: Callable[[Any], Any],
+        reader: Reader | None = None,
+    ) -> Any:
+        """Consult a callback without whose answer the call cannot go on."""
+        try:
+            return read(await self.consult(callback, reader))
+        except ToolError as error:
+            raise Refused("tool_error", self.excerpt(str(error))) from None
+        except Exception as error:
+            raise Refused("exception", self.report(error, source=f"the `{role}`")) from None
+
+    async def preview(self, callback: Callable[..., Any]) -> str:
+        # A new reference each time would make it look changed.
+        reader = Reader(self.excerpt.reads, refer=False)
+        text: str = await self.insist(
+            callback, "preview", lambda result: self.excerpt(result.text, is_whole=result.is_whole), reader
+        )
+        return text
+
+    async def check(self) -> None:
+        if self.tool.check:
+            await self.insist(self.tool.check, "check", _must_pass)
+
+    async def named_approvers(self) -> tuple[str, ...]:
+        by = self.tool.approval.by if self.tool.approval else None
+        return await self.insist(by, "by", _some_approvers) if callable(by) else approver_list(by)
+
+    def redact(self, text: str) -> str:
+        return self.journal.runtime.redact(Hider(self.secrets)(text))
+
+    def report(self, error: BaseException, *, source: str) -> str:
+        """Give the operator the traceback, and return the one line that the model and the log may have."""
+        redact = self.journal.runtime.redact
+        line = describe(error, redact, self.secrets)
+        if len(str(error)) > _TRACEBACK_CHARS:
+            lines = [*traceback.format_tb(error.__traceback__), line]
+        else:
+            lines = traceback.format_exception(error)
+        trace = Excerpt(redact, _TRACEBACK_CHARS, self.secrets)("".join(lines)).rstrip()
+        log.warning("%s: %s of %s raised.\n%s", self.journal.thread.id, source, self.tool.name, trace)
+        return line
+
+
+def _validated(
+    tool: Tool[..., Any], call: Call, redact: Callable[[str], str]
+) -> tuple[dict[str, Any], Action]:
+    """Validate the call's input. What was generated for its last card is kept, unless it was edited."""
+    parameters, given = tool.parameters, call.given
+    recorded = call.action.arguments if call.action else None
+    edited = call.edits[-1] if call.edits and call.phase == "proposed" else None
+    text = json.dumps(given, ensure_ascii=False) if call.edits else call.proposal.arguments
+    values, plain = parameters.validate(text, recorded=recorded, edited=edited or (), redact=redact)
+    if call.edited is not None and edited is None and not same_json(plain, recorded):
+        # An earlier release made its card from the previous card's arguments, and not from the input.
+        with suppress(InvalidArguments):
+            earlier = parameters.validate(json.dumps(call.edited), recorded=recorded, redact=redact)
+            if same_json(earlier.plain, recorded):
+                (values, plain), given = earlier, call.edited
+    is_read_back = tool.built_in or (tool.approval and tool.approval.editable)
+    given = parameters.as_input(given, plain, redact) if is_read_back else plain
+    return values, Action(
+        tool=tool.name,
+        summary=tool.spec.description.partition("\n")[0],
+        arguments=plain,
+        given=None if same_json(given, plain) else given,
+        signature=parameters.signature,
+    )
+
+
+async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
+    """A bad edit is turned away as it is admitted, so that it does not end a request that was fine."""
+    request = journal.thread.requests[response.request, response.revision].request
+    assert request.action is not None
+    edited = journal.thread.calls[request.call].with_edit(request.action, response.changes)
+    try:
+        invocation = await Invocation.of(journal, edited)
+        # A model's field can go from unset to set and look the same, and that is a change.
+        is_nested = any(isinstance(value, dict | list) for value in edited.edits[-1].values())
+        if invocation.action.same_as(request.action) and not is_nested:
+            return SAME_ARGUMENTS
+        await invocation.check()
+    except Refused as error:
+        return f"That edit was refused, so nothing has changed. {error}".strip()
+    return ""
+
+
+async def _secret(journal: Journal, given: SecretStr) -> str:
+    reference, runtime = given.get_secret_value(), journal.runtime
+    if not is_reference(reference):
+        return reference  # The parameter's default.
+    secret = await runtime.patiently(partial(runtime.store.fetch, journal.thread.place.id, reference))
+    if secret is None:
+        raise Refused("invalid_arguments", journal.staff.render("unknown_secret", reference=reference))
+    return secret
+
+
+def _show_progress(
+    loop: asyncio.AbstractEventLoop, journal: Journal, call_id: str, secrets: tuple[str, ...], text: str
+) -> None:
+    """A tool that is not async calls this from its own thread."""
+    shown = Excerpt(journal.runtime.redact, _PROGRESS_CHARS, secrets)(str(text))[:_PROGRESS_CHARS]
+    with suppress(RuntimeError):  # The loop has closed.
+        loop.call_soon_threadsafe(journal.screen.progress, call_id, shown)
+
+
+def _must_pass(answer: object) -> None:
+    if answer is False:
+        raise ToolError("Its check refused these arguments.")
+    if answer not in (None, True):
+        raise TypeError(
+            f"A check returns nothing or a bool, not a {type(answer).__name__}: raise ToolError to refuse."
+        )
+
+
+def _some_approvers(answer: Any) -> tuple[str, ...]:
+    """Falling back on the defaults could let the requester approve what was meant for someone stricter."""
+    if not (named := approver_list(answer)):
+        raise ValueError("It named no approver.")
+    return named

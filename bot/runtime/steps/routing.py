@@ -1,0 +1,142 @@
+"""Ask the channels for the facts from which the core routes a card. One that is down holds up no other."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.core.approvals import rules
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery import routing
+from sayso.core.delivery.routing import Contact
+from sayso.core.events import CardRouted, Escalated
+from sayso.core.people import Person, Place
+from sayso.core.steps import Escalate, RouteCard
+from sayso.runtime.adapter import Adapter, ChannelError, Rooms, SomeContacts
+from sayso.runtime.journal import Journal
+from sayso.runtime.runtime import log
+
+_PATIENCE_SECONDS = 3
+"""How long a slow channel may keep a card from the channels that have answered."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Where a card can go at once, and the channels that must be asked again."""
+
+    contacts: Sequence[Contact]
+    places: tuple[Place, ...]
+    unrouted: tuple[str, ...]
+    errors: Sequence[ChannelError]
+    is_complete: bool
+    """Every channel has said whom it can reach."""
+
+
+async def survey(journal: Journal, policy: Policy, askers: Sequence[Person], shared: Place | None) -> Survey:
+    """Approvers are taken to be in the main card's room. A later `RouteCard` step finds those who are not."""
+    adapters = journal.runtime.adapters
+    finding = asyncio.create_task(_room(adapters.get(shared.adapter) if shared else None, shared))
+    asking = {
+        name: asyncio.create_task(_contacts(journal, adapter, policy, askers))
+        for name, adapter in adapters.items()
+    }
+    tasks: list[asyncio.Task[Any]] = [finding, *asking.values()]
+
+    def so_far() -> Survey:
+        room = finding.result() if _has_answer(finding) else None
+        no_room = shared.adapter if shared and not _has_answer(finding) else None
+        answers = {name for name, task in asking.items() if _has_answer(task) and name != no_room}
+        contacts = [contact for name, task in asking.items() if name != no_room for contact in _found(task)]
+        unchecked = routing.to_look_up(journal.thread, contacts, room)
+        return Survey(
+            contacts,
+            routing.places(journal.thread, contacts, shared=shared, room=room, readers=set(unchecked)),
+            tuple(
+                name
+                for name in asking
+                if name not in answers or (room and unchecked and name == room.adapter)
+            ),
+            [error for task in tasks if task.done() and isinstance(error := task.exception(), ChannelError)],
+            is_complete=len(answers) == len(asking),
+        )
+
+    try:
+        _, waiting = await asyncio.wait(tasks, timeout=_PATIENCE_SECONDS)
+        while not (found := so_far()).places and waiting:
+            _, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    for error in found.errors if found.places else ():
+        log.warning("%s: a card goes first to those who can be reached. %s", journal.thread.id, error)
+    return found
+
+
+def _has_answer(task: asyncio.Task[Any]) -> bool:
+    """Raises whatever is no channel's error, since that is a bug."""
+    error = task.exception() if task.done() else None
+    if error and not isinstance(error, ChannelError):
+        raise error
+    return task.done() and error is None
+
+
+def _found(task: asyncio.Task[list[Contact]]) -> Sequence[Contact]:
+    if task.done() and isinstance(error := task.exception(), SomeContacts):
+        return error.found
+    return task.result() if _has_answer(task) else ()
+
+
+async def _room(adapter: Adapter | None, shared: Place | None) -> Place | None:
+    return await adapter.room(shared) if shared and isinstance(adapter, Rooms) else None
+
+
+async def _contacts(
+    journal: Journal, adapter: Adapter, policy: Policy, askers: Sequence[Person]
+) -> list[Contact]:
+    def able(found: Sequence[Contact]) -> list[Contact]:
+        return [contact for contact in found if not rules.is_barred(contact.person, policy, askers)]
+
+    try:
+        return able(await adapter.contacts(journal.thread, policy)) if policy.by else []
+    except SomeContacts as error:
+        raise SomeContacts(error, able(error.found)) from None
+
+
+def in_private(policy: Policy, by: tuple[str, ...]) -> Policy:
+    """Those whom an escalation adds are told one by one, and not in the main card's room."""
+    return policy.model_copy(update={"by": by, "post_to": None})
+
+
+async def escalate(journal: Journal, step: Escalate) -> None:
+    asked = journal.thread.requests[step.request]
+    policy, (request, revision) = asked.request.policy, step.request
+    assert policy.escalate is not None
+    added = policy.escalate.to
+    found = await survey(journal, in_private(policy, added), asked.askers, None)
+    event = Escalated(
+        request=request, revision=revision, added=added, places=found.places, unrouted=found.unrouted
+    )
+    await journal.decide(step, lambda _: [event])
+
+
+async def route_card(journal: Journal, step: RouteCard) -> None:
+    thread, adapter = journal.thread, journal.runtime.adapter(step.channel)
+    asked = thread.requests[step.request]
+    policy, (request, revision) = asked.request.policy, step.request
+    shared = routing.shared_place(thread, policy)
+    room = await _room(adapter, shared) if shared and shared.adapter == adapter.name else None
+    contacts = await _contacts(journal, adapter, policy, asked.askers)
+    unchecked = routing.to_look_up(thread, contacts, room)
+    readers = (
+        await adapter.readers(room, unchecked) if room and unchecked and isinstance(adapter, Rooms) else ()
+    )
+    added = await _contacts(journal, adapter, in_private(policy, asked.added), asked.askers)
+    places = (
+        *routing.places(thread, contacts, shared=shared, room=room, readers=set(readers)),
+        *routing.places(thread, added, shared=None, room=None, readers=()),
+    )
+    event = CardRouted(
+        request=request, revision=revision, channel=step.channel, places=routing.not_yet(asked, places)
+    )
+    # If an outsider has come meanwhile, the step comes round again.
+    await journal.decide(step, lambda now: [event] if now.exposed == thread.exposed else [])

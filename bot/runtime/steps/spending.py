@@ -1,0 +1,81 @@
+"""Keep a run within its budget, and count what it spends."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from sayso.core.approvals.requests import Policy
+from sayso.core.budget import Budget, Daily, Obstacle, charge, obstacle
+from sayso.core.context.messages import Usage
+from sayso.core.events import RunFailed
+from sayso.core.steps import CallModel
+from sayso.core.text import digest
+from sayso.core.thread import Run, Thread
+from sayso.runtime.journal import Journal
+from sayso.runtime.staff import Staff
+from sayso.runtime.steps.asking import NoApprover, approvers, ask
+from sayso.tools.approval import approver_list
+
+EVERYONE = "all"
+OUTSIDERS = "outsiders"
+DAYS_KEPT = 35
+
+
+def day_of(moment: datetime) -> str:
+    return f"spend:{moment:%Y-%m-%d}"
+
+
+def _payer(journal: Journal) -> Staff:
+    parent = journal.thread.parent
+    return journal.runtime.staff(parent.payer) if parent else journal.staff
+
+
+def spenders(thread: Thread, run: Run) -> list[str]:
+    """The counters that a run's model calls add to."""
+    person = run.acting_for
+    own = [EVERYONE, f"agent:{thread.payer}", f"person:{digest(person.account)}"]
+    return own if person.is_member else [*own, OUTSIDERS]
+
+
+async def count(journal: Journal, run: Run, attempt: str, usage: Usage) -> None:
+    runtime, amounts = journal.runtime, dict.fromkeys(spenders(journal.thread, run), charge(usage))
+    day, keep = day_of(runtime.now()), timedelta(days=DAYS_KEPT)
+    await runtime.patiently(lambda: runtime.store.count(day, attempt, amounts, keep=keep))
+
+
+async def is_halted(journal: Journal, step: CallModel) -> bool:
+    """If something stands in the run's way, ask a person or end it."""
+    runtime, run, shared = journal.runtime, step.run, _payer(journal).agent.budget
+    day, counters = day_of(runtime.now()), spenders(journal.thread, run)
+    everyone, agent, person, *outsiders = await runtime.patiently(lambda: runtime.store.totals(day, counters))
+    today, own = agent if shared.usd_per_day else everyone, journal.staff.agent.budget
+    budget = _with_defaults(journal, shared, run)
+    daily = [
+        Daily("The daily budget", today, budget.usd_per_day),
+        Daily(f"The daily budget for {run.acting_for.label}", person, budget.usd_per_person_per_day),
+        *(
+            Daily("The daily budget for all outsiders", usd, runtime.limits.outsiders_usd_per_day)
+            for usd in outsiders
+        ),
+    ]
+    if why := obstacle(run, budget, own, daily):
+        await _halt(journal, step, why)
+    return why is not None
+
+
+def _with_defaults(journal: Journal, own: Budget, run: Run) -> Budget:
+    limits = journal.runtime.limits
+    budget = own.over(Budget(steps=limits.steps, usd=limits.usd, usd_per_day=limits.usd_per_day))
+    if run.acting_for.is_member:
+        return budget
+    ceiling = limits.usd_per_outsider_per_day
+    return Budget(usd_per_person_per_day=min(own.usd_per_person_per_day or ceiling, ceiling)).over(budget)
+
+
+async def _halt(journal: Journal, step: CallModel, why: Obstacle) -> None:
+    # Failing the run would cancel its open requests, which nobody has asked for.
+    if why.worth_asking or journal.thread.open_calls:
+        named = approver_list(journal.staff.agent.escalate_to or _payer(journal).agent.escalate_to)
+        with suppress(NoApprover):
+            await ask(journal, step, why.kind, Policy(by=approvers(journal, named)), detail=why.detail)
+            return
+    await journal.decide(step, lambda _: [RunFailed(cause=why.kind, detail=why.detail)])

@@ -1,0 +1,90 @@
+"""Take a pipeline's turn: choose its next stage, or end it."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from sayso.core.calls.call import Call
+from sayso.core.context.messages import ToolCall
+from sayso.core.events import Event, RunFailed, StageChosen
+from sayso.core.steps import CallModel
+from sayso.core.thread import Thread
+from sayso.pipeline import Pipeline
+from sayso.runtime.journal import Journal
+from sayso.runtime.runtime import log
+from sayso.runtime.steps.failure import describe
+from sayso.runtime.steps.hooks import context_of
+from sayso.runtime.steps.replies import call_id
+from sayso.tools import calling
+
+
+async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) -> None:
+    done = list(journal.thread.calls.values())
+    report = journal.staff.render("stages", task="", inputs={}, calls=done)
+    try:
+        name = await _next(journal, step, pipeline, done) if done else pipeline.tool_names[0]
+    except Exception as error:
+        log.warning("%s: the `next` of %s raised.", journal.thread.id, pipeline.name, exc_info=error)
+        why = "" if journal.thread.exposed else describe(error, journal.runtime.redact)
+        failure = RunFailed(cause="stage", detail=f"{report}\n{why}")
+        await journal.decide(step, lambda _: [failure])
+        return
+
+    def chosen(thread: Thread) -> list[Event]:
+        if name is None:
+            return [
+                StageChosen(text=report) if _worked(done[-1]) else RunFailed(cause="stage", detail=report)
+            ]
+        arguments = json.dumps(_arguments(journal, pipeline, name, done))
+        call = ToolCall(id=call_id(thread.seq, 0), name=name, arguments=arguments)
+        return [StageChosen(call=call, read_only=journal.staff.tools[name].read_only)]
+
+    await journal.decide(step, chosen)
+
+
+def _worked(call: Call) -> bool:
+    return call.outcome is not None and call.outcome.status in ("ok", "confirmed")
+
+
+def _results(done: list[Call]) -> dict[str, str]:
+    return {call.proposal.name: call.outcome.text for call in done if call.outcome}
+
+
+async def _next(journal: Journal, step: CallModel, pipeline: Pipeline, done: list[Call]) -> str | None:
+    names, last, ok = pipeline.tool_names, done[-1].proposal.name, _worked(done[-1])
+    if pipeline.next is None:
+        # Not by position, for a deployment may have changed the order during a wait.
+        return next((name for name in names if name not in _results(done)), None) if ok else None
+    values = {"stage": last, "ok": ok, "results": _results(done), "ctx": context_of(journal, step.run)}
+    async with asyncio.timeout(journal.runtime.limits.tool_timeout):
+        name: str | None = await calling.call(pipeline.next, values)
+    if name is not None and name not in names:
+        raise ValueError(f"`next` gave {name!r}, which is none of: {', '.join(names)}.")
+    return name
+
+
+def _arguments(journal: Journal, pipeline: Pipeline, stage: str, done: list[Call]) -> dict[str, Any]:
+    assert journal.thread.parent is not None
+    inputs, results = dict(journal.thread.parent.assignment.inputs), dict[str, str]()
+    for call in done:
+        assert call.outcome is not None
+        if call.edits and call.action:  # What an approver has changed holds for the later stages too.
+            inputs |= call.action.inputs
+            results = {name: text for name, text in results.items() if name not in call.action.inputs}
+        if call.outcome.status != "confirmed":  # Then its result was lost.
+            results[call.proposal.name] = call.outcome.text
+    if any(helper.name == stage and helper.takes_messages for helper in pipeline.helpers):
+        task = inputs.pop("task", "")
+        return {"task": journal.staff.render("stages", task=task, inputs=inputs, calls=done)}
+    arguments = {}
+    for name, schema in journal.staff.tools[stage].parameters.schema["properties"].items():
+        if name in results:
+            arguments[name] = results[name]
+            with suppress(ValueError):
+                arguments[name] = (
+                    results[name] if schema.get("type") == "string" else json.loads(results[name])
+                )
+        elif name in inputs:
+            arguments[name] = inputs[name]
+    return arguments
