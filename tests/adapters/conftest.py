@@ -1,13 +1,12 @@
-from pathlib import Path
-
 import pytest
 
 from tests.adapters.rooms import RoomsStandIn
+from tests.support.paths import ROOT
 
 
 @pytest.fixture(scope="session")
 def source():
-    page = (Path(__file__).parents[2] / "docs/adapters.md").read_text("utf-8")
+    page = (ROOT / "docs/adapters.md").read_text("utf-8")
     return page.partition("```python\n")[2].partition("```")[0]
 
 

@@ -13,8 +13,8 @@ from sayso.adapters.app.settings import SetupError
 from sayso.adapters.sandbox.watching import folder_of
 from sayso.testing import Call, Harness
 from tests.support.mcp_server import Folder, entry
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 SERVER = '[agent]\n[mcp.shop]\ncommand = "shop"\n'
 TEAM = """
     [agent]

@@ -9,10 +9,11 @@ from pathlib import Path
 from sayso.adapters.sandbox import SlackStandIn
 from tests.support.deployment import Deployment
 from tests.support.model_server import Call, ModelServer
+from tests.support.paths import ROOT
 from tests.support.programs import require
 from tests.support.workspace import Conversation, furnish
 
-EXAMPLE = Path(__file__).parents[2] / "examples/git/sayso.toml"
+EXAMPLE = ROOT / "examples/git/sayso.toml"
 PROGRAMS = Path(sys.executable).parent
 
 

@@ -5,7 +5,6 @@ import inspect
 import re
 import sys
 from functools import cache
-from pathlib import Path
 from types import ModuleType
 from urllib.parse import unquote, urlsplit
 
@@ -14,8 +13,8 @@ from markdown_it import MarkdownIt
 from typer.main import get_command
 
 from sayso.adapters.cli.main import app
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 README = ROOT / "README.md"
 TOPICS = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), *TOPICS]

@@ -1,5 +1,4 @@
 # ruff: noqa: E501, RUF001
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -12,8 +11,9 @@ from sayso.adapters.email.html_text import html_to_text
 from sayso.adapters.email.parsing import parse
 from sayso.adapters.email.replies import MAX_TEXT, new_text, relation_of
 from tests.support.mail_client import reply, write
+from tests.support.paths import SHARED_DATA
 
-CORPUS = Path(__file__).parents[3] / "shared/data/email-replies"
+CORPUS = SHARED_DATA / "email-replies"
 NEW = "Order 7 arrived broken.\nNote: the box was wet."
 OLD = "Which order do you mean?\nAnd what colour was it?"
 

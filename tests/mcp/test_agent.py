@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -10,9 +9,10 @@ from sayso import Agent, Approval
 from sayso.testing import Call, Harness, crash_drill
 from sayso.tools.mcp import MCP
 from tests.support.mcp_server import entry
+from tests.support.paths import ROOT
 from tests.support.programs import require
 
-FILESYSTEM_SERVER = Path(__file__).parents[2] / "build/npm/node_modules/.bin/mcp-server-filesystem"
+FILESYSTEM_SERVER = ROOT / "build/npm/node_modules/.bin/mcp-server-filesystem"
 
 
 def test_the_git_server_reads_unasked_and_writes_once_approved(tmp_path, caplog):

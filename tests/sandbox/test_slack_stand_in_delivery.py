@@ -3,7 +3,6 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import aiohttp
 import pytest
@@ -14,8 +13,9 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.adapters.sandbox import SlackStandIn
+from tests.support.paths import SHARED_DATA
 
-RECORDED = Path(__file__).parents[3] / "shared/data/slack-payloads"
+RECORDED = SHARED_DATA / "slack-payloads"
 
 
 def plain(text):

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,10 +11,9 @@ from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.settings import Settings, SetupError
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.cli.doctor.store import CONNECTIONS_PER_PROCESS
+from tests.support.paths import ROOT
 from tests.support.programs import free_port, require
 from tests.support.redis_server import RedisServer
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import json
 import re
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -10,8 +9,7 @@ from typer.testing import CliRunner
 from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.main import app
 from sayso.adapters.slack.manifest import SCOPES
-
-ROOT = Path(__file__).parents[2]
+from tests.support.paths import ROOT
 
 
 def manifest(*options):

@@ -5,8 +5,8 @@ import pytest
 
 from sayso.adapters.app.env_file import read_dotenv
 from sayso.adapters.app.settings import Settings, SetupError
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 VARIABLES = {field.alias for field in Settings.model_fields.values()}
 PLAIN = "# Slack\nSLACK_BOT_TOKEN=xoxb-1\n\nOPENAI_API_KEY=a$b#c=\n"
 

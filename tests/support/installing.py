@@ -5,11 +5,10 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
+from tests.support.paths import ROOT
 from tests.support.programs import require
 
-ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = {
     "bot": "sayso",
     "adapters": "sayso/adapters",
