@@ -1,4 +1,4 @@
-"""What a store must do. `tests/store` holds every implementation to it."""
+"""What a store must do. `tests/bot/store` holds every implementation to it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta

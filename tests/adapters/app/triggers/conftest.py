@@ -1,0 +1,3 @@
+from tests.adapters.slack.conftest import start
+
+__all__ = ["start"]

@@ -1,3 +1,0 @@
-from tests.slack.conftest import start
-
-__all__ = ["start"]
