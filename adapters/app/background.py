@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
-from sayso.adapters.app.settings import SetupError
+from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.protocol import StoreUnavailable, Values
 

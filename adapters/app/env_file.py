@@ -9,7 +9,8 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
+from sayso.errors import SetupError
 
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
 

@@ -7,8 +7,8 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from sayso.adapters.app.settings import SetupError
 from sayso.agent import Agent, Bot
+from sayso.errors import SetupError
 
 DEFAULT_FILE = "sayso.toml"
 

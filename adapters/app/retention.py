@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from sayso.adapters.app.background import Turn, repeating
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.http.server import Http
+from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
 
 JOB = "retention"
@@ -44,7 +46,9 @@ def _prepare(folder: Path, settings: Settings) -> None:
 
 
 async def _retire(runtime: Runtime, settings: Settings, turn: Turn) -> None:
-    from sayso.records.retention import retire
+    from sayso.records.retention import Retention, retire
 
-    if await turn.take() and (count := await retire(runtime, settings, turn.take)):
+    assert settings.retention is not None
+    retention = Retention(settings.retention, settings.archive, cipher_of(settings))
+    if await turn.take() and (count := await retire(runtime, retention, turn.take)):
         log.info("Retention: threads %s: %d.", "archived" if settings.archive else "deleted", count)

@@ -17,6 +17,7 @@ from pydantic import (
     ValidationError,
 )
 
+from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list, duration
 
@@ -24,10 +25,6 @@ _UNPREFIXED = ("slack_", "openai_", "redis_url", "email_", "smtp_", "imap_", "ho
 _REDIS_SCHEMES = [f"redis{tls}{shape}" for tls in ("", "s") for shape in ("", "+sentinel", "+cluster")]
 _FURTHER_SENTINELS = re.compile(r"^(\w+\+sentinel://(?:[^/?]*@)?[^/?@,]*),[^/?@]*(?=[/?]|$)")
 """`urlsplit` reads only one host."""
-
-
-class SetupError(Exception):
-    """Something that the operator must fix, said in one sentence."""
 
 
 def _variable(field: str) -> str:

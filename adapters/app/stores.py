@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
+from sayso.errors import SetupError
 from sayso.runtime.runtime import log
 from sayso.store.backend import Backend
 from sayso.store.cipher import NO_KEY, Cipher

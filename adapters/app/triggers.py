@@ -6,10 +6,11 @@ from functools import partial
 
 from sayso.adapters.app.background import repeating
 from sayso.adapters.app.schedules import Scheduler
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.http import webhooks
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot
+from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
 from sayso.triggers import Trigger, destination
 

@@ -11,12 +11,13 @@ from typing import Literal
 from sayso.adapters.app import garbage
 from sayso.adapters.app.endpoints import endpoint, fallback
 from sayso.adapters.app.listening import heartbeat
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.app.telemetry.service import telemetry
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot
 from sayso.channels.protocol import ChatAdapter
+from sayso.errors import SetupError
 from sayso.models.protocol import Model
 from sayso.runtime.bridge import Bridge
 from sayso.runtime.direct import Direct

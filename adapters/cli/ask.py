@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic_core import from_json
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.start import start
 from sayso.core.text import printable, well_formed
+from sayso.errors import SetupError
 
 if TYPE_CHECKING:
     from sayso.client import Client, Verdict

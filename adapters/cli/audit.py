@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import Since, Until
 from sayso.adapters.cli.printing import progress
 from sayso.core.text import printable
+from sayso.errors import SetupError
 from sayso.records.history import Period
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson, Since, Until
 from sayso.adapters.cli.printing import counted, print_json, print_text, progress
 from sayso.adapters.cli.start import App, start
+from sayso.errors import SetupError
 from sayso.records.history import Period
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.staff import equip

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.printing import counted, print_json, print_table, progress
 from sayso.adapters.cli.start import start
 from sayso.core.snapshot import Snapshot
+from sayso.errors import SetupError
 
 if TYPE_CHECKING:
     from sayso.records.forgetting import Plan

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.manifest import as_yaml
+from sayso.errors import SetupError
 
 _OWN_FILES = {"app.py": ("app.py", "prompt.md", "test_app.py"), "sayso.toml": ("sayso.toml",)}
 _SHARED_FILES = (".env.example", ".gitignore", "Procfile")

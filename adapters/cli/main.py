@@ -4,7 +4,6 @@ import sys
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli import (
     ask,
     audit,
@@ -23,6 +22,7 @@ from sayso.adapters.cli.doctor.command import doctor
 from sayso.adapters.cli.evaluation.command import evaluate
 from sayso.adapters.cli.start import redacted
 from sayso.core.events import UnreadableEvent
+from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
 
 app = typer.Typer(

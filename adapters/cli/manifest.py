@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
+from sayso.errors import SetupError
 
 _LONGEST_NAME = 35
 _PUBLIC_URL = re.compile(r"https://[^\s/?#@:][^\s?#@]*")

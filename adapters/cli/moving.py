@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.printing import counted, print_json, print_table, progress
 from sayso.adapters.cli.start import start
+from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
 
 _RESULTS = {

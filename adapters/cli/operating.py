@@ -7,10 +7,11 @@ from contextlib import AsyncExitStack, contextmanager
 from typing import TypeVar
 
 from sayso.adapters.app.loading import assistant
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import has_store, open_store
 from sayso.adapters.cli.start import start
 from sayso.core.text import printable
+from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
 from sayso.runtime.operations import Illegal
 from sayso.runtime.redact import Redactor

@@ -1,10 +1,10 @@
 """`sayso rekey`."""
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.app.stores import has_store
 from sayso.adapters.cli.operating import operate, unreadable
 from sayso.adapters.cli.printing import progress
 from sayso.adapters.cli.start import start
+from sayso.errors import SetupError
 from sayso.store.rekeying import NotAllRewritten, OldKeyInUse, reencrypt
 
 

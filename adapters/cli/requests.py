@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import failing_if_partial, operate
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.printing import print_json, print_more, print_text
@@ -15,6 +14,7 @@ from sayso.core.approvals.requests import Decision, Request
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import well_formed
 from sayso.core.thread import Thread
+from sayso.errors import SetupError
 from sayso.records import listing
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import operate
 from sayso.adapters.cli.options import AsJson, ThreadId
 from sayso.adapters.cli.printing import counted, print_json, print_text
@@ -19,6 +18,7 @@ from sayso.core.reduce import fold
 from sayso.core.snapshot import Snapshot
 from sayso.core.text import printable
 from sayso.core.thread import Thread
+from sayso.errors import SetupError
 from sayso.records.changes import Change, changes
 from sayso.records.history import History, history
 from sayso.records.timeline import describe

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.operating import operate
 from sayso.adapters.cli.options import AsJson, ThreadId
 from sayso.adapters.cli.printing import print_json
 from sayso.core.text import well_formed
+from sayso.errors import SetupError
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 

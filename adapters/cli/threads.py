@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli import forgetting, moving, showing, steering
 from sayso.adapters.cli.operating import operate
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.printing import print_json, print_more, print_table
 from sayso.core.reduce import fold
+from sayso.errors import SetupError
 from sayso.records import listing
 
 _STATUSES = ", ".join(listing.STATUSES)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.email import signatures
 from sayso.adapters.email.authentication import Authenticator
 from sayso.adapters.email.oauth import TokenSource
 from sayso.adapters.email.servers import Server
+from sayso.errors import SetupError
 
 NAME = "email"
 

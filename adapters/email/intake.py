@@ -21,6 +21,7 @@ from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.names import received_key
 from sayso.store.protocol import Appended
 from sayso.store.reading import current
 
@@ -124,7 +125,7 @@ class Intake:
             # A mail and its forgery, if they come at once, must not both begin the same thread.
             appended = await self._receive(thread.id, message, expect=None if thread.seq else 0)
         assert thread is not None
-        own_key = links.received_key(person.account, mail.message_id)
+        own_key = received_key(person.account, mail.message_id)
         if (appended == "written" or thread.seq) and not await links.recall(store, own_key):
             await links.remember(store, own_key, Link(thread=thread.id, person=person.id))
 
@@ -140,7 +141,7 @@ class Intake:
             if await self._author_of(thread.id, _event_id(mail, person)):
                 return None
         # An unverified mail must not steer a verified person's thread, even under their Message-ID.
-        name = links.received_key(person.id, mail.message_id)
+        name = received_key(person.id, mail.message_id)
         while True:
             thread = await current(store, Place(adapter=NAME, channel=self._account.address, thread=name).id)
             if not thread.seq or _is_verified(thread) == bool(person.email):

@@ -18,6 +18,7 @@ from sayso.core.delivery.outbox import Delivery
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, well_formed
 from sayso.store.damage import parsed
+from sayso.store.names import received_key
 from sayso.store.protocol import Values
 
 _TOKEN = re.compile(r"(?<![a-z0-9])[a-z2-7]{26}(?![a-z0-9])")
@@ -46,14 +47,6 @@ def token_of(thread_id: str, delivery: Delivery) -> str:
     """The same on every retry. A card's place has a random part, so its token cannot be guessed."""
     secret = hashlib.sha256(f"{thread_id} {delivery.place.id} {delivery.id}".encode()).digest()
     return base64.b32encode(secret).decode().lower()[:26]  # Lower case, since some clients fold addresses.
-
-
-def received_key(sender: str, message_id: str) -> str:
-    """Senders choose their own ids, so one counts only together with its sender.
-
-    A link is kept under the sender's `Person.account`, so a forger cannot take a verified person's id.
-    """
-    return digest(well_formed(f"{sender} {message_id}"))
 
 
 def provider_key(message_id: str) -> str | None:

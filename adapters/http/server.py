@@ -8,8 +8,9 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.connections import Connection, deadlines
+from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import StoreUnavailable
 

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from sayso.adapters.app.env_file import read_dotenv
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.sandbox.post_office import PostOffice
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
+from sayso.errors import SetupError
 
 DOTENV = Path(".env")
 _WITHHELD = (

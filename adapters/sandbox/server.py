@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.sandbox.routes import application
 from sayso.adapters.sandbox.stage import open_stage
+from sayso.errors import SetupError
 
 USUAL_PORT = 3000
 _HOST = "127.0.0.1"

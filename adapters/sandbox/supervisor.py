@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.sandbox import environment
 from sayso.adapters.sandbox.outline import CRASH_ORDER, Outline, Report
 from sayso.adapters.sandbox.post_office import PostOffice
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
+from sayso.errors import SetupError
 
 State = Literal["starting", "running", "reloading", "crashed", "broken"]
 

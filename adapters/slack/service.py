@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 import aiohttp
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
 from sayso.adapters.slack.adapter import NAME, SlackAdapter, named_channels
 from sayso.adapters.slack.api import BAD_TOKEN, TIMEOUT_SECONDS, SlackApi, SlackError
@@ -15,6 +15,7 @@ from sayso.adapters.slack.chores import Chores
 from sayso.adapters.slack.directory import Directory
 from sayso.adapters.slack.home import Home
 from sayso.adapters.slack.socket import Socket
+from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.protocol import Store
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from sayso.adapters.app.settings import SetupError
 from sayso.core.approvals.requests import Action, Policy, Request
 from sayso.core.calls.call import Call
 from sayso.core.events import HumanRequested, ToolCleared, ToolStarted
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
+from sayso.errors import SetupError
 from sayso.records.history import Moment, Period, Progress, survey
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime

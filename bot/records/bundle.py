@@ -16,9 +16,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter
 
-from sayso.adapters.app.settings import SetupError
 from sayso.core.events import UnreadableEvent, dump, load
 from sayso.core.record import Record
+from sayso.errors import SetupError
 from sayso.records.history import History, Progress
 from sayso.store.cipher import NO_KEY, Cipher
 from sayso.store.damage import Damaged

@@ -7,13 +7,13 @@ from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
-from sayso.adapters.email.links import received_key
 from sayso.core.context import memory
 from sayso.core.events import MessageReceived
 from sayso.core.people import Place
 from sayso.records.exporting import SETUPS
 from sayso.records.history import History
 from sayso.store.damage import Damaged
+from sayso.store.names import received_key
 from sayso.store.protocol import Change, Store
 
 TOMBSTONE = timedelta(days=30)

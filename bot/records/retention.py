@@ -3,18 +3,18 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.stores import cipher_of
 from sayso.core.labels import SETTLED, labels
 from sayso.records.bundle import Item, writing
 from sayso.records.erasing import erase, index_entries, unindex
 from sayso.records.exporting import SETUPS, items_of
 from sayso.records.history import History, lineage, parent_of, rows
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.cipher import Cipher
 from sayso.store.damage import Damaged, Skipped, collecting_skipped, skippable
 from sayso.store.protocol import Store
 
@@ -24,16 +24,24 @@ _FAMILIES_IN_A_FILE = 100
 _KEPT = "kept past SAYSO_RETENTION"
 
 
-async def retire(runtime: Runtime, settings: Settings, is_my_turn: Callable[[], Awaitable[bool]]) -> int:
+@dataclass(frozen=True)
+class Retention:
+    """How long settled threads are kept, and the folder that they are archived in, if any."""
+
+    period: timedelta
+    archive: Path | None
+    cipher: Cipher
+
+
+async def retire(runtime: Runtime, retention: Retention, is_my_turn: Callable[[], Awaitable[bool]]) -> int:
     """Gives how many threads went. One that cannot be read stays, and the process log names it."""
-    assert settings.retention is not None
     store, erased = runtime.store, set[str]()
     try:
-        async for batch in _batches(store, runtime.now() - settings.retention):
+        async for batch in _batches(store, runtime.now() - retention.period):
             if not await is_my_turn():
                 break
-            if settings.archive:
-                batch = await _archived(runtime, batch, settings.archive, settings)
+            if retention.archive:
+                batch = await _archived(runtime, batch, retention.archive, retention.cipher)
             for family in batch:
                 # The parent goes first: if someone has just written to it, its children stay too.
                 for each in family:
@@ -52,7 +60,7 @@ def _warn(skipped: Skipped, consequence: str) -> None:
         log.warning("%s: %s. %s", name, consequence, error)
 
 
-async def _archived(runtime: Runtime, batch: list[Family], folder: Path, settings: Settings) -> list[Family]:
+async def _archived(runtime: Runtime, batch: list[Family], folder: Path, cipher: Cipher) -> list[Family]:
     """Write one archive, and give the families that are in it."""
     whole, items, given = [], list[Item](), set[str]()
     for family in batch:
@@ -67,12 +75,12 @@ async def _archived(runtime: Runtime, batch: list[Family], folder: Path, setting
             _warn(skipped, _KEPT)
     if whole:
         name = f"threads-{runtime.now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}.jsonl.gz"
-        await asyncio.to_thread(_archive, folder / name, items, settings)
+        await asyncio.to_thread(_archive, folder / name, items, cipher)
     return whole
 
 
-def _archive(path: Path, items: Sequence[Item], settings: Settings) -> None:
-    with writing(path, cipher_of(settings)) as write:
+def _archive(path: Path, items: Sequence[Item], cipher: Cipher) -> None:
+    with writing(path, cipher) as write:
         for item in items:
             write(item)
 

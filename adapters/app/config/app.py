@@ -9,8 +9,8 @@ from sayso.adapters.app.config.building import Builder
 from sayso.adapters.app.config.reading import Mistake, read_text, validated
 from sayso.adapters.app.config.tables import AppFile
 from sayso.adapters.app.config.variables import Variables
-from sayso.adapters.app.settings import SetupError
 from sayso.agent import Bot
+from sayso.errors import SetupError
 
 _PASTED = {
     r"^\s*```": "Delete the ``` lines around it.",

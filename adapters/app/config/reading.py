@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from sayso.adapters.app.env_file import text_of
-from sayso.adapters.app.settings import SetupError
+from sayso.errors import SetupError
 
 T = TypeVar("T")
 Key = tuple[str | int, ...]

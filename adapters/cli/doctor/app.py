@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.adapters.app.loading import assistant, default_app, load_app
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.doctor.findings import Finding, Findings, collect, failed, ok, warning
 from sayso.agent import BUILT_IN, Agent, Bot
 from sayso.core.text import listed
+from sayso.errors import SetupError
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
 

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.doctor.findings import Finding, Report, Status, failed
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.start import App, redacted, start
 from sayso.core.text import printable
+from sayso.errors import SetupError
 
 _COLOURS: dict[Status, str] = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "bright_black"}
 

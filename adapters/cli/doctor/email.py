@@ -2,13 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import App
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.email.account import Account, is_listed
 from sayso.adapters.email.errors import LoginRefused, ServerError
 from sayso.adapters.email.reading import check_mailbox
 from sayso.adapters.email.sending import Sender
+from sayso.errors import SetupError
 
 
 async def email(app: App, settings: Settings) -> Findings:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from sayso.adapters.app.settings import SetupError
+from sayso.errors import SetupError
 from sayso.models.protocol import ModelError
 from sayso.runtime.adapter import ChannelError
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import chat_adapters, uses_slack
 from sayso.adapters.cli.doctor.findings import Finding, failed, ok, skipped, warning
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
@@ -14,6 +14,7 @@ from sayso.adapters.slack.service import connect
 from sayso.agent import Bot
 from sayso.core.addresses import SLACK, User, is_email, parse
 from sayso.core.people import Person
+from sayso.errors import SetupError
 
 _UNKNOWN_PERSON = ("user_not_found", "users_not_found")
 _CORRECT = "correct the name in the app or the settings"

@@ -5,7 +5,7 @@ import secrets
 from datetime import timedelta
 from typing import Any
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import (
     DATABASE,
     NO_AOF,
@@ -17,6 +17,7 @@ from sayso.adapters.app.stores import (
 )
 from sayso.adapters.cli.doctor.app import App
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
+from sayso.errors import SetupError
 from sayso.store.protocol import Store, StoreUnavailable
 
 CONNECTIONS_PER_PROCESS = 20

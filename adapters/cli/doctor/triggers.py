@@ -3,12 +3,13 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import require_channel, triggers_of
 from sayso.adapters.app.wiring import chat_adapters, uses_slack
 from sayso.adapters.cli.doctor.app import App
 from sayso.adapters.cli.doctor.findings import Findings, failed, ok
 from sayso.adapters.cli.doctor.names import look_up
+from sayso.errors import SetupError
 from sayso.triggers import Schedule, Trigger, destination, firings
 
 

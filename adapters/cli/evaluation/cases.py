@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from sayso.adapters.app.config.approvals import People
 from sayso.adapters.app.config.reading import Mistake, Table, Words, read_text, validated
-from sayso.adapters.app.settings import SetupError
+from sayso.errors import SetupError
 
 # YAML reads an unquoted 2030-01-07 as a date, which a model can only write as text.
 Json = Annotated[Any, AfterValidator(to_jsonable_python)]

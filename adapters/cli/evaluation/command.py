@@ -10,10 +10,11 @@ from typing import Annotated
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import DATABASE, open_store
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.start import App, start
+from sayso.errors import SetupError
 
 
 def evaluate(

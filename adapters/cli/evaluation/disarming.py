@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from sayso.adapters.app.config.reading import read_text
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.evaluation.cases import Case
 from sayso.adapters.cli.evaluation.judging import fits
 from sayso.agent import Agent, Bot
 from sayso.core import record
+from sayso.errors import SetupError
 from sayso.prompts.library import Prompts
 from sayso.tools.context import ToolError
 from sayso.tools.hooks import Hooks

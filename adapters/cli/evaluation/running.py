@@ -7,12 +7,13 @@ from pathlib import Path
 
 from sayso.adapters.app.config.reading import Key, Mistake, suggestion
 from sayso.adapters.app.endpoints import endpoint
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.evaluation.cases import Case, read_cases
 from sayso.adapters.cli.evaluation.disarming import disarmed
 from sayso.adapters.cli.evaluation.report import Score
 from sayso.adapters.cli.evaluation.trial import Bench, Trial
 from sayso.agent import BUILT_IN, Bot
+from sayso.errors import SetupError
 from sayso.runtime.staff import Equipment, equip
 
 _AT_ONCE = 4

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.evaluation.cases import Case, Expected
 from sayso.adapters.cli.evaluation.trace import Made, trace
 from sayso.agent import BUILT_IN
 from sayso.core.approvals.requests import same_json
 from sayso.core.events import Admitted
+from sayso.errors import SetupError
 from sayso.store.protocol import Store
 from sayso.tools.secrecy import is_reference
 

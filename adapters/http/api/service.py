@@ -10,13 +10,14 @@ from aiohttp import ClientSession, web
 from aiohttp.typedefs import Handler
 
 from sayso.adapters.app.background import repeating
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.api import bodies
 from sayso.adapters.http.api.errors import Refusal, or_refusal
 from sayso.adapters.http.api.request_events import RequestEvents
 from sayso.adapters.http.api.route import authorise
 from sayso.adapters.http.api.routes import ROUTES
 from sayso.adapters.http.server import Http
+from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
 
 

@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.cli.doctor.store import CONNECTIONS_PER_PROCESS
+from sayso.errors import SetupError
 from tests.support.paths import ROOT
 from tests.support.programs import free_port, require
 from tests.support.redis_server import RedisServer

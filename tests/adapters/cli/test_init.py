@@ -8,8 +8,9 @@ from dotenv import dotenv_values
 from typer.testing import CliRunner
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.main import app
+from sayso.errors import SetupError
 
 FILES = {"app.py", "prompt.md", "test_app.py", ".env.example", ".gitignore", "manifest.yml", "Procfile"}
 

@@ -6,9 +6,9 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.main import app
 from sayso.adapters.slack.manifest import SCOPES
+from sayso.errors import SetupError
 from tests.support.paths import ROOT
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from sayso.adapters.app.env_file import read_dotenv
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
+from sayso.errors import SetupError
 from tests.support.paths import ROOT
 
 VARIABLES = {field.alias for field in Settings.model_fields.values()}

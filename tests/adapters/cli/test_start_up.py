@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.app.wiring import serve
+from sayso.errors import SetupError
 from tests.support.programs import free_port
 from tests.support.redis_server import RedisServer
 

@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack
 import pytest
 from typer.testing import CliRunner
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.main import app
 from sayso.adapters.sandbox import SlackStandIn
+from sayso.errors import SetupError
 from tests.support.live import live
 from tests.support.model_server import Call, ModelServer
 from tests.support.shop import shop

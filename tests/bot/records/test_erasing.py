@@ -12,12 +12,15 @@ import pytest
 from sayso import Agent, Approval, Bot, Schedule, Webhook
 from sayso.adapters.app.retention import JOB, records
 from sayso.adapters.app.schedules import Scheduler
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.starting import start_webhook
+from sayso.adapters.app.stores import cipher_of
 from sayso.core.context.messages import Attachment
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
+from sayso.errors import SetupError
 from sayso.records import retention
+from sayso.store.cipher import Cipher
 from tests.support import mail_client
 from tests.support.mail_sink import smtp_sink
 
@@ -31,7 +34,8 @@ async def always():
 
 async def retire(site, **environment):
     settings = Settings.read({**site.env, "SAYSO_RETENTION": "1d", **environment})
-    return await retention.retire(site.bot.runtime, settings, always)
+    rule = retention.Retention(settings.retention, settings.archive, cipher_of(settings))
+    return await retention.retire(site.bot.runtime, rule, always)
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
@@ -74,7 +78,10 @@ async def test_a_message_that_comes_during_archiving_keeps_the_thread_and_its_ch
         return True
 
     assert (
-        await retention.retire(site.bot.runtime, Settings.read({"SAYSO_RETENTION": "1d"}), interrupted) == 0
+        await retention.retire(
+            site.bot.runtime, retention.Retention(timedelta(days=1), None, Cipher()), interrupted
+        )
+        == 0
     )
     assert len(await site.store.every_thread()) == 2
 

@@ -5,9 +5,10 @@ import base64
 
 import pytest
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.core.events import UnreadableEvent
+from sayso.errors import SetupError
 from sayso.runtime.worker import Worker
 from sayso.store.rekeying import OldKeyInUse, reencrypt
 from tests.bot.runtime.test_workers import ask, runtime_on

@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import connect_redis
+from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.redis import RedisStore
 from tests.bot.store.test_contract import T, at, event

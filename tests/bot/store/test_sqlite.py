@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
+from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.sqlite import SqliteStore
 from sayso.store.sqlite_connection import SCHEMA

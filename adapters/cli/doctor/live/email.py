@@ -4,7 +4,7 @@ import secrets
 from contextlib import AsyncExitStack
 from functools import partial
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
 from sayso.adapters.cli.doctor.live.probe import Probe, open_probe, until
 from sayso.adapters.email.account import NAME, Account
@@ -14,6 +14,7 @@ from sayso.adapters.email.reading import check_mailbox
 from sayso.adapters.email.service import cursor_key, email
 from sayso.core.events import HumanResponse, StepFailed
 from sayso.core.people import Place
+from sayso.errors import SetupError
 
 
 async def check(address: str, settings: Settings, *, seconds: float) -> Findings:

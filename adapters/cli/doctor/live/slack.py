@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.cli.doctor.live.probe import Probe, open_probe
 from sayso.adapters.slack import uploads
@@ -13,6 +13,7 @@ from sayso.adapters.slack.directory import Directory
 from sayso.adapters.slack.service import connect, slack
 from sayso.core.events import HumanResponse
 from sayso.core.people import Place
+from sayso.errors import SetupError
 from sayso.runtime.adapter import ChannelError
 from sayso.store.protocol import StoreUnavailable
 

@@ -10,9 +10,10 @@ from typer.testing import CliRunner
 
 from sayso import Agent, Bot, Schedule
 from sayso.adapters.app.schedules import Scheduler
-from sayso.adapters.app.settings import Settings, SetupError
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import open_runtime
 from sayso.adapters.cli import schedules as commands
+from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.runtime.runtime import Runtime
 from sayso.store.sqlite import SqliteStore

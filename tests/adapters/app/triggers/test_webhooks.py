@@ -6,8 +6,8 @@ import aiohttp
 import pytest
 
 from sayso import Bot, Webhook
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.http.signatures import sign
+from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.reading import current
 from tests.support.shop import shop

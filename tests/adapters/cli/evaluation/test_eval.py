@@ -14,9 +14,9 @@ import yaml
 from typer.testing import CliRunner
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.cli.main import app
 from sayso.adapters.sandbox import SlackStandIn
+from sayso.errors import SetupError
 from sayso.runtime import stuck
 from tests.support.live import live
 from tests.support.mcp_server import Folder

@@ -6,10 +6,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from sayso.adapters.app.settings import SetupError
 from sayso.adapters.http.api.request_events import RequestEvents
 from sayso.adapters.http.signatures import verify
 from sayso.core.events import RequestClosed
+from sayso.errors import SetupError
 from tests.support.mcp_client import until
 
 SECRET = "whsec_c2VjcmV0LW9mLXRoZS10ZXN0"
