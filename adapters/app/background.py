@@ -21,7 +21,7 @@ async def repeating(
     async def repeat() -> None:
         while True:
             try:
-                await runtime.patiently(work)
+                await runtime.retry_store(work)
             except Exception as error:
                 expected = isinstance(error, SetupError | StoreUnavailable)
                 log.warning("%s will be tried again. %s", name, error, exc_info=None if expected else error)

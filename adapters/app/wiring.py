@@ -23,8 +23,8 @@ from sayso.runtime.bridge import Bridge
 from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.redact import Redactor
+from sayso.runtime.resolved_agent import Resources, open_resources
 from sayso.runtime.runtime import Runtime, log
-from sayso.runtime.staff import Equipment, equip
 from sayso.runtime.worker import Worker
 
 Role = Literal["all", "web", "worker"]
@@ -57,7 +57,7 @@ async def open_runtime(
             limits=settings,
             approvers=settings.approvers,
             redact=Redactor(os.environ),
-            equipment=await stack.enter_async_context(equip(bot)) if working else Equipment(),
+            resources=await stack.enter_async_context(open_resources(bot)) if working else Resources(),
         )
 
 

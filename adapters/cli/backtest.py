@@ -12,8 +12,8 @@ from sayso.adapters.cli.printing import counted, print_json, print_text, progres
 from sayso.adapters.cli.start import App, start
 from sayso.errors import SetupError
 from sayso.records.history import Period
+from sayso.runtime.resolved_agent import open_resources
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.staff import equip
 
 if TYPE_CHECKING:
     from sayso.records.backtest import Treatment, Trial
@@ -36,9 +36,9 @@ def backtest(app: App = None, since: Since = None, until: Until = None, as_json:
     bot = load_app(app or settings.app)
 
     async def tried(runtime: Runtime) -> list["Trial"]:
-        async with equip(bot) as equipment:
+        async with open_resources(bot) as resources:
             with progress("Trying") as advance:
-                today = replace(runtime, bot=bot, equipment=equipment)
+                today = replace(runtime, bot=bot, resources=resources)
                 return await testing.backtest(today, Period(since, until), advance)
 
     trials = operate(tried, settings)

@@ -22,7 +22,7 @@ from sayso.errors import SetupError
 from sayso.records.changes import Change, changes
 from sayso.records.history import History, history
 from sayso.records.timeline import describe
-from sayso.runtime.briefing import rebuild
+from sayso.runtime.request_builder import rebuild
 from sayso.runtime.runtime import Runtime
 
 

@@ -77,7 +77,7 @@ class EmailAdapter:
             if not isinstance(content, Card):
                 await self._count(thread, delivery, content, mail)
             for file in content.files if isinstance(content, Answer) else ():
-                data = await self._runtime.patiently(
+                data = await self._runtime.retry_store(
                     partial(files.content, self._runtime.store, thread, file)
                 )
                 mail = replace(mail, files=[*mail.files, (file, data)])
@@ -147,7 +147,7 @@ class EmailAdapter:
             (hour, "all members" if is_team else "all outsiders", 100 * limit),
         ):
             count = partial(self._runtime.store.count, window, f"{mail.message_id} {name}", {name: 1})
-            (total,) = await self._runtime.patiently(partial(count, keep=timedelta(days=1)))
+            (total,) = await self._runtime.retry_store(partial(count, keep=timedelta(days=1)))
             if total > cap:
                 problem = f"That is over {cap} mails {span} for {name}"
                 raise ChannelError("refused", f"{problem}: raise EMAIL_SENDS_PER_HOUR if this is no loop.")
@@ -155,7 +155,7 @@ class EmailAdapter:
     async def _post(self, mail: Outgoing, link: Link) -> None:
         async def remember(key: str | None) -> None:
             if key:
-                await self._runtime.patiently(partial(links.remember, self._runtime.store, key, link))
+                await self._runtime.retry_store(partial(links.remember, self._runtime.store, key, link))
 
         await remember(links.keys_of_sent(mail.message_id)[0])  # First, for a reply can beat our own record.
         try:

@@ -57,7 +57,7 @@ async def _read_in_turn(runtime: Runtime, reader: Reader, job: str) -> None:
     reading: asyncio.Task[None] | None = None
     try:
         while True:
-            mine = await runtime.patiently(turn.take)
+            mine = await runtime.retry_store(turn.take)
             if mine and reading is None:
                 log.info("This process now reads the mailbox.")
                 reading = asyncio.create_task(reader.run())

@@ -108,7 +108,7 @@ class SlackAdapter(Live, Rooms, Searchable):
         """Staff ask under a card that is away from its thread. What they say never gets back there."""
         if not admitted.person.is_member:
             return admitted.model_copy(update={"refusal": "Sorry, I cannot discuss this with you."})
-        source = await self._runtime.patiently(partial(current, self._runtime.store, pointer.thread))
+        source = await self._runtime.retry_store(partial(current, self._runtime.store, pointer.thread))
         remarks = () if thread.history or thread.news else earlier.on_card(source, pointer.request)
         return admitted.model_copy(update={"earlier": remarks, "advising": True, "agent": source.agent})
 
@@ -116,7 +116,7 @@ class SlackAdapter(Live, Rooms, Searchable):
         if message.origin["ts"] != place.thread:
             return await earlier.in_thread(self._api, self._directory, place, before=message.origin["ts"])
         if is_dm(place.channel):
-            return await self._runtime.patiently(partial(earlier.in_dm, self._runtime.store, place))
+            return await self._runtime.retry_store(partial(earlier.in_dm, self._runtime.store, place))
         return ()
 
     async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
@@ -152,7 +152,7 @@ class SlackAdapter(Live, Rooms, Searchable):
         sent = await self._poster.send(thread, delivery, content)
         if isinstance(content, Card) and not delivery.ref and not delivery.place.thread:
             key = card_key(*sent.ref.split(":"))
-            await self._runtime.patiently(
+            await self._runtime.retry_store(
                 partial(self._runtime.store.put, key, Pointer.to(content).encoded())
             )
         return sent

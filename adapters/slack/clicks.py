@@ -60,7 +60,7 @@ def _modal_for(runtime: Runtime, thread: Thread, pointer: Pointer, clicked: Any)
 def _parameters(runtime: Runtime, thread: Thread, pointer: Pointer) -> Signature | None:
     asked = thread.requests.get(pointer.key)
     action = asked.request.action if asked else None
-    tool = runtime.staff(thread.agent).tools.get(action.tool) if action else None
+    tool = runtime.agent(thread.agent).tools.get(action.tool) if action else None
     return tool.parameters if tool else None
 
 

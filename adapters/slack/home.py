@@ -80,7 +80,7 @@ class Home:
         named = rules.is_named(person, roles, agent.allowed_people)
         if agent.allow and not (named or channel in agent.allowed_channels):
             return
-        tools = self._runtime.staff(agent.name).tools.values()
+        tools = self._runtime.agent(agent.name).tools.values()
         offered = [tool for tool in tools if tool.name not in BUILT_IN and (person.is_member or tool.public)]
         lines = [tool.spec.description.strip().partition("\n")[0] for tool in offered]
         prompts = [

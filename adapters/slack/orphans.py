@@ -32,7 +32,7 @@ class Orphans:
         """Raise if the thread is gone. Slack is asked only once the root is known to have been deleted."""
         if not place.thread:
             return
-        noted = await self._runtime.patiently(partial(self._runtime.store.fetch, place.id, _NOTE))
+        noted = await self._runtime.retry_store(partial(self._runtime.store.fetch, place.id, _NOTE))
         if noted and await self.is_gone(place):
             raise gone()
 
@@ -50,7 +50,7 @@ class Orphans:
         """If this reply of ours has landed outside its thread, delete it and raise."""
         if not place.thread or message.get("thread_ts"):
             return
-        await self._runtime.patiently(partial(note_deletion, self._runtime, place))
+        await self._runtime.retry_store(partial(note_deletion, self._runtime, place))
         with after_posting():
             otherwise = "A reply to a deleted message stays in its channel."
             await self._api.optional(

@@ -60,12 +60,12 @@ class Streams:
         self._shelf = f"slack:streams:{thread.id}"
 
     async def left_behind(self) -> list[Stream]:
-        traces = await self._runtime.patiently(partial(self._runtime.store.shelf, self._shelf))
+        traces = await self._runtime.retry_store(partial(self._runtime.store.shelf, self._shelf))
         return [Stream(Trace.model_validate_json(trace), key) for key, trace in traces.items()]
 
     async def note(self, stream: Stream) -> None:
         trace = stream.trace.model_dump_json()
-        await self._runtime.patiently(partial(self._runtime.store.shelve, self._shelf, stream.id, trace))
+        await self._runtime.retry_store(partial(self._runtime.store.shelve, self._shelf, stream.id, trace))
 
     async def forget(self, stream: Stream) -> None:
         await self._runtime.store.shelve(self._shelf, stream.id, None)

@@ -23,15 +23,15 @@ async def upload(
 ) -> None:
     store, key = runtime.store, f"slack:upload:{tag_of(thread.id, delivery)}"
     orphans, place = Orphans(runtime, api), delivery.place
-    file_id = await runtime.patiently(partial(store.fetch, thread.id, key))
+    file_id = await runtime.retry_store(partial(store.fetch, thread.id, key))
     if delivery.unsure and file_id and (message := await _share_of(api, delivery, file_id)):
         await orphans.remove_if_stray(place, message)
         return
     await orphans.prevent(place)
     if file_id is None:
-        data = await runtime.patiently(partial(files.content, store, thread, file))
+        data = await runtime.retry_store(partial(files.content, store, thread, file))
         file_id = await transfer(api, file.name, data)
-        await runtime.patiently(partial(store.shelve, thread.id, key, file_id))
+        await runtime.retry_store(partial(store.shelve, thread.id, key, file_id))
     await share(api, file_id, file.name, place)
     with after_posting():  # Slack's answer does not say where the file has landed.
         if place.thread and await orphans.is_gone(place):

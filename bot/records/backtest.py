@@ -16,7 +16,7 @@ from sayso.records.history import Moment, Period, Progress, survey
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.invocation import Invocation, Refused
-from sayso.runtime.steps.review import gate
+from sayso.runtime.steps.tools import gate
 from sayso.store.damage import skippable
 from sayso.store.reading import interpreting
 
@@ -98,7 +98,7 @@ async def _now(runtime: Runtime, thread: Thread, call_id: str, action: Action) -
     journal = Journal(runtime, thread.id)
     # With its action, so that a generated default, such as today's date, is judged as it was then.
     journal.thread, call = thread, replace(thread.calls[call_id], action=action)
-    if action.tool not in journal.staff.tools and journal.staff.is_incomplete:
+    if action.tool not in journal.agent.tools and journal.agent.is_incomplete:
         raise SetupError(
             f"An MCP server has not listed its tools, so {action.tool} cannot be judged: start it."
         )

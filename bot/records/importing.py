@@ -16,7 +16,7 @@ from sayso.records.history import History, Progress
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.forking import fork_id, plant
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.steps.spending import DAYS_KEPT, day_of, spenders
+from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
 from sayso.store.damage import skippable
 from sayso.store.protocol import Appended, Change, Store
 

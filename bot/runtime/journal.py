@@ -15,9 +15,9 @@ from sayso.core.reduce import fold, reduce
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.lease import Lease
+from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live, Screen
-from sayso.runtime.staff import Staff
 from sayso.store import packs
 from sayso.store.protocol import Appended, StoreUnavailable
 
@@ -55,8 +55,8 @@ class Journal:
         return self.lease.is_held and not self.runtime.stopping
 
     @property
-    def staff(self) -> Staff:
-        return self.runtime.staff(self.thread.agent)
+    def agent(self) -> ResolvedAgent:
+        return self.runtime.agent(self.thread.agent)
 
     @property
     def agent_is_gone(self) -> bool:
@@ -83,7 +83,7 @@ class Journal:
     async def _label(self) -> None:
         thread = self.thread
         if thread.at and thread.seq > self._labelled:
-            await self.runtime.patiently(
+            await self.runtime.retry_store(
                 partial(self.runtime.store.label, thread.id, labels(thread), at=thread.at)
             )
             self._labelled = thread.seq
@@ -125,7 +125,7 @@ class Journal:
     async def _read(self) -> None:
         self.hinted = False
         read = partial(self.runtime.store.read, self.thread.id, after=self.thread.seq)
-        if events := await self.runtime.patiently(read):
+        if events := await self.runtime.retry_store(read):
             self._fold(events)
 
     def _fold(self, events: Iterable[Event]) -> None:
@@ -152,7 +152,7 @@ class Journal:
         """If they come right after what has been read, they need not be read back."""
         thread = self.thread
         append = partial(self.runtime.store.append, thread.id, events, expect=thread.seq)
-        appended = await self.runtime.patiently(append)
+        appended = await self.runtime.retry_store(append)
         if appended == "written":
             # Through the stored form, so that this worker folds just what any other would.
             self._fold(load(dump(event), seq) for seq, event in enumerate(events, thread.seq + 1))

@@ -29,20 +29,20 @@ class Lease:
 
     async def take(self) -> Leased:
         with asking_as("new_work"):  # Until a busy worker gets to it, any other may take the thread.
-            leased = await self._runtime.patiently(self._ask)
+            leased = await self._runtime.retry_store(self._ask)
         await self.keep()  # Much of it may have gone in that wait.
         return leased if self.is_held else "refused"
 
     async def keep(self) -> None:
         if self.is_held and not self.is_fresh:
             with asking_as("urgent"):
-                await self._runtime.patiently(self._ask)
+                await self._runtime.retry_store(self._ask)
 
     async def release(self, *, seen: int | None, wake_at: datetime | None) -> bool:
         release = partial(
             self._runtime.store.release, self._thread_id, self._owner, seen=seen, wake_at=wake_at
         )
-        return await self._runtime.patiently(release)
+        return await self._runtime.retry_store(release)
 
     async def _ask(self) -> Leased:
         runtime = self._runtime

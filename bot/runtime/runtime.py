@@ -22,7 +22,7 @@ from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.limits import Limits
 from sayso.runtime.redact import Excerpt
-from sayso.runtime.staff import Equipment, Staff
+from sayso.runtime.resolved_agent import ResolvedAgent, Resources
 from sayso.store.protocol import Appended, Store, StoreUnavailable
 
 log = logging.getLogger("sayso")
@@ -44,7 +44,7 @@ class Runtime:
     redact: Callable[[str], str]
     approvers: tuple[str, ...] = ()
     adapters: dict[str, Adapter] = field(default_factory=dict)
-    equipment: Equipment = field(default_factory=Equipment)
+    resources: Resources = field(default_factory=Resources)
     now: Callable[[], datetime] = lambda: datetime.now(UTC)
     hint: Callable[[str], object] = lambda thread_id: None
     """Tells a worker that a thread is due. It may be lost: the sweep finds the thread anyway."""
@@ -60,15 +60,15 @@ class Runtime:
         self.adapters.setdefault(Direct.name, Direct())
 
     @cached_property
-    def _staff(self) -> dict[str, Staff]:
+    def _agents(self) -> dict[str, ResolvedAgent]:
         return {
-            name: Staff(agent, self.model_for(agent), self.bot, self.equipment, self.limits)
+            name: ResolvedAgent(agent, self.model_for(agent), self.bot, self.resources, self.limits)
             for name, agent in self.bot.agents.items()
         }
 
-    def staff(self, agent: str) -> Staff:
+    def agent(self, name: str) -> ResolvedAgent:
         """The default agent stands in for one that is gone, until a worker has routed the thread again."""
-        return self._staff.get(agent) or self._staff[self.bot.agent.name]
+        return self._agents.get(name) or self._agents[self.bot.agent.name]
 
     def adapter(self, name: str) -> Adapter:
         if name not in self.adapters:
@@ -114,9 +114,9 @@ class Runtime:
     async def record(self, thread_id: str, *events: Event) -> None:
         """Store an outcome. It carries no expectation, so no race can lose it."""
         stamped = [self.stamp(event) for event in events]
-        await self.patiently(lambda: self.store.append(thread_id, stamped))
+        await self.retry_store(lambda: self.store.append(thread_id, stamped))
 
-    async def patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
+    async def retry_store(self, ask: Callable[[], Awaitable[T]]) -> T:
         """Wait out a store outage: what a step has learned exists nowhere else."""
         for tries in count(1):
             try:

@@ -44,7 +44,7 @@ class Worker:
 
     async def sweep_forever(self) -> None:
         while True:
-            await self._runtime.patiently(self.sweep)
+            await self._runtime.retry_store(self.sweep)
             await asyncio.sleep(SWEEP_SECONDS)
 
     async def idle(self) -> None:

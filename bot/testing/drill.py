@@ -42,7 +42,7 @@ def crash_drill(app: Agent | Bot, scenario: Scenario, *, script: Script, **optio
 
     def play(replay: _Replay) -> Counter[str]:
         with Harness(app, script=script, **options) as harness:
-            harness._world.dies_at = replay.dies_at
+            harness._deployment.dies_at = replay.dies_at
             return _outcome(harness, scenario(harness))
 
     expected = play(_Replay(crash_at=0))
@@ -66,7 +66,7 @@ def crash_drill(app: Agent | Bot, scenario: Scenario, *, script: Script, **optio
 
 
 def _outcome(harness: Harness, effects: Iterable[object] | None) -> Counter[str]:
-    world = harness._world
+    world = harness._deployment
     if effects is None:
         tools = world.tools
         calls = [call for call in world.ran if call.tool in tools and not tools[call.tool].read_only]

@@ -15,8 +15,8 @@ from sayso.core.context.messages import Message
 from sayso.core.events import MessageReceived
 from sayso.core.text import is_stop
 from sayso.testing.channel import Channel, person
+from sayso.testing.deployment import Deployment, response
 from sayso.testing.script import Call, Script
-from sayso.testing.world import World, response
 from sayso.tools.approval import approver_list, duration
 
 REQUESTER = "UREQUESTER"
@@ -58,15 +58,15 @@ class Harness:
         groups: Mapping[str, Sequence[str]] | None = None,
         channel: str = "#general",
     ) -> None:
-        self._world = World(script, approver_list(approvers), Channel(groups, known_as=channel))
+        self._deployment = Deployment(script, approver_list(approvers), Channel(groups, known_as=channel))
         self._loop = asyncio.new_event_loop()
-        self._run(self._world.open(_as_bot(app)))
+        self._run(self._deployment.open(_as_bot(app)))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._run(self._world.close())
+        self._run(self._deployment.close())
         self._loop.close()
 
     def _run(self, work: Coroutine[Any, Any, None]) -> None:
@@ -82,7 +82,9 @@ class Harness:
     def say(self, text: str, *, by: str = REQUESTER, member: bool = True) -> None:
         intent = "stop" if is_stop(text) else "ask"
         self._run(
-            self._world.receive(MessageReceived(author=person(by, member=member), text=text, intent=intent))
+            self._deployment.receive(
+                MessageReceived(author=person(by, member=member), text=text, intent=intent)
+            )
         )
 
     def approve(self, *, by: str = REQUESTER, request: OpenRequest | None = None) -> None:
@@ -111,35 +113,35 @@ class Harness:
 
     def revoke(self, request: OpenRequest, *, by: str = REQUESTER) -> None:
         """End what `allow` began on that request."""
-        self._run(self._world.receive(response(request._request, person(by), "revoke")))
+        self._run(self._deployment.receive(response(request._request, person(by), "revoke")))
 
     def _respond(self, decision: Decision, by: str, request: OpenRequest | None, **content: Any) -> None:
         request = request or self.request
         buttons = [*request._request.choices, *request._request.extras] if request else []
         if request is None or decision not in (button.decision for button in buttons):
             raise AssertionError(f"No open request has that button. The last reply was: {self.reply!r}")
-        self._run(self._world.receive(response(request._request, person(by), decision, **content)))
+        self._run(self._deployment.receive(response(request._request, person(by), decision, **content)))
 
     def call_back(self, url: str, result: str = "", *, ok: bool = True) -> None:
         """Post to a tool's `ctx.callback_url`, as the job that it started would."""
-        self._run(self._world.call_back(url, result, ok=ok))
+        self._run(self._deployment.call_back(url, result, ok=ok))
 
     def new_thread(self, *, channel: str = "#general", private: bool = False) -> None:
         """Go on in another conversation with the same bot, which keeps its memory."""
-        self._world.place = self._world.channel.open(channel, private=private)
+        self._deployment.place = self._deployment.channel.open(channel, private=private)
 
     def advance(self, time: str | timedelta) -> None:
         """Move the clock by a duration such as "2d", firing each timer on the way."""
-        self._run(self._world.advance(self._world.now + duration(time)))
+        self._run(self._deployment.advance(self._deployment.now + duration(time)))
 
     def restart(self, app: Agent | Bot | None = None) -> None:
         """Stop the worker and start another, as a deployment does, with new code if `app` is given."""
-        self._run(self._world.restart(_as_bot(app) if app else None))
+        self._run(self._deployment.restart(_as_bot(app) if app else None))
 
     @property
     def requests(self) -> list[OpenRequest]:
         """Those that are open, oldest first, and then those of its child threads."""
-        return [_described(asked) for thread in self._world.family for asked in thread.open_requests]
+        return [_described(asked) for thread in self._deployment.family for asked in thread.open_requests]
 
     @property
     def request(self) -> OpenRequest | None:
@@ -148,7 +150,7 @@ class Harness:
     @property
     def replies(self) -> list[str]:
         """Every answer and notice so far, including those shown to one person."""
-        return [sent.text for _, sent in self._world.channel.sent.values() if not isinstance(sent, Card)]
+        return [sent.text for _, sent in self._deployment.channel.sent.values() if not isinstance(sent, Card)]
 
     @property
     def reply(self) -> str | None:
@@ -157,27 +159,27 @@ class Harness:
     @property
     def ran(self) -> list[Call]:
         """The calls whose tool ran and returned."""
-        return list(self._world.ran)
+        return list(self._deployment.ran)
 
     @property
     def seen(self) -> Sequence[Message]:
         """The messages of the latest model call."""
-        return self._world.model.seen
+        return self._deployment.model.seen
 
     @property
     def status(self) -> str:
-        return self._world.thread.status
+        return self._deployment.thread.status
 
     @property
     def output(self) -> Any:
         """The last run's answer, as the agent's `output` model read it."""
-        run = self._world.thread.run
+        run = self._deployment.thread.run
         return run.output if run else None
 
     @property
     def events(self) -> list[dict[str, Any]]:
         """The log, as `sayso threads show --json` prints it."""
-        return [event.model_dump(mode="json") for event in self._world.events]
+        return [event.model_dump(mode="json") for event in self._deployment.events]
 
 
 def _as_bot(app: Agent | Bot) -> Bot:

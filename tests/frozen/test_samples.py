@@ -13,7 +13,7 @@ import pytest
 
 from sayso.core.events import Event, ModelStarted
 from sayso.core.people import Place
-from sayso.runtime.briefing import rebuild
+from sayso.runtime.request_builder import rebuild
 from sayso.testing import Call
 from tests.frozen import app, dumps
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import Agent
-from sayso.runtime.briefing import rebuild
+from sayso.runtime.request_builder import rebuild
 from sayso.testing import Harness
 
 

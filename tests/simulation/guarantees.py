@@ -10,8 +10,8 @@ from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.steps import Send
 from sayso.core.text import digest
-from sayso.runtime.briefing import rebuild
-from sayso.runtime.steps.spending import EVERYONE, day_of
+from sayso.runtime.request_builder import rebuild
+from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
 from tests.simulation.outside import FREE_UP_TO, LEADS, OUTSIDER, STEPS, USD_A_CALL
 

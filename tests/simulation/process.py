@@ -7,8 +7,8 @@ from functools import partial
 from sayso.models.protocol import ModelError
 from sayso.runtime.adapter import ChannelError, Searchable
 from sayso.runtime.limits import Limits
+from sayso.runtime.resolved_agent import Resources
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.staff import Equipment
 from sayso.runtime.worker import Worker
 from sayso.store.protocol import StoreUnavailable
 from tests.simulation.clock import OWNER
@@ -65,7 +65,7 @@ class Process:
             redact=lambda text: text,
             approvers=("@leads",),
             adapters={chat.name: RemoteChat(chat, *lost) for chat in world.chats},
-            equipment=Equipment(supplies={} if world.dead == "server" else {id(server): server}),
+            resources=Resources(supplies={} if world.dead == "server" else {id(server): server}),
             now=world.now,
             hint=world.hint,
         )
@@ -81,7 +81,7 @@ class Process:
 
     async def _sweep(self):
         while True:
-            await self.runtime.patiently(self._worker.sweep)
+            await self.runtime.retry_store(self._worker.sweep)
             await asyncio.sleep(self._world.dice.uniform(2, 6))
 
     async def pass_through(self, moment, error):

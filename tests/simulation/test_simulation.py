@@ -10,7 +10,7 @@ from sayso.core.events import ToolFinished, ToolStarted
 from sayso.core.transitions import trouble
 from sayso.runtime import stuck
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.steps import review
+from sayso.runtime.steps import tools
 from tests.simulation.world import simulate
 
 SEEDS_TO_CATCH_A_SABOTAGE = 200
@@ -42,7 +42,7 @@ def without_the_claim(monkeypatch):
         await invocation.run()
         await journal.record(started, ToolFinished(call=call, attempt=started.id, status="ok"))
 
-    monkeypatch.setattr(review, "start", act_and_then_record)
+    monkeypatch.setattr(tools, "start", act_and_then_record)
 
 
 def without_deduplication(monkeypatch):

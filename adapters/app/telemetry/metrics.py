@@ -11,7 +11,7 @@ from sayso.core import labels
 from sayso.core.budget import charge
 from sayso.records.listing import count_by_status
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.steps.spending import EVERYONE, day_of
+from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)

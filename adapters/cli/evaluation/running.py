@@ -14,7 +14,7 @@ from sayso.adapters.cli.evaluation.report import Score
 from sayso.adapters.cli.evaluation.trial import Bench, Trial
 from sayso.agent import BUILT_IN, Bot
 from sayso.errors import SetupError
-from sayso.runtime.staff import Equipment, equip
+from sayso.runtime.resolved_agent import Resources, open_resources
 
 _AT_ONCE = 4
 
@@ -29,9 +29,9 @@ async def evaluate(
         models = {name: endpoint(agent, settings) for name, agent in own.agents.items()}
         for model in models.values():
             stack.push_async_callback(model.close)
-        bench = Bench(settings, models, await stack.enter_async_context(equip(own)))
+        bench = Bench(settings, models, await stack.enter_async_context(open_resources(own)))
         try:
-            _check_names(cases, own, bench.equipment)
+            _check_names(cases, own, bench.resources)
         except Mistake as mistake:
             raise SetupError(mistake.told(path)) from None
         room = asyncio.Semaphore(_AT_ONCE)
@@ -47,9 +47,9 @@ async def evaluate(
         return scores
 
 
-def _check_names(cases: Sequence[Case], bot: Bot, equipment: Equipment) -> None:
+def _check_names(cases: Sequence[Case], bot: Bot, resources: Resources) -> None:
     """Before any money is spent."""
-    tools = sorted({*BUILT_IN, *_tool_names(bot, equipment)})
+    tools = sorted({*BUILT_IN, *_tool_names(bot, resources)})
     agents = [name for name, agent in bot.agents.items() if agent.takes_messages]
     for index, case in enumerate(cases):
         if case.agent and case.agent not in agents:
@@ -63,12 +63,12 @@ def _check_names(cases: Sequence[Case], bot: Bot, equipment: Equipment) -> None:
                 raise Mistake(key, f"the app has no tool {name}. {suggestion(name, tools)}")
 
 
-def _tool_names(bot: Bot, equipment: Equipment) -> list[str]:
+def _tool_names(bot: Bot, resources: Resources) -> list[str]:
     names = []
     for agent in bot.agents.values():
         names += agent.tool_names
         for toolset in agent.toolsets:
-            if (listed := equipment.supplies[id(toolset)].tools) is None:
+            if (listed := resources.supplies[id(toolset)].tools) is None:
                 raise SetupError(f"{toolset.name} did not list its tools: check its server.")
             names += [tool.name for tool in listed]
     return names

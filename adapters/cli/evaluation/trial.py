@@ -16,8 +16,8 @@ from sayso.core.events import MessageReceived
 from sayso.models.protocol import Model, ModelError, Reply, Request
 from sayso.prompts.library import Prompts
 from sayso.runtime.redact import Redactor
+from sayso.runtime.resolved_agent import Resources
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.staff import Equipment
 from sayso.runtime.worker import Worker
 from sayso.store.sqlite import SqliteStore
 from sayso.testing.channel import THREAD, Channel, person
@@ -68,7 +68,7 @@ class Bench:
 
     settings: Settings
     models: Mapping[str, Model]
-    equipment: Equipment
+    resources: Resources
 
     async def run(self, bot: Bot, case: Case) -> Trial:
         trial, first = Trial(), bot.agents[case.agent or bot.agent.name]
@@ -82,7 +82,7 @@ class Bench:
             redact=Redactor(os.environ),
             approvers=self.settings.approvers,
             adapters={Channel.name: _FullGroups(known_as=_CHANNEL)},
-            equipment=self.equipment,
+            resources=self.resources,
         )
         message = MessageReceived(author=person(REQUESTER, member=not case.outsider), text=case.message)
         try:

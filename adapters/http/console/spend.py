@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.steps.spending import EVERYONE, day_of
+from sayso.runtime.steps.budget import EVERYONE, day_of
 
 _DAYS = 30
 _LEAST_SCALE = 0.04

@@ -8,11 +8,11 @@ from sayso.core.events import Assignment, ChildStarted, Event, HandedOff, ToolFi
 from sayso.core.text import digest
 from sayso.pipeline import Pipeline, inputs_of
 from sayso.prompts.library import Prompts
-from sayso.runtime.built_ins.desk import Desk, built_in
+from sayso.runtime.built_ins.desk import BuiltInContext, built_in
 from sayso.tools.tool import Tool
 
 
-async def hand_off(ctx: Desk, to: str, reason: str, context: str) -> Event:
+async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> Event:
     call = ctx.call
     others = (other for other in ctx.thread.calls.values() if other.id != call.id)
     # Their results would reach an agent that never made them, or nobody.
@@ -24,7 +24,7 @@ async def hand_off(ctx: Desk, to: str, reason: str, context: str) -> Event:
 def as_tool(agent: Agent, render: Prompts) -> Tool[..., Any]:
     is_pipeline = isinstance(agent, Pipeline)
 
-    async def delegate(ctx: Desk, **values: Any) -> Event:
+    async def delegate(ctx: BuiltInContext, **values: Any) -> Event:
         inputs = ctx.action.inputs  # Each stage validates its share again.
         assignment = Assignment(
             agent=agent.name, task=inputs.get("task", ""), inputs=inputs if is_pipeline else {}

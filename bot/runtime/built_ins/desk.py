@@ -17,7 +17,7 @@ from sayso.tools.tool import Tool, tool
 
 
 @dataclass(frozen=True, kw_only=True)
-class Desk:
+class BuiltInContext:
     thread: Thread
     call: Call
     action: Action

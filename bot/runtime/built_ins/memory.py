@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt
 from sayso.core.context import memory
 from sayso.core.context.memory import Kind, Memory, Scope, Source
 from sayso.core.events import Event
-from sayso.runtime.built_ins.desk import Desk
+from sayso.runtime.built_ins.desk import BuiltInContext
 from sayso.store.reading import memories
 from sayso.tools.context import ToolError
 
@@ -16,7 +16,7 @@ _RECALLED_AT_ONCE = 15
 
 
 async def remember(
-    ctx: Desk,
+    ctx: BuiltInContext,
     text: Annotated[str, Field(min_length=1, max_length=1000)],
     kind: Kind = "fact",
     scope: Scope = "person",
@@ -40,7 +40,7 @@ async def remember(
     return ctx.told(ctx.render("memory", what="remembered", entry=entry), (entry.id,))
 
 
-async def recall(ctx: Desk, query: str = "", offset: NonNegativeInt = 0) -> Event:
+async def recall(ctx: BuiltInContext, query: str = "", offset: NonNegativeInt = 0) -> Event:
     kept = [entry for _, entry in await _within_reach(ctx)]
     visible = memory.best_first((entry for entry in kept if memory.is_visible(entry, ctx.thread)), query)
     page = visible[offset : offset + _RECALLED_AT_ONCE]
@@ -55,7 +55,7 @@ async def recall(ctx: Desk, query: str = "", offset: NonNegativeInt = 0) -> Even
     return ctx.told(told, tuple(entry.id for entry in page))
 
 
-async def forget(ctx: Desk, id: str) -> Event:
+async def forget(ctx: BuiltInContext, id: str) -> Event:
     thread = ctx.thread
     if not memory.shelves(thread, ctx.call):
         raise ToolError(ctx.render("memory", what="outsider"))
@@ -72,6 +72,6 @@ async def forget(ctx: Desk, id: str) -> Event:
     return ctx.told(ctx.render("memory", what="forgotten", count=len(meant)), tuple(e.id for _, e in meant))
 
 
-async def _within_reach(ctx: Desk) -> list[tuple[str, Memory]]:
+async def _within_reach(ctx: BuiltInContext) -> list[tuple[str, Memory]]:
     shelves = memory.shelves(ctx.thread, ctx.call).values()
     return [(shelf, entry) for shelf in shelves for entry in await memories(ctx.store, shelf)]

@@ -3,14 +3,14 @@
 from pydantic import NonNegativeInt
 
 from sayso.core.events import Event, SleepStarted
-from sayso.runtime.built_ins.desk import Desk
+from sayso.runtime.built_ins.desk import BuiltInContext
 from sayso.tools.approval import duration as read_duration
 from sayso.tools.context import ToolError
 
 _ROOM_FOR_THE_FOOTER = 100
 
 
-async def fetch_result(ctx: Desk, call_id: str, offset: NonNegativeInt = 0) -> Event:
+async def fetch_result(ctx: BuiltInContext, call_id: str, offset: NonNegativeInt = 0) -> Event:
     thread = ctx.thread
     call = thread.calls.get(call_id)
     if call_id == "decisions":
@@ -26,7 +26,7 @@ async def fetch_result(ctx: Desk, call_id: str, offset: NonNegativeInt = 0) -> E
     )
 
 
-async def sleep(ctx: Desk, duration: str) -> Event:
+async def sleep(ctx: BuiltInContext, duration: str) -> Event:
     try:
         return SleepStarted(call=ctx.call.id, until=ctx.now + read_duration(duration))
     except ValueError as error:

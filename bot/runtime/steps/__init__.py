@@ -19,14 +19,14 @@ from sayso.core.steps import (
 from sayso.runtime.journal import Journal, Unwanted
 from sayso.runtime.steps import outsiders
 from sayso.runtime.steps.admitting import admit, replace_agent
-from sayso.runtime.steps.asking import run_errand, show_draft
 from sayso.runtime.steps.doubt import resolve_doubt
 from sayso.runtime.steps.failure import record_failure
 from sayso.runtime.steps.hooks import after_turn
 from sayso.runtime.steps.model import call_model
-from sayso.runtime.steps.review import run_tool
+from sayso.runtime.steps.requests import run_errand, show_draft
 from sayso.runtime.steps.routing import escalate, route_card
 from sayso.runtime.steps.sending import send
+from sayso.runtime.steps.tools import run_tool
 
 
 async def perform(journal: Journal, step: Step) -> None:

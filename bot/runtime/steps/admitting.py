@@ -74,7 +74,7 @@ async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted
     runtime, thread = journal.runtime, journal.thread
     bot = runtime.bot
     routed = bool(thread.parent or thread.agent in bot.agents or not bot.routes)
-    agent = journal.staff.agent if routed else bot.agent_for(await _aliases(journal, message))
+    agent = journal.agent.definition if routed else bot.agent_for(await _aliases(journal, message))
     admitted, welcome = await _introduce(journal, message, agent)
     if message.via and thread.last_message is None and thread.place.adapter != DIRECT:
         # A trigger has started it in a channel, and only the channel knows who reads that.
@@ -97,7 +97,7 @@ async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted
 async def _child_that_asked(journal: Journal, person: Person) -> str:
     runtime = journal.runtime
     for child in journal.thread.children:
-        for thread in await runtime.patiently(partial(family, runtime.store, child)):
+        for thread in await runtime.retry_store(partial(family, runtime.store, child)):
             if any(asked.takes_typed_answer(person) for asked in thread.open_requests):
                 return thread.id
     return ""
@@ -133,7 +133,7 @@ async def works_with(journal: Journal, agent: Agent, person: Person) -> bool:
 async def _over_rate(runtime: Runtime, message: MessageReceived, person: Person) -> str:
     if message.intent != "ask" or message.via:
         return ""
-    if await runtime.patiently(partial(runtime.is_over_rate, person.account, message.id, message.at)):
+    if await runtime.retry_store(partial(runtime.is_over_rate, person.account, message.id, message.at)):
         limit = runtime.limits.messages_per_minute
         return f"I have not read that: the limit is {limit} messages a minute. Send it again shortly."
     return ""

@@ -4,10 +4,10 @@ from sayso.core.events import ChildStarted, Event, HandedOff, ToolCleared
 from sayso.core.people import DIRECT
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
-from sayso.runtime.built_ins.desk import Desk
+from sayso.runtime.built_ins.desk import BuiltInContext
 from sayso.runtime.steps.admitting import works_with
-from sayso.runtime.steps.asking import ask
 from sayso.runtime.steps.invocation import Invocation, Refused
+from sayso.runtime.steps.requests import ask
 from sayso.tools import questions
 from sayso.tools.context import ToolError
 
@@ -29,18 +29,18 @@ async def run(invocation: Invocation, step: RunTool) -> None:
 
 async def _event(invocation: Invocation, step: RunTool) -> Event:
     journal, runtime = invocation.journal, invocation.journal.runtime
-    desk = Desk(
+    ctx = BuiltInContext(
         thread=journal.thread,
         call=step.call,
         action=invocation.action,
         key=invocation.context.idempotency_key,
         store=runtime.store,
-        render=journal.staff.render,
+        render=journal.agent.render,
         now=runtime.now(),
-        result_chars=journal.staff.result_chars,
+        result_chars=journal.agent.result_chars,
     )
     try:
-        event: Event = await runtime.patiently(lambda: invocation.tool(ctx=desk, **invocation.values))
+        event: Event = await runtime.retry_store(lambda: invocation.tool(ctx=ctx, **invocation.values))
     except ToolError as error:
         raise Refused("tool_error", str(error)) from None
     return event

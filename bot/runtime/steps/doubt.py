@@ -5,8 +5,8 @@ from sayso.core.calls.call import Call
 from sayso.core.events import Event, RetryAllowed, ToolFinished
 from sayso.core.steps import ResolveDoubt
 from sayso.runtime.journal import Journal
-from sayso.runtime.steps.asking import NoApprover, approvers, ask
 from sayso.runtime.steps.invocation import Invocation, Refused
+from sayso.runtime.steps.requests import NoApprover, approvers, ask
 from sayso.runtime.steps.results import succeeded
 from sayso.tools.approval import Approval
 from sayso.tools.context import Happened, NotHappened

@@ -12,8 +12,8 @@ from sayso.core.events import HookPoint, HookRan
 from sayso.core.steps import AfterTurn
 from sayso.core.text import digest
 from sayso.core.thread import Run, Thread
-from sayso.runtime.briefing import Briefing
 from sayso.runtime.journal import Journal
+from sayso.runtime.request_builder import RequestBuilder
 from sayso.runtime.runtime import log
 from sayso.tools import calling
 from sayso.tools.context import Context
@@ -30,15 +30,15 @@ def context_of(journal: Journal, run: Run) -> Context:
         approvers=(),
         thread_id=thread_id,
         idempotency_key=digest(f"{thread_id}:{run.id}"),
-        deps=journal.runtime.equipment.deps,
+        deps=journal.runtime.resources.deps,
     )
 
 
 def _hooks(journal: Journal) -> Hooks:
     """A pipeline is under its caller's, or a vetoed tool could run as a stage."""
     parent = journal.thread.parent
-    staff = journal.runtime.staff(parent.caller) if parent and journal.thread.stage else journal.staff
-    return staff.agent.hooks
+    agent = journal.runtime.agent(parent.caller) if parent and journal.thread.stage else journal.agent
+    return agent.definition.hooks
 
 
 async def run_hooks(
@@ -80,7 +80,7 @@ async def _decision(
 
 def unchecked(journal: Journal, thread: Thread) -> list[Call]:
     """The results that the `after_tool` hooks must see before the model does."""
-    if not journal.staff.agent.hooks.after_tool:
+    if not journal.agent.definition.hooks.after_tool:
         return []
     new = (entry.call.id for entry in entries(thread)[len(thread.history) :] if isinstance(entry, Result))
     calls = (thread.calls[call_id] for call_id in dict.fromkeys(new))
@@ -90,10 +90,12 @@ def unchecked(journal: Journal, thread: Thread) -> list[Call]:
 
 
 def is_prepared(journal: Journal, thread: Thread) -> bool:
-    return (thread.prepared or not journal.staff.agent.hooks.before_model) and not unchecked(journal, thread)
+    return (thread.prepared or not journal.agent.definition.hooks.before_model) and not unchecked(
+        journal, thread
+    )
 
 
-async def prepare(journal: Journal, run: Run, briefing: Briefing) -> list[HookRan]:
+async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> list[HookRan]:
     """The hooks that are next due before a model call."""
     thread, ctx = journal.thread, context_of(journal, run)
     for call in unchecked(journal, thread):
@@ -101,7 +103,7 @@ async def prepare(journal: Journal, run: Run, briefing: Briefing) -> list[HookRa
         assert call.outcome is not None
         about = {"tool": call.action.tool, "arguments": call.action.arguments, "result": call.outcome.text}
         return await run_hooks(journal, "after_tool", ctx, call.id, **about)
-    return await run_hooks(journal, "before_model", ctx, messages=briefing.transcript(thread, journal.images))
+    return await run_hooks(journal, "before_model", ctx, messages=builder.transcript(thread, journal.images))
 
 
 async def after_turn(journal: Journal, step: AfterTurn) -> None:

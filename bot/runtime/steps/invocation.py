@@ -55,8 +55,8 @@ class Invocation:
 
     @classmethod
     async def of(cls, journal: Journal, call: Call) -> Self:
-        thread, tool = journal.thread, journal.staff.tools.get(call.proposal.name)
-        if tool is None and call.action and journal.staff.is_incomplete:
+        thread, tool = journal.thread, journal.agent.tools.get(call.proposal.name)
+        if tool is None and call.action and journal.agent.is_incomplete:
             raise ChannelError(
                 "not_sent", f"The server of {call.proposal.name} has not listed its tools yet."
             )
@@ -77,7 +77,7 @@ class Invocation:
             approvers=clearance.approved_by(thread, call),
             thread_id=thread.id,
             idempotency_key=digest(f"{original.model_attempt}:{original.id}"),
-            deps=journal.runtime.equipment.deps,
+            deps=journal.runtime.resources.deps,
             progress=partial(_show_progress, asyncio.get_running_loop(), journal, call.id, hidden),
         )
         return cls(journal, tool, action, values, context, hidden)
@@ -203,9 +203,9 @@ async def _secret(journal: Journal, given: SecretStr) -> str:
     reference, runtime = given.get_secret_value(), journal.runtime
     if not is_reference(reference):
         return reference  # The parameter's default.
-    secret = await runtime.patiently(partial(runtime.store.fetch, journal.thread.place.id, reference))
+    secret = await runtime.retry_store(partial(runtime.store.fetch, journal.thread.place.id, reference))
     if secret is None:
-        raise Refused("invalid_arguments", journal.staff.render("unknown_secret", reference=reference))
+        raise Refused("invalid_arguments", journal.agent.render("unknown_secret", reference=reference))
     return secret
 
 

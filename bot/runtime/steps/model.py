@@ -13,25 +13,25 @@ from sayso.core.thread import Thread
 from sayso.models.protocol import Model, ModelError, Reply, Request
 from sayso.pipeline import Pipeline
 from sayso.runtime.journal import Journal, Unwanted
-from sayso.runtime.steps import hooks, spending
+from sayso.runtime.steps import budget, hooks
+from sayso.runtime.steps.compaction import Fitter
 from sayso.runtime.steps.failure import record_failure
-from sayso.runtime.steps.fitting import Fitter
+from sayso.runtime.steps.pipeline import choose_stage
 from sayso.runtime.steps.replies import events_for
-from sayso.runtime.steps.stages import choose_stage
 from sayso.store import files
 
 
 async def call_model(journal: Journal, step: CallModel) -> None:
-    runtime, staff = journal.runtime, journal.staff
+    runtime, agent = journal.runtime, journal.agent
     if why := _cannot_go_on(journal):
         await journal.decide(step, lambda _: [RunFailed(cause="errors", detail=why)])
         return
-    if await spending.is_halted(journal, step):
+    if await budget.is_halted(journal, step):
         return
-    if isinstance(staff.agent, Pipeline):
-        await choose_stage(journal, step, staff.agent)
+    if isinstance(agent.definition, Pipeline):
+        await choose_stage(journal, step, agent.definition)
         return
-    model = runtime.fallback.choose(staff.model, runtime.now())
+    model = runtime.fallback.choose(agent.model, runtime.now())
     claimed = await _claim(journal, step, model)
     if claimed is None:
         return
@@ -40,7 +40,7 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         asking = _reply(journal, model, _streamed(journal, step, started, request))
         reply = await journal.only_while(lambda thread: thread.model_claim == started.id, asking)
         # Before the reply is stored, for after that nobody would count it.
-        await spending.count(journal, step.run, started.id, reply.usage)
+        await budget.count(journal, step.run, started.id, reply.usage)
         events = await events_for(journal, step.run, started, reply)
     except Unwanted:
         raise
@@ -59,16 +59,16 @@ def _cannot_go_on(journal: Journal) -> str:
 
 async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[ModelStarted, Request] | None:
     """None if something else had to be recorded first. The step then comes round again."""
-    runtime, staff, briefing = journal.runtime, journal.staff, journal.staff.briefing(model)
-    await runtime.patiently(lambda: briefing.keep_in(runtime.store))
-    await runtime.patiently(lambda: files.load_images(runtime.store, journal.thread, journal.images))
+    runtime, agent, builder = journal.runtime, journal.agent, journal.agent.request_builder(model)
+    await runtime.retry_store(lambda: builder.keep_in(runtime.store))
+    await runtime.retry_store(lambda: files.load_images(runtime.store, journal.thread, journal.images))
 
     def has_images(thread: Thread) -> bool:
         return all(file.key in journal.images for file in images(entries(thread)))
 
     if not hooks.is_prepared(journal, journal.thread) and has_images(journal.thread):
         ran = await journal.only_while(
-            lambda t: t.active_run is not None, hooks.prepare(journal, step.run, briefing)
+            lambda t: t.active_run is not None, hooks.prepare(journal, step.run, builder)
         )
         await journal.decide(step, lambda _: ran)
         return None
@@ -77,18 +77,18 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
     def claim(thread: Thread) -> Sequence[Event]:
         if not (has_images(thread) and hooks.is_prepared(journal, thread)):
             return []
-        request = briefing.request(thread, journal.images)
+        request = builder.request(thread, journal.images)
         fitter = Fitter(
-            briefing, journal.images, min(staff.context_tokens, thread.window or staff.context_tokens)
+            builder, journal.images, min(agent.context_tokens, thread.window or agent.context_tokens)
         )
         remedy = fitter.remedy(thread) if fitter.is_over(request.tokens) or thread.shrinking else None
         if isinstance(remedy, Trimmed):
             return [remedy]
-        requests.append(briefing.request(thread, journal.images, remedy) if remedy else request)
-        body, watched = digest(requests[-1].body), bool(staff.agent.hooks.after_turn)
+        requests.append(builder.request(thread, journal.images, remedy) if remedy else request)
+        body, watched = digest(requests[-1].body), bool(agent.definition.hooks.after_turn)
         return [
             ModelStarted(
-                seen=thread.seq, setup=briefing.digest, body=body, summarising=remedy, watched=watched
+                seen=thread.seq, setup=builder.digest, body=body, summarising=remedy, watched=watched
             )
         ]
 
@@ -98,7 +98,7 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
 
 def _streamed(journal: Journal, step: CallModel, started: ModelStarted, request: Request) -> Request:
     """Words are shown as they come, unless they may yet be held back."""
-    agent = journal.staff.agent
+    agent = journal.agent.definition
     if (
         step.run.quiet
         or started.summarising
@@ -124,6 +124,6 @@ async def _reply(journal: Journal, model: Model, request: Request) -> Reply:
     if failure.fault == "overflow":
         failure.window = request.tokens * 4 // 5
     is_down = failure.fault in ("outage", "timeout")
-    if is_down and runtime.fallback.failed(journal.staff.model, model, runtime.now()):
+    if is_down and runtime.fallback.failed(journal.agent.model, model, runtime.now()):
         failure.retry_after = None
     raise failure

@@ -49,7 +49,7 @@ async def release_closing(journal: Journal, step: Conclude) -> None:
 async def _count(runtime: Runtime, request: Request, opened: datetime, change: int) -> float:
     """Each change of each revision counts once, however often it is repeated."""
     window, entry = f"outsiders:{opened:%Y-%m-%d}", f"{request.id}.{request.revision}{change:+}"
-    (total,) = await runtime.patiently(
+    (total,) = await runtime.retry_store(
         lambda: runtime.store.count(window, entry, {"open": change}, keep=_KEEP)
     )
     return total

@@ -30,7 +30,7 @@ async def events_for(journal: Journal, run: Run, started: ModelStarted, reply: R
     if started.summarising:
         text = clip(reply.text, started.summarising.chars // 8)
         return [Summarised(attempt=started.id, text=text, usage=reply.usage)]
-    tools, most = journal.staff.tools, journal.runtime.limits.calls_per_reply
+    tools, most = journal.agent.tools, journal.runtime.limits.calls_per_reply
     written: list[tuple[str, str]] = []
     for name, arguments in reply.calls[:most]:
         written.append((name, await _without_secrets(journal, name, arguments, written)))
@@ -48,14 +48,14 @@ async def events_for(journal: Journal, run: Run, started: ModelStarted, reply: R
         replay=reply.replay if tuple(written) == reply.calls else None,
         usage=reply.usage,
         cut_off=reply.cut_off,
-        excess=journal.staff.render("excess_calls", most=most, left_out=left_out) if left_out > 0 else "",
+        excess=journal.agent.render("excess_calls", most=most, left_out=left_out) if left_out > 0 else "",
     )
     is_final = reply.text.strip() and not (calls or run.quiet or journal.thread.is_waiting)
     return await _judged(journal, run, replied) if is_final else [replied]
 
 
 async def _judged(journal: Journal, run: Run, replied: ModelReplied) -> list[Event]:
-    if output := journal.staff.agent.output:
+    if output := journal.agent.definition.output:
         replied = replied.model_copy(update=_read(output, replied.text))
     if replied.invalid:
         return [replied]
@@ -76,7 +76,7 @@ async def _without_secrets(
     journal: Journal, name: str, arguments: str, this_turn: list[tuple[str, str]]
 ) -> str:
     """A secret that the model has written out goes on the shelf, and a reference takes its place."""
-    tool, runtime, thread = journal.staff.tools.get(name), journal.runtime, journal.thread
+    tool, runtime, thread = journal.agent.tools.get(name), journal.runtime, journal.thread
     if tool is None or not tool.secrets:
         return arguments
     try:
@@ -88,9 +88,9 @@ async def _without_secrets(
     ]
     # The same secret gets the same reference, or a repeated call would not be known for one.
     earlier = [*(call.proposal.arguments for call in thread.calls.values()), *(text for _, text in this_turn)]
-    known = await runtime.patiently(partial(secrets_in, runtime.store, thread, " ".join(earlier)))
+    known = await runtime.retry_store(partial(secrets_in, runtime.store, thread, " ".join(earlier)))
     for key in plain:
         secret = str(values[key])
         values[key] = known.get(secret) or secrecy.new_reference()
-        await runtime.patiently(partial(runtime.store.shelve, thread.place.id, values[key], secret))
+        await runtime.retry_store(partial(runtime.store.shelve, thread.place.id, values[key], secret))
     return json.dumps(values) if plain else arguments

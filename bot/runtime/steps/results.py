@@ -16,12 +16,12 @@ async def succeeded(invocation: Invocation, call: str, attempt: str, result: Res
     runtime, shelf = invocation.journal.runtime, invocation.journal.thread.place.id
     text = invocation.excerpt(result.text, is_whole=result.is_whole)
     for reference in filter(result.secrets.__contains__, references_in(text)):
-        await runtime.patiently(partial(runtime.store.shelve, shelf, reference, result.secrets[reference]))
+        await runtime.retry_store(partial(runtime.store.shelve, shelf, reference, result.secrets[reference]))
     if not result.files:
         return ToolFinished(call=call, attempt=attempt, status="ok", text=text)
     kept = [await _keep(invocation, file) for file in result.files]
     rest = [text] if text else []
-    told = invocation.journal.staff.render("files", rest=rest, files=kept, limit=runtime.limits.file_bytes)
+    told = invocation.journal.agent.render("files", rest=rest, files=kept, limit=runtime.limits.file_bytes)
     sendable = tuple(file for file in kept if file.key)
     return ToolFinished(call=call, attempt=attempt, status="ok", text=told, files=sendable)
 
@@ -35,4 +35,6 @@ async def _keep(invocation: Invocation, file: File) -> Attachment:
     data = content if isinstance(content, bytes) else invocation.redact(content).encode()
     if not 0 < len(data) <= runtime.limits.file_bytes:
         return Attachment(name=name)
-    return await runtime.patiently(partial(files.keep, runtime.store, invocation.journal.thread, name, data))
+    return await runtime.retry_store(
+        partial(files.keep, runtime.store, invocation.journal.thread, name, data)
+    )

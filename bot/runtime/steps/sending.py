@@ -50,7 +50,7 @@ async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery
         return True
     top = thread
     if thread.parent:  # People write in the conversation's own thread, and a child hears of them late.
-        top = await journal.runtime.patiently(partial(current, journal.runtime.store, thread.place.id))
+        top = await journal.runtime.retry_store(partial(current, journal.runtime.store, thread.place.id))
     if not (top.exposed or inbox.may_hide_outsider(top)):
         return False
     if isinstance(key := delivery.content, tuple) and not (delivery.drawn or thread.requests[key].closure):

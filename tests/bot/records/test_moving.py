@@ -8,7 +8,7 @@ import pytest
 from sayso import Agent
 from sayso.core.text import digest
 from sayso.records import importing
-from sayso.runtime.steps.spending import EVERYONE, day_of
+from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
 
 FILE = "all.jsonl.gz"

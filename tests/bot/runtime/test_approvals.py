@@ -9,7 +9,7 @@ from sayso import Agent, Approval, Context, ToolError, tool
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
 from sayso.testing import Call, Harness
-from sayso.testing.world import response
+from sayso.testing.deployment import response
 from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, WITHDRAW, cards, shop, told
 
 

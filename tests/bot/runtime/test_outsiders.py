@@ -10,7 +10,7 @@ from sayso.core.events import MessageReceived
 from sayso.core.text import visible
 from sayso.testing import Call, Harness
 from sayso.testing.channel import THREAD, person
-from sayso.testing.world import response
+from sayso.testing.deployment import response
 from tests.bot.runtime.test_limits import costing
 from tests.support.flaky import Outage, look_up_fails
 from tests.support.shop import BIG, LEAD, cards, shop

@@ -6,7 +6,7 @@ from sayso import Agent, Approval, Bot, Context, ToolError, tool
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
 from sayso.testing import Call, Harness, crash_drill
-from sayso.testing.world import response
+from sayso.testing.deployment import response
 from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, WITHDRAW, cards, shop, told, types
 
 SRE = {"@sre": ["UA", "UB", "UC"]}

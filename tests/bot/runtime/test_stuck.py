@@ -20,8 +20,8 @@ from sayso.runtime.direct import ADMIN
 from sayso.runtime.steps import routing
 from sayso.testing import Call, Harness
 from sayso.testing.channel import THREAD, Channel, person
+from sayso.testing.deployment import response
 from sayso.testing.harness import REQUESTER
-from sayso.testing.world import response
 from sayso.tools.mcp import MCP
 from tests.support.flaky import DOWN, Outage, look_up_fails
 from tests.support.mcp_server import Folder

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sayso import Message
-from sayso.runtime.briefing import rebuild
+from sayso.runtime.request_builder import rebuild
 from sayso.testing import Call, Harness
 from tests.support.shop import BIG, LEAD, LOOKUP, shop
 

@@ -178,7 +178,7 @@ async def test_threads_that_were_there_at_crashes_still_run_side_by_side(store, 
         await answer.wait()
         return Reply(text="Done.")
 
-    runtime.staff("shop").model.reply = slow
+    runtime.agent("shop").model.reply = slow
     names = [f"test:chat:{number}" for number in range(20)]
     for name in names:
         await ask(runtime, name)

@@ -4,7 +4,7 @@ import pytest
 
 from sayso.core.events import ModelStarted
 from sayso.core.people import Place
-from sayso.runtime.briefing import rebuild
+from sayso.runtime.request_builder import rebuild
 from tests.bot.tools import earlier
 from tests.frozen import dumps
 

@@ -5,7 +5,7 @@ from sayso.core.approvals.cards import Card
 from sayso.core.events import MessageReceived
 from sayso.testing import Call, Harness, crash_drill
 from sayso.testing.channel import THREAD, person
-from sayso.testing.world import response
+from sayso.testing.deployment import response
 from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, WITHDRAW, shop, told
 
 TASK = Call("shop", task="Make up for order A1.")

@@ -3,7 +3,7 @@ import pytest
 from sayso import Agent, Budget, ToolError, tool
 from sayso.core.text import digest
 from sayso.models.protocol import ModelError
-from sayso.runtime.briefing import rebuild
+from sayso.runtime.request_builder import rebuild
 from sayso.testing import Call, Harness, crash_drill
 from tests.support.shop import BIG, LEAD, shop, types
 

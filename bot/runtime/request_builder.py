@@ -19,7 +19,7 @@ from sayso.store import files
 from sayso.store.protocol import Store
 
 
-class Briefing:
+class RequestBuilder:
     """One version of everything that goes into a request besides the thread."""
 
     def __init__(self, setup: Setup, rewrite: Rewrite | None = None) -> None:
@@ -89,7 +89,7 @@ async def rebuild(store: Store, thread_id: str, step: int, rewrite: Rewrite | No
     setup = Setup.model_validate_json(stored)
     thread, images = fold(thread_id, events[: started.seen]), dict[str, str]()
     await files.load_images(store, thread, images)
-    body = Briefing(setup, rewrite).request(thread, images, started.summarising).body
+    body = RequestBuilder(setup, rewrite).request(thread, images, started.summarising).body
     if digest(body) != started.body:
         remedy = "pass the app that has that function" if setup.transcript == "custom" else "use that release"
         raise LookupError(f"Step {step} was built by other transcript code: {remedy}.")

@@ -8,7 +8,7 @@ from sayso.core.context.entries import Result, Summary
 from sayso.core.events import Excerpt, Trimmed
 from sayso.core.thread import Thread
 from sayso.models.protocol import BYTES_PER_TOKEN
-from sayso.runtime.briefing import Briefing
+from sayso.runtime.request_builder import RequestBuilder
 
 _FULL = 0.75
 """The rest is for the reply, and for the error in our estimate."""
@@ -19,7 +19,7 @@ _LEAST_CHARS = 400
 
 @dataclass(frozen=True)
 class Fitter:
-    briefing: Briefing
+    builder: RequestBuilder
     images: dict[str, str]
     window: int
 
@@ -36,13 +36,13 @@ class Fitter:
         return excerpt or (self._cut(thread) if self.is_over(size) else None)
 
     def _tokens(self, thread: Thread) -> int:
-        return self.briefing.request(thread, self.images).tokens
+        return self.builder.request(thread, self.images).tokens
 
     def _excerpt(self, thread: Thread) -> Excerpt | None:
         """As much of the old history as one call can read, without parting a call from its result."""
         history, chars = thread.history, int(self.window * BYTES_PER_TOKEN * 0.6)
         old = history[: compaction.first_new(history)]
-        sizes = accumulate(len(self.briefing.transcript.as_event(entry).encode()) for entry in old)
+        sizes = accumulate(len(self.builder.transcript.as_event(entry).encode()) for entry in old)
         ends = [
             (end, size)
             for end, size in enumerate(sizes, 1)

@@ -11,8 +11,8 @@ from sayso.core.steps import CallModel
 from sayso.core.text import digest
 from sayso.core.thread import Run, Thread
 from sayso.runtime.journal import Journal
-from sayso.runtime.staff import Staff
-from sayso.runtime.steps.asking import NoApprover, approvers, ask
+from sayso.runtime.resolved_agent import ResolvedAgent
+from sayso.runtime.steps.requests import NoApprover, approvers, ask
 from sayso.tools.approval import approver_list
 
 EVERYONE = "all"
@@ -24,9 +24,9 @@ def day_of(moment: datetime) -> str:
     return f"spend:{moment:%Y-%m-%d}"
 
 
-def _payer(journal: Journal) -> Staff:
+def _payer(journal: Journal) -> ResolvedAgent:
     parent = journal.thread.parent
-    return journal.runtime.staff(parent.payer) if parent else journal.staff
+    return journal.runtime.agent(parent.payer) if parent else journal.agent
 
 
 def spenders(thread: Thread, run: Run) -> list[str]:
@@ -39,15 +39,17 @@ def spenders(thread: Thread, run: Run) -> list[str]:
 async def count(journal: Journal, run: Run, attempt: str, usage: Usage) -> None:
     runtime, amounts = journal.runtime, dict.fromkeys(spenders(journal.thread, run), charge(usage))
     day, keep = day_of(runtime.now()), timedelta(days=DAYS_KEPT)
-    await runtime.patiently(lambda: runtime.store.count(day, attempt, amounts, keep=keep))
+    await runtime.retry_store(lambda: runtime.store.count(day, attempt, amounts, keep=keep))
 
 
 async def is_halted(journal: Journal, step: CallModel) -> bool:
     """If something stands in the run's way, ask a person or end it."""
-    runtime, run, shared = journal.runtime, step.run, _payer(journal).agent.budget
+    runtime, run, shared = journal.runtime, step.run, _payer(journal).definition.budget
     day, counters = day_of(runtime.now()), spenders(journal.thread, run)
-    everyone, agent, person, *outsiders = await runtime.patiently(lambda: runtime.store.totals(day, counters))
-    today, own = agent if shared.usd_per_day else everyone, journal.staff.agent.budget
+    everyone, agent, person, *outsiders = await runtime.retry_store(
+        lambda: runtime.store.totals(day, counters)
+    )
+    today, own = agent if shared.usd_per_day else everyone, journal.agent.definition.budget
     budget = _with_defaults(journal, shared, run)
     daily = [
         Daily("The daily budget", today, budget.usd_per_day),
@@ -74,7 +76,7 @@ def _with_defaults(journal: Journal, own: Budget, run: Run) -> Budget:
 async def _halt(journal: Journal, step: CallModel, why: Obstacle) -> None:
     # Failing the run would cancel its open requests, which nobody has asked for.
     if why.worth_asking or journal.thread.open_calls:
-        named = approver_list(journal.staff.agent.escalate_to or _payer(journal).agent.escalate_to)
+        named = approver_list(journal.agent.definition.escalate_to or _payer(journal).definition.escalate_to)
         with suppress(NoApprover):
             await ask(journal, step, why.kind, Policy(by=approvers(journal, named)), detail=why.detail)
             return

@@ -18,8 +18,8 @@ from sayso.core.thread import Thread
 from sayso.runtime.callbacks import call_back
 from sayso.runtime.limits import Limits
 from sayso.runtime.redact import Redactor
+from sayso.runtime.resolved_agent import open_resources
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.staff import equip
 from sayso.store.sqlite import SqliteStore
 from sayso.testing.channel import THREAD, Channel, person
 from sayso.testing.process import Process
@@ -40,7 +40,7 @@ def response(request: Request, person: Person, decision: Decision, **content: An
     )
 
 
-class World:
+class Deployment:
     store: SqliteStore
     _process: Process
 
@@ -81,7 +81,7 @@ class World:
             redact=self._redact,
             approvers=self._approvers,
             adapters={self.channel.name: self.channel},
-            equipment=await self._lifespan.enter_async_context(equip(bot)),
+            resources=await self._lifespan.enter_async_context(open_resources(bot)),
             now=lambda: self.now,
         )
         self._process = Process(runtime, self.ran, dies_at=lambda moment: self.dies_at(moment))
@@ -93,7 +93,7 @@ class World:
     @property
     def tools(self) -> dict[str, Tool[..., Any]]:
         return {
-            name: tool for agent in self.bot.agents for name, tool in self.runtime.staff(agent).tools.items()
+            name: tool for agent in self.bot.agents for name, tool in self.runtime.agent(agent).tools.items()
         }
 
     async def _turns(self) -> int:

@@ -1,4 +1,4 @@
-"""An agent as a worker employs it: with its model, all its tools and its briefing."""
+"""An agent as a worker employs it: with its model, all its tools and its builder."""
 
 import asyncio
 import logging
@@ -11,9 +11,9 @@ from typing import Any
 from sayso.agent import BUILT_IN, MAX_TOOLS, Agent, Bot
 from sayso.models.protocol import Model
 from sayso.prompts.library import Prompts
-from sayso.runtime.briefing import Briefing
 from sayso.runtime.built_ins import built_ins
 from sayso.runtime.limits import Limits
+from sayso.runtime.request_builder import RequestBuilder
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Supply, Toolset
 
@@ -21,7 +21,7 @@ log = logging.getLogger("sayso")
 
 
 @dataclass(frozen=True)
-class Equipment:
+class Resources:
     """What a worker opens for its lifetime."""
 
     deps: Any = None
@@ -30,7 +30,7 @@ class Equipment:
 
 
 @asynccontextmanager
-async def equip(bot: Bot) -> AsyncIterator[Equipment]:
+async def open_resources(bot: Bot) -> AsyncIterator[Resources]:
     toolsets: dict[int, Toolset] = {
         id(each): each for agent in bot.agents.values() for each in agent.toolsets
     }
@@ -39,44 +39,48 @@ async def equip(bot: Bot) -> AsyncIterator[Equipment]:
         deps = await stack.enter_async_context(bot.lifespan()) if bot.lifespan else None
         # Side by side, since each may wait a while for its server.
         opening = (stack.enter_async_context(each.open(taken=taken)) for each in toolsets.values())
-        yield Equipment(deps, dict(zip(toolsets, await asyncio.gather(*opening), strict=True)))
+        yield Resources(deps, dict(zip(toolsets, await asyncio.gather(*opening), strict=True)))
 
 
-class Staff:
-    def __init__(self, agent: Agent, model: Model, bot: Bot, equipment: Equipment, limits: Limits) -> None:
-        self.agent = agent
+class ResolvedAgent:
+    def __init__(self, agent: Agent, model: Model, bot: Bot, resources: Resources, limits: Limits) -> None:
+        self.definition = agent
         self.model = model
         self.render = Prompts(agent.templates)
         self.context_tokens = agent.context_tokens or limits.context_tokens
         # No one result may take more than about an eighth of the context.
         self.result_chars = min(limits.shown_result_chars, self.context_tokens // 2)
-        self._supplies = [equipment.supplies.get(id(toolset)) for toolset in agent.toolsets]
+        self._supplies = [resources.supplies.get(id(toolset)) for toolset in agent.toolsets]
         self._wrap = bot.wrapped
         self._built_ins = built_ins(agent, bot, self.render)
         self._listed: list[Any] | None = None
         self._tools: dict[str, Tool[..., Any]] = {}
-        self._briefings: dict[tuple[str, str], Briefing] = {}
+        self._builders: dict[tuple[str, str], RequestBuilder] = {}
 
     @property
     def tools(self) -> dict[str, Tool[..., Any]]:
         lists = self._lists()
         if self._listed is None or not all(map(is_, lists, self._listed)):
-            own = [*self.agent.functions, *(tool for tools in lists for tool in tools or ())]
-            room = MAX_TOOLS - len(self.agent.helpers)
+            own = [*self.definition.functions, *(tool for tools in lists for tool in tools or ())]
+            room = MAX_TOOLS - len(self.definition.helpers)
             if left_out := [tool.name for tool in own[room:]]:
                 log.warning(
-                    "%s has too many tools, so it goes without %s: use `include`.", self.agent.name, left_out
+                    "%s has too many tools, so it goes without %s: use `include`.",
+                    self.definition.name,
+                    left_out,
                 )
             self._tools = {tool.name: tool for tool in (*map(self._wrap, own[:room]), *self._built_ins)}
-            self._listed, self._briefings = lists, {}
+            self._listed, self._builders = lists, {}
         return self._tools
 
-    def briefing(self, model: Model) -> Briefing:
+    def request_builder(self, model: Model) -> RequestBuilder:
         tools, key = self.tools, (model.name, model.api)
-        if key not in self._briefings:
+        if key not in self._builders:
             specs = [tool.spec for tool in tools.values()]
-            self._briefings[key] = Briefing.of(self.agent, model, specs, result_chars=self.result_chars)
-        return self._briefings[key]
+            self._builders[key] = RequestBuilder.of(
+                self.definition, model, specs, result_chars=self.result_chars
+            )
+        return self._builders[key]
 
     @property
     def is_incomplete(self) -> bool:

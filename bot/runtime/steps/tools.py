@@ -14,10 +14,10 @@ from sayso.core.events import ToolCleared, ToolFinished
 from sayso.core.steps import RunTool
 from sayso.runtime.journal import Journal
 from sayso.runtime.steps import built_in
-from sayso.runtime.steps.asking import NoApprover, approvers, ask
 from sayso.runtime.steps.attempt import start
 from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
+from sayso.runtime.steps.requests import NoApprover, approvers, ask
 from sayso.runtime.stuck import Waiting
 from sayso.store.damage import Damaged
 from sayso.store.reading import current, relatives
@@ -59,7 +59,7 @@ async def _heed_parents(journal: Journal) -> None:
     """A "cancel that" in the parent's thread, or an outsider there, counts as it would in this one."""
     runtime, child = journal.runtime, journal.thread
     while child.parent:
-        parent = await runtime.patiently(partial(current, runtime.store, child.parent.parent))
+        parent = await runtime.retry_store(partial(current, runtime.store, child.parent.parent))
         unread = inbox.holds_up_work(parent) or parent.model_is_due
         untold = child.id not in parent.children or parent.paused or parent.outsider > journal.thread.outsider
         if unread or untold:
@@ -120,7 +120,7 @@ async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
     """Why another thread of this conversation may have made the same call. Empty if none can have."""
     runtime, thread = invocation.journal.runtime, invocation.journal.thread
     try:
-        others = await runtime.patiently(partial(relatives, runtime.store, thread))
+        others = await runtime.retry_store(partial(relatives, runtime.store, thread))
     except Damaged:
         return "The log of another task in this thread is damaged, so this may already have happened."
     if clearance.is_unsettled_in(others, step.call, invocation.action):

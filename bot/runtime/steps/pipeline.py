@@ -21,7 +21,7 @@ from sayso.tools import calling
 
 async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) -> None:
     done = list(journal.thread.calls.values())
-    report = journal.staff.render("stages", task="", inputs={}, calls=done)
+    report = journal.agent.render("stages", task="", inputs={}, calls=done)
     try:
         name = await _next(journal, step, pipeline, done) if done else pipeline.tool_names[0]
     except Exception as error:
@@ -38,7 +38,7 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
             ]
         arguments = json.dumps(_arguments(journal, pipeline, name, done))
         call = ToolCall(id=call_id(thread.seq, 0), name=name, arguments=arguments)
-        return [StageChosen(call=call, read_only=journal.staff.tools[name].read_only)]
+        return [StageChosen(call=call, read_only=journal.agent.tools[name].read_only)]
 
     await journal.decide(step, chosen)
 
@@ -76,9 +76,9 @@ def _arguments(journal: Journal, pipeline: Pipeline, stage: str, done: list[Call
             results[call.proposal.name] = call.outcome.text
     if any(helper.name == stage and helper.takes_messages for helper in pipeline.helpers):
         task = inputs.pop("task", "")
-        return {"task": journal.staff.render("stages", task=task, inputs=inputs, calls=done)}
+        return {"task": journal.agent.render("stages", task=task, inputs=inputs, calls=done)}
     arguments = {}
-    for name, schema in journal.staff.tools[stage].parameters.schema["properties"].items():
+    for name, schema in journal.agent.tools[stage].parameters.schema["properties"].items():
         if name in results:
             arguments[name] = results[name]
             with suppress(ValueError):
