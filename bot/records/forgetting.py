@@ -28,8 +28,7 @@ from sayso.core.people import Person
 from sayso.records.erasing import Entry, erase, index_entries, unindex
 from sayso.records.exporting import SETUPS
 from sayso.records.history import History, Progress, parent_of, rows, salvaged
-from sayso.runtime.forking import fork_id
-from sayso.runtime.operations import Illegal
+from sayso.runtime.operations import Illegal, fork_id
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import collecting_skipped, skip, skippable
 from sayso.store.protocol import Store

@@ -19,7 +19,7 @@ from sayso.core.events import (
 from sayso.core.people import DIRECT
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
-from sayso.runtime.forking import fork_id
+from sayso.runtime.operations import fork_id
 from sayso.store.damage import MissingKey, skippable
 from sayso.store.protocol import Row, Store
 from sayso.store.reading import folded, interpreting

@@ -14,7 +14,7 @@ from sayso.records.bundle import Bundle, Log, Shelf, Value
 from sayso.records.exporting import SETUPS
 from sayso.records.history import History, Progress
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.forking import fork_id, plant
+from sayso.runtime.operations import fork_id, plant
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
 from sayso.store.damage import skippable

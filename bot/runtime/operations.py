@@ -1,17 +1,19 @@
 """What a program or an operator can do to a thread. The API, the console and the command line share these."""
 
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 
 from sayso.core import labels
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Decision
-from sayso.core.events import Admitted, Event, HumanResponse, MessageReceived, Paused, Resumed
+from sayso.core.events import Admitted, Event, Forked, HumanResponse, MessageReceived, Paused, Resumed
 from sayso.core.people import DIRECT, Person, Place
+from sayso.core.reduce import fold
 from sayso.core.thread import Thread
-from sayso.runtime import forking
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
-from sayso.store.protocol import Store
+from sayso.store.protocol import Appended, Store
 from sayso.store.reading import current
 
 _NOWHERE = Place(adapter=DIRECT, channel="operators", only_for=ADMIN.id)
@@ -79,14 +81,6 @@ async def cancel(runtime: Runtime, thread_id: str, author: Person) -> None:
     await _apply(runtime, thread_id, stop)
 
 
-async def fork(
-    runtime: Runtime, thread_id: str, author: Person, *, at: int | None = None, name: str = ""
-) -> str:
-    if (await existing(runtime.store, thread_id)).errand:
-        raise Illegal("That thread holds only a request, so there is nothing to fork: ask again.")
-    return await forking.fork(runtime, thread_id, author, at=at, name=name)
-
-
 async def thread_of_request(store: Store, request_id: str) -> str:
     """The index knows a request only while it is open."""
     for thread_id, _ in await store.labelled(labels.of_request(request_id), limit=1):
@@ -119,3 +113,43 @@ async def decide(
         return response
 
     await _apply(runtime, thread_id, vote)
+
+
+def fork_id(name: str) -> str:
+    return Place(adapter=DIRECT, channel="forks", thread=name).id
+
+
+async def fork(
+    runtime: Runtime, thread_id: str, author: Person, *, at: int | None = None, name: str = ""
+) -> str:
+    """Gives the id of a paused copy of the first `at` events, or of all. One `name` makes one copy."""
+    if (await existing(runtime.store, thread_id)).errand:
+        raise Illegal("That thread holds only a request, so there is nothing to fork: ask again.")
+    store, events = runtime.store, await runtime.store.read(thread_id)
+    if not events or not 1 <= (len(events) if at is None else at) <= len(events):
+        raise LookupError(f"There is no such event: {thread_id} has {len(events)}.")
+    copy = fork_id(name or secrets.token_hex(8))
+    if not await store.length(copy):
+        shelf = await store.shelf(fold(thread_id, events).place.id)
+        await plant(store, copy, [*events[:at], runtime.stamp(Forked(author=author, of=thread_id))], shelf)
+    runtime.hint(copy)
+    return copy
+
+
+async def plant(
+    store: Store, thread_id: str, events: Sequence[Event], shelf: Mapping[str, str], *, after: int = 0
+) -> Appended:
+    """Store a whole thread, of which `after` events are there already.
+
+    The log goes last and in one piece, so that no worker meets it without its shelf.
+    """
+    numbered = (event.model_copy(update={"seq": seq}) for seq, event in enumerate(events, 1))
+    await store.label(thread_id, labels.labels(fold(thread_id, numbered)), at=events[-1].at)
+    for key, value in shelf.items():
+        await store.shelve(thread_id, key, value)
+    appended = await store.append(thread_id, events[after:], expect=after)
+    if appended == "written":
+        await store.pack(thread_id)  # No worker may ever come.
+    elif appended == "duplicate" and not await store.length(thread_id):
+        await store.erase(thread_id, expect=0, keep=timedelta())  # A tombstone has turned it away.
+    return appended

@@ -12,7 +12,7 @@ from sayso.core.approvals.requests import Action, Policy
 from sayso.core.people import DIRECT, Place
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.forking import fork
+from sayso.runtime.operations import fork
 from sayso.testing import Call
 from tests.frozen import app, dumps
 from tests.frozen.app import do

@@ -27,6 +27,11 @@ class ToolCall(Record):
     """As the model wrote them, which need not be valid JSON."""
 
 
+def call_id(seen: int, index: int) -> str:
+    """Return the id of a reply's `index`th call: nine letters and digits, as the strictest provider needs."""
+    return f"c{seen:05x}{index:03x}"
+
+
 class Replay(Record):
     """What a provider wants back with its own turn, such as reasoning. Only `sayso.models` looks inside."""
 

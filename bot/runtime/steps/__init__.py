@@ -17,16 +17,16 @@ from sayso.core.steps import (
     Step,
 )
 from sayso.runtime.journal import Journal, Unwanted
-from sayso.runtime.steps import outsiders
+from sayso.runtime.steps import requests
 from sayso.runtime.steps.admitting import admit, replace_agent
 from sayso.runtime.steps.doubt import resolve_doubt
-from sayso.runtime.steps.failure import record_failure
 from sayso.runtime.steps.hooks import after_turn
 from sayso.runtime.steps.model import call_model
 from sayso.runtime.steps.requests import run_errand, show_draft
 from sayso.runtime.steps.routing import escalate, route_card
 from sayso.runtime.steps.sending import send
 from sayso.runtime.steps.tools import run_tool
+from sayso.runtime.stuck import record_failure
 
 
 async def perform(journal: Journal, step: Step) -> None:
@@ -43,7 +43,7 @@ async def _perform(journal: Journal, step: Step) -> None:
             case Admit():
                 await admit(journal, step)
             case Conclude():
-                await outsiders.release_closing(journal, step)
+                await requests.release_closing(journal, step)
                 await journal.decide(step, lambda _: step.events)
             case CallModel() | RunTool() | ResolveDoubt() if journal.agent_is_gone:
                 await replace_agent(journal, step)

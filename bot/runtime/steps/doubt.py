@@ -7,7 +7,7 @@ from sayso.core.steps import ResolveDoubt
 from sayso.runtime.journal import Journal
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
-from sayso.runtime.steps.results import succeeded
+from sayso.runtime.steps.tools import succeeded
 from sayso.tools.approval import Approval
 from sayso.tools.context import Happened, NotHappened
 

@@ -22,7 +22,7 @@ from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
 from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import log
-from sayso.runtime.steps.failure import describe
+from sayso.runtime.stuck import describe
 from sayso.tools import calling
 from sayso.tools.approval import approver_list
 from sayso.tools.context import Context, ToolError

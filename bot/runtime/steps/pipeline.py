@@ -6,16 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 from sayso.core.calls.call import Call
-from sayso.core.context.messages import ToolCall
+from sayso.core.context.messages import ToolCall, call_id
 from sayso.core.events import Event, RunFailed, StageChosen
 from sayso.core.steps import CallModel
 from sayso.core.thread import Thread
 from sayso.pipeline import Pipeline
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import log
-from sayso.runtime.steps.failure import describe
 from sayso.runtime.steps.hooks import context_of
-from sayso.runtime.steps.replies import call_id
+from sayso.runtime.stuck import describe
 from sayso.tools import calling
 
 

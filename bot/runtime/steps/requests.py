@@ -2,18 +2,18 @@
 
 import secrets
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from sayso.core.approvals import rules
 from sayso.core.approvals.asked import RequestKey
 from sayso.core.approvals.requests import Action, Kind, Policy, Request
 from sayso.core.delivery.routing import shared_place
-from sayso.core.events import DraftDropped, HumanRequested, RunFailed
+from sayso.core.events import DraftDropped, HumanRequested, RequestClosed, RunFailed
 from sayso.core.people import Person, Place
-from sayso.core.steps import RunErrand, ShowDraft, Step
+from sayso.core.steps import Conclude, RunErrand, ShowDraft, Step
 from sayso.runtime.journal import Journal
-from sayso.runtime.runtime import log
-from sayso.runtime.steps import outsiders
+from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.steps.routing import Survey, survey
 
 
@@ -54,12 +54,12 @@ async def ask(
         request=request, places=tuple(places), here=thread.place in places, added=added, unrouted=unrouted
     )
     runtime, now = journal.runtime, journal.runtime.now()
-    limited = outsiders.is_limited(runtime, request, call.requester if call else run.requester)
-    if limited and not await outsiders.reserve(runtime, request, now):
+    limited = is_limited(runtime, request, call.requester if call else run.requester)
+    if limited and not await reserve(runtime, request, now):
         most = runtime.limits.outsiders_open_requests
         _refuse(journal, f"Outsiders have {most} requests open, the limit of SAYSO_OUTSIDERS_OPEN_REQUESTS.")
     if await journal.decide(step, lambda _: [opened]) is None and limited:
-        await outsiders.release(runtime, request, now)
+        await release(runtime, request, now)
 
 
 async def _reach(
@@ -107,3 +107,46 @@ async def run_errand(journal: Journal, step: RunErrand) -> None:
     except NoApprover as error:
         failure = RunFailed(cause="errors", detail=str(error))
         await journal.decide(step, lambda _: [failure])
+
+
+_KEEP = timedelta(days=2)
+
+
+def is_limited(runtime: Runtime, request: Request, requester: Person) -> bool:
+    """A doubt and a question to the outsider themselves are not counted."""
+    return (
+        runtime.limits.outsiders_open_requests is not None
+        and not requester.is_member
+        and request.kind not in ("doubt", "external")
+        and request.policy.by != (requester.id,)
+    )
+
+
+async def reserve(runtime: Runtime, request: Request, opened: datetime) -> bool:
+    """Count a request that is about to open. False, with nothing counted, if it is new and over the limit."""
+    total = await _count(runtime, request, opened, +1)
+    if request.revision > 1 or total <= (runtime.limits.outsiders_open_requests or 0):
+        return True
+    await release(runtime, request, opened)
+    return False
+
+
+async def release(runtime: Runtime, request: Request, opened: datetime) -> None:
+    await _count(runtime, request, opened, -1)
+
+
+async def release_closing(journal: Journal, step: Conclude) -> None:
+    for event in step.events:
+        if isinstance(event, RequestClosed):
+            asked = journal.thread.requests[event.request, event.revision]
+            if is_limited(journal.runtime, asked.request, asked.requester):
+                await release(journal.runtime, asked.request, asked.at)
+
+
+async def _count(runtime: Runtime, request: Request, opened: datetime, change: int) -> float:
+    """Each change of each revision counts once, however often it is repeated."""
+    window, entry = f"outsiders:{opened:%Y-%m-%d}", f"{request.id}.{request.revision}{change:+}"
+    (total,) = await runtime.retry_store(
+        lambda: runtime.store.count(window, entry, {"open": change}, keep=_KEEP)
+    )
+    return total

@@ -3,36 +3,57 @@
 The whole review is repeated just before a tool starts, so nothing that has changed during a wait is missed.
 """
 
+import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from sayso.core import inbox
 from sayso.core.approvals.asked import Grant
 from sayso.core.approvals.requests import Policy
 from sayso.core.calls import clearance
-from sayso.core.events import ToolCleared, ToolFinished
+from sayso.core.context.messages import Attachment
+from sayso.core.events import (
+    ChildStarted,
+    Event,
+    HandedOff,
+    ToolCleared,
+    ToolFinished,
+    ToolInDoubt,
+    ToolPending,
+    ToolStarted,
+)
+from sayso.core.people import DIRECT
 from sayso.core.steps import RunTool
+from sayso.core.text import digest, well_formed
+from sayso.core.thread import Thread
+from sayso.runtime.built_ins import BuiltInContext
+from sayso.runtime.callbacks import new_callback
 from sayso.runtime.journal import Journal
-from sayso.runtime.steps import built_in
-from sayso.runtime.steps.attempt import start
+from sayso.runtime.steps.admitting import works_with
 from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
 from sayso.runtime.stuck import Waiting
+from sayso.store import files
 from sayso.store.damage import Damaged
 from sayso.store.reading import current, relatives
 from sayso.tools import questions
-from sayso.tools.approval import Approval
+from sayso.tools.approval import Approval, duration
+from sayso.tools.context import File, Pending, ToolError
+from sayso.tools.returned import Result
+from sayso.tools.secrecy import references_in
 
 
 async def run_tool(journal: Journal, step: RunTool) -> None:
     try:
         invocation = await Invocation.of(journal, step.call)
         if invocation.tool.name == questions.NAME:
-            await built_in.ask_question(invocation, step)
+            await _ask_question(invocation, step)
             return
         await _screen(invocation, step)
-        await (built_in.run if invocation.tool.built_in else _review)(invocation, step)
+        await (_run_built_in if invocation.tool.built_in else _review)(invocation, step)
     except (Refused, NoApprover) as error:
         status = error.status if isinstance(error, Refused) else "no_approver"
         refusal = ToolFinished(call=step.call.id, status=status, text=str(error))
@@ -137,3 +158,187 @@ async def _own_rule_asks(invocation: Invocation) -> bool:
     except Exception as error:
         invocation.report(error, source="the `when`")
         return True
+
+
+async def start(invocation: Invocation, step: RunTool, *, granted: str) -> None:
+    journal, tool, call_id = invocation.journal, invocation.tool, step.call.id
+    runtime, token = journal.runtime, ""
+    if tool.parameters.context_name:
+        token, url = new_callback(runtime, journal.thread.id)
+        context = replace(invocation.context, callback_url=url)
+        invocation = replace(invocation, context=context, secrets=(*invocation.secrets, token))
+
+    def claim(_: Thread) -> Sequence[Event]:
+        return [
+            ToolStarted(
+                call=call_id,
+                action=invocation.action,
+                deadline=runtime.now() + timedelta(seconds=invocation.timeout),
+                read_only=tool.read_only,
+                recoverable=tool.idempotent or tool.reconcile is not None,
+                granted=granted,
+                callback=token and digest(token),
+            )
+        ]
+
+    started = None if runtime.stopping else await journal.decide(step, claim)
+    if not isinstance(started, ToolStarted):
+        return
+    if not tool.read_only:
+        await journal.refresh()  # One last look, for nothing can take a side effect back.
+
+    def is_current(thread: Thread) -> bool:
+        call = thread.calls[call_id]
+        return (
+            call.phase == "running"
+            and not call.abandoned
+            and bool(call.attempt and call.attempt.id == started.id)
+        )
+
+    seconds = (started.deadline - runtime.now()).total_seconds()
+    timed_out = ToolFinished(call=call_id, attempt=started.id, status="timeout")
+    if seconds <= 0 or not is_current(journal.thread):
+        # The worker stalled over its claim, and the thread has moved on.
+        await journal.record(timed_out)
+    elif tool.read_only:
+        try:
+            async with asyncio.timeout(seconds):
+                outcome = await journal.only_while(is_current, _run(invocation, started))
+        except TimeoutError:
+            outcome = timed_out
+        if runtime.now() - started.at > timedelta(seconds=runtime.limits.lease / 2):
+            # It may have blocked this process past the lease. It would do so in each next worker too.
+            await journal.refresh()
+            if isinstance(outcome, ToolFinished) and not is_current(journal.thread):
+                outcome = outcome.model_copy(update={"overtaken": True})
+        await journal.record(outcome)
+    else:
+        await _see_through(invocation, started, seconds)
+
+
+async def _see_through(invocation: Invocation, started: ToolStarted, seconds: float) -> None:
+    """A side effect is never cancelled. It records its own outcome, however late."""
+    journal = invocation.journal
+    runtime, thread_id = journal.runtime, journal.thread.id
+
+    async def act() -> None:
+        await runtime.record(thread_id, await _run(invocation, started))
+        runtime.hint(thread_id)
+
+    effect = runtime.spawn(act())
+    runtime.effects.add(effect)
+    effect.add_done_callback(runtime.effects.discard)
+    done, _ = await asyncio.wait([effect], timeout=seconds)
+    if done:
+        await journal.refresh()
+    else:
+        reason = f"it did not finish within {invocation.timeout:g} s, and may still be running"
+        await journal.record(
+            ToolInDoubt(call=started.call, attempt=started.id, reason=reason, still_running=True)
+        )
+
+
+async def _run(invocation: Invocation, started: ToolStarted) -> Event:
+    call, attempt = started.call, started.id
+    try:
+        result = await invocation.run()
+        read = await invocation.read(result.text) if isinstance(result, Pending) else result
+    except ToolError as error:
+        return ToolFinished(
+            call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
+        )
+    except Exception as error:
+        text = invocation.report(error, source="a call")
+        if started.read_only:
+            return ToolFinished(call=call, attempt=attempt, status="exception", text=text)
+        return ToolInDoubt(call=call, attempt=attempt, reason=f"it raised {text}")
+    if isinstance(result, Pending):
+        until = invocation.journal.runtime.now() + duration(result.expires)
+        text = invocation.excerpt(read.text, is_whole=read.is_whole)
+        return ToolPending(call=call, attempt=attempt, text=text, until=until)
+    return await succeeded(invocation, call, attempt, result)
+
+
+async def succeeded(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:
+    runtime, shelf = invocation.journal.runtime, invocation.journal.thread.place.id
+    text = invocation.excerpt(result.text, is_whole=result.is_whole)
+    for reference in filter(result.secrets.__contains__, references_in(text)):
+        await runtime.retry_store(partial(runtime.store.shelve, shelf, reference, result.secrets[reference]))
+    if not result.files:
+        return ToolFinished(call=call, attempt=attempt, status="ok", text=text)
+    kept = [await _keep(invocation, file) for file in result.files]
+    rest = [text] if text else []
+    told = invocation.journal.agent.render("files", rest=rest, files=kept, limit=runtime.limits.file_bytes)
+    sendable = tuple(file for file in kept if file.key)
+    return ToolFinished(call=call, attempt=attempt, status="ok", text=told, files=sendable)
+
+
+async def _keep(invocation: Invocation, file: File) -> Attachment:
+    runtime, content = invocation.journal.runtime, file.content
+    name = " ".join(well_formed(str(file.name)).replace("\\", "/").rpartition("/")[2].split())[:200] or "file"
+    content = content if isinstance(content, bytes) else str(content)
+    if len(content) > runtime.limits.file_bytes:
+        return Attachment(name=name)
+    data = content if isinstance(content, bytes) else invocation.redact(content).encode()
+    if not 0 < len(data) <= runtime.limits.file_bytes:
+        return Attachment(name=name)
+    return await runtime.retry_store(
+        partial(files.keep, runtime.store, invocation.journal.thread, name, data)
+    )
+
+
+async def _run_built_in(invocation: Invocation, step: RunTool) -> None:
+    journal, call = invocation.journal, step.call
+    event = (
+        await _built_in_event(invocation, step)
+        if step.may_start
+        else ToolCleared(call=call.id, action=invocation.action)
+    )
+    if isinstance(event, HandedOff | ChildStarted):
+        name = event.to if isinstance(event, HandedOff) else event.assignment.agent
+        for person in call.askers:
+            if not await works_with(journal, journal.runtime.bot.agents[name], person):
+                raise Refused("not_allowed")
+    await journal.decide(step, lambda _: [event])
+
+
+async def _built_in_event(invocation: Invocation, step: RunTool) -> Event:
+    journal, runtime = invocation.journal, invocation.journal.runtime
+    ctx = BuiltInContext(
+        thread=journal.thread,
+        call=step.call,
+        action=invocation.action,
+        key=invocation.context.idempotency_key,
+        store=runtime.store,
+        render=journal.agent.render,
+        now=runtime.now(),
+        result_chars=journal.agent.result_chars,
+    )
+    try:
+        event: Event = await runtime.retry_store(lambda: invocation.tool(ctx=ctx, **invocation.values))
+    except ToolError as error:
+        raise Refused("tool_error", str(error)) from None
+    return event
+
+
+async def _ask_question(invocation: Invocation, step: RunTool) -> None:
+    journal, call = invocation.journal, step.call
+    try:
+        question, policy = invocation.tool(**invocation.values)
+    except ValueError as error:
+        raise Refused("invalid_arguments", str(error)) from None
+    about = {"call": call.id, "question": question}
+    if policy.by != (questions.REQUESTER,):
+        detail = "The answer may be passed on to an outsider." if step.exposed else ""
+        await ask(journal, step, "question", policy, detail=detail, **about)
+    elif journal.thread.draft_policy or _is_unattended(journal.thread):
+        # Where answers are drafts, a question would reach them without having been approved.
+        raise Refused("ask_in_answer")
+    else:
+        policy = policy.model_copy(update={"by": (call.requester.id,)})
+        await ask(journal, step, "question", policy, places=[journal.thread.place], **about)
+
+
+def _is_unattended(thread: Thread) -> bool:
+    """A schedule or a webhook started it in a channel, and will answer nothing there."""
+    return bool(thread.last_message and thread.last_message.via and thread.place.adapter != DIRECT)

@@ -6,7 +6,7 @@ from sayso.core.events import ApprovalAsked, MessageReceived, Paused, Resumed, T
 from sayso.core.people import DIRECT, Person, Place
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.forking import fork
+from sayso.runtime.operations import fork
 from sayso.testing import Call, Harness
 from tests.support.shop import BIG, LEAD, SMALL, cards, shop, told
 

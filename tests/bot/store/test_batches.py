@@ -8,7 +8,7 @@ import pytest
 
 from sayso.core.events import MessageReceived, ModelStarted
 from sayso.core.people import Person
-from sayso.runtime.lease import Lease
+from sayso.runtime.journal import Lease
 from sayso.runtime.worker import Worker
 from sayso.store.batches import ROOM, ROOM_BESIDE_URGENT, Batches, asking_as
 from sayso.store.protocol import StoreUnavailable

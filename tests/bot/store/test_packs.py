@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.core.events import UnreadableEvent, WorkerLost
-from sayso.runtime.forking import plant
+from sayso.runtime.operations import plant
 from sayso.runtime.worker import Worker
 from sayso.store.packs import SIZE
 from sayso.store.protocol import StoreUnavailable

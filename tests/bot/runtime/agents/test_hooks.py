@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from sayso import Agent, Hooks, Replace, Steer, Veto, tool
-from sayso.runtime.steps.replies import call_id
+from sayso.core.context.messages import call_id
 from sayso.testing import Call, Harness, crash_drill
 from sayso.testing.channel import THREAD
 from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, shop, told

@@ -7,7 +7,7 @@ from sayso import Agent, Approval, Budget, Context, Hooks, Pending, Pipeline, Re
 from sayso.core.events import MessageChanged
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.forking import fork
+from sayso.runtime.operations import fork
 from sayso.testing import Call, Harness
 
 RELEASE = Call("release", service="web")

@@ -1,0 +1,202 @@
+"""What a built-in tool works with, and how one is made."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from sayso.agent import Agent, Bot
+from sayso.core.approvals.requests import Action
+from sayso.core.calls.call import Call
+from sayso.core.context import memory
+from sayso.core.context.memory import Kind, Memory, Scope, Source
+from sayso.core.events import Assignment, ChildStarted, Event, HandedOff, SleepStarted, ToolFinished
+from sayso.core.text import digest
+from sayso.core.thread import Thread
+from sayso.pipeline import Pipeline, inputs_of
+from sayso.prompts.library import Prompts
+from sayso.store.protocol import Shelves
+from sayso.store.reading import memories
+from sayso.tools import questions
+from sayso.tools.approval import approver_list
+from sayso.tools.approval import duration as read_duration
+from sayso.tools.context import ToolError
+from sayso.tools.tool import Tool, tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltInContext:
+    thread: Thread
+    call: Call
+    action: Action
+    key: str
+    """The same each time that this call is worked on."""
+    store: Shelves
+    render: Prompts
+    now: datetime
+    result_chars: int
+
+    def told(self, text: str, memories: tuple[str, ...] = ()) -> ToolFinished:
+        return ToolFinished(call=self.call.id, status="ok", text=text, memories=memories)
+
+
+@lru_cache  # A schema takes milliseconds to build, and a crash drill starts hundreds of workers.
+def built_in(
+    function: Callable[..., Awaitable[Event]], docstring: str, *, read_only: bool = False, **types: Any
+) -> Tool[..., Any]:
+    """The docstring and some types differ from agent to agent, so each gets its own copy of the function."""
+
+    async def copy(**values: Any) -> Event:
+        return await function(**values)
+
+    signature = inspect.signature(function)
+    parameters = [
+        each.replace(annotation=types.get(name, each.annotation))
+        for name, each in signature.parameters.items()
+    ]
+    copy.__name__, copy.__doc__ = function.__name__, docstring
+    copy.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return replace(tool(read_only=read_only, approval=False)(copy), built_in=True)
+
+
+def built_ins(agent: Agent, bot: Bot, render: Prompts) -> list[Tool[..., Any]]:
+    tools = [
+        questions.question_tool(render(questions.NAME), approver_list(agent.may_ask)),
+        built_in(fetch_result, render("fetch_result"), read_only=True),
+        built_in(sleep, render("sleep")),
+    ]
+    if names := agent.handoff_names:
+        docstring = render("hand_off", agents=[bot.agents[name] for name in names])
+        tools.append(built_in(hand_off, docstring, to=Literal[tuple(names)]))
+    if agent.memory:
+        tools += [
+            built_in(remember, render("remember")),
+            built_in(recall, render("recall"), read_only=True),
+            built_in(forget, render("forget")),
+        ]
+    return [*(as_tool(helper, render) for helper in agent.helpers), *tools]
+
+
+_ROOM_FOR_THE_FOOTER = 100
+
+
+async def fetch_result(ctx: BuiltInContext, call_id: str, offset: NonNegativeInt = 0) -> Event:
+    thread = ctx.thread
+    call = thread.calls.get(call_id)
+    if call_id == "decisions":
+        whole = ctx.render("decisions", decided=thread.decided, discreet=thread.exposed)
+    elif call and call.outcome and call.turn > thread.handed_over and call.finished_seq <= ctx.call.seen:
+        # Only a result that the model was shown, for the `after_tool` hooks have yet to see a newer one.
+        whole = call.outcome.text
+    else:
+        raise ToolError(ctx.render("fetched", text="", more=0, missing=True))
+    end = offset + max(ctx.result_chars - _ROOM_FOR_THE_FOOTER, 1)
+    return ctx.told(
+        ctx.render("fetched", text=whole[offset:end], more=end < len(whole) and end, missing=False)
+    )
+
+
+async def sleep(ctx: BuiltInContext, duration: str) -> Event:
+    try:
+        return SleepStarted(call=ctx.call.id, until=ctx.now + read_duration(duration))
+    except ValueError as error:
+        raise ToolError(str(error)) from None
+
+
+async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> Event:
+    call = ctx.call
+    others = (other for other in ctx.thread.calls.values() if other.id != call.id)
+    # Their results would reach an agent that never made them, or nobody.
+    if any(other.outcome is None or other.finished_seq > call.seen for other in others):
+        return ToolFinished(call=call.id, status="busy")
+    return HandedOff(call=call.id, to=to, reason=reason, context=context)
+
+
+def as_tool(agent: Agent, render: Prompts) -> Tool[..., Any]:
+    is_pipeline = isinstance(agent, Pipeline)
+
+    async def delegate(ctx: BuiltInContext, **values: Any) -> Event:
+        inputs = ctx.action.inputs  # Each stage validates its share again.
+        assignment = Assignment(
+            agent=agent.name, task=inputs.get("task", ""), inputs=inputs if is_pipeline else {}
+        )
+        # A fork shares its original's keys, and must not share its children.
+        child = f"agent:{agent.name}:{digest(ctx.thread.id + ctx.key)}"
+        return ChildStarted(call=ctx.call.id, action=ctx.action, child=child, assignment=assignment)
+
+    ctx = inspect.Parameter("ctx", inspect.Parameter.KEYWORD_ONLY)
+    delegate.__name__ = agent.name
+    delegate.__signature__ = inspect.Signature([ctx, *inputs_of(agent)])  # type: ignore[attr-defined]
+    return built_in(
+        delegate, render("pipeline" if is_pipeline else "delegate", agent=agent, stages=agent.tool_names)
+    )
+
+
+_ENTRIES_ON_A_SHELF = 500
+_RECALLED_AT_ONCE = 15
+
+
+async def remember(
+    ctx: BuiltInContext,
+    text: Annotated[str, Field(min_length=1, max_length=1000)],
+    kind: Kind = "fact",
+    scope: Scope = "person",
+) -> Event:
+    thread, person = ctx.thread, ctx.call.requester
+    shelf = memory.shelves(thread, ctx.call).get(scope)
+    if shelf is None:
+        raise ToolError(ctx.render("memory", what="outsider" if memory.has_outsiders(thread) else "several"))
+    entry = Memory(
+        id=f"m{ctx.key[:8]}",
+        kind=kind,
+        scope=scope,
+        text=text,
+        source=Source(thread=thread.id, person=person),
+        at=ctx.now,
+        confined_to=memory.confinement(thread),
+    )
+    if len((await ctx.store.shelf(shelf)).keys() - {entry.id}) >= _ENTRIES_ON_A_SHELF:
+        raise ToolError(ctx.render("memory", what="full", limit=_ENTRIES_ON_A_SHELF))
+    await ctx.store.shelve(shelf, entry.id, entry.model_dump_json())
+    return ctx.told(ctx.render("memory", what="remembered", entry=entry), (entry.id,))
+
+
+async def recall(ctx: BuiltInContext, query: str = "", offset: NonNegativeInt = 0) -> Event:
+    kept = [entry for _, entry in await _within_reach(ctx)]
+    visible = memory.best_first((entry for entry in kept if memory.is_visible(entry, ctx.thread)), query)
+    page = visible[offset : offset + _RECALLED_AT_ONCE]
+    hidden = sum(entry.scope == "person" and not memory.is_visible(entry, ctx.thread) for entry in kept)
+    told = ctx.render(
+        "memory",
+        what="recalled",
+        entries=page,
+        more=len(visible[offset + _RECALLED_AT_ONCE :]),
+        elsewhere=0 if query or memory.has_outsiders(ctx.thread) else hidden,
+    )
+    return ctx.told(told, tuple(entry.id for entry in page))
+
+
+async def forget(ctx: BuiltInContext, id: str) -> Event:
+    thread = ctx.thread
+    if not memory.shelves(thread, ctx.call):
+        raise ToolError(ctx.render("memory", what="outsider"))
+
+    def is_meant(entry: Memory) -> bool:
+        # Anyone can claim an outsider's address, so they reach only what they could also list.
+        if id == "all" and entry.scope == "person":
+            return memory.is_visible(entry, thread) or not memory.has_outsiders(thread)
+        return entry.id == id and memory.is_visible(entry, thread)
+
+    meant = [(shelf, entry) for shelf, entry in await _within_reach(ctx) if is_meant(entry)]
+    for shelf, entry in meant:
+        await ctx.store.shelve(shelf, entry.id, None)
+    return ctx.told(ctx.render("memory", what="forgotten", count=len(meant)), tuple(e.id for _, e in meant))
+
+
+async def _within_reach(ctx: BuiltInContext) -> list[tuple[str, Memory]]:
+    shelves = memory.shelves(ctx.thread, ctx.call).values()
+    return [(shelf, entry) for shelf in shelves for entry in await memories(ctx.store, shelf)]
