@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable
 
 from sayso.adapters.email.authentication import Authenticator
-from sayso.adapters.email.parsing import parse, parse_off_loop
+from sayso.adapters.email.parsing.mail import parse, parse_off_loop
 from tests.support.mail_client import write
 from tests.support.mail_dkim import Dns, sign
 

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from sayso.adapters.email.parsing import parse
+from sayso.adapters.email.parsing.mail import parse
 
 
 def score(folder: Path) -> tuple[int, list[str], list[str]]:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sayso.adapters.email.html_text import html_to_text
-from sayso.adapters.email.replies import new_text
+from sayso.adapters.email.parsing.html_text import html_to_text
+from sayso.adapters.email.parsing.quoted_history import new_text
 from sayso.adapters.email.votes import read_vote
 from sayso.adapters.slack.markdown import defuse, split
 from sayso.adapters.slack.reading import addresses_someone, plain

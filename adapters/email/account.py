@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.email import signatures
+from sayso.adapters.email import authentication
 from sayso.adapters.email.authentication import Authenticator
-from sayso.adapters.email.oauth import TokenSource
-from sayso.adapters.email.servers import Server
+from sayso.adapters.email.servers import Server, TokenSource
 from sayso.errors import SetupError
 
 NAME = "email"
@@ -38,7 +37,7 @@ class Account:
                 smtp=Server.from_url(settings.smtp_url, "smtp"),
                 imap=Server.from_url(settings.imap_url, "imap") if settings.imap_url else None,
                 tokens=_tokens(settings),
-                authenticator=Authenticator(settings.email_auth, resolver=signatures.resolve_txt),
+                authenticator=Authenticator(settings.email_auth, resolver=authentication.resolve_txt),
                 settings=settings,
             )
         except ValueError as error:

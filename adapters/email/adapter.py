@@ -11,7 +11,7 @@ from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.composing import Outgoing, compose
 from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerError
 from sayso.adapters.email.links import Link
-from sayso.adapters.email.sending import Sender
+from sayso.adapters.email.smtp import Sender
 from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card, card, drawn_open
 from sayso.core.approvals.requests import Policy

@@ -2,26 +2,219 @@
 
 import asyncio
 import hashlib
+import logging
 import socket
 import ssl
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
-from datetime import date
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, NoReturn, Self, TypeVar
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+from pydantic import BaseModel
 
-from sayso.adapters.email.cursor import Entry
-from sayso.adapters.email.errors import LoginRefused, PermanentError, Postponed, ServerError, TemporaryError
-from sayso.adapters.email.oauth import TokenSource
-from sayso.adapters.email.servers import TIMEOUT, Server
+from sayso.adapters.email.errors import (
+    LoginRefused,
+    Malformed,
+    PermanentError,
+    Postponed,
+    ServerError,
+    TemporaryError,
+)
+from sayso.adapters.email.parsing.mail import MAX_MAIL_BYTES
+from sayso.adapters.email.servers import TIMEOUT, Server, TokenSource
+from sayso.core.events import UnreadableEvent
+
+log = logging.getLogger("sayso.adapters.email.reading")  # A released name, which operators may filter on.
+
+_MAX_BACKOFF = 60
+_MIN_DEFERRAL = 30
+_MAX_DEFERRAL = 24 * 3600
+_LATEST = 100
+_FIRST_IDLE = 0.25
+"""Mail comes in bursts, so after one the rounds start short."""
 
 _BATCH = 200
 
 T = TypeVar("T")
+
+_CLOCK_SKEW = 3600
+
+
+@dataclass(frozen=True)
+class Health:
+    connected: bool
+    problem: str | None = None
+
+
+class Entry(BaseModel, frozen=True):
+    """A mail in the folder, before it is downloaded."""
+
+    uid: int
+    size: int
+    arrived: float
+    fingerprint: str
+
+
+class Deferral(BaseModel, frozen=True):
+    entry: Entry
+    since: float
+    retry_at: float
+
+
+class Cursor(BaseModel, frozen=True):
+    mailbox: str
+    validity: int
+    uid: int
+    arrived: float
+    fingerprints: tuple[str, ...] = ()
+    deferred: tuple[Deferral, ...] = ()
+
+    @classmethod
+    def at_end(cls, mailbox: str, validity: int, latest: list[Entry], now: float) -> Self:
+        cursor = cls(mailbox=mailbox, validity=validity, uid=0, arrived=now - _CLOCK_SKEW)
+        for entry in latest:
+            cursor = cursor.past(entry, now)
+        return cursor
+
+    def past(self, entry: Entry, now: float, deferral: Deferral | None = None) -> Self:
+        others = tuple(old for old in self.deferred if old.entry != entry)
+        changes = {"uid": max(self.uid, entry.uid), "deferred": (*others, deferral) if deferral else others}
+        # A mail that was filed with a date in the future must not make all others look old.
+        if self.arrived <= entry.arrived <= now + _CLOCK_SKEW:
+            same_second = self.fingerprints if entry.arrived == self.arrived else ()
+            changes |= {"arrived": entry.arrived, "fingerprints": (*same_second, entry.fingerprint)}
+        return self.model_copy(update=changes)
+
+    @property
+    def earliest_unread(self) -> float:
+        return min([self.arrived, *(deferral.entry.arrived for deferral in self.deferred)])
+
+    def renumbered(self, validity: int, last_uid: int, recent: list[Entry], now: float) -> Self:
+        """The same position under new UIDs. Whatever has not been handled is deferred, and due at once."""
+        waiting = {deferral.entry.fingerprint: deferral.since for deferral in self.deferred}
+        unread = tuple(
+            Deferral(entry=entry, since=waiting.get(entry.fingerprint, now), retry_at=now)
+            for entry in recent
+            if entry.uid <= last_uid and (entry.fingerprint in waiting or self._is_ahead(entry))
+        )
+        return self.model_copy(update={"validity": validity, "uid": last_uid, "deferred": unread})
+
+    def _is_ahead(self, entry: Entry) -> bool:
+        return entry.arrived >= self.arrived and entry.fingerprint not in self.fingerprints
+
+
+async def check_mailbox(server: Server, *, tokens: TokenSource | None = None) -> None:
+    """Log in and open the folder, without reading anything. Raises `ServerError`."""
+    async with connect(server, tokens) as connection:
+        await connection.select()
+
+
+@dataclass(kw_only=True)
+class Reader:
+    """The cursor moves past a mail only once `handle` is done with it, so a crash repeats it.
+
+    If `handle` raises `Malformed`, the mail is set aside. If it raises `Postponed`, later mail goes ahead,
+    and this one is tried again for a day. Anything else is taken for an outage: nothing moves until it ends.
+    """
+
+    server: Server
+    load_cursor: Callable[[], Awaitable[str | None]]
+    save_cursor: Callable[[str], Awaitable[None]]
+    handle: Callable[[bytes], Awaitable[None]]
+    set_aside: Callable[[int, str], Awaitable[None]]
+    tokens: TokenSource | None = None
+    max_bytes: int = MAX_MAIL_BYTES
+    idle_seconds: float = 10
+    """Kept short, because mail that lands just before IDLE begins goes unnoticed until it ends."""
+    first_backoff: float = 1
+    clock: Callable[[], float] = time.time
+
+    def __post_init__(self) -> None:
+        self.health = Health(connected=False)
+        self._backoff = self.first_backoff
+
+    async def run(self) -> NoReturn:
+        """Runs until it is cancelled."""
+        try:
+            while True:
+                try:
+                    async with connect(self.server, self.tokens) as connection:
+                        await self._follow(connection)
+                except Exception as error:
+                    is_known = isinstance(error, ServerError)
+                    problem = (
+                        str(error) if is_known else f"A mail could not be taken in ({type(error).__name__})."
+                    )
+                    self.health = Health(connected=False, problem=problem)
+                    log.warning(
+                        "Reading mail again in %g s. %s", self._backoff, problem, exc_info=not is_known
+                    )
+                await asyncio.sleep(self._backoff)
+                self._backoff = min(self._backoff * 2, _MAX_BACKOFF)
+        finally:
+            self.health = Health(connected=False)
+
+    async def _follow(self, connection: "Connection") -> NoReturn:
+        cursor = await self._resume(connection)
+        self.health = Health(connected=True)
+        idle = _FIRST_IDLE
+        while True:
+            due = [deferral.entry for deferral in cursor.deferred if deferral.retry_at <= self.clock()]
+            entries = due + await connection.entries(await connection.uids_after(cursor.uid))
+            for entry in entries:
+                cursor = await self._save(await self._take(connection, cursor, entry))
+            idle = _FIRST_IDLE if entries else min(idle * 2, self.idle_seconds)
+            if not entries:
+                self._backoff = self.first_backoff
+                await connection.wait(idle)
+
+    async def _resume(self, connection: "Connection") -> Cursor:
+        """UIDVALIDITY holds for as long as a session does, so it is compared only here."""
+        mailbox = f"{self.server.username}/{self.server.folder}"
+        validity = await connection.select()
+        stored = await self.load_cursor()
+        cursor = Cursor.model_validate_json(stored) if stored else None
+        if cursor is None or cursor.mailbox != mailbox:
+            latest = await connection.entries(await connection.last_uids(_LATEST))
+            return await self._save(Cursor.at_end(mailbox, validity, latest, self.clock()))
+        if cursor.validity == validity:
+            return cursor
+        log.warning(
+            "The folder %s was renumbered. Finding unread mail by when it arrived.", self.server.folder
+        )
+        last_uid = max(await connection.last_uids(1), default=0)
+        # A day early, since the server may be in any time zone.
+        day = datetime.fromtimestamp(cursor.earliest_unread, UTC).date() - timedelta(days=1)
+        recent = await connection.entries(await connection.uids_since(day))
+        return await self._save(cursor.renumbered(validity, last_uid, recent, self.clock()))
+
+    async def _take(self, connection: "Connection", cursor: Cursor, entry: Entry) -> Cursor:
+        try:
+            if entry.size > self.max_bytes:
+                raise Malformed(f"it has {entry.size:,} bytes, and the limit is {self.max_bytes:,}")
+            if (raw := await connection.download(entry.uid)) is not None:
+                await self.handle(raw)
+        except Malformed as error:
+            await self.set_aside(entry.uid, str(error))
+        except (Postponed, UnreadableEvent) as error:  # Its thread may yet be restored or erased.
+            now = self.clock()
+            since = next((deferral.since for deferral in cursor.deferred if deferral.entry == entry), now)
+            if now - since < _MAX_DEFERRAL:
+                log.warning("Mail %d will be tried again: %s", entry.uid, error)
+                retry_at = now + max(_MIN_DEFERRAL, (now - since) / 2)
+                return cursor.past(entry, now, Deferral(entry=entry, since=since, retry_at=retry_at))
+            await self.set_aside(entry.uid, f"after a day of trying, {error}")
+        return cursor.past(entry, self.clock())
+
+    async def _save(self, cursor: Cursor) -> Cursor:
+        await self.save_cursor(cursor.model_dump_json())
+        return cursor
 
 
 @asynccontextmanager

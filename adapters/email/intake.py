@@ -7,8 +7,8 @@ from sayso.adapters.email import letters, links, relays
 from sayso.adapters.email.account import NAME, Account, is_listed
 from sayso.adapters.email.authentication import Verdict
 from sayso.adapters.email.links import Found, Link
-from sayso.adapters.email.mail import Bounce, Mail
-from sayso.adapters.email.parsing import parse_off_loop
+from sayso.adapters.email.parsing.automated import Bounce
+from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
 from sayso.adapters.email.votes import read_vote
 from sayso.core.approvals.cards import card

@@ -3,8 +3,7 @@
 import re
 
 from sayso.adapters.email.account import Account
-from sayso.adapters.email.bodies import Button
-from sayso.adapters.email.composing import Outgoing
+from sayso.adapters.email.composing import Button, Outgoing
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Question
 from sayso.core.delivery.outbox import Answer, Notice

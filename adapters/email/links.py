@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from sayso.adapters.email.mail import Mail
+from sayso.adapters.email.parsing.mail import Mail
 from sayso.core.approvals.asked import RequestKey
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.people import Person, Place

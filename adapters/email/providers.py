@@ -10,8 +10,8 @@ import json
 import re
 from typing import Any
 
-from sayso.adapters.email import mime
 from sayso.adapters.email.errors import Malformed
+from sayso.adapters.email.parsing import mime
 from sayso.core.text import well_formed
 
 _MAIL_HEADERS = ("from", "received", "return-path", "message-id")

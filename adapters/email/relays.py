@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sayso.adapters.email.account import Account, is_listed
-from sayso.adapters.email.headers import addresses, mailboxes
-from sayso.adapters.email.mail import Mail
-from sayso.adapters.email.signatures import is_aligned
+from sayso.adapters.email.authentication import is_aligned
+from sayso.adapters.email.parsing.headers import addresses, mailboxes
+from sayso.adapters.email.parsing.mail import Mail
 
 _LIST_ADDRESS_HEADERS = ("list-post", "mailing-list", "x-beenthere", "x-ms-exchange-group-expansion-loop")
 _LIST_HEADERS = (*_LIST_ADDRESS_HEADERS, "list-id", "list-unsubscribe", "x-mailman-version")

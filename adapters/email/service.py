@@ -9,9 +9,9 @@ from sayso.adapters.app.background import Turn
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.adapter import EmailAdapter
-from sayso.adapters.email.inbound import PATHS, Inbound
+from sayso.adapters.email.imap import Reader
 from sayso.adapters.email.intake import Intake
-from sayso.adapters.email.reading import Reader
+from sayso.adapters.email.webhook import PATHS, Inbound
 from sayso.adapters.http.server import Http
 from sayso.runtime.runtime import Runtime, log
 

@@ -8,7 +8,7 @@ from email.message import EmailMessage
 from email.utils import format_datetime, make_msgid
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from sayso.adapters.email.headers import message_ids, one_line
+from sayso.adapters.email.parsing.headers import message_ids, one_line
 
 BOT_ADDRESS = "bot@example.com"
 RECEIVER = "sandbox"

@@ -12,13 +12,13 @@ from tests.support.office import CUSTOMER, MANAGER, Office
 
 FAULTS = """
 import signal
-from sayso.adapters.email import reading, sending, signatures
+from sayso.adapters.email import authentication, imap, smtp
 from sayso.runtime.runtime import Runtime
 
 async def resolve(name):
     return os.environ["DKIM_RECORD"].encode()
 
-signatures.resolve_txt = resolve
+authentication.resolve_txt = resolve
 
 def mortal(owner, name, about=""):
     real = getattr(owner, name)
@@ -41,10 +41,10 @@ def mortal(owner, name, about=""):
     setattr(owner, name, method)
 
 mortal(Runtime, "receive")
-mortal(sending.Sender, "send")
+mortal(smtp.Sender, "send")
 # The sink has a mail before its `send` returns, so a kill after any send could hit the one before.
-mortal(sending.Sender, "send", about="Thank you")
-mortal(reading.Reader, "_resume")
+mortal(smtp.Sender, "send", about="Thank you")
+mortal(imap.Reader, "_resume")
 """
 
 

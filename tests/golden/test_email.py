@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from sayso import Approval
-from sayso.adapters.email import signatures
+from sayso.adapters.email import authentication
 from tests.golden.recording import check_mails, check_slack, message
 from tests.support.mail_dkim import Dns
 from tests.support.mail_sink import smtp_sink
@@ -42,7 +42,7 @@ async def sink():
 
 @pytest.fixture
 def desk(sink, start, monkeypatch):
-    monkeypatch.setattr(signatures, "resolve_txt", Dns())
+    monkeypatch.setattr(authentication, "resolve_txt", Dns())
     return Desk(sink, start)
 
 

@@ -7,8 +7,8 @@ from sayso.adapters.cli.doctor.app import App
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.email.account import Account, is_listed
 from sayso.adapters.email.errors import LoginRefused, ServerError
-from sayso.adapters.email.reading import check_mailbox
-from sayso.adapters.email.sending import Sender
+from sayso.adapters.email.imap import check_mailbox
+from sayso.adapters.email.smtp import Sender
 from sayso.errors import SetupError
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.checks import examine_live
-from sayso.adapters.email import signatures
+from sayso.adapters.email import authentication
 from tests.support import mail_client
 from tests.support.live import live
 from tests.support.mail_dkim import Dns, sign
@@ -166,7 +166,7 @@ def mail_server():
 
 @pytest.fixture
 async def office(mail_server, monkeypatch):
-    monkeypatch.setattr(signatures, "resolve_txt", Dns())
+    monkeypatch.setattr(authentication, "resolve_txt", Dns())
     async with smtp_sink() as sink:
         yield Office(mail_server.mailbox(), sink)
 

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.adapters.email.bodies import Button
-from sayso.adapters.email.composing import Outgoing, compose
-from sayso.adapters.email.parsing import parse
+from sayso.adapters.email.composing import Button, Outgoing, compose
+from sayso.adapters.email.parsing.mail import parse
 from tests.support.mail_client import press
 
 USUAL = {

@@ -5,7 +5,7 @@ import pytest
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.email.account import Account
 from sayso.adapters.email.errors import Malformed
-from sayso.adapters.email.parsing import parse
+from sayso.adapters.email.parsing.mail import parse
 from sayso.adapters.email.relays import detect
 
 AUTHOR = "buyer@example.org"

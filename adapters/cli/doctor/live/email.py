@@ -9,8 +9,8 @@ from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, wa
 from sayso.adapters.cli.doctor.live.probe import Probe, open_probe, until
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.errors import Postponed, ServerError
+from sayso.adapters.email.imap import check_mailbox
 from sayso.adapters.email.intake import unverified_key
-from sayso.adapters.email.reading import check_mailbox
 from sayso.adapters.email.service import cursor_key, email
 from sayso.core.events import HumanResponse, StepFailed
 from sayso.core.people import Place

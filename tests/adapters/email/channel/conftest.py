@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 
 from sayso import Approval
-from sayso.adapters.email import signatures
+from sayso.adapters.email import authentication
 from sayso.adapters.sandbox import SlackStandIn
 from tests.support.live import live
 from tests.support.mail_dkim import Dns
@@ -72,5 +72,5 @@ async def desk(mail_server, tmp_path, monkeypatch):
         slack.add_channel("CLEADS", "leads", private=True)
         desk = Desk(mail_server.mailbox(), sink)
         desk.slack, desk.model, desk.folder, desk.stack, desk.dns = slack, model, tmp_path, stack, Dns()
-        monkeypatch.setattr(signatures, "resolve_txt", desk.dns)
+        monkeypatch.setattr(authentication, "resolve_txt", desk.dns)
         yield desk

@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.email_replies import score
-from sayso.adapters.email.bodies import Button
-from sayso.adapters.email.composing import Outgoing, compose
-from sayso.adapters.email.html_text import html_to_text
-from sayso.adapters.email.parsing import parse
-from sayso.adapters.email.replies import MAX_TEXT, new_text, relation_of
+from sayso.adapters.email.composing import Button, Outgoing, compose
+from sayso.adapters.email.parsing.html_text import html_to_text
+from sayso.adapters.email.parsing.mail import parse
+from sayso.adapters.email.parsing.quoted_history import MAX_TEXT, new_text, relation_of
 from tests.support.mail_client import reply, write
 from tests.support.paths import SHARED_DATA
 

@@ -5,9 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.adapters.email.errors import Malformed
-from sayso.adapters.email.mail import Attachment, Bounce, Recipient
 from sayso.adapters.email.offload import LARGE_MAIL_BYTES
-from sayso.adapters.email.parsing import MAX_MAIL_BYTES, parse, parse_off_loop
+from sayso.adapters.email.parsing.automated import Bounce
+from sayso.adapters.email.parsing.mail import (
+    MAX_MAIL_BYTES,
+    Attachment,
+    Recipient,
+    parse,
+    parse_off_loop,
+)
 from tests.support.mail_client import bounce, write
 
 OURS = write("Hi", sender="bot@example.org", to="sam@example.com", headers={"Message-ID": "<1@example.org>"})

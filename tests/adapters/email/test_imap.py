@@ -9,10 +9,9 @@ from dataclasses import replace
 import pytest
 
 from sayso.adapters.email.errors import LoginRefused, PermanentError, Postponed
-from sayso.adapters.email.oauth import TokenSource
-from sayso.adapters.email.parsing import parse
-from sayso.adapters.email.reading import Reader, check_mailbox
-from sayso.adapters.email.servers import Server
+from sayso.adapters.email.imap import Reader, check_mailbox
+from sayso.adapters.email.parsing.mail import parse
+from sayso.adapters.email.servers import Server, TokenSource
 from sayso.store.damage import Damaged
 from tests.support.mail_client import write
 from tests.support.mail_dovecot import PASSWORD, dovecot

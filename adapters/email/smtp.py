@@ -9,9 +9,8 @@ import aiosmtplib
 
 from sayso.adapters.email.composing import ascii_address
 from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerError, TemporaryError
-from sayso.adapters.email.headers import one_line
-from sayso.adapters.email.oauth import TokenSource
-from sayso.adapters.email.servers import TIMEOUT, Server
+from sayso.adapters.email.parsing.headers import one_line
+from sayso.adapters.email.servers import TIMEOUT, Server, TokenSource
 
 _QUIT_TIMEOUT = 2
 # As Exchange, then Postfix and Exim, then SES word it.

@@ -5,8 +5,8 @@ from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
 
-from sayso.adapters.email.charsets import decode
 from sayso.adapters.email.errors import Malformed
+from sayso.adapters.email.parsing.mime import decode
 
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[ ->@-~]*\?=(?:\s*=\?[^?\s]+\?[bq]\?[ ->@-~]*\?=)*", re.I)
 # An address becomes a person's id. With a colon or a leading @, it could pass for a user's or a group's.

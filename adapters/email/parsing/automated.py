@@ -1,11 +1,12 @@
 """Telling mail that a program sent from mail that a person wrote."""
 
 import re
+from dataclasses import dataclass
 from email.message import Message
+from typing import Literal
 
-from sayso.adapters.email import headers, mime
-from sayso.adapters.email.charsets import decode
-from sayso.adapters.email.mail import Bounce, Machine
+from sayso.adapters.email.parsing import headers, mime
+from sayso.adapters.email.parsing.mime import decode
 
 _DAEMON = re.compile(r"(?:^|<)(?:mailer-daemon|postmaster)(?:@|>|$| \()", re.I)
 _DELAYED = re.compile(r"delay|still being retried|not yet been delivered", re.I)
@@ -21,6 +22,23 @@ _AUTOMATIC_SUBJECT = re.compile(
 _AUTOMATIC_HEADERS = ("x-autoreply", "x-autorespond", "x-autoresponder")
 _LIST_HEADERS = ("list-id", "list-unsubscribe")
 _MAX_SEARCHED = 50_000
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Why a mail is taken to be a program's work. Only a `bounce` means that a delivery failed."""
+
+    kind: Literal["bounce", "delay", "receipt", "reaction", "automatic", "list"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Bounce:
+    """What a bounce says of the mail that failed. Whatever it leaves out is empty."""
+
+    message_id: str
+    recipient: str
+    diagnostic: str
 
 
 def classify(message: Message, body: str, *, lists_are_machines: bool) -> Machine | None:

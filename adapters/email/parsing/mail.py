@@ -1,16 +1,17 @@
-"""From the bytes of a mail to a `Mail`."""
+"""A received mail, reduced to what the bot needs."""
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from email.message import Message
 
-from sayso.adapters.email import headers, machines, mime
-from sayso.adapters.email.charsets import decode
 from sayso.adapters.email.errors import Malformed
-from sayso.adapters.email.mail import Attachment, Mail, Recipient
 from sayso.adapters.email.offload import off_loop
-from sayso.adapters.email.replies import cut, relation_of
+from sayso.adapters.email.parsing import automated, headers, mime
+from sayso.adapters.email.parsing.automated import Bounce, Machine
+from sayso.adapters.email.parsing.mime import decode
+from sayso.adapters.email.parsing.quoted_history import Relation, cut, new_text, relation_of
 
 MAX_MAIL_BYTES = 25 * 1024 * 1024
 _MAX_BODY = 300_000  # room for history, with answers below it
@@ -26,6 +27,49 @@ _RECIPIENT_HEADERS = (
 )
 _TEXT_TYPE = re.compile(r"text/(?!rtf).*|application/(?:.*\+)?(?:json|xml|csv|yaml|x-yaml|sql)")
 _TEXT_NAME = re.compile(r"\.(?:txt|csv|tsv|log|md|json|xml|ya?ml|toml|ini)$", re.I)
+
+
+@dataclass(frozen=True)
+class Recipient:
+    """An address and the header that named it, both in lower case. A signature covers only some headers."""
+
+    address: str
+    header: str
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    content_type: str
+    text: str | None
+    """None unless it is a text file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mail:
+    sender: str
+    """In lower case, and only a claim until authenticated. Machine mail may have none."""
+    sender_name: str
+    recipients: tuple[Recipient, ...]
+    headers: Mapping[str, str]
+    """The start of every header, by its name in lower case. Repeated ones are joined with commas."""
+    subject: str
+    message_id: str
+    """Like every id here, with its angle brackets."""
+    in_reply_to: str | None
+    references: tuple[str, ...]
+    relation: Relation
+    body: str
+    """The whole text, history included."""
+    forwarded: str
+    """The text of any mails that are attached to this one."""
+    attachments: tuple[Attachment, ...]
+    machine: Machine | None
+    bounce: Bounce | None
+
+    def new_text(self, sent: Sequence[str] = ()) -> str:
+        """What the person newly wrote or forwarded. `sent` is the text of our mails in this thread."""
+        return f"{new_text(self.body, self.relation, sent)}\n\n{self.forwarded}".strip()
 
 
 async def parse_off_loop(raw: bytes, *, lists_are_machines: bool = True) -> Mail:
@@ -50,7 +94,7 @@ def parse(raw: bytes, *, lists_are_machines: bool = True) -> Mail:
 
 def _read(message: Message, lists_are_machines: bool) -> Mail:
     body, others = _split(message)
-    machine = machines.classify(message, body, lists_are_machines=lists_are_machines)
+    machine = automated.classify(message, body, lists_are_machines=lists_are_machines)
     try:
         sender, sender_name = headers.sender(message)
     except Malformed:
@@ -77,7 +121,7 @@ def _read(message: Message, lists_are_machines: bool) -> Mail:
         forwarded=cut("\n\n".join(forwarded), _MAX_ATTACHED_TEXT),
         attachments=tuple(_attachments(files)),
         machine=machine,
-        bounce=machines.read_bounce(message, body) if machine and machine.kind == "bounce" else None,
+        bounce=automated.read_bounce(message, body) if machine and machine.kind == "bounce" else None,
     )
 
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 import pytest
 
 from sayso.adapters.email.errors import LoginRefused, PermanentError, TemporaryError
-from sayso.adapters.email.oauth import TokenSource
-from sayso.adapters.email.sending import Sender
-from sayso.adapters.email.servers import Server
+from sayso.adapters.email.servers import Server, TokenSource
+from sayso.adapters.email.smtp import Sender
 from tests.support.mail_client import write
 from tests.support.mail_sink import HANG_UP, smtp_sink
 from tests.support.mail_tls import client_tls

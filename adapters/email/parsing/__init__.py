@@ -1,0 +1,1 @@
+"""Turn the bytes of a received mail into a `Mail`. Start at `mail.parse`."""
