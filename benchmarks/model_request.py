@@ -13,7 +13,7 @@ import httpx2
 import openai
 
 from sayso.core.context.messages import Message, Setup, ToolCall, ToolSpec
-from sayso.models.wire import FORMATS, encode
+from sayso.models.formats import FORMATS, encode
 
 STEPS = 400
 ROUNDS = 30

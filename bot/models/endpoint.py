@@ -16,10 +16,18 @@ from urllib.parse import urlsplit
 from sayso.core.context.messages import Api, Replay, Usage
 from sayso.core.text import well_formed
 from sayso.models import faults
+from sayso.models.formats import FORMATS
+from sayso.models.formats.common import (
+    Json,
+    ReportedError,
+    Tokens,
+    Turn,
+    UnfinishedError,
+    as_object,
+    as_objects,
+)
 from sayso.models.pricing import price
 from sayso.models.protocol import BYTES_PER_TOKEN, ModelError, Reply, Request
-from sayso.models.reading import Json, ReportedError, Tokens, Turn, UnfinishedError, as_object, as_objects
-from sayso.models.wire import FORMATS
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, AsyncStream

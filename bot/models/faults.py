@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from sayso.core.text import well_formed
+from sayso.models.formats.common import as_count, as_object, as_objects, as_string
 from sayso.models.protocol import Fault, ModelError
-from sayso.models.reading import as_count, as_object, as_objects, as_string
 
 DETAIL_CHARS = 300
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from sayso.models.reading import Tokens
+from sayso.models.formats.common import Tokens
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

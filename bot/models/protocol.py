@@ -17,7 +17,7 @@ class Request:
     setup: Setup
     messages: Sequence[Message]
     body: bytes
-    """The two above as `sayso.models.wire.encode` writes them: exactly what is sent."""
+    """The two above as `sayso.models.formats.encode` writes them: exactly what is sent."""
     summarising: bool = False
     on_text: Callable[[str], None] = lambda text: None
     """Is given each piece of the reply's text as it arrives."""

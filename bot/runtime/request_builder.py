@@ -12,8 +12,8 @@ from sayso.core.events import Excerpt, ModelStarted
 from sayso.core.reduce import fold
 from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
+from sayso.models.formats import encode
 from sayso.models.protocol import Model, Request
-from sayso.models.wire import encode
 from sayso.prompts.library import Prompts
 from sayso.store import files
 from sayso.store.protocol import Store

@@ -2,8 +2,8 @@
 
 from sayso.core.context.messages import Message, Replay, Setup, ToolCall, ToolSpec
 from sayso.models.endpoint import DEFAULT_MODEL, Endpoint
+from sayso.models.formats import encode
 from sayso.models.protocol import Request
-from sayso.models.wire import encode
 
 LOOKUP = ToolSpec(
     name="lookup_order",

@@ -9,8 +9,8 @@ from sayso.adapters.cli.doctor.app import App
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok
 from sayso.agent import Agent
 from sayso.core.context.messages import Message, Setup
+from sayso.models.formats import encode
 from sayso.models.protocol import Model, ModelError, Request
-from sayso.models.wire import encode
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.parameters import InvalidArguments
 from sayso.tools.tool import tool

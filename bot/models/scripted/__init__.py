@@ -1,5 +1,211 @@
-"""A stand-in for a model, so that any app can be tried with no key."""
+"""Decide what the scripted model does next. It follows rules, and keeps no state."""
 
-from sayso.models.scripted.model import DemoModel
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
 
-__all__ = ["DemoModel"]
+from sayso.core.calls.withdraw import NAME as WITHDRAW
+from sayso.core.context.messages import Api, ToolSpec, Usage
+from sayso.models.protocol import Reply, Request
+from sayso.models.scripted.matching import (
+    choose,
+    explicit_call,
+    fill,
+    is_free_text,
+    is_reference,
+    missing,
+    names,
+    parameters,
+)
+from sayso.models.scripted.transcript import WAITING, Line, parse, read_lines, waiting_calls
+
+FREE = Usage(usd=0.0)
+TAKE_BACK = r"\b(cancel|withdraw|scrap|abort|undo|forget|drop|don['\u2019]?t do|do not do)\b"
+TAKE_THAT_BACK = re.compile(
+    TAKE_BACK + r"(\W*$| (that|it|this|(the|my) request)\b)|\bnever ?mind\b|\bchanged my mind\b",
+    re.IGNORECASE,
+)
+ASKS_FOR_NEWS = re.compile(
+    r"\b(yet|still|news|updates?|status|waiting|approved?|pending)\b\D*$", re.IGNORECASE
+)
+
+
+class DemoModel:
+    name = "scripted"
+    api: Api = "chat"
+
+    async def reply(self, request: Request) -> Reply:
+        lines = read_lines(request.messages)
+        response = _respond(lines, request.setup.tools) if _is_addressed(lines) else ""
+        if not isinstance(response, str):
+            name, arguments = response
+            return Reply(calls=((name, json.dumps(arguments, ensure_ascii=False)),), usage=FREE)
+        reports = [_report(line) for line in _since(lines, "answer") if line.kind == "result"]
+        text = "\n\n".join(filter(None, [*reports, response]))
+        return Reply(text=text or _still_waiting(waiting_calls(lines)) or DONE, usage=FREE)
+
+
+def _since(lines: Sequence[Line], *kinds: str) -> Sequence[Line]:
+    last = max((index for index, line in enumerate(lines) if line.kind in kinds), default=-1)
+    return lines[last + 1 :]
+
+
+def _is_addressed(lines: Sequence[Line]) -> bool:
+    return any(line.kind == "person" for line in _since(lines, "answer", "call"))
+
+
+def _respond(lines: Sequence[Line], offered: Sequence[ToolSpec]) -> str | tuple[str, dict[str, Any]]:
+    """The answer to the latest person's message, or the call to make."""
+    text = next(line.text for line in reversed(lines) if line.kind == "person")
+    if call := explicit_call(text, offered):
+        return call
+
+    tools = [tool for tool in offered if tool.name not in (WITHDRAW, "ask_human", "fetch_result", "sleep")]
+    waiting = waiting_calls(lines)
+    tool = choose(text, tools)
+    if _takes_back(text, tool, is_waiting=bool(waiting)):
+        return (WITHDRAW, {}) if waiting else NOTHING_WAITING
+
+    arguments = fill(tool, text, names(tool)) if tool else {}
+    asked_about, given = _open_question(lines, tools)
+    if asked_about and _is_answer(text, asked_about, tool):
+        tool, arguments = asked_about, given
+    if tool is None or (waiting and not arguments and ASKS_FOR_NEWS.search(text)):
+        return _still_waiting(waiting) or _introduction(tools)
+
+    arguments = _recall(tool, lines) | arguments
+    if any(call.tool == tool.name and arguments.items() <= call.arguments.items() for call in waiting):
+        return _still_waiting(waiting)
+    if needed := missing(tool, arguments):
+        return _question(tool, needed)
+    return tool.name, arguments
+
+
+def _takes_back(text: str, tool: ToolSpec | None, *, is_waiting: bool) -> bool:
+    """An app can have a `cancel_order` of its own, and a note can say "cancel it"."""
+    command = text.partition(": ")[0]
+    if TAKE_THAT_BACK.search(command):
+        return is_waiting or tool is None
+    verb = re.search(TAKE_BACK, command, re.IGNORECASE)
+    return bool(is_waiting and verb and not (tool and verb[1].lower() in names(tool)))
+
+
+def _is_answer(text: str, asked_about: ToolSpec, chosen: ToolSpec | None) -> bool:
+    """A reply such as "order A1001" suits another tool too, but gives what was asked for."""
+    found = fill(asked_about, text, ())
+    if chosen is None:
+        return bool(found)
+    is_bare_value = len(text.split()) <= 2 and any(not is_free_text(asked_about, name) for name in found)
+    return chosen is asked_about or is_bare_value
+
+
+def _open_question(
+    lines: Sequence[Line], tools: Sequence[ToolSpec]
+) -> tuple[ToolSpec | None, dict[str, Any]]:
+    """The tool that our last answer asked about, and all that was said for it since it first came up."""
+    tool, given, latest = None, dict[str, Any](), ""
+    for line in lines:
+        if line.kind == "person":
+            latest = line.text
+            if tool:
+                given |= fill(tool, latest, names(tool) if choose(latest, [tool]) else ())
+        elif line.kind in ("answer", "call"):
+            asked = next((tool for tool in tools if _is_question(line.text, tool)), None)
+            if asked is not tool:
+                tool, given = asked, fill(asked, latest, names(asked)) if asked else {}
+    return tool, given
+
+
+def _recall(tool: ToolSpec, lines: Sequence[Line]) -> dict[str, Any]:
+    """The latest id or version that came up. An amount or a target is never assumed."""
+    known: dict[str, Any] = {}
+    for line in lines:
+        known |= fill(tool, line.text, ()) if line.kind in ("person", "context") else line.arguments
+    return {name: known[name] for name in missing(tool, {}) if name in known and is_reference(name)}
+
+
+DONE = "Done."
+NOTHING_WAITING = "Nothing is waiting, so there is nothing to withdraw."
+
+
+def _introduction(tools: Sequence[ToolSpec]) -> str:
+    opening = "I am a scripted model, so I follow only simple requests."
+    closing = "Set `OPENAI_API_KEY` to talk to a real model."
+    if not tools:
+        return f"{opening} This app has no tools for me to run. {closing}"
+    offers = "\n".join(map(_offer, tools))
+    return f"{opening} Ask for one of these in plain words, or type it as shown:\n\n{offers}\n\n{closing}"
+
+
+def _question(tool: ToolSpec, needed: Sequence[str]) -> str:
+    asks = []
+    for name in needed:
+        options = " or ".join(map(str, parameters(tool).get(name, {}).get("enum", ())))
+        asks.append(f"the {_plain(name)} ({options})" if options else f"the {_plain(name)}")
+    return f"To run `{tool.name}`, I need {' and '.join(asks)}."
+
+
+def _is_question(text: str, tool: ToolSpec) -> bool:
+    return f"To run `{tool.name}`, I need " in text
+
+
+def _still_waiting(calls: Sequence[Line]) -> str:
+    return "\n".join(
+        f"The request to run `{call.tool}` is still waiting. I will tell you when it is settled."
+        for call in calls
+    )
+
+
+def _report(result: Line) -> str:
+    """A result in words, or nothing where another sentence covers it."""
+    failure = result.failure
+    if failure.get("status") in (*WAITING, "withdrawn"):
+        return ""
+    if result.tool == WITHDRAW:
+        return (
+            "It is too late to withdraw that." if failure else "I withdrew the request, so it will not run."
+        )
+    if failure:
+        return f"`{result.tool}`: {failure['message']}"
+    match value := parse(result.text):
+        case None:
+            return DONE
+        case {"status": "ok", **others} if not others:
+            return DONE
+        case dict() if value:
+            return "\n".join(
+                f"- **{_plain(key).capitalize()}:** {_inline(item)}" for key, item in value.items()
+            )
+        case list() if value:
+            return "\n".join(f"- {_inline(item)}" for item in value)
+        case dict() | list():
+            return "I found nothing."
+        case str():
+            return value.strip() or DONE
+        case _:
+            return result.text
+
+
+def _offer(tool: ToolSpec) -> str:
+    form = " ".join([tool.name, *(f"{name}=…" for name in missing(tool, {}))])
+    summary = tool.description.strip().partition("\n")[0]
+    return f"- `{form}` {summary}".rstrip()
+
+
+def _inline(value: object) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case dict() if value:
+            return ", ".join(f"{_plain(key)}: {_inline(item)}" for key, item in value.items())
+        case list() if value:
+            return "; ".join(map(_inline, value))
+        case None | dict() | list():
+            return "none"
+        case _:
+            return str(value)
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", " ")

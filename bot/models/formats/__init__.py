@@ -11,8 +11,8 @@ from typing import Protocol
 from sayso.core.context.messages import Api, Message, Setup
 from sayso.core.memo import Memo
 from sayso.core.text import well_formed
-from sayso.models import chat, responses
-from sayso.models.reading import Json, Turn
+from sayso.models.formats import chat_completions, responses
+from sayso.models.formats.common import Json, Turn
 
 
 class Format(Protocol):
@@ -34,7 +34,7 @@ class Format(Protocol):
     def read(self, events: Sequence[Json]) -> Turn: ...
 
 
-FORMATS: dict[Api, Format] = {"chat": chat, "responses": responses}
+FORMATS: dict[Api, Format] = {"chat": chat_completions, "responses": responses}
 _OPENINGS: Memo[Setup, bytes] = Memo()
 
 

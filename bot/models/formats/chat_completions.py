@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sayso.core.context.messages import Message, Setup, ToolCall
-from sayso.models import legal
-from sayso.models.reading import (
+from sayso.models.formats.common import (
     Json,
     ReportedError,
     Turn,
@@ -19,6 +18,10 @@ from sayso.models.reading import (
     as_string,
     as_text,
     as_tokens,
+    is_json_object,
+    legal_arguments,
+    legal_content,
+    legal_name,
 )
 
 PATH = "/chat/completions"
@@ -47,7 +50,7 @@ def demands(model: str, replays: Sequence[Json]) -> frozenset[str]:
 
 
 def write(message: Message, replay: Json, demanded: frozenset[str]) -> list[Json]:
-    item: Json = {"role": message.role, "content": legal.content(message.text)}
+    item: Json = {"role": message.role, "content": legal_content(message.text)}
     if message.images:
         pictures = ({"type": "image_url", "image_url": {"url": url}} for url in message.images)
         item["content"] = [{"type": "text", "text": item["content"]}, *pictures]
@@ -65,7 +68,7 @@ def write(message: Message, replay: Json, demanded: frozenset[str]) -> list[Json
 
 
 def _write_call(call: ToolCall, signature: str | None) -> Json:
-    function = {"name": legal.tool_name(call.name), "arguments": legal.arguments(call.arguments)}
+    function = {"name": legal_name(call.name), "arguments": legal_arguments(call.arguments)}
     item: Json = {"id": call.id, "type": "function", "function": function}
     if signature:
         item["extra_content"] = {"google": {"thought_signature": signature}}
@@ -173,4 +176,4 @@ def _starts_another(call: _Call, piece: _Call) -> bool:
         return True
     if call.arguments == "{}" and not piece.name:
         return False
-    return piece.arguments.lstrip().startswith("{") and legal.is_json_object(call.arguments)
+    return piece.arguments.lstrip().startswith("{") and is_json_object(call.arguments)

@@ -1,8 +1,13 @@
 """What both APIs' readers share. Nothing validates a reply, so any field may be absent or mistyped."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
+
+from pydantic_core import from_json
+
+from sayso.core.text import well_formed
 
 Json = dict[str, Any]
 
@@ -72,3 +77,24 @@ def as_tokens(usage: object, *, input_key: str, output_key: str) -> Tokens:
     cached = min(as_count(details.get("cached_tokens")), total)
     written = min(as_count(details.get("cache_write_tokens")), total - cached)
     return Tokens(input=total, output=as_count(counts.get(output_key)), cached=cached, cache_write=written)
+
+
+def is_json_object(text: str) -> bool:
+    try:
+        return isinstance(from_json(well_formed(text), allow_inf_nan=False), dict)
+    except ValueError:
+        return False
+
+
+def legal_arguments(text: str) -> str:
+    """Servers parse past calls. The call's result already tells the model what was wrong with these."""
+    return text if is_json_object(text) else "{}"
+
+
+def legal_name(name: str) -> str:
+    """A model can invent a name that its own API then refuses."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+
+
+def legal_content(text: str) -> str:
+    return text if text.strip() else "…"

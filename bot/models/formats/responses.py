@@ -7,8 +7,7 @@ and call only what the transcript lacks, which is its place, id and phase.
 from collections.abc import Sequence
 
 from sayso.core.context.messages import Message, Setup, ToolCall
-from sayso.models import legal
-from sayso.models.reading import (
+from sayso.models.formats.common import (
     Json,
     ReportedError,
     Turn,
@@ -19,6 +18,9 @@ from sayso.models.reading import (
     as_string,
     as_text,
     as_tokens,
+    legal_arguments,
+    legal_content,
+    legal_name,
 )
 
 PATH = "/responses"
@@ -44,7 +46,7 @@ def demands(model: str, replays: Sequence[Json]) -> frozenset[str]:
 
 
 def write(message: Message, replay: Json, demanded: frozenset[str]) -> list[Json]:
-    text = legal.content(message.text)
+    text = legal_content(message.text)
     match message.role:
         case "user" if message.images:
             pictures = ({"type": "input_image", "image_url": url, "detail": "auto"} for url in message.images)
@@ -69,7 +71,7 @@ def _write_turn(message: Message, outline: list[Json]) -> list[Json]:
     for slot in outline:
         if slot["type"] == "message":
             end = slot.get("chars", len(text))
-            items.append(_write_message(slot, legal.content(text[:end])))
+            items.append(_write_message(slot, legal_content(text[:end])))
             text = text[end:].removeprefix(BETWEEN_MESSAGES)
         elif slot["type"] == "function_call":
             items.append(_write_call(slot, next(calls)))
@@ -88,7 +90,7 @@ def _write_message(slot: Json, text: str) -> Json:
 
 
 def _write_call(slot: Json, call: ToolCall) -> Json:
-    name, arguments = legal.tool_name(call.name), legal.arguments(call.arguments)
+    name, arguments = legal_name(call.name), legal_arguments(call.arguments)
     return _pick(slot, "type", "id") | {"call_id": call.id, "name": name, "arguments": arguments}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sayso.core.context.messages import Message
-from sayso.models.reading import as_object
+from sayso.models.formats.common import as_object
 
 WAITING = ("awaiting_approval", "awaiting_answer", "ready", "in_doubt")
 ELEMENT = re.compile(r"<(message|your_reply|your_call|result)\b([^>]*)>(.*?)</\1>", re.DOTALL)
