@@ -74,7 +74,7 @@ class Mailbox:
     """A person whose mail reaches the bot through a provider, which posts it until it is acknowledged."""
 
     def __init__(self, world, name):
-        self._world, self.name = world, name
+        self._deployment, self.name = world, name
         self._first_id = None
         self._read = []
 
@@ -85,7 +85,7 @@ class Mailbox:
         await self._deliver(raw, self.name)
 
     def posts(self):
-        for mail in self._world.mail_to(self.name)[len(self._read) :]:
+        for mail in self._deployment.mail_to(self.name)[len(self._read) :]:
             text = mail.text
             buttons = tuple(label for label in _CHOICES if f"{label}: <mailto:" in text)
             self._read.append(Post(mail.message["Message-ID"], text, buttons, mail))
@@ -106,7 +106,7 @@ class Mailbox:
             with suppress(aiohttp.ClientError, TimeoutError):
                 async with aiohttp.request(
                     "POST",
-                    f"{self._world.fleet.next_url()}/email/inbound",
+                    f"{self._deployment.fleet.next_url()}/email/inbound",
                     data=verdict.encode() + raw,
                     headers={"Authorization": f"Bearer {INBOUND_TOKEN}"},
                     timeout=aiohttp.ClientTimeout(total=3),

@@ -25,7 +25,7 @@ class Conversation:
         """A desk is a channel, a member and an approver in Slack, lent to one conversation at a time."""
         ticket = self.story.ticket
         domain = "example.net" if self.story.outsider else "example.com"
-        self._world = world
+        self._deployment = world
         self._asker = InSlack(world, desk) if self.route == "Slack" else Mailbox(world, f"a{ticket}@{domain}")
         self._approver = (
             Mailbox(world, f"lead{ticket}@example.com")
@@ -75,7 +75,7 @@ class Conversation:
     async def _check(self, card):
         """An attempt may still be running until its timeout, so only then is "it did not happen" true."""
         waited = time.monotonic() - self._first_seen.setdefault(card.key, time.monotonic())
-        if self._world.effects(self.story.ticket):
+        if self._deployment.effects(self.story.ticket):
             await self._decide(card, "It happened")
         elif waited > TIMEOUT:
             await self._decide(card, "Run again")

@@ -13,25 +13,25 @@ _IN_A_ROW = 3
 
 class Faults:
     def __init__(self, world, group, random):
-        self._world, self._group, self._random = world, group, random
+        self._deployment, self._group, self._random = world, group, random
         self._redis_is_well = asyncio.Lock()
 
     async def kill(self):
-        (await self._world.fleet.victim(self._random)).kill()
+        (await self._deployment.fleet.victim(self._random)).kill()
 
     async def stall(self):
-        victim = await self._world.fleet.victim(self._random)
+        victim = await self._deployment.fleet.victim(self._random)
         victim.stalled = True
-        self._group.create_task(victim.stall(self._world.options.lease * self._random.uniform(1.2, 2)))
+        self._group.create_task(victim.stall(self._deployment.options.lease * self._random.uniform(1.2, 2)))
 
     async def redis_restart(self):
-        await self._upset_redis(self._world.redis.restart)
+        await self._upset_redis(self._deployment.redis.restart)
 
     async def failover(self):
-        await self._upset_redis(self._world.redis.fail_over, lag=self._world.options.lag)
+        await self._upset_redis(self._deployment.redis.fail_over, lag=self._deployment.options.lag)
 
     async def full_redis(self):
-        await self._upset_redis(self._world.redis.fill)
+        await self._upset_redis(self._deployment.redis.fill)
 
     async def _upset_redis(self, fault, **options):
         await self._redis_is_well.acquire()
@@ -39,27 +39,27 @@ class Faults:
         task.add_done_callback(lambda _: self._redis_is_well.release())
 
     async def slack_429(self):
-        self._world.slack.rate_limit(self._random.choice(_SLACK_METHODS), retry_after=2)
+        self._deployment.slack.rate_limit(self._random.choice(_SLACK_METHODS), retry_after=2)
 
     async def slack_5xx(self):
-        slack = self._world.slack
+        slack = self._deployment.slack
         slack.fail(self._random.choice(_SLACK_METHODS), "internal_error", times=_IN_A_ROW)
         slack.down = True
         asyncio.get_running_loop().call_later(1, setattr, slack, "down", False)
 
     async def slack_lost_reply(self):
-        self._world.slack.lose_reply(self._random.choice(_SLACK_METHODS), times=_IN_A_ROW)
+        self._deployment.slack.lose_reply(self._random.choice(_SLACK_METHODS), times=_IN_A_ROW)
 
     async def model_429(self):
         error = {"error": {"message": "Rate limit reached.", "code": "rate_limit_exceeded"}}
-        self._world.model.fail(429, error, times=_IN_A_ROW, headers={"Retry-After": "2"})
+        self._deployment.model.fail(429, error, times=_IN_A_ROW, headers={"Retry-After": "2"})
 
     async def model_500(self):
         error = {"error": {"message": "The server had an error.", "type": "server_error"}}
-        self._world.model.fail(500, error, times=_IN_A_ROW)
+        self._deployment.model.fail(500, error, times=_IN_A_ROW)
 
     async def smtp_451(self):
-        self._world.sink.data_replies.append("451 Try again later")
+        self._deployment.sink.data_replies.append("451 Try again later")
 
     async def smtp_lost_reply(self):
-        self._world.sink.data_replies.append(HANG_UP)
+        self._deployment.sink.data_replies.append(HANG_UP)

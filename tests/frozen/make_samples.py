@@ -20,14 +20,14 @@ from tests.support.redis_server import RedisServer
 
 
 def tell(h, event):
-    h._run(h._world.receive(event))
+    h._run(h._deployment.receive(event))
 
 
 def finished_threads(h):
     do(h, Call("remember", text="Prefers trains."), Call("restart"), Call("job"))
     h.allow(by="ULEAD")
     h.call_back(app.urls[-1], "Built.")
-    tell(h, events.MessageChanged(message=h.events[0]["id"], text="Edited.", changed_at=h._world.now))
+    tell(h, events.MessageChanged(message=h.events[0]["id"], text="Edited.", changed_at=h._deployment.now))
     tell(h, events.FeedbackGiven(author=Person(id="UREQUESTER"), attempt="any", helpful=True))
     tell(h, events.WorkerLost())
     h.say("fail")
@@ -52,16 +52,16 @@ def finished_threads(h):
     h.say("Hello", by="UGUEST", member=False)
     tell(h, events.Paused(author=ADMIN))
     tell(h, events.Resumed(author=ADMIN))
-    h._run(fork(h._world.runtime, h._world.place.id, ADMIN, name="copy"))
+    h._run(fork(h._deployment.runtime, h._deployment.place.id, ADMIN, name="copy"))
     h.reject(by="ULEAD")
 
     h.new_thread()
-    admit = h._world.channel.admit
+    admit = h._deployment.channel.admit
 
     async def as_a_draft(*arguments):
         return (await admit(*arguments)).model_copy(update={"draft_policy": Policy(by=())})
 
-    with mock.patch.object(h._world.channel, "admit", as_a_draft):
+    with mock.patch.object(h._deployment.channel, "admit", as_a_draft):
         h.say("Hello")
     tell(h, events.Overheard(text="We are on it."))
 
@@ -73,7 +73,7 @@ def finished_threads(h):
 
     h.new_thread()
     pager = mock.AsyncMock(**{"contacts.side_effect": ChannelError("not_sent", "It is down.")})
-    with mock.patch.dict(h._world.runtime.adapters, pager=pager):
+    with mock.patch.dict(h._deployment.runtime.adapters, pager=pager):
         do(h, Call("restart"))
         h.advance("3m")
         pager.contacts.side_effect, pager.contacts.return_value = None, []
@@ -97,11 +97,11 @@ def open_threads(h):
     }.items():
         h.new_thread()
         do(h, call)
-        waiting[name] = h._world.place.id
+        waiting[name] = h._deployment.place.id
         if name == "second vote":
             h.edit({"amount": 90}, by="ULEAD")
             h.approve(by="ULEAD")
-    h._world.place = Place.of(waiting.setdefault("gateway", "api:requests:r1"))
+    h._deployment.place = Place.of(waiting.setdefault("gateway", "api:requests:r1"))
     action, policy = Action(tool="Drop a table"), Policy(by=("ULEAD",))
     tell(h, events.ApprovalAsked(author=Person(id="api"), request="r1", action=action, policy=policy))
     return waiting
@@ -113,9 +113,9 @@ def fill(location, *, encrypted):
         finished_threads(h)
         waiting = open_threads(h)
         h.advance("5h")
-        states = {name: [thread.seq, thread.status] for name, thread in h._world._known.items()}
+        states = {name: [thread.seq, thread.status] for name, thread in h._deployment._known.items()}
         return {
-            "now": h._world.now.isoformat(),
+            "now": h._deployment.now.isoformat(),
             "waiting": waiting,
             "callback": app.urls[-1],
             "states": states,

@@ -31,8 +31,8 @@ def opened(request, tmp_path):
         dumps.load_sqlite(location, dumps.read(sample))
     notes = json.loads(sample.with_name("notes.json").read_text())[sample.stem]
     with app.harness(location, encrypted="encrypted" in sample.stem) as h:
-        h._world.now = datetime.fromisoformat(notes["now"])
-        h._run(h._world.settle())
+        h._deployment.now = datetime.fromisoformat(notes["now"])
+        h._run(h._deployment.settle())
         yield h, notes
 
 
@@ -47,7 +47,7 @@ def test_the_samples_have_every_event_type_and_a_pack():
 
 def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):
     h, notes = opened
-    world = h._world
+    world = h._deployment
     assert {name: [thread.seq, thread.status] for name, thread in world._known.items()} == notes["states"]
     assert world.channel.sent == {}
     for name, log in world._logs.items():
@@ -57,10 +57,10 @@ def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):
 
 def test_a_repeat_of_any_of_its_events_is_dropped(opened):
     h, _ = opened
-    store = h._world.store
+    store = h._deployment.store
 
     async def repeat():
-        again = (store.append(name, [event]) for name, log in h._world._logs.items() for event in log)
+        again = (store.append(name, [event]) for name, log in h._deployment._logs.items() for event in log)
         return await asyncio.gather(*again)
 
     assert set(h._run(repeat())) == {"duplicate"}
@@ -70,7 +70,7 @@ def test_its_open_work_is_finished(opened):
     h, notes = opened
 
     def finish(name, act):
-        h._world.place = Place.of(notes["waiting"][name])
+        h._deployment.place = Place.of(notes["waiting"][name])
         act()
         assert h.status == "done"
         return h.reply

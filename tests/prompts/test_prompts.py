@@ -12,7 +12,7 @@ def test_any_prompt_can_be_overridden_and_an_old_request_keeps_its_own(tmp_path)
         assert h.seen[0].text == "They say:\nHi"
         h.restart(Agent("a"))
         h.say("Hi")
-        bodies = [h._loop.run_until_complete(rebuild(h._world.store, "test:chat:1", n)) for n in (1, 2)]
+        bodies = [h._loop.run_until_complete(rebuild(h._deployment.store, "test:chat:1", n)) for n in (1, 2)]
         assert [b"They say" in body for body in bodies] == [True, False]
 
 

@@ -43,11 +43,11 @@ class Chat:
     """As in Slack, posting twice makes two messages, unless the sender looks for the first."""
 
     def __init__(self, name, world):
-        self.name, self.posts, self._tags, self._world = name, [], {}, world
+        self.name, self.posts, self._tags, self._deployment = name, [], {}, world
 
     def _must_be_up(self, *parts):
-        if self._world.dead in (self.name, *parts):
-            raise ChannelError("not_sent", f"injected: {self._world.dead} is dead")
+        if self._deployment.dead in (self.name, *parts):
+            raise ChannelError("not_sent", f"injected: {self._deployment.dead} is dead")
 
     @property
     def cards(self):
@@ -80,7 +80,7 @@ class Chat:
         if delivery.unsure and (earlier := await self.find(thread, delivery)).found:
             return earlier
         self._tags[tag] = str(len(self.posts))
-        self.posts.append(Post(delivery.place, content, self._world.tick(), thread.id, thread.seq))
+        self.posts.append(Post(delivery.place, content, self._deployment.tick(), thread.id, thread.seq))
         return Sent(self._tags[tag])
 
 
@@ -90,10 +90,10 @@ class Model:
     name, api = "simulated", "chat"
 
     def __init__(self, world):
-        self.bodies, self._world = [], world
+        self.bodies, self._deployment = [], world
 
     async def reply(self, request):
-        if self._world.dead == "model":
+        if self._deployment.dead == "model":
             raise ModelError("outage", "injected: the model is dead")
         self.bodies.append(request.body)
         await asyncio.sleep(0.2)
@@ -145,14 +145,14 @@ class Server(Toolset):
 class Shop:
     def __init__(self, world):
         self.effects, self.denials, self._keys = [], Counter(), set()
-        self._world = world
+        self._deployment = world
 
     async def _act(self, name, ctx, order, amount, *, key=None):
         await hazard("before the effect", ConnectionError)
         if key is None or key not in self._keys:
             self._keys.add(key)
-            self.effects.append(Effect(name, order, amount, ctx.thread_id, self._world.tick()))
-        await asyncio.sleep(self._world.dice.choice([0, 0, 0, 1, 8, 25]))
+            self.effects.append(Effect(name, order, amount, ctx.thread_id, self._deployment.tick()))
+        await asyncio.sleep(self._deployment.dice.choice([0, 0, 0, 1, 8, 25]))
         await hazard("after the effect", ConnectionError)
         return "done"
 
@@ -195,7 +195,7 @@ class Shop:
         @tool(approval=policy)
         async def build(ctx: Context, order: int, amount: int) -> Pending:
             """Start a job that calls back."""
-            self._world.call_back_later(ctx.callback_url)
+            self._deployment.call_back_later(ctx.callback_url)
             await self._act("build", ctx, order, amount)
             return Pending(expires="1h")
 

@@ -49,7 +49,7 @@ class RemoteChat(Remote):
 
 class Process:
     def __init__(self, world):
-        self._world = world
+        self._deployment = world
         self._dead = False
         self._stalled_until = 0
         self._context = contextvars.copy_context()
@@ -82,10 +82,10 @@ class Process:
     async def _sweep(self):
         while True:
             await self.runtime.retry_store(self._worker.sweep)
-            await asyncio.sleep(self._world.dice.uniform(2, 6))
+            await asyncio.sleep(self._deployment.dice.uniform(2, 6))
 
     async def pass_through(self, moment, error):
-        world, clock = self._world, asyncio.get_running_loop().time
+        world, clock = self._deployment, asyncio.get_running_loop().time
         fault = None if self._dead else world.fault_at(moment)
         if fault == "crash":
             self.crash()
@@ -103,7 +103,7 @@ class Process:
     def crash(self):
         if not self._dead:
             self.kill()
-            self._world.replace(self)
+            self._deployment.replace(self)
 
     def kill(self):
         self._dead = self.runtime.stopping = True

@@ -10,7 +10,7 @@ class Outage:
 
     def __init__(self, harness, method, when=lambda *arguments: True, *, fault="not_sent", after=False):
         self.is_on = True
-        channel = harness._world.channel
+        channel = harness._deployment.channel
         working = getattr(channel, method)
 
         async def call(*arguments):

@@ -36,7 +36,7 @@ def told(harness):
 
 
 def cards(harness):
-    return [sent for _, sent in harness._world.channel.sent.values() if isinstance(sent, Card)]
+    return [sent for _, sent in harness._deployment.channel.sent.values() if isinstance(sent, Card)]
 
 
 def types(harness):

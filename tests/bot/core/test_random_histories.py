@@ -63,14 +63,14 @@ def test_no_gated_tool_starts_without_its_quorum_and_every_request_ends(dice, qu
         escalate=("4h", ["UBOSS"]),
     )
     with Harness(shop(effect, approval=approval), script=script, groups={"@sre": SRE}) as h:
-        h._world.dies_at = lambda moment: dice.random() < 0.01
+        h._deployment.dies_at = lambda moment: dice.random() < 0.01
         play(h, dice)
-        h._world.dies_at = lambda moment: False
-        h._world.model._script = lambda messages: "OK."
+        h._deployment.dies_at = lambda moment: False
+        h._deployment.model._script = lambda messages: "OK."
         h.advance("100d")
         assert (h.requests, h.status in ("done", "failed", "cancelled")) == ([], True)
         assert [event for event in h.events if event["type"] == "error"] == []
-        assert all(delivery.drawn for delivery in h._world.thread.outbox.values())
+        assert all(delivery.drawn for delivery in h._deployment.thread.outbox.values())
         check_log(h.events, quorum)
 
 

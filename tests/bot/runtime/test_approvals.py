@@ -179,7 +179,7 @@ class TestTalkingDuringAWait:
             h.say("20 please")
             message = MessageReceived(author=Person(id="UREQUESTER", is_member=True), text="cancel that")
             vote = response(h.request._request, Person(id=LEAD, is_member=True), "approve")
-            h._run(h._world.receive(message, vote))
+            h._run(h._deployment.receive(message, vote))
             assert (BIG in h.ran, h.reply) == (False, "Cancelled.")
             assert cards(h)[0].outcome == "Approved by ULEAD. It was withdrawn before it ran."
 

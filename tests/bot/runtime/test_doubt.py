@@ -118,8 +118,8 @@ def test_a_timed_out_effect_is_not_cancelled_and_its_late_outcome_closes_the_car
 
     async def finish():
         may_finish.set()
-        await asyncio.wait(h._world._process.runtime.background)
-        await h._world.settle()
+        await asyncio.wait(h._deployment._process.runtime.background)
+        await h._deployment.settle()
 
     with Harness(Agent("a", tools=[slow]), script=[Call("slow"), "Done."]) as h:
         h.say("go")

@@ -15,8 +15,8 @@ PROGRAM = Person(id="program", is_member=True)
 
 def tell(h, event, thread_id=None):
     if thread_id:
-        h._world.place = Place.of(thread_id)
-    h._run(h._world.receive(event))
+        h._deployment.place = Place.of(thread_id)
+    h._run(h._deployment.receive(event))
 
 
 def test_a_paused_thread_takes_votes_and_messages_and_starts_nothing_until_it_is_resumed():
@@ -36,14 +36,16 @@ def test_a_paused_thread_takes_votes_and_messages_and_starts_nothing_until_it_is
 def test_a_fork_starts_paused_and_detached_with_nothing_open():
     with Harness(shop(), script=lambda messages: BIG if len(messages) == 1 else "Fine.") as h:
         h.say("Go")
-        original, request, sent = h._world.place, h.request, dict(h._world.channel.sent)
-        h._world.place = Place.of(h._loop.run_until_complete(fork(h._world.runtime, original.id, ADMIN)))
+        original, request, sent = h._deployment.place, h.request, dict(h._deployment.channel.sent)
+        h._deployment.place = Place.of(
+            h._loop.run_until_complete(fork(h._deployment.runtime, original.id, ADMIN))
+        )
         h.advance("1m")
-        h._run(h._world.settle())
+        h._run(h._deployment.settle())
         assert (h.status, h.requests) == ("paused", [])
         tell(h, Resumed(author=ADMIN))
-        assert (told(h)["status"], h.status, h._world.channel.sent) == ("cancelled", "done", sent)
-        h._world.place = original
+        assert (told(h)["status"], h.status, h._deployment.channel.sent) == ("cancelled", "done", sent)
+        h._deployment.place = original
         h.approve(by=LEAD, request=request)
         assert h.ran == [BIG]
 
@@ -56,7 +58,7 @@ def triggered(*, trusted):
 def test_a_trigger_starts_a_thread_under_its_announcement_and_an_untrusted_one_is_an_outsider():
     with Harness(shop(), script=[SMALL]) as h:
         tell(h, triggered(trusted=False), "api:triggers:1")
-        (_, announcement), (place, card) = h._world.channel.sent.values()
+        (_, announcement), (place, card) = h._deployment.channel.sent.values()
         assert (announcement.text, place.channel, place.id) == ("A build failed.", "#ops", card.thread_id)
         assert card.request.detail == "An outsider has written in this thread."
 
@@ -66,9 +68,9 @@ def test_a_trigger_whose_channel_is_gone_still_runs():
         raise ChannelError("refused", "There is no such channel.")
 
     with Harness(shop(), script=[SMALL, "Done."]) as h:
-        h._world.channel.send = refuse
+        h._deployment.channel.send = refuse
         tell(h, triggered(trusted=True), "api:triggers:1")
-        assert (h.ran, h._world.thread.run.answer) == ([SMALL], "Done.")
+        assert (h.ran, h._deployment.thread.run.answer) == ([SMALL], "Done.")
 
 
 def test_another_program_gets_a_decision_with_no_model():
@@ -76,7 +78,7 @@ def test_another_program_gets_a_decision_with_no_model():
     asked = ApprovalAsked(author=PROGRAM, request="r1", action=Action(tool="Drop a table"), policy=policy)
     with Harness(shop()) as h:
         tell(h, asked, "api:requests:r1")
-        h._world.place = Place.of("api:requests:r1")
+        h._deployment.place = Place.of("api:requests:r1")
         h.approve(by=LEAD)
         assert h.status == "awaiting_human"
         h.approve(by="UBOSS")

@@ -12,13 +12,13 @@ from tests.support.shop import BIG, LEAD, LOOKUP, cards, lookup, shop, told, typ
 
 
 def costing(harness, usage):
-    scripted = harness._world.model.reply
+    scripted = harness._deployment.model.reply
 
     async def reply(request):
         given = await scripted(request)
         return Reply(text=given.text, calls=given.calls, usage=usage)
 
-    harness._world.model.reply = reply
+    harness._deployment.model.reply = reply
 
 
 def failing(fault, times, then="Back."):
@@ -154,7 +154,7 @@ class TestErrors:
             await asyncio.Future()
 
         with Harness(shop()) as h:
-            h._world.model.reply, h._world.limits.model_timeout = hang, 0.01
+            h._deployment.model.reply, h._deployment.limits.model_timeout = hang, 0.01
             h.say("hello")
             assert "SAYSO_MODEL_TIMEOUT" in h.events[-1]["message"]
 
@@ -186,7 +186,7 @@ class TestSizes:
 
     def test_a_flood_is_refused_by_name_and_stays_in_the_log(self):
         with Harness(shop(), script=lambda messages: "Hi.") as h:
-            h._world.limits.messages_per_minute = 2
+            h._deployment.limits.messages_per_minute = 2
             for _ in range(3):
                 h.say("hello")
             assert "the limit is 2 messages a minute" in h.reply

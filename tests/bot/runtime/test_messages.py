@@ -17,9 +17,9 @@ def change(text, second):
 def test_the_latest_edit_wins_in_whatever_order_it_arrives_and_a_deletion_is_final():
     with Harness(Agent("a"), script=lambda _: "Yes.") as h:
         said = MessageReceived(id="m1", author=person("UANA"), text="one")
-        h._run(h._world.receive(change("three", 3), said, change("two", 2)))
+        h._run(h._deployment.receive(change("three", 3), said, change("two", 2)))
         assert h.seen[0].text.endswith("since edited]\nthree")
-        h._run(h._world.receive(change(None, 4), change("five", 5)))
+        h._run(h._deployment.receive(change(None, 4), change("five", 5)))
         h.say("And?")
         assert (h.seen[0].text.endswith("since deleted]"), len(h.replies)) == (True, 2)
 
@@ -30,21 +30,21 @@ def test_files_go_with_the_answer_and_one_over_the_limit_is_named():
         return [{"rows": 1}, File("../late.csv", "A1"), File("all.bin", bytes(101))]
 
     with Harness(Agent("a", tools=[export]), script=[["Looking.", Call("export")], "Here."]) as h:
-        h._world.limits.file_bytes = 100
+        h._deployment.limits.file_bytes = 100
         h.say("Export")
         assert h.seen[-1].text.splitlines() == [
             '{"rows":1}',
             "[The file late.csv will be sent with your answer]",
             "[The file all.bin cannot be sent: it is empty, or over SAYSO_FILE_BYTES (100)]",
         ]
-        answers = [sent for _, sent in h._world.channel.sent.values()]
+        answers = [sent for _, sent in h._deployment.channel.sent.values()]
         assert [[file.media_type for file in answer.files] for answer in answers] == [[], ["text/csv"]]
 
 
 def test_labels_follow_the_log():
     def found():
         labels = (awaiting(LEAD), decided_by(LEAD), SETTLED)
-        rows = (h._loop.run_until_complete(h._world.store.labelled(label, limit=9)) for label in labels)
+        rows = (h._loop.run_until_complete(h._deployment.store.labelled(label, limit=9)) for label in labels)
         return [[thread_id for thread_id, _ in each] for each in rows]
 
     with Harness(shop(), script=[BIG, "Done."]) as h:

@@ -41,14 +41,14 @@ class TestQuorum:
         with team([BIG], quorum=2, by=["UA", "a@example.com", "UB"]) as h:
             h.say("20 please")
             in_slack = Person(id="UA", email="a@example.com", is_member=True)
-            h._run(h._world.receive(response(h.request._request, in_slack, "approve")))
+            h._run(h._deployment.receive(response(h.request._request, in_slack, "approve")))
             h.approve(by="a@example.com")
             assert (h.ran, h.request.approved_by) == ([], ("UA",))
 
     def test_an_address_that_is_only_claimed_is_no_vote(self):
         with team([BIG], by=["a@example.com"]) as h:
             h.say("20 please")
-            h._run(h._world.receive(response(h.request._request, Person(id="a@example.com"), "approve")))
+            h._run(h._deployment.receive(response(h.request._request, Person(id="a@example.com"), "approve")))
             assert h.ran == []
 
     @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ class TestTimers:
     def test_an_outage_is_followed_by_one_reminder(self):
         with team([BIG], remind="1h") as h:
             h.say("20 please")
-            h._world.now += (h._world.now - h._world.now.replace(hour=0)) * 2
+            h._deployment.now += (h._deployment.now - h._deployment.now.replace(hour=0)) * 2
             h.advance("1s")
             assert types(h).count("reminded") == 1
 
@@ -199,7 +199,7 @@ def test_an_approvers_question_gets_only_read_only_tools():
 def test_a_cancellation_that_looks_like_an_aside_is_read_before_the_action():
     def aside(h, text):
         h._run(
-            h._world.receive(
+            h._deployment.receive(
                 MessageReceived(author=Person(id="UREQUESTER", is_member=True), text=text, intent="aside")
             )
         )

@@ -35,8 +35,8 @@ def gated(**policy):
 
 
 def cancel(h):
-    h._run(operations.cancel(h._world.runtime, THREAD.id, ADMIN))
-    h._run(h._world.settle())
+    h._run(operations.cancel(h._deployment.runtime, THREAD.id, ADMIN))
+    h._run(h._deployment.settle())
 
 
 def saying(h, words):
@@ -55,7 +55,7 @@ def test_threads_that_fail_together_come_back_apart_and_none_before_it_was_told(
             h.new_thread()
             h.say("Hello")
             error = h.events[-1]
-            waits.add((datetime.fromisoformat(error["retry_at"]) - h._world.now).total_seconds())
+            waits.add((datetime.fromisoformat(error["retry_at"]) - h._deployment.now).total_seconds())
     assert len(waits) > 5
     assert all(0.75 <= wait <= 1 for wait in waits)
     assert all(60 <= stuck.spread(60, 1, str(seed)) <= 62.5 for seed in range(50))
@@ -78,7 +78,7 @@ class TestAVoteWhoseAuthorCannotBeLookedUp:
             "I have your decision, but cannot check who you are just now. I will keep trying."
         ]
         h.advance("11m")
-        assert ("decide again" in h.reply, h.ran, h._world.thread.inbox) == (True, [], ())
+        assert ("decide again" in h.reply, h.ran, h._deployment.thread.inbox) == (True, [], ())
         self.outage.end()
         h.approve(by=LEAD)
         assert h.ran == [BIG]
@@ -97,7 +97,7 @@ class TestAVoteWhoseAuthorCannotBeLookedUp:
         end(h)
         assert (h.status, cards(h)[0].verdict) == ("cancelled", "Withdrawn")
         h.advance("1m")
-        assert (h.ran, h._world.thread.inbox) == ([], ())
+        assert (h.ran, h._deployment.thread.inbox) == ([], ())
 
     def test_holds_up_no_other_approver(self, h):
         h.approve(by=LEAD)
@@ -123,7 +123,7 @@ class TestAVoteWhoseAuthorCannotBeLookedUp:
     def test_costs_no_timely_vote_its_turn_before_the_expiry(self, h):
         h.advance("170m")
         h.approve(by=LEAD)
-        world, admit = h._world, h._world.channel.admit
+        world, admit = h._deployment, h._deployment.channel.admit
 
         async def slowly(*arguments):
             await asyncio.sleep(0.01)
@@ -137,8 +137,8 @@ class TestAVoteWhoseAuthorCannotBeLookedUp:
 
     def test_holds_up_no_operator(self, h):
         h.reject(by=LEAD)
-        h._run(operations.decide(h._world.runtime, THREAD.id, *h.request._request.key, "approve"))
-        h._run(h._world.settle())
+        h._run(operations.decide(h._deployment.runtime, THREAD.id, *h.request._request.key, "approve"))
+        h._run(h._deployment.settle())
         assert h.ran == [BIG]
 
     def test_holds_up_no_expiry(self, h):
@@ -155,7 +155,7 @@ def test_a_late_click_that_is_given_up_takes_none_of_its_authors_other_votes_alo
         h.approve(by=OTHER, request=h.requests[0])
         Outage(h, "admit", lambda thread, event, by: event.request == first.id)
         votes = (first, LEAD, "approve"), (second, LEAD, "reject"), (second, OTHER, "approve")
-        h._run(h._world.receive(*(response(request, person(by), vote) for request, by, vote in votes)))
+        h._run(h._deployment.receive(*(response(request, person(by), vote) for request, by, vote in votes)))
         assert (h.ran, h.status) == ([BIG], "done")
 
 
@@ -189,7 +189,7 @@ class TestAMessageWhoseAuthorCannotBeLookedUp:
             h.advance("3m")
             assert h.replies == ["This is taking longer than usual. I will answer here."]
             h.advance("58m")
-            assert (len(saying(h, "Please send it again")), h._world.thread.inbox) == (3, ())
+            assert (len(saying(h, "Please send it again")), h._deployment.thread.inbox) == (3, ())
 
     def test_keeps_its_place_among_the_messages(self):
         with Harness(shop(), script=lambda _: "Hello.") as h:
@@ -218,7 +218,7 @@ class TestAMessageWhoseAuthorCannotBeLookedUp:
             assert h.status == "cancelled"
             outage.end()
             h.advance("1m")
-            assert (h.status, h.replies, h._world.thread.inbox) == ("cancelled", ["Stopped."], ())
+            assert (h.status, h.replies, h._deployment.thread.inbox) == ("cancelled", ["Stopped."], ())
 
 
 class TestAnApprovedCallWhoseServerNeverReturns:
@@ -245,11 +245,11 @@ class TestAnApprovedCallWhoseServerNeverReturns:
         assert "did not run" in cards(h)[0].outcome
 
     def test_is_not_given_up_for_the_time_of_a_pause(self, h):
-        h._run(h._world.receive(Paused(author=ADMIN)))
+        h._run(h._deployment.receive(Paused(author=ADMIN)))
         h.advance("2d")
-        h._run(h._world.receive(Resumed(author=ADMIN)))
+        h._run(h._deployment.receive(Resumed(author=ADMIN)))
         h.advance("30m")
-        assert h._world.thread.open_calls
+        assert h._deployment.thread.open_calls
 
 
 class TestApproversWhoCannotBeLookedUp:
@@ -298,7 +298,7 @@ class TestApproversWhoCannotBeLookedUp:
 
     def test_a_spent_budget_fails_the_run(self):
         with Harness(shop(), script=lambda _: Call("lookup", order="A1")) as h:
-            h._world.limits.steps = 1
+            h._deployment.limits.steps = 1
             Outage(h, "contacts")
             h.say("Loop")
             h.advance("61m")
@@ -307,13 +307,13 @@ class TestApproversWhoCannotBeLookedUp:
     def test_another_programs_request_fails(self):
         with Harness(shop()) as h:
             Outage(h, "contacts")
-            h._world.place = Place.of("api:requests:r1")
+            h._deployment.place = Place.of("api:requests:r1")
             asked = ApprovalAsked(
                 author=Person(id="api"), request="r1", action=Action(tool="Drop"), policy=Policy(by=(LEAD,))
             )
-            h._run(h._world.receive(asked))
+            h._run(h._deployment.receive(asked))
             h.advance("61m")
-            assert (h.status, h._world.thread.run.answer.count(DOWN)) == ("failed", 1)
+            assert (h.status, h._deployment.thread.run.answer.count(DOWN)) == ("failed", 1)
 
 
 class Pager(Channel):
@@ -335,7 +335,7 @@ class Pager(Channel):
 
 
 def add_pager(h, state="down"):
-    pager = h._world.runtime.adapters["pager"] = Pager()
+    pager = h._deployment.runtime.adapters["pager"] = Pager()
     pager.state = state
     return pager
 
@@ -403,10 +403,10 @@ def test_a_model_that_only_times_out_is_announced_by_the_clock():
     with Harness(shop()) as h:
 
         async def slow(request):
-            h._world.now += timedelta(seconds=150)
+            h._deployment.now += timedelta(seconds=150)
             raise ModelError("timeout", "It took too long.")
 
-        h._world.model.reply, h._world.limits.steps = slow, 100
+        h._deployment.model.reply, h._deployment.limits.steps = slow, 100
         h.say("Hello")
         h.advance("2s")
         assert len(saying(h, "I cannot get an answer just now")) == 1
@@ -420,26 +420,26 @@ def test_the_model_is_not_given_up_for_the_time_of_a_pause():
         async def down(request):
             raise ModelError("outage", "It is down.")
 
-        h._world.model.reply = down
+        h._deployment.model.reply = down
         h.say("Hello")
-        h._run(h._world.receive(Paused(author=ADMIN)))
+        h._run(h._deployment.receive(Paused(author=ADMIN)))
         h.advance("2h")
-        h._run(h._world.receive(Resumed(author=ADMIN)))
+        h._run(h._deployment.receive(Resumed(author=ADMIN)))
         assert h.status == "running"
 
 
 def test_a_child_waits_for_its_parent_for_as_long_as_that_takes():
     boss = Agent("boss", tools=[gated()])
     with Harness(boss, script=[Call("shop", task="Go"), BIG, "Noted.", "Given.", "Done."]) as h:
-        h._world.limits.stuck_give_up_after = 60
+        h._deployment.limits.stuck_give_up_after = 60
         h.say("A coupon")
-        h._world.limits.steps = 1
+        h._deployment.limits.steps = 1
         h.say("Is it done?")
         budget, approval = h.requests
         h.approve(by=LEAD, request=approval)
         h.advance("10m")
         assert (h.ran, saying(h, "I cannot")) == ([], [])
-        h._world.limits.steps = 20
+        h._deployment.limits.steps = 20
         h.approve(request=budget)
         h.advance("1m")
         assert h.ran == [BIG]
@@ -465,7 +465,7 @@ class TestAnAgentThatIsRenamed:
             h.say("A coupon")
             h.restart(self.app("finance", ran))
             h.approve(by=LEAD)
-            assert (ran, h._world.thread.agent, h.reply) == (["finance"], "finance", "Done.")
+            assert (ran, h._deployment.thread.agent, h.reply) == (["finance"], "finance", "Done.")
 
     def test_and_those_that_are_written_to_again(self):
         ran = []

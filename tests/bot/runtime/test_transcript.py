@@ -13,13 +13,13 @@ SCRIPT = [[LOOKUP, BIG], "Still waiting.", "Done."]
 
 
 def recording(harness):
-    bodies, scripted = [], harness._world.model.reply
+    bodies, scripted = [], harness._deployment.model.reply
 
     async def reply(request):
         bodies.append(request.body)
         return await scripted(request)
 
-    harness._world.model.reply = reply
+    harness._deployment.model.reply = reply
     return bodies
 
 
@@ -30,7 +30,7 @@ def converse(h):
 
 
 def rebuilt(h, step, rewrite=None):
-    return h._loop.run_until_complete(rebuild(h._world.store, "test:chat:1", step, rewrite))
+    return h._loop.run_until_complete(rebuild(h._deployment.store, "test:chat:1", step, rewrite))
 
 
 @pytest.mark.parametrize("style", ["native", "xml"])

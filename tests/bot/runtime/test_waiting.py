@@ -44,7 +44,7 @@ def test_a_job_finishes_its_call_once_after_any_number_of_restarts():
 def test_a_callback_may_beat_the_tools_own_return():
     async def early(ctx):
         await call_back(
-            h._world.runtime, ctx.thread_id, ctx.callback_url.rpartition("/")[2], "quick", ok=True
+            h._deployment.runtime, ctx.thread_id, ctx.callback_url.rpartition("/")[2], "quick", ok=True
         )
 
     with Harness(deployer([], early), script=[ROLL_OUT, "It is live."]) as h:

@@ -13,20 +13,20 @@ from tests.frozen import dumps
 def h(tmp_path):
     dumps.load_sqlite(tmp_path / "sayso.db", dumps.read(earlier.SAMPLE))
     with earlier.harness(tmp_path / "sayso.db") as h:
-        h._run(h._world.settle())
+        h._run(h._deployment.settle())
         yield h
 
 
 def enter(h, name):
-    logs = h._world._logs.items()
-    h._world.place = Place.of(next(thread_id for thread_id, log in logs if log[0].text == name))
+    logs = h._deployment._logs.items()
+    h._deployment.place = Place.of(next(thread_id for thread_id, log in logs if log[0].text == name))
 
 
 def test_each_model_request_is_rebuilt_to_its_digest(h):
-    assert len(h._world._logs) == len(earlier.CALLS)
-    for thread_id, log in h._world._logs.items():
+    assert len(h._deployment._logs) == len(earlier.CALLS)
+    for thread_id, log in h._deployment._logs.items():
         for step in range(sum(isinstance(event, ModelStarted) for event in log)):
-            h._run(rebuild(h._world.store, thread_id, step + 1))
+            h._run(rebuild(h._deployment.store, thread_id, step + 1))
 
 
 @pytest.mark.parametrize(("name", "shown"), [("validated", 2500), ("validated, edited", 250_000)])

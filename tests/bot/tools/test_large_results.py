@@ -61,7 +61,7 @@ def test_little_of_a_huge_message_preview_or_replacement_is_redacted(huge, redac
 
     agent = Agent("a", tools=[act], hooks=Hooks(after_tool=lambda: Replace(huge)))
     with Harness(agent, script=[Call("act"), "Done."]) as h:
-        assert "[cut: 199," in h._world.runtime.inbound_text(huge)
+        assert "[cut: 199," in h._deployment.runtime.inbound_text(huge)
         h.say("Go")
         h.approve()
         assert h.reply == "Done."

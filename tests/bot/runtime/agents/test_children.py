@@ -16,20 +16,20 @@ def boss(child=None, **options):
 
 
 def child_of(h):
-    return h._world.family[1]
+    return h._deployment.family[1]
 
 
 def test_a_child_works_in_its_own_thread_and_its_approval_surfaces_in_the_parents():
     with Harness(boss(), script=[TASK, BIG, "I gave 20.", "All done."]) as h:
         h.say("A1 is late, and my birthday is in May")
         assert [message.text.splitlines()[-1] for message in h.seen] == ["Make up for order A1."]
-        ((place, card),) = [sent for sent in h._world.channel.sent.values() if isinstance(sent[1], Card)]
+        ((place, card),) = [sent for sent in h._deployment.channel.sent.values() if isinstance(sent[1], Card)]
         assert (place, card.thread_id, card.requester.id) == (THREAD, child_of(h).id, "UREQUESTER")
         h.approve(by=LEAD)
         assert (h.ran, h.replies, h.status) == ([BIG], ["All done."], "done")
         assert h.seen[-1].text == "I gave 20."
         assert child_of(h).parent.parent == THREAD.id
-        assert h._world.thread.steps == 4
+        assert h._deployment.thread.steps == 4
 
 
 def test_a_child_spends_from_its_parents_budget():
@@ -52,7 +52,7 @@ def test_stopping_the_parent_stops_every_generation():
         h.say("Go")
         request = h.request
         h.say("stop")
-        assert [thread.status for thread in h._world.family] == ["cancelled"] * 3
+        assert [thread.status for thread in h._deployment.family] == ["cancelled"] * 3
         h.approve(by=LEAD, request=request)
         assert (h.ran, h.replies[0]) == ([], "Stopped.")
 
@@ -61,7 +61,7 @@ def test_cancel_that_in_the_parent_beats_a_vote_that_came_after_it():
     with Harness(boss(), script=[TASK, BIG, WITHDRAW, "Withdrawn."]) as h:
         h.say("Go")
         cancel = MessageReceived(author=person("UREQUESTER"), text="cancel that")
-        h._run(h._world.receive(cancel, response(h.request._request, person(LEAD), "approve")))
+        h._run(h._deployment.receive(cancel, response(h.request._request, person(LEAD), "approve")))
         h.advance("1m")
         assert (h.ran, child_of(h).status, told(h)["status"]) == ([], "cancelled", "stopped")
 
@@ -87,7 +87,7 @@ def test_a_childs_files_go_out_with_the_parents_answer():
 
     with Harness(boss(Agent("shop", tools=[report])), script=[TASK, Call("report"), "Made.", "Here."]) as h:
         h.say("Go")
-        ((_, answer),) = h._world.channel.sent.values()
+        ((_, answer),) = h._deployment.channel.sent.values()
         assert [file.name for file in answer.files] == ["late.csv"]
 
 

@@ -183,7 +183,7 @@ def test_fetch_result_gives_nothing_that_a_hook_has_yet_to_see_or_has_vetoed():
     fetch = Call("fetch_result", call_id=call_id(2, 0))
     agent = Agent("a", tools=[payroll], hooks=Hooks(before_tool=hold_back, after_tool=guard))
     with Harness(agent, script=[[Call("payroll"), fetch], fetch, "No."]) as h:
-        read = h._world.store.read
+        read = h._deployment.store.read
         h.say("Show me")
         assert h.seen[-1].text == "Private."
         assert not any("salaries" in message.text for message in h.seen)

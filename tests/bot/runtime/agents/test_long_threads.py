@@ -22,7 +22,7 @@ def reader(window=WINDOW):
 
 
 def sizes_of_requests(h, *, refuse_above=None):
-    sizes, reply = [], h._world.model.reply
+    sizes, reply = [], h._deployment.model.reply
 
     async def measured(request):
         if refuse_above and request.tokens > refuse_above:
@@ -32,7 +32,7 @@ def sizes_of_requests(h, *, refuse_above=None):
         assert calls == [message.call_id for message in request.messages if message.role == "tool"]
         return await reply(request)
 
-    h._world.model.reply = measured
+    h._deployment.model.reply = measured
     return sizes
 
 
@@ -81,7 +81,7 @@ def test_every_request_can_be_rebuilt_summaries_too():
         starts = [event for event in h.events if event["type"] == "model_started"]
         assert any(event["summarising"] for event in starts)
         for step, event in enumerate(starts, 1):
-            body = h._loop.run_until_complete(rebuild(h._world.store, "test:chat:1", step))
+            body = h._loop.run_until_complete(rebuild(h._deployment.store, "test:chat:1", step))
             assert digest(body) == event["body"]
 
 

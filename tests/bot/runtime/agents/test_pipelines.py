@@ -32,7 +32,7 @@ def releasing(*stages, **options):
 def test_stages_run_in_order_behind_their_gates_with_no_model_between():
     with Harness(releasing(), script=[GO, "Shipped."]) as h:
         h.say("Release v2")
-        assert (h.request.arguments, h._world.family[1].stage) == (SHIPPED.arguments, "ship")
+        assert (h.request.arguments, h._deployment.family[1].stage) == (SHIPPED.arguments, "ship")
         h.advance("2d")
         h.restart()
         h.approve(by=LEAD)
@@ -44,7 +44,7 @@ def test_the_model_is_offered_the_stages_parameters_and_not_the_stages():
     with Harness(releasing(), script=[BUILT, "No."]) as h:
         h.say("Build")
         assert told(h)["status"] == "unknown_tool"
-        schema = h._world.tools["release"].spec.parameters
+        schema = h._deployment.tools["release"].spec.parameters
         assert (list(schema["properties"]), schema["required"]) == (["tag", "region"], ["tag"])
 
 

@@ -68,7 +68,7 @@ def test_a_reference_means_nothing_in_another_thread():
     with Harness(AGENT, script=pass_it_on) as h:
         h.say("Go")
         stolen = Call("configure", **h.request.arguments)
-        h._world.model._script = lambda messages: stolen if len(messages) == 1 else "No."
+        h._deployment.model._script = lambda messages: stolen if len(messages) == 1 else "No."
         h.new_thread()
         h.say("Go")
         assert "stands for no secret" in told(h)["message"]

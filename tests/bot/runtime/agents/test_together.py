@@ -45,8 +45,8 @@ def operate(h, operation, thread_id=None):
     results = []
 
     async def run():
-        results.append(await operation(h._world.runtime, thread_id or h._world.place.id, ADMIN))
-        await h._world.settle()
+        results.append(await operation(h._deployment.runtime, thread_id or h._deployment.place.id, ADMIN))
+        await h._deployment.settle()
 
     h._run(run())
     return results[0]
@@ -70,15 +70,15 @@ def test_a_thread_with_a_typed_answer_can_be_forked():
     with Harness(Agent("a"), script=[Call("ask_human", question="Which?"), "Blue it is."]) as h:
         h.say("Paint it")
         h.say("Blue")
-        assert h._world._known[operate(h, fork)].status == "paused"
+        assert h._deployment._known[operate(h, fork)].status == "paused"
 
 
 def test_a_copy_of_a_pipeline_says_why_it_cannot_go_on():
     with Harness(releasing(deploy), script=[RELEASE]) as h:
         h.say("Release")
-        copy = operate(h, fork, h._world.thread.children[0])
+        copy = operate(h, fork, h._deployment.thread.children[0])
         operate(h, operations.resume, copy)
-        assert "fork the thread that called it" in h._world._known[copy].run.answer
+        assert "fork the thread that called it" in h._deployment._known[copy].run.answer
 
 
 @pytest.mark.parametrize(
@@ -274,7 +274,9 @@ def test_a_summary_does_not_bring_back_what_was_kept_from_the_model(how):
     ) as h:
         h.say("My diagnosis is private")
         if how == "deletion":
-            h._run(h._world.receive(MessageChanged(message=h.events[0]["id"], changed_at=h._world.now)))
+            h._run(
+                h._deployment.receive(MessageChanged(message=h.events[0]["id"], changed_at=h._deployment.now))
+            )
             h.advance("1h")
         assert ("A summary." in heard(h), "diagnosis" in heard(h)) == (True, False)
 
