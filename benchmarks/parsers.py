@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.quoted_history import new_text
-from sayso.adapters.email.votes import read_vote
 from sayso.adapters.slack.markdown import defuse, split
 from sayso.adapters.slack.reading import addresses_someone, plain
+from sayso.channels.votes import read_vote
 from sayso.tools.approval import duration
 
 PARSERS: dict[str, tuple[Callable[[str], object], int]] = {

@@ -10,7 +10,7 @@ from sayso.adapters.email.links import Found, Link
 from sayso.adapters.email.parsing.automated import Bounce
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
-from sayso.adapters.email.votes import read_vote
+from sayso.channels.votes import read_vote
 from sayso.core.approvals.cards import card
 from sayso.core.approvals.requests import Decision, Request
 from sayso.core.context.entries import Note, Turn

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.adapters.email.votes import Vote, read_vote
+from sayso.channels.votes import Vote, read_vote
 
 FOOTER = (
     "CONFIDENTIALITY NOTICE: This email is confidential and may be privileged. If you are not the\n"
