@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
-from sayso.store.protocol import StoreUnavailable, Values
+from sayso.store.protocol import Jobs, StoreUnavailable
 
 _SECONDS_AFTER_A_FAILURE = 10
 
@@ -39,7 +39,7 @@ async def repeating(
 class Turn:
     """This process's turn at a job. It lapses after `seconds`, or is given up on leaving the context."""
 
-    def __init__(self, store: Values, job: str, *, seconds: float) -> None:
+    def __init__(self, store: Jobs, job: str, *, seconds: float) -> None:
         self._store, self._job, self._seconds = store, job, seconds
         self._me = secrets.token_hex(8)
 

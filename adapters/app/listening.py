@@ -7,7 +7,7 @@ from sayso.adapters.app.background import Turn, repeating
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
 from sayso.runtime.runtime import Runtime
-from sayso.store.protocol import Values
+from sayso.store.protocol import Jobs
 
 _JOB = "listening"
 _LASTS_SECONDS = 30
@@ -24,7 +24,7 @@ async def heartbeat(runtime: Runtime, settings: Settings, http: Http | None) -> 
         yield
 
 
-async def is_anyone_listening(store: Values) -> bool:
+async def is_anyone_listening(store: Jobs) -> bool:
     turn = Turn(store, _JOB, seconds=1)
     async with turn:
         return not await turn.take()

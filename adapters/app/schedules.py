@@ -1,51 +1,28 @@
 """Fire schedules. Every process does, with no leader: all give a firing the same thread id."""
 
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import takewhile
 
-from pydantic import ValidationError
-
 from sayso.adapters.app.starting import start_schedule
-from sayso.core.record import Record
 from sayso.runtime.runtime import Runtime
-from sayso.store.damage import parsed, skippable
-from sayso.store.protocol import Values
+from sayso.store.catalogue import SCHEDULE_MARKS, ScheduleMark
+from sayso.store.damage import skippable
+from sayso.store.protocol import Store
 from sayso.triggers import Schedule, firings
 
 _MARKS_EACH_WAY = 16
 """Beyond these, only a firing's thread or its tombstone keeps it from being repeated."""
 
 
-class Mark(Record):
-    """How far a schedule has got."""
-
-    cron: str
-    timezone: str
-    at: datetime
-    """Nothing is owed up to this time, once the clock has reached it."""
-    fired: bool = False
-    """Whether `at` is a firing. It does not name that thread, or it would be erased along with it."""
-    others: tuple[datetime, ...] = ()
-    """Where it stood before. If the clock jumps ahead and comes back, it goes on from one of these."""
-
-    def latest(self, now: datetime) -> datetime | None:
-        return max((at for at in (self.at, *self.others) if at <= now), default=None)
-
-
 def occasion(firing: datetime) -> str:
     return f"{firing:%Y%m%dT%H%MZ}"
 
 
-def _key(schedule: Schedule) -> str:
-    return f"schedule:{schedule.name}"
-
-
-async def mark_of(store: Values, schedule: Schedule) -> Mark | None:
-    with skippable(_key(schedule)):
-        if stored := await store.get(_key(schedule)):
-            return parsed(Mark, stored, name=_key(schedule))
+async def mark_of(store: Store, schedule: Schedule) -> ScheduleMark | None:
+    entry = SCHEDULE_MARKS.at(schedule.name)
+    with skippable(entry.name):
+        return await entry.get(store)
     return None
 
 
@@ -60,7 +37,7 @@ class Scheduler:
         for schedule in self._runtime.bot.schedules:
             attended, upcoming = self._idle.get(schedule.name, (now, now))
             if not attended <= now < upcoming:
-                with skippable(_key(schedule)):
+                with skippable(SCHEDULE_MARKS.name(schedule.name)):
                     await self._attend(schedule, now, min(attended, now))
                 self._idle[schedule.name] = now, next(firings(schedule, after=now))
 
@@ -77,19 +54,18 @@ class Scheduler:
             await self._mark(schedule, now)
 
     async def _mark(self, schedule: Schedule, at: datetime, *, fired: bool = False) -> None:
-        mark = Mark(cron=schedule.cron, timezone=schedule.timezone, at=at.astimezone(UTC), fired=fired)
-        await self._runtime.store.update(_key(schedule), partial(_following, mark))
+        mark = ScheduleMark(
+            cron=schedule.cron, timezone=schedule.timezone, at=at.astimezone(UTC), fired=fired
+        )
+        await SCHEDULE_MARKS.at(schedule.name).update(self._runtime.store, partial(_following, mark))
 
 
-def _following(mark: Mark, stored: str | None) -> str:
+def _following(mark: ScheduleMark, old: ScheduleMark | None) -> ScheduleMark:
     """The new mark, with the nearest of the times that the stored one held."""
-    times: list[datetime] = []
-    with suppress(ValidationError):
-        old = Mark.model_validate_json(stored or "")
-        times = sorted({old.at, *old.others})
+    times = sorted({old.at, *old.others}) if old else []
     earlier, later = [at for at in times if at < mark.at], [at for at in times if at > mark.at]
     others = (*earlier[-_MARKS_EACH_WAY:], *later[:_MARKS_EACH_WAY])
-    return mark.model_copy(update={"others": others}).model_dump_json()
+    return mark.model_copy(update={"others": others})
 
 
 def _latest(schedule: Schedule, *, after: datetime, until: datetime) -> datetime | None:

@@ -9,6 +9,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.errors import SetupError
 from sayso.runtime.runtime import log
 from sayso.store.backend import Backend
+from sayso.store.catalogue import KEY_CHECK
 from sayso.store.cipher import NO_KEY, Cipher
 from sayso.store.protocol import Store, StoreUnavailable
 from sayso.store.rekeying import keys_in_use
@@ -38,7 +39,7 @@ async def open_store(settings: Settings, *, serving: bool = False) -> AsyncItera
             # Once it is there nothing is written, for a full store must start, to make room.
             try:
                 if store.cipher.key_id not in await keys_in_use(store):
-                    await store.put("key-check", "")
+                    await KEY_CHECK.at().put(store, "")
             except StoreUnavailable as error:
                 cause = str(error).rstrip(".")
                 raise SetupError(f"The store refused a write ({cause}): run `sayso doctor`.") from None

@@ -76,7 +76,7 @@ def forget(
 
 
 def _entries(plan: "Plan") -> int:
-    return len(plan.index) + len(plan.marks) + sum(map(len, plan.damaged.values()))
+    return len(plan.entries - plan.memories) + sum(map(len, plan.damaged.values()))
 
 
 def _announce(plan: "Plan", out_of_reach: tuple[str, ...], why_kept: str) -> None:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.schedules import Mark, mark_of, occasion
+from sayso.adapters.app.schedules import mark_of, occasion
 from sayso.adapters.app.starting import log_of, start_schedule
 from sayso.adapters.app.stores import has_store
 from sayso.adapters.cli.operating import failing_if_partial, operate
@@ -17,12 +17,13 @@ from sayso.adapters.cli.printing import print_json
 from sayso.adapters.cli.start import App, start
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
+from sayso.store.catalogue import ScheduleMark
 from sayso.triggers import Schedule, firings
 
 app = typer.Typer(help="Look at and fire schedules.", no_args_is_help=True)
 
 
-def _summary(schedule: Schedule, mark: Mark | None) -> dict[str, Any]:
+def _summary(schedule: Schedule, mark: ScheduleMark | None) -> dict[str, Any]:
     zone, fired = ZoneInfo(schedule.timezone), mark if mark and mark.fired else None
     return {
         "name": schedule.name,

@@ -10,7 +10,6 @@ from sayso.adapters.email import letters, links
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.composing import Outgoing, compose
 from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerError
-from sayso.adapters.email.links import Link
 from sayso.adapters.email.smtp import Sender
 from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card, card, drawn_open
@@ -23,6 +22,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.adapter import ChannelError, Sent
 from sayso.runtime.runtime import Runtime, log
 from sayso.store import files
+from sayso.store.catalogue import EMAIL_LINKS, EmailLink
 
 _UNVERIFIED = (
     "I could not verify that this mail came from you, so it is not a decision and nothing has changed. "
@@ -78,7 +78,7 @@ class EmailAdapter:
                 await self._count(thread, delivery, content, mail)
             for file in content.files if isinstance(content, Answer) else ():
                 data = await self._runtime.retry_store(
-                    partial(files.content, self._runtime.store, thread, file)
+                    partial(files.content, self._runtime.store, thread.place.id, file)
                 )
                 mail = replace(mail, files=[*mail.files, (file, data)])
             await self._post(mail, link)
@@ -86,7 +86,7 @@ class EmailAdapter:
 
     def _letter(
         self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card
-    ) -> tuple[Outgoing, Link] | None:
+    ) -> tuple[Outgoing, EmailLink] | None:
         account, place = self._account, delivery.place
         if not isinstance(content, Card) and content.interim:
             return None
@@ -96,13 +96,13 @@ class EmailAdapter:
                     return None
                 content = letters.question(content.request.question)
             mail = letters.reply(account, thread, content, links.token_of(thread.id, delivery))
-            return mail, Link(thread=thread.id, person=mail.recipient, delivery=delivery.id)
+            return mail, EmailLink(thread=thread.id, person=mail.recipient, delivery=delivery.id)
 
         first = next((d for d in thread.outbox.values() if d.place == place), None)
         if first is None or not isinstance(first.content, tuple):
             return None  # Their request bounced.
         to, token = place.channel, links.token_of(thread.id, first)
-        link = Link(thread=thread.id, person=to, delivery=first.id, request=first.content, place=place)
+        link = EmailLink(thread=thread.id, person=to, delivery=first.id, request=first.content, place=place)
         follow_up = partial(letters.follow_up, account, card(thread, first.content), to=to, token=token)
         if not isinstance(content, Card):
             asked = thread.requests[first.content]
@@ -152,10 +152,10 @@ class EmailAdapter:
                 problem = f"That is over {cap} mails {span} for {name}"
                 raise ChannelError("refused", f"{problem}: raise EMAIL_SENDS_PER_HOUR if this is no loop.")
 
-    async def _post(self, mail: Outgoing, link: Link) -> None:
+    async def _post(self, mail: Outgoing, link: EmailLink) -> None:
         async def remember(key: str | None) -> None:
             if key:
-                await self._runtime.retry_store(partial(links.remember, self._runtime.store, key, link))
+                await self._runtime.retry_store(partial(EMAIL_LINKS.at(key).put, self._runtime.store, link))
 
         await remember(links.keys_of_sent(mail.message_id)[0])  # First, for a reply can beat our own record.
         try:

@@ -6,7 +6,7 @@ import re
 from sayso.adapters.email import letters, links, relays
 from sayso.adapters.email.account import NAME, Account, is_listed
 from sayso.adapters.email.authentication import Verdict
-from sayso.adapters.email.links import Found, Link
+from sayso.adapters.email.links import Found
 from sayso.adapters.email.parsing.automated import Bounce
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
@@ -21,14 +21,9 @@ from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
-from sayso.store.names import received_key
+from sayso.store.catalogue import EMAIL_LINKS, EMAIL_UNVERIFIED, EmailLink, received_key
 from sayso.store.protocol import Appended
 from sayso.store.reading import current
-
-
-def unverified_key(address: str) -> str:
-    """Under this a thread's shelf says why an approver's last unverified reply was no vote."""
-    return f"email:unverified:{address}"
 
 
 class Intake:
@@ -69,7 +64,7 @@ class Intake:
         if relay is None:
             return self._account.is_own(mail.sender)
         for key in links.keys_of_sent(mail.message_id):
-            if await links.recall(self._runtime.store, key):
+            if await EMAIL_LINKS.at(key).get(self._runtime.store):
                 return True
         return self._account.is_own(relay.author.address if relay.author else mail.sender)
 
@@ -126,8 +121,8 @@ class Intake:
             appended = await self._receive(thread.id, message, expect=None if thread.seq else 0)
         assert thread is not None
         own_key = received_key(person.account, mail.message_id)
-        if (appended == "written" or thread.seq) and not await links.recall(store, own_key):
-            await links.remember(store, own_key, Link(thread=thread.id, person=person.id))
+        if (appended == "written" or thread.seq) and not await EMAIL_LINKS.at(own_key).get(store):
+            await EMAIL_LINKS.at(own_key).put(store, EmailLink(thread=thread.id, person=person.id))
 
     async def _thread_for(self, mail: Mail, person: Person) -> Thread | None:
         """None if it is an unverified copy of a mail that a verified person's thread already has."""
@@ -204,7 +199,9 @@ class Intake:
             log.warning("%s: %s answered a request that this store does not have.", thread.id, mail.sender)
             return
         if not person.email:
-            await self._runtime.store.shelve(thread.id, unverified_key(person.id), self._runtime.redact(why))
+            await EMAIL_UNVERIFIED.at(thread.id, person.id).put(
+                self._runtime.store, self._runtime.redact(why)
+            )
         shown = card(thread, link.request)
         ours = letters.request(self._account, shown.as_asked(), to=person.id, token="").plain_text
         text = await asyncio.to_thread(mail.new_text, [ours])
@@ -222,7 +219,7 @@ class Intake:
 
     async def _bounced(self, mail: Mail, bounce: Bounce) -> None:
         for key in links.keys_of_sent(bounce.message_id or mail.in_reply_to or ""):
-            if link := await links.recall(self._runtime.store, key):
+            if link := await EMAIL_LINKS.at(key).get(self._runtime.store):
                 why = self._runtime.redact(f"The mail to {link.person} bounced: {bounce.diagnostic[:300]}")
                 log.warning("%s: %s", link.thread, why)
                 failure = StepFailed(

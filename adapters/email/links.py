@@ -10,16 +10,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pydantic import BaseModel
-
 from sayso.adapters.email.parsing.mail import Mail
-from sayso.core.approvals.asked import RequestKey
 from sayso.core.delivery.outbox import Delivery
-from sayso.core.people import Person, Place
+from sayso.core.people import Person
 from sayso.core.text import digest, well_formed
-from sayso.store.damage import parsed
-from sayso.store.names import received_key
-from sayso.store.protocol import Values
+from sayso.store.catalogue import EMAIL_LINKS, EmailLink, received_key
+from sayso.store.protocol import Store
 
 _TOKEN = re.compile(r"(?<![a-z0-9])[a-z2-7]{26}(?![a-z0-9])")
 _MOST_REFERENCES = 50
@@ -27,19 +23,9 @@ _SHORTEST_PROVIDER_ID = 16
 """A mail server's short queue ids are reused, and can be guessed."""
 
 
-class Link(BaseModel):
-    thread: str
-    person: str
-    """The address of the only person whose answer belongs there."""
-    delivery: str = ""
-    request: RequestKey | None = None
-    place: Place | None = None
-    """With `request`, the approver's own exchange with us."""
-
-
 @dataclass(frozen=True)
 class Found:
-    link: Link
+    link: EmailLink
     header: str
 
 
@@ -55,24 +41,15 @@ def provider_key(message_id: str) -> str | None:
     return digest(well_formed(local)) if len(local) >= _SHORTEST_PROVIDER_ID else None
 
 
-async def remember(store: Values, key: str, link: Link) -> None:
-    await store.put(f"email:{key}", link.model_dump_json(exclude_defaults=True))
-
-
-async def recall(store: Values, key: str) -> Link | None:
-    stored = await store.get(f"email:{key}")
-    return parsed(Link, stored, name=f"email:{key}") if stored else None
-
-
 def keys_of_sent(message_id: str) -> list[str]:
     return list(filter(None, [*_TOKEN.findall(message_id.lower())[:1], provider_key(message_id)]))
 
 
-async def links_from(store: Values, mail: Mail, person: Person) -> list[Found]:
+async def links_from(store: Store, mail: Mail, person: Person) -> list[Found]:
     """Every link in a mail that is meant for this person's address, the most telling first."""
     found = []
     for key, header in _clues(mail, person):
-        link = await recall(store, key)
+        link = await EMAIL_LINKS.at(key).get(store)
         # A subject is never evidence of a thread. It carries a vote's token where nothing else can.
         if link and link.person == person.id and (header != "subject" or link.request):
             found.append(Found(link, header))

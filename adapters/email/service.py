@@ -14,6 +14,7 @@ from sayso.adapters.email.intake import Intake
 from sayso.adapters.email.webhook import PATHS, Inbound
 from sayso.adapters.http.server import Http
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.catalogue import EMAIL_CURSORS
 
 
 @asynccontextmanager
@@ -27,23 +28,19 @@ async def email(runtime: Runtime, settings: Settings, http: Http | None) -> Asyn
         for path in PATHS:
             http.app.router.add_post(path, inbound.post)
     if http and account.imap:
-        cursor = cursor_key(account)
+        cursor = EMAIL_CURSORS.at(account.address)
         reader = Reader(
             server=account.imap,
             tokens=account.tokens,
-            load_cursor=partial(runtime.store.get, cursor),
-            save_cursor=partial(runtime.store.put, cursor),
+            load_cursor=partial(cursor.get, runtime.store),
+            save_cursor=partial(cursor.put, runtime.store),
             handle=intake.take,
             set_aside=_set_aside,
             max_bytes=settings.email_bytes,
         )
         http.checks["email"] = lambda: reader.health.problem is None
-        http.listeners.append(partial(_read_in_turn, runtime, reader, cursor))
+        http.listeners.append(partial(_read_in_turn, runtime, reader, cursor.name))
     yield
-
-
-def cursor_key(account: Account) -> str:
-    return f"email:cursor:{account.address}"
 
 
 async def _set_aside(uid: int, reason: str) -> None:

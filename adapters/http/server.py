@@ -12,6 +12,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.connections import Connection, deadlines
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
+from sayso.store.catalogue import READY
 from sayso.store.protocol import StoreUnavailable
 
 
@@ -52,7 +53,7 @@ class Http:
 
     async def _store_answers(self) -> bool:
         try:
-            await self._runtime.store.put("ready", "")  # A write, because a full or locked store still reads.
+            await READY.at().put(self._runtime.store, "")
         except StoreUnavailable:
             return False
         return True

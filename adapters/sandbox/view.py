@@ -16,7 +16,7 @@ from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.rules import is_barred
 from sayso.core.people import Person, Place
 from sayso.core.thread import Thread
-from sayso.store.names import received_key
+from sayso.store.catalogue import EMAIL_LINKS, received_key
 
 INBOX, HOME = "inbox", "home"
 """In an address, each stands where a channel's id would."""
@@ -172,7 +172,7 @@ class MailView(View):
         address = self.mailbox.address
         own_keys = [received_key(name, first.id) for name in (address, Person(id=address).account)]
         for key in links.keys_of_sent(first.id) if first.received else own_keys:
-            if link := await links.recall(self.stage.store, key):
+            if link := await EMAIL_LINKS.at(key).get(self.stage.store):
                 return link.thread
         return None
 

@@ -25,14 +25,10 @@ from sayso.core.thread import Thread
 from sayso.runtime.adapter import Rooms, Searchable, Sent, SomeContacts
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live
+from sayso.store.catalogue import SLACK_CARDS, CardPointer
 from sayso.store.reading import current
 
 NAME = "slack"
-
-
-def card_key(channel: str, ts: str) -> str:
-    """Under this the store says which request a top-level card is for, so that replies to it can be heard."""
-    return f"slack:card:{channel}:{ts}"
 
 
 def named_channels(bot: Bot) -> list[str]:
@@ -151,8 +147,9 @@ class SlackAdapter(Live, Rooms, Searchable):
             return await self._answers.send(thread, delivery, content, self._screens.get(thread.id))
         sent = await self._poster.send(thread, delivery, content)
         if isinstance(content, Card) and not delivery.ref and not delivery.place.thread:
-            key = card_key(*sent.ref.split(":"))
+            request = content.request
+            pointer = CardPointer(thread=content.thread_id, request=request.id, revision=request.revision)
             await self._runtime.retry_store(
-                partial(self._runtime.store.put, key, Pointer.to(content).encoded())
+                partial(SLACK_CARDS.at(sent.ref).put, self._runtime.store, pointer)
             )
         return sent

@@ -7,12 +7,10 @@ from contextlib import suppress
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.cache import Cache
 from sayso.runtime.runtime import log
+from sayso.store.catalogue import SLACK_CHANNELS, SLACK_POSTED_CHANNELS
+from sayso.store.index import ShelfIndex
 from sayso.store.protocol import Store, StoreUnavailable
 
-_KEPT = "slack:channels"
-"""The shelf with the id of each `#name` that the app uses."""
-_POSTED = "slack:channels:posted"
-"""The shelf with the id of each `#name` that could not be looked up, but that Slack took a post for."""
 _PAGE = 999
 _MOST_ASKED_ONE_BY_ONE = 30
 """Well within the 50 calls a minute that Slack allows."""
@@ -40,31 +38,31 @@ class Channels:
         if is_id(channel):
             return channel
         name = _as_name(channel)
-        if (kept := (await self._shelf(_KEPT)).get(name)) and await self._still_serves(name, kept):
+        if (kept := (await self._shelf(SLACK_CHANNELS)).get(name)) and await self._still_serves(name, kept):
             return kept
         # A name that takes posts as it is needs no fixing, so a listing that lacks it may be reused.
-        works = name in await self._shelf(_POSTED)
+        works = name in await self._shelf(SLACK_POSTED_CHANNELS)
         joined = await self._cache.get(
             "joined", self._joined, usable=lambda known: not kept if name in known else works
         )
         if name not in joined:
             return channel
-        await self._shelve(_KEPT, name, joined[name])
+        await self._shelve(SLACK_CHANNELS, name, joined[name])
         return joined[name]
 
     async def note_post(self, name: str, channel: str) -> None:
         """With `chat:write.public` the bot can post to a channel that it is not in, and so learn its id."""
         with suppress(StoreUnavailable):  # The post has been made, and must not be made again.
-            await self._shelve(_POSTED, _as_name(name), channel)
+            await self._shelve(SLACK_POSTED_CHANNELS, _as_name(name), channel)
 
     async def names(self, channel: str, used: Collection[str]) -> list[str]:
         """Its `#name`, and then those of the names in `used` that it had before it was renamed."""
         name = (await self._about(channel)).get("name")
         now = [f"#{name}"] if name else []
-        kept = await self._shelf(_KEPT) if used else {}
+        kept = await self._shelf(SLACK_CHANNELS) if used else {}
         is_new = name and now[0] in used and kept.get(now[0]) != channel
         if is_new and not (now[0] in kept and await self._still_serves(now[0], kept[now[0]])):
-            await self._shelve(_KEPT, now[0], channel)  # The bot has joined it since start-up.
+            await self._shelve(SLACK_CHANNELS, now[0], channel)  # The bot has joined it since start-up.
         before = [old for old in used if kept.get(old) == channel and old not in now]
         for old in before if name else ():
             self._note_rename(old, channel, str(name))
@@ -97,7 +95,7 @@ class Channels:
         Whoever that leaves in doubt is left out, since a needless copy of a card does no harm.
         """
         if not is_id(channel):
-            channel = (await self._shelf(_POSTED)).get(_as_name(channel), channel)
+            channel = (await self._shelf(SLACK_POSTED_CHANNELS)).get(_as_name(channel), channel)
         answers: dict[str, bool | None] = dict.fromkeys(people)
         if len(answers) <= _MOST_ASKED_ONE_BY_ONE and (about := await self._about(channel)):
             found = await asyncio.gather(*(self._is_in(about, user) for user in answers))
@@ -171,12 +169,12 @@ class Channels:
     def _note_rename(self, old: str, channel: str, new: str) -> None:
         self._api.advise(f"{old} has been renamed #{new}, and still stands for {channel}: update the app.")
 
-    async def _shelf(self, shelf: str) -> dict[str, str]:
-        return await self._store.shelf(shelf) if self._store else {}
+    async def _shelf(self, index: ShelfIndex[str]) -> dict[str, str]:
+        return await index.all(self._store) if self._store else {}
 
-    async def _shelve(self, shelf: str, name: str, channel: str) -> None:
+    async def _shelve(self, index: ShelfIndex[str], name: str, channel: str) -> None:
         if self._store:
-            await self._store.shelve(shelf, name, channel)
+            await index.at(name).put(self._store, channel)
 
 
 def _as_name(channel: str) -> str:

@@ -55,7 +55,9 @@ async def read(
         if data is None:
             return Attachment(name=name)
         if kind := next((kind for kind, start in _IMAGES.items() if re.match(start, data)), None):
-            return await runtime.retry_store(partial(files.keep, runtime.store, thread, name, data, kind))
+            return await runtime.retry_store(
+                partial(files.keep, runtime.store, thread.place.id, name, data, kind)
+            )
         return Attachment(name=name, text=_as_text(data, file["mimetype"]))
 
     if "files" not in message.origin:

@@ -1,11 +1,8 @@
 """What was said before a thread's log began: in the Slack thread, lately in the same DM, or on a card."""
 
-import json
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-
-from pydantic import TypeAdapter, ValidationError
 
 from sayso.adapters.slack import reading
 from sayso.adapters.slack.api import Json, SlackApi
@@ -17,6 +14,7 @@ from sayso.core.events import Remark, UnreadableEvent
 from sayso.core.people import Person, Place
 from sayso.core.text import clip
 from sayso.core.thread import Thread
+from sayso.store.catalogue import SLACK_DMS
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 from sayso.store.reading import current
@@ -27,7 +25,6 @@ _DM_THREADS = 5
 _DM_LISTED = 50
 _DM_CHARS = 12_000
 _REMARK_CHARS = 8_000
-_THREAD_IDS = TypeAdapter(list[str])
 
 
 async def in_thread(api: SlackApi, directory: Directory, place: Place, *, before: str) -> tuple[Remark, ...]:
@@ -75,22 +72,11 @@ async def recent_dm_threads(store: Store, channel: str) -> list[str]:
     return [thread.id for thread in await _readable(store, await _dm_index(store, channel))]
 
 
-def _dm_key(channel: str) -> str:
-    return f"slack:dm:{channel}"
-
-
 async def _dm_index(store: Store, channel: str) -> list[str]:
-    with skippable(_dm_key(channel)):
-        return _thread_ids(await store.get(_dm_key(channel)))
-    return []
-
-
-def _thread_ids(stored: str | None) -> list[str]:
     """An index that is damaged starts again."""
-    try:
-        return _THREAD_IDS.validate_json(stored or "[]")
-    except ValidationError:
-        return []
+    with skippable(SLACK_DMS.name(channel)):
+        return await SLACK_DMS.at(channel).get(store) or []
+    return []
 
 
 async def _readable(store: Store, thread_ids: Sequence[str]) -> list[Thread]:
@@ -110,11 +96,11 @@ async def in_dm(store: Store, place: Place) -> tuple[Remark, ...]:
     at_work = [thread for thread in threads[:-_DM_THREADS] if thread.active_run or thread.inbox]
     dropped = {*others, place.id} - {thread.id for thread in (*at_work, *recent)}
 
-    def joined(stored: str | None) -> str:
-        listed = [other for other in _thread_ids(stored) if other not in dropped]
-        return json.dumps([*listed[-_DM_LISTED:], place.id])
+    def joined(stored: list[str] | None) -> list[str]:
+        listed = [other for other in stored or () if other not in dropped]
+        return [*listed[-_DM_LISTED:], place.id]
 
-    await store.update(_dm_key(place.channel), joined)
+    await SLACK_DMS.at(place.channel).update(store, joined)
     remarks: list[Remark] = []
     for entry in (entry for thread in recent for entry in entries(thread)):
         if isinstance(entry, Said) and entry.at and entry.change != "deleted":

@@ -15,6 +15,7 @@ from sayso.core.approvals import rules
 from sayso.core.events import UnreadableEvent
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
+from sayso.store.catalogue import SLACK_HOMES
 from sayso.store.reading import current
 
 _MOST_WAITING = 100
@@ -43,7 +44,7 @@ class Home:
             self._chores.start(self._follow(user, pointer.thread))
 
     async def _follow(self, user: str, thread_id: str) -> None:
-        if not await self._store.get(_has_home(user)):
+        if not await SLACK_HOMES.at(user).get(self._store):
             return
         for pause in _PAUSES:
             await asyncio.sleep(pause)
@@ -52,7 +53,7 @@ class Home:
         await self._publish(user, thread_id)
 
     async def _publish(self, user: str, *just_changed: str) -> None:
-        await self._store.put(_has_home(user), "yes")
+        await SLACK_HOMES.at(user).put(self._store, "yes")
         person, roles = await self._directory.person(user), await self._directory.groups_of(user)
         ids = {
             *just_changed,  # Its labels may be a moment behind.
@@ -93,10 +94,6 @@ class Home:
                 prompts=prompts[:_MOST_PROMPTS],
                 otherwise="Until then, no prompts are suggested.",
             )
-
-
-def _has_home(user: str) -> str:
-    return f"slack:home:{user}"
 
 
 def _is_settled(thread: Thread) -> bool:

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Literal
 
 from sayso.adapters.slack import changes, downloads, reading
-from sayso.adapters.slack.adapter import NAME, card_key
+from sayso.adapters.slack.adapter import NAME
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.clicks import respond
@@ -14,6 +14,7 @@ from sayso.core.events import MessageReceived
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.catalogue import SLACK_CARDS, CardPointer
 from sayso.store.reading import current
 
 _SPOKEN = (None, "thread_broadcast", "file_share", "me_message")
@@ -54,7 +55,9 @@ async def _on_message(runtime: Runtime, body: Json, installation: Json, own_ids:
     place = Place(adapter=NAME, channel=channel, thread=event.get("thread_ts") or ts)
 
     tagged = event["type"] == "app_mention" or reading.mentions(wire_text, own_ids) or is_dm(channel)
-    card = await runtime.store.get(card_key(channel, place.thread)) if place.thread != ts else None
+    card = (
+        await SLACK_CARDS.at(f"{channel}:{place.thread}").get(runtime.store) if place.thread != ts else None
+    )
     if not (tagged or card or (place.thread != ts and await runtime.store.length(place.id))):
         return
     if await _is_second_copy(runtime, event):
@@ -76,7 +79,7 @@ async def _on_message(runtime: Runtime, body: Json, installation: Json, own_ids:
         origin={
             "ts": ts,
             **downloads.noted(event),
-            **({"card": card} if card else {}),
+            **({"card": card.model_dump_json()} if card else {}),
             **{flag: "yes" for flag, value in flags.items() if value and installation},
         },
     )
@@ -85,9 +88,11 @@ async def _on_message(runtime: Runtime, body: Json, installation: Json, own_ids:
         await runtime.receive(thread_id, message)
 
 
-async def _answers_the_card(runtime: Runtime, card: str, place: Place, event: Json, text: str) -> bool:
+async def _answers_the_card(
+    runtime: Runtime, card: CardPointer, place: Place, event: Json, text: str
+) -> bool:
     """A reply under an open question is its answer. Under any other card, it is a question of its own."""
-    pointer, user = Pointer.model_validate_json(card), event["user"]
+    pointer, user = Pointer(**card.model_dump()), event["user"]
     asked = (await current(runtime.store, pointer.thread)).requests.get(pointer.key)
     if asked is None or asked.request.question is None:
         return False

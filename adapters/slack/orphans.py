@@ -7,8 +7,7 @@ from functools import partial
 from sayso.adapters.slack.api import NO_THREAD, Json, SlackApi, SlackError
 from sayso.core.people import Place
 from sayso.runtime.runtime import Runtime
-
-_NOTE = "slack:root_deleted"
+from sayso.store.catalogue import SLACK_ROOT_DELETED
 
 
 def gone() -> SlackError:
@@ -20,7 +19,7 @@ def gone() -> SlackError:
 async def note_deletion(runtime: Runtime, place: Place) -> None:
     """On the thread's own shelf, so that it is erased with the thread."""
     if await runtime.store.length(place.id):
-        await runtime.store.shelve(place.id, _NOTE, "yes")
+        await SLACK_ROOT_DELETED.at(place.id).put(runtime.store, "yes")
 
 
 class Orphans:
@@ -32,7 +31,9 @@ class Orphans:
         """Raise if the thread is gone. Slack is asked only once the root is known to have been deleted."""
         if not place.thread:
             return
-        noted = await self._runtime.retry_store(partial(self._runtime.store.fetch, place.id, _NOTE))
+        noted = await self._runtime.retry_store(
+            partial(SLACK_ROOT_DELETED.at(place.id).get, self._runtime.store)
+        )
         if noted and await self.is_gone(place):
             raise gone()
 

@@ -7,10 +7,11 @@ from datetime import datetime, timedelta
 from sayso.adapters.slack.api import Json, SlackError
 from sayso.adapters.slack.links import inert
 from sayso.adapters.slack.status import status_of
-from sayso.adapters.slack.streams import DONE, Stream, Streams, Trace
+from sayso.adapters.slack.streams import DONE, Stream, Streams
 from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import log
+from sayso.store.catalogue import StreamNote
 
 _LONGEST_STREAM = timedelta(minutes=4)
 """Slack ends one after about five."""
@@ -119,7 +120,7 @@ class Preview:
     async def _open(self, thread: Thread, part: int, task: str, attempt: str) -> None:
         if self._given_up:
             return
-        stream = self._live[part] = Stream(Trace(opened=self._now()), attempt=attempt, task=task)
+        stream = self._live[part] = Stream(StreamNote(opened=self._now()), attempt=attempt, task=task)
         try:
             await self._streams.start(stream, thread)
         finally:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from sayso.core.events import UnreadableEvent
+from sayso.store.catalogue import SLACK_HOLDS
 from sayso.store.protocol import Store, StoreUnavailable
 
 
@@ -34,9 +35,9 @@ class Holds:
         key = _key(method, channel)
         if self._until.get(key, 0) <= time.time():
             self._until.pop(key, None)
-            with suppress(StoreUnavailable, UnreadableEvent, ValueError):
-                if self._store and (shared := await self._store.get(key)):
-                    self._until[key] = float(shared)
+            with suppress(StoreUnavailable, UnreadableEvent):
+                if self._store and (shared := await SLACK_HOLDS.at(key).get(self._store)):
+                    self._until[key] = shared
         return max(0, self._until.get(key, 0) - time.time())
 
     async def begin(self, method: str, channel: str | None, seconds: float) -> None:
@@ -44,12 +45,12 @@ class Holds:
         self._until[key] = until
         with suppress(StoreUnavailable):
             if self._store:
-                await self._store.put(key, str(until))
+                await SLACK_HOLDS.at(key).put(self._store, until)
 
 
 def _key(method: str, channel: str | None) -> str:
     """Posting is limited by channel, and everything else by method."""
-    return f"slack:hold:{method}:{channel if method == 'chat.postMessage' else ''}"
+    return f"{method}:{channel if method == 'chat.postMessage' else ''}"
 
 
 async def may_call(store: Store, method: str, channel: str, now: datetime) -> bool:

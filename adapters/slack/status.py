@@ -5,6 +5,7 @@ from sayso.adapters.slack.rate_limits import may_call
 from sayso.core.people import Place
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
+from sayso.store.catalogue import SLACK_STATUSES
 
 _METHOD = "agents.sessions.setStatus"
 _UNKNOWN = "unknown"
@@ -24,7 +25,7 @@ class Status:
         self._now = runtime.now
         self._api = api
         self._place = place
-        self._key = f"slack:status:{place.id}"
+        self._entry = SLACK_STATUSES.at(place.id)
         self._shown: str | None = None
         self._refused = self._over_budget = False
 
@@ -33,7 +34,7 @@ class Status:
         return self._shown if self._shown and self._shown != _UNKNOWN else "active"
 
     async def show(self, thread: Thread) -> None:
-        self._shown = self._shown or await self._store.get(self._key) or "active"
+        self._shown = self._shown or await self._entry.get(self._store) or "active"
         wanted = status_of(thread)
         # A waiting message or vote has yet to say whether there is work.
         if thread.inbox or self._refused or wanted == self._shown:
@@ -58,4 +59,7 @@ class Status:
 
     async def _note(self, status: str) -> None:
         self._shown = status
-        await self._store.put(self._key, None if status == "active" else status)
+        if status == "active":
+            await self._entry.delete(self._store)
+        else:
+            await self._entry.put(self._store, status)

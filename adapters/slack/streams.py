@@ -3,10 +3,7 @@
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
-
-from pydantic import BaseModel
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.channels import is_dm
@@ -17,24 +14,16 @@ from sayso.adapters.slack.rate_limits import may_call
 from sayso.adapters.slack.status import Status
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
+from sayso.store.catalogue import SLACK_STREAMS, StreamNote
 
 DONE = "Worked on it"
 """The task card's title once words arrive."""
 _GONE = "This draft was discarded."
 
 
-class Trace(BaseModel):
-    """What the next worker needs to know of a stream."""
-
-    opened: datetime
-    ts: str = ""
-    became: tuple[str, int] | None = None
-    """The delivery and the part that it now is."""
-
-
 @dataclass(eq=False)
 class Stream:
-    trace: Trace
+    trace: StreamNote
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     """Also its task card's, by which it can be found: a stream takes no metadata at its start."""
     attempt: str = ""
@@ -57,18 +46,20 @@ class Streams:
         self._orphans = Orphans(runtime, api)
         self._place = thread.place
         self._status = status
-        self._shelf = f"slack:streams:{thread.id}"
+        self._thread_id = thread.id
 
     async def left_behind(self) -> list[Stream]:
-        traces = await self._runtime.retry_store(partial(self._runtime.store.shelf, self._shelf))
-        return [Stream(Trace.model_validate_json(trace), key) for key, trace in traces.items()]
+        traces = await self._runtime.retry_store(
+            partial(SLACK_STREAMS.all, self._runtime.store, self._thread_id)
+        )
+        return [Stream(trace, key) for key, trace in traces.items()]
 
     async def note(self, stream: Stream) -> None:
-        trace = stream.trace.model_dump_json()
-        await self._runtime.retry_store(partial(self._runtime.store.shelve, self._shelf, stream.id, trace))
+        entry = SLACK_STREAMS.at(stream.id, shelf=self._thread_id)
+        await self._runtime.retry_store(partial(entry.put, self._runtime.store, stream.trace))
 
     async def forget(self, stream: Stream) -> None:
-        await self._runtime.store.shelve(self._shelf, stream.id, None)
+        await SLACK_STREAMS.at(stream.id, shelf=self._thread_id).delete(self._runtime.store)
 
     async def may(self, method: str) -> bool:
         """Nor is a stream begun or fed while it could not be stopped."""
@@ -114,8 +105,8 @@ class Streams:
 
     async def remove(self, stream: Stream) -> None:
         # A worker that had stalled may have made it the answer after all.
-        noted = await self._runtime.store.fetch(self._shelf, stream.id)
-        if noted is None or Trace.model_validate_json(noted).became:
+        noted = await SLACK_STREAMS.at(stream.id, shelf=self._thread_id).get(self._runtime.store)
+        if noted is None or noted.became:
             return
         stream.trace.ts = stream.trace.ts or await self._find(stream)
         if stream.trace.ts:

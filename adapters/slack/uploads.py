@@ -14,6 +14,7 @@ from sayso.core.people import Place
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
 from sayso.store import files
+from sayso.store.catalogue import SLACK_UPLOADS
 
 _TIMEOUT = aiohttp.ClientTimeout(total=120)
 
@@ -21,17 +22,17 @@ _TIMEOUT = aiohttp.ClientTimeout(total=120)
 async def upload(
     runtime: Runtime, api: SlackApi, thread: Thread, delivery: Delivery, file: Attachment
 ) -> None:
-    store, key = runtime.store, f"slack:upload:{tag_of(thread.id, delivery)}"
+    store, entry = runtime.store, SLACK_UPLOADS.at(thread.id, tag_of(thread.id, delivery))
     orphans, place = Orphans(runtime, api), delivery.place
-    file_id = await runtime.retry_store(partial(store.fetch, thread.id, key))
+    file_id = await runtime.retry_store(partial(entry.get, store))
     if delivery.unsure and file_id and (message := await _share_of(api, delivery, file_id)):
         await orphans.remove_if_stray(place, message)
         return
     await orphans.prevent(place)
     if file_id is None:
-        data = await runtime.retry_store(partial(files.content, store, thread, file))
+        data = await runtime.retry_store(partial(files.content, store, thread.place.id, file))
         file_id = await transfer(api, file.name, data)
-        await runtime.retry_store(partial(store.shelve, thread.id, key, file_id))
+        await runtime.retry_store(partial(entry.put, store, file_id))
     await share(api, file_id, file.name, place)
     with after_posting():  # Slack's answer does not say where the file has landed.
         if place.thread and await orphans.is_gone(place):

@@ -1,20 +1,19 @@
-"""Erase threads, and what the channels have noted about them."""
+"""Erase threads, and the index entries that a thread or a person owns."""
 
-import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
-from sayso.core.context import memory
 from sayso.core.events import MessageReceived
 from sayso.core.people import Place
-from sayso.records.exporting import SETUPS
 from sayso.records.history import History
-from sayso.store.damage import Damaged
-from sayso.store.names import received_key
-from sayso.store.protocol import Change, Store
+from sayso.store.catalogue import INDEXES, index_of, received_key
+from sayso.store.damage import Damaged, skippable
+from sayso.store.index import Entry, Index, OwnerKind, ShelfIndex, ThreadIndex
+from sayso.store.protocol import Store
+from sayso.store.raw import raw
 
 TOMBSTONE = timedelta(days=30)
 """Mail servers retry for some days, and Slack for less."""
@@ -33,51 +32,61 @@ async def erase(store: Store, history: History, *, expect: int | None) -> bool:
     return await store.erase(history.id, expect=expect, keep=TOMBSTONE)
 
 
-class Entry(NamedTuple):
-    key: str
-    shelf: str | None = None
-    """None for a shared value."""
-
-    async def read(self, store: Store) -> str | None:
-        return await (store.fetch(self.shelf, self.key) if self.shelf else store.get(self.key))
-
-    async def update(self, store: Store, change: Change) -> None:
-        await (store.reshelve(self.shelf, self.key, change) if self.shelf else store.update(self.key, change))
+def own_names(kind: OwnerKind, owner_ids: Collection[str]) -> list[str]:
+    """Return the names of the shelves and shared values that belong whole to these owners."""
+    return [name for index in _indexes_of(kind) for name in _names_by_key(index, owner_ids)]
 
 
-async def index_entries(store: Store, thread_ids: Collection[str]) -> list[Entry]:
-    """What points to any of these threads from outside the logs and memory. It scans it all."""
-    if not thread_ids:
-        return []
-    entries = [Entry(key) for key in await store.keys("") if not key.startswith(SETUPS)]
-    threads = set(await store.every_thread())
-    for shelf in await store.shelves(""):
-        if not (shelf.startswith(memory.PREFIX) or shelf in threads):
-            entries += [Entry(key, shelf) for key in await store.shelf(shelf)]
-    return [each for each in entries if _without(each, value := await each.read(store), thread_ids) != value]
+async def owned_entries(store: Store, kind: OwnerKind, owner_ids: Collection[str]) -> list[Entry[Any]]:
+    """Find the entries that these threads or people own. It scans each index whose values name an owner."""
+    found: list[Entry[Any]] = []
+    for index in _indexes_of(kind) if owner_ids else ():
+        whole = _names_by_key(index, owner_ids)
+        for name in whole:
+            found += await stored_texts(store, index, name)
+        if without := index.owner.without:
+            for name in await _names_in(store, index) - whole:
+                for entry, text in (await stored_texts(store, index, name)).items():
+                    with skippable(name):
+                        if without(value := entry.parse(text), owner_ids) != value:
+                            found.append(entry)
+    return found
 
 
-async def unindex(store: Store, entries: Collection[Entry], thread_ids: Collection[str]) -> None:
+async def erase_entries(store: Store, entries: Collection[Entry[Any]], owner_ids: Collection[str]) -> None:
+    """Erase what these owners still have in the entries. What others have written there meanwhile stays."""
+    whole = {index: _names_by_key(index, owner_ids) for index in {entry.index for entry in entries}}
     for entry in entries:
-        await entry.update(store, partial(_without, entry, thread_ids=thread_ids))
+        if entry.name in whole[entry.index]:
+            await entry.delete(store)
+        elif without := entry.index.owner.without:
+            await entry.update(store, partial(_remainder, without, owner_ids))
 
 
-def _without(entry: Entry, value: str | None, thread_ids: Collection[str]) -> str | None:
-    """It is a thread's if its key or shelf ends in the id, or its value is the id or has it as `thread`."""
-    parts = (entry.shelf or entry.key).split(":")
-    if (
-        value is None
-        or value in thread_ids
-        or any(":".join(parts[n:]) in thread_ids for n in range(len(parts)))
-    ):
-        return None
-    try:
-        parsed = json.loads(value)
-    except ValueError:
-        return value
-    match parsed:
-        case {"thread": str(thread_id)} if thread_id in thread_ids:
-            return None
-        case list() if (kept := [each for each in parsed if str(each) not in thread_ids]) != parsed:
-            return json.dumps(kept) if kept else None
-    return value
+async def stored_texts(store: Store, index: Index[Any], name: str) -> dict[Entry[Any], str]:
+    """Read one of an index's shelves or shared values without parsing. What is unreadable is skipped."""
+    if isinstance(index, ShelfIndex):
+        return {Entry(index, name, key): text for key, text in (await raw(store).shelf(name)).items()}
+    with skippable(name):
+        if (text := await raw(store).get(name)) is not None:
+            return {Entry(index, name): text}
+    return {}
+
+
+def _remainder(without: Callable[..., Any], owner_ids: Collection[str], value: Any) -> Any:
+    return None if value is None else without(value, owner_ids)
+
+
+def _indexes_of(kind: OwnerKind) -> list[Index[Any]]:
+    # A thread's own shelf needs no search, since the store erases it together with the log.
+    return [index for index in INDEXES if index.owner.kind == kind and not isinstance(index, ThreadIndex)]
+
+
+def _names_by_key(index: Index[Any], owner_ids: Collection[str]) -> set[str]:
+    key = index.owner.key
+    return {index.prefix + key.format(owner_id) for owner_id in owner_ids} if key else set()
+
+
+async def _names_in(store: Store, index: Index[Any]) -> set[str]:
+    scan = raw(store).shelves if isinstance(index, ShelfIndex) else raw(store).keys
+    return {name for name in await scan(index.prefix) if index_of(type(index), name) is index}

@@ -8,13 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-
-from pydantic import BaseModel, JsonValue, RootModel, ValidationError
+from typing import Any
 
 from sayso.core import labels
 from sayso.core.addresses import normalised
-from sayso.core.context import memory
-from sayso.core.context.messages import Setup
 from sayso.core.events import (
     Admitted,
     ApprovalAsked,
@@ -25,14 +22,15 @@ from sayso.core.events import (
     UnreadableEvent,
 )
 from sayso.core.people import Person
-from sayso.records.erasing import Entry, erase, index_entries, unindex
-from sayso.records.exporting import SETUPS
+from sayso.records.erasing import erase, erase_entries, own_names, owned_entries, stored_texts
 from sayso.records.history import History, Progress, parent_of, rows, salvaged
 from sayso.runtime.operations import Illegal, fork_id
 from sayso.runtime.runtime import Runtime
-from sayso.store.damage import collecting_skipped, skip, skippable
+from sayso.store.catalogue import MEMORIES, index_of
+from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
+from sayso.store.index import Entry, ShelfIndex, ValueIndex
 from sayso.store.protocol import Store
-from sayso.store.reading import memories
+from sayso.store.raw import raw
 
 _LONGEST_POSTPONEMENT = timedelta(hours=1)
 """Well above the longest that a worker puts off a thread which it cannot read, and so cannot label."""
@@ -42,11 +40,12 @@ _LONGEST_POSTPONEMENT = timedelta(hours=1)
 class Plan:
     threads: dict[str, History] = field(default_factory=dict)
     """Each before its children and forks."""
-    index: list[Entry] = field(default_factory=list)
-    memories: list[tuple[str, str]] = field(default_factory=list)
-    """Each a shelf and a key."""
-    marks: list[str] = field(default_factory=list)
-    """Shared values that go whole, such as those about the person."""
+    thread_entries: list[Entry[Any]] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    """The person's ids and addresses."""
+    person_entries: list[Entry[Any]] = field(default_factory=list)
+    malformed: list[Entry[Any]] = field(default_factory=list)
+    """Entries whose text is not of their index's type."""
     kept: list[str] = field(default_factory=list)
     """Threads where the person only voted or gave feedback, or the parent of an unreadable child."""
     damaged: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
@@ -54,7 +53,15 @@ class Plan:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.threads or self.memories or self.marks or self.kept or self.damaged)
+        return not (self.threads or self.entries or self.kept or self.damaged)
+
+    @property
+    def entries(self) -> set[Entry[Any]]:
+        return {*self.thread_entries, *self.person_entries, *self.malformed}
+
+    @property
+    def memories(self) -> set[Entry[Any]]:
+        return {entry for entry in self.entries if entry.index is MEMORIES}
 
 
 async def plan_for_thread(store: Store, thread_id: str) -> Plan:
@@ -109,45 +116,29 @@ async def _plan_for_person(runtime: Runtime, name: str) -> Plan:
     plan = await _plan(store, [await _root(store, each) for each in theirs])
     readable = {thread_id for thread_id, each in found.items() if not each.error} - plan.threads.keys()
     plan.kept = [thread_id for thread_id in dict.fromkeys(involved) if thread_id in readable]
-    marks = [f"slack:home:{known}" for known in names]
-    own = await _plan_for_damage(store, [*marks, *map(memory.person_shelf, names)])
-    plan.damaged, plan.memories = own.damaged, own.memories
-    plan.marks = [key for key in marks if key not in plan.damaged and await store.get(key)]
-    for shelf in await store.shelves(memory.PREFIX):
-        entries = await memories(store, shelf)
-        plan.memories += [(shelf, entry.id) for entry in entries if entry.source.person.names & set(names)]
+    own = await _plan_for_damage(store, own_names("person", names))
+    plan.damaged, plan.malformed = own.damaged, own.malformed
+    plan.names, plan.person_entries = names, await owned_entries(store, "person", names)
     return plan
 
 
 async def _plan_for_damage(store: Store, names: Iterable[str]) -> Plan:
-    """All that is damaged in these shelves and shared values."""
+    """Plan to erase all that is damaged in these shelves and shared values."""
     plan = Plan()
     for name in names:
-        if cells := await store.damaged_cells(name):
+        if cells := await raw(store).damaged_cells(name):
             plan.damaged[name] = cells
-        if name.startswith(memory.PREFIX):
+        for index in filter(None, [index_of(ShelfIndex, name), index_of(ValueIndex, name)]):
             with collecting_skipped():  # Those are the cells above.
-                shelf = await store.shelf(name)
-            if broken := [(name, key) for key, text in shelf.items() if _is_broken(memory.Memory, text)]:
-                plan.memories += broken
-                plan.damaged.setdefault(name, [])
-        elif not cells and (value := await store.get(name)) and _is_broken_value(name, value):
-            plan.marks.append(name)
+                texts = await stored_texts(store, index, name)
+            for entry, text in texts.items():
+                try:
+                    entry.parse(text)
+                except Damaged:
+                    plan.malformed.append(entry)
+                    if isinstance(index, ShelfIndex):
+                        plan.damaged.setdefault(name, [])
     return plan
-
-
-def _is_broken_value(name: str, stored: str) -> bool:
-    if name.startswith(SETUPS):
-        return _is_broken(Setup, stored)
-    return stored.startswith(("{", "[")) and _is_broken(RootModel[JsonValue], stored)
-
-
-def _is_broken(model: type[BaseModel], stored: str) -> bool:
-    try:
-        model.model_validate_json(stored)
-    except ValidationError:
-        return True
-    return False
 
 
 def _writers(found: History) -> Iterator[Person]:
@@ -191,7 +182,7 @@ async def _plan(store: Store, roots: Iterable[str]) -> Plan:
     for fork in forks:
         if fork.error and fork.id not in threads and any(_may_copy(fork, each) for each in threads.values()):
             skip(fork.id, fork.error)
-    return Plan(threads, await index_entries(store, threads))
+    return Plan(threads, await owned_entries(store, "thread", threads))
 
 
 def _may_copy(fork: History, original: History) -> bool:
@@ -221,11 +212,10 @@ async def forget(store: Store, plan: Plan, progress: Progress) -> None:
         if not each.error and await store.length(each.id) != len(each.events):
             raise Illegal(f"{each.id} has been written to since, so nothing was erased: run this again.")
     for name in plan.damaged:
-        await store.erase_damaged(name)
-    for shelf, key in plan.memories:
-        await store.shelve(shelf, key, None)
-    for key in plan.marks:
-        await store.put(key, None)
+        await raw(store).erase_damaged(name)
+    for entry in plan.malformed:
+        await entry.delete(store)
+    await erase_entries(store, plan.person_entries, plan.names)
     erased = set[str]()
     try:
         for each in reversed(plan.threads.values()):
@@ -236,4 +226,4 @@ async def forget(store: Store, plan: Plan, progress: Progress) -> None:
             erased.add(each.id)
             progress(len(erased), len(plan.threads))
     finally:
-        await unindex(store, plan.index, erased)
+        await erase_entries(store, plan.thread_entries, erased)

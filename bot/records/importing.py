@@ -11,14 +11,17 @@ from sayso.core.events import Forked, ModelReplied, Summarised
 from sayso.core.next_steps import next_steps, wake_at
 from sayso.core.text import digest
 from sayso.records.bundle import Bundle, Log, Shelf, Value
-from sayso.records.exporting import SETUPS
 from sayso.records.history import History, Progress
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import fork_id, plant
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
+from sayso.store.boxes import Change
+from sayso.store.catalogue import IMPORTS, index_of
 from sayso.store.damage import skippable
-from sayso.store.protocol import Appended, Change, Store
+from sayso.store.index import ValueIndex
+from sayso.store.protocol import Appended, Store
+from sayso.store.raw import raw
 
 Result = Literal["imported", "already_here", "erased_here", "differs"]
 _RESULTS: dict[Appended, Result] = {"written": "imported", "duplicate": "erased_here", "conflict": "differs"}
@@ -36,32 +39,37 @@ async def copy_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[
     for item in bundle.items(progress):
         if isinstance(item, Log):
             arrivals.append(await _copy(runtime, item))
-        elif isinstance(item, Value) and item.key.startswith(SETUPS):
+        elif isinstance(item, Value) and _goes_with_threads(item):
             await _share(runtime.store, item)
     return arrivals
 
 
 async def move_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[Arrival]:
     """Each thread keeps its id, and goes on from where it was."""
-    store, arrivals, receipt = runtime.store, [], f"imported:{bundle.id}"
+    store, arrivals, receipt = runtime.store, [], IMPORTS.at(bundle.id)
     # Otherwise a repeat would bring back a memory that has been forgotten since.
-    repeated = await store.get(receipt)
+    repeated = await receipt.get(store)
     for item in bundle.items(progress):
         if isinstance(item, Log):
             with skippable(item.id):  # This store has an unreadable log under that id.
                 arrivals.append(Arrival(source=item.id, id=item.id, result=await _move(runtime, item)))
         elif not repeated:
             await _share(store, item)
-    await store.put(receipt, "yes")
+    await receipt.put(store, "yes")
     return arrivals
+
+
+def _goes_with_threads(value: Value) -> bool:
+    index = index_of(ValueIndex, value.key)
+    return index is not None and index.exported == "with_threads"
 
 
 async def _share(store: Store, item: Value | Shelf) -> None:
     if isinstance(item, Shelf):
         for key, value in item.shelf.items():
-            await store.reshelve(item.name, key, _unless_present(value))
+            await raw(store).reshelve(item.name, key, _unless_present(value))
     else:
-        await store.update(item.key, _unless_present(item.value))
+        await raw(store).update(item.key, _unless_present(item.value))
 
 
 def _unless_present(value: str) -> Change:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from sayso.core.labels import SETTLED, labels
 from sayso.records.bundle import Item, writing
-from sayso.records.erasing import erase, index_entries, unindex
-from sayso.records.exporting import SETUPS, items_of
+from sayso.records.erasing import erase, erase_entries, owned_entries
+from sayso.records.exporting import items_of
 from sayso.records.history import History, lineage, parent_of, rows
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.catalogue import SETUPS
 from sayso.store.cipher import Cipher
 from sayso.store.damage import Damaged, Skipped, collecting_skipped, skippable
 from sayso.store.protocol import Store
@@ -50,7 +51,7 @@ async def retire(runtime: Runtime, retention: Retention, is_my_turn: Callable[[]
                     erased.add(each.id)
     finally:
         with collecting_skipped() as skipped:
-            await unindex(store, await index_entries(store, erased), erased)
+            await erase_entries(store, await owned_entries(store, "thread", erased), erased)
         _warn(skipped, "it may still point to an erased thread")
     return len(erased)
 
@@ -67,7 +68,7 @@ async def _archived(runtime: Runtime, batch: list[Family], folder: Path, cipher:
         with collecting_skipped() as skipped:
             theirs = await items_of(runtime.store, family, needed := set(given))
         # A damaged prompt is shared by many threads, and must not keep them all.
-        if all(name.startswith(SETUPS) and isinstance(error, Damaged) for name, error in skipped.items()):
+        if all(SETUPS.covers(name) and isinstance(error, Damaged) for name, error in skipped.items()):
             _warn(skipped, "left out of the archive")
             whole.append(family)
             items, given = items + theirs, needed

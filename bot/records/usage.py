@@ -2,10 +2,11 @@
 
 from pydantic import BaseModel
 
-from sayso.core.context.messages import Setup, Usage
+from sayso.core.context.messages import Usage
 from sayso.core.events import ModelReplied, ModelStarted, Summarised
 from sayso.records.history import Period, Progress, survey
-from sayso.store.damage import parsed, skippable
+from sayso.store.catalogue import SETUPS
+from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 
 
@@ -48,8 +49,7 @@ async def usage(store: Store, period: Period, progress: Progress) -> list[Total]
 
 
 async def _version(store: Store, digest: str) -> tuple[str, str]:
-    with skippable(key := f"setup:{digest}"):
-        if stored := await store.get(key):
-            setup = parsed(Setup, stored, name=key)
+    with skippable(SETUPS.name(digest)):
+        if setup := await SETUPS.at(digest).get(store):
             return setup.model, setup.prompt_version
     return "unknown", "unknown"

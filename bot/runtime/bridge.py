@@ -103,7 +103,9 @@ class Bridge:
             text=_laid_out(content) if isinstance(content, Card) else content.text,
             markdown=isinstance(content, Answer),
             buttons=buttons_of(content) if isinstance(content, Card) else {},
-            files=[File(file.name, await files.content(self._store, thread, file)) for file in attached],
+            files=[
+                File(file.name, await files.content(self._store, thread.place.id, file)) for file in attached
+            ],
             replaces=unquote(delivery.ref.partition(":")[2]),
         )
         posted = await self._call(self._chat.send(post))

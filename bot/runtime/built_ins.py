@@ -13,14 +13,14 @@ from sayso.agent import Agent, Bot
 from sayso.core.approvals.requests import Action
 from sayso.core.calls.call import Call
 from sayso.core.context import memory
-from sayso.core.context.memory import Kind, Memory, Scope, Source
+from sayso.core.context.memory_entry import Kind, Memory, Scope, Source
 from sayso.core.events import Assignment, ChildStarted, Event, HandedOff, SleepStarted, ToolFinished
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.pipeline import Pipeline, inputs_of
 from sayso.prompts.library import Prompts
-from sayso.store.protocol import Shelves
-from sayso.store.reading import memories
+from sayso.store.catalogue import MEMORIES
+from sayso.store.protocol import Store
 from sayso.tools import questions
 from sayso.tools.approval import approver_list
 from sayso.tools.approval import duration as read_duration
@@ -35,7 +35,7 @@ class BuiltInContext:
     action: Action
     key: str
     """The same each time that this call is worked on."""
-    store: Shelves
+    store: Store
     render: Prompts
     now: datetime
     result_chars: int
@@ -159,9 +159,9 @@ async def remember(
         at=ctx.now,
         confined_to=memory.confinement(thread),
     )
-    if len((await ctx.store.shelf(shelf)).keys() - {entry.id}) >= _ENTRIES_ON_A_SHELF:
+    if len((await MEMORIES.all(ctx.store, shelf)).keys() - {entry.id}) >= _ENTRIES_ON_A_SHELF:
         raise ToolError(ctx.render("memory", what="full", limit=_ENTRIES_ON_A_SHELF))
-    await ctx.store.shelve(shelf, entry.id, entry.model_dump_json())
+    await MEMORIES.at(entry.id, shelf=shelf).put(ctx.store, entry)
     return ctx.told(ctx.render("memory", what="remembered", entry=entry), (entry.id,))
 
 
@@ -193,10 +193,10 @@ async def forget(ctx: BuiltInContext, id: str) -> Event:
 
     meant = [(shelf, entry) for shelf, entry in await _within_reach(ctx) if is_meant(entry)]
     for shelf, entry in meant:
-        await ctx.store.shelve(shelf, entry.id, None)
+        await MEMORIES.at(entry.id, shelf=shelf).delete(ctx.store)
     return ctx.told(ctx.render("memory", what="forgotten", count=len(meant)), tuple(e.id for _, e in meant))
 
 
 async def _within_reach(ctx: BuiltInContext) -> list[tuple[str, Memory]]:
     shelves = memory.shelves(ctx.thread, ctx.call).values()
-    return [(shelf, entry) for shelf in shelves for entry in await memories(ctx.store, shelf)]
+    return [(shelf, entry) for shelf in shelves for entry in (await MEMORIES.all(ctx.store, shelf)).values()]

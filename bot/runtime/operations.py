@@ -13,6 +13,7 @@ from sayso.core.reduce import fold
 from sayso.core.thread import Thread
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
+from sayso.store.index import read_thread_shelf, write_thread_shelf
 from sayso.store.protocol import Appended, Store
 from sayso.store.reading import current
 
@@ -130,7 +131,7 @@ async def fork(
         raise LookupError(f"There is no such event: {thread_id} has {len(events)}.")
     copy = fork_id(name or secrets.token_hex(8))
     if not await store.length(copy):
-        shelf = await store.shelf(fold(thread_id, events).place.id)
+        shelf = await read_thread_shelf(store, fold(thread_id, events).place.id)
         await plant(store, copy, [*events[:at], runtime.stamp(Forked(author=author, of=thread_id))], shelf)
     runtime.hint(copy)
     return copy
@@ -145,8 +146,7 @@ async def plant(
     """
     numbered = (event.model_copy(update={"seq": seq}) for seq, event in enumerate(events, 1))
     await store.label(thread_id, labels.labels(fold(thread_id, numbered)), at=events[-1].at)
-    for key, value in shelf.items():
-        await store.shelve(thread_id, key, value)
+    await write_thread_shelf(store, thread_id, shelf)
     appended = await store.append(thread_id, events[after:], expect=after)
     if appended == "written":
         await store.pack(thread_id)  # No worker may ever come.

@@ -6,7 +6,8 @@ from urllib.parse import unquote
 
 from sayso.core.text import clip, well_formed
 from sayso.core.thread import Thread
-from sayso.store.protocol import Shelves
+from sayso.store.catalogue import SECRETS
+from sayso.store.protocol import Store
 from sayso.tools.secrecy import Hider, references_in, stands_out
 
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$", re.IGNORECASE)
@@ -53,7 +54,8 @@ class Excerpt:
         return f"{head}\n[cut: {rest}, past the limit of {limit:,}]"
 
 
-async def secrets_in(store: Shelves, thread: Thread, text: str) -> dict[str, str]:
+async def secrets_in(store: Store, thread: Thread, text: str) -> dict[str, str]:
     """Each secret that the text refers to, with its reference."""
-    fetched = {ref: await store.fetch(thread.place.id, ref) for ref in dict.fromkeys(references_in(text))}
+    references = dict.fromkeys(references_in(text))
+    fetched = {ref: await SECRETS.at(thread.place.id, ref).get(store) for ref in references}
     return {secret: reference for reference, secret in fetched.items() if secret is not None}

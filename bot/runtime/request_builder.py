@@ -7,7 +7,7 @@ from typing import Self
 from sayso.agent import Agent
 from sayso.core.calls import withdraw
 from sayso.core.context.messages import Message, Setup, ToolSpec
-from sayso.core.context.transcript import Rewrite, Transcript
+from sayso.core.context.transcript import Rewrite, Transcript, entries, images
 from sayso.core.events import Excerpt, ModelStarted
 from sayso.core.reduce import fold
 from sayso.core.text import clip, digest
@@ -16,6 +16,7 @@ from sayso.models.formats import encode
 from sayso.models.protocol import Model, Request
 from sayso.prompts.library import Prompts
 from sayso.store import files
+from sayso.store.catalogue import SETUPS
 from sayso.store.protocol import Store
 
 
@@ -24,9 +25,8 @@ class RequestBuilder:
 
     def __init__(self, setup: Setup, rewrite: Rewrite | None = None) -> None:
         self._setup = setup
-        self._json = setup.model_dump_json()
         self._stored = False
-        self.digest = digest(self._json)
+        self.digest = digest(setup.model_dump_json())
         style = rewrite if rewrite and setup.transcript == "custom" else setup.transcript
         self._render = Prompts(setup.templates)
         self.transcript = Transcript(self._render, style=style, result_chars=setup.result_chars)
@@ -58,14 +58,14 @@ class RequestBuilder:
 
     async def keep_in(self, store: Store) -> None:
         if not self._stored:
-            await store.put(f"setup:{self.digest}", self._json)
+            await SETUPS.at(self.digest).put(store, self._setup)
             self._stored = True
 
     def request(
-        self, thread: Thread, images: Mapping[str, str], summarising: Excerpt | None = None
+        self, thread: Thread, image_urls: Mapping[str, str], summarising: Excerpt | None = None
     ) -> Request:
         if summarising is None:
-            setup, messages = self._setup, self.transcript(thread, images)
+            setup, messages = self._setup, self.transcript(thread, image_urls)
         else:
             system = self._render("summarise", words=min(summarising.chars // 100, 600))
             setup = self._setup.model_copy(update={"system": system, "tools": ()})
@@ -83,13 +83,12 @@ async def rebuild(store: Store, thread_id: str, step: int, rewrite: Rewrite | No
     if not 1 <= step <= len(starts):
         raise LookupError(f"There is no step {step}: this thread has made {len(starts)} model calls.")
     started = starts[step - 1]
-    stored = await store.get(f"setup:{started.setup}")
-    if stored is None:
+    setup = await SETUPS.at(started.setup).get(store)
+    if setup is None:
         raise LookupError(f"The prompt and tools of step {step} are not in this store.")
-    setup = Setup.model_validate_json(stored)
-    thread, images = fold(thread_id, events[: started.seen]), dict[str, str]()
-    await files.load_images(store, thread, images)
-    body = RequestBuilder(setup, rewrite).request(thread, images, started.summarising).body
+    thread, urls = fold(thread_id, events[: started.seen]), dict[str, str]()
+    await files.load_images(store, thread.place.id, images(entries(thread)), urls)
+    body = RequestBuilder(setup, rewrite).request(thread, urls, started.summarising).body
     if digest(body) != started.body:
         remedy = "pass the app that has that function" if setup.transcript == "custom" else "use that release"
         raise LookupError(f"Step {step} was built by other transcript code: {remedy}.")

@@ -6,6 +6,7 @@ its real names inside, where they are encrypted with the value.
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
@@ -15,9 +16,10 @@ from sayso.core.text import digest
 from sayso.store.cipher import Cipher
 from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
 from sayso.store.names import masked, topic
-from sayso.store.protocol import Change
 
 Kind = Literal["shelf", "value"]
+Change = Callable[[str | None], str | None]
+"""From a stored text to the next, with None for none. It may be called again on its own result."""
 
 _NAMES = TypeAdapter(tuple[str, str])
 

@@ -8,13 +8,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from sayso.core.events import UnreadableEvent
-
-M = TypeVar("M", bound=BaseModel)
 
 Skipped = dict[str, UnreadableEvent]
 """By the name that `sayso threads forget` takes: a thread's id, or the name of a shelf or a shared value."""
@@ -63,11 +58,3 @@ def skip(name: str, error: UnreadableEvent) -> None:
         logging.getLogger("sayso").warning("%s: skipped. %s", name, error)
     else:
         raise error
-
-
-def parsed(model: type[M], stored: str, *, name: str) -> M:
-    """The JSON that a shelf or a shared value holds. Without encryption, only this step can notice damage."""
-    try:
-        return model.model_validate_json(stored)
-    except ValidationError:
-        raise Damaged(f"A record in {name}", "it is not the JSON that belongs there") from None

@@ -1,30 +1,36 @@
-"""Files lie on a thread's shelf, since every visit reads the whole log."""
+"""Attachments' content. It is kept beside the log, since a worker reads the whole log on every visit.
 
-import base64
+`place_id` is the id of a thread's place, so a thread and its children share their files.
+"""
+
 import mimetypes
+from base64 import b64encode
+from collections.abc import Iterable
 
 from sayso.core.context.messages import Attachment
-from sayso.core.context.transcript import entries, images
 from sayso.core.text import digest
-from sayso.core.thread import Thread
-from sayso.store.protocol import Shelves
+from sayso.store.catalogue import FILES
+from sayso.store.protocol import Store
 
 
-async def keep(store: Shelves, thread: Thread, name: str, data: bytes, media_type: str = "") -> Attachment:
-    """In a person's message, keep only an image that a model can read: whatever is kept is shown to it."""
-    key = f"file:{digest(data)}"
-    await store.shelve(thread.place.id, key, base64.b64encode(data).decode())
+async def keep(store: Store, place_id: str, name: str, data: bytes, media_type: str = "") -> Attachment:
+    """Store a file. Of a person's message, keep only images that a model can read: it is shown them all."""
+    key = FILES.name(digest(data))
+    await FILES.at(place_id, key).put(store, data)
     media_type = media_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
     return Attachment(name=name, media_type=media_type, key=key)
 
 
-async def content(store: Shelves, thread: Thread, file: Attachment) -> bytes:
-    return base64.b64decode(await store.fetch(thread.place.id, file.key) or "")
+async def content(store: Store, place_id: str, file: Attachment) -> bytes:
+    """Return a file's bytes, which are empty if the file is gone."""
+    return await FILES.at(place_id, file.key).get(store) or b""
 
 
-async def load_images(store: Shelves, thread: Thread, urls: dict[str, str]) -> None:
-    """Add each image that the model will see to `urls`. One that is gone is empty."""
-    for file in images(entries(thread)):
+async def load_images(
+    store: Store, place_id: str, images: Iterable[Attachment], urls: dict[str, str]
+) -> None:
+    """Add a data URL to `urls` for each image that it lacks. The URL of an image that is gone is empty."""
+    for file in images:
         if file.key not in urls:
-            encoded = await store.fetch(thread.place.id, file.key)
-            urls[file.key] = f"data:{file.media_type};base64,{encoded}" if encoded else ""
+            data = await content(store, place_id, file)
+            urls[file.key] = f"data:{file.media_type};base64,{b64encode(data).decode()}" if data else ""

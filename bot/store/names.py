@@ -5,7 +5,7 @@ The digests take no key. They therefore stay the same when encryption is turned 
 
 import re
 
-from sayso.core.text import digest, well_formed
+from sayso.core.text import digest
 
 _TOPIC = re.compile(r"[a-z_]{1,20}:")
 
@@ -23,11 +23,3 @@ def masked(name: str) -> str:
 def fingerprint(name: str) -> int:
     """64 bits tell apart the events of a thread, or the entries of a tally, and take far less room."""
     return int(digest(name)[:16], 16) - 2**63
-
-
-def received_key(sender: str, message_id: str) -> str:
-    """Senders choose their own ids, so one counts only together with its sender.
-
-    A link is kept under the sender's `Person.account`, so a forger cannot take a verified person's id.
-    """
-    return digest(well_formed(f"{sender} {message_id}"))

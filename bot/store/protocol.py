@@ -1,6 +1,6 @@
 """What a store must do. `tests/bot/store` holds every implementation to it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, Protocol
 
@@ -10,8 +10,6 @@ Appended = Literal["written", "duplicate", "conflict"]
 Leased = Literal["taken", "inherited", "renewed", "refused"]
 Row = tuple[str, float]
 """A thread id and a timestamp. The last row of one page is the `after` of the next."""
-Change = Callable[[str | None], str | None]
-"""From a stored text to the next, with None for none. It may be called again on its own result."""
 
 
 class StoreUnavailable(Exception):
@@ -61,24 +59,6 @@ class Labels(Protocol):
     async def count_labelled(self, label: str) -> int: ...
 
 
-class Shelves(Protocol):
-    """Named groups of text values. The shelf named by a thread's id is erased with the thread."""
-
-    async def shelve(self, shelf: str, key: str, value: str | None) -> None:
-        """None deletes."""
-
-    async def reshelve(self, shelf: str, key: str, change: Change) -> None:
-        """As `update`."""
-
-    async def fetch(self, shelf: str, key: str) -> str | None: ...
-
-    async def shelf(self, shelf: str) -> dict[str, str]:
-        """Everything on it, in order of key. Here and in the other listings, what is damaged is skipped."""
-
-    async def shelves(self, prefix: str) -> list[str]:
-        """The names of shelves that hold something, in order. It scans, so it is for operators."""
-
-
 class DueIndex(Protocol):
     """Each thread's next time of attention. While a worker holds a lease, that is the lease's end."""
 
@@ -103,25 +83,12 @@ class Tallies(Protocol):
     async def totals(self, window: str, names: Sequence[str]) -> list[float]: ...
 
 
-class Values(Protocol):
-    """What threads share: model setups by digest, and adapters' indexes."""
-
-    async def get(self, key: str) -> str | None: ...
-
-    async def put(self, key: str, value: str | None) -> None:
-        """None deletes."""
-
-    async def update(self, key: str, change: Change) -> None:
-        """Change a value without losing any write made meanwhile. A damaged one counts as none."""
-
-    async def keys(self, prefix: str) -> list[str]:
-        """In order. It scans, so it is for operators."""
-
+class Jobs(Protocol):
     async def hold(self, job: str, owner: str, *, seconds: float) -> bool:
         """Take or keep a job that only one process should do at a time."""
 
 
-class Store(Log, Labels, Shelves, DueIndex, Tallies, Values, Protocol):
+class Store(Log, Labels, DueIndex, Tallies, Jobs, Protocol):
     async def erase(
         self, thread_id: str, *, expect: int | None, keep: timedelta, ids: Collection[str] = ()
     ) -> bool:
@@ -131,11 +98,5 @@ class Store(Log, Labels, Shelves, DueIndex, Tallies, Values, Protocol):
         For `keep`, a tombstone makes duplicates of the erased events, and of any with these `ids`.
         A new event starts a new log.
         """
-
-    async def damaged_cells(self, name: str) -> list[tuple[str, str]]:
-        """Of the shelf or shared value that was skipped under this name. Each is a box and a cell."""
-
-    async def erase_damaged(self, name: str) -> None:
-        """Remove those cells, and no others."""
 
     async def close(self) -> None: ...

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce as fold_onto
 
-from sayso.core.context.memory import Memory
 from sayso.core.events import Event
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
-from sayso.store.damage import Damaged, parsed, skippable
-from sayso.store.protocol import Log, Shelves
+from sayso.store.damage import Damaged, skippable
+from sayso.store.protocol import Log
 
 
 @contextmanager
@@ -38,15 +37,6 @@ async def family(log: Log, thread_id: str) -> list[Thread]:
         with skippable(child):
             threads.append(await current(log, child))
     return threads
-
-
-async def memories(store: Shelves, shelf: str) -> list[Memory]:
-    """One that is damaged is skipped, so that it holds up none of the threads that share the shelf."""
-    found = []
-    for entry in (await store.shelf(shelf)).values():
-        with skippable(shelf):
-            found.append(parsed(Memory, entry, name=shelf))
-    return found
 
 
 async def relatives(log: Log, thread: Thread) -> list[Thread]:

@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
 
 from sayso.adapters.app.telemetry.work import Attempt, Work
-from sayso.core.context.messages import Setup
 from sayso.core.events import ModelStarted, StepFailed, ToolStarted
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.catalogue import SETUPS
 
 Watcher = Callable[[Work], AbstractContextManager[None]]
 """Is entered before a step, and left once `Work` says how it went. It never sees the step's exceptions."""
@@ -50,8 +50,8 @@ class Observer:
 
     async def _model_in(self, setup: str) -> str:
         if setup not in self._models:
-            stored = await self._runtime.store.get(f"setup:{setup}")
-            self._models[setup] = Setup.model_validate_json(stored).model if stored else "unknown"
+            stored = await SETUPS.at(setup).get(self._runtime.store)
+            self._models[setup] = stored.model if stored else "unknown"
         return self._models[setup]
 
     @contextmanager

@@ -3,6 +3,7 @@
 from sayso.core.people import DIRECT, Place
 from sayso.core.snapshot import RequestSnapshot
 from sayso.runtime.operations import thread_of_request
+from sayso.store.catalogue import REQUEST_THREADS
 from sayso.store.protocol import Store
 
 
@@ -14,14 +15,11 @@ def own_thread(request_id: str) -> str:
 async def thread_of(store: Store, request_id: str) -> str:
     if await store.length(own_thread(request_id)):
         return own_thread(request_id)
-    return await store.get(_key(request_id)) or await thread_of_request(store, request_id)
+    return await REQUEST_THREADS.at(request_id).get(store) or await thread_of_request(store, request_id)
 
 
 async def remember(store: Store, request: RequestSnapshot) -> None:
     """Whoever has been shown an agent's request can go on asking after it."""
-    if request.thread != own_thread(request.id) and not await store.get(_key(request.id)):
-        await store.put(_key(request.id), request.thread)
-
-
-def _key(request_id: str) -> str:
-    return f"api:request:{request_id}"
+    entry = REQUEST_THREADS.at(request.id)
+    if request.thread != own_thread(request.id) and not await entry.get(store):
+        await entry.put(store, request.thread)

@@ -21,7 +21,13 @@ from sayso.core.text import digest
 from sayso.records.history import written_since
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.stuck import backoff
-from sayso.store.damage import Damaged, collecting_skipped, parsed
+from sayso.store.catalogue import (
+    REQUEST_EVENT_NOTES,
+    REQUEST_EVENT_WINDOW,
+    RequestEventNote,
+    RequestEventWindow,
+)
+from sayso.store.damage import Damaged, collecting_skipped
 from sayso.store.reading import folded, interpreting
 
 _JOB = "api:request-events"
@@ -38,22 +44,6 @@ class RequestEvent(BaseModel):
     data: RequestSnapshot
 
 
-class _Window(BaseModel):
-    since: datetime
-    """Every earlier event has had its note."""
-    moved_at: datetime
-
-
-class _Note(BaseModel):
-    thread: str
-    request: str
-    seq: int
-    at: datetime
-    due: datetime | None
-    """None once it has been delivered."""
-    failures: int = 0
-
-
 class RequestEvents:
     def __init__(self, runtime: Runtime, session: aiohttp.ClientSession, url: str, secret: str) -> None:
         self._runtime, self._store = runtime, runtime.store
@@ -63,12 +53,11 @@ class RequestEvents:
         """For each thread in the window, when it was last written, and the last event that was read."""
         self._has_warned_of_notes = False
 
-    async def window(self) -> _Window:
+    async def window(self) -> RequestEventWindow:
         """The first one starts now: what happened before this was turned on is not sent."""
         now = self._runtime.now()
         try:
-            stored = await self._store.get(_JOB)
-            window = parsed(_Window, stored, name=_JOB) if stored else None
+            window = await REQUEST_EVENT_WINDOW.at().get(self._store)
         except Damaged as error:
             log.warning("Request events start again from a minute ago. %s", error)
             return await self._restart(now - _OVERLAP)
@@ -78,9 +67,9 @@ class RequestEvents:
             return await self._restart(min(window.since, now - _OVERLAP))
         return window
 
-    async def _restart(self, since: datetime) -> _Window:
-        window = _Window(since=since, moved_at=self._runtime.now())
-        await self._store.put(_JOB, window.model_dump_json())
+    async def _restart(self, since: datetime) -> RequestEventWindow:
+        window = RequestEventWindow(since=since, moved_at=self._runtime.now())
+        await REQUEST_EVENT_WINDOW.at().put(self._store, window)
         return window
 
     async def catch_up(self) -> None:
@@ -92,30 +81,24 @@ class RequestEvents:
         await self._search(window.since, notes)
         if now >= window.moved_at + _OVERLAP:
             # A step behind, so that writes which waited out an outage of the store are still inside it.
-            moved = _Window(since=max(window.since, window.moved_at - _OVERLAP), moved_at=now)
-            await self._store.put(_JOB, moved.model_dump_json())
+            moved = RequestEventWindow(since=max(window.since, window.moved_at - _OVERLAP), moved_at=now)
+            await REQUEST_EVENT_WINDOW.at().put(self._store, moved)
         for id, note in sorted(notes.items(), key=lambda entry: (entry[1].at, entry[1].seq)):
             if note.due is None and note.at < window.since:
-                await self._store.shelve(_JOB, id, None)
+                await REQUEST_EVENT_NOTES.at(id).delete(self._store)
             elif note.due and not now < note.due < now + _LONGEST_DELAY and await self.turn.take():
                 await self._attempt(id, note)
 
-    async def _notes(self) -> dict[str, _Note]:
+    async def _notes(self) -> dict[str, RequestEventNote]:
         """One that is unreadable is written anew if its event is still in the window."""
-        notes = {}
         with collecting_skipped() as skipped:
-            for id, note in (await self._store.shelf(_JOB)).items():
-                try:
-                    notes[id] = parsed(_Note, note, name=_JOB)
-                except Damaged as error:
-                    skipped[_JOB] = error
-                    await self._store.shelve(_JOB, id, None)
+            notes = await REQUEST_EVENT_NOTES.all(self._store, delete_damaged=True)
         if skipped and not self._has_warned_of_notes:
-            log.warning("%s: a request event may not be sent. %s", _JOB, skipped[_JOB])
+            log.warning("%s: a request event may not be sent. %s", *next(iter(skipped.items())))
         self._has_warned_of_notes = bool(skipped)
         return notes
 
-    async def _search(self, since: datetime, notes: dict[str, _Note]) -> None:
+    async def _search(self, since: datetime, notes: dict[str, RequestEventNote]) -> None:
         searched = {}
         async for thread_id, written in written_since(self._store, since):
             known, last = self._searched.get(thread_id, (None, None))
@@ -123,10 +106,10 @@ class RequestEvents:
             for event in events:
                 id, request = f"msg_{digest(f'{thread_id} {event.id}')}", _request_in(thread_id, event)
                 if request and event.at >= since and id not in notes:
-                    notes[id] = _Note(
+                    notes[id] = RequestEventNote(
                         thread=thread_id, request=request, seq=event.seq, at=event.at, due=since
                     )
-                    await self._store.shelve(_JOB, id, notes[id].model_dump_json())
+                    await REQUEST_EVENT_NOTES.at(id).put(self._store, notes[id])
             searched[thread_id] = written, events[-1] if events else last
         self._searched = searched
 
@@ -141,7 +124,7 @@ class RequestEvents:
         copied = max((event.seq for event in events if isinstance(event, Forked)), default=0)
         return [event for event in events if event.seq >= copied]
 
-    async def _attempt(self, id: str, note: _Note) -> None:
+    async def _attempt(self, id: str, note: RequestEventNote) -> None:
         problem, due = "", None
         try:
             events = await self._store.read(note.thread, limit=note.seq)
@@ -155,7 +138,7 @@ class RequestEvents:
             due = self._runtime.now() + timedelta(seconds=delay)
             log.warning("%s Sending %s again in %g s.", problem, id, delay)
         note = note.model_copy(update={"due": due, "failures": note.failures + bool(problem)})
-        await self._store.shelve(_JOB, id, note.model_dump_json())
+        await REQUEST_EVENT_NOTES.at(id).put(self._store, note)
 
     async def _post(self, id: str, body: bytes) -> str:
         """What went wrong, if anything. It never quotes the URL, which may hold a secret."""
@@ -183,7 +166,7 @@ def _request_in(thread_id: str, event: Event) -> str:
     return ""
 
 
-def _body(note: _Note, events: list[Event]) -> bytes:
+def _body(note: RequestEventNote, events: list[Event]) -> bytes:
     with interpreting(note.thread):
         request = RequestSnapshot.latest(folded(note.thread, events), note.request)
     kind: Literal["request.opened", "request.closed"] = (

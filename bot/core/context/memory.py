@@ -2,33 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
-from typing import Literal
 
 from sayso.core.calls.call import Call
-from sayso.core.people import Person
-from sayso.core.record import Record
+from sayso.core.context.memory_entry import Memory, Scope
 from sayso.core.thread import Thread
 
-Scope = Literal["person", "channel", "workspace"]
-Kind = Literal["fact", "preference", "procedure"]
 PREFIX = "memory:"
-
-
-class Source(Record):
-    thread: str
-    person: Person
-
-
-class Memory(Record):
-    id: str
-    kind: Kind
-    scope: Scope
-    text: str
-    source: Source
-    at: datetime
-    confined_to: str = ""
-    """The venue where it was learned, unless every member could read that."""
 
 
 def venue(thread: Thread) -> str:

@@ -23,6 +23,7 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import log
 from sayso.runtime.stuck import describe
+from sayso.store.catalogue import SECRETS
 from sayso.tools import calling
 from sayso.tools.approval import approver_list
 from sayso.tools.context import Context, ToolError
@@ -203,7 +204,8 @@ async def _secret(journal: Journal, given: SecretStr) -> str:
     reference, runtime = given.get_secret_value(), journal.runtime
     if not is_reference(reference):
         return reference  # The parameter's default.
-    secret = await runtime.retry_store(partial(runtime.store.fetch, journal.thread.place.id, reference))
+    entry = SECRETS.at(journal.thread.place.id, reference)
+    secret = await runtime.retry_store(partial(entry.get, runtime.store))
     if secret is None:
         raise Refused("invalid_arguments", journal.agent.render("unknown_secret", reference=reference))
     return secret

@@ -26,6 +26,7 @@ from sayso.runtime.steps.hooks import context_of, run_hooks
 from sayso.runtime.steps.pipeline import choose_stage
 from sayso.runtime.stuck import record_failure
 from sayso.store import files
+from sayso.store.catalogue import SECRETS
 from sayso.tools import secrecy
 from sayso.tools.parameters import explain
 
@@ -70,7 +71,8 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
     """None if something else had to be recorded first. The step then comes round again."""
     runtime, agent, builder = journal.runtime, journal.agent, journal.agent.request_builder(model)
     await runtime.retry_store(lambda: builder.keep_in(runtime.store))
-    await runtime.retry_store(lambda: files.load_images(runtime.store, journal.thread, journal.images))
+    place_id, shown = journal.thread.place.id, images(entries(journal.thread))
+    await runtime.retry_store(lambda: files.load_images(runtime.store, place_id, shown, journal.images))
 
     def has_images(thread: Thread) -> bool:
         return all(file.key in journal.images for file in images(entries(thread)))
@@ -207,5 +209,7 @@ async def _without_secrets(
     for key in plain:
         secret = str(values[key])
         values[key] = known.get(secret) or secrecy.new_reference()
-        await runtime.retry_store(partial(runtime.store.shelve, thread.place.id, values[key], secret))
+        await runtime.retry_store(
+            partial(SECRETS.at(thread.place.id, values[key]).put, runtime.store, secret)
+        )
     return json.dumps(values) if plain else arguments

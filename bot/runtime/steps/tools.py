@@ -37,6 +37,7 @@ from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
 from sayso.runtime.stuck import Waiting
 from sayso.store import files
+from sayso.store.catalogue import SECRETS
 from sayso.store.damage import Damaged
 from sayso.store.reading import current, relatives
 from sayso.tools import questions
@@ -260,10 +261,11 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
 
 
 async def succeeded(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:
-    runtime, shelf = invocation.journal.runtime, invocation.journal.thread.place.id
+    runtime, place_id = invocation.journal.runtime, invocation.journal.thread.place.id
     text = invocation.excerpt(result.text, is_whole=result.is_whole)
     for reference in filter(result.secrets.__contains__, references_in(text)):
-        await runtime.retry_store(partial(runtime.store.shelve, shelf, reference, result.secrets[reference]))
+        entry = SECRETS.at(place_id, reference)
+        await runtime.retry_store(partial(entry.put, runtime.store, result.secrets[reference]))
     if not result.files:
         return ToolFinished(call=call, attempt=attempt, status="ok", text=text)
     kept = [await _keep(invocation, file) for file in result.files]
@@ -283,7 +285,7 @@ async def _keep(invocation: Invocation, file: File) -> Attachment:
     if not 0 < len(data) <= runtime.limits.file_bytes:
         return Attachment(name=name)
     return await runtime.retry_store(
-        partial(files.keep, runtime.store, invocation.journal.thread, name, data)
+        partial(files.keep, runtime.store, invocation.journal.thread.place.id, name, data)
     )
 
 

@@ -145,7 +145,7 @@ async def test_a_damaged_memory_or_value_holds_up_no_thread_and_is_erased_by_its
     assert "Wrote 2 threads" in await site.run("threads", "export", "second.gz")
 
     await site.store.put("email:link", '{"thread": "ema')
-    await site.store.put("email:whole", "{}")
+    await site.store.put("email:whole", '{"thread": "email:a:b", "person": "a@example.com"}')
     await site.run("threads", "forget", "email:link", "--yes")
     assert "no thread" in await site.refusal("threads", "forget", "email:whole", "--yes")
     assert await site.store.keys("email:") == ["email:whole"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import json
 import secrets
 from datetime import UTC, datetime, timedelta
 
@@ -20,6 +19,7 @@ from sayso.core.events import MessageReceived
 from sayso.core.people import Person
 from sayso.errors import SetupError
 from sayso.records import retention
+from sayso.store.catalogue import RequestEventNote
 from sayso.store.cipher import Cipher
 from tests.support import mail_client
 from tests.support.mail_sink import smtp_sink
@@ -158,7 +158,8 @@ async def test_notes_on_other_shelves_go_with_their_thread(site):
     await site.start()
     gone, kept = await site.ask("hello"), await site.ask("hello")
     for talk in (gone, kept):
-        await site.store.shelve("api:request-events", talk.root.ts, json.dumps({"thread": talk.id}))
+        note = RequestEventNote(thread=talk.id, request="r", seq=1, at=datetime.now(UTC), due=None)
+        await site.store.shelve("api:request-events", talk.root.ts, note.model_dump_json())
         await site.store.shelve(f"slack:streams:{talk.id}", "stream", "{}")
     await site.run("threads", "forget", gone.id, "--yes")
     assert list(await site.store.shelf("api:request-events")) == [kept.root.ts]

@@ -10,11 +10,11 @@ from sayso.adapters.cli.doctor.live.probe import Probe, open_probe, until
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.errors import Postponed, ServerError
 from sayso.adapters.email.imap import check_mailbox
-from sayso.adapters.email.intake import unverified_key
-from sayso.adapters.email.service import cursor_key, email
+from sayso.adapters.email.service import email
 from sayso.core.events import HumanResponse, StepFailed
 from sayso.core.people import Place
 from sayso.errors import SetupError
+from sayso.store.catalogue import EMAIL_CURSORS, EMAIL_UNVERIFIED
 
 
 async def check(address: str, settings: Settings, *, seconds: float) -> Findings:
@@ -48,7 +48,7 @@ async def _start_reading(probe: Probe, account: Account) -> None:
             await check_mailbox(account.imap, tokens=account.tokens)
         except ServerError as error:
             raise SetupError(str(error)) from None
-        await until(partial(probe.runtime.store.get, cursor_key(account)))
+        await until(partial(EMAIL_CURSORS.at(account.address).get, probe.runtime.store))
 
 
 def _why_no_reply(account: Account, address: str) -> str:
@@ -63,7 +63,7 @@ def _why_no_reply(account: Account, address: str) -> str:
 async def _authenticity(probe: Probe, reply: HumanResponse, address: str) -> Finding:
     if reply.author.email:
         return ok(f"It is authentic, so {address} can approve by email.")
-    why = await probe.runtime.store.fetch(probe.thread.id, unverified_key(address))
+    why = await EMAIL_UNVERIFIED.at(probe.thread.id, address).get(probe.runtime.store)
     return failed(f"It is not authentic, so it would be no vote: {why}.")
 
 

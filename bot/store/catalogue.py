@@ -1,0 +1,239 @@
+"""Every index that is kept beside the logs, with the type of its values and its owner.
+
+Like `core/events`, this is the stored format: never change a prefix, a field or a default. Erasure and export
+read these declarations, so they need not load the channels. A new index also needs a row in docs/storage.md.
+"""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Collection
+from datetime import datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import from_json
+
+from sayso.core.context.memory_entry import Memory
+from sayso.core.context.messages import Setup
+from sayso.core.people import Place
+from sayso.core.record import Record
+from sayso.core.text import digest, well_formed
+from sayso.store.index import Codec, Index, Owner, OwnerKind, ShelfIndex, ThreadIndex, ValueIndex, json_of
+
+V = TypeVar("V")
+AnyIndex = TypeVar("AnyIndex", bound=Index[Any])
+
+
+def _checked_json(text: str) -> str:
+    from_json(text)
+    return text
+
+
+TEXT = Codec[str](str, str)
+JSON_TEXT = Codec[str](str, _checked_json)
+NUMBER = Codec[float](str, float)
+BYTES = Codec[bytes](lambda data: b64encode(data).decode(), b64decode)
+TEXTS = Codec[list[str]](json.dumps, TypeAdapter(list[str]).validate_json)
+
+DEPLOYMENT = Owner[Any]("deployment")
+THREAD_IN_KEY = Owner[Any]("thread", key="{}")
+
+
+def _named_in_value(
+    kind: OwnerKind, owners: Callable[[V], Collection[str]], *, key: str | None = None
+) -> Owner[V]:
+    """Declare that a value is erased whole with any of its `owners`."""
+    return Owner(kind, key, lambda value, gone: None if any(id in gone for id in owners(value)) else value)
+
+
+# The runtime
+
+SETUPS = ValueIndex("setup:", json_of(Setup), owner=DEPLOYMENT, exported="with_threads")
+"""Each version of a prompt and its tools, by digest."""
+
+FILES = ThreadIndex("file:", BYTES, keys_have_prefix=True)
+"""The content of each attachment, by its `key`."""
+
+SECRETS = ThreadIndex("secret:", TEXT, keys_have_prefix=True)
+"""Secret arguments and results, by the reference that stands for them in the log."""
+
+MEMORIES = ShelfIndex[Memory](
+    "memory:",
+    json_of(Memory),
+    owner=_named_in_value("person", lambda memory: memory.source.person.names, key="person:{}"),
+    keys_have_prefix=True,
+)
+"""Memories by id, on a shelf for each person, each channel and the workspace."""
+
+
+# Slack
+
+
+class CardPointer(BaseModel):
+    """The revision of a request that a card was drawn for."""
+
+    thread: str
+    request: str
+    revision: int
+
+
+class StreamNote(BaseModel):
+    """What the next worker needs to know of a streamed message."""
+
+    opened: datetime
+    ts: str = ""
+    became: tuple[str, int] | None = None
+    """The delivery, and the part of that delivery, which the stream has become."""
+
+
+SLACK_CARDS = ValueIndex[CardPointer](
+    "slack:card:", json_of(CardPointer), owner=_named_in_value("thread", lambda card: [card.thread])
+)
+"""The request of each top-level card, by `CHANNEL:TS`, so that replies to the card can be heard."""
+
+SLACK_DMS = ValueIndex[list[str]](
+    "slack:dm:",
+    TEXTS,
+    owner=Owner("thread", without=lambda listed, gone: [id for id in listed if id not in gone] or None),
+)
+"""The ids of the latest threads in a direct message, by its channel."""
+
+SLACK_HOMES = ValueIndex("slack:home:", TEXT, owner=Owner("person", key="{}"))
+"""`yes` for each user who has opened the Home tab."""
+
+SLACK_STATUSES = ValueIndex("slack:status:", TEXT, owner=THREAD_IN_KEY)
+"""The status that Slack was last given for a thread, unless that was `active`."""
+
+SLACK_STREAMS = ShelfIndex("slack:streams:", json_of(StreamNote), owner=THREAD_IN_KEY)
+"""Unfinished streamed messages by id, on a shelf for each thread."""
+
+SLACK_HOLDS = ValueIndex("slack:hold:", NUMBER, owner=Owner("person", key="chat.postMessage:{}"))
+"""When a rate limit ends, by `METHOD:CHANNEL`. The channel of a post can be a user's id."""
+
+SLACK_CHANNELS = ShelfIndex("slack:channels", TEXT, owner=DEPLOYMENT)
+"""The id of each `#name` that the app uses."""
+
+SLACK_POSTED_CHANNELS = ShelfIndex("slack:channels:posted", TEXT, owner=DEPLOYMENT)
+"""The id of each `#name` that could not be looked up, but that Slack took a post for."""
+
+SLACK_UPLOADS = ThreadIndex("slack:upload:", TEXT)
+"""Slack's id for the file of each delivery, so that no file is sent twice."""
+
+SLACK_ROOT_DELETED = ThreadIndex("slack:root_deleted", TEXT)
+"""`yes` once the message that began the Slack thread has been deleted."""
+
+
+# Email
+
+
+class EmailLink(BaseModel):
+    """The thread and the person that a mail was for."""
+
+    thread: str
+    person: str
+    """The address of the only person whose answer belongs there."""
+    delivery: str = ""
+    request: tuple[str, int] | None = None
+    place: Place | None = None
+    """With `request`, the approver's own exchange with us."""
+
+
+def received_key(sender: str, message_id: str) -> str:
+    """Return the key of a received mail, for its link and for the name of a thread that it begins.
+
+    Senders choose their own ids, so an id counts only together with its sender. A link is kept under the
+    sender's `Person.account`, so a forger cannot take a verified person's id.
+    """
+    return digest(well_formed(f"{sender} {message_id}"))
+
+
+EMAIL_LINKS = ValueIndex[EmailLink](
+    "email:",
+    json_of(EmailLink, exclude_defaults=True),
+    owner=_named_in_value("thread", lambda link: [link.thread]),
+)
+"""Where the reply to a mail belongs, by the mail's token or by a digest of its id."""
+
+EMAIL_CURSORS = ValueIndex("email:cursor:", JSON_TEXT, owner=DEPLOYMENT)
+"""How far the bot's mailbox has been read, by its address. The mailbox's reader defines the fields."""
+
+EMAIL_UNVERIFIED = ThreadIndex("email:unverified:", TEXT)
+"""Why an approver's last unverified reply was no vote, by their address."""
+
+
+# The HTTP API
+
+
+class RequestEventWindow(BaseModel):
+    """The part of the logs that is still searched for requests that open or close."""
+
+    since: datetime
+    """Every earlier event has had its note."""
+    moved_at: datetime
+
+
+class RequestEventNote(BaseModel):
+    """A request's opening or closing, and how its delivery stands."""
+
+    thread: str
+    request: str
+    seq: int
+    at: datetime
+    due: datetime | None
+    """None once it has been delivered."""
+    failures: int = 0
+
+
+REQUEST_THREADS = ValueIndex[str]("api:request:", TEXT, owner=_named_in_value("thread", lambda id: [id]))
+"""The thread of each request that the API has shown, so that it can be found after it closes."""
+
+REQUEST_EVENT_WINDOW = ValueIndex("api:request-events", json_of(RequestEventWindow), owner=DEPLOYMENT)
+
+REQUEST_EVENT_NOTES = ShelfIndex[RequestEventNote](
+    "api:request-events",
+    json_of(RequestEventNote),
+    owner=_named_in_value("thread", lambda note: [note.thread]),
+)
+"""Request events, by the id under which each is sent."""
+
+
+# The deployment
+
+
+class ScheduleMark(Record):
+    """How far a schedule has got."""
+
+    cron: str
+    timezone: str
+    at: datetime
+    """Nothing is owed up to this time, once the clock has reached it."""
+    fired: bool = False
+    """Whether `at` is a firing."""
+    others: tuple[datetime, ...] = ()
+    """Where it stood before. If the clock jumps ahead and comes back, it goes on from one of these."""
+
+    def latest(self, now: datetime) -> datetime | None:
+        return max((at for at in (self.at, *self.others) if at <= now), default=None)
+
+
+SCHEDULE_MARKS = ValueIndex("schedule:", json_of(ScheduleMark), owner=DEPLOYMENT)
+"""Each schedule's position, by its name."""
+
+IMPORTS = ValueIndex("imported:", TEXT, owner=DEPLOYMENT)
+"""`yes` for the id of each export that has been moved into this store."""
+
+READY = ValueIndex("ready", TEXT, owner=DEPLOYMENT)
+"""Written by the readiness check, since a store that is full or locked still reads."""
+
+KEY_CHECK = ValueIndex("key-check", TEXT, owner=DEPLOYMENT)
+"""Written at start-up, so that the store knows its encryption key before it holds anything."""
+
+
+INDEXES: tuple[Index[Any], ...] = tuple(each for each in [*globals().values()] if isinstance(each, Index))
+"""All of the above. They are collected, not listed, so that erasure cannot miss one."""
+
+
+def index_of(kind: type[AnyIndex], name: str) -> AnyIndex | None:
+    """Return the index of this kind that a stored name belongs to. The longest prefix wins."""
+    covering = (index for index in INDEXES if isinstance(index, kind) and index.covers(name))
+    return max(covering, key=lambda index: len(index.prefix), default=None)
