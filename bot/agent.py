@@ -124,6 +124,7 @@ class Agent:
 
     @property
     def helpers(self) -> list["Agent"]:
+        """The agents and pipelines among its tools."""
         return [tool for tool in self.tools if isinstance(tool, Agent)]
 
     @property
@@ -191,7 +192,7 @@ class Bot:
 
     @cached_property
     def agents(self) -> dict[str, Agent]:
-        """All that it can come to use, by name."""
+        """Every agent that the bot can reach through routes, tools and handoffs, by name."""
         found: dict[str, Agent] = {}
         waiting = [self.agent, *self.routes.values()]
         for agent in waiting:
@@ -204,13 +205,14 @@ class Bot:
         return found
 
     def with_tools(self, change: Callable[[Tool[..., Any]], Tool[..., Any]]) -> "Bot":
-        """The same bot with every tool wrapped, as the test kit and the sandbox need it."""
+        """Return a copy in which `change` wraps every tool, as the test kit and the sandbox need."""
         return replace(self, _wrap=lambda tool: change(self._wrap(tool)))
 
     def wrapped(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         return self._wrap(tool)
 
     def agent_for(self, names: Iterable[str]) -> Agent:
+        """Return the agent for the first of a place's names that has a route, or else the default agent."""
         routes = {_folded(place): agent for place, agent in self.routes.items()}
         return next((routes[name] for name in names if name in routes), self.agent)
 

@@ -26,14 +26,14 @@ _FIRST_PAUSE = 0.1
 
 
 class Verdict(RequestSnapshot):
-    """A request as it stands. It is true only if it is approved."""
+    """The current state of a request. It is truthy only if the request is approved."""
 
     def __bool__(self) -> bool:
         return self.status == "approved"
 
 
 class GatewayError(Exception):
-    """The server refused, with this HTTP `status`, or could not be reached, with None."""
+    """The server refused a call, with this HTTP `status`. `status` is None if it could not be reached."""
 
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
@@ -57,7 +57,9 @@ class _Options(TypedDict, total=False):
 
 
 class Client:
-    """It keeps no connection, so there is nothing to close, and any thread or event loop may use it.
+    """A client for a Sayso server's approval gateway.
+
+    It keeps no connection, so there is nothing to close, and any thread or event loop may use it.
 
     `patience` is how many seconds a call keeps trying a server that is down. `wait` tries for longer.
     """
@@ -72,7 +74,7 @@ class Client:
         return await self.wait((await self.request(title, **options)).id)
 
     def ask_sync(self, title: str, **options: Unpack[_Options]) -> Verdict:
-        """`ask`, for code that is not async."""
+        """Do what `ask` does, from code that is not async."""
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -83,7 +85,7 @@ class Client:
         return asyncio.run(self.ask(title, **options))
 
     async def request(self, title: str, **options: Unpack[_Options]) -> Verdict:
-        """Make a request, and do not wait. Calls with the same `key` make one."""
+        """Make a request, and do not wait. Calls with the same `key` make a single request."""
         key = quote(options.pop("key", None) or secrets.token_hex(16), safe=string.punctuation)
         return await self._call(
             "POST", "", json={"title": title, **options}, headers={"Idempotency-Key": key}
@@ -93,7 +95,7 @@ class Client:
         return await self._call("GET", _path(request_id))
 
     async def wait(self, request_id: str) -> Verdict:
-        """Wait until it is no longer pending. It waits out an outage too, until the request expires."""
+        """Wait until the request is no longer pending. An outage is waited out until the request expires."""
         verdict = await self.get(request_id)
         while verdict.status == "pending":
             left = max(0, verdict.expires_at.timestamp() - time.time())
@@ -106,7 +108,7 @@ class Client:
         return await self._call("POST", f"{_path(request_id)}/withdraw")
 
     async def _call(self, method: str, path: str, *, longer: float = 0, **request: Any) -> Verdict:
-        """Every call is safe to repeat."""
+        """Call the API, and retry while the server is down. Every call is safe to repeat."""
         deadline, pause = time.monotonic() + self._patience + longer, _FIRST_PAUSE
         while True:
             try:
@@ -138,7 +140,7 @@ class Client:
 
 
 class _Down(GatewayError):
-    """It may pass."""
+    """A failure that may be temporary, so the call is retried."""
 
 
 def _path(request_id: str) -> str:

@@ -13,7 +13,7 @@ _TASK = inspect.Parameter("task", inspect.Parameter.KEYWORD_ONLY, annotation=str
 
 
 class Pipeline(Agent):
-    """Put it in an agent's `tools`. It takes the parameters of all its stages.
+    """A sequence of stages, for an agent's `tools`. It takes the parameters of all its stages.
 
     A parameter that is named after another stage is given that stage's result.
 
@@ -60,5 +60,5 @@ class Pipeline(Agent):
 
 
 def inputs_of(agent: Agent) -> list[inspect.Parameter]:
-    """What it takes when it is used as a tool."""
+    """Return the parameters that an agent or a pipeline takes when it is used as a tool."""
     return agent.inputs if isinstance(agent, Pipeline) else [_TASK]

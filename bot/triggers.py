@@ -1,4 +1,4 @@
-"""What starts a thread when no person does."""
+"""Schedules and webhooks, which start a thread when no person does."""
 
 import re
 from collections.abc import Iterator
@@ -57,10 +57,10 @@ class Webhook:
     """Starts a thread for each signed request to `/hooks/{name}`.
 
     Args:
-        secret: The one that the sender signs with, by GitHub's scheme or by Standard Webhooks.
+        secret: The secret that the sender signs with, by GitHub's scheme or by Standard Webhooks.
         prompt: What the agent is to do with the payload.
         post_to: As for `Schedule`.
-        trusted: Makes it a member. Leave it off if outsiders can write any part of a payload.
+        trusted: Treats the sender as a member. Leave it off if outsiders can write any part of a payload.
     """
 
     name: str
@@ -84,12 +84,16 @@ Trigger = Schedule | Webhook
 
 
 def firings(schedule: Schedule, *, after: datetime) -> Iterator[datetime]:
-    """In UTC, since the two passes through a repeated hour compare as equal in their own time zone."""
+    """Yield the times after `after` at which a schedule fires.
+
+    They are in UTC, since the two passes through a repeated hour compare as equal in their own time zone.
+    """
     local = CronSim(schedule.cron, after.astimezone(ZoneInfo(schedule.timezone)))
     return (at for at in (each.astimezone(UTC) for each in local) if at > after)
 
 
 def destination(trigger: Trigger) -> Place | None:
+    """Return the place that a trigger's `post_to` names."""
     if trigger.post_to is None:
         return None
     if own := _OWN_CHANNEL.fullmatch(trigger.post_to):

@@ -1,4 +1,4 @@
-"""Load the templates and fill them in."""
+"""Load the prompt templates and render them, with filters that stop people from forging Sayso's headers."""
 
 import html
 import json
@@ -28,13 +28,13 @@ _NAME_CHARS = 80
 
 @cache
 def shipped() -> Mapping[str, str]:
-    """The source of each template in this package, by name."""
+    """Return the source of each template in this package, by name."""
     paths = sorted(files("sayso.prompts").iterdir(), key=lambda path: path.name)
     return {p.name.removesuffix(".jinja"): p.read_text("utf-8") for p in paths if p.name.endswith(".jinja")}
 
 
 def overridden(folder: Path | None) -> dict[str, str]:
-    """The shipped templates, with those in a user's folder in their place."""
+    """Return the shipped templates, each replaced by the file of its name in `folder`, if there is one."""
     sources = dict(shipped())
     if folder and not folder.is_dir():
         raise ValueError(f"The prompts folder {folder} does not exist: check its path.")
@@ -53,6 +53,8 @@ def overridden(folder: Path | None) -> dict[str, str]:
 
 
 class Prompts:
+    """Renders templates by name. A missing variable raises."""
+
     def __init__(self, sources: Mapping[str, str]) -> None:
         self._environment = _environment(tuple(sources.items()))
 
@@ -62,6 +64,7 @@ class Prompts:
 
 @lru_cache(maxsize=16)
 def _environment(sources: tuple[tuple[str, str], ...]) -> SandboxedEnvironment:
+    """Return the Jinja environment for these sources. It is cached, so each template is compiled once."""
     # Sandboxed, because rebuilding an old request runs templates that were read back from the store.
     environment = SandboxedEnvironment(
         loader=DictLoader(dict(sources)), undefined=StrictUndefined, trim_blocks=True, auto_reload=False
@@ -78,18 +81,19 @@ def _environment(sources: tuple[tuple[str, str], ...]) -> SandboxedEnvironment:
 
 
 def _one_line(name: str) -> str:
-    """A name that cannot close its header."""
+    """Remove the line breaks and brackets with which a name could close its header."""
     return re.sub(r"[\s\[\]()]+", " ", name).strip()
 
 
 def _as_it_looks(text: str) -> str:
+    """Return the text as a reader sees it: normalised, and without invisible characters."""
     if text.isascii() and text.isprintable():
         return text
     return "".join(c for c in unicodedata.normalize("NFKC", text) if not is_invisible(c))
 
 
 def _who(person: Person) -> str:
-    """A person's name. An outsider chooses their own, so it goes in quotes, with their id."""
+    """Format a person's name. An outsider chooses their own, so it goes in quotes, with their id."""
     name = _one_line(re.sub('["<>\u201c\u201d]', " ", _as_it_looks(person.name).translate(_ROUND)))
     shown = person.model_copy(update={"id": visible(person.id), "name": name[:_NAME_CHARS]})
     if person.is_member or name in ("", person.id):
@@ -110,7 +114,7 @@ def _unforged(text: str, author: Person | None = None) -> str:
 
 
 def _in_brackets(line: str) -> str:
-    """The line from its first word on, if a bracket opens before that and begins no Markdown link."""
+    """Return the line from its first word on, if a bracket opens before that and is no Markdown link."""
     bracketed = _BRACKETED.match(line)
     return bracketed[1] if bracketed and not _LINK.match(bracketed[1]) else ""
 

@@ -1,1 +1,1 @@
-"""Calling a language model."""
+"""Language models: the protocol, the HTTP transport, the wire formats and the scripted model."""

@@ -1,7 +1,8 @@
-"""A model behind any OpenAI-compatible endpoint.
+"""The transport: post a request to an OpenAI-compatible endpoint, and receive the streamed reply.
 
-The SDK's `create()` walks the whole history on each call, so the body is built by `wire` and posted as it is.
-The SDK takes a second to import, so that waits for the first call or for `warm_up`.
+`formats` writes the body and parses the reply. The body is posted as it is, because the SDK's `create()`
+walks the whole history on each call. The SDK takes a second to import, so that waits for the first call or
+for `warm_up`.
 """
 
 import asyncio
@@ -19,12 +20,13 @@ from sayso.models import faults
 from sayso.models.formats import FORMATS
 from sayso.models.formats.common import (
     Json,
+    ParsedReply,
     ReportedError,
     Tokens,
-    Turn,
     UnfinishedError,
     as_object,
     as_objects,
+    is_whole_reply,
 )
 from sayso.models.pricing import price
 from sayso.models.protocol import BYTES_PER_TOKEN, ModelError, Reply, Request
@@ -38,12 +40,17 @@ CONNECT_SECONDS = 10
 
 
 def default_api(base_url: str | None) -> Api:
-    """OpenAI's own models need Responses to call tools. Elsewhere, only Chat Completions is common."""
+    """Return the API to use at this URL when the settings name none.
+
+    OpenAI's own models need Responses to call tools. Elsewhere, only Chat Completions is common.
+    """
     host = urlsplit(base_url or OPENAI_URL).hostname or ""
     return "responses" if f".{host}".endswith(".api.openai.com") else "chat"
 
 
 class Endpoint:
+    """A `Model` that is reached over HTTP. Every failure is raised as a `ModelError`."""
+
     def __init__(self, *, name: str, api: Api, api_key: str, base_url: str | None = None) -> None:
         self.name = name
         self.api = api
@@ -107,10 +114,12 @@ class Endpoint:
                 )
             return self._client
 
-    async def _ask(self, client: "AsyncOpenAI", request: Request) -> Turn:
-        form = FORMATS[request.setup.api]
-        async with await self._post(client, form.PATH, request.body) as stream:
-            return form.read(await _receive(stream, lambda event: request.on_text(form.new_text(event))))
+    async def _ask(self, client: "AsyncOpenAI", request: Request) -> ParsedReply:
+        wire_format = FORMATS[request.setup.api]
+        async with await self._post(client, wire_format.PATH, request.body) as stream:
+            return wire_format.read(
+                await _receive(stream, lambda event: request.on_text(wire_format.new_text(event)))
+            )
 
     async def _post(self, client: "AsyncOpenAI", path: str, body: bytes) -> "AsyncStream[object]":
         import openai
@@ -133,16 +142,19 @@ class Endpoint:
                 # llama.cpp offers to keep a connection and then drops it, failing the call that reuses it.
                 self._headers = {"Connection": "close"}
 
-    def _finish(self, request: Request, turn: Turn) -> Reply:
-        setup, tokens = request.setup, _estimate_missing(request, turn)
+    def _finish(self, request: Request, parsed: ParsedReply) -> Reply:
+        """Make a parsed reply fit to store: well-formed text, complete usage, and a price."""
+        setup, tokens = request.setup, _estimate_missing(request, parsed)
         # No arguments at all means a tool without parameters, unless the reply was cut before they began.
-        nothing = "" if turn.cut_off else "{}"
-        replay = Replay(api=setup.api, model=setup.model, data=_clean(turn.replay)) if turn.replay else None
+        nothing = "" if parsed.cut_off else "{}"
+        replay = (
+            Replay(api=setup.api, model=setup.model, data=_clean(parsed.replay)) if parsed.replay else None
+        )
         return Reply(
-            text=well_formed(turn.text),
+            text=well_formed(parsed.text),
             calls=tuple(
                 (well_formed(name), well_formed(arguments) if arguments.strip() else nothing)
-                for name, arguments in turn.calls
+                for name, arguments in parsed.calls
             ),
             replay=replay,
             usage=Usage(
@@ -150,12 +162,15 @@ class Endpoint:
                 output_tokens=tokens.output,
                 usd=price(tokens, model=setup.model, base_url=self._base_url),
             ),
-            cut_off=turn.cut_off,
+            cut_off=parsed.cut_off,
         )
 
 
 def _connection_errors() -> tuple[type[Exception], ...]:
-    """The SDK's aiohttp transport lets some through as they are, such as for a reply that is not HTTP."""
+    """Return the exception types that mean a broken connection.
+
+    The SDK's aiohttp transport lets some through unwrapped, such as for a reply that is not HTTP.
+    """
     import aiohttp
     import httpx2
     import openai
@@ -165,7 +180,11 @@ def _connection_errors() -> tuple[type[Exception], ...]:
 
 
 async def _receive(stream: "AsyncStream[object]", on_event: Callable[[Json], None]) -> list[Json]:
-    """All that arrived intact. A break is left for the reader to judge: it may have cost only the usage."""
+    """Return the events that arrived intact.
+
+    If the stream breaks, the format's parser judges whether the reply is complete: only the usage may be
+    lost.
+    """
     events: list[object] = []
     breaks: tuple[type[Exception], ...] = (*_connection_errors(), ValueError, RecursionError)
     try:
@@ -184,19 +203,18 @@ async def _receive(stream: "AsyncStream[object]", on_event: Callable[[Json], Non
 def _read_unstreamed(body: bytes) -> Json:
     if not body or body.startswith((b"{", b"[")):
         reply = json.loads(body)
-        if isinstance(reply, dict) and not reply.get("error") and (reply.get("choices") or "output" in reply):
-            return reply
+        if is_whole_reply(reply):
+            return as_object(reply)
         raise ReportedError(reply)
     raise faults.explain(faults.NOT_AN_API, "its reply is neither JSON nor a stream", api_key="")
 
 
-def _estimate_missing(request: Request, turn: Turn) -> Tokens:
-    """A budget must not take a call that reported no usage for a free one."""
-    written = turn.text + turn.replay.get("reasoning_content", "") + "".join(map("".join, turn.calls))
+def _estimate_missing(request: Request, parsed: ParsedReply) -> Tokens:
+    """Estimate the token counts that the endpoint left out, so that no call looks free to a budget."""
     return replace(
-        turn.tokens,
-        input=turn.tokens.input or request.tokens,
-        output=turn.tokens.output or math.ceil(len(well_formed(written).encode()) / BYTES_PER_TOKEN),
+        parsed.tokens,
+        input=parsed.tokens.input or request.tokens,
+        output=parsed.tokens.output or math.ceil(len(well_formed(parsed.written).encode()) / BYTES_PER_TOKEN),
     )
 
 

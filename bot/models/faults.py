@@ -1,6 +1,6 @@
-"""Turn an endpoint's complaint into a fault, a cause and a remedy.
+"""Classify an endpoint's error, and word it as a cause and a remedy.
 
-Providers agree on neither statuses nor codes, so the wording counts too.
+Providers agree on neither statuses nor codes, so the error's wording counts too.
 """
 
 import math
@@ -20,7 +20,7 @@ DETAIL_CHARS = 300
 
 @dataclass(frozen=True)
 class Rule:
-    """Applies to any of its statuses, and to any error whose code, type or message has its wording."""
+    """One kind of error. It matches any of `statuses`, or a code, type or message that has `wording`."""
 
     fault: Fault
     statuses: tuple[int, ...]
@@ -109,7 +109,7 @@ RULES = (
 def diagnose(
     body: object, *, api_key: str, status: int = 200, retry_after: float | None = None
 ) -> ModelError:
-    """`body` is what the endpoint sent: an error object, wrapped or not, or plain text."""
+    """Classify an error response. `body` is an error object, wrapped or not, or plain text."""
     wrapper = as_object(next(iter(as_objects(body)), body))  # Gemini sends a list of one.
     inner = wrapper.get("error") or wrapper or body
     error = as_object(inner)
@@ -137,6 +137,7 @@ def _rule_for(status: int, words: str) -> Rule:
 
 
 def explain(rule: Rule, detail: str, *, api_key: str, retry_after: float | None = None) -> ModelError:
+    """Build the `ModelError` for a rule, with the endpoint's own words shortened and the key removed."""
     if len(api_key) > 3:  # A shorter one is a placeholder for a local server, and would match ordinary words.
         detail = detail.replace(api_key, "[key]")
     detail = " ".join(well_formed(detail).split()).rstrip(".")
@@ -147,7 +148,7 @@ def explain(rule: Rule, detail: str, *, api_key: str, retry_after: float | None 
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that the endpoint asks us to wait."""
+    """Return how many seconds the response's headers ask us to wait, if they do."""
     for header, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(ValueError):
             if 0 <= (seconds := float(headers.get(header, "")) / per_second) < math.inf:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def price(tokens: Tokens, *, model: str, base_url: str) -> float | None:
-    """In dollars, or None for an unknown model."""
+    """Return the cost in dollars, or None for an unknown model."""
     import genai_prices  # Slow to import.
 
     usage = genai_prices.Usage(
@@ -26,7 +26,7 @@ def price(tokens: Tokens, *, model: str, base_url: str) -> float | None:
 
 @lru_cache
 def _listing(model: str, base_url: str) -> "PriceCalculation | None":
-    """Behind a gateway, a model costs what its maker charges."""
+    """Find a model's price list: the endpoint's own, or else that of the model's maker, as for a gateway."""
     import genai_prices
 
     for provider_url in (base_url, None):

@@ -1,4 +1,4 @@
-"""What the runtime needs of a model."""
+"""The interface between the runtime and a model: a request, a reply and an error."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,14 +17,14 @@ class Request:
     setup: Setup
     messages: Sequence[Message]
     body: bytes
-    """The two above as `sayso.models.formats.encode` writes them: exactly what is sent."""
+    """`setup` and `messages` as `sayso.models.formats.encode` writes them: exactly what is sent."""
     summarising: bool = False
     on_text: Callable[[str], None] = lambda text: None
-    """Is given each piece of the reply's text as it arrives."""
+    """Called with each piece of the reply's text as it arrives."""
 
     @cached_property
     def tokens(self) -> int:
-        """An estimate. An image counts for what providers charge, and not for its bytes."""
+        """The request's estimated size. An image counts for what providers charge, and not for its bytes."""
         images = [url for message in self.messages if message.images for url in message.images]
         text_bytes = len(self.body) - sum(map(len, images))
         return math.ceil(text_bytes / BYTES_PER_TOKEN) + _IMAGE_TOKENS * len(images)
@@ -44,10 +44,10 @@ Fault = Literal["outage", "timeout", "stale_replay", "images", "quota", "auth", 
 
 
 class ModelError(Exception):
-    """A call that gave no reply. The message names the cause and the remedy.
+    """A model call that gave no reply. The message names the cause and the remedy.
 
-    Waiting cures an `outage` or a `timeout`, dropping the stored reasoning cures `stale_replay`, and
-    dropping the pictures cures `images`. Compacting cures an `overflow`. The rest need a person.
+    Waiting cures an `outage` or a `timeout`, dropping the stored reasoning cures `stale_replay`, and dropping
+    the pictures cures `images`. Compacting cures an `overflow`. The rest need a person.
     """
 
     window = 0
@@ -67,4 +67,4 @@ class Model(Protocol):
     def api(self) -> Api: ...
 
     async def reply(self, request: Request) -> Reply:
-        """Make one attempt. The caller owns the timeout and the retries, and may cancel."""
+        """Call the model once. The caller owns the timeout and the retries, and may cancel."""

@@ -16,6 +16,8 @@ Scenario = Callable[[Harness], Iterable[object] | None]
 
 @dataclass
 class _Replay:
+    """One run of the scenario, which crashes at its `crash_at`th moment."""
+
     crash_at: int
     moments: int = 0
     crashed: str = ""
@@ -66,11 +68,12 @@ def crash_drill(app: Agent | Bot, scenario: Scenario, *, script: Script, **optio
 
 
 def _outcome(harness: Harness, effects: Iterable[object] | None) -> Counter[str]:
-    world = harness._deployment
+    """Count the effects and the answers that a run of the scenario produced."""
+    deployment = harness._deployment
     if effects is None:
-        tools = world.tools
-        calls = [call for call in world.ran if call.tool in tools and not tools[call.tool].read_only]
+        tools = deployment.tools
+        calls = [call for call in deployment.ran if call.tool in tools and not tools[call.tool].read_only]
         repeatable = [call for call in calls if tools[call.tool].idempotent]
         effects = [*(call for call in calls if call not in repeatable), *set(repeatable)]
-    answers = sum(isinstance(sent, Answer) for _, sent in world.channel.sent.values())
+    answers = sum(isinstance(sent, Answer) for _, sent in deployment.channel.sent.values())
     return Counter([*(f"effect {effect!r}" for effect in effects), *["an answer"] * answers])

@@ -24,6 +24,8 @@ REQUESTER = "UREQUESTER"
 
 @dataclass(frozen=True, kw_only=True)
 class OpenRequest:
+    """A request that waits for a person, as a test sees it."""
+
     kind: Kind
     tool: str | None
     arguments: dict[str, Any]
@@ -80,6 +82,7 @@ class Harness:
         return self._loop.run_until_complete(work)
 
     def say(self, text: str, *, by: str = REQUESTER, member: bool = True) -> None:
+        """Send a message to the agent."""
         intent = "stop" if is_stop(text) else "ask"
         self._run(
             self._deployment.receive(
@@ -112,7 +115,7 @@ class Harness:
         self._respond("allow", by, request)
 
     def revoke(self, request: OpenRequest, *, by: str = REQUESTER) -> None:
-        """End what `allow` began on that request."""
+        """End the standing approval that `allow` gave on this request."""
         self._run(self._deployment.receive(response(request._request, person(by), "revoke")))
 
     def _respond(self, decision: Decision, by: str, request: OpenRequest | None, **content: Any) -> None:
@@ -127,7 +130,7 @@ class Harness:
         self._run(self._deployment.call_back(url, result, ok=ok))
 
     def new_thread(self, *, channel: str = "#general", private: bool = False) -> None:
-        """Go on in another conversation with the same bot, which keeps its memory."""
+        """Switch to a new conversation with the same bot, which keeps its memory."""
         self._deployment.place = self._deployment.channel.open(channel, private=private)
 
     def advance(self, time: str | timedelta) -> None:
@@ -140,7 +143,7 @@ class Harness:
 
     @property
     def requests(self) -> list[OpenRequest]:
-        """Those that are open, oldest first, and then those of its child threads."""
+        """The open requests, oldest first, followed by those of child threads."""
         return [_described(asked) for thread in self._deployment.family for asked in thread.open_requests]
 
     @property

@@ -35,6 +35,8 @@ Script = Sequence[Line] | Callable[[Sequence[Message]], Line]
 
 
 class ScriptedModel:
+    """A `Model` that replies from a test's script. `mistake` holds the error if the script itself fails."""
+
     name = "scripted"
     api: Api = "chat"
 

@@ -1,4 +1,4 @@
-"""The exact bytes of a model request.
+"""The wire formats, one module for each API, and the encoding of a request into bytes.
 
 Old requests are rebuilt from the log and compared by digest, so the bytes depend only on the arguments.
 """
@@ -12,26 +12,28 @@ from sayso.core.context.messages import Api, Message, Setup
 from sayso.core.memo import Memo
 from sayso.core.text import well_formed
 from sayso.models.formats import chat_completions, responses
-from sayso.models.formats.common import Json, Turn
+from sayso.models.formats.common import Json, ParsedReply
 
 
 class Format(Protocol):
-    """What the module for each API provides."""
+    """The interface of a format's module. It does no I/O."""
 
     PATH: str
 
     def envelope(self, setup: Setup) -> Json:
-        """The request without the thread. Its last value is the list that the thread goes into."""
+        """Return the request body without the messages. Its last value is the list that they go into."""
 
-    def demands(self, model: str, replays: Sequence[Json]) -> frozenset[str]:
-        """The replay fields that this provider wants on every turn."""
+    def required_fields(self, model: str, replays: Sequence[Json]) -> frozenset[str]:
+        """Return the replay fields that this provider requires on every assistant turn."""
 
-    def write(self, message: Message, replay: Json, demanded: frozenset[str]) -> list[Json]: ...
+    def write(self, message: Message, replay: Json, required: frozenset[str]) -> list[Json]:
+        """Return the items that stand for one message in the request body."""
 
     def new_text(self, event: Json) -> str:
-        """What one event of a stream adds to the text. It is only a preview: `read` has the last word."""
+        """Return the text that one streamed event adds. It is a preview: `read` gives the final text."""
 
-    def read(self, events: Sequence[Json]) -> Turn: ...
+    def read(self, events: Sequence[Json]) -> ParsedReply:
+        """Parse a stream's events, or the one object of a reply that was not streamed."""
 
 
 FORMATS: dict[Api, Format] = {"chat": chat_completions, "responses": responses}
@@ -39,26 +41,28 @@ _OPENINGS: Memo[Setup, bytes] = Memo()
 
 
 @lru_cache
-def _encoded_for(api: Api, model: str, demanded: frozenset[str]) -> Memo[Message, bytes]:
+def _encoded_for(api: Api, model: str, required: frozenset[str]) -> Memo[Message, bytes]:
     return Memo()
 
 
 def encode(setup: Setup, messages: Sequence[Message]) -> bytes:
-    """The body of a streamed request. A message is encoded once, however many requests it is part of."""
-    form = FORMATS[setup.api]
-    demanded = form.demands(setup.model, [_replay(setup, message) for message in messages if message.replay])
+    """Return the body of a streamed request. A message is encoded once, however many requests it is in."""
+    wire_format = FORMATS[setup.api]
+    required = wire_format.required_fields(
+        setup.model, [_replay(setup, message) for message in messages if message.replay]
+    )
 
     def write(message: Message) -> bytes:
-        return b",".join(map(_dump, form.write(message, _replay(setup, message), demanded)))
+        return b",".join(map(_dump, wire_format.write(message, _replay(setup, message), required)))
 
-    parts = _encoded_for(setup.api, setup.model, demanded).of_each(messages, write)
-    opening = _OPENINGS.of(setup, lambda setup: _dump(form.envelope(setup)).removesuffix(b"]}"))
+    parts = _encoded_for(setup.api, setup.model, required).of_each(messages, write)
+    opening = _OPENINGS.of(setup, lambda setup: _dump(wire_format.envelope(setup)).removesuffix(b"]}"))
     comma = b"," if parts and not opening.endswith(b"[") else b""
     return b"".join((opening, comma, b",".join(parts), b"]}"))
 
 
 def _replay(setup: Setup, message: Message) -> Json:
-    """Another model cannot read this one's reasoning, and would refuse the request."""
+    """Return a message's replay data if this model wrote it. Any other would refuse the request."""
     replay = message.replay
     return replay.data if replay and replay.api == setup.api and replay.model == setup.model else {}
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from sayso.core.context.messages import Message, Setup, ToolCall
 from sayso.models.formats.common import (
     Json,
+    ParsedReply,
     ReportedError,
-    Turn,
     UnfinishedError,
     as_arguments,
     as_object,
@@ -26,9 +26,9 @@ from sayso.models.formats.common import (
 
 PATH = "/chat/completions"
 
-# Once a provider uses one of these fields it demands it on every turn, even those that it did not write.
+# Once a provider uses one of these fields it requires it on every turn, even those that it did not write.
 # It is known by its model's name or, behind an alias, by having sent the field.
-DEMANDED_BY = {"reasoning_content": ("deepseek", "kimi"), "signatures": ("gemini",)}
+REQUIRED_BY = {"reasoning_content": ("deepseek", "kimi"), "signatures": ("gemini",)}
 NO_REASONING = " "  # Kimi refuses an empty string.
 NO_SIGNATURE = "skip_thought_signature_validator"
 
@@ -41,26 +41,26 @@ def envelope(setup: Setup) -> Json:
     return body
 
 
-def demands(model: str, replays: Sequence[Json]) -> frozenset[str]:
+def required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
     return frozenset(
         field
-        for field, families in DEMANDED_BY.items()
+        for field, families in REQUIRED_BY.items()
         if any(family in model.lower() for family in families) or any(field in replay for replay in replays)
     )
 
 
-def write(message: Message, replay: Json, demanded: frozenset[str]) -> list[Json]:
+def write(message: Message, replay: Json, required: frozenset[str]) -> list[Json]:
     item: Json = {"role": message.role, "content": legal_content(message.text)}
     if message.images:
         pictures = ({"type": "image_url", "image_url": {"url": url}} for url in message.images)
         item["content"] = [{"type": "text", "text": item["content"]}, *pictures]
     if message.role == "tool":
         item["tool_call_id"] = message.call_id
-    if message.role == "assistant" and "reasoning_content" in demanded:
+    if message.role == "assistant" and "reasoning_content" in required:
         item["reasoning_content"] = replay.get("reasoning_content", NO_REASONING)
     if message.calls:
         signatures = dict(enumerate(replay.get("signatures", ())))
-        if "signatures" in demanded and not signatures.get(0):
+        if "signatures" in required and not signatures.get(0):
             signatures[0] = NO_SIGNATURE
         item["content"] = message.text if message.text.strip() else None
         item["tool_calls"] = [_write_call(call, signatures.get(n)) for n, call in enumerate(message.calls)]
@@ -81,8 +81,7 @@ def new_text(event: Json) -> str:
     )
 
 
-def read(events: Sequence[Json]) -> Turn:
-    """Assemble a stream's chunks, or the one object of a reply that was not streamed."""
+def read(events: Sequence[Json]) -> ParsedReply:
     choices = [choice for event in events for choice in as_objects(event.get("choices"))[:1]]
     deltas = [as_object(choice.get("delta")) or _as_delta(choice.get("message")) for choice in choices]
     finish = next((choice["finish_reason"] for choice in choices[::-1] if choice.get("finish_reason")), None)
@@ -98,7 +97,7 @@ def read(events: Sequence[Json]) -> Turn:
     if any(call.signature for call in calls):
         replay["signatures"] = [call.signature for call in calls]
     usage = next((event["usage"] for event in events[::-1] if event.get("usage")), None)
-    return Turn(
+    return ParsedReply(
         text="".join(as_text(delta.get("content")) + as_string(delta.get("refusal")) for delta in deltas),
         calls=[(call.name, call.arguments) for call in calls],
         replay=replay,
@@ -114,7 +113,7 @@ def _as_delta(message: object) -> Json:
 
 
 def _is_last(event: Json) -> bool:
-    """Without a finish reason, only a whole message or the closing usage chunk marks the end."""
+    """Whether this event ends a reply that has no finish reason: a whole message, or the usage chunk."""
     choices = as_objects(event.get("choices"))
     return "message" in choices[0] and "delta" not in choices[0] if choices else bool(event.get("usage"))
 
@@ -131,6 +130,7 @@ class _Call:
 
 
 def _assemble(parts: Sequence[Json]) -> list[_Call]:
+    """Join the streamed pieces of tool calls into whole calls."""
     calls: list[_Call] = []
     for piece in map(_read_piece, parts):
         call = _latest_match(calls, piece)
@@ -171,7 +171,10 @@ def _latest_match(calls: Sequence[_Call], piece: _Call) -> _Call | None:
 
 
 def _starts_another(call: _Call, piece: _Call) -> bool:
-    """Indexes and ids can both be missing or repeat, so the name and the arguments have a say too."""
+    """Whether `piece` begins a new call, and does not continue `call`.
+
+    Indexes and ids can both be missing or repeat, so the name and the arguments are compared too.
+    """
     if piece.name and call.name and (piece.name != call.name or piece.id not in ("", call.id)):
         return True
     if call.arguments == "{}" and not piece.name:

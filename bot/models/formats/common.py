@@ -1,4 +1,10 @@
-"""What both APIs' readers share. Nothing validates a reply, so any field may be absent or mistyped."""
+"""What the wire formats share: lenient parsing of replies, and making history legal for strict servers.
+
+Nothing validates a reply, so any field may be absent or mistyped: the `as_` functions never raise.
+
+History is sent again with every request, so one value that a server refuses would block its thread for good:
+the `legal_` functions replace such values.
+"""
 
 import json
 import re
@@ -22,14 +28,19 @@ class Tokens:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Turn:
-    """A reply as it was read, before it is cleaned and priced."""
+class ParsedReply:
+    """A model's reply as a format parsed it, before it is cleaned and priced."""
 
     text: str
     calls: list[tuple[str, str]]
     replay: Json
     tokens: Tokens
     cut_off: bool
+
+    @property
+    def written(self) -> str:
+        """All the text that the model generated, for estimating its output tokens."""
+        return self.text + as_string(self.replay.get("reasoning_content")) + "".join(map("".join, self.calls))
 
 
 class ReportedError(Exception):
@@ -41,6 +52,11 @@ class ReportedError(Exception):
 
 class UnfinishedError(Exception):
     """The reply stopped before its end."""
+
+
+def is_whole_reply(body: object) -> bool:
+    """Tell a reply that was not streamed, in any format, from an error that came with status 200."""
+    return isinstance(body, dict) and not body.get("error") and bool(body.get("choices") or "output" in body)
 
 
 def as_object(value: object) -> Json:
@@ -60,13 +76,13 @@ def as_count(value: object) -> int:
 
 
 def as_text(content: object) -> str:
-    """Content is a string or a list of parts. A refusal is text like any other."""
+    """Return the text of content that is a string or a list of parts. A refusal counts as text."""
     parts = (as_string(part.get("text")) or as_string(part.get("refusal")) for part in as_objects(content))
     return as_string(content) or "".join(parts)
 
 
 def as_arguments(value: object) -> str:
-    """Some servers send the object in place of its JSON."""
+    """Return a call's arguments as JSON text. Some servers send the object itself."""
     return as_string(value) if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
 
 
@@ -87,14 +103,18 @@ def is_json_object(text: str) -> bool:
 
 
 def legal_arguments(text: str) -> str:
-    """Servers parse past calls. The call's result already tells the model what was wrong with these."""
+    """Replace arguments that are not a JSON object with `{}`, because servers parse past calls.
+
+    The call's result already tells the model what was wrong with them.
+    """
     return text if is_json_object(text) else "{}"
 
 
 def legal_name(name: str) -> str:
-    """A model can invent a name that its own API then refuses."""
+    """Make a tool's name valid. A model can invent a name that its own API then refuses."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def legal_content(text: str) -> str:
+    """Replace blank text, which some servers refuse."""
     return text if text.strip() else "…"

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from sayso.core.context.messages import Message, Setup, ToolCall
 from sayso.models.formats.common import (
     Json,
+    ParsedReply,
     ReportedError,
-    Turn,
     UnfinishedError,
     as_arguments,
     as_object,
@@ -40,12 +40,12 @@ def envelope(setup: Setup) -> Json:
     return body
 
 
-def demands(model: str, replays: Sequence[Json]) -> frozenset[str]:
-    """This API takes turns that have no reasoning, so nothing needs a stand-in."""
+def required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
+    """Return no fields: this API accepts turns that have no reasoning."""
     return frozenset()
 
 
-def write(message: Message, replay: Json, demanded: frozenset[str]) -> list[Json]:
+def write(message: Message, replay: Json, required: frozenset[str]) -> list[Json]:
     text = legal_content(message.text)
     match message.role:
         case "user" if message.images:
@@ -98,8 +98,7 @@ def new_text(event: Json) -> str:
     return as_string(event.get("delta")) if event.get("type") == "response.output_text.delta" else ""
 
 
-def read(events: Sequence[Json]) -> Turn:
-    """Assemble a stream's events, or the one object of a reply that was not streamed."""
+def read(events: Sequence[Json]) -> ParsedReply:
     response = _final_response(events)
     reason = as_object(response.get("incomplete_details")).get("reason")
     if response.get("error") or response.get("status") == "failed":
@@ -111,7 +110,7 @@ def read(events: Sequence[Json]) -> Turn:
     while items and items[-1]["type"] == "reasoning":
         items.pop()
     outline = _outline(items)
-    return Turn(
+    return ParsedReply(
         text=BETWEEN_MESSAGES.join(_text(item) for item in items if item["type"] == "message"),
         calls=[
             (as_string(item.get("name")), as_arguments(item.get("arguments")))
@@ -136,7 +135,10 @@ def _final_response(events: Sequence[Json]) -> Json:
 
 
 def _output(events: Sequence[Json], response: Json) -> list[Json]:
-    """Only the `done` copy of an item is sure to be whole, but not every server sends one for each."""
+    """Return the reply's output items.
+
+    Only the `done` copy of an item is sure to be whole, but not every server sends one for each.
+    """
     done = [
         as_object(event.get("item")) for event in events if event.get("type") == "response.output_item.done"
     ]
@@ -158,6 +160,7 @@ def _is_usable(item: Json) -> bool:
 
 
 def _outline(items: Sequence[Json]) -> list[Json]:
+    """Return the replay data for a turn's output items."""
     # Ids tie reasoning to what followed it. They serve nothing else, and some servers repeat them.
     ids = ("id",) if any(item["type"] == "reasoning" for item in items) else ()
     outline = [_pick(item, "type", *ids, "phase", "encrypted_content", "summary") for item in items]

@@ -1,4 +1,4 @@
-"""Decide what the scripted model does next. It follows rules, and keeps no state."""
+"""The scripted model, which lets any app be tried with no API key: what it does next, and what it says."""
 
 import json
 import re
@@ -31,7 +31,13 @@ ASKS_FOR_NEWS = re.compile(
 )
 
 
+DONE = "Done."
+NOTHING_WAITING = "Nothing is waiting, so there is nothing to withdraw."
+
+
 class DemoModel:
+    """A `Model` that picks tools by keyword rules. It keeps no state, and reads the transcript anew."""
+
     name = "scripted"
     api: Api = "chat"
 
@@ -56,7 +62,7 @@ def _is_addressed(lines: Sequence[Line]) -> bool:
 
 
 def _respond(lines: Sequence[Line], offered: Sequence[ToolSpec]) -> str | tuple[str, dict[str, Any]]:
-    """The answer to the latest person's message, or the call to make."""
+    """Return the answer to the latest message from a person, or the tool call to make."""
     text = next(line.text for line in reversed(lines) if line.kind == "person")
     if call := explicit_call(text, offered):
         return call
@@ -83,7 +89,10 @@ def _respond(lines: Sequence[Line], offered: Sequence[ToolSpec]) -> str | tuple[
 
 
 def _takes_back(text: str, tool: ToolSpec | None, *, is_waiting: bool) -> bool:
-    """An app can have a `cancel_order` of its own, and a note can say "cancel it"."""
+    """Whether the message withdraws a waiting request.
+
+    An app can have a `cancel_order` tool of its own, and the text of a note can say "cancel it".
+    """
     command = text.partition(": ")[0]
     if TAKE_THAT_BACK.search(command):
         return is_waiting or tool is None
@@ -92,7 +101,7 @@ def _takes_back(text: str, tool: ToolSpec | None, *, is_waiting: bool) -> bool:
 
 
 def _is_answer(text: str, asked_about: ToolSpec, chosen: ToolSpec | None) -> bool:
-    """A reply such as "order A1001" suits another tool too, but gives what was asked for."""
+    """Whether the message answers our question, even if, like "order A1001", it suits another tool too."""
     found = fill(asked_about, text, ())
     if chosen is None:
         return bool(found)
@@ -103,7 +112,7 @@ def _is_answer(text: str, asked_about: ToolSpec, chosen: ToolSpec | None) -> boo
 def _open_question(
     lines: Sequence[Line], tools: Sequence[ToolSpec]
 ) -> tuple[ToolSpec | None, dict[str, Any]]:
-    """The tool that our last answer asked about, and all that was said for it since it first came up."""
+    """Return the tool that our last answer asked about, and the arguments given for it so far."""
     tool, given, latest = None, dict[str, Any](), ""
     for line in lines:
         if line.kind == "person":
@@ -118,15 +127,11 @@ def _open_question(
 
 
 def _recall(tool: ToolSpec, lines: Sequence[Line]) -> dict[str, Any]:
-    """The latest id or version that came up. An amount or a target is never assumed."""
+    """Return the latest ids and versions that came up. An amount or a target is never assumed."""
     known: dict[str, Any] = {}
     for line in lines:
         known |= fill(tool, line.text, ()) if line.kind in ("person", "context") else line.arguments
     return {name: known[name] for name in missing(tool, {}) if name in known and is_reference(name)}
-
-
-DONE = "Done."
-NOTHING_WAITING = "Nothing is waiting, so there is nothing to withdraw."
 
 
 def _introduction(tools: Sequence[ToolSpec]) -> str:
@@ -158,7 +163,7 @@ def _still_waiting(calls: Sequence[Line]) -> str:
 
 
 def _report(result: Line) -> str:
-    """A result in words, or nothing where another sentence covers it."""
+    """Put a tool's result in words. Return "" where another sentence covers it."""
     failure = result.failure
     if failure.get("status") in (*WAITING, "withdrawn"):
         return ""

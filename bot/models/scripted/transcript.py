@@ -1,4 +1,4 @@
-"""Read a transcript back into who said and did what. This undoes the wording in `sayso.prompts`."""
+"""Parse a transcript back into who said and did what. This undoes the wording in `sayso.prompts`."""
 
 import html
 import json
@@ -21,6 +21,8 @@ MENTION = re.compile(r"^\s*(<@\w+>|@[\w.-]+)[\s,:]*")
 
 @dataclass(frozen=True)
 class Line:
+    """One message, tool call or result in a transcript."""
+
     kind: Literal["person", "context", "answer", "call", "result"]
     """Context is what people wrote earlier, or to each other."""
     text: str = ""
@@ -30,13 +32,13 @@ class Line:
 
     @property
     def failure(self) -> dict[str, Any]:
-        """Of a result that is not the tool's own, its status and message."""
+        """The status and message of a result that Sayso wrote in place of the tool's. Otherwise empty."""
         fields = as_object(parse(self.text))
         return fields if {"status", "message", "retryable"} <= fields.keys() else {}
 
 
 def parse(text: str) -> object:
-    """The value of JSON, and any other text as it is."""
+    """Parse JSON, and return any other text unchanged."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
