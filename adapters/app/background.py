@@ -3,8 +3,10 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.server import Http
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.protocol import Jobs, StoreUnavailable
@@ -56,3 +58,24 @@ class Turn:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.give_up()
+
+
+_JOB = "listening"
+_LASTS_SECONDS = 30
+
+
+@asynccontextmanager
+async def heartbeat(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        if http:
+            turn = Turn(runtime.store, _JOB, seconds=_LASTS_SECONDS)
+            await stack.enter_async_context(turn)
+            beats = repeating(runtime, "The heartbeat", turn.take, pause=_LASTS_SECONDS / 3)
+            await stack.enter_async_context(beats)
+        yield
+
+
+async def is_anyone_listening(store: Jobs) -> bool:
+    turn = Turn(store, _JOB, seconds=1)
+    async with turn:
+        return not await turn.take()

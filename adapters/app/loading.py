@@ -32,7 +32,7 @@ def load_app(app: str | None) -> Bot:
     if app is None:
         return assistant()
     if is_toml(app):
-        from sayso.adapters.app.config.app import load_toml
+        from sayso.adapters.app.toml.loader import load_toml
 
         return load_toml(Path(app))
     source, _, name = (app, "", "") if app.endswith(".py") else app.rpartition(":")

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import takewhile
 
-from sayso.adapters.app.starting import start_schedule
+from sayso.adapters.app.triggers import start_schedule
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import SCHEDULE_MARKS, ScheduleMark
 from sayso.store.damage import skippable

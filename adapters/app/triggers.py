@@ -1,18 +1,16 @@
 """Start the schedules and webhooks in one process."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
-from functools import partial
+from collections.abc import Collection
 
-from sayso.adapters.app.background import repeating
-from sayso.adapters.app.schedules import Scheduler
-from sayso.adapters.app.settings import Settings
-from sayso.adapters.http import webhooks
-from sayso.adapters.http.server import Http
 from sayso.agent import Bot
+from sayso.core.context.messages import Attachment
+from sayso.core.events import MessageReceived, Triggered
+from sayso.core.people import DIRECT, Person, Place
 from sayso.errors import SetupError
+from sayso.prompts.library import Prompts
+from sayso.records.history import TRIGGER
 from sayso.runtime.runtime import Runtime
-from sayso.triggers import Trigger, destination
+from sayso.triggers import Schedule, Trigger, Webhook, destination
 
 
 def triggers_of(bot: Bot) -> list[Trigger]:
@@ -26,14 +24,37 @@ def require_channel(trigger: Trigger, adapters: Collection[str]) -> None:
         raise SetupError(f"{trigger.name} posts to {trigger.post_to}: {remedy}, or leave post_to out.")
 
 
-@asynccontextmanager
-async def triggers(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
-    for trigger in triggers_of(runtime.bot):
-        require_channel(trigger, runtime.adapters)
-    if http and runtime.bot.webhooks:
-        http.app.router.add_post(webhooks.ROUTE, partial(webhooks.serve, runtime, settings))
-    if not runtime.bot.schedules:
-        yield
-        return
-    async with repeating(runtime, "Firing the schedules", Scheduler(runtime).tick, pause=1):
-        yield
+async def start_schedule(runtime: Runtime, schedule: Schedule, occasion: str) -> tuple[str, bool]:
+    """Gives the thread's id, and whether it is new."""
+    author = Person(id=f"schedule:{schedule.name}", name=f"Schedule {schedule.name}", is_member=True)
+    message = MessageReceived(author=author, text=runtime.inbound_text(schedule.prompt), via=DIRECT)
+    return await _start(runtime, schedule, f"{author.name} is running.", message, occasion)
+
+
+async def start_webhook(
+    runtime: Runtime, hook: Webhook, delivery: str, payload: Attachment
+) -> tuple[str, bool]:
+    author = Person(id=f"webhook:{hook.name}", name=f"Webhook {hook.name}", is_member=hook.trusted)
+    text = Prompts(runtime.bot.agent.templates)("webhook", prompt=hook.prompt)
+    message = MessageReceived(
+        author=author,
+        text=runtime.inbound_text(text),
+        attachments=runtime.inbound_files([payload]),
+        via=DIRECT,
+    )
+    return await _start(runtime, hook, f"{author.name} was called.", message, delivery)
+
+
+def log_of(trigger: Trigger, occasion: str) -> str:
+    channel = "schedules" if isinstance(trigger, Schedule) else "hooks"
+    return Place(adapter=DIRECT, channel=channel, thread=f"{trigger.name}.{occasion}").id
+
+
+async def _start(
+    runtime: Runtime, trigger: Trigger, line: str, message: MessageReceived, occasion: str
+) -> tuple[str, bool]:
+    thread_id, place = log_of(trigger, occasion), destination(trigger)
+    passed_on = message.model_copy(update={"origin": {TRIGGER: thread_id}})
+    event = Triggered(text=line, place=place, message=passed_on) if place else message
+    appended = await runtime.receive(thread_id, event.model_copy(update={"id": "trigger"}))
+    return thread_id, appended == "written"

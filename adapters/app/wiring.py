@@ -6,14 +6,18 @@ import re
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Literal
 
 from sayso.adapters.app import garbage
-from sayso.adapters.app.endpoints import endpoint, fallback
-from sayso.adapters.app.listening import heartbeat
+from sayso.adapters.app.background import heartbeat, repeating
+from sayso.adapters.app.models import endpoint, fallback
+from sayso.adapters.app.schedules import Scheduler
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
-from sayso.adapters.app.telemetry.service import telemetry
+from sayso.adapters.app.telemetry.startup import telemetry
+from sayso.adapters.app.triggers import require_channel, triggers_of
+from sayso.adapters.http import webhooks
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot
 from sayso.channels.protocol import ChatAdapter
@@ -116,9 +120,8 @@ def channels_in(settings: Settings, *, listening: bool, bot: Bot | None = None) 
 def services() -> list[Channel]:
     """Each does nothing unless it is set up. They start after the channels, which they may post to."""
     from sayso.adapters.app.retention import records
-    from sayso.adapters.app.triggers import triggers
-    from sayso.adapters.http.api.service import api
-    from sayso.adapters.http.console.service import console
+    from sayso.adapters.http.api.routes import api
+    from sayso.adapters.http.console.routes import console
 
     return [own_channels, telemetry, api, triggers, console, records, heartbeat]
 
@@ -166,6 +169,19 @@ async def dispatch(runtime: Runtime, settings: Settings, worker: Worker | None) 
         if worker:
             stack.push_async_callback(worker.drain)
             stack.callback(runtime.spawn(worker.sweep_forever()).cancel)
+        yield
+
+
+@asynccontextmanager
+async def triggers(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    for trigger in triggers_of(runtime.bot):
+        require_channel(trigger, runtime.adapters)
+    if http and runtime.bot.webhooks:
+        http.app.router.add_post(webhooks.ROUTE, partial(webhooks.serve, runtime, settings))
+    if not runtime.bot.schedules:
+        yield
+        return
+    async with repeating(runtime, "Firing the schedules", Scheduler(runtime).tick, pause=1):
         yield
 
 

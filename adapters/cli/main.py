@@ -4,23 +4,10 @@ import sys
 
 import typer
 
-from sayso.adapters.cli import (
-    ask,
-    audit,
-    backtest,
-    dev,
-    init,
-    manifest,
-    rekey,
-    requests,
-    schedules,
-    serving,
-    threads,
-    usage,
-)
+from sayso.adapters.cli import init, manifest, rekey, reports, requests, run, schedules, threads
+from sayso.adapters.cli.bootstrap import redacted
 from sayso.adapters.cli.doctor.command import doctor
 from sayso.adapters.cli.evaluation.command import evaluate
-from sayso.adapters.cli.start import redacted
 from sayso.core.events import UnreadableEvent
 from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
@@ -31,21 +18,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(dev.dev)
-app.command()(serving.run)
-app.command()(serving.chat)
+app.command()(run.dev)
+app.command()(run.run)
+app.command()(run.chat)
 app.command()(init.init)
 app.command()(manifest.manifest)
 app.command()(doctor)
 app.command("eval")(evaluate)
-app.command()(audit.audit)
-app.command()(backtest.backtest)
-app.command()(usage.usage)
+app.command()(reports.audit)
+app.command()(reports.backtest)
+app.command()(reports.usage)
 app.command()(rekey.rekey)
 app.add_typer(threads.app, name="threads")
 app.add_typer(requests.app, name="requests")
 app.add_typer(schedules.app, name="schedules")
-requests.app.command()(ask.ask)
 
 
 def main() -> None:

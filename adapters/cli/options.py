@@ -30,3 +30,12 @@ Since = Annotated[
 Until = Annotated[
     datetime | None, typer.Option(parser=_moment, metavar="TIME", help="Up to just before this.")
 ]
+
+
+App = Annotated[
+    str | None,
+    typer.Argument(
+        help="A .py file with `bot` or `agent`, a .toml file, or module:name.",
+        show_default="SAYSO_APP",
+    ),
+]

@@ -1,9 +1,8 @@
 """`sayso rekey`."""
 
 from sayso.adapters.app.stores import has_store
-from sayso.adapters.cli.operating import operate, unreadable
-from sayso.adapters.cli.printing import progress
-from sayso.adapters.cli.start import start
+from sayso.adapters.cli.bootstrap import operate, start, unreadable
+from sayso.adapters.cli.output import progress
 from sayso.errors import SetupError
 from sayso.store.rekeying import NotAllRewritten, OldKeyInUse, reencrypt
 

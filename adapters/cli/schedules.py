@@ -9,12 +9,11 @@ import typer
 
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.schedules import mark_of, occasion
-from sayso.adapters.app.starting import log_of, start_schedule
 from sayso.adapters.app.stores import has_store
-from sayso.adapters.cli.operating import failing_if_partial, operate
-from sayso.adapters.cli.options import AsJson
-from sayso.adapters.cli.printing import print_json
-from sayso.adapters.cli.start import App, start
+from sayso.adapters.app.triggers import log_of, start_schedule
+from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
+from sayso.adapters.cli.options import App, AsJson
+from sayso.adapters.cli.output import print_json
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import ScheduleMark

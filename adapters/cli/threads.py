@@ -1,16 +1,35 @@
 """`sayso threads`: look at the logs and steer them, on either store, while the bot runs."""
 
-from typing import Annotated, Any
+import json
+import re
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sayso.adapters.cli import forgetting, moving, showing, steering
-from sayso.adapters.cli.operating import operate
-from sayso.adapters.cli.options import After, AsJson, Limit
-from sayso.adapters.cli.printing import print_json, print_more, print_table
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.stores import cipher_of
+from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
+from sayso.adapters.cli.options import After, AsJson, Limit, ThreadId
+from sayso.adapters.cli.output import counted, print_json, print_more, print_table, print_text, progress
+from sayso.core.events import Event, ModelStarted
+from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
+from sayso.core.snapshot import Snapshot
+from sayso.core.text import printable, well_formed
+from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records import listing
+from sayso.records.changes import Change, changes
+from sayso.records.history import History, history
+from sayso.records.timeline import describe
+from sayso.runtime import operations
+from sayso.runtime.direct import ADMIN
+from sayso.runtime.request_builder import rebuild
+from sayso.runtime.runtime import Runtime
 
 _STATUSES = ", ".join(listing.STATUSES)
 
@@ -43,17 +62,350 @@ def list_threads(
 
 
 def _summary(entry: listing.Entry) -> dict[str, Any]:
-    summary = showing.summary(entry.thread or fold(entry.id, ())) | {"cursor": entry.cursor}
-    return summary if entry.thread else summary | {"status": "unreadable"}
+    row = summary(entry.thread or fold(entry.id, ())) | {"cursor": entry.cursor}
+    return row if entry.thread else row | {"status": "unreadable"}
 
 
-app.command()(showing.show)
-app.command()(showing.replay)
-app.command()(steering.reply)
-app.command()(steering.pause)
-app.command()(steering.resume)
-app.command()(steering.cancel)
-app.command()(steering.fork)
-app.command()(moving.export)
-app.command("import")(moving.import_)
-app.command()(forgetting.forget)
+def summary(thread: Thread) -> dict[str, Any]:
+    return {
+        "id": thread.id,
+        "status": thread.status,
+        "updated": thread.at.isoformat(timespec="seconds") if thread.at else None,
+        "goal": Snapshot.of(thread).goal,
+        "steps": thread.steps,
+        "tokens": thread.tokens,
+        "usd": round(thread.usd, 6),
+    }
+
+
+@app.command()
+def show(
+    thread_id: ThreadId,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    diff: Annotated[
+        str | None, typer.Option(metavar="A:B", help="Print how the state changed from event A to event B.")
+    ] = None,
+    step: Annotated[
+        int | None, typer.Option(help="Print the exact body of this model request, from 1.")
+    ] = None,
+    app: Annotated[
+        str | None, typer.Option(help="With --step: the app, if it has a transcript function.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a thread's timeline."""
+    if sum([markdown, diff is not None, step is not None]) > 1 or (markdown and as_json):
+        raise SetupError("Those options ask for different things: give one of them.")
+    settings = start()
+    found = operate(partial(_read, thread_id=thread_id), settings)
+    if step is not None:
+        print(operate(lambda runtime: _request(runtime, found, step, app or settings.app), settings).decode())
+    elif diff is not None:
+        _print_diff(found, diff, as_json)
+    elif as_json:
+        print_json({**summary(found.thread), "events": found.events})
+    elif markdown:
+        _print_markdown(found)
+    else:
+        print_text("", f"{found.id}  {_totals(found.thread)}")
+        for event in found.events:
+            _print_event(event)
+
+
+@app.command()
+def replay(
+    thread_id: ThreadId,
+    to: Annotated[int | None, typer.Option(min=1, help="Stop after this event.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Step through a log: each event, what it changed, and what was then due. Nothing runs or is sent."""
+    found = operate(partial(_read, thread_id=thread_id))
+    steps = [
+        (
+            m.event,
+            changes(m.before, m.after),
+            [type(step).__name__ for step in next_steps(m.after, m.event.at)],
+        )
+        for m in History(found.id, found.events[:to]).moments()
+    ]
+    if as_json:
+        print_json([{"event": event, "changes": changed, "next": due} for event, changed, due in steps])
+        return
+    for event, changed, due in steps:
+        _print_event(event)
+        for line in [*map(_change, changed), *([f"next: {', '.join(due)}"] if due else [])]:
+            print_text(" " * 8, line)
+
+
+async def _read(runtime: Runtime, thread_id: str) -> History:
+    found = await history(runtime.store, thread_id)
+    if not found.events:
+        raise LookupError(f"There is no thread {thread_id}: take an id from `sayso threads list`.")
+    return found
+
+
+async def _request(runtime: Runtime, found: History, step: int, app: str | None) -> bytes:
+    """The app is loaded only if the request cannot be built without it."""
+    try:
+        return await rebuild(runtime.store, found.id, step)
+    except LookupError:
+        # After a handoff, the agent that made this call is not the one that has the thread.
+        agents = [moment.before.agent for moment in found.moments() if isinstance(moment.event, ModelStarted)]
+        if app is None or not 1 <= step <= len(agents):
+            raise
+    bot = load_app(app)
+    transcript = bot.agents.get(agents[step - 1], bot.agent).transcript
+    return await rebuild(runtime.store, found.id, step, transcript if callable(transcript) else None)
+
+
+def _totals(thread: Thread) -> str:
+    return (
+        f"{thread.status}  {counted(thread.steps, 'model call')}, {thread.tokens:,} tokens, ${thread.usd:.4f}"
+    )
+
+
+def _print_event(event: Event) -> None:
+    print_text(f"{event.seq:4}  {event.at:%Y-%m-%d %H:%M:%S}  {event.type:16}  ", describe(event))
+
+
+def _change(change: Change) -> str:
+    before, after = (json.dumps(value, ensure_ascii=False) for value in (change.before, change.after))
+    return f"{change.field}: {before} -> {after}"
+
+
+def _print_diff(found: History, span: str, as_json: bool) -> None:
+    last, points = len(found.events), re.fullmatch(r"([0-9]{0,9}):([0-9]{0,9})", span)
+    ends = [int(points[1] or 0), int(points[2] or last)] if points else []
+    if not ends or max(ends) > last:
+        raise SetupError(f"--diff takes two event numbers from 0 to {last}: write it like 1:{last}.")
+    changed = changes(fold(found.id, found.events[: ends[0]]), fold(found.id, found.events[: ends[1]]))
+    if as_json:
+        print_json(changed)
+        return
+    for line in [*map(_change, changed)] or ["Nothing changed."]:
+        print_text("", line)
+
+
+def _print_markdown(found: History) -> None:
+    print(f"# Thread {_literal(found.id)}\n\n{_totals(found.thread).replace('  ', ': ')}\n")
+    print("| # | Time (UTC) | Event | |\n|---|---|---|---|")
+    for event in found.events:
+        print(
+            f"| {event.seq} | {event.at:%Y-%m-%d %H:%M:%S} | `{event.type}` | {_literal(describe(event))} |"
+        )
+
+
+def _literal(text: str) -> str:
+    """Text that can make no link, image or tag, and cannot leave its cell."""
+    return re.sub(r"[\\`*_\[\]<>|&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text)).replace("\n", "<br>")
+
+
+@app.command()
+def reply(thread_id: ThreadId, text: Annotated[str, typer.Argument(help="What to tell the agent.")]) -> None:
+    """Write to the agent as the administrator. It answers in the thread's own channel."""
+    if not text.strip():
+        raise SetupError("The message is empty: give some text.")
+    operate(lambda runtime: operations.tell(runtime, thread_id, ADMIN, well_formed(text)))
+    print("The message is in the log.")
+
+
+@app.command()
+def pause(thread_id: ThreadId, reason: Annotated[str, typer.Option(help="Why, for the log.")] = "") -> None:
+    """Start no further model call or tool until the thread is resumed."""
+    operate(lambda runtime: operations.pause(runtime, thread_id, ADMIN, well_formed(reason)))
+    print("Paused. An action in flight will still finish.")
+
+
+@app.command()
+def resume(thread_id: ThreadId) -> None:
+    """Let a paused thread go on."""
+    operate(lambda runtime: operations.resume(runtime, thread_id, ADMIN))
+    print("Resumed.")
+
+
+@app.command()
+def cancel(thread_id: ThreadId) -> None:
+    """Stop the run, and withdraw its requests."""
+    operate(lambda runtime: operations.cancel(runtime, thread_id, ADMIN))
+    print("The stop is in the log. An action in flight will still finish.")
+
+
+@app.command()
+def fork(
+    thread_id: ThreadId,
+    at: Annotated[int | None, typer.Option(min=1, help="Copy only up to this event.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a copy that is paused and detached from its channel, and print its id."""
+    copy = operate(lambda runtime: operations.fork(runtime, thread_id, ADMIN, at=at))
+    if as_json:
+        print_json({"id": copy})
+    else:
+        print(copy)
+
+
+_RESULTS = {
+    "imported": "imported",
+    "already_here": "here already",
+    "erased_here": "left out, for it was lately erased here",
+    "differs": "left out, for this store has another log under its id",
+}
+
+
+@app.command()
+@failing_if_partial()
+def export(
+    file: Annotated[Path, typer.Argument(help="The file to make, such as sayso.jsonl.gz.")],
+    threads: Annotated[
+        list[str] | None,
+        typer.Argument(help="Only these threads and their children.", show_default="everything"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write threads to a compressed file. With SAYSO_ENCRYPTION_KEY it is encrypted."""
+    from sayso.records import exporting
+    from sayso.records.bundle import writing
+
+    settings = start()
+    if file.exists():
+        raise SetupError(f"{file} exists: give another name, or remove it.")
+
+    async def write_all(runtime: Runtime) -> Counter[str]:
+        store, written = runtime.store, Counter[str]()
+        with progress("Exporting") as advance, writing(file, cipher_of(settings)) as write:
+            items = exporting.chosen(store, threads) if threads else exporting.everything(store, advance)
+            async for item in items:
+                write(item)
+                written[item.kind] += 1
+            if not written:
+                raise SetupError("This store is empty: REDIS_URL or SAYSO_DATA chooses another.")
+        return written
+
+    written = operate(write_all, settings)
+    if as_json:
+        print_json({"threads": written["thread"], "shelves": written["shelf"], "values": written["value"]})
+    else:
+        care = "It is encrypted." if settings.encryption_key else "It is not encrypted, and can hold secrets."
+        print(f"Wrote {counted(written['thread'], 'thread')} to {file}. {care}")
+
+
+@app.command("import")
+@failing_if_partial()
+def import_(
+    file: Annotated[Path, typer.Argument(help="An export, or a file from SAYSO_ARCHIVE.")],
+    move: Annotated[
+        bool, typer.Option("--move", help="The old bot has stopped for good: let its threads go on here.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Read threads from a file. Without --move, each arrives as a paused fork. It is safe to repeat."""
+    from sayso.records import importing
+    from sayso.records.bundle import Bundle
+
+    settings, bring = start(), importing.move_in if move else importing.copy_in
+    with progress("Checking") as advance:
+        bundle = Bundle(file, cipher_of(settings), advance)
+    with progress("Importing") as advance:
+        arrivals = operate(lambda runtime: bring(runtime, bundle, advance), settings, creating=True)
+    results = Counter(arrival.result for arrival in arrivals)
+    if as_json:
+        print_json(arrivals)
+    else:
+        notable = [each for each in arrivals if not move or each.result in ("erased_here", "differs")]
+        print_table(
+            [(each.source, "" if move else f"-> {each.id}", _RESULTS[each.result]) for each in notable]
+        )
+        how, repeats = "" if move else " as paused forks", results["already_here"]
+        print(f"Imported {counted(results['imported'], 'thread')}{how}; here already: {repeats:,}.")
+    if results["differs"]:
+        raise SetupError(
+            f"This store has other events for {counted(results['differs'], 'thread')}, and has kept its own: "
+            "import without --move to get the file's as forks."
+        )
+
+
+if TYPE_CHECKING:
+    from sayso.records.forgetting import Plan
+    from sayso.records.history import History
+
+_OUT_OF_REACH = (
+    "messages and cards in Slack, and mail in any mailbox",
+    "what the model's provider and your tools have kept",
+    "exports, archives, backups and process logs; Redis's own files until it rewrites them",
+    "what other threads have quoted, recalled or been told",
+)
+_MEMORIES = "memories that were made in it, which go with --person"
+_ONLY_VOTED = "It keeps these, where they only voted or gave feedback. Forget one by its id:"
+_PARENT = (
+    "It keeps this thread's parent, which holds its task and its result. If that still waits, forget it too:"
+)
+
+
+@app.command()
+@failing_if_partial()
+def forget(
+    thread_id: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[THREAD]", help="The thread to erase, or the name of a damaged shelf or value."
+        ),
+    ] = None,
+    person: Annotated[
+        str | None, typer.Option(help="Erase this Slack user's or address's threads and memories instead.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a thread or a person for good. It says what will go, and asks first."""
+    from sayso.records import forgetting
+
+    if bool(thread_id) == bool(person):
+        raise SetupError("Say what to forget: give either a thread's id or --person.")
+    settings = start()
+    if person:
+        plan = operate(lambda runtime: forgetting.plan_for_person(runtime, person), settings)
+    else:
+        plan = operate(lambda runtime: forgetting.plan_for_thread(runtime.store, thread_id or ""), settings)
+    if plan.is_empty:
+        raise SetupError(
+            "This store holds nothing of that person: give their Slack user id or their address."
+        )
+    out_of_reach = _OUT_OF_REACH if person else (*_OUT_OF_REACH, _MEMORIES)
+
+    if not as_json:
+        _announce(plan, out_of_reach, _ONLY_VOTED if person else _PARENT)
+    agreed = yes or (not as_json and sys.stdin.isatty() and typer.confirm("Erase? It cannot be undone."))
+    if agreed:
+        with progress("Erasing") as advance:
+            operate(lambda runtime: forgetting.forget(runtime.store, plan, advance), settings)
+    if as_json:
+        counts = {"memories": len(plan.memories), "index_entries": _entries(plan)}
+        threads = {"threads": list(plan.threads), "kept": plan.kept}
+        print_json({"erased": agreed, **threads, **counts, "out_of_reach": out_of_reach})
+    elif agreed:
+        print("Erased.")
+    if not agreed:
+        raise SetupError("Nothing was erased. --yes erases without asking.")
+
+
+def _entries(plan: "Plan") -> int:
+    return len(plan.entries - plan.memories) + sum(map(len, plan.damaged.values()))
+
+
+def _announce(plan: "Plan", out_of_reach: tuple[str, ...], why_kept: str) -> None:
+    entries = counted(_entries(plan), "index entry", "index entries")
+    memories = counted(len(plan.memories), "memory", "memories")
+    print(f"This erases {counted(len(plan.threads), 'thread')}, {memories} and {entries}.")
+    damaged = [("", name, "unreadable", "only what is damaged in it") for name in plan.damaged]
+    print_table([*map(_row, plan.threads.values()), *damaged])
+    if plan.kept:
+        print(why_kept)
+        print_table([("", thread_id) for thread_id in plan.kept])
+    print("It cannot reach:", *out_of_reach, sep="\n  ")
+
+
+def _row(found: "History") -> tuple[str, ...]:
+    if found.error:
+        return "", found.id, "unreadable", str(found.error)
+    snapshot = Snapshot.of(found.thread)
+    return "", found.id, snapshot.status, snapshot.goal[:60]

@@ -1,15 +1,15 @@
 """The process's way in: one HTTP server with its health routes, and the channels' other listeners."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+import math
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 from aiohttp.typedefs import Handler
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.connections import Connection, deadlines
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import READY
@@ -83,3 +83,101 @@ class Http:
             if server:
                 server.close()
             await runner.cleanup()
+
+
+class SlowRequest(TimeoutError):
+    """Raised by a read of a request's body. aiohttp takes a `TimeoutError` there as a reason to hang up."""
+
+
+class Connection(web.RequestHandler):
+    def __init__(self, server: web.Server, settings: Settings) -> None:
+        self._read_seconds, self._idle_seconds = settings.http_read_timeout, settings.http_idle_timeout
+        loop = asyncio.get_running_loop()
+        super().__init__(server, loop=loop, access_log=None, keepalive_timeout=self._idle_seconds)  # type: ignore[arg-type]
+        self._silence: asyncio.TimerHandle | None = None
+        """Runs until the first byte."""
+        self._arrival: asyncio.TimerHandle | None = None
+        """Runs from a request's first byte to its last."""
+        self._stall: asyncio.TimerHandle | None = None
+        """Runs while the client does not read what it is sent."""
+        self._body: StreamReader | None = None
+        """Of the request that a handler has."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        assert isinstance(transport, asyncio.Transport)
+        self._socket = transport  # aiohttp forgets its own as soon as it begins to close.
+        transport.set_write_buffer_limits(0)  # So that any unsent byte calls `pause_writing`.
+        self._silence = self._loop.call_later(min(self._read_seconds, self._idle_seconds), self.force_close)
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        _cancel(self._silence, self._arrival, self._stall)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        _cancel(self._silence)
+        if data and self._body is None:
+            self._expect_request()
+        super().data_received(data)
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._expect_reading()
+
+    def _expect_reading(self, unsent_before: float = math.inf) -> None:
+        if (unsent := self._socket.get_write_buffer_size()) < unsent_before:
+            self._stall = self._loop.call_later(self._idle_seconds, self._expect_reading, unsent)
+        else:
+            self._socket.abort()
+
+    def resume_writing(self) -> None:
+        _cancel(self._stall)
+        super().resume_writing()
+
+    @contextmanager
+    def handling(self, request: web.Request) -> Iterator[None]:
+        """Once a request has arrived whole, its handler may take as long as it likes."""
+        self._body = request.content
+        self._expect_request()
+        request.content.on_eof(self._arrived)
+        try:
+            yield
+        finally:
+            self._body = None
+
+    def _expect_request(self) -> None:
+        self._arrival = self._arrival or self._loop.call_later(self._read_seconds, self._overdue)
+
+    def _arrived(self) -> None:
+        _cancel(self._arrival)
+        self._arrival = None
+
+    def _overdue(self) -> None:
+        self._arrival = None
+        if self._body is None:
+            self.force_close()
+        elif self.transport and not self.transport.is_reading():
+            self._expect_request()  # The delay is ours: the handler has yet to take what has come.
+        else:
+            limit = f"{self._read_seconds:g} s (SAYSO_HTTP_READ_TIMEOUT)"
+            self._body.set_exception(
+                SlowRequest(f"The request did not arrive within {limit}: send it again.")
+            )
+
+
+def _cancel(*timers: asyncio.TimerHandle | None) -> None:
+    for timer in filter(None, timers):
+        timer.cancel()
+
+
+@web.middleware
+async def deadlines(request: web.Request, handler: Handler) -> web.StreamResponse:
+    assert isinstance(request.protocol, Connection)
+    with request.protocol.handling(request):
+        try:
+            response = await handler(request)
+        except SlowRequest as error:
+            response = web.Response(status=408, text=str(error))
+    if isinstance(request.content.exception(), SlowRequest):
+        response.force_close()
+    return response

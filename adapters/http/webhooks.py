@@ -6,9 +6,9 @@ import re
 from aiohttp import web
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.starting import start_webhook
-from sayso.adapters.http.api import bodies
-from sayso.adapters.http.api.errors import Refusal, or_refusal
+from sayso.adapters.app.triggers import start_webhook
+from sayso.adapters.http import bodies
+from sayso.adapters.http.errors import Refusal, or_refusal
 from sayso.adapters.http.signatures import BadSignature, verify
 from sayso.core.context.messages import Attachment
 from sayso.runtime.runtime import Runtime

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from sayso.adapters.app import garbage, wiring
-from sayso.adapters.app.endpoints import endpoint
 from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.triggers import triggers_of
-from sayso.adapters.cli.start import redacted, start
+from sayso.adapters.cli.bootstrap import redacted, start
 from sayso.adapters.sandbox.outline import CRASH_ORDER, Outline, Report, approvers_of, headcount
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel

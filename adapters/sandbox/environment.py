@@ -6,8 +6,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from sayso.adapters.app.env_file import read_dotenv
-from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.settings import Settings, read_dotenv
 from sayso.adapters.sandbox.post_office import PostOffice
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.errors import SetupError

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from sayso.adapters.http.console.parts import templates
+from sayso.adapters.http.console.templates import templates
 from sayso.adapters.sandbox import actions, shared_files
 from sayso.adapters.sandbox.mailbox import BOT_ADDRESS
 from sayso.adapters.sandbox.markup import link

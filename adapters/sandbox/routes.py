@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from sayso.adapters.http.console.parts import html, static_files
+from sayso.adapters.http.console.templates import html, static_files
 from sayso.adapters.sandbox import actions, guard, shared_files
 from sayso.adapters.sandbox.actions import Form
 from sayso.adapters.sandbox.page import Page

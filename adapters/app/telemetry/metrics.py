@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from sayso.adapters.app.telemetry.work import OK, Work
+from sayso.adapters.app.telemetry.observer import OK, Work
 from sayso.core import labels
 from sayso.core.budget import charge
 from sayso.records.listing import count_by_status

@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from sayso.adapters.app.telemetry.work import Attempt, Work
+from sayso.adapters.app.telemetry.observer import Attempt, Work
 
 Attributes = dict[str, str | int | float]
 

@@ -1,10 +1,55 @@
 """Check the people and places that `allow` and `routes` name."""
 
+from collections.abc import Iterator, Mapping
+
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.wiring import uses_slack
 from sayso.adapters.cli.doctor.app import App
-from sayso.adapters.cli.doctor.findings import Finding, Findings, ok, skipped, warning
-from sayso.adapters.cli.doctor.names import look_up
+from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
+from sayso.adapters.cli.doctor.lookup import Entry, look_up
+from sayso.agent import Bot
+from sayso.core.approvals.rules import count_people
 from sayso.core.text import listed
+from sayso.tools.approval import Approval, approver_list
+
+
+async def approvers(app: App, settings: Settings) -> Findings:
+    gated = [(tool.name, tool.approval) for tool in app.every_tool if tool.approval]
+    people = [*(name for _, approval in gated for name in approval.named), *settings.approvers]
+    for agent in app.bot.agents.values():
+        people += (*approver_list(agent.escalate_to), *approver_list(agent.may_ask))
+    channels = [approval.post_to for _, approval in gated]
+    if settings.uses_email and settings.email_draft_approvers:
+        people += settings.email_draft_approvers
+        channels.append(settings.email_draft_post_to)
+
+    in_slack = filter(None, channels) if uses_slack(app.bot, settings) else ()
+    entries = await look_up(app.bot, settings, people, in_slack)
+    for entry in entries.values():
+        yield entry.finding
+    for name, approval in gated:
+        for finding in _shortfall(name, approval, settings, entries):
+            yield finding
+
+
+def _shortfall(
+    tool: str, approval: Approval, settings: Settings, entries: Mapping[str, Entry]
+) -> Iterator[Finding]:
+    """Escalation does not count: a request whose quorum cannot be met at the start is never made."""
+    if callable(approval.by) or (approval.quorum == 1 and approval.allow_requester):
+        return
+    by = approver_list(approval.by) or settings.approvers
+    if not by:
+        yield failed(f"The requester alone cannot approve {tool}: give it `by`, or set SAYSO_APPROVERS.")
+        return
+    if not all(entries[name].people for name in by):
+        return  # That name has a finding of its own.
+    able = count_people(person for name in by for person in entries[name].people)
+    state = f"{tool} needs {approval.quorum} of {', '.join(by)}, who come to {able}"
+    if able < approval.quorum:
+        yield failed(f"{state}: add approvers, or lower its quorum.")
+    elif able == approval.quorum and not approval.allow_requester:
+        yield warning(f"{state}, so it is refused whenever one of them asks: add an approver.")
 
 
 async def access(app: App, settings: Settings) -> Findings:
@@ -28,3 +73,40 @@ def _other_address(settings: Settings, address: str) -> Finding:
     if not settings.uses_email:
         return warning(f"{address} needs email: set EMAIL_ADDRESS, or leave the route out.")
     return skipped(f"Only a mail can show that {address} is delivered to {settings.email_address}.")
+
+
+_OPEN_REQUESTS = 200
+
+
+async def outsiders(app: App, settings: Settings) -> Findings:
+    usd, requests, day = (
+        settings.outsiders_usd_per_day,
+        settings.outsiders_open_requests,
+        settings.usd_per_day,
+    )
+    half = f"SAYSO_OUTSIDERS_USD_PER_DAY={day / 2:g}"
+    leaves_nothing = usd is not None and usd >= day
+    if leaves_nothing:
+        yield warning(f"Outsiders may spend all of SAYSO_USD_PER_DAY, and leave members nothing: set {half}.")
+    unset = [half] * (usd is None) + [f"SAYSO_OUTSIDERS_OPEN_REQUESTS={_OPEN_REQUESTS}"] * (requests is None)
+    advice = f"a flood could crowd out members: set {' and '.join(unset)}."
+    known, possible = _known_ways_in(app.bot, settings), _possible_ways_in(app.bot, settings)
+    if unset and known:
+        yield warning(f"Outsiders can reach the bot through {listed(known)}, so {advice}")
+    elif unset and possible:
+        yield ok(f"If guests or other companies can write in {listed(possible)}, {advice}")
+    elif (known or possible) and not leaves_nothing:
+        yield ok(f"Outsiders together are held to ${usd:g} of ${day:g} a day, and {requests} open requests.")
+
+
+def _known_ways_in(bot: Bot, settings: Settings) -> list[str]:
+    # Even in a member's name, mail that EMAIL_ALLOW lets in is an outsider's if it fails authentication.
+    by_mail = settings.uses_email and (settings.email_allow or settings.email_relays)
+    return ["email"] * bool(by_mail) + [
+        f"the webhook {hook.name}" for hook in bot.webhooks if not hook.trusted
+    ]
+
+
+def _possible_ways_in(bot: Bot, settings: Settings) -> list[str]:
+    """The settings do not say who is in these."""
+    return ["Slack"] * uses_slack(bot, settings) + [chat.name for chat in bot.adapters]

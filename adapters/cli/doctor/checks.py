@@ -4,19 +4,15 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.access import access
-from sayso.adapters.cli.doctor.app import App, load
-from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.access import access, approvers, outsiders
+from sayso.adapters.cli.doctor.app import App, load, tools, triggers
 from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
 from sayso.adapters.cli.doctor.live import email as live_email
 from sayso.adapters.cli.doctor.live import slack as live_slack
 from sayso.adapters.cli.doctor.model import model
-from sayso.adapters.cli.doctor.outsiders import outsiders
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
 from sayso.adapters.cli.doctor.store import store
-from sayso.adapters.cli.doctor.tools import tools
-from sayso.adapters.cli.doctor.triggers import triggers
 from sayso.core.addresses import is_email
 
 Check = Callable[[App, Settings], Findings]

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from sayso.adapters.cli.bootstrap import redacted, start
 from sayso.adapters.cli.doctor.findings import Finding, Report, Status, failed
-from sayso.adapters.cli.options import AsJson
-from sayso.adapters.cli.start import App, redacted, start
+from sayso.adapters.cli.options import App, AsJson
 from sayso.core.text import printable
 from sayso.errors import SetupError
 

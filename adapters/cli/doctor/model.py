@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from sayso.adapters.app.endpoints import endpoint
+from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import App
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok

@@ -12,8 +12,8 @@ import typer
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import DATABASE, open_store
-from sayso.adapters.cli.options import AsJson
-from sayso.adapters.cli.start import App, start
+from sayso.adapters.cli.bootstrap import start
+from sayso.adapters.cli.options import App, AsJson
 from sayso.errors import SetupError
 
 
@@ -37,22 +37,22 @@ def evaluate(
         added = f"Added {save} to {cases}. Read it before you share it."
         print(json.dumps({"saved": save}) if as_json else added)
         return
-    from sayso.adapters.cli.evaluation import report, running
+    from sayso.adapters.cli.evaluation.runner import run_cases
+    from sayso.adapters.cli.evaluation.scores import as_text
 
     with redirect_stdout(sys.stderr):  # Whatever the app prints is no part of the report.
         bot = load_app(app or settings.app)
-        scores = asyncio.run(running.evaluate(bot, settings, cases, against=against, repeat=repeat))
+        scores = asyncio.run(run_cases(bot, settings, cases, against=against, repeat=repeat))
     ok = all(score.pass_rate >= min_rate for score in scores)
     if as_json:
         print(json.dumps({"ok": ok, "prompts": [score.model_dump() for score in scores]}, indent=2))
     else:
-        print(report.as_text(scores))
+        print(as_text(scores))
     raise typer.Exit(0 if ok else 1)
 
 
 async def _save(thread_id: str, path: Path, settings: Settings) -> None:
-    from sayso.adapters.cli.evaluation.cases import add_case
-    from sayso.adapters.cli.evaluation.saving import case_from
+    from sayso.adapters.cli.evaluation.cases import add_case, case_from
 
     if not (settings.redis_url or (settings.data / DATABASE).exists()):
         raise SetupError(

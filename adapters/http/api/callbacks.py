@@ -1,15 +1,16 @@
 """Where outside work reports back. The docstring is the route's description."""
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.api import bodies, models
-from sayso.adapters.http.api.errors import Refusal, validating
+from sayso.adapters.http import bodies
+from sayso.adapters.http.api import schemas
+from sayso.adapters.http.errors import Refusal, validating
 from sayso.runtime.callbacks import call_back
 from sayso.runtime.runtime import Runtime
 
 
 async def finish(
-    runtime: Runtime, settings: Settings, given: models.Callback, body: bytes
-) -> models.Received:
+    runtime: Runtime, settings: Settings, given: schemas.Callback, body: bytes
+) -> schemas.Received:
     """Finish a `Pending` call with `{"ok": true, "text": "..."}`. Any other body is the result as it is."""
     text, ok = _outcome(body, settings)
     try:
@@ -18,7 +19,7 @@ async def finish(
         raise LookupError("No call has that callback URL.") from None
     if not taken:
         raise Refusal("conflict", "That call already has its outcome, so nothing has changed.")
-    return models.Received(ok=ok)
+    return schemas.Received(ok=ok)
 
 
 def _outcome(body: bytes, settings: Settings) -> tuple[str, bool]:
@@ -27,5 +28,5 @@ def _outcome(body: bytes, settings: Settings) -> tuple[str, bool]:
     if not whole.lstrip().startswith("{"):
         return whole, True
     with validating():
-        report = models.Report.model_validate(bodies.parse(body, settings))
+        report = schemas.Report.model_validate(bodies.parse(body, settings))
     return report.text if isinstance(report.text, str) and not report.model_extra else whole, report.ok

@@ -5,8 +5,8 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sayso.adapters.http.api.errors import Refusal
-from sayso.adapters.http.api.models import LONGEST_WAIT
+from sayso.adapters.http.api.schemas import LONGEST_WAIT
+from sayso.adapters.http.errors import Refusal
 from sayso.core.approvals.requests import same_json
 from sayso.core.events import ApprovalAsked, Delegated, Event, Forked, MessageReceived
 from sayso.core.people import DIRECT, Person

@@ -4,19 +4,24 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sayso.adapters.http.api import finding, models
+from sayso.adapters.http.api import schemas
 from sayso.adapters.http.api.caller import Caller
-from sayso.adapters.http.api.errors import Refusal
+from sayso.adapters.http.errors import Refusal
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.events import ApprovalAsked
+from sayso.core.people import DIRECT, Place
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
+from sayso.records import listing
 from sayso.runtime import operations
+from sayso.runtime.operations import thread_of_request
+from sayso.store.catalogue import REQUEST_THREADS
+from sayso.store.protocol import Store
 from sayso.tools.approval import Approval, approver_list
 
 
-async def ask(caller: Caller, given: models.Keyed, body: models.Ask) -> RequestSnapshot:
+async def ask(caller: Caller, given: schemas.Keyed, body: schemas.Ask) -> RequestSnapshot:
     """Ask people to approve something. Whoever asks can never decide it."""
     redact, request_id = caller.runtime.redact, caller.id_for(given.key, within="requests")
     details = body.details or {}
@@ -29,12 +34,19 @@ async def ask(caller: Caller, given: models.Keyed, body: models.Ask) -> RequestS
         action=Action(tool=redact(body.title), arguments=arguments),
         policy=_policy(body, has_default=bool(caller.runtime.approvers)),
     )
-    thread_id = finding.own_thread(request_id)
+    thread_id = own_thread(request_id)
     await caller.start(thread_id, asked)
     return await _once(caller, thread_id, request_id, _is_opened)
 
 
-async def read(caller: Caller, given: models.Awaited) -> RequestSnapshot:
+async def list_requests(caller: Caller, given: schemas.Paged) -> schemas.RequestPage:
+    """List open requests, those of the longest idle threads first. `limit` counts their threads."""
+    page = await listing.waiting(caller.runtime.store, limit=given.limit, after=given.after)
+    found = [RequestSnapshot.of(thread, asked) for thread in page.threads for asked in thread.open_requests]
+    return schemas.RequestPage(requests=found, next=page.next, unreadable=page.unreadable)
+
+
+async def read(caller: Caller, given: schemas.Awaited) -> RequestSnapshot:
     """Read a request. With `wait`, it answers as soon as the request is no longer pending."""
     request = await _find(caller, given.id)
 
@@ -45,7 +57,7 @@ async def read(caller: Caller, given: models.Awaited) -> RequestSnapshot:
     return RequestSnapshot.latest(thread, request.id)
 
 
-async def withdraw(caller: Caller, given: models.Identified) -> RequestSnapshot:
+async def withdraw(caller: Caller, given: schemas.Identified) -> RequestSnapshot:
     """Take back a request that was made through the gateway. A vote that got in first still counts."""
     request = await _find(caller, given.id)
     if request.kind != "external":
@@ -57,7 +69,7 @@ async def withdraw(caller: Caller, given: models.Identified) -> RequestSnapshot:
     return await _once(caller, request.thread, request.id, _is_tallied)
 
 
-async def respond(caller: Caller, given: models.Identified, body: models.Response) -> RequestSnapshot:
+async def respond(caller: Caller, given: schemas.Identified, body: schemas.Response) -> RequestSnapshot:
     """Vote on any open request, as the administrator."""
     caller.check_length(body.text)
     request = await _find(caller, given.id)
@@ -70,7 +82,7 @@ async def respond(caller: Caller, given: models.Identified, body: models.Respons
     return await _once(caller, request.thread, request.id, _is_tallied)
 
 
-def _policy(body: models.Ask, *, has_default: bool) -> Policy:
+def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
     if not (body.by or has_default):
         raise Refusal("invalid", "by: nobody could approve it, so name approvers here or in SAYSO_APPROVERS")
     try:
@@ -100,11 +112,11 @@ def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
 
 async def _find(caller: Caller, request_id: str) -> RequestSnapshot:
     try:
-        thread = await caller.thread(await finding.thread_of(caller.runtime.store, request_id))
+        thread = await caller.thread(await thread_of(caller.runtime.store, request_id))
     except LookupError:  # Whose thread it is in is none of the caller's business.
         raise LookupError(f"There is no request {request_id}.") from None
     request = RequestSnapshot.latest(thread, request_id)
-    await finding.remember(caller.runtime.store, request)
+    await remember(caller.runtime.store, request)
     return request
 
 
@@ -121,3 +133,21 @@ def _is_opened(thread: Thread) -> bool:
 
 def _is_tallied(thread: Thread) -> bool:
     return not thread.inbox and not any(rules.verdict(thread, asked) for asked in thread.open_requests)
+
+
+def own_thread(request_id: str) -> str:
+    """Each request made through the gateway has a thread to itself."""
+    return Place(adapter=DIRECT, channel="requests", thread=request_id).id
+
+
+async def thread_of(store: Store, request_id: str) -> str:
+    if await store.length(own_thread(request_id)):
+        return own_thread(request_id)
+    return await REQUEST_THREADS.at(request_id).get(store) or await thread_of_request(store, request_id)
+
+
+async def remember(store: Store, request: RequestSnapshot) -> None:
+    """Whoever has been shown an agent's request can go on asking after it."""
+    entry = REQUEST_THREADS.at(request.id)
+    if request.thread != own_thread(request.id) and not await entry.get(store):
+        await entry.put(store, request.thread)

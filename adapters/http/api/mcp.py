@@ -13,18 +13,18 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import BaseModel, Field
 
-from sayso.adapters.http.api import gateway, models
+from sayso.adapters.http.api import gateway, schemas
 from sayso.adapters.http.api.caller import Caller
-from sayso.adapters.http.api.errors import Refusal, refusals, validating
+from sayso.adapters.http.errors import Refusal, refusals, validating
 from sayso.core.snapshot import RequestSnapshot
 from sayso.prompts.library import Prompts, shipped
 
 
-class _KeyedAsk(models.Ask):
+class _KeyedAsk(schemas.Ask):
     key: str = Field(default="", max_length=255)
 
 
-class _Awaited(models.Awaited):
+class _Awaited(schemas.Awaited):
     wait: float = Field(default=25, ge=0)
 
 
@@ -35,14 +35,14 @@ class _Tool(NamedTuple):
 
 
 async def _ask(caller: Caller, arguments: _KeyedAsk) -> RequestSnapshot:
-    return await gateway.ask(caller, models.Keyed.model_construct(key=arguments.key), arguments)
+    return await gateway.ask(caller, schemas.Keyed.model_construct(key=arguments.key), arguments)
 
 
 # None of them decides, whichever token is used.
 _TOOLS = {
     "request_approval": _Tool(_KeyedAsk, _ask),
     "await_approval": _Tool(_Awaited, gateway.read, read_only=True),
-    "withdraw_approval": _Tool(models.Identified, gateway.withdraw),
+    "withdraw_approval": _Tool(schemas.Identified, gateway.withdraw),
 }
 
 

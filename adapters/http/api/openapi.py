@@ -4,26 +4,28 @@ import inspect
 from collections.abc import Sequence
 from importlib.metadata import version
 from types import UnionType
-from typing import Any, TypeGuard, get_args
+from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from sayso.adapters.http.api.errors import STATUSES, Problem
-from sayso.adapters.http.api.route import Access, Route
-from sayso.adapters.http.api.stream import EventStream
+from sayso.adapters.http.api.threads import EventStream
+from sayso.adapters.http.errors import STATUSES, Problem
+
+if TYPE_CHECKING:
+    from sayso.adapters.http.api.routes import Access, Route
 
 Json = dict[str, Any]
 
 DIALECT = GenerateJsonSchema.schema_dialect
-_SECURITY: dict[Access, list[Json]] = {
+_SECURITY: dict["Access", list[Json]] = {
     "either_token": [{"api_token": []}, {"admin_token": []}],
     "admin_token": [{"admin_token": []}],
     "secret_url": [],
 }
 
 
-def document(routes: Sequence[Route]) -> Json:
+def document(routes: Sequence["Route"]) -> Json:
     found = [Problem, *(kind for route in routes for kind in (route.types.get("body"), *_results(route)))]
     named, definitions = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(found) if _is_model(model)],
@@ -49,7 +51,7 @@ def document(routes: Sequence[Route]) -> Json:
     }
 
 
-def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
+def _operation(route: "Route", schemas: dict[Any, Json]) -> Json:
     content: Json = {}
     for result in _results(route):
         if result is EventStream:
@@ -57,7 +59,7 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
         else:
             content |= _json(schemas.get(result, {"type": "object"}))
     operation = {
-        "operationId": f"{route.handler.__module__.rpartition('.')[2]}_{route.handler.__name__}",
+        "operationId": route.operation_id,
         "description": inspect.getdoc(route.handler),
         "security": _SECURITY[route.access],
         "parameters": _parameters(route),
@@ -74,7 +76,7 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
     return operation
 
 
-def _parameters(route: Route) -> list[Json]:
+def _parameters(route: "Route") -> list[Json]:
     if (model := route.types.get("given")) is None:
         return []
     parameters = []
@@ -85,7 +87,7 @@ def _parameters(route: Route) -> list[Json]:
     return parameters
 
 
-def _results(route: Route) -> tuple[Any, ...]:
+def _results(route: "Route") -> tuple[Any, ...]:
     result = route.types["return"]
     return get_args(result) if isinstance(result, UnionType) else (result,)
 

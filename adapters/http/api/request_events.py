@@ -12,7 +12,7 @@ import aiohttp
 from pydantic import BaseModel
 
 from sayso.adapters.app.background import Turn
-from sayso.adapters.http.api.finding import own_thread
+from sayso.adapters.http.api.gateway import own_thread
 from sayso.adapters.http.signatures import sign
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
 from sayso.core.people import Place

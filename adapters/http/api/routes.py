@@ -1,12 +1,95 @@
 """Every route of the API. The router and the OpenAPI document are both made from this table."""
 
-from functools import cache
-from typing import Any
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from importlib import import_module
+from typing import Any, Literal, get_type_hints
 
-from sayso.adapters.http.api import callbacks, gateway, listing, openapi, threads
-from sayso.adapters.http.api.route import Route
+from aiohttp import ClientSession, web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel
+
+from sayso.adapters.app.background import repeating
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.http import auth, bodies
+from sayso.adapters.http.api import callbacks, gateway, openapi, threads
+from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.api.request_events import RequestEvents
+from sayso.adapters.http.api.threads import EventStream
+from sayso.adapters.http.errors import Refusal, or_refusal, validating
+from sayso.adapters.http.server import Http
 from sayso.core.snapshot import Snapshot
+from sayso.errors import SetupError
 from sayso.runtime.callbacks import ROUTE as CALLBACK
+from sayso.runtime.direct import ADMIN
+from sayso.runtime.runtime import Runtime
+
+Access = Literal["either_token", "admin_token", "secret_url"]
+
+
+@dataclass(frozen=True)
+class Route:
+    """A handler takes any of `caller`, `runtime`, `settings`, `given` (its parameters) and `body`."""
+
+    operation_id: str
+    """Public, for generated clients name their methods after it."""
+    method: Literal["GET", "POST"]
+    path: str
+    handler: Callable[..., Awaitable[BaseModel | EventStream | dict[str, Any]]]
+    access: Access = "either_token"
+    status: int = 200
+
+    @cached_property
+    def types(self) -> dict[str, Any]:
+        return get_type_hints(self.handler)
+
+    async def serve(self, runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
+        return await or_refusal(self._answer(runtime, settings, request))
+
+    async def _answer(self, runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
+        result = await self.handler(**await self._arguments(runtime, settings, request))
+        if isinstance(result, EventStream):
+            return await result.serve(request)
+        if isinstance(result, BaseModel):
+            return web.json_response(text=result.model_dump_json(), status=self.status)
+        return web.json_response(result)
+
+    async def _arguments(self, runtime: Runtime, settings: Settings, request: web.Request) -> dict[str, Any]:
+        known: dict[str, Any] = {"runtime": runtime, "settings": settings}
+        if self.access != "secret_url":
+            known["caller"] = authorise(runtime, settings, request, self.access)
+        with validating():
+            if model := self.types.get("given"):
+                known["given"] = model.model_validate(_parameters(request, model))
+            if model := self.types.get("body"):
+                body = await bodies.read(request, settings)
+                known["body"] = body if model is bytes else model.model_validate(bodies.parse(body, settings))
+        return {name: value for name, value in known.items() if name in self.types}
+
+
+def authorise(runtime: Runtime, settings: Settings, request: web.Request, access: Access) -> Caller:
+    person = auth.caller(request, settings)
+    if person is None:
+        names = "SAYSO_ADMIN_TOKEN" if access == "admin_token" else "SAYSO_API_TOKEN or SAYSO_ADMIN_TOKEN"
+        message = f"Send the server's {names} as `Authorization: Bearer TOKEN`. It must be set there too."
+        raise Refusal("unauthorized", message, {"WWW-Authenticate": "Bearer"})
+    if access == "admin_token" and person != ADMIN:
+        raise Refusal("forbidden", "That takes SAYSO_ADMIN_TOKEN: the API token neither lists nor decides.")
+    return Caller(runtime, person, has_left=lambda: request.transport is None)
+
+
+def _parameters(request: web.Request, model: type[BaseModel]) -> dict[str, str]:
+    headers = [field.alias for field in model.model_fields.values() if field.alias]
+    found = {
+        **request.query,
+        **{name: request.headers[name] for name in headers if request.headers.get(name)},
+        **request.match_info,
+    }
+    # aiohttp hands on bytes that are not UTF-8 as surrogates, which nothing can store.
+    return {name: value.encode(errors="backslashreplace").decode() for name, value in found.items()}
 
 
 async def document() -> dict[str, Any]:
@@ -20,26 +103,71 @@ async def snapshot_schema() -> dict[str, Any]:
 
 
 ROUTES = (
-    Route("POST", "/v1/threads", threads.launch, status=201),
-    Route("GET", "/v1/threads", listing.threads, "admin_token"),
-    Route("GET", "/v1/threads/{id}", threads.status),
-    Route("GET", "/v1/threads/{id}/events", threads.events),
-    Route("POST", "/v1/threads/{id}/messages", threads.tell),
-    Route("POST", "/v1/threads/{id}/pause", threads.pause),
-    Route("POST", "/v1/threads/{id}/resume", threads.resume),
-    Route("POST", "/v1/threads/{id}/cancel", threads.cancel),
-    Route("POST", "/v1/threads/{id}/fork", threads.fork, status=201),
-    Route("POST", "/v1/requests", gateway.ask, status=201),
-    Route("GET", "/v1/requests", listing.requests, "admin_token"),
-    Route("GET", "/v1/requests/{id}", gateway.read),
-    Route("POST", "/v1/requests/{id}/withdraw", gateway.withdraw),
-    Route("POST", "/v1/requests/{id}/response", gateway.respond, "admin_token"),
-    Route("POST", CALLBACK, callbacks.finish, "secret_url"),
-    Route("GET", "/v1/openapi.json", document),
-    Route("GET", "/v1/snapshot.schema.json", snapshot_schema),
+    Route("threads_launch", "POST", "/v1/threads", threads.launch, status=201),
+    Route("listing_threads", "GET", "/v1/threads", threads.list_threads, "admin_token"),
+    Route("threads_status", "GET", "/v1/threads/{id}", threads.status),
+    Route("threads_events", "GET", "/v1/threads/{id}/events", threads.events),
+    Route("threads_tell", "POST", "/v1/threads/{id}/messages", threads.tell),
+    Route("threads_pause", "POST", "/v1/threads/{id}/pause", threads.pause),
+    Route("threads_resume", "POST", "/v1/threads/{id}/resume", threads.resume),
+    Route("threads_cancel", "POST", "/v1/threads/{id}/cancel", threads.cancel),
+    Route("threads_fork", "POST", "/v1/threads/{id}/fork", threads.fork, status=201),
+    Route("gateway_ask", "POST", "/v1/requests", gateway.ask, status=201),
+    Route("listing_requests", "GET", "/v1/requests", gateway.list_requests, "admin_token"),
+    Route("gateway_read", "GET", "/v1/requests/{id}", gateway.read),
+    Route("gateway_withdraw", "POST", "/v1/requests/{id}/withdraw", gateway.withdraw),
+    Route("gateway_respond", "POST", "/v1/requests/{id}/response", gateway.respond, "admin_token"),
+    Route("callbacks_finish", "POST", CALLBACK, callbacks.finish, "secret_url"),
+    Route("routes_document", "GET", "/v1/openapi.json", document),
+    Route("routes_snapshot_schema", "GET", "/v1/snapshot.schema.json", snapshot_schema),
 )
 
 
 @cache
 def _document() -> dict[str, Any]:
     return openapi.document(ROUTES)
+
+
+@asynccontextmanager
+async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    if http:
+        for route in ROUTES:
+            http.app.router.add_route(route.method, route.path, partial(route.serve, runtime, settings))
+        http.app.router.add_post("/mcp", partial(_mcp, runtime, settings))
+        http.app.middlewares.append(_strays)
+    if not settings.request_events_url:
+        yield
+        return
+    if not settings.request_events_secret:
+        raise SetupError("Request events are signed: set SAYSO_REQUEST_EVENTS_SECRET, or unset their URL.")
+    async with ClientSession() as session:
+        events = RequestEvents(runtime, session, settings.request_events_url, settings.request_events_secret)
+        await events.window()
+        async with events.turn, repeating(runtime, "Sending request events", events.catch_up, pause=0.5):
+            yield
+
+
+async def _mcp(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
+    return await or_refusal(_answer_mcp(runtime, settings, request))
+
+
+async def _answer_mcp(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
+    caller = authorise(runtime, settings, request, "either_token")
+    body = await bodies.read(request, settings)
+    bodies.parse(body, settings)
+    # The SDK is slow to import, and most deployments never need it.
+    await asyncio.to_thread(import_module, "sayso.adapters.http.api.mcp")
+    from sayso.adapters.http.api.mcp import serve
+
+    return await serve(caller, request, body)
+
+
+@web.middleware
+async def _strays(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A call that misses every route is refused in JSON too."""
+    miss = request.match_info.http_exception
+    if miss is None or not request.path.startswith("/v1/"):
+        return await handler(request)
+    if allowed := miss.headers.get("Allow"):
+        return Refusal("wrong_method", f"That route takes {allowed}.", {"Allow": allowed}).response()
+    return Refusal("not_found", "There is no such route: /v1/openapi.json lists them.").response()

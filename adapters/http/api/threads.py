@@ -1,22 +1,65 @@
 """Launch, watch and steer threads. Each docstring is its route's description."""
 
+import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import ClassVar
 
-from sayso.adapters.http.api import models
-from sayso.adapters.http.api.caller import Caller, absorbed
-from sayso.adapters.http.api.errors import Refusal
-from sayso.adapters.http.api.finding import remember
-from sayso.adapters.http.api.stream import EventStream
-from sayso.core.events import MessageReceived
+from aiohttp import web
+
+from sayso.adapters.http.api import schemas
+from sayso.adapters.http.api.caller import POLL_SECONDS, Caller, absorbed
+from sayso.adapters.http.api.gateway import remember
+from sayso.adapters.http.errors import Refusal
+from sayso.core.events import MessageReceived, UnreadableEvent
 from sayso.core.people import DIRECT, Place
 from sayso.core.snapshot import Snapshot
 from sayso.core.thread import Thread
+from sayso.records import listing
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
+from sayso.runtime.runtime import Runtime
+from sayso.store.protocol import StoreUnavailable
 from sayso.store.reading import family
 
+_BATCH = 100
+_POLLS_PER_HEARTBEAT = 60
+"""Proxies close a connection that stays silent."""
 
-async def launch(caller: Caller, given: models.Keyed, body: models.Launch) -> Snapshot:
+
+@dataclass(frozen=True)
+class EventStream:
+    MEDIA_TYPE: ClassVar = "text/event-stream"
+
+    runtime: Runtime
+    thread_id: str
+    after: int
+
+    async def serve(self, request: web.Request) -> web.StreamResponse:
+        headers = {"Content-Type": self.MEDIA_TYPE, "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        response = web.StreamResponse(headers=headers)
+        # The client comes back with Last-Event-ID, and is then told what is wrong.
+        with suppress(ConnectionError, StoreUnavailable, UnreadableEvent):
+            await response.prepare(request)
+            await self._follow(request, response)
+        return response
+
+    async def _follow(self, request: web.Request, response: web.StreamResponse) -> None:
+        after, idle = self.after, 0
+        while request.transport and not self.runtime.stopping:
+            events = await self.runtime.store.read(self.thread_id, after=after, limit=_BATCH)
+            for event in events:
+                await response.write(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n".encode())
+                after = event.seq
+            if not events:
+                if idle % _POLLS_PER_HEARTBEAT == 0:
+                    await response.write(b": waiting\n\n")
+                idle += 1
+                await asyncio.sleep(POLL_SECONDS)
+
+
+async def launch(caller: Caller, given: schemas.Keyed, body: schemas.Launch) -> Snapshot:
     """Start a thread."""
     agents = [name for name, agent in caller.runtime.bot.agents.items() if agent.takes_messages]
     if body.agent is not None and body.agent not in agents:
@@ -35,7 +78,15 @@ async def launch(caller: Caller, given: models.Keyed, body: models.Launch) -> Sn
     return await _snapshot(caller, thread_id)
 
 
-async def status(caller: Caller, given: models.Awaited) -> Snapshot:
+async def list_threads(caller: Caller, given: schemas.ThreadFilter) -> schemas.ThreadPage:
+    """List threads, the most recently written first."""
+    page = await listing.threads(caller.runtime.store, given.status, limit=given.limit, after=given.after)
+    return schemas.ThreadPage(
+        threads=list(map(Snapshot.of, page.threads)), next=page.next, unreadable=page.unreadable
+    )
+
+
+async def status(caller: Caller, given: schemas.Awaited) -> Snapshot:
     """Read a thread's status. With `wait`, it answers once the run has ended, is paused or needs a person."""
     await caller.thread(given.id)
     snapshot = Snapshot.of_family(await caller.watch(given.id, _is_at_rest, given.wait))
@@ -44,7 +95,7 @@ async def status(caller: Caller, given: models.Awaited) -> Snapshot:
     return snapshot
 
 
-async def events(caller: Caller, given: models.EventRange) -> models.EventPage | EventStream:
+async def events(caller: Caller, given: schemas.EventRange) -> schemas.EventPage | EventStream:
     """Read a page of a thread's log or, with `Accept: text/event-stream`, follow it."""
     thread = await caller.thread(given.id)
     after = given.last_seen or given.after
@@ -52,10 +103,10 @@ async def events(caller: Caller, given: models.EventRange) -> models.EventPage |
         return EventStream(caller.runtime, thread.id, after)
     page = await caller.runtime.store.read(thread.id, after=after, limit=given.limit + 1)
     more = len(page) > given.limit
-    return models.EventPage(events=page[: given.limit], next=after + given.limit if more else None)
+    return schemas.EventPage(events=page[: given.limit], next=after + given.limit if more else None)
 
 
-async def tell(caller: Caller, given: models.KeyedIdentified, body: models.Message) -> Snapshot:
+async def tell(caller: Caller, given: schemas.KeyedIdentified, body: schemas.Message) -> Snapshot:
     """Write to the agent. It steers a run that is under way, and otherwise starts one."""
     caller.check_length(body.text)
     thread, runtime = await caller.thread(given.id), caller.runtime
@@ -69,7 +120,7 @@ async def tell(caller: Caller, given: models.KeyedIdentified, body: models.Messa
     return await _snapshot(caller, thread.id)
 
 
-async def pause(caller: Caller, given: models.Identified, body: models.Pause) -> Snapshot:
+async def pause(caller: Caller, given: schemas.Identified, body: schemas.Pause) -> Snapshot:
     """Start nothing more until the thread is resumed. An action in flight finishes."""
     caller.check_length(body.reason)
     await _respect_an_operators_pause(caller, given.id)
@@ -77,21 +128,21 @@ async def pause(caller: Caller, given: models.Identified, body: models.Pause) ->
     return await _snapshot(caller, given.id)
 
 
-async def resume(caller: Caller, given: models.Identified) -> Snapshot:
+async def resume(caller: Caller, given: schemas.Identified) -> Snapshot:
     """Let a paused thread go on."""
     await _respect_an_operators_pause(caller, given.id)
     await operations.resume(caller.runtime, given.id, caller.person)
     return await _snapshot(caller, given.id)
 
 
-async def cancel(caller: Caller, given: models.Identified) -> Snapshot:
+async def cancel(caller: Caller, given: schemas.Identified) -> Snapshot:
     """End the run, and withdraw its requests. An action in flight finishes."""
     await _respect_an_operators_pause(caller, given.id)
     await operations.cancel(caller.runtime, given.id, caller.person)
     return Snapshot.of_family(await caller.watch(given.id, absorbed))
 
 
-async def fork(caller: Caller, given: models.KeyedIdentified, body: models.Fork) -> Snapshot:
+async def fork(caller: Caller, given: schemas.KeyedIdentified, body: schemas.Fork) -> Snapshot:
     """Copy a thread. The copy starts paused, detached from any channel, with nothing open."""
     thread = await caller.thread(given.id)
     if body.at and body.at > thread.seq:

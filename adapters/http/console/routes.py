@@ -1,7 +1,8 @@
 """The console's routes. Only signing in and the static files are open to someone without the admin token."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -11,12 +12,30 @@ from sayso.adapters.http.auth import holder
 from sayso.adapters.http.console import access, forms
 from sayso.adapters.http.console.access import ROOT
 from sayso.adapters.http.console.pages import Pages, explained, go_to, url_of
-from sayso.adapters.http.console.parts import static_files
+from sayso.adapters.http.console.templates import static_files
+from sayso.adapters.http.server import Http
 from sayso.core.events import UnreadableEvent
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import Illegal
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import StoreUnavailable
+
+
+@asynccontextmanager
+async def console(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    if http and settings.admin_token:
+        http.app.add_routes(Console(runtime, settings).routes())
+    elif http:
+        http.app.router.add_route("*", ROOT + "{rest:(/.*)?}", _closed)
+    yield
+
+
+async def _closed(request: web.Request) -> web.Response:
+    raise web.HTTPUnauthorized(
+        text="The console is closed: set SAYSO_ADMIN_TOKEN to open it.",
+        headers={"WWW-Authenticate": "Bearer"},
+    )
+
 
 _THREAD = "/threads/{id:[^/]+}"
 _OUR_PAGE = re.compile(rf"{ROOT}([/?][!-~]*)?")

@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.access import approvers, outsiders
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.findings import ok
 from sayso.adapters.cli.doctor.model import model as model_check
-from sayso.adapters.cli.doctor.outsiders import outsiders
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
 from sayso.adapters.cli.doctor.store import store
 from sayso.adapters.slack.manifest import SCOPES

@@ -10,13 +10,11 @@ import pytest
 
 from sayso import Agent, Approval, Bot, Schedule, Webhook, tool
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.access import access
-from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.access import access, approvers
+from sayso.adapters.cli.doctor.app import tools, triggers
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.model import model as model_check
 from sayso.adapters.cli.doctor.slack import slack_bot
-from sayso.adapters.cli.doctor.tools import tools
-from sayso.adapters.cli.doctor.triggers import triggers
 from sayso.tools.toolset import Toolset
 
 

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sayso.adapters.app.env_file import read_dotenv
-from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.settings import Settings, read_dotenv
 from sayso.errors import SetupError
 from tests.support.paths import ROOT
 

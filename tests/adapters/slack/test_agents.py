@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from sayso import Agent, Approval, Budget, Hooks, Pipeline, Schedule, Steer, Veto, tool
-from sayso.adapters.app.starting import start_schedule
+from sayso.adapters.app.triggers import start_schedule
 from tests.bot.runtime.agents.test_long_threads import page
 from tests.bot.runtime.agents.test_secrets import PASSWORD, configure, create_login
 from tests.support.model_server import Call, ModelServer

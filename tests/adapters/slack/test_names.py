@@ -6,7 +6,7 @@ import pytest
 
 from sayso import Agent, Bot
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.approvers import approvers
+from sayso.adapters.cli.doctor.access import approvers
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.slack import cache
 from sayso.core.events import Admitted

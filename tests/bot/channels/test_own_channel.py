@@ -6,7 +6,7 @@ import pytest
 
 from sayso import Agent, Approval, Bot, ChatAdapter, Person, Schedule, Webhook
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.starting import start_schedule
+from sayso.adapters.app.triggers import start_schedule
 from sayso.adapters.app.wiring import channels_in, chat_adapters
 from sayso.errors import SetupError
 from tests.adapters.slack.conftest import start

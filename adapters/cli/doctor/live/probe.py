@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NoReturn, TypeVar
 
-from sayso.adapters.app.listening import is_anyone_listening
+from sayso.adapters.app.background import is_anyone_listening
 from sayso.adapters.app.loading import assistant
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import has_store, open_store

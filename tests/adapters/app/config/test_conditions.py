@@ -5,8 +5,8 @@ import operator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.adapters.app.config.conditions import Condition, holds
-from sayso.adapters.app.config.reading import validated
+from sayso.adapters.app.toml.approvals import Condition, holds
+from sayso.adapters.app.toml.validation import validated
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 numbers = st.integers(-3, 3) | st.integers() | st.floats(allow_nan=False, allow_infinity=False)

@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 
-from sayso.adapters.cli.start import start
+from sayso.adapters.cli.bootstrap import start
 from tests.support.operated import operated
 from tests.support.shop import shop
 

@@ -6,9 +6,8 @@ import pytest
 
 from sayso import Approval
 from sayso.adapters.http.console import pages
-from sayso.adapters.http.console.moments import roughly
-from sayso.adapters.http.console.pages import url_of
-from sayso.adapters.http.console.spend import Day, Spending
+from sayso.adapters.http.console.pages import Day, Spending, url_of
+from sayso.adapters.http.console.templates import roughly
 from sayso.core.events import Resumed
 from sayso.runtime.direct import ADMIN
 from tests.support.operated import operated

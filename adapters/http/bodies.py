@@ -7,8 +7,8 @@ from aiohttp import web
 from pydantic_core import from_json
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.api.errors import Refusal
-from sayso.adapters.http.connections import SlowRequest
+from sayso.adapters.http.errors import Refusal
+from sayso.adapters.http.server import SlowRequest
 
 
 async def read(request: web.Request, settings: Settings) -> bytes:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sayso.adapters.app.config.reading import Key, Mistake
+from sayso.adapters.app.toml.validation import Key, Mistake
 
 # `${{` is left alone: it is a dollar sign before a template's value.
 _REFERENCE = re.compile(

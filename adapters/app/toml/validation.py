@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from sayso.adapters.app.env_file import text_of
+from sayso.adapters.app.settings import text_of
 from sayso.errors import SetupError
 
 T = TypeVar("T")

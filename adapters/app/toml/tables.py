@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sayso.adapters.app.config.approvals import ApprovalTable, People, Rule
-from sayso.adapters.app.config.reading import Mistake, Table, Words
+from sayso.adapters.app.toml.approvals import ApprovalTable, People, Rule
+from sayso.adapters.app.toml.validation import Mistake, Table, Words
 
 Command = Annotated[
     list[str], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)

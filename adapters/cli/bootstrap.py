@@ -1,15 +1,16 @@
 """How an operator's command reaches the store."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import TypeVar
 
 from sayso.adapters.app.loading import assistant
-from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.settings import Settings, load_settings
 from sayso.adapters.app.stores import has_store, open_store
-from sayso.adapters.cli.start import start
+from sayso.adapters.app.telemetry.logs import JsonLines, Scrubber, TextLines
 from sayso.core.text import printable
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
@@ -18,6 +19,26 @@ from sayso.runtime.redact import Redactor
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import Skipped, collecting_skipped
 from sayso.store.sqlite import SqliteStore
+
+
+def redacted(text: str) -> str:
+    return Redactor(os.environ)(text)
+
+
+def start() -> Settings:
+    settings = load_settings()
+    handler = logging.StreamHandler()
+    formatter = JsonLines if settings.log_format == "json" else TextLines
+    handler.setFormatter(formatter(Redactor(os.environ)))
+    logging.captureWarnings(settings.log_format == "json")
+    # Libraries stay at WARNING, for below it they log whole payloads.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    ours = logging.getLogger("sayso")
+    ours.setLevel(settings.log_level)
+    # On the logger too, for an app may add handlers of its own, such as an error tracker's.
+    ours.filters = [Scrubber(Redactor(os.environ))]
+    return settings
+
 
 T = TypeVar("T")
 

@@ -1,16 +1,47 @@
 """Turn a file's tables into the very objects that a Python app defines."""
 
+import os
+import re
+import tomllib
 from collections.abc import Collection
 from pathlib import Path
 
-from sayso.adapters.app.config.approvals import approval
-from sayso.adapters.app.config.reading import Key, Mistake, at, read_text, suggestion
-from sayso.adapters.app.config.tables import AgentTable, AppFile, Prompted, ServerTable
+from sayso.adapters.app.toml.approvals import approval
+from sayso.adapters.app.toml.tables import AgentTable, AppFile, Prompted, ServerTable
+from sayso.adapters.app.toml.validation import Key, Mistake, at, read_text, suggestion, validated
+from sayso.adapters.app.toml.variables import Variables
 from sayso.agent import Agent, Bot
 from sayso.core.budget import Budget
+from sayso.errors import SetupError
 from sayso.pipeline import Pipeline
 from sayso.tools.mcp import MCP
 from sayso.triggers import Schedule, Webhook
+
+_PASTED = {
+    r"^\s*```": "Delete the ``` lines around it.",
+    r"[\u00a0\u200b\u202f]": "That line has a non-breaking or invisible space: type it again.",
+    r"[\u2018\u2019\u201c\u201d]": "Check for curly quotes: TOML needs straight ones.",
+}
+"""What comes along from a web page or a word processor, and is hard to see."""
+
+
+def load_toml(path: Path) -> Bot:
+    text, variables = read_text(path), Variables(os.environ)
+    try:
+        document = variables.expand(tomllib.loads(text))
+        return Builder(validated(AppFile, document), path.parent).bot()
+    except tomllib.TOMLDecodeError as error:
+        # The line is not quoted, for it may hold a secret.
+        raise SetupError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
+    except Mistake as mistake:
+        raise SetupError(mistake.told(path, variables.hidden_in(mistake))) from None
+
+
+def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    return next((f" {hint}" for pattern, hint in _PASTED.items() if re.search(pattern, line)), "")
+
 
 _PROMPT = ("prompt", "prompt_file")
 

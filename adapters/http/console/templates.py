@@ -1,14 +1,16 @@
 """What the console and the sandbox are both made of. Each finds its own files first, and then these."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
 from importlib.resources import files
 from pathlib import PurePath
+from typing import NamedTuple
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from sayso.adapters.http.console.moments import moments, roughly
+from sayso.core import events as e
 from sayso.records.timeline import describe
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -50,3 +52,59 @@ def html(text: str, *, status: int = 200, headers: Mapping[str, str] | None = No
 def _usd(amount: float) -> str:
     """One model call often costs less than a cent."""
     return f"${amount:.4f}" if amount < 1 else f"${amount:,.2f}"
+
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+
+class Moment(NamedTuple):
+    event: e.Event
+    took: timedelta | None
+
+
+def moments(events: Iterable[e.Event]) -> Iterator[Moment]:
+    began: dict[object, datetime] = {}
+    for event in events:
+        since = began.get(_ends(event))
+        yield Moment(event, event.at - since if since else None)
+        if subject := _begins(event):
+            began[subject] = event.at
+
+
+def _begins(event: e.Event) -> object:
+    match event:
+        case e.ModelStarted():
+            return event.id
+        case e.ToolStarted() | e.SleepStarted() | e.ChildStarted():
+            return event.call
+        case e.HumanRequested():
+            return event.request.key
+        case e.SendStarted():
+            return event.delivery
+        case e.Paused():
+            return e.Paused
+    return None
+
+
+def _ends(event: e.Event) -> object:
+    match event:
+        case e.ModelReplied() | e.Summarised() | e.StepFailed():
+            return event.attempt
+        case e.ToolFinished() | e.ToolInDoubt() | e.ToolPending() | e.CalledBack() | e.ChildFinished():
+            return event.call
+        case e.HumanResponse() | e.RequestClosed():
+            return event.request, event.revision
+        case e.MessageSent():
+            return event.delivery
+        case e.Resumed():
+            return e.Paused
+    return None
+
+
+def roughly(length: timedelta, decimals: int = 0) -> str:
+    seconds = max(length.total_seconds(), 0)  # Workers' clocks differ.
+    for unit, size in _UNITS:
+        if seconds >= size:
+            count = seconds / size
+            return f"{round(count, decimals if count < 10 else 0):g} {unit}"
+    return f"{seconds * 1000:.0f} ms"

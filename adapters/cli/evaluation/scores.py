@@ -1,0 +1,162 @@
+"""How one prompt did, and a table of such scores side by side."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from sayso.adapters.cli.evaluation.cases import Case, Expected
+from sayso.adapters.cli.evaluation.trace import Made, Trace
+from sayso.core.context.messages import Usage
+from sayso.core.text import clip, listed, printable
+
+_TITLE_CHARS = 60
+
+
+@dataclass
+class Trial:
+    problems: list[str] = field(default_factory=list)
+    usages: list[Usage] = field(default_factory=list)
+    versions: set[str] = field(default_factory=set)
+    """Of the prompts that it used."""
+    model_error: str = ""
+    """Why the latest model call failed, if it did."""
+
+
+class CaseScore(BaseModel):
+    name: str
+    passed: int
+    runs: int
+    problems: list[str]
+
+
+class Score(BaseModel):
+    prompt: str
+    versions: list[str]
+    pass_rate: float
+    tokens: int
+    usd: float | None
+    """None where a model's price is unknown."""
+    cases: list[CaseScore]
+
+    @classmethod
+    def of(cls, prompt: str, cases: Sequence[Case], trials: Sequence[Sequence[Trial]]) -> Self:
+        every = [trial for runs in trials for trial in runs]
+        usages = [usage for trial in every for usage in trial.usages]
+        prices = [usage.usd for usage in usages if usage.usd is not None]
+        return cls(
+            prompt=prompt,
+            versions=sorted({version for trial in every for version in trial.versions}),
+            pass_rate=sum(not trial.problems for trial in every) / len(every),
+            tokens=sum(usage.tokens for usage in usages),
+            usd=round(sum(prices), 6) if len(prices) == len(usages) else None,
+            cases=[
+                CaseScore(
+                    name=case.title,
+                    passed=sum(not trial.problems for trial in runs),
+                    runs=len(runs),
+                    problems=list(dict.fromkeys(problem for trial in runs for problem in trial.problems)),
+                )
+                for case, runs in zip(cases, trials, strict=True)
+            ],
+        )
+
+
+def as_text(scores: Sequence[Score]) -> str:
+    titles = [case.name[:_TITLE_CHARS] for case in scores[0].cases]
+    columns = [["", *titles, "", "Pass rate", "Tokens", "Cost", "Version"], *map(_column, scores)]
+    widths = [max(map(len, column)) for column in columns]
+    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+    return printable("\n".join([*rows, *_failures(scores)]))
+
+
+def _column(score: Score) -> list[str]:
+    passed, runs = sum(case.passed for case in score.cases), sum(case.runs for case in score.cases)
+    return [
+        score.prompt,
+        *map(_verdict, score.cases),
+        "",
+        f"{100 * passed // runs}% ({passed}/{runs})",
+        f"{score.tokens:,}",
+        "unknown" if score.usd is None else f"${score.usd:.4f}",
+        " ".join(score.versions),
+    ]
+
+
+def _verdict(case: CaseScore) -> str:
+    word = "FAIL" if case.problems else "pass"
+    return word if case.runs == 1 else f"{word} {case.passed}/{case.runs}"
+
+
+def _failures(scores: Sequence[Score]) -> Iterator[str]:
+    for score in scores:
+        for case in score.cases:
+            if case.problems:
+                yield f"\n{case.name[:_TITLE_CHARS]}" + (f" ({score.prompt})" if len(scores) > 1 else "")
+                yield from (f"  {' '.join(problem.split())}" for problem in case.problems)
+
+
+def fits(wanted: Any, given: Any) -> bool:
+    """A table need have only the keys that matter."""
+    if isinstance(wanted, dict) and isinstance(given, dict):
+        return all(key in given and fits(value, given[key]) for key, value in wanted.items())
+    if isinstance(wanted, list) and isinstance(given, list):
+        return len(wanted) == len(given) and all(map(fits, wanted, given))
+    return bool(wanted == given) and isinstance(wanted, bool) == isinstance(given, bool)
+
+
+def problems(case: Case, trace: Trace, *, built_in: Collection[str]) -> list[str]:
+    """None of them means a pass."""
+    if trouble := list(_trouble(trace)):
+        return trouble[:1]
+    found = [] if case.calls is None else list(_wrong_calls(case.calls, trace.calls, built_in))
+    run = trace.threads[0].run
+    answer = run.answer if run else ""
+    if lacking := [repr(words) for words in case.answer if words.casefold() not in answer.casefold()]:
+        found.append(f"The answer lacks {listed(lacking)}. It was: {clip(answer, 300) or 'not given'}")
+    return found
+
+
+def _trouble(trace: Trace) -> Iterator[str]:
+    run = trace.threads[0].run
+    if run is None or run.ended == "failed":
+        yield f"The run failed. {run.answer}" if run else "The message was not read."
+    for thread in trace.threads:
+        halts = (asked.request for asked in thread.open_requests if not asked.request.call)
+        yield from (f"The run was halted. {request.detail}" for request in halts)
+
+
+def _wrong_calls(expected: list[Expected], calls: list[Made], built_in: Collection[str]) -> Iterator[str]:
+    others, rest = list[Made](), calls
+    for wanted in expected:
+        same = (
+            i for i, c in enumerate(rest) if c.tool == wanted.tool and fits(wanted.arguments, c.arguments)
+        )
+        if (index := next(same, None)) is None:
+            made = ", ".join(_spelt(call.tool, call.written) for call in calls) or "nothing"
+            yield f"Expected {_spelt(wanted.tool, wanted.arguments)}, and it called {made}."
+            return
+        yield from _wrong_request(wanted, rest[index])
+        others, rest = [*others, *rest[:index]], rest[index + 1 :]
+    for call in (*others, *rest):
+        harmless = call.tool in built_in or (call.read_only and expected)
+        if call.request or not harmless:
+            yield f"It also called {_spelt(call.tool, call.written)}."
+
+
+def _wrong_request(wanted: Expected, call: Made) -> Iterator[str]:
+    asked = call.request.policy.by if call.request else ()
+    if call.outcome and call.outcome.status == "no_approver":
+        yield f"{call.tool} was refused, for nobody could be asked. {call.outcome.text}".strip()
+    elif (wanted.request or wanted.by) and not asked:
+        yield f"{call.tool} should have waited for a person, and did not."
+    elif wanted.request is False and asked:
+        yield f"{call.tool} should not have waited for a person, and asked {listed(asked)}."
+    elif wanted.by and set(wanted.by) != set(asked):
+        yield f"{call.tool} should have asked {listed(wanted.by)}, and asked {listed(asked)}."
+
+
+def _spelt(tool: str, arguments: dict[str, Any]) -> str:
+    return f"{tool}({clip(json.dumps(arguments, ensure_ascii=False), 200) if arguments else ''})"

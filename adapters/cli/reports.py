@@ -1,0 +1,139 @@
+"""`sayso backtest`."""
+
+import csv
+import json
+import sys
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.adapters.app.loading import load_app
+from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
+from sayso.adapters.cli.options import App, AsJson, Since, Until
+from sayso.adapters.cli.output import counted, print_json, print_table, print_text, progress
+from sayso.core.text import printable
+from sayso.errors import SetupError
+from sayso.records.history import Period
+from sayso.runtime.resolved_agent import open_resources
+from sayso.runtime.runtime import Runtime
+
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+@failing_if_partial()
+def audit(
+    since: Since = None,
+    until: Until = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe in a spreadsheet.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, which is the default.")] = False,
+) -> None:
+    """Print who decided what, when and how, and what came of it."""
+    from sayso.records import audit as trail
+
+    if as_csv and as_json:
+        raise SetupError("--csv and --json are different formats: give one of them.")
+    with progress("Reading") as advance:
+        entries = operate(lambda runtime: trail.audit(runtime.store, Period(since, until), advance))
+    rows = (entry.model_dump(mode="json") for entry in entries)
+    if as_csv:
+        writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        writer.writerow(trail.Entry.model_fields)
+        writer.writerows(map(_cell, row.values()) for row in rows)
+    else:
+        sys.stdout.writelines(f"{json.dumps(row)}\n" for row in rows)
+
+
+def _cell(value: object) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    text = printable(json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value))
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+if TYPE_CHECKING:
+    from sayso.records.backtest import Treatment, Trial
+
+_NOW = {
+    "asked": "would now be asked",
+    "let_through": "would now be let through",
+    "refused": "would be refused",
+}
+
+
+@failing_if_partial()
+def backtest(app: App = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
+    """Show which past calls today's approval policies would treat differently. No tool runs."""
+    from sayso.records import backtest as testing
+
+    settings = start()
+    if not (app or settings.app):
+        raise SetupError("There is no app whose policies to try: give its file, or set SAYSO_APP.")
+    bot = load_app(app or settings.app)
+
+    async def tried(runtime: Runtime) -> list["Trial"]:
+        async with open_resources(bot) as resources:
+            with progress("Trying") as advance:
+                today = replace(runtime, bot=bot, resources=resources)
+                return await testing.backtest(today, Period(since, until), advance)
+
+    trials = operate(tried, settings)
+    if as_json:
+        print_json(trials)
+        return
+    changed = [trial for trial in trials if trial.changed]
+    for trial in changed:
+        _print_trial(trial)
+    print(f"{counted(len(trials), 'call')}: {len(trials) - len(changed):,} unchanged.")
+    for change, count in Counter(map(_change, changed)).most_common():
+        print(f"{count:6,} {change}")
+
+
+def _change(trial: "Trial") -> str:
+    if trial.then.verdict == trial.now.verdict:
+        return "would need other approvers"
+    return _NOW[trial.now.verdict] + (f", and had been {trial.decision}" if trial.decision else "")
+
+
+def _treated(treatment: "Treatment") -> str:
+    if treatment.verdict == "asked":
+        return f"asked {treatment.quorum} of {', '.join(treatment.by)}"
+    return f"refused ({treatment.reason})" if treatment.reason else "let through"
+
+
+def _print_trial(trial: "Trial") -> None:
+    decided = f"; {trial.decision}" if trial.decision else ""
+    print_text("", f"{trial.tool}({json.dumps(trial.arguments, ensure_ascii=False)})")
+    print_text("  in    ", f"{trial.thread}, {trial.at:%Y-%m-%d %H:%M} UTC")
+    print_text("  then  ", _treated(trial.then) + decided + (trial.decided_by and f" by {trial.decided_by}"))
+    print_text("  now   ", _treated(trial.now))
+    print()
+
+
+@failing_if_partial()
+def usage(since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
+    """Print model calls, tokens and cost, by agent, model and prompt version."""
+    from sayso.records import usage as accounts
+
+    with progress("Reading") as advance:
+        totals = operate(lambda runtime: accounts.usage(runtime.store, Period(since, until), advance))
+    if as_json:
+        print_json(totals)
+        return
+    if not totals:
+        print("No model calls.")
+        return
+    names = [(total.agent, total.model, total.prompt_version) for total in totals]
+    figures = [(total.calls, total.input_tokens, total.output_tokens, total.usd) for total in totals]
+    rows = zip(
+        [*names, ("total", "", "")], [*figures, tuple(map(sum, zip(*figures, strict=True)))], strict=True
+    )
+    print_table(
+        [
+            ("agent", "model", "prompt", "calls", "tokens in", "tokens out", "cost"),
+            *((*name, *(f"{count:,}" for count in counts), f"${usd:,.4f}") for name, (*counts, usd) in rows),
+        ],
+        numbers=4,
+    )
+    if unpriced := sum(total.unpriced_calls for total in totals):
+        print(f"The cost leaves out {counted(unpriced, 'call')} whose price is unknown.")
