@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -9,8 +10,11 @@ from aiohttp import web
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.api.caller import Caller
 from sayso.adapters.http.server import Http
+from tests.adapters.http.api.conftest import start
 from tests.support.api_client import TOKENS
 from tests.support.programs import free_port
+
+__all__ = ["start"]
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
 SIGNED = f"Host: x\r\nAuthorization: Bearer {TOKENS['SAYSO_API_TOKEN']}\r\n"
@@ -135,3 +139,24 @@ async def test_a_long_poll_ends_when_its_caller_hangs_up(start, wire, monkeypatc
     await began.wait()
     writer.close()
     await asyncio.wait_for(ended.wait(), 20)
+
+
+async def test_a_caller_that_hangs_up_before_its_body_is_read_is_not_an_error(caplog):
+    port, reading, ended = free_port(), asyncio.Event(), asyncio.Event()
+    http = Http(SimpleNamespace(), Settings.read({"PORT": str(port)}))
+
+    async def read(request):
+        reading.set()
+        try:
+            await request.read()
+        finally:
+            ended.set()
+
+    http.app.router.add_post("/", read)
+    async with http.serving():
+        _, caller = await asyncio.open_connection("127.0.0.1", port)
+        caller.write(b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nhalf")
+        await reading.wait()
+        caller.close()
+        await ended.wait()
+    assert caplog.text == ""

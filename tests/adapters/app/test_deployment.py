@@ -12,9 +12,12 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.cli.doctor.store import CONNECTIONS_PER_PROCESS
 from sayso.errors import SetupError
+from tests.adapters.cli.conftest import environment, model, own_folder, sayso, slack
 from tests.support.paths import ROOT
 from tests.support.programs import free_port, require
 from tests.support.redis_server import RedisServer
+
+__all__ = ["environment", "model", "own_folder", "sayso", "slack"]
 
 
 @pytest.fixture

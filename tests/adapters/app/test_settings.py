@@ -5,7 +5,10 @@ import pytest
 
 from sayso.adapters.app.settings import Settings, read_dotenv
 from sayso.errors import SetupError
+from tests.adapters.cli.conftest import own_folder
 from tests.support.paths import ROOT
+
+__all__ = ["own_folder"]
 
 VARIABLES = {field.alias for field in Settings.model_fields.values()}
 PLAIN = "# Slack\nSLACK_BOT_TOKEN=xoxb-1\n\nOPENAI_API_KEY=a$b#c=\n"

@@ -13,8 +13,11 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.app.wiring import serve
 from sayso.errors import SetupError
+from tests.adapters.cli.conftest import environment, model, own_folder, sayso, slack
 from tests.support.programs import free_port
 from tests.support.redis_server import RedisServer
+
+__all__ = ["environment", "model", "own_folder", "sayso", "slack"]
 
 
 def is_one_sentence(text):

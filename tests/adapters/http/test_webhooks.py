@@ -10,7 +10,10 @@ from sayso.adapters.http.signatures import sign
 from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.reading import current
+from tests.adapters.slack.conftest import start
 from tests.support.shop import shop
+
+__all__ = ["start"]
 
 SECRET = "a secret for both"
 BODY = b'{"title": "Late order"}'

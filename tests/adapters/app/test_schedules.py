@@ -17,7 +17,10 @@ from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.runtime.runtime import Runtime
 from sayso.store.sqlite import SqliteStore
+from tests.adapters.slack.conftest import start
 from tests.support.shop import shop
+
+__all__ = ["start"]
 
 NINE = Schedule("report", cron="0 9 * * *", prompt="Report.")
 

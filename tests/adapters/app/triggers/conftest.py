@@ -1,3 +1,0 @@
-from tests.adapters.slack.conftest import start
-
-__all__ = ["start"]
