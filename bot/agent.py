@@ -19,8 +19,7 @@ from sayso.prompts.library import overridden
 from sayso.tools import questions
 from sayso.tools.approval import People, approver_list
 from sayso.tools.hooks import Hooks
-from sayso.tools.tool import Tool, check_name
-from sayso.tools.toolset import Toolset
+from sayso.tools.tool import Tool, Toolset, check_name
 from sayso.triggers import Schedule, Webhook
 
 BUILT_IN = (

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sayso.agent import Agent
-from sayso.tools.calling import check_parameters
-from sayso.tools.parameters import Parameters
+from sayso.tools.arguments.parameters import Parameters
 from sayso.tools.tool import Tool
+from sayso.tools.user_code import check_parameters
 
 _TASK = inspect.Parameter("task", inspect.Parameter.KEYWORD_ONLY, annotation=str)
 

@@ -13,7 +13,7 @@ from sayso.runtime.operations import Illegal
 from sayso.runtime.runtime import log
 from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
-from sayso.tools.parameters import explain
+from sayso.tools.arguments.parameters import explain
 
 Code = Literal[
     "malformed",

@@ -20,7 +20,7 @@ from sayso.adapters.sandbox.outline import CRASH_ORDER, Outline, Report, approve
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
 from sayso.runtime.runtime import log
-from sayso.tools import calling
+from sayso.tools import user_code
 from sayso.tools.approval import approver_list
 from sayso.tools.tool import Tool
 from sayso.triggers import destination
@@ -67,7 +67,7 @@ def _crashable(tool: Tool[..., Any], order: Path, tell: Tell) -> Tool[..., Any]:
         return tool
 
     async def function(**values: Any) -> Any:
-        result = await calling.call(tool.function, values)
+        result = await user_code.call(tool.function, values)
         if order.exists():
             order.unlink(missing_ok=True)
             tell(Report(dying_after=tool.name))
@@ -85,7 +85,7 @@ def _overheard(tool: Tool[..., Any], tell: Tell) -> Tool[..., Any]:
 
     @wraps(by)
     async def reporting(**values: Any) -> Any:
-        named = approver_list(await calling.call(by, values))
+        named = approver_list(await user_code.call(by, values))
         tell(Report(people=headcount(named, policy)))
         return named
 

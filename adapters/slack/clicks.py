@@ -15,7 +15,7 @@ from sayso.core.people import Person, Place
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.reading import current
-from sayso.tools.parameters import Signature
+from sayso.tools.arguments.parameters import Signature
 
 _MODAL_SECONDS = 2.0
 """What is left of Slack's three seconds must be enough to store the click instead."""

@@ -8,7 +8,7 @@ from sayso.adapters.slack import modals
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.kit import Pointer, label, line, rich, text
 from sayso.core.approvals.requests import Request, same_json
-from sayso.tools.parameters import InvalidArguments, Signature
+from sayso.tools.arguments.parameters import InvalidArguments, Signature
 
 _MOST_CHARS = 3_000
 _MOST_FIELDS = 50

@@ -14,8 +14,7 @@ from sayso.prompts.library import Prompts
 from sayso.runtime.built_ins import built_ins
 from sayso.runtime.limits import Limits
 from sayso.runtime.request_builder import RequestBuilder
-from sayso.tools.tool import Tool
-from sayso.tools.toolset import Supply, Toolset
+from sayso.tools.tool import Supply, Tool, Toolset
 
 log = logging.getLogger("sayso")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.core.events import HookPoint
-from sayso.tools.calling import check_parameters
+from sayso.tools.user_code import check_parameters
 
 Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]]
 

@@ -2,18 +2,20 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import docstring_parser
 
 from sayso.core.context.messages import ToolSpec
 from sayso.tools.approval import Approval
-from sayso.tools.calling import check_parameters, innermost
-from sayso.tools.parameters import Parameters, Signature
+from sayso.tools.arguments.parameters import Parameters, Signature
+from sayso.tools.user_code import check_parameters, innermost
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,6 +57,22 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, with no gate: for your own code and tests."""
         return self.function(*args, **kwargs)
+
+
+class Supply(Protocol):
+    """A toolset in one worker."""
+
+    @property
+    def tools(self) -> Sequence[Tool[..., Any]] | None:
+        """The latest list: the same object until it changes. None until one has been fetched."""
+
+
+class Toolset(ABC):
+    name: str
+
+    @abstractmethod
+    def open(self, *, taken: Collection[str]) -> AbstractAsyncContextManager[Supply]:
+        """Start supplying tools, none of them with a name in `taken`. An outage is no error."""
 
 
 @overload

@@ -15,7 +15,7 @@ from sayso.core.events import Admitted
 from sayso.core.people import Person, Place
 from sayso.models.protocol import ModelError, Reply
 from sayso.runtime.adapter import ChannelError, Sent
-from sayso.tools.toolset import Toolset
+from sayso.tools.tool import Toolset
 from tests.simulation.process import hazard
 
 LEADS = ("ULEAD1", "ULEAD2", "ULEAD3")

@@ -4,7 +4,7 @@ import asyncio
 import json
 import subprocess
 
-from sayso.tools import calling
+from sayso.tools import user_code
 
 
 def named(supply):
@@ -13,7 +13,7 @@ def named(supply):
 
 async def use(supply, name, /, **arguments):
     tool = named(supply)[name]
-    return await calling.call(tool.function, tool.parameters.validate(json.dumps(arguments)).values)
+    return await user_code.call(tool.function, tool.parameters.validate(json.dumps(arguments)).values)
 
 
 async def until(condition):

@@ -20,8 +20,7 @@ from sayso.core.approvals.requests import Policy
 from sayso.core.text import listed, spell_duration
 from sayso.errors import SetupError
 from sayso.tools.approval import approver_list
-from sayso.tools.tool import Tool
-from sayso.tools.toolset import Toolset
+from sayso.tools.tool import Tool, Toolset
 from sayso.triggers import Schedule, Trigger, destination, firings
 
 

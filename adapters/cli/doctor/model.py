@@ -12,7 +12,7 @@ from sayso.core.context.messages import Message, Setup
 from sayso.models.formats import encode
 from sayso.models.protocol import Model, ModelError, Request
 from sayso.prompts.library import Prompts, shipped
-from sayso.tools.parameters import InvalidArguments
+from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.tool import tool
 
 

@@ -15,7 +15,7 @@ from sayso.core.thread import Run, Thread
 from sayso.runtime.journal import Journal
 from sayso.runtime.request_builder import RequestBuilder
 from sayso.runtime.runtime import log
-from sayso.tools import calling
+from sayso.tools import user_code
 from sayso.tools.context import Context
 from sayso.tools.hooks import DECISIONS, Hooks
 
@@ -65,7 +65,7 @@ async def _decision(
     runtime = journal.runtime
     try:
         async with asyncio.timeout(_hooks(journal).timeout):
-            answer = await calling.call(function, values)
+            answer = await user_code.call(function, values)
         if answer is None:
             return "pass", ""
         if not isinstance(answer, DECISIONS[point]):

@@ -24,11 +24,11 @@ from sayso.runtime.redact import Excerpt
 from sayso.runtime.runtime import log
 from sayso.runtime.stuck import describe
 from sayso.store.catalogue import SECRETS
-from sayso.tools import calling
+from sayso.tools import user_code
 from sayso.tools.approval import approver_list
+from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.context import Context, ToolError
-from sayso.tools.parameters import InvalidArguments
-from sayso.tools.returned import Reader, Result
+from sayso.tools.results import Reader, Result
 from sayso.tools.secrecy import Hider, is_reference
 from sayso.tools.tool import Tool
 
@@ -96,7 +96,7 @@ class Invocation:
         name = self.tool.parameters.context_name
         values = self.values | ({name: self.context} if name else {})
         reader = Reader(self.excerpt.reads, exhaust=not self.tool.read_only)
-        return await calling.call(self.tool.function, values, reader)
+        return await user_code.call(self.tool.function, values, reader)
 
     async def read(self, value: Any) -> Result:
         """For a value that did not come straight from the tool."""
@@ -108,7 +108,7 @@ class Invocation:
         async with asyncio.timeout(self.timeout):
             # A copy, so that no callback can change what was approved.
             values = {**self.tool.bound, **deepcopy(self.values), "ctx": self.context}
-            return await calling.call(callback, values, reader)
+            return await user_code.call(callback, values, reader)
 
     async def insist(
         self,

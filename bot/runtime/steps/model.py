@@ -28,7 +28,7 @@ from sayso.runtime.stuck import record_failure
 from sayso.store import files
 from sayso.store.catalogue import SECRETS
 from sayso.tools import secrecy
-from sayso.tools.parameters import explain
+from sayso.tools.arguments.parameters import explain
 
 
 async def call_model(journal: Journal, step: CallModel) -> None:

@@ -15,7 +15,7 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import log
 from sayso.runtime.steps.hooks import context_of
 from sayso.runtime.stuck import describe
-from sayso.tools import calling
+from sayso.tools import user_code
 
 
 async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) -> None:
@@ -57,7 +57,7 @@ async def _next(journal: Journal, step: CallModel, pipeline: Pipeline, done: lis
         return next((name for name in names if name not in _results(done)), None) if ok else None
     values = {"stage": last, "ok": ok, "results": _results(done), "ctx": context_of(journal, step.run)}
     async with asyncio.timeout(journal.runtime.limits.tool_timeout):
-        name: str | None = await calling.call(pipeline.next, values)
+        name: str | None = await user_code.call(pipeline.next, values)
     if name is not None and name not in names:
         raise ValueError(f"`next` gave {name!r}, which is none of: {', '.join(names)}.")
     return name

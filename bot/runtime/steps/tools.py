@@ -43,7 +43,7 @@ from sayso.store.reading import current, relatives
 from sayso.tools import questions
 from sayso.tools.approval import Approval, duration
 from sayso.tools.context import File, Pending, ToolError
-from sayso.tools.returned import Result
+from sayso.tools.results import Result
 from sayso.tools.secrecy import references_in
 
 

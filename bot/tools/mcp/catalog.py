@@ -12,11 +12,10 @@ from mcp import types
 from sayso.core.context.messages import ToolSpec
 from sayso.core.text import clip, digest
 from sayso.tools.approval import Approval
-from sayso.tools.calling import check_parameters
-from sayso.tools.mcp.options import Options
-from sayso.tools.mcp.schema import BrokenSchema
-from sayso.tools.mcp.signature import JsonSignature
+from sayso.tools.mcp.schema import BrokenSchema, JsonSignature
+from sayso.tools.mcp.toolset import Options
 from sayso.tools.tool import Tool
+from sayso.tools.user_code import check_parameters
 
 MAX_TOOLS = 128
 MAX_NAME_CHARS = 64

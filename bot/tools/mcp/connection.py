@@ -1,22 +1,30 @@
 """One connection to a server: for a command, one life of its process."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
-from mcp import Client, types
+from mcp import Client, MCPError, types
 from mcp.client import Transport
+from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import SessionMessage
 from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
+from sayso.prompts.library import Prompts, shipped
+from sayso.tools.context import ToolError
 from sayso.tools.mcp.credentials import Credentials
-from sayso.tools.mcp.transports import Streams
+from sayso.tools.mcp.transports import Streams, never_arrived
 
 MAX_PAGES = 100
 MAX_LISTED = 5_000
+
+
+class ServerError(Exception):
+    """The server may have acted on the call."""
 
 
 class Connection:
@@ -95,3 +103,75 @@ class Connection:
             self._warn(f"{name!r} is left out: its {where} is malformed.")
             return False
         return True
+
+
+async def call(
+    connection: Connection,
+    credentials: Credentials,
+    tool: str,
+    arguments: dict[str, Any],
+    *,
+    read_only: bool,
+    seconds: float,
+) -> str:
+    """Results and errors are not cut here, where a cut could split a secret that only the runtime knows."""
+    try:
+        # Not `client.call_tool`, which may send a call several times.
+        result = await connection.client.session.call_tool(tool, arguments, seconds)
+    except Exception as error:
+        connection.doubt()
+        kind = ToolError if _surely_not_run(error) else ServerError
+        failure = kind(credentials.hide(explain(error)))
+    else:
+        if not result.is_error:
+            return as_text(result)
+        # Servers set `isError` for any exception in a tool, even one raised after the effect.
+        failure = (ToolError if read_only else ServerError)(as_text(result))
+    raise failure  # Out here, so that no traceback can reach the original and its secrets.
+
+
+def _surely_not_run(error: Exception) -> bool:
+    """Not "invalid params": servers also answer that when a tool has run and its result is malformed."""
+    return (
+        isinstance(error, SessionNotFoundError)
+        or (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND)
+        or never_arrived(error.__cause__)
+    )
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return explain(error.exceptions[0])
+    is_unparsed = isinstance(error, MCPError) and error.code == types.PARSE_ERROR
+    if is_unparsed or isinstance(error, ValidationError):
+        return "The answer is not valid MCP"  # Its own message quotes that answer, cut short.
+    if isinstance(error, MCPError) and str(error.__cause__ or ""):
+        return str(error.__cause__)
+    return str(error) or type(error).__name__
+
+
+def as_text(result: types.CallToolResult) -> str:
+    parts = [_block(block) for block in result.content]
+    has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
+    if result.structured_content is not None and not has_text:  # Otherwise it repeats the text.
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(filter(None, parts))
+
+
+def _block(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent() | types.AudioContent():
+            return _label(block.mime_type, base64=block.data)
+        case types.ResourceLink():
+            return _label(block.name, block.uri)
+        case types.EmbeddedResource(resource=resource):
+            if isinstance(resource, types.TextResourceContents):
+                return f"{_label(resource.uri)}\n{resource.text}"
+            return _label(resource.uri, resource.mime_type, base64=resource.blob)
+
+
+def _label(*facts: str | None, base64: str | None = None) -> str:
+    size = None if base64 is None else len(base64.rstrip("=")) * 3 // 4
+    return Prompts(shipped())("mcp_content", facts=[fact[:300] for fact in facts if fact], size=size)

@@ -16,11 +16,10 @@ from mcp import types
 from sayso.core.approvals.requests import same_json
 from sayso.core.text import clip
 from sayso.tools.context import ToolError
-from sayso.tools.mcp import calls
 from sayso.tools.mcp.catalog import Catalog
-from sayso.tools.mcp.connection import Connection
+from sayso.tools.mcp.connection import Connection, call, explain
 from sayso.tools.mcp.credentials import Credentials
-from sayso.tools.mcp.options import Options
+from sayso.tools.mcp.toolset import Options
 from sayso.tools.mcp.transports import over_http, over_stdio
 from sayso.tools.tool import Tool
 
@@ -74,7 +73,7 @@ class Server:
                 try:
                     reason = await self._live()
                 except Exception as error:
-                    reason = calls.explain(error)
+                    reason = explain(error)
                 await anyio.lowlevel.checkpoint()
                 if time.monotonic() - began > START_LIMIT + LONGEST_BACKOFF:
                     backoff = FIRST_BACKOFF
@@ -95,7 +94,7 @@ class Server:
                 try:
                     await self._serve(connection)
                 except Exception as error:
-                    reason = calls.explain(error)
+                    reason = explain(error)
                 finally:
                     self._connection = None
                 scope.cancel()  # Or the SDK would wait for ever to say goodbye to a hung HTTP server.
@@ -139,7 +138,7 @@ class Server:
         overdue = asyncio.get_running_loop().call_later(options.timeout, connection.doubt)
         seconds = options.timeout + (0 if read_only else LATE_ANSWER)
         try:
-            return await calls.call(
+            return await call(
                 connection, self._credentials, tool, arguments, read_only=read_only, seconds=seconds
             )
         except asyncio.CancelledError:  # The core gives up on a read at its timeout.

@@ -1,10 +1,125 @@
 """An MCP server in an agent's `tools`."""
 
-from collections.abc import AsyncIterator, Collection
+import re
+import shlex
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import KW_ONLY, dataclass, field
+from fnmatch import fnmatchcase
+from os import PathLike, fspath
+from urllib.parse import urlsplit
 
-from sayso.tools.mcp.options import Options
-from sayso.tools.toolset import Supply, Toolset
+from sayso.tools.approval import Approval
+from sayso.tools.tool import Supply, Toolset
+
+_NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """No error or repr quotes `url`, `command` or a value in `headers` or `env`: any may hold a secret."""
+
+    name: str = "mcp"
+    _: KW_ONLY
+    url: str | None = field(default=None, repr=False)
+    command: str | Sequence[str | PathLike[str]] | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    include: Sequence[str] = ("*",)
+    read_only: Sequence[str] = ()
+    approval: Approval | bool | Mapping[str, Approval | bool] = True
+    timeout: float = 120
+    _otherwise: Approval | bool = field(default=True, repr=False)
+    """For the tools that a mapping leaves out. A TOML app can give both kinds of rule at once."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
+            raise ValueError(
+                'MCP takes a short name first, such as MCP("git", command=...): '
+                "a letter, then up to 23 letters, digits and hyphens, with single _ between them."
+            )
+        if (self.url is None) == (self.command is None):
+            raise ValueError(f"MCP {self.name} needs either `url` or `command`: give just one.")
+        self._check_command() if self.url is None else self._check_url(self.url)
+        self._check_rules()
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout < 1e7):
+            raise ValueError(f"MCP {self.name}: timeout={self.timeout!r} must be seconds, above zero.")
+
+    def _check_url(self, url: str) -> None:
+        try:
+            valid = urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname
+        except ValueError:  # Its message can quote a password.
+            valid = False
+        if not valid:
+            raise ValueError(f"MCP {self.name}: `url` must begin with https:// or http://, and name a host.")
+        if self.env:
+            raise ValueError(f"MCP {self.name}: `env` is for a `command`. With a `url`, use `headers`.")
+        for name, value in self.headers.items():
+            if not _HEADER_NAME.fullmatch(name):
+                raise ValueError(f"MCP {self.name}: a header's name has a space, a colon or the like in it.")
+            if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value):
+                raise ValueError(
+                    f"MCP {self.name}: the header {name} must be one line of ASCII with no space at either "
+                    "end. If it comes from a variable, check that the variable is set."
+                )
+
+    def _check_command(self) -> None:
+        try:
+            program = self.argv[0]
+        except (IndexError, TypeError, ValueError):
+            program = ""
+        if not program:
+            raise ValueError(f'MCP {self.name}: write `command` like ["mcp-server-git", "-r", "."].')
+        if self.headers:
+            raise ValueError(f"MCP {self.name}: `headers` are for a `url`. With a `command`, use `env`.")
+        for name, value in self.env.items():
+            if not isinstance(value, str):
+                raise TypeError(f"MCP {self.name}: {name} in `env` must be text, not {type(value).__name__}.")
+
+    def _check_rules(self) -> None:
+        for option, patterns in {"include": self.include, "read_only": self.read_only}.items():
+            if not isinstance(patterns, list | tuple) or not all(isinstance(one, str) for one in patterns):
+                raise TypeError(f'MCP {self.name}: `{option}` takes a list of patterns, such as ["get_*"].')
+        if not self.include:
+            raise ValueError(f"MCP {self.name}: `include` is empty. Leave it out to offer every tool.")
+        for rule in self.rules.values() if isinstance(self.approval, Mapping) else [self.approval]:
+            if not isinstance(rule, Approval | bool):
+                raise TypeError(
+                    f"MCP {self.name}: approval={rule!r} is ambiguous: "
+                    "pass an Approval, or False to run without asking."
+                )
+
+    @property
+    def argv(self) -> list[str]:
+        command = self.command or ()
+        return shlex.split(command) if isinstance(command, str) else [fspath(word) for word in command]
+
+    @property
+    def rules(self) -> Mapping[str, Approval | bool]:
+        return self.approval if isinstance(self.approval, Mapping) else {}
+
+    def includes(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.include)
+
+    def is_read_only(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.read_only)
+
+    def approval_for(self, tool: str) -> Approval | None:
+        if matching := [pattern for pattern in self.rules if fnmatchcase(tool, pattern)]:
+            rule = self.rules[max(matching, key=_specificity)]
+        elif self.is_read_only(tool):
+            rule = False
+        else:
+            rule = self._otherwise if isinstance(self.approval, Mapping) else self.approval
+        return Approval() if rule is True else rule or None
+
+
+def _specificity(pattern: str) -> tuple[int, bool]:
+    """Not by order, or `{"*": False, "delete_*": Approval()}` would delete unasked."""
+    literal = re.sub(r"[*?]|\[.+?\]", "", pattern)
+    return len(literal), literal == pattern
 
 
 class MCP(Options, Toolset):

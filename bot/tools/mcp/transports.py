@@ -11,7 +11,7 @@ import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from sayso.tools.mcp.options import Options
+from sayso.tools.mcp.toolset import Options
 
 MAX_EVENT_BYTES = 16 * 2**20
 MAX_LINE_CHARS = 10_000

@@ -15,7 +15,7 @@ from sayso.adapters.cli.doctor.app import tools, triggers
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.model import model as model_check
 from sayso.adapters.cli.doctor.slack import slack_bot
-from sayso.tools.toolset import Toolset
+from sayso.tools.tool import Toolset
 
 
 def gated(**policy):

@@ -5,7 +5,7 @@ import pytest
 
 from sayso import ToolError
 from sayso.tools.mcp import MCP
-from sayso.tools.mcp.calls import ServerError
+from sayso.tools.mcp.connection import ServerError
 from tests.support.mcp_client import use
 from tests.support.mcp_server import entry, text
 

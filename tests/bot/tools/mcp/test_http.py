@@ -11,7 +11,7 @@ from mcp.server.mcpserver import MCPServer
 
 from sayso import ToolError
 from sayso.tools.mcp import MCP
-from sayso.tools.mcp.calls import ServerError
+from sayso.tools.mcp.connection import ServerError
 from tests.support.mcp_client import until, use
 from tests.support.mcp_server import text
 

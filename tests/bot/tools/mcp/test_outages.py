@@ -7,7 +7,7 @@ import pytest
 
 from sayso import ToolError
 from sayso.tools.mcp import MCP, server, transports
-from sayso.tools.mcp.calls import ServerError
+from sayso.tools.mcp.connection import ServerError
 from tests.support.mcp_client import is_running, until, use
 
 

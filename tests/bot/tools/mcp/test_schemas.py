@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from sayso.tools.mcp.schema import BrokenSchema
-from sayso.tools.mcp.signature import JsonSignature
-from sayso.tools.parameters import InvalidArguments
+from sayso.tools.arguments.parameters import InvalidArguments
+from sayso.tools.mcp.schema import BrokenSchema, JsonSignature
 
 
 def taking(properties, **more):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from sayso import Agent, Approval, Budget, Context, tool
 from sayso.tools.approval import duration
-from sayso.tools.parameters import InvalidArguments
+from sayso.tools.arguments.parameters import InvalidArguments
 
 
 class Address(BaseModel):

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from sayso.tools.returned import Reader
+from sayso.tools.results import Reader
 
 _in_users_code = contextvars.ContextVar("in_users_code", default=False)
 

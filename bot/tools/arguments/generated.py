@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import BaseModel, RootModel, TypeAdapter
 
 from sayso.core.approvals.requests import same_json
-from sayso.tools.members import SEQUENCES, SETS, Member, has_fields, with_parts
-from sayso.tools.showing import ABSENT, Shown, order
+from sayso.tools.arguments.display import ABSENT, Shown, order
+from sayso.tools.fields import SEQUENCES, SETS, Member, has_fields, with_parts
 
 _TIME = re.compile(r"\d\d:\d\d|(?<!\d)[1-3]\d{9}(\d{3})?(?!\d)")
 """A time of day, or Unix time in seconds or milliseconds."""

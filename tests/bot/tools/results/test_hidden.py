@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import pytest
 from pydantic import BaseModel, Field, PlainSerializer, SecretStr
 
-from tests.bot.tools.test_returned import Batch, Page, outcome, ran
+from tests.bot.tools.results.test_returned import Batch, Page, outcome, ran
 
 VAULT = "kept-in-the-vault"
 Starred = Annotated[str, PlainSerializer(lambda _: "****", when_used="json")]

@@ -10,7 +10,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, model_validator
 
 from sayso import Approval, Pipeline, tool
-from tests.bot.tools.test_card import asked
+from tests.bot.tools.arguments.test_card import asked
 
 VAULT, TOKEN = "kept-in-the-vault", "kept-in-the-environment"
 Hidden = Annotated[str, Field(exclude=True, repr=False)]

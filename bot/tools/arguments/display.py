@@ -17,7 +17,7 @@ from pydantic import RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 from sayso.core.approvals.requests import same_json
-from sayso.tools.members import SEQUENCES, SETS, Member, has_fields, members_of
+from sayso.tools.fields import SEQUENCES, SETS, Member, has_fields, members_of
 from sayso.tools.secrecy import MASK, is_mask, is_reference
 
 MAX_DEPTH = 64

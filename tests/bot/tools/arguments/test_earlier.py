@@ -5,7 +5,7 @@ import pytest
 from sayso.core.events import ModelStarted
 from sayso.core.people import Place
 from sayso.runtime.request_builder import rebuild
-from tests.bot.tools import earlier
+from tests.bot.tools.arguments import earlier
 from tests.frozen import dumps
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from sayso import Agent, Pipeline
 from sayso.testing import Call, Harness
-from tests.bot.tools.signatures import PASSWORD, Generated, as_json, draw, fields_set, random_tool
+from tests.bot.tools.arguments.signatures import PASSWORD, Generated, as_json, draw, fields_set, random_tool
 
 SEEDS = int(os.environ.get("SIGNATURES", "60"))
 

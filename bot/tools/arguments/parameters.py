@@ -17,9 +17,9 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from sayso.core.approvals.requests import same_json
 from sayso.core.text import digest
-from sayso.tools.calling import bound_keywords, innermost, signature_of
-from sayso.tools.context import Context
-from sayso.tools.restoring import (
+from sayso.tools.arguments.display import ABSENT, UNKNOWN, Shown, own_text, show
+from sayso.tools.arguments.display import InvalidArguments as InvalidArguments
+from sayso.tools.arguments.generated import (
     Changed,
     is_faithful,
     keep_unset,
@@ -28,9 +28,9 @@ from sayso.tools.restoring import (
     with_clock,
     with_generated,
 )
+from sayso.tools.context import Context
 from sayso.tools.secrecy import MASK
-from sayso.tools.showing import ABSENT, UNKNOWN, Shown, own_text, show
-from sayso.tools.showing import InvalidArguments as InvalidArguments
+from sayso.tools.user_code import bound_keywords, innermost, signature_of
 
 MAX_ARGUMENT_CHARS = 100_000
 
