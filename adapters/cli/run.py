@@ -23,9 +23,9 @@ def dev(
     ] = True,
 ) -> None:
     """Try the agent in a pretend Slack in your browser. Its tools really run."""
-    from sayso.adapters.sandbox.environment import configured
-    from sayso.adapters.sandbox.outline import EXAMPLE
+    from sayso.adapters.sandbox.reports import EXAMPLE
     from sayso.adapters.sandbox.server import serve
+    from sayso.adapters.sandbox.supervisor import configured
 
     # The other settings are the worker's to read, so that a mistake in one shows on the page.
     wanted = ("SAYSO_APP",) if port is not None else ("SAYSO_APP", "PORT")

@@ -4,10 +4,10 @@ import json
 
 from aiohttp import web
 
-from sayso.adapters.sandbox.slack import reading
-from sayso.adapters.sandbox.slack.chat import POST_TEXT_LIMIT
-from sayso.adapters.sandbox.slack.messages import Message
+from sayso.adapters.sandbox.slack import blocks
+from sayso.adapters.sandbox.slack.methods.chat import POST_TEXT_LIMIT
 from sayso.adapters.sandbox.slack.wire import Json
+from sayso.adapters.sandbox.slack.workspace import Message
 from sayso.adapters.sandbox.view import ChatView, HomeView, MailView, View
 from sayso.core.text import digest
 
@@ -71,7 +71,7 @@ async def enter(view: View, form: Form) -> None:
 
 async def click(view: View, form: Form) -> None:
     surface = view.surface(form.get("on", ""))
-    keys = [key_of(button) for button in reading.buttons(surface.blocks)] if surface else []
+    keys = [key_of(button) for button in blocks.buttons(surface.blocks)] if surface else []
     if surface is None or form.get("button") not in keys:
         raise ValueError("That button is gone: the card has changed.")
     *earlier, label = surface.buttons[: keys.index(form["button"]) + 1]

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from sayso.adapters.sandbox.slack.reading import unescape
+from sayso.adapters.sandbox.slack.blocks import unescape
 from sayso.adapters.sandbox.slack.workspace import Workspace
 
 _SAFE_URL = re.compile(r"https?://|mailto:", re.IGNORECASE)

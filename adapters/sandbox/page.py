@@ -5,12 +5,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from sayso.adapters.http.console.templates import templates
-from sayso.adapters.sandbox import actions, shared_files
-from sayso.adapters.sandbox.mailbox import BOT_ADDRESS
+from sayso.adapters.sandbox import actions
+from sayso.adapters.sandbox.mail import BOT_ADDRESS
 from sayso.adapters.sandbox.markup import link
-from sayso.adapters.sandbox.slack.messages import Message
-from sayso.adapters.sandbox.slack.reading import buttons, unescape
-from sayso.adapters.sandbox.stage import Stage
+from sayso.adapters.sandbox.sandbox import Stage
+from sayso.adapters.sandbox.slack.blocks import buttons, unescape
+from sayso.adapters.sandbox.slack.workspace import File, Message
 from sayso.adapters.sandbox.view import HOME, INBOX, MailView, View
 from sayso.core.reduce import fold
 from sayso.core.thread import Thread
@@ -20,6 +20,10 @@ _LOOK_SECONDS = 0.1
 """The worker writes to the store without telling this process."""
 _HOLD_SECONDS = 20
 _ON_CLOSED_CARDS = {"Show all", "Reply", "Revoke"}
+
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_EXCERPT_BYTES = 600
+_EXCERPT_LINES = 5
 
 
 class Page:
@@ -38,10 +42,10 @@ class Page:
             "named": stage.formatter.named,
             "buttons": buttons,
             "key": actions.key_of,
-            "excerpt": shared_files.excerpt,
+            "excerpt": excerpt,
             "clock": _clock,
         }
-        self._templates.tests |= {"open_card": _is_open_card, "picture": shared_files.is_picture}
+        self._templates.tests |= {"open_card": _is_open_card, "picture": is_picture}
 
     async def draw(self, view: View) -> str:
         version, thread_id = await self._version(view), await view.logged_thread()
@@ -76,3 +80,14 @@ def _clock(at: datetime | str, pattern: str = "%H:%M") -> str:
     """Local time, of an event or of a Slack timestamp. The browser is on this machine too."""
     moment = datetime.fromtimestamp(float(at), UTC) if isinstance(at, str) else at
     return moment.astimezone().strftime(pattern)
+
+
+def is_picture(file: File) -> bool:
+    return file.mimetype in _PICTURES
+
+
+def excerpt(file: File) -> str:
+    """The first lines of a text file, and nothing of any other."""
+    if not file.mimetype.startswith("text/") and file.mimetype != "application/json":
+        return ""
+    return "\n".join(file.content[:_EXCERPT_BYTES].decode(errors="ignore").splitlines()[:_EXCERPT_LINES])

@@ -1,19 +1,53 @@
 """Run the sandbox until Ctrl-C."""
 
 import asyncio
+import re
 import signal
 import threading
 import webbrowser
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
+from urllib.parse import quote
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from sayso.adapters.sandbox.routes import application
-from sayso.adapters.sandbox.stage import open_stage
+from sayso.adapters.http.console.templates import html, static_files
+from sayso.adapters.sandbox import actions
+from sayso.adapters.sandbox.actions import Form
+from sayso.adapters.sandbox.page import Page, is_picture
+from sayso.adapters.sandbox.sandbox import Stage, open_stage
+from sayso.adapters.sandbox.slack.workspace import File
+from sayso.adapters.sandbox.view import ChatView, MailView, View, view_at
 from sayso.errors import SetupError
 
 USUAL_PORT = 3000
 _HOST = "127.0.0.1"
+
+V = TypeVar("V", bound=View)
+
+_MOST_BYTES = 25_000_000
+
+# Any port, for the sake of forwarding. A site that points its own name at loopback still sends that name.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+MAIL_POLICY = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; base-uri 'none'; "
+        "frame-ancestors 'self'"
+    )
+}
+"""An HTML mail may style itself inside our page, and do nothing else."""
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "frame-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 async def serve(app: str, *, port: int | None, open_browser: bool) -> None:
@@ -47,3 +81,91 @@ async def listen(runner: web.AppRunner, port: int | None) -> str:
             return await listen(runner, 0)
         raise SetupError(f"Cannot listen on port {port} ({error.strerror}): give another --port.") from None
     return f"http://{_HOST}:{runner.addresses[0][1]}/"
+
+
+def application(stage: Stage) -> web.Application:
+    page = Page(stage)
+
+    async def show(request: web.Request) -> web.Response:
+        view = view_at(stage, request.query)
+        if since := request.query.get("since"):
+            await page.changed(view, since=since)
+        return html(await page.draw(view_at(stage, request.query)))
+
+    async def show_mail(request: web.Request) -> web.Response:
+        view = view_at(stage, request.query)
+        letters = view.conversation.letters if isinstance(view, MailView) and view.conversation else []
+        for number, letter in enumerate(letters, 1):
+            if str(number) == request.query.get("letter"):
+                return html(letter.html, headers=MAIL_POLICY)
+        raise web.HTTPNotFound(text="That mail is not in this sandbox: reload the page.")
+
+    async def show_file(request: web.Request) -> web.Response:
+        return _download(stage.slack.files.get(request.match_info["id"]))
+
+    app = web.Application(middlewares=[only_our_page], client_max_size=_MOST_BYTES)
+    app.on_response_prepare.append(add_headers)
+    app.router.add_get("/", show)
+    app.router.add_get("/mail", show_mail)
+    app.router.add_get("/files/{id}", show_file)
+    app.router.add_get("/static/{name}", static_files(__package__))
+    app.add_routes(
+        _route(stage, ChatView, action)
+        for action in (actions.say, actions.edit, actions.delete, actions.stop)
+    )
+    app.add_routes(_route(stage, MailView, action) for action in (actions.write, actions.press))
+    app.add_routes(
+        _route(stage, View, action)
+        for action in (actions.click, actions.submit, actions.dismiss, actions.enter, actions.crash)
+    )
+    return app
+
+
+async def _form(request: web.Request) -> Form:
+    try:
+        fields = (await request.post()).items()
+    except web.HTTPRequestEntityTooLarge:
+        raise ValueError(f"The sandbox takes {_MOST_BYTES // 10**6} MB at a time: attach less.") from None
+    form = Form((name, value.replace("\r\n", "\n")) for name, value in fields if isinstance(value, str))
+    form.files = [value for _, value in fields if isinstance(value, web.FileField)]
+    return form
+
+
+def _route(stage: Stage, kind: type[V], action: Callable[[V, Form], Awaitable[str | None]]) -> web.RouteDef:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            form = await _form(request)
+            view = view_at(stage, form)
+            moved = any(form.get(name, "") != value for name, value in view.query.items())
+            if moved or not isinstance(view, kind):
+                raise ValueError("That person or place is not in this sandbox: reload the page.")
+            return web.json_response({"go": await action(view, form)})
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+
+    return web.post(f"/{action.__name__}", handle)
+
+
+@web.middleware
+async def only_our_page(request: web.Request, handler: Handler) -> web.StreamResponse:
+    host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
+    if not _LOOPBACK.fullmatch(host):
+        raise web.HTTPForbidden(text="The sandbox answers only as 127.0.0.1 or localhost.")
+    if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
+        raise web.HTTPForbidden(text="The sandbox takes requests only from its own page.")
+    return await handler(request)
+
+
+async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+
+
+def _download(file: File | None) -> web.Response:
+    if file is None:
+        raise web.HTTPNotFound(text="That file is not in this sandbox: reload the page.")
+    return web.Response(
+        body=file.content,
+        content_type=file.mimetype if is_picture(file) else "application/octet-stream",
+        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"},
+    )

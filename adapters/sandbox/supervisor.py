@@ -1,6 +1,9 @@
 """Keep one worker process going: start it, kill it, reload it, and know what state it is in."""
 
 import asyncio
+import os
+import random
+import socket
 import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
@@ -8,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from sayso.adapters.sandbox import environment
-from sayso.adapters.sandbox.outline import CRASH_ORDER, Outline, Report
-from sayso.adapters.sandbox.post_office import PostOffice
+from sayso.adapters.app.settings import Settings, read_dotenv
+from sayso.adapters.sandbox.mail import PostOffice
+from sayso.adapters.sandbox.reports import CRASH_ORDER, Outline, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.errors import SetupError
 
@@ -20,6 +23,25 @@ _DOWN_SECONDS = 1.0
 """Long enough for a person to see that it died."""
 _DRAIN_SECONDS = 10.0
 _LONGEST_REPORT = 2**24
+
+DOTENV = Path(".env")
+_WITHHELD = (
+    "SLACK_",
+    "EMAIL_",
+    "SMTP_",
+    "IMAP_",
+    "REDIS_",
+    "DYNO",
+    "SAYSO_ENCRYPTION_KEY",
+    "SAYSO_PUBLIC_URL",
+    "SAYSO_REQUEST_EVENTS_",
+    "SAYSO_ARCHIVE",
+    "SAYSO_RETENTION",
+)
+_KEPT = ("EMAIL_MEMBERS", "EMAIL_DRAFT_APPROVERS", "EMAIL_DRAFT_POST_TO", "EMAIL_SENDS_PER_HOUR")
+"""These say how the bot behaves, and lead nowhere."""
+_PORTS = range(20_000, 30_000)
+"""Below those that the system hands out, so that one stays free while the worker starts."""
 
 
 class Supervisor:
@@ -99,11 +121,11 @@ class Supervisor:
 
     async def _run_once(self) -> None:
         self._enter("starting")
-        self.port = environment.free_port()
+        self.port = free_port()
         # -P keeps the user's files from shadowing our imports. Its own session keeps Ctrl-C for us.
         self._process = process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "sayso.adapters.sandbox.child", self._app),
-            env=environment.for_worker(self._slack, self._post, self._data, self.port),
+            *(sys.executable, "-P", "-m", "sayso.adapters.sandbox.worker", self._app),
+            env=for_worker(self._slack, self._post, self._data, self.port),
             stdin=PIPE,
             stdout=PIPE,
             limit=_LONGEST_REPORT,
@@ -155,3 +177,35 @@ def _kill(process: Process | None) -> None:
     if process:
         with suppress(ProcessLookupError):
             process.kill()
+
+
+def configured() -> dict[str, str]:
+    """`.env` is never loaded into this process, where its old values would outlive an edit."""
+    return {**read_dotenv(DOTENV), **os.environ}
+
+
+def free_port() -> int:
+    """The same one each time while it is free, so that a `ctx.callback_url` outlives the worker."""
+    for port in random.Random(os.getpid()).sample(_PORTS, 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise SetupError("The worker can find no free port on 127.0.0.1: close some programs.")
+
+
+def for_worker(slack: SlackStandIn, post: PostOffice, data: Path, port: int) -> dict[str, str]:
+    given = configured()
+    names = [*given, *(field.alias or "" for field in Settings.model_fields.values())]
+    # Empty rather than absent: that counts as unset, and reading `.env` again cannot fill it in.
+    withheld = {name: "" for name in names if name.startswith(_WITHHELD) and name not in _KEPT}
+    return {
+        **given,
+        **withheld,
+        **post.settings,
+        "SLACK_API_URL": slack.api_url,
+        "SLACK_BOT_TOKEN": slack.bot_token,
+        "SLACK_APP_TOKEN": slack.app_token,
+        "SAYSO_DATA": str(data),
+        "HOST": "127.0.0.1",
+        "PORT": str(port),
+        "PYTHONUNBUFFERED": "1",
+    }

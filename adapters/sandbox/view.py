@@ -6,12 +6,11 @@ from typing import ClassVar, NamedTuple
 from urllib.parse import urlencode
 
 from sayso.adapters.email import links
-from sayso.adapters.sandbox.cast import CUSTOMER, GENERAL, REQUESTER
-from sayso.adapters.sandbox.mailbox import Conversation, Mailbox
-from sayso.adapters.sandbox.slack.messages import Message
-from sayso.adapters.sandbox.slack.messages import View as SlackView
-from sayso.adapters.sandbox.slack.workspace import Channel, User
-from sayso.adapters.sandbox.stage import Stage
+from sayso.adapters.sandbox.mail import Conversation, Mailbox
+from sayso.adapters.sandbox.personas import CUSTOMER, GENERAL, REQUESTER
+from sayso.adapters.sandbox.sandbox import Stage
+from sayso.adapters.sandbox.slack.workspace import Channel, Message, User
+from sayso.adapters.sandbox.slack.workspace import View as SlackView
 from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.rules import is_barred
 from sayso.core.people import Person, Place

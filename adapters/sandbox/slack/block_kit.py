@@ -299,3 +299,41 @@ class ModalFrame(Frame):
     close: Annotated[PlainText, up_to(24)] = ABSENT
     clear_on_close: bool = False
     notify_on_close: bool = False
+
+
+class MarkdownChunk(Strict):
+    type: Literal["markdown_text"]
+    text: Annotated[Filled, Field(max_length=12_000)]
+
+
+class TaskChunk(Strict):
+    type: Literal["task_update"]
+    id: Id
+    title: Annotated[Filled, Field(max_length=256)]
+    status: TaskStatus
+    details: Annotated[str, Field(max_length=256)] = ABSENT
+    output: Annotated[str, Field(max_length=256)] = ABSENT
+    sources: list[Source] = ABSENT
+
+
+class PlanChunk(Strict):
+    type: Literal["plan_update"]
+    title: Annotated[Filled, Field(max_length=256)]
+
+
+class BlocksChunk(Strict):
+    type: Literal["blocks"]
+    blocks: list[Any]
+
+
+class Chunks(Strict):
+    chunks: list[Annotated[MarkdownChunk | TaskChunk | PlanChunk | BlocksChunk, BY_TYPE]]
+
+
+class Prompt(Strict):
+    title: Filled
+    message: Filled
+
+
+class Prompts(Strict):
+    prompts: Annotated[list[Prompt], Field(min_length=1, max_length=4)]

@@ -1,21 +1,37 @@
 """Accepting blocks as Slack does: check them, then give an id to whatever lacks one."""
 
 import json
+import re
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from sayso.adapters.sandbox.slack.block_kit import Frame, MessageBlocks, ModalFrame, ViewBlocks
-from sayso.adapters.sandbox.slack.reading import controls, nodes
 from sayso.adapters.sandbox.slack.wire import Json, Refusal
 
 MARKDOWN_LIMIT = 12_000
 MESSAGE_TEXT_LIMIT = 13_200  # Undocumented: users report `msg_blocks_too_long` near this total.
 VIEW_BYTES_LIMIT = 250_000
+
+MENTION = re.compile(r"<(@[UW]\w+|!(?:here|channel|everyone|group|subteam\^\w+))(?:\|[^>]*)?>")
+BARE_NAME = re.compile(r"(?<![^\W_])@[^\W_]+(?:[._-][^\W_]+)*")
+BARE_BROADCAST = re.compile(r"(?<![^\W_])@(?:here|channel|everyone)(?![^\W_])")
+MARKDOWN_CODE = re.compile(r"(```.*?```|`[^`\n]+`)", re.DOTALL)
+
+# Rich text spells a mention as an element. These are the same mentions as tokens.
+TOKENS = {
+    "user": "<@{user_id}>",
+    "usergroup": "<!subteam^{usergroup_id}>",
+    "broadcast": "<!{range}>",
+    "channel": "<#{channel_id}>",
+    "emoji": ":{name}:",
+}
+CONTROLS = ("button", "feedback_buttons", "plain_text_input", "number_input", "static_select")
+SHOWN_PARTS = ("title", "label", "text", "fields", "blocks", "elements", "element", "accessory", "hint")
 
 
 def accept_blocks(blocks: Any) -> list[Json]:
@@ -77,3 +93,82 @@ def _pointer(data: Any, location: Iterable[int | str]) -> str:
         data = data.get(step) if isinstance(data, dict) else data[step]
         tag = data.get("type") if isinstance(data, dict) else None
     return pointer
+
+
+def nodes(tree: Any) -> Iterator[Json]:
+    """Every object in a tree of blocks, in reading order."""
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    for branch in tree if isinstance(tree, list) else ():
+        if isinstance(branch, (dict, list)):
+            yield from nodes(branch)
+
+
+def controls(block: Json) -> list[Json]:
+    return [node for node in nodes(block) if node.get("type") in CONTROLS]
+
+
+def buttons(blocks: list[Json]) -> list[Json]:
+    """Each button, with the id of its block."""
+    return [
+        {**button, "block_id": block.get("block_id")}
+        for block in blocks
+        for control in controls(block)
+        for button in _pressable(control)
+    ]
+
+
+def _pressable(control: Json) -> list[Json]:
+    if control["type"] == "feedback_buttons":
+        pair = {"type": control["type"], "action_id": control.get("action_id")}
+        return [pair | control[side] for side in ("positive_button", "negative_button")]
+    return [control] if control["type"] == "button" else []
+
+
+def shown(node: Json | list[Json]) -> str:
+    """The text on screen. Escapes are undone; formatting marks and mention tokens are left as written."""
+    if isinstance(node, list):
+        return "\n".join(filter(None, map(shown, node)))
+    match node.get("type"):
+        case "plain_text" | "text":
+            return str(node["text"])
+        case "mrkdwn":
+            return unescape(node["text"])
+        case "markdown":
+            prose_and_code = enumerate(MARKDOWN_CODE.split(node["text"]))
+            return "".join(part if index % 2 else unescape(part) for index, part in prose_and_code)
+        case "link":
+            return str(node.get("text") or node["url"])
+        case "task_card" | "plan":
+            parts = [node[part] for part in ("details", "output", "tasks") if part in node]
+            return "\n".join(filter(None, [node["title"], shown(parts)]))
+        case "plain_text_input" | "number_input":
+            return str(node.get("initial_value", ""))
+        case "rich_text_section" | "rich_text_preformatted" | "rich_text_quote":
+            return "".join(map(shown, node["elements"]))
+        case kind if kind in TOKENS:
+            return TOKENS[kind].format_map(node)
+        case _:
+            return shown([node[part] for part in SHOWN_PARTS if part in node])
+
+
+def unescape(text: str) -> str:
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def pings(tree: Any) -> Iterator[str]:
+    """Whatever may notify someone. Where Slack does not say, as in Markdown and in code, assume it does."""
+    for node in nodes(tree):
+        match node.get("type"):
+            case "mrkdwn":
+                yield from _mentions(node["text"], bare=None if node.get("verbatim") else BARE_NAME)
+            case "markdown":
+                yield from _mentions(node["text"], bare=BARE_BROADCAST)
+            case "user" | "usergroup" | "broadcast":
+                yield shown(node)
+
+
+def _mentions(text: str, *, bare: re.Pattern[str] | None) -> list[str]:
+    tokens = [f"<{target}>" for target in MENTION.findall(text)]
+    return tokens + (bare.findall(MENTION.sub(" ", text)) if bare else [])

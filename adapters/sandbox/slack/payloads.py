@@ -4,9 +4,8 @@ import time
 import uuid
 from urllib.parse import quote
 
-from sayso.adapters.sandbox.slack.messages import File, Message, View
 from sayso.adapters.sandbox.slack.wire import Json, new_id, present
-from sayso.adapters.sandbox.slack.workspace import APP_ID, Channel, Workspace
+from sayso.adapters.sandbox.slack.workspace import APP_ID, Channel, File, Message, View, Workspace
 
 
 def message_json(workspace: Workspace, message: Message) -> Json:

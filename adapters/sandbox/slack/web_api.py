@@ -2,17 +2,102 @@
 
 import math
 from collections import defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from aiohttp import web
 
 from sayso.adapters.sandbox.slack.delivery import Delivery
-from sayso.adapters.sandbox.slack.methods import METHODS, Method
-from sayso.adapters.sandbox.slack.rate_limits import ALL_POSTING, Allowance, Tier
-from sayso.adapters.sandbox.slack.request import Request
+from sayso.adapters.sandbox.slack.methods import chat, conversations, files, views
+from sayso.adapters.sandbox.slack.methods.request import Request
 from sayso.adapters.sandbox.slack.wire import Json, Refusal
-from sayso.adapters.sandbox.slack.workspace import Workspace
+from sayso.adapters.sandbox.slack.workspace import SCOPE_FAMILIES, Workspace
+
+
+@dataclass(frozen=True)
+class Tier:
+    per_minute: int
+    burst: int
+    per_channel: bool = False
+
+
+TIER_1 = Tier(1, burst=15)
+TIER_2 = Tier(20, burst=20)
+TIER_3 = Tier(50, burst=50)
+TIER_4 = Tier(100, burst=100)
+POSTING = Tier(60, burst=20, per_channel=True)
+ALL_POSTING = Tier(300, burst=300)
+"""Slack says "several hundred" a minute, in all channels together."""
+
+
+@dataclass(frozen=True)
+class Method:
+    answer: Callable[[Request], Json]
+    tier: Tier
+    scope: str | None = None
+    """None where no scope is needed, or where `answer` picks it by the kind of channel."""
+    token: Literal["bot", "app"] = "bot"
+    agent_feature: bool = False
+
+
+def auth_test(request: Request) -> Json:
+    workspace = request.workspace
+    return {
+        "url": f"http://{request.host}/",
+        "team": "Sandbox",
+        "team_id": workspace.team_id,
+        "user": workspace.users[workspace.bot_user_id].name,
+        "user_id": workspace.bot_user_id,
+        "bot_id": workspace.bot_id,
+        "is_enterprise_install": False,
+    }
+
+
+def open_connection(request: Request) -> Json:
+    return {"url": f"ws://{request.host}/link?ticket={request.delivery.sockets.issue_ticket()}"}
+
+
+METHODS = {
+    "auth.test": Method(auth_test, TIER_4),
+    "apps.connections.open": Method(open_connection, TIER_1, token="app"),
+    "chat.postMessage": Method(chat.post_message, POSTING, "chat:write"),
+    "chat.postEphemeral": Method(chat.post_ephemeral, TIER_4, "chat:write"),
+    "chat.update": Method(chat.update, TIER_3, "chat:write"),
+    "chat.delete": Method(chat.delete, TIER_3, "chat:write"),
+    "chat.startStream": Method(chat.start_stream, TIER_2, "chat:write", agent_feature=True),
+    "chat.appendStream": Method(chat.append_stream, TIER_4, "chat:write", agent_feature=True),
+    "chat.stopStream": Method(chat.stop_stream, TIER_2, "chat:write", agent_feature=True),
+    "agents.sessions.setStatus": Method(chat.set_session_status, TIER_3, "chat:write", agent_feature=True),
+    "assistant.threads.setStatus": Method(chat.set_activity, TIER_4, "chat:write", agent_feature=True),
+    "assistant.threads.setSuggestedPrompts": Method(
+        chat.suggest_prompts, TIER_4, "assistant:write", agent_feature=True
+    ),
+    "files.info": Method(files.info, TIER_4, "files:read"),
+    "files.delete": Method(files.delete, TIER_3, "files:write"),
+    "files.getUploadURLExternal": Method(files.reserve, TIER_4, "files:write"),
+    "files.completeUploadExternal": Method(files.complete, TIER_4, "files:write"),
+    "conversations.history": Method(conversations.history, TIER_3),
+    "conversations.replies": Method(conversations.replies, TIER_3),
+    "conversations.info": Method(conversations.info, TIER_3),
+    "conversations.open": Method(conversations.open_direct, TIER_3),
+    "conversations.list": Method(conversations.list_all, TIER_2),
+    "conversations.members": Method(conversations.members, TIER_4),
+    "users.conversations": Method(conversations.list_joined, TIER_3),
+    "users.info": Method(conversations.user_info, TIER_4, "users:read"),
+    "users.lookupByEmail": Method(conversations.lookup_by_email, TIER_3, "users:read.email"),
+    "usergroups.list": Method(conversations.list_groups, TIER_2, "usergroups:read"),
+    "usergroups.users.list": Method(conversations.group_members, TIER_2, "usergroups:read"),
+    "views.open": Method(views.open_view, TIER_4),
+    "views.publish": Method(views.publish_home, TIER_4),
+    "views.update": Method(views.update_view, TIER_4),
+}
+
+ALL_SCOPES = frozenset(
+    {method.scope for method in METHODS.values() if method.scope}
+    | {f"{family}:{access}" for family in SCOPE_FAMILIES.values() for access in ("history", "read")}
+    | {"app_mentions:read", "im:write", "mpim:write"}
+)
 
 
 class Call(NamedTuple):
@@ -33,6 +118,25 @@ class RateLimited(Refusal):
     def __init__(self, retry_after: int) -> None:
         super().__init__("ratelimited")
         self.retry_after = retry_after
+
+
+class Allowance:
+    """A token bucket that starts full."""
+
+    def __init__(self, tier: Tier) -> None:
+        self._tier = tier
+        self._left = float(tier.burst)
+        self._at = -math.inf
+
+    def spend(self, now: float) -> int:
+        """Take one call and give 0, or give the whole seconds to wait for one."""
+        per_second = self._tier.per_minute / 60
+        self._left = min(self._tier.burst, self._left + (now - self._at) * per_second)
+        self._at = now
+        if self._left < 1:
+            return math.ceil((1 - self._left) / per_second)
+        self._left -= 1
+        return 0
 
 
 class WebApi:

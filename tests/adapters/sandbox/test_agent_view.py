@@ -6,11 +6,11 @@ import pytest_asyncio
 from aiohttp.test_utils import TestServer as Server
 from playwright.async_api import expect
 
-from sayso.adapters.sandbox.cast import GENERAL, REQUESTER
-from sayso.adapters.sandbox.routes import application
-from sayso.adapters.sandbox.stage import open_stage
-from tests.adapters.sandbox.test_slack_stand_in_agent import FEEDBACK, heard, task, words
-from tests.adapters.sandbox.test_slack_stand_in_delivery import Listener, over_socket, plain
+from sayso.adapters.sandbox.personas import GENERAL, REQUESTER
+from sayso.adapters.sandbox.sandbox import open_stage
+from sayso.adapters.sandbox.server import application
+from tests.adapters.sandbox.slack.test_agent_methods import FEEDBACK, heard, task, words
+from tests.adapters.sandbox.slack.test_delivery import Listener, over_socket, plain
 from tests.support.browser import Tab, chromium
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

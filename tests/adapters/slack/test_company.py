@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from sayso.adapters.sandbox import SlackStandIn
-from sayso.adapters.sandbox.slack import request
-from sayso.adapters.sandbox.slack.messages import Message
+from sayso.adapters.sandbox.slack.methods import request
+from sayso.adapters.sandbox.slack.workspace import Message
 from tests.support.company import Clock, add_channels, add_people, address_of, answered
 from tests.support.workspace import CHANNEL, Conversation, furnish
 

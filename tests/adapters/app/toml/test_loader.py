@@ -9,7 +9,7 @@ import pytest
 
 from sayso import Budget, Pipeline
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.sandbox.watching import folder_of
+from sayso.adapters.sandbox.file_watcher import folder_of
 from sayso.errors import SetupError
 from sayso.testing import Call, Harness
 from tests.support.mcp_server import Folder, entry

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import aiohttp
 
-from sayso.adapters.sandbox.environment import free_port
+from sayso.adapters.sandbox.supervisor import free_port
 from sayso.examples.deploy.rollout import report
 from tests.support.deployment import Deployment
 from tests.support.workspace import Conversation

@@ -3,8 +3,8 @@
 import pytest
 
 from sayso.adapters.sandbox.slack.blocks import accept_blocks, accept_view
-from sayso.adapters.sandbox.slack.messages import Message
 from sayso.adapters.sandbox.slack.wire import Refusal
+from sayso.adapters.sandbox.slack.workspace import Message
 
 DIVIDER = {"type": "divider"}
 

@@ -7,14 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sayso.adapters.app.stores import DATABASE
-from sayso.adapters.sandbox import watching
-from sayso.adapters.sandbox.cast import Cast
-from sayso.adapters.sandbox.mailbox import Letter, Mailbox
+from sayso.adapters.sandbox import file_watcher
+from sayso.adapters.sandbox.mail import Letter, Mailbox, PostOffice
 from sayso.adapters.sandbox.markup import Formatter
-from sayso.adapters.sandbox.post_office import PostOffice
-from sayso.adapters.sandbox.slack.messages import File, Message
+from sayso.adapters.sandbox.personas import Cast
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
-from sayso.adapters.sandbox.slack.workspace import User
+from sayso.adapters.sandbox.slack.workspace import File, Message, User
 from sayso.adapters.sandbox.supervisor import Supervisor
 from sayso.store.protocol import Store
 from sayso.store.sqlite import SqliteStore
@@ -53,7 +51,7 @@ class Stage:
             tasks.create_task(self.worker.keep_going())
             tasks.create_task(self._announce_in_order())
             tasks.create_task(self._post_in_order())
-            async for saved in watching.saves(watching.folder_of(self.app)):
+            async for saved in file_watcher.saves(file_watcher.folder_of(self.app)):
                 self.worker.reload(saved)
 
     async def _announce_in_order(self) -> None:

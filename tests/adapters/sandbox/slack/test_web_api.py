@@ -7,7 +7,7 @@ from slack_sdk.http_retry.builtin_async_handlers import AsyncRateLimitErrorRetry
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.adapters.sandbox import SlackStandIn
-from sayso.adapters.sandbox.slack.rate_limits import TIER_2, Allowance
+from sayso.adapters.sandbox.slack.web_api import TIER_2, Allowance
 
 METADATA = {"event_type": "sent", "event_payload": {"id": "s1"}}
 DIVIDER = [{"type": "divider"}]

@@ -4,8 +4,8 @@ import aiohttp
 import pytest
 
 from sayso.adapters.sandbox import SlackStandIn
-from tests.adapters.sandbox.test_slack_stand_in_api import METADATA, refused
-from tests.adapters.sandbox.test_slack_stand_in_delivery import CARD, Listener, over_http, plain
+from tests.adapters.sandbox.slack.test_delivery import CARD, Listener, over_http, plain
+from tests.adapters.sandbox.slack.test_web_api import METADATA, refused
 
 THUMBS = {
     "type": "feedback_buttons",

@@ -9,8 +9,8 @@ from pathlib import Path
 from watchfiles import awatch
 
 from sayso.adapters.app.loading import is_toml
-from sayso.adapters.sandbox.environment import DOTENV
-from sayso.adapters.sandbox.outline import EXAMPLE
+from sayso.adapters.sandbox.reports import EXAMPLE
+from sayso.adapters.sandbox.supervisor import DOTENV
 from sayso.examples import support
 
 _SUFFIXES = (".py", ".toml", ".md", ".jinja", ".txt")

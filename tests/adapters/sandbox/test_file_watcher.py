@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from sayso.adapters.sandbox.watching import saves
+from sayso.adapters.sandbox.file_watcher import saves
 
 
 @pytest.fixture

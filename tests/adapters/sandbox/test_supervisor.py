@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.sandbox.environment import for_worker
+from sayso.adapters.sandbox.supervisor import for_worker
 
 MODEL = {"OPENAI_BASE_URL", "SAYSO_FALLBACK_BASE_URL"}
 

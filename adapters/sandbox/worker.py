@@ -16,7 +16,7 @@ from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.triggers import triggers_of
 from sayso.adapters.cli.bootstrap import redacted, start
-from sayso.adapters.sandbox.outline import CRASH_ORDER, Outline, Report, approvers_of, headcount
+from sayso.adapters.sandbox.reports import CRASH_ORDER, Outline, Report, approvers_of, headcount
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
 from sayso.runtime.runtime import log

@@ -2,11 +2,11 @@
 
 from aiohttp import web
 
-from sayso.adapters.sandbox.slack import chat, payloads
-from sayso.adapters.sandbox.slack.messages import Message
-from sayso.adapters.sandbox.slack.request import Request
+from sayso.adapters.sandbox.slack import payloads
+from sayso.adapters.sandbox.slack.methods import chat
+from sayso.adapters.sandbox.slack.methods.request import Request
 from sayso.adapters.sandbox.slack.wire import Json, Refusal
-from sayso.adapters.sandbox.slack.workspace import Workspace
+from sayso.adapters.sandbox.slack.workspace import Message, Workspace
 
 LOGIN_PAGE = "<!DOCTYPE html><html><head><title>Slack</title></head><body>Sign in to Sandbox</body></html>"
 

@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.adapters.sandbox.outline import Report
+from sayso.adapters.sandbox.reports import Report
 from sayso.adapters.sandbox.slack.workspace import User, Workspace
 from sayso.core.text import digest
 

@@ -4,8 +4,7 @@ from email import message_from_bytes
 import pytest
 
 from sayso.adapters.email.parsing.mail import parse
-from sayso.adapters.sandbox.mailbox import Mailbox
-from sayso.adapters.sandbox.post_office import PostOffice
+from sayso.adapters.sandbox.mail import Mailbox, PostOffice
 
 
 @pytest.fixture

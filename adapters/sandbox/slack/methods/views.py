@@ -5,10 +5,9 @@ import time
 
 from sayso.adapters.sandbox.slack.block_kit import Frame, HomeFrame, ModalFrame
 from sayso.adapters.sandbox.slack.blocks import accept_view
-from sayso.adapters.sandbox.slack.messages import View
-from sayso.adapters.sandbox.slack.request import Request
+from sayso.adapters.sandbox.slack.methods.request import Request
 from sayso.adapters.sandbox.slack.wire import Json, Refusal, new_id
-from sayso.adapters.sandbox.slack.workspace import APP_ID, Workspace
+from sayso.adapters.sandbox.slack.workspace import APP_ID, View, Workspace
 
 MAX_STACK = 3
 MAX_INPUT = 3000
