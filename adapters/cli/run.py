@@ -25,11 +25,11 @@ def dev(
     """Try the agent in a pretend Slack in your browser. Its tools really run."""
     from sayso.adapters.sandbox.reports import EXAMPLE
     from sayso.adapters.sandbox.server import serve
-    from sayso.adapters.sandbox.supervisor import configured
+    from sayso.adapters.sandbox.supervisor import user_environment
 
     # The other settings are the worker's to read, so that a mistake in one shows on the page.
     wanted = ("SAYSO_APP",) if port is not None else ("SAYSO_APP", "PORT")
-    settings = Settings.read({name: value for name, value in configured().items() if name in wanted})
+    settings = Settings.read({name: value for name, value in user_environment().items() if name in wanted})
     if "port" in settings.model_fields_set:
         port = settings.port
     asyncio.run(serve(app or settings.app or default_app() or EXAMPLE, port=port, open_browser=open_browser))

@@ -53,7 +53,7 @@ class Verdict:
         return self.authentic and (self.signed is None or header.lower() in self.signed)
 
 
-class Unsigned(Exception):
+class _Unsigned(Exception):
     """The mail has no signature that proves its sender. The text says why."""
 
 
@@ -92,8 +92,8 @@ class Authenticator:
         if self._method == "header":
             return _receivers_verdict(message, domain, self._receiver)
         try:
-            signed = await signed_headers(raw, domain, self._resolver)
-        except Unsigned as error:
+            signed = await _signed_headers(raw, domain, self._resolver)
+        except _Unsigned as error:
             return Verdict(False, str(error))
         return Verdict(True, f"it has a valid DKIM signature for {domain}", signed)
 
@@ -129,7 +129,7 @@ def _receivers_verdict(message: Message, domain: str, receiver: str) -> Verdict:
         return Verdict(True, f"{receiver} reports a DMARC pass for {domain}")
     if any(clause[0] == "dkim=pass" and is_aligned(_signer(clause), domain) for clause in clauses):
         return Verdict(True, f"{receiver} reports a DKIM pass for {domain}")
-    hint = next(filter(None, (default_key(_signer(clause), domain) for clause in clauses)), "")
+    hint = next(filter(None, (_default_key_advice(_signer(clause), domain) for clause in clauses)), "")
     return Verdict(False, hint or f"{receiver} reports neither a DMARC nor a DKIM pass for {domain}")
 
 
@@ -156,7 +156,7 @@ def _signer(clause: list[str]) -> str:
     return properties.get("header.d", properties.get("header.i", "")).rpartition("@")[2]
 
 
-def default_key(signer: str, domain: str) -> str:
+def _default_key_advice(signer: str, domain: str) -> str:
     """Why this signature proves nothing, if a provider made it with the key that a domain starts out with."""
     for suffix, (provider, where) in _DEFAULT_SIGNERS.items():
         if signer.endswith(suffix):
@@ -164,7 +164,7 @@ def default_key(signer: str, domain: str) -> str:
     return ""
 
 
-async def signed_headers(raw: bytes, domain: str, resolver: Resolver) -> frozenset[str]:
+async def _signed_headers(raw: bytes, domain: str, resolver: Resolver) -> frozenset[str]:
     """The headers whose every copy is under a valid signature for this domain."""
     candidates = _candidates(raw, domain)
     names = list({signature.key_name for signature in candidates})
@@ -175,7 +175,7 @@ async def signed_headers(raw: bytes, domain: str, resolver: Resolver) -> frozens
     for answer in answers:
         if isinstance(answer, BaseException):
             raise answer
-    raise Unsigned("its DKIM signature does not verify" if keys else "its DKIM key is not in DNS")
+    raise _Unsigned("its DKIM signature does not verify" if keys else "its DKIM key is not in DNS")
 
 
 def _candidates(raw: bytes, domain: str) -> list[_Signature]:
@@ -184,7 +184,7 @@ def _candidates(raw: bytes, domain: str) -> list[_Signature]:
         tags = _tags(value)
         names = [name.strip() for name in tags.get("h", "").split(":")]
         if not is_aligned(signer := tags.get("d", ""), domain):
-            objection = default_key(signer, domain) or objection
+            objection = _default_key_advice(signer, domain) or objection
         elif "l" in tags:
             objection = "its DKIM signature covers only part of the text (l=)"
         elif "from" not in names:
@@ -194,7 +194,7 @@ def _candidates(raw: bytes, domain: str) -> list[_Signature]:
         else:
             candidates.append(_Signature(index, f"{tags.get('s')}._domainkey.{tags['d']}", names))
     if not candidates:
-        raise Unsigned(objection)
+        raise _Unsigned(objection)
     return candidates[:_MAX_SIGNATURES]
 
 

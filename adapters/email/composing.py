@@ -68,7 +68,7 @@ class Outgoing:
     @property
     def plain_text(self) -> str:
         """What to pass as `sent` when reading a reply to this mail."""
-        return text_part(self.text, self.rows, self.buttons)
+        return _text_part(self.text, self.rows, self.buttons)
 
 
 def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
@@ -76,18 +76,20 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     if not _MESSAGE_ID.fullmatch(mail.message_id):
         raise ValueError(f"{mail.message_id!r} is not a Message-ID. Give one like <id@example.com>.")
     message = EmailMessage(_POLICY)
-    message["From"] = Address(_inert(mail.sender_name)[:60], *ascii_address(mail.sender).split("@"))
-    message["Subject"] = _inert(mail.subject)[:_MAX_SUBJECT]
+    message["From"] = Address(
+        _safe_header_text(mail.sender_name)[:60], *ascii_address(mail.sender).split("@")
+    )
+    message["Subject"] = _safe_header_text(mail.subject)[:_MAX_SUBJECT]
     for name, value in _exact_headers(mail, date or datetime.now(UTC)).items():
         if value:
             message.set_raw(name, value)
-    html = html_part(mail.text, mail.rows, mail.buttons, markdown=mail.markdown)
+    html = _html_part(mail.text, mail.rows, mail.buttons, markdown=mail.markdown)
     message.set_content(_encodable(mail.plain_text), cte="quoted-printable")
     message.add_alternative(_encodable(html), subtype="html", cte="quoted-printable")
     for file, data in mail.files:
         main, _, sub = file.media_type.partition("/")
         main, sub = ("application", "octet-stream") if main in ("message", "multipart") else (main, sub)
-        message.add_attachment(data, maintype=main, subtype=sub, filename=_inert(file.name))
+        message.add_attachment(data, maintype=main, subtype=sub, filename=_safe_header_text(file.name))
     return message.as_bytes()
 
 
@@ -118,7 +120,7 @@ def _exact_headers(mail: Outgoing, date: datetime) -> dict[str, str]:
     }
 
 
-def _inert(text: str) -> str:
+def _safe_header_text(text: str) -> str:
     """The standard library decodes "=?...?=" in a value, and a line break inside would start a new header."""
     return one_line(_encodable(text)).replace("=?", "= ?")
 
@@ -127,14 +129,14 @@ def _encodable(text: str) -> str:
     return text.replace("\x00", "").encode(errors="replace").decode()
 
 
-def text_part(text: str, rows: Sequence[Row], buttons: Sequence[Button]) -> str:
+def _text_part(text: str, rows: Sequence[Row], buttons: Sequence[Button]) -> str:
     # Later lines of a value are indented, so that none can pass for a row of its own.
     table = "\n".join(f"{label}: " + value.replace("\n", "\n    ") for label, value in _shown(rows))
     links = "\n".join(f"{button.label}: <{button.url}>" for button in buttons)
     return "\n\n".join(filter(None, [text.strip("\n"), table, links]))
 
 
-def html_part(text: str, rows: Sequence[Row], buttons: Sequence[Button], *, markdown: bool) -> str:
+def _html_part(text: str, rows: Sequence[Row], buttons: Sequence[Button], *, markdown: bool) -> str:
     rendered = Markup(_markdown().render(text)) if markdown else None
     return _template().render(text=text, rendered=rendered, rows=_shown(rows), buttons=buttons)
 

@@ -57,12 +57,12 @@ class Relay:
 def detect(mail: Mail, account: Account) -> Relay | None:
     """None if nothing suggests that anyone but the sender wrote it."""
     lists = _list_addresses(mail)
-    stand_in = _stand_in_sign(mail, account, lists)
-    if not (sign := _passed_on_sign(mail) or stand_in):
+    rewritten = _rewritten_sender_sign(mail, account, lists)
+    if not (sign := _passed_on_sign(mail) or rewritten):
         return None
     return Relay(
         sign=sign,
-        author=next(_authors(mail, account, lists), None) if stand_in else None,
+        author=next(_authors(mail, account, lists), None) if rewritten else None,
         is_ours=_is_ours(mail, account),
         takes_answers=not (mail.sender in lists or _is_unread(mail.sender) or account.is_own(mail.sender)),
     )
@@ -79,7 +79,7 @@ def _passed_on_sign(mail: Mail) -> str:
     return ""
 
 
-def _stand_in_sign(mail: Mail, account: Account, lists: set[str]) -> str:
+def _rewritten_sender_sign(mail: Mail, account: Account, lists: set[str]) -> str:
     """Why From seems to be the relay's address, and not the author's."""
     if is_listed(mail.sender, account.settings.email_relays):
         return "its sender is in EMAIL_RELAYS"

@@ -58,7 +58,7 @@ class Server:
             host=parts.hostname,
             port=port or _PORTS[parts.scheme],
             implicit_tls=parts.scheme != protocol,
-            requires_tls=not is_loopback(parts.hostname),
+            requires_tls=not _is_loopback(parts.hostname),
             username=unquote(parts.username or ""),
             password=unquote(parts.password or ""),
             folder=unquote(parts.path.strip("/")) or "INBOX",
@@ -69,14 +69,14 @@ class Server:
         return f"{self.host}:{self.port}"
 
 
-def is_loopback(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
 
 
-class _Answer(BaseModel):
+class _TokenResponse(BaseModel):
     access_token: str = ""
     expires_in: float = 3600
     refresh_token: str | None = None
@@ -97,7 +97,7 @@ class TokenSource:
         clock: Callable[[], float] = time.time,
     ) -> None:
         url = urlsplit(token_url)
-        if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname or "")):
+        if url.scheme != "https" and not (url.scheme == "http" and _is_loopback(url.hostname or "")):
             raise ValueError("The OAuth token URL must start with https://, as secrets are sent to it.")
         self._url = token_url
         self._client = {"client_id": client_id, "client_secret": client_secret, "scope": scope}
@@ -126,7 +126,7 @@ class TokenSource:
                 self._token = ""
         return await attempt(await self.token())
 
-    async def _request(self) -> _Answer:
+    async def _request(self) -> _TokenResponse:
         grant = "refresh_token" if self._refresh_token else "client_credentials"
         fields = {"grant_type": grant, "refresh_token": self._refresh_token, **self._client}
         form = {name: value for name, value in fields.items() if value}
@@ -141,9 +141,9 @@ class TokenSource:
                 f"The OAuth token server cannot be reached ({type(error).__name__})."
             ) from None
         try:
-            answer = _Answer.model_validate_json(body)
+            answer = _TokenResponse.model_validate_json(body)
         except ValidationError:
-            answer = _Answer()
+            answer = _TokenResponse()
         if status == 200 and answer.access_token:
             return answer
         if status >= 500 or status in (200, 408, 429):

@@ -12,7 +12,7 @@ from sayso.adapters.sandbox.view import ChatView, HomeView, MailView, View
 from sayso.core.text import digest
 
 _INPUT = "input."
-_UNHEARD = (
+_WORKER_DOWN = (
     "The worker is down, so that did not reach it. Slack never resends a click: try again when it is back."
 )
 
@@ -34,12 +34,12 @@ def _typed(form: Form) -> str:
 
 
 async def say(view: ChatView, form: Form) -> str | None:
-    stage = view.stage
-    text, mention = stage.formatter.wire(_typed(form)), f"<@{stage.slack.bot_user_id}>"
+    sandbox = view.sandbox
+    text, mention = sandbox.formatter.wire(_typed(form)), f"<@{sandbox.slack.bot_user_id}>"
     if form.get("mention") and mention not in text:
         text = f"{mention} {text}".strip()
-    files = [stage.slack.add_file(each.filename, each.file.read()) for each in form.files]
-    message = stage.say(
+    files = [sandbox.slack.add_file(each.filename, each.file.read()) for each in form.files]
+    message = sandbox.say(
         view.person.id, view.channel.id, text, thread_ts=view.root.ts if view.root else None, files=files
     )
     opens_a_thread = not view.root and (mention in text or view.channel.kind == "im")
@@ -47,11 +47,11 @@ async def say(view: ChatView, form: Form) -> str | None:
 
 
 async def edit(view: ChatView, form: Form) -> None:
-    await view.stage.slack.edit(_own_message(view, form), view.stage.formatter.wire(_typed(form)))
+    await view.sandbox.slack.edit(_own_message(view, form), view.sandbox.formatter.wire(_typed(form)))
 
 
 async def delete(view: ChatView, form: Form) -> None:
-    await view.stage.slack.delete(_own_message(view, form))
+    await view.sandbox.slack.delete(_own_message(view, form))
 
 
 def _own_message(view: ChatView, form: Form) -> Message:
@@ -62,11 +62,11 @@ def _own_message(view: ChatView, form: Form) -> Message:
 
 
 async def stop(view: ChatView, form: Form) -> None:
-    await view.stage.slack.press_stop(view.person.id, *view.place)
+    await view.sandbox.slack.press_stop(view.person.id, *view.place)
 
 
 async def enter(view: View, form: Form) -> None:
-    await view.stage.slack.open_home(view.person.id, "home" if isinstance(view, HomeView) else "messages")
+    await view.sandbox.slack.open_home(view.person.id, "home" if isinstance(view, HomeView) else "messages")
 
 
 async def click(view: View, form: Form) -> None:
@@ -75,20 +75,20 @@ async def click(view: View, form: Form) -> None:
     if surface is None or form.get("button") not in keys:
         raise ValueError("That button is gone: the card has changed.")
     *earlier, label = surface.buttons[: keys.index(form["button"]) + 1]
-    if not await view.stage.slack.click(view.person.id, surface, label, nth=earlier.count(label)):
-        raise web.HTTPServiceUnavailable(text=_UNHEARD)
+    if not await view.sandbox.slack.click(view.person.id, surface, label, nth=earlier.count(label)):
+        raise web.HTTPServiceUnavailable(text=_WORKER_DOWN)
 
 
 async def submit(view: View, form: Form) -> None:
-    slack, person = view.stage.slack, view.person.id
+    slack, person = view.sandbox.slack, view.person.id
     values = {name.removeprefix(_INPUT): value for name, value in form.items() if name.startswith(_INPUT)}
     if not await slack.submit(person, **values) and (modal := slack.modal(person)) and not modal.errors:
-        raise web.HTTPServiceUnavailable(text=_UNHEARD)
+        raise web.HTTPServiceUnavailable(text=_WORKER_DOWN)
 
 
 async def dismiss(view: View, form: Form) -> None:
-    if view.stage.slack.modal(view.person.id):
-        view.stage.slack.dismiss(view.person.id)
+    if view.sandbox.slack.modal(view.person.id):
+        view.sandbox.slack.dismiss(view.person.id)
 
 
 async def write(view: MailView, form: Form) -> str | None:
@@ -96,7 +96,7 @@ async def write(view: MailView, form: Form) -> str | None:
         view.mailbox.reply(conversation, _typed(form))
     else:
         conversation = view.mailbox.write(form.get("subject", ""), _typed(form))
-    view.stage.send(conversation.letters[-1])
+    view.sandbox.send(conversation.mails[-1])
     return None if view.conversation else view.url(thread=conversation.key)
 
 
@@ -104,14 +104,14 @@ async def press(view: MailView, form: Form) -> None:
     if not view.conversation:
         raise ValueError("Open the mail that has this button.")
     view.mailbox.press(view.conversation, form.get("mailto", ""))
-    view.stage.send(view.conversation.letters[-1])
+    view.sandbox.send(view.conversation.mails[-1])
 
 
 async def crash(view: View, form: Form) -> None:
     match form.get("when"):
         case "now":
-            view.stage.worker.crash()
+            view.sandbox.worker.crash()
         case "after" | "never" as when:
-            view.stage.worker.crash_after_next_side_effect(ordered=when == "after")
+            view.sandbox.worker.crash_after_next_side_effect(enabled=when == "after")
         case _:
             raise ValueError("Say when to crash: now, after or never.")

@@ -25,7 +25,7 @@ _POLICY = policy.SMTP.clone(max_line_length=998)  # Folding would turn a long id
 
 
 @dataclass(eq=False)
-class Letter:
+class Mail:
     message: EmailMessage
     typed: str | None = None
     """What the person wrote above the quoted history. None for a mail that they received."""
@@ -64,20 +64,20 @@ class Letter:
 @dataclass(eq=False)
 class Conversation:
     key: str
-    letters: list[Letter] = field(default_factory=list)
+    mails: list[Mail] = field(default_factory=list)
 
     @property
     def title(self) -> str:
-        first = self.letters[0]
+        first = self.mails[0]
         return first.header("Subject") or one_line(first.text[:100]) or "(no subject)"
 
     @property
     def unread(self) -> int:
-        return sum(letter.received and letter.pending for letter in self.letters)
+        return sum(mail.received and mail.pending for mail in self.mails)
 
     def mark_read(self) -> None:
-        for letter in self.letters:
-            letter.pending &= not letter.received
+        for mail in self.mails:
+            mail.pending &= not mail.received
 
 
 class Mailbox:
@@ -89,32 +89,32 @@ class Mailbox:
     def unread(self) -> int:
         return sum(conversation.unread for conversation in self.conversations.values())
 
-    def holding(self, part_of_id: str) -> Conversation | None:
-        found = (c for c in self.conversations.values() if any(part_of_id in each.id for each in c.letters))
+    def find_by_id(self, part_of_id: str) -> Conversation | None:
+        found = (c for c in self.conversations.values() if any(part_of_id in each.id for each in c.mails))
         return next(found, None)
 
     def receive(self, raw: bytes) -> None:
-        letter = Letter(message_from_bytes(raw, policy=policy.default))
-        parents = message_ids(f"{letter.header('In-Reply-To')} {letter.header('References')}")
-        conversation = next(filter(None, map(self.holding, parents)), None) or self._begin()
-        conversation.letters.append(letter)
+        mail = Mail(message_from_bytes(raw, policy=policy.default))
+        parents = message_ids(f"{mail.header('In-Reply-To')} {mail.header('References')}")
+        conversation = next(filter(None, map(self.find_by_id, parents)), None) or self._begin()
+        conversation.mails.append(mail)
 
     def write(self, subject: str, text: str) -> Conversation:
-        letter = self._compose(BOT_ADDRESS, subject, text)
-        (conversation := self._begin()).letters.append(letter)
+        mail = self._compose(BOT_ADDRESS, subject, text)
+        (conversation := self._begin()).mails.append(mail)
         return conversation
 
     def reply(self, conversation: Conversation, text: str) -> None:
         """To the last mail that came in, or else to the person's own."""
-        parent = max(reversed(conversation.letters), key=lambda letter: letter.received)
+        parent = max(reversed(conversation.mails), key=lambda mail: mail.received)
         subject = "Re: " + re.sub(r"(?i)^re: *", "", parent.header("Subject"))
         attribution = f"On {parent.at.astimezone():%a, %d %b %Y at %H:%M}, {parent.header('From')} wrote:"
         quoted = "\n".join(f"> {line}".rstrip() for line in parent.text.splitlines())
         to = parent.header("Reply-To") or BOT_ADDRESS
-        letter = self._compose(to, subject, text, history=f"\n\n{attribution}\n{quoted}")
-        letter.message["In-Reply-To"] = parent.id
-        letter.message["References"] = f"{parent.header('References')} {parent.id}".strip()
-        conversation.letters.append(letter)
+        mail = self._compose(to, subject, text, history=f"\n\n{attribution}\n{quoted}")
+        mail.message["In-Reply-To"] = parent.id
+        mail.message["References"] = f"{parent.header('References')} {parent.id}".strip()
+        conversation.mails.append(mail)
 
     def press(self, conversation: Conversation, mailto: str) -> None:
         """The mail that a button makes has no threading headers, for a client treats it as a new one."""
@@ -122,13 +122,13 @@ class Mailbox:
         to, fields = unquote(url.path), dict(parse_qsl(url.query))
         if url.scheme != "mailto" or re.sub(r"\+\w+@", "@", to) != BOT_ADDRESS:
             raise ValueError(f"Mail from the sandbox can only go to {BOT_ADDRESS}.")
-        conversation.letters.append(self._compose(to, fields.get("subject", ""), fields.get("body", "")))
+        conversation.mails.append(self._compose(to, fields.get("subject", ""), fields.get("body", "")))
 
     def _begin(self) -> Conversation:
         key = str(len(self.conversations) + 1)
         return self.conversations.setdefault(key, Conversation(key))
 
-    def _compose(self, to: str, subject: str, text: str, *, history: str = "") -> Letter:
+    def _compose(self, to: str, subject: str, text: str, *, history: str = "") -> Mail:
         domain = self.address.rpartition("@")[2]
         message = EmailMessage(_POLICY)
         message["Authentication-Results"] = f"{RECEIVER}; dmarc=pass header.from={domain}"
@@ -138,10 +138,10 @@ class Mailbox:
         message["Date"] = format_datetime(datetime.now(UTC))
         message["Message-ID"] = make_msgid(domain=domain)
         message.set_content(text + history)
-        return Letter(message, typed=text)
+        return Mail(message, typed=text)
 
 
-class PostOffice:
+class MailServer:
     def __init__(self, *, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._mailboxes: dict[str, Mailbox] = {}
@@ -176,12 +176,12 @@ class PostOffice:
         self._on_change()
         return "250 OK"
 
-    async def offer(self, letter: Letter, *, port: int) -> None:
+    async def offer(self, mail: Mail, *, port: int) -> None:
         """Post a mail to the worker, as an inbound provider does. It is pending until stored or refused."""
         url, headers = f"http://127.0.0.1:{port}/email/inbound", {"Authorization": f"Bearer {self._token}"}
         try:
-            async with aiohttp.request("POST", url, data=bytes(letter.message), headers=headers) as response:
-                letter.pending = response.status not in (200, 400, 413)
+            async with aiohttp.request("POST", url, data=bytes(mail.message), headers=headers) as response:
+                mail.pending = response.status not in (200, 400, 413)
         except (aiohttp.ClientError, TimeoutError):
             return
         self._on_change()

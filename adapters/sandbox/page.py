@@ -8,7 +8,7 @@ from sayso.adapters.http.console.templates import templates
 from sayso.adapters.sandbox import actions
 from sayso.adapters.sandbox.mail import BOT_ADDRESS
 from sayso.adapters.sandbox.markup import link
-from sayso.adapters.sandbox.sandbox import Stage
+from sayso.adapters.sandbox.sandbox import Sandbox
 from sayso.adapters.sandbox.slack.blocks import buttons, unescape
 from sayso.adapters.sandbox.slack.workspace import File, Message
 from sayso.adapters.sandbox.view import HOME, INBOX, MailView, View
@@ -16,9 +16,9 @@ from sayso.core.reduce import fold
 from sayso.core.thread import Thread
 from sayso.store.reading import family
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 """The worker writes to the store without telling this process."""
-_HOLD_SECONDS = 20
+_LONG_POLL_SECONDS = 20
 _ON_CLOSED_CARDS = {"Show all", "Reply", "Revoke"}
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -27,19 +27,23 @@ _EXCERPT_LINES = 5
 
 
 class Page:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._stage = sandbox
         self._templates = templates(__package__)
-        self._templates.globals |= {"slack": stage.slack, "cast": stage.cast, "worker": stage.worker}
+        self._templates.globals |= {
+            "slack": sandbox.slack,
+            "personas": sandbox.personas,
+            "worker": sandbox.worker,
+        }
         self._templates.globals |= {"INBOX": INBOX, "HOME": HOME, "BOT_ADDRESS": BOT_ADDRESS}
         self._templates.filters |= {
-            "mrkdwn": stage.formatter.mrkdwn,
-            "markdown": stage.formatter.markdown,
-            "token": stage.formatter.token,
+            "mrkdwn": sandbox.formatter.mrkdwn,
+            "markdown": sandbox.formatter.markdown,
+            "token": sandbox.formatter.token,
             "link": link,
             "unescape": unescape,
-            "unwire": stage.formatter.unwire,
-            "named": stage.formatter.named,
+            "unwire": sandbox.formatter.unwire,
+            "named": sandbox.formatter.named,
             "buttons": buttons,
             "key": actions.key_of,
             "excerpt": excerpt,
@@ -47,7 +51,7 @@ class Page:
         }
         self._templates.tests |= {"open_card": _is_open_card, "picture": is_picture}
 
-    async def draw(self, view: View) -> str:
+    async def render(self, view: View) -> str:
         version, thread_id = await self._version(view), await view.logged_thread()
         logs = {each.id: await self._stage.store.read(each.id) for each in await self._family(thread_id)}
         threads = [fold(name, events) for name, events in logs.items() if events]
@@ -58,14 +62,14 @@ class Page:
 
     async def changed(self, view: View, *, since: str) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_HOLD_SECONDS):
+            async with asyncio.timeout(_LONG_POLL_SECONDS):
                 while await self._version(view) == since:
-                    await asyncio.sleep(_LOOK_SECONDS)
+                    await asyncio.sleep(_POLL_SECONDS)
 
     async def _version(self, view: View) -> str:
-        stage, thread_id = self._stage, await view.logged_thread()
+        sandbox, thread_id = self._stage, await view.logged_thread()
         length = sum(thread.seq for thread in await self._family(thread_id))
-        return f"{stage.data.name} {stage.slack.version} {thread_id} {length}"
+        return f"{sandbox.data.name} {sandbox.slack.version} {thread_id} {length}"
 
     async def _family(self, thread_id: str | None) -> list[Thread]:
         return await family(self._stage.store, thread_id) if thread_id else []

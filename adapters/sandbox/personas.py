@@ -12,7 +12,7 @@ GENERAL = "CGENERAL"
 _LONGEST_ACRONYM = 3
 
 
-class Cast:
+class Personas:
     """It only grows, because an open request may still name someone whom a reloaded app does not."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -41,12 +41,12 @@ class Cast:
         return [self._workspace.users[user] for user in users if user in self._workspace.users]
 
     def extend(self, report: Report) -> None:
-        outline = report.outline
-        for entry, size in (outline.people if outline else report.people).items():
+        summary = report.summary
+        for entry, size in (summary.people if summary else report.people).items():
             self._named[entry] = self._add_people(entry, max(size, len(self._named.get(entry, ()))))
-        if outline:
-            for channel in (*outline.channels, *outline.card_channels):
-                self._add_channel(channel, private=channel not in outline.channels)
+        if summary:
+            for channel in (*summary.channels, *summary.card_channels):
+                self._add_channel(channel, private=channel not in summary.channels)
         if report.card_channel:
             self._add_channel(report.card_channel, private=True)
         for each in self._workspace.channels.values():

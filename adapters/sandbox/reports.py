@@ -10,7 +10,7 @@ from sayso.agent import Agent, Bot
 from sayso.tools.approval import Approval, approver_list
 
 EXAMPLE = "sayso.examples.support.app:bot"
-CRASH_ORDER = "crash-after-next-side-effect"
+CRASH_FLAG = "crash-after-next-side-effect"
 """A file in the data folder. As a file, the order also holds for a worker that has yet to start."""
 
 _EXAMPLE_SUGGESTIONS = {
@@ -27,7 +27,7 @@ _MOST_TOOLS_SUGGESTED = 3
 _SMALLEST_GROUP = 2
 
 
-class Outline(BaseModel):
+class AppSummary(BaseModel):
     name: str
     model: str | None
     """None for the scripted model."""
@@ -65,7 +65,7 @@ class Outline(BaseModel):
 class Report(BaseModel):
     """One line from the worker."""
 
-    outline: Outline | None = None
+    summary: AppSummary | None = None
     people: dict[str, int] = {}
     """Whom a `by` function has just named, or the policy of a tool that came at run time."""
     card_channel: str | None = None
@@ -75,21 +75,23 @@ class Report(BaseModel):
     """The tool whose outcome it is about to lose."""
 
 
-def headcount(entries: Iterable[str], policy: Approval | None = None) -> dict[str, int]:
+def group_sizes(entries: Iterable[str], policy: Approval | None = None) -> dict[str, int]:
     """A group can meet the quorum even when one of its members has asked, and is barred for that."""
     needed = policy.quorum + (not policy.allow_requester) if policy else 0
     return dict.fromkeys(entries, max(needed, _SMALLEST_GROUP))
 
 
 def approvers_of(policy: Approval, settings: Settings) -> dict[str, int]:
-    return headcount([*policy.named, *(settings.approvers if policy.by is None else ())], policy)
+    return group_sizes([*policy.named, *(settings.approvers if policy.by is None else ())], policy)
 
 
 def _people(agents: list[Agent], policies: list[Approval], settings: Settings) -> dict[str, int]:
     counts = [approvers_of(policy, settings) for policy in policies]
     for agent in agents:
-        counts += map(headcount, map(approver_list, (agent.escalate_to, agent.may_ask, agent.allowed_people)))
-    counts.append(headcount([*settings.approvers, *settings.email_draft_approvers]))
+        counts += map(
+            group_sizes, map(approver_list, (agent.escalate_to, agent.may_ask, agent.allowed_people))
+        )
+    counts.append(group_sizes([*settings.approvers, *settings.email_draft_approvers]))
     return {entry: max(each.get(entry, 0) for each in counts) for count in counts for entry in count}
 
 

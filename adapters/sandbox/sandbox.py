@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from sayso.adapters.app.stores import DATABASE
 from sayso.adapters.sandbox import file_watcher
-from sayso.adapters.sandbox.mail import Letter, Mailbox, PostOffice
+from sayso.adapters.sandbox.mail import Mail, Mailbox, MailServer
 from sayso.adapters.sandbox.markup import Formatter
-from sayso.adapters.sandbox.personas import Cast
+from sayso.adapters.sandbox.personas import Personas
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.adapters.sandbox.slack.workspace import File, Message, User
 from sayso.adapters.sandbox.supervisor import Supervisor
@@ -20,18 +20,18 @@ from sayso.store.sqlite import SqliteStore
 _RETRY_SECONDS = 0.2
 
 
-class Stage:
+class Sandbox:
     def __init__(self, app: str, slack: SlackStandIn, store: Store, data: Path) -> None:
         self.app = app
         self.slack = slack
         self.store = store
         self.data = data
-        self.cast = Cast(slack)
+        self.personas = Personas(slack)
         self.formatter = Formatter(slack)
-        self.post = PostOffice(on_change=slack.touch)
-        self.worker = Supervisor(app, slack, self.post, data, on_report=self.cast.extend)
+        self.mail_server = MailServer(on_change=slack.touch)
+        self.worker = Supervisor(app, slack, self.mail_server, data, on_report=self.personas.extend)
         self._unannounced: asyncio.Queue[Message] = asyncio.Queue()
-        self._unposted: asyncio.Queue[Letter] = asyncio.Queue()
+        self._unposted: asyncio.Queue[Mail] = asyncio.Queue()
 
     def say(self, user: str, channel: str, text: str, *, thread_ts: str | None, files: list[File]) -> Message:
         message = self.slack.post(user, channel, text, thread_ts=thread_ts, files=files)
@@ -39,16 +39,20 @@ class Stage:
         return message
 
     def mailbox(self, person: User) -> Mailbox | None:
-        return self.post.mailbox(person.email) if person.email and person.id in self.cast.with_mail else None
+        return (
+            self.mail_server.mailbox(person.email)
+            if person.email and person.id in self.personas.with_mail
+            else None
+        )
 
-    def send(self, letter: Letter) -> None:
-        self._unposted.put_nowait(letter)
+    def send(self, mail: Mail) -> None:
+        self._unposted.put_nowait(mail)
         self.slack.touch()
 
     async def run(self) -> None:
         """Until cancelled."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.worker.keep_going())
+            tasks.create_task(self.worker.supervise())
             tasks.create_task(self._announce_in_order())
             tasks.create_task(self._post_in_order())
             async for saved in file_watcher.saves(file_watcher.folder_of(self.app)):
@@ -64,11 +68,11 @@ class Stage:
     async def _post_in_order(self) -> None:
         """A mail is offered until a worker has stored it. One that is stored twice counts once."""
         while True:
-            letter = await self._unposted.get()
-            while letter.pending:
+            mail = await self._unposted.get()
+            while mail.pending:
                 await self._until_running()
-                await self.post.offer(letter, port=self.worker.port)
-                await asyncio.sleep(_RETRY_SECONDS if letter.pending else 0)
+                await self.mail_server.offer(mail, port=self.worker.port)
+                await asyncio.sleep(_RETRY_SECONDS if mail.pending else 0)
 
     async def _until_running(self) -> None:
         while self.worker.state != "running":
@@ -76,12 +80,12 @@ class Stage:
 
 
 @asynccontextmanager
-async def open_stage(app: str) -> AsyncIterator[Stage]:
+async def open_sandbox(app: str) -> AsyncIterator[Sandbox]:
     async with AsyncExitStack() as stack:
         data = Path(stack.enter_context(TemporaryDirectory(prefix="sayso-dev-", ignore_cleanup_errors=True)))
         slack = await stack.enter_async_context(SlackStandIn(auto_retry=True, rate_limits=False))
         store = await SqliteStore.open(data / DATABASE)
         stack.push_async_callback(store.close)
-        stage = Stage(app, slack, store, data)
-        await stack.enter_async_context(stage.post.listening())
-        yield stage
+        sandbox = Sandbox(app, slack, store, data)
+        await stack.enter_async_context(sandbox.mail_server.listening())
+        yield sandbox

@@ -17,7 +17,7 @@ from sayso.adapters.http.console.templates import html, static_files
 from sayso.adapters.sandbox import actions
 from sayso.adapters.sandbox.actions import Form
 from sayso.adapters.sandbox.page import Page, is_picture
-from sayso.adapters.sandbox.sandbox import Stage, open_stage
+from sayso.adapters.sandbox.sandbox import Sandbox, open_sandbox
 from sayso.adapters.sandbox.slack.workspace import File
 from sayso.adapters.sandbox.view import ChatView, MailView, View, view_at
 from sayso.errors import SetupError
@@ -51,15 +51,15 @@ _HEADERS = {
 
 
 async def serve(app: str, *, port: int | None, open_browser: bool) -> None:
-    async with open_stage(app) as stage:
+    async with open_sandbox(app) as sandbox:
         # A browser that has moved on leaves a request waiting for a change: cancel it.
         runner = web.AppRunner(
-            application(stage), access_log=None, handler_cancellation=True, shutdown_timeout=0.1
+            application(sandbox), access_log=None, handler_cancellation=True, shutdown_timeout=0.1
         )
         await runner.setup()
         try:
             url = await listen(runner, port)
-            running = asyncio.create_task(stage.run())
+            running = asyncio.create_task(sandbox.run())
             for name in ("SIGINT", "SIGTERM", "SIGHUP"):
                 with suppress(NotImplementedError, AttributeError):  # Windows
                     asyncio.get_running_loop().add_signal_handler(getattr(signal, name), running.cancel)
@@ -83,25 +83,25 @@ async def listen(runner: web.AppRunner, port: int | None) -> str:
     return f"http://{_HOST}:{runner.addresses[0][1]}/"
 
 
-def application(stage: Stage) -> web.Application:
-    page = Page(stage)
+def application(sandbox: Sandbox) -> web.Application:
+    page = Page(sandbox)
 
     async def show(request: web.Request) -> web.Response:
-        view = view_at(stage, request.query)
+        view = view_at(sandbox, request.query)
         if since := request.query.get("since"):
             await page.changed(view, since=since)
-        return html(await page.draw(view_at(stage, request.query)))
+        return html(await page.render(view_at(sandbox, request.query)))
 
     async def show_mail(request: web.Request) -> web.Response:
-        view = view_at(stage, request.query)
-        letters = view.conversation.letters if isinstance(view, MailView) and view.conversation else []
-        for number, letter in enumerate(letters, 1):
+        view = view_at(sandbox, request.query)
+        mails = view.conversation.mails if isinstance(view, MailView) and view.conversation else []
+        for number, mail in enumerate(mails, 1):
             if str(number) == request.query.get("letter"):
-                return html(letter.html, headers=MAIL_POLICY)
+                return html(mail.html, headers=MAIL_POLICY)
         raise web.HTTPNotFound(text="That mail is not in this sandbox: reload the page.")
 
     async def show_file(request: web.Request) -> web.Response:
-        return _download(stage.slack.files.get(request.match_info["id"]))
+        return _download(sandbox.slack.files.get(request.match_info["id"]))
 
     app = web.Application(middlewares=[only_our_page], client_max_size=_MOST_BYTES)
     app.on_response_prepare.append(add_headers)
@@ -110,12 +110,12 @@ def application(stage: Stage) -> web.Application:
     app.router.add_get("/files/{id}", show_file)
     app.router.add_get("/static/{name}", static_files(__package__))
     app.add_routes(
-        _route(stage, ChatView, action)
+        _route(sandbox, ChatView, action)
         for action in (actions.say, actions.edit, actions.delete, actions.stop)
     )
-    app.add_routes(_route(stage, MailView, action) for action in (actions.write, actions.press))
+    app.add_routes(_route(sandbox, MailView, action) for action in (actions.write, actions.press))
     app.add_routes(
-        _route(stage, View, action)
+        _route(sandbox, View, action)
         for action in (actions.click, actions.submit, actions.dismiss, actions.enter, actions.crash)
     )
     return app
@@ -131,11 +131,13 @@ async def _form(request: web.Request) -> Form:
     return form
 
 
-def _route(stage: Stage, kind: type[V], action: Callable[[V, Form], Awaitable[str | None]]) -> web.RouteDef:
+def _route(
+    sandbox: Sandbox, kind: type[V], action: Callable[[V, Form], Awaitable[str | None]]
+) -> web.RouteDef:
     async def handle(request: web.Request) -> web.Response:
         try:
             form = await _form(request)
-            view = view_at(stage, form)
+            view = view_at(sandbox, form)
             moved = any(form.get(name, "") != value for name, value in view.query.items())
             if moved or not isinstance(view, kind):
                 raise ValueError("That person or place is not in this sandbox: reload the page.")

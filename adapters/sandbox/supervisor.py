@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Literal
 
 from sayso.adapters.app.settings import Settings, read_dotenv
-from sayso.adapters.sandbox.mail import PostOffice
-from sayso.adapters.sandbox.reports import CRASH_ORDER, Outline, Report
+from sayso.adapters.sandbox.mail import MailServer
+from sayso.adapters.sandbox.reports import CRASH_FLAG, AppSummary, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.errors import SetupError
 
@@ -49,12 +49,12 @@ class Supervisor:
         self,
         app: str,
         slack: SlackStandIn,
-        post: PostOffice,
+        mail_server: MailServer,
         data: Path,
         *,
         on_report: Callable[[Report], None],
     ) -> None:
-        self.outline: Outline | None = None
+        self.summary: AppSummary | None = None
         self.problem = ""
         """Why the app is broken."""
         self.last_stop = ""
@@ -64,7 +64,7 @@ class Supervisor:
         """Where the worker takes HTTP requests."""
         self._app = app
         self._slack = slack
-        self._post = post
+        self._mail_server = mail_server
         self._data = data
         self._on_report = on_report
         self._process: Process | None = None
@@ -81,18 +81,18 @@ class Supervisor:
 
     @property
     def will_crash(self) -> bool:
-        return (self._data / CRASH_ORDER).exists()
+        return (self._data / CRASH_FLAG).exists()
 
-    def crash_after_next_side_effect(self, *, ordered: bool) -> None:
-        if ordered:
-            (self._data / CRASH_ORDER).touch()
+    def crash_after_next_side_effect(self, *, enabled: bool) -> None:
+        if enabled:
+            (self._data / CRASH_FLAG).touch()
         else:
-            (self._data / CRASH_ORDER).unlink(missing_ok=True)
+            (self._data / CRASH_FLAG).unlink(missing_ok=True)
         self._slack.touch()
 
     def crash(self) -> None:
         if self._process:
-            self._enter("crashed", "Killed on the spot.")
+            self._set_phase("crashed", "Killed on the spot.")
             _kill(self._process)
 
     def reload(self, saved: Path) -> None:
@@ -100,9 +100,9 @@ class Supervisor:
         self._saved.set()
         if self._phase != "reloading":
             self._stop()
-            self._enter("reloading", f"Reloaded when {saved.name} was saved.")
+            self._set_phase("reloading", f"Reloaded when {saved.name} was saved.")
 
-    async def keep_going(self) -> None:
+    async def supervise(self) -> None:
         while True:
             self._saved.clear()
             self.problem = ""
@@ -114,18 +114,18 @@ class Supervisor:
                 continue
             if self.problem:
                 print(f"sayso: {self.problem}", file=sys.stderr)
-                self._enter("broken")
+                self._set_phase("broken")
                 await self._saved.wait()
             else:
                 await asyncio.sleep(_DOWN_SECONDS)
 
     async def _run_once(self) -> None:
-        self._enter("starting")
+        self._set_phase("starting")
         self.port = free_port()
         # -P keeps the user's files from shadowing our imports. Its own session keeps Ctrl-C for us.
         self._process = process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "sayso.adapters.sandbox.worker", self._app),
-            env=for_worker(self._slack, self._post, self._data, self.port),
+            env=worker_environment(self._slack, self._mail_server, self._data, self.port),
             stdin=PIPE,
             stdout=PIPE,
             limit=_LONGEST_REPORT,
@@ -134,7 +134,7 @@ class Supervisor:
         self.starts += 1
         self._slack.touch()
         try:
-            loaded = not self._saved.is_set() and await self._follow(process)
+            loaded = not self._saved.is_set() and await self._read_reports(process)
         finally:
             self._stop()
             status = await process.wait()
@@ -143,20 +143,20 @@ class Supervisor:
         if self._phase == "starting" and not self.problem:
             if not loaded:
                 raise SetupError(f"The worker ended with status {status} while it loaded {self._app}.")
-            self._enter("crashed", f"Ended by itself, with status {status}.")
+            self._set_phase("crashed", f"Ended by itself, with status {status}.")
 
-    async def _follow(self, process: Process) -> bool:
+    async def _read_reports(self, process: Process) -> bool:
         """Take in its reports until it ends. True if it got as far as loading the app."""
         assert process.stdout is not None
         loaded = False
         async for line in process.stdout:
             report = Report.model_validate_json(line)
             self.problem = report.problem
-            if report.outline:
-                self.outline, loaded = report.outline, True
+            if report.summary:
+                self.summary, loaded = report.summary, True
             self._on_report(report)
             if tool := report.dying_after:
-                self._enter("crashed", f"Killed after {tool} returned, before its outcome was recorded.")
+                self._set_phase("crashed", f"Killed after {tool} returned, before its outcome was recorded.")
         return loaded
 
     def _stop(self) -> None:
@@ -168,7 +168,7 @@ class Supervisor:
         else:
             _kill(self._process)
 
-    def _enter(self, phase: State, because: str = "") -> None:
+    def _set_phase(self, phase: State, because: str = "") -> None:
         self._phase, self.last_stop = phase, because or self.last_stop
         self._slack.touch()
 
@@ -179,7 +179,7 @@ def _kill(process: Process | None) -> None:
             process.kill()
 
 
-def configured() -> dict[str, str]:
+def user_environment() -> dict[str, str]:
     """`.env` is never loaded into this process, where its old values would outlive an edit."""
     return {**read_dotenv(DOTENV), **os.environ}
 
@@ -192,15 +192,15 @@ def free_port() -> int:
     raise SetupError("The worker can find no free port on 127.0.0.1: close some programs.")
 
 
-def for_worker(slack: SlackStandIn, post: PostOffice, data: Path, port: int) -> dict[str, str]:
-    given = configured()
+def worker_environment(slack: SlackStandIn, mail_server: MailServer, data: Path, port: int) -> dict[str, str]:
+    given = user_environment()
     names = [*given, *(field.alias or "" for field in Settings.model_fields.values())]
     # Empty rather than absent: that counts as unset, and reading `.env` again cannot fill it in.
     withheld = {name: "" for name in names if name.startswith(_WITHHELD) and name not in _KEPT}
     return {
         **given,
         **withheld,
-        **post.settings,
+        **mail_server.settings,
         "SLACK_API_URL": slack.api_url,
         "SLACK_BOT_TOKEN": slack.bot_token,
         "SLACK_APP_TOKEN": slack.app_token,

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from sayso.adapters.email import links
 from sayso.adapters.sandbox.mail import Conversation, Mailbox
 from sayso.adapters.sandbox.personas import CUSTOMER, GENERAL, REQUESTER
-from sayso.adapters.sandbox.sandbox import Stage
+from sayso.adapters.sandbox.sandbox import Sandbox
 from sayso.adapters.sandbox.slack.workspace import Channel, Message, User
 from sayso.adapters.sandbox.slack.workspace import View as SlackView
 from sayso.core.approvals.asked import Asked
@@ -36,7 +36,7 @@ class Suggestion(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    stage: Stage
+    sandbox: Sandbox
     person: User
     template: ClassVar[str]
 
@@ -47,7 +47,7 @@ class View:
 
     async def logged_thread(self) -> str | None:
         """The open thread's id. Elsewhere, such as beside a card in a DM, that of the last active one."""
-        return next(iter(await self.stage.store.threads(limit=1)), None)
+        return next(iter(await self.sandbox.store.threads(limit=1)), None)
 
     @property
     def query(self) -> dict[str, str]:
@@ -65,7 +65,7 @@ class View:
 
     @property
     def channels(self) -> list[Channel]:
-        slack = self.stage.slack
+        slack = self.sandbox.slack
         if self.person.id == CUSTOMER:
             return []
         slack.dm(self.person.id)
@@ -73,7 +73,7 @@ class View:
 
     def surface(self, name: str) -> Message | SlackView | None:
         """What a button is on: the modal, the Home tab, or a message by its `ts`."""
-        slack, person = self.stage.slack, self.person.id
+        slack, person = self.sandbox.slack, self.person.id
         return {"modal": slack.modal(person), HOME: slack.home(person)}.get(name)
 
     def deciders(self, thread: Thread) -> list[Decider]:
@@ -86,16 +86,16 @@ class View:
         return [first[by_mail] for by_mail in sorted(first)]
 
     def _deciders(self, thread: Thread) -> Iterator[Decider]:
-        stage, slack = self.stage, self.stage.slack
+        sandbox, slack = self.sandbox, self.sandbox.slack
         for delivery in thread.outbox.values():
             asked = thread.requests[delivery.content] if isinstance(delivery.content, tuple) else None
             if asked is None or asked.closure or not delivery.drawn:
                 continue
             place, channel = delivery.place, delivery.ref.partition(":")[0]
-            for person in (each for each in stage.cast.named_by(asked.by) if _is_awaited(each, asked)):
+            for person in (each for each in sandbox.personas.named_by(asked.by) if _is_awaited(each, asked)):
                 if place.adapter == _EMAIL:
-                    mailbox = stage.mailbox(person)
-                    if mailbox and (mail := mailbox.holding(links.token_of(thread.id, delivery))):
+                    mailbox = sandbox.mailbox(person)
+                    if mailbox and (mail := mailbox.find_by_id(links.token_of(thread.id, delivery))):
                         url = self.url(person=person.id, channel=INBOX, thread=mail.key)
                         yield Decider(person, url, True)
                 elif channel in slack.channels and person.id in slack.members(channel):
@@ -126,9 +126,9 @@ class ChatView(View):
         """The bot's own suggested prompts, where it has set some."""
         if prompts := self.channel.prompts:
             return [Suggestion(each["title"], "", each["message"]) for each in prompts]
-        outline = self.stage.worker.outline
+        summary = self.sandbox.worker.summary
         return _offered(
-            outline.routed_suggestions.get(self.channel.name, outline.suggestions) if outline else {}
+            summary.routed_suggestions.get(self.channel.name, summary.suggestions) if summary else {}
         )
 
     def surface(self, name: str) -> Message | SlackView | None:
@@ -161,17 +161,17 @@ class MailView(View):
 
     @property
     def suggestions(self) -> list[Suggestion]:
-        outline = self.stage.worker.outline
-        return _offered(outline.first_mails if outline else {})
+        summary = self.sandbox.worker.summary
+        return _offered(summary.first_mails if summary else {})
 
     async def logged_thread(self) -> str | None:
         if not self.conversation:
             return await super().logged_thread()
-        first = self.conversation.letters[0]
+        first = self.conversation.mails[0]
         address = self.mailbox.address
         own_keys = [received_key(name, first.id) for name in (address, Person(id=address).account)]
         for key in links.keys_of_sent(first.id) if first.received else own_keys:
-            if link := await EMAIL_LINKS.at(key).get(self.stage.store):
+            if link := await EMAIL_LINKS.at(key).get(self.sandbox.store):
                 return link.thread
         return None
 
@@ -186,15 +186,15 @@ def _is_awaited(user: User, asked: Asked) -> bool:
     return not (has_approved or is_barred(person, asked.request.policy, asked.askers))
 
 
-def view_at(stage: Stage, query: Mapping[str, str]) -> View:
+def view_at(sandbox: Sandbox, query: Mapping[str, str]) -> View:
     """Whatever does not exist, or is not this person's to see, gives way to the nearest thing that is."""
-    slack, people = stage.slack, {person.id: person for person in stage.cast.people}
+    slack, people = sandbox.slack, {person.id: person for person in sandbox.personas.people}
     person, in_inbox = people.get(query.get("as", ""), people[REQUESTER]), query.get("channel") == INBOX
-    if (mailbox := stage.mailbox(person)) and (in_inbox or person.id == CUSTOMER):
-        return MailView(stage, person, mailbox, mailbox.conversations.get(query.get("thread", "")))
+    if (mailbox := sandbox.mailbox(person)) and (in_inbox or person.id == CUSTOMER):
+        return MailView(sandbox, person, mailbox, mailbox.conversations.get(query.get("thread", "")))
     if query.get("channel") == HOME:
-        return HomeView(stage, person)
+        return HomeView(sandbox, person)
     channel = slack.channels.get(query.get("channel", ""), slack.channels[GENERAL])
     if person.id not in slack.members(channel.id):
         channel = slack.channels[slack.dm(person.id) if channel.kind == "im" else GENERAL]
-    return ChatView(stage, person, channel, channel.find(channel.root_of(query.get("thread")) or ""))
+    return ChatView(sandbox, person, channel, channel.find(channel.root_of(query.get("thread")) or ""))

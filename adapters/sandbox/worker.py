@@ -16,7 +16,7 @@ from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.triggers import triggers_of
 from sayso.adapters.cli.bootstrap import redacted, start
-from sayso.adapters.sandbox.reports import CRASH_ORDER, Outline, Report, approvers_of, headcount
+from sayso.adapters.sandbox.reports import CRASH_FLAG, AppSummary, Report, approvers_of, group_sizes
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
 from sayso.runtime.runtime import log
@@ -25,59 +25,59 @@ from sayso.tools.approval import approver_list
 from sayso.tools.tool import Tool
 from sayso.triggers import destination
 
-Tell = Callable[[Report], None]
+SendReport = Callable[[Report], None]
 
 
 def main(app: str) -> None:
     garbage.wait_until_up()
-    tell = _attach_to_parent()
+    send_report = _attach_to_parent()
     try:
-        _serve(app, tell)
+        _serve(app, send_report)
     except SetupError as error:
-        tell(Report(problem=redacted(str(error))))
+        send_report(Report(problem=redacted(str(error))))
     except Exception as error:
         log.exception("%s could not start.", app)
-        tell(Report(problem=redacted(f"{app} could not start: {type(error).__name__}: {error}")))
+        send_report(Report(problem=redacted(f"{app} could not start: {type(error).__name__}: {error}")))
     # A thread that the app left running must not hold up the next worker.
     os._exit(0)
 
 
-def _serve(app: str, tell: Tell) -> None:
+def _serve(app: str, send_report: SendReport) -> None:
     settings = start()
     bot = load_app(app)
     model = endpoint(bot.agent, settings).name if settings.has_model else None
-    tell(Report(outline=Outline.of(app, bot, model=model, settings=settings)))
+    send_report(Report(summary=AppSummary.of(app, bot, model=model, settings=settings)))
     for place in filter(None, map(destination, triggers_of(bot))):
         if place.adapter == "slack":
-            tell(Report(card_channel=place.channel))
-    order = settings.data / CRASH_ORDER
+            send_report(Report(card_channel=place.channel))
+    flag = settings.data / CRASH_FLAG
 
-    def staged(tool: Tool[..., Any]) -> Tool[..., Any]:
-        if policy := tool.approval:  # An MCP server's tools are not in the outline.
-            tell(Report(people=approvers_of(policy, settings), card_channel=policy.post_to))
-        return _overheard(_crashable(tool, order, tell), tell)
+    def instrumented(tool: Tool[..., Any]) -> Tool[..., Any]:
+        if policy := tool.approval:  # An MCP server's tools are not in the summary.
+            send_report(Report(people=approvers_of(policy, settings), card_channel=policy.post_to))
+        return _reporting_approvers(_crashable(tool, flag, send_report), send_report)
 
-    bot = bot.with_tools(staged)
+    bot = bot.with_tools(instrumented)
     asyncio.run(wiring.serve(bot, settings, model=None if settings.has_model else DemoModel()))
 
 
-def _crashable(tool: Tool[..., Any], order: Path, tell: Tell) -> Tool[..., Any]:
+def _crashable(tool: Tool[..., Any], flag: Path, send_report: SendReport) -> Tool[..., Any]:
     """The same tool, except that on order the process dies between its effect and the record of it."""
     if tool.read_only:
         return tool
 
     async def function(**values: Any) -> Any:
         result = await user_code.call(tool.function, values)
-        if order.exists():
-            order.unlink(missing_ok=True)
-            tell(Report(dying_after=tool.name))
+        if flag.exists():
+            flag.unlink(missing_ok=True)
+            send_report(Report(dying_after=tool.name))
             _die()
         return result
 
     return replace(tool, function=function)
 
 
-def _overheard(tool: Tool[..., Any], tell: Tell) -> Tool[..., Any]:
+def _reporting_approvers(tool: Tool[..., Any], send_report: SendReport) -> Tool[..., Any]:
     """The same tool, except that the page learns whom its `by` function names, and makes those people up."""
     policy = tool.approval
     if policy is None or not callable(by := policy.by):
@@ -86,22 +86,22 @@ def _overheard(tool: Tool[..., Any], tell: Tell) -> Tool[..., Any]:
     @wraps(by)
     async def reporting(**values: Any) -> Any:
         named = approver_list(await user_code.call(by, values))
-        tell(Report(people=headcount(named, policy)))
+        send_report(Report(people=group_sizes(named, policy)))
         return named
 
     return replace(tool, approval=replace(policy, by=reporting))
 
 
-def _attach_to_parent() -> Tell:
+def _attach_to_parent() -> SendReport:
     """Take standard input and output away from the app, whose prints then go to the terminal."""
-    lifeline, reports = os.dup(0), os.fdopen(os.dup(1), "w", encoding="utf-8")
+    parent_pipe, reports = os.dup(0), os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     if sys.platform != "win32":  # The parent learns of our death when this closes, so no fork may keep it.
         os.register_at_fork(after_in_child=reports.close)
 
     def die_with_parent() -> None:
-        os.read(lifeline, 1)  # Nothing is ever written, so this returns when the parent is gone.
+        os.read(parent_pipe, 1)  # Nothing is ever written, so this returns when the parent is gone.
         _die()
 
     threading.Thread(target=die_with_parent, daemon=True).start()

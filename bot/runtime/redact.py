@@ -8,7 +8,7 @@ from sayso.core.text import clip, well_formed
 from sayso.core.thread import Thread
 from sayso.store.catalogue import SECRETS
 from sayso.store.protocol import Store
-from sayso.tools.secrecy import Hider, references_in, stands_out
+from sayso.tools.secrecy import SecretMasker, is_distinctive, references_in
 
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@?#]{0,256}:)([^\s/?#\"]{1,1024})(?=@)")
@@ -24,7 +24,7 @@ class Redactor:
         for value in environment.values():
             for _, password in _URL_PASSWORD.findall(value):
                 secrets |= {password, unquote(password)}
-        self._hide = Hider(filter(stands_out, secrets))
+        self._hide = SecretMasker(filter(is_distinctive, secrets))
 
     def __call__(self, text: str) -> str:
         return well_formed(_URL_PASSWORD.sub(r"\1[secret]", self._hide(text)))
@@ -34,7 +34,7 @@ class Excerpt:
     """Redacts a text and cuts it to a limit, at a cost that follows the limit and not the text."""
 
     def __init__(self, redact: Callable[[str], str], limit: int, secrets: Iterable[str] = ()) -> None:
-        self._redact, self._limit, self._hide = redact, limit, Hider(secrets)
+        self._redact, self._limit, self._hide = redact, limit, SecretMasker(secrets)
         self._margin = max(_LONGEST_SECRET, self._hide.longest)
         self.reads = limit + 2 * self._margin
         """How many characters of a text it looks at."""

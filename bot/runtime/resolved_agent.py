@@ -14,7 +14,7 @@ from sayso.prompts.library import Prompts
 from sayso.runtime.built_ins import built_ins
 from sayso.runtime.limits import Limits
 from sayso.runtime.request_builder import RequestBuilder
-from sayso.tools.tool import Supply, Tool, Toolset
+from sayso.tools.tool import OpenToolset, Tool, Toolset
 
 log = logging.getLogger("sayso")
 
@@ -24,7 +24,7 @@ class Resources:
     """What a worker opens for its lifetime."""
 
     deps: Any = None
-    supplies: Mapping[int, Supply] = field(default_factory=dict)
+    supplies: Mapping[int, OpenToolset] = field(default_factory=dict)
     """By the `id` of each toolset."""
 
 

@@ -28,7 +28,7 @@ from sayso.store.sqlite import SqliteStore
 from sayso.testing.channel import THREAD, Channel, person
 from sayso.testing.script import Call, Script, ScriptedModel
 from sayso.tools import user_code
-from sayso.tools.results import Reader
+from sayso.tools.results import ResultReader
 from sayso.tools.tool import Tool
 
 _MOST_THREADS = 10_000
@@ -228,7 +228,9 @@ class Process:
             try:
                 # Read here, so that a call has run only once its generator has.
                 room = self.runtime.result_excerpt().reads
-                result = await user_code.call(tool.function, values, Reader(room, exhaust=not tool.read_only))
+                result = await user_code.call(
+                    tool.function, values, ResultReader(room, exhaust=not tool.read_only)
+                )
             finally:
                 if not tool.read_only:
                     self._no_effect_in_flight.set()

@@ -16,7 +16,7 @@ SETS = (set, frozenset)
 SEQUENCES = (list, tuple, deque, *SETS)
 
 
-class Member(NamedTuple):
+class Entry(NamedTuple):
     key: Any
     """Its attribute, key or index."""
     label: str
@@ -47,19 +47,19 @@ def has_fields(value: Any) -> bool:
     return isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
 
 
-def members_of(value: Any) -> list[Member] | None:
+def entries_of(value: Any) -> list[Entry] | None:
     if value is None or isinstance(value, str | int | float):
         return None
     if isinstance(value, Mapping) and not isinstance(value, BaseModel):
-        return [Member(key, _label(key), item) for key, item in value.items()]
+        return [Entry(key, _label(key), item) for key, item in value.items()]
     if has_fields(value):
         return [*stored_fields(value), *_computed_fields(value)]
     if isinstance(value, SEQUENCES):
-        return [Member(index, "", item) for index, item in enumerate(value)]
+        return [Entry(index, "", item) for index, item in enumerate(value)]
     return None
 
 
-def stored_fields(value: Any) -> Iterator[Member]:
+def stored_fields(value: Any) -> Iterator[Entry]:
     is_model = isinstance(value, BaseModel)
     # A dataclass does not record which of its fields were given.
     given = value.model_fields_set if is_model else ()
@@ -67,17 +67,17 @@ def stored_fields(value: Any) -> Iterator[Member]:
         if name in vars(value) if is_model else hasattr(value, name):
             held = vars(value)[name] if is_model else getattr(value, name)
             generated = name not in given and field.default_factory is not None
-            yield Member(name, field.serialization_alias or name, held, field, generated)
+            yield Entry(name, field.serialization_alias or name, held, field, generated)
     if is_model:
-        yield from (Member(name, name, item) for name, item in (value.model_extra or {}).items())
+        yield from (Entry(name, name, item) for name, item in (value.model_extra or {}).items())
 
 
-def _computed_fields(value: Any) -> Iterator[Member]:
+def _computed_fields(value: Any) -> Iterator[Entry]:
     for name, computed in getattr(type(value), "model_computed_fields", {}).items():
         # One that comes out differently each time is no part of the call, and no approval could cover it.
         first, second = (getattr(with_parts(value, {}), name) for _ in range(2))
         if repr(first) == repr(second):
-            yield Member(name, computed.alias or name, getattr(value, name), computed=True)
+            yield Entry(name, computed.alias or name, getattr(value, name), computed=True)
 
 
 @lru_cache

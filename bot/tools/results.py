@@ -35,14 +35,14 @@ from sayso.tools.context import File, Pending, ToolError
 from sayso.tools.fields import SEQUENCES, has_fields, stored_fields, with_parts
 from sayso.tools.secrecy import MASK, names_a_secret, new_reference
 
-_DEEPEST = 100
-_VALUES_PER_TURN = 1_000
+_MAX_DEPTH = 100
+_VALUES_PER_PAUSE = 1_000
 
-Steps = Generator[None, None, Any]
+_Pausable = Generator[None, None, Any]
 """Work that pauses now and then, so that it can share the event loop, and returns its result."""
 
-WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>;,])")
+_ASYNC_WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
+_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>;,])")
 _SCALARS = {str, int, float, bool, type(None)}
 _COLLECTIONS = (Mapping, Iterator, Set, MappingView, Sequence)
 
@@ -56,7 +56,7 @@ class Result(NamedTuple):
     """The value of each reference in the text."""
 
 
-class Reader:
+class ResultReader:
     """Makes a `Result` of one return value. It raises only if work in that value fails or is unfinished.
 
     Args:
@@ -67,7 +67,7 @@ class Reader:
 
     def __init__(self, chars: int, *, exhaust: bool = False, refer: bool = True) -> None:
         self._room, self._exhaust, self._refer = chars, exhaust, refer
-        self._patience = chars
+        self._search_left = chars
         """How many more values to search for files and generators, once there is no room."""
         self._seen = 0
         self._is_whole = True
@@ -75,8 +75,8 @@ class Reader:
         self._files: list[File] = []
         self._secrets: dict[str, str] = {}
         self._within: set[int] = set()
-        self._opener = Opener(chars)
-        self._is_held = False
+        self._unpacker = _Unpacker(chars)
+        self._in_attributes = False
         """It is reading an object's attributes, which are the app's state and no part of the call's work."""
 
     def read(self, value: Any) -> Any:
@@ -89,23 +89,23 @@ class Reader:
                 return end.value
 
     async def read_in_loop(self, value: Any) -> Any:
-        if not isinstance(value, AsyncIterable) or describe_handle(value):
-            return await _in_turns(self._result(value))
+        if not isinstance(value, AsyncIterable) or _describe_handle(value):
+            return await _run_pausable(self._result(value))
         items: list[Any] = []
         iterator = aiter(value)
         try:
             async for item in iterator:
                 self._has_yielded = True
-                if not await _in_turns(self._add(items, item, lazy=True, top=True)):
+                if not await _run_pausable(self._add(items, item, lazy=True, top=True)):
                     break
         except ToolError as error:
-            raise self._too_late(error) from error.__cause__
+            raise self._in_doubt_if_begun(error) from error.__cause__
         finally:
             if inspect.isasyncgen(iterator):
                 await iterator.aclose()
         return self._finished(items)
 
-    def _result(self, value: Any) -> Steps:
+    def _result(self, value: Any) -> _Pausable:
         if isinstance(value, Result | Pending):
             return value
         if value is None or isinstance(value, str):
@@ -115,9 +115,9 @@ class Reader:
                 (yield from self._plain([value] if isinstance(value, File) else value, top=True))
             )
         except ToolError as error:
-            raise self._too_late(error) from error.__cause__
+            raise self._in_doubt_if_begun(error) from error.__cause__
 
-    def _too_late(self, error: ToolError) -> Exception:
+    def _in_doubt_if_begun(self, error: ToolError) -> Exception:
         """Once a side effect has yielded something, it is no longer sure that nothing happened."""
         return (
             RuntimeError(f"It stopped part of the way: {error}")
@@ -129,31 +129,31 @@ class Reader:
         text = "\n".join(map(_line, plain)) if self._files else _json(plain)
         return Result(text, self._is_whole, self._files, self._secrets)
 
-    def _plain(self, value: Any, *, top: bool = False) -> Steps:
+    def _plain(self, value: Any, *, top: bool = False) -> _Pausable:
         """The value as data that `to_json` can write. Each part is charged no more than its length there."""
         self._seen += 1
-        if self._seen % _VALUES_PER_TURN == 0:
+        if self._seen % _VALUES_PER_PAUSE == 0:
             yield
-        value = self._opener.original(value)
+        value = self._unpacker.original(value)
         if value is None or isinstance(value, str | int | float | bytes | bytearray | Enum | SecretStr):
             return self._leaf(value)
-        if isinstance(value, WORK) and not (self._is_held or describe_handle(value)):
+        if isinstance(value, _ASYNC_WORK) and not (self._in_attributes or _describe_handle(value)):
             return (yield from self._plain(_outcome(value)))
-        if id(value) in self._within or len(self._within) >= _DEEPEST:
+        if id(value) in self._within or len(self._within) >= _MAX_DEPTH:
             return self._leaf("...")
         self._within.add(id(value))
-        was_held = self._is_held
+        was_in_attributes = self._in_attributes
         try:
-            opened = self._opener.open(value, is_held=was_held)
-            self._is_held |= isinstance(opened, Attributes)
-            if isinstance(opened, Mapping):
-                return (yield from self._table(opened))
-            if isinstance(opened, Iterable) and not isinstance(opened, str):
-                return (yield from self._list(opened, top=top))
-            return self._leaf(opened)
+            unpacked = self._unpacker.unpack(value, in_attributes=was_in_attributes)
+            self._in_attributes |= isinstance(unpacked, _Attributes)
+            if isinstance(unpacked, Mapping):
+                return (yield from self._mapping(unpacked))
+            if isinstance(unpacked, Iterable) and not isinstance(unpacked, str):
+                return (yield from self._list(unpacked, top=top))
+            return self._leaf(unpacked)
         finally:
             self._within.discard(id(value))
-            self._is_held = was_held
+            self._in_attributes = was_in_attributes
 
     def _leaf(self, value: Any) -> Any:
         if isinstance(value, SecretStr):
@@ -171,13 +171,13 @@ class Reader:
         self._is_whole &= len(kept) == len(value)
         return kept
 
-    def _table(self, table: Mapping[Any, Any]) -> Steps:
+    def _mapping(self, table: Mapping[Any, Any]) -> _Pausable:
         kept = {}
         for key, item in table.items():
             if self._room > 0:
                 self._room -= 2
-                key = self._opener.original(key)
-                if self._is_held and isinstance(key, str) and names_a_secret(key):
+                key = self._unpacker.original(key)
+                if self._in_attributes and isinstance(key, str) and names_a_secret(key):
                     item = item if isinstance(item, bool | None) else MASK
                 key = self._leaf(key) if isinstance(key, str) else key
                 kept[key] = yield from self._plain(item)
@@ -185,7 +185,7 @@ class Reader:
                 break
         return kept
 
-    def _list(self, items: Iterable[Any], *, top: bool) -> Steps:
+    def _list(self, items: Iterable[Any], *, top: bool) -> _Pausable:
         kept: list[Any] = []
         lazy, iterator = not isinstance(items, Collection), iter(items)
         try:
@@ -202,7 +202,7 @@ class Reader:
                 iterator.close()
         return kept
 
-    def _add(self, kept: list[Any], item: Any, *, lazy: bool, top: bool) -> Steps:
+    def _add(self, kept: list[Any], item: Any, *, lazy: bool, top: bool) -> _Pausable:
         """False if the rest need not be read."""
         if top and isinstance(item, File):
             self._files.append(item)
@@ -213,16 +213,16 @@ class Reader:
             return (yield from self._skip(item, lazy=lazy))
         return True
 
-    def _skip(self, item: Any, *, lazy: bool) -> Steps:
+    def _skip(self, item: Any, *, lazy: bool) -> _Pausable:
         """Leave out an item for which there is no room. False if the rest need not be read."""
         self._is_whole = False
-        self._patience -= 1
-        if self._exhaust and not self._is_held:
+        self._search_left -= 1
+        if self._exhaust and not self._in_attributes:
             yield from self._plain(item)
-        return self._exhaust if lazy else self._patience > 0
+        return self._exhaust if lazy else self._search_left > 0
 
 
-async def _in_turns(steps: Steps) -> Any:
+async def _run_pausable(steps: _Pausable) -> Any:
     with closing(steps):
         while True:
             try:
@@ -253,7 +253,7 @@ def _json(plain: Any) -> str:
         return ascii(plain)
 
 
-class Attributes(dict[str, Any]):
+class _Attributes(dict[str, Any]):
     """What an ordinary object holds."""
 
 
@@ -267,15 +267,15 @@ class _Unread:
         return self._iterator
 
 
-class Opener:
+class _Unpacker:
     """Pydantic writes a model's JSON, with a marker for each value that is left to the reader.
 
     Args:
         most: How many values of a model to search for iterators and secrets.
     """
 
-    def __init__(self, most: int) -> None:
-        self._most = self._left = most
+    def __init__(self, search_limit: int) -> None:
+        self._search_limit = self._left = search_limit
         self._has_secret = False
         self._prefix = token_hex(8)
         self._marked: dict[str, Any] = {}
@@ -284,7 +284,7 @@ class Opener:
         """What a marker stands for. Any other value is itself."""
         return self._marked.get(value, value) if type(value) is str and len(value) < 40 else value
 
-    def open(self, value: Any, *, is_held: bool) -> Any:
+    def unpack(self, value: Any, *, in_attributes: bool) -> Any:
         """A mapping, an iterable or a single value. It never raises, for by now the action has happened.
 
         Args:
@@ -294,23 +294,23 @@ class Opener:
             return value
         try:
             if not has_fields(value):
-                return describe_handle(value) or _values(value, is_held=is_held)
-            if is_held and _has_own_text(value):
+                return _describe_handle(value) or _values(value, in_attributes=in_attributes)
+            if in_attributes and _has_own_text(value):
                 return _text(value)
             if serializer := getattr(value, "__pydantic_serializer__", None):
-                return self._dump(serializer.to_python, value, is_held=is_held)
+                return self._dump(serializer.to_python, value, in_attributes=in_attributes)
             return {
-                field.name: getattr(value, field.name) if field.repr or not is_held else MASK
+                field.name: getattr(value, field.name) if field.repr or not in_attributes else MASK
                 for field in dataclasses.fields(value)
             }
         except Exception:
             with suppress(Exception):
-                return _ADDRESS.sub("", repr(value))
+                return _MEMORY_ADDRESS.sub("", repr(value))
             return f"<{type(value).__name__}>"
 
-    def _dump(self, dump: Any, value: Any, *, is_held: bool = False) -> Any:
-        self._left, self._has_secret = self._most, False
-        value, has_secret = self._guarded(value, is_held, ()), self._has_secret
+    def _dump(self, dump: Any, value: Any, *, in_attributes: bool = False) -> Any:
+        self._left, self._has_secret = self._search_limit, False
+        value, has_secret = self._guarded(value, in_attributes, ()), self._has_secret
         plain = dump(value, mode="json", by_alias=True, warnings=False, fallback=self._mark)
         with suppress(Exception):
             if has_secret:
@@ -322,22 +322,24 @@ class Opener:
         self._marked[marker] = value.serialised if isinstance(value, _Unread) else value
         return marker
 
-    def _guarded(self, value: Any, is_held: bool, above: tuple[int, ...], annotation: Any = None) -> Any:
+    def _guarded(
+        self, value: Any, in_attributes: bool, above: tuple[int, ...], annotation: Any = None
+    ) -> Any:
         """The value, or a copy in which pydantic can drain no iterator."""
         self._left -= 1
         if value is None or isinstance(value, str | int | float) or id(value) in above:
             return value
         self._has_secret |= isinstance(value, SecretStr)
         if isinstance(value, Iterator):
-            is_typed = annotation not in (None, Any) and not describe_handle(value)
+            is_typed = annotation not in (None, Any) and not _describe_handle(value)
             return _Unread(value, self._serialised(value, annotation) if is_typed else value)
-        if not is_held and (self._left < 0 or _is_flat(value)):
+        if not in_attributes and (self._left < 0 or _is_flat(value)):
             return value
-        guard = partial(self._guarded, is_held=is_held, above=(*above, id(value)))
+        guard = partial(self._guarded, in_attributes=in_attributes, above=(*above, id(value)))
         if has_fields(value):
             before, after = {}, {}
             for key, _, item, field, *_ in stored_fields(value):
-                is_hidden = is_held and field and not field.repr
+                is_hidden = in_attributes and field and not field.repr
                 before[key] = item
                 after[key] = MASK if is_hidden else guard(item, annotation=field and field.annotation)
         elif isinstance(value, (dict, *SEQUENCES)):
@@ -382,7 +384,7 @@ def _with_secrets(plain: Any, dumped: Any) -> Any:
     return plain
 
 
-def describe_handle(value: Any) -> str | None:
+def _describe_handle(value: Any) -> str | None:
     """Words for a file or a cursor that has nothing to read, and would raise at an attempt."""
     name = type(value).__name__
     with suppress(Exception):
@@ -398,7 +400,7 @@ def describe_handle(value: Any) -> str | None:
     return None
 
 
-def _values(value: Any, *, is_held: bool) -> Any:
+def _values(value: Any, *, in_attributes: bool) -> Any:
     """An object's own text if it has one, and otherwise what it holds."""
     name = f"<{type(value).__name__}>"
     if isinstance(value, sqlite3.Row):
@@ -408,17 +410,17 @@ def _values(value: Any, *, is_held: bool) -> Any:
                 column += "'"
             columns[column] = cell
         return columns
-    if isinstance(value, (Iterator, *WORK)) and is_held:
+    if isinstance(value, (Iterator, *_ASYNC_WORK)) and in_attributes:
         return f"<{type(value).__name__}, not read>"
     if isinstance(value, _COLLECTIONS) and not isinstance(value, UserString):
-        return name if is_held and not isinstance(value, SEQUENCES) else value
+        return name if in_attributes and not isinstance(value, SEQUENCES) else value
     with suppress(ValueError):
         return to_jsonable_python(value)
     if _has_own_text(value):
         return _text(value)
-    if isinstance(value, Iterable) and not is_held:
+    if isinstance(value, Iterable) and not in_attributes:
         return iter(value)
-    return _attributes(value, with_properties=not is_held) or name
+    return _attributes(value, with_properties=not in_attributes) or name
 
 
 def _has_own_text(value: Any) -> bool:
@@ -433,14 +435,14 @@ def _has_own_text(value: Any) -> bool:
 
 
 def _text(value: Any) -> str:
-    return _ADDRESS.sub("", str(value))
+    return _MEMORY_ADDRESS.sub("", str(value))
 
 
-def _attributes(value: Any, *, with_properties: bool) -> Attributes:
+def _attributes(value: Any, *, with_properties: bool) -> _Attributes:
     """The public ones. Properties, which may do work, are read only if there is nothing else."""
     members = [(k, v) for base in type(value).__mro__[:-1] for k, v in vars(base).items()]
     stored = [*getattr(value, "__dict__", ()), *(k for k, v in members if inspect.ismemberdescriptor(v))]
-    found = Attributes()
+    found = _Attributes()
     for names in (stored, [k for k, v in members if with_properties and isinstance(v, property)]):
         for name in names:
             with suppress(Exception):

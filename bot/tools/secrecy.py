@@ -15,7 +15,7 @@ _SECRET_NAME = re.compile(
 _REFERENCE = re.compile(r"secret:[0-9a-f]{12}")
 
 
-class Hider:
+class SecretMasker:
     """Takes secrets out of a text, however they are quoted there."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
@@ -29,7 +29,7 @@ class Hider:
         return text
 
 
-def stands_out(secret: str) -> bool:
+def is_distinctive(secret: str) -> bool:
     """Replacing a plain word, such as a password of "postgres", would garble ordinary text."""
     return len(secret) >= (16 if secret.isalpha() else 8)
 

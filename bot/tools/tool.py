@@ -59,7 +59,7 @@ class Tool(Generic[P, R]):
         return self.function(*args, **kwargs)
 
 
-class Supply(Protocol):
+class OpenToolset(Protocol):
     """A toolset in one worker."""
 
     @property
@@ -71,7 +71,7 @@ class Toolset(ABC):
     name: str
 
     @abstractmethod
-    def open(self, *, taken: Collection[str]) -> AbstractAsyncContextManager[Supply]:
+    def open(self, *, taken: Collection[str]) -> AbstractAsyncContextManager[OpenToolset]:
         """Start supplying tools, none of them with a name in `taken`. An outage is no error."""
 
 

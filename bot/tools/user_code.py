@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from sayso.tools.results import Reader
+from sayso.tools.results import ResultReader
 
 _in_users_code = contextvars.ContextVar("in_users_code", default=False)
 
@@ -47,7 +47,9 @@ def check_parameters(function: Callable[..., Any], available: Collection[str], *
             raise TypeError(f"{role} takes `{name}`, but can only be given: {', '.join(available)}.")
 
 
-async def call(function: Callable[..., Any], values: Mapping[str, Any], reader: Reader | None = None) -> Any:
+async def call(
+    function: Callable[..., Any], values: Mapping[str, Any], reader: ResultReader | None = None
+) -> Any:
     """Await whatever it returns that can be awaited. With a `reader`, give what that makes of the result."""
     parameters, fixed = signature_of(function).parameters, bound_keywords(function)
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())

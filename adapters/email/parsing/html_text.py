@@ -22,7 +22,7 @@ _MAX_DEPTH = 8
 
 
 def html_to_text(html: str) -> str:
-    page = _Page()
+    page = _TextWriter()
     for token in _TOKEN.finditer(html):
         if token["text"]:
             page.write(_unescape(token["text"]))
@@ -38,7 +38,7 @@ def _unescape(text: str) -> str:
     return unescape(_LONG_NUMBER.sub("\ufffd", text))
 
 
-class _Page:
+class _TextWriter:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._line: list[str] = []

@@ -42,7 +42,7 @@ _MAX_SEARCHED = 100_000
 
 
 @dataclass(frozen=True)
-class Marker:
+class _Marker:
     """Lines `start` up to `end`. The history after it has `>` marks if it is `quoted`."""
 
     start: int
@@ -79,11 +79,11 @@ class _Reply:
     def __init__(self, lines: list[str], sent: Sequence[str]) -> None:
         # A space before ">" is how clients show that the person typed it.
         self._lines = [
-            plain(line) if is_quoted(line) or not is_quoted(plain(line)) else "." for line in lines
+            _plain(line) if _is_quoted(line) or not _is_quoted(_plain(line)) else "." for line in lines
         ]
-        self._echoes = Echoes(lines, sent)
+        self._sent_text = _SentText(lines, sent)
         self._knows_sent = bool(sent)
-        self._markers = find_markers(self._lines)
+        self._markers = _find_markers(self._lines)
 
     def new_lines(self) -> Iterator[int]:
         at, in_history = 0, False
@@ -94,39 +94,39 @@ class _Reply:
                 yield from self._outside_quotes(at, marker.start, in_history)
                 yield from range(marker.start, len(self._lines))
                 return
-            inserted = None if marker.quoted else self._echoes.insertions(marker.end, end)
+            inserted = None if marker.quoted else self._sent_text.insertions(marker.end, end)
             if not marker.quoted and inserted is None and self._is_pasted(marker):
                 continue
             yield from self._outside_quotes(at, marker.start, in_history)
             if not marker.quoted:
-                yield from (index for index in inserted or () if not is_quoted(self._lines[index]))
+                yield from (index for index in inserted or () if not _is_quoted(self._lines[index]))
                 return
             at, in_history = marker.end, True
         yield from self._outside_quotes(at, len(self._lines), in_history)
 
-    def _with_unmarked_copy(self) -> list[Marker]:
-        copy = self._echoes.first_copy()
-        if copy is None or is_quoted(self._lines[copy]) or any(m.start <= copy for m in self._markers):
+    def _with_unmarked_copy(self) -> list[_Marker]:
+        copy = self._sent_text.first_copy()
+        if copy is None or _is_quoted(self._lines[copy]) or any(m.start <= copy for m in self._markers):
             return self._markers
         end = self._markers[0].start if self._markers else len(self._lines)
-        is_copy = self._echoes.insertions(copy, end) is not None
-        return [Marker(copy, copy, quoted=False), *self._markers] if is_copy else self._markers
+        is_copy = self._sent_text.insertions(copy, end) is not None
+        return [_Marker(copy, copy, quoted=False), *self._markers] if is_copy else self._markers
 
-    def _line_above(self, marker: Marker) -> str:
+    def _line_above(self, marker: _Marker) -> str:
         return next(filter(None, reversed(self._lines[max(0, marker.start - 4) : marker.start])), "")
 
-    def _is_forward(self, marker: Marker) -> bool:
-        return announces_forward(self._lines[marker.start]) or announces_forward(self._line_above(marker))
+    def _is_forward(self, marker: _Marker) -> bool:
+        return _announces_forward(self._lines[marker.start]) or _announces_forward(self._line_above(marker))
 
-    def _is_pasted(self, marker: Marker) -> bool:
+    def _is_pasted(self, marker: _Marker) -> bool:
         """Whether the person leads up to it, as in "This is the mail that I got:"."""
         above = self._line_above(marker)
-        return above.endswith(":") and len(above.split()) >= 3 and not is_quoted(above)
+        return above.endswith(":") and len(above.split()) >= 3 and not _is_quoted(above)
 
     def _outside_quotes(self, start: int, end: int, in_history: bool) -> Iterator[int]:
         last_written = max((at for at in range(start, end) if self._is_written(at)), default=-1)
         history_follows = end < len(self._lines)
-        for quoted, group in groupby(range(start, end), lambda at: is_quoted(self._lines[at])):
+        for quoted, group in groupby(range(start, end), lambda at: _is_quoted(self._lines[at])):
             run = list(group)
             if not quoted:
                 yield from () if self._is_wrapped_quote(run) else run
@@ -137,70 +137,70 @@ class _Reply:
                 yield from run
 
     def _is_written(self, at: int) -> bool:
-        return bool(self._lines[at]) and not is_quoted(self._lines[at])
+        return bool(self._lines[at]) and not _is_quoted(self._lines[at])
 
     def _is_own_quote(self, run: list[int], *, is_last: bool, history_follows: bool) -> bool:
         """Whether `>` lines that no client introduced are the person's own: a command, or another's words."""
-        if self._echoes.are_ours(run[0], run[-1] + 1):
+        if self._sent_text.are_ours(run[0], run[-1] + 1):
             return False
         return history_follows or (self._knows_sent and not is_last)
 
     def _opens_with_marker(self, run: list[int]) -> bool:
         """Apple Mail and Hotmail put the marker inside the quote."""
-        return bool(find_markers([self._lines[at].lstrip("> ") for at in run[:8]]))
+        return bool(_find_markers([self._lines[at].lstrip("> ") for at in run[:8]]))
 
     def _opens_with_forward(self, run: list[int]) -> bool:
         above = self._lines[max(0, run[0] - 2) : run[0]]
-        return any(announces_forward(line.lstrip("> ")) for line in [*above, self._lines[run[0]]])
+        return any(_announces_forward(line.lstrip("> ")) for line in [*above, self._lines[run[0]]])
 
     def _is_wrapped_quote(self, run: list[int]) -> bool:
         """The end of a quoted line, which a server has wrapped onto a line with no `>`."""
         at = run[0]
         follows_long_line = at > 0 and len(self._lines[at - 1]) >= 60
-        return len(run) == 1 and follows_long_line and self._echoes.continues(at)
+        return len(run) == 1 and follows_long_line and self._sent_text.continues(at)
 
 
-def is_quoted(line: str) -> bool:
+def _is_quoted(line: str) -> bool:
     # ">:" is the wrapped end of an address; ">From" is a mail server's escape.
     return line.startswith(">") and not line.startswith((">:", ">From "))
 
 
-def plain(line: str) -> str:
+def _plain(line: str) -> str:
     """A line without the emphasis and direction marks that clients add."""
     return " ".join(_INVISIBLE.sub("", line[: _MAX_LINE + 1]).split())
 
 
-def announces_forward(line: str) -> bool:
+def _announces_forward(line: str) -> bool:
     announces = len(line) < 70 and (_TITLE.fullmatch(line) or line.endswith(_COLONS))
     return bool(announces and languages.FORWARDED.search(line))
 
 
-def find_markers(lines: Sequence[str]) -> list[Marker]:
-    """Every marker outside `>` quotes, from the top. The lines have been through `plain`."""
-    markers: list[Marker] = []
+def _find_markers(lines: Sequence[str]) -> list[_Marker]:
+    """Every marker outside `>` quotes, from the top. The lines have been through `_plain`."""
+    markers: list[_Marker] = []
     at = 0
     while at < len(lines):
         floor = markers[-1].end if markers else 0
         span = None
-        if lines[at] and not is_quoted(lines[at]):
+        if lines[at] and not _is_quoted(lines[at]):
             span = (
                 _header_block(lines, at, floor)
                 or _original_title(lines, at)
                 or _attribution(lines, at, floor)
             )
         if span:
-            markers.append(Marker(*span, quoted=_quote_follows(lines, span[1])))
+            markers.append(_Marker(*span, quoted=_quote_follows(lines, span[1])))
         at = span[1] if span else at + 1
     # A bare "Sam wrote:" with other history below it is the person's own way to bring in a quote.
     return [marker for marker in markers[:-1] if not _is_bare(lines, marker)] + markers[-1:]
 
 
-def _is_bare(lines: Sequence[str], marker: Marker) -> bool:
+def _is_bare(lines: Sequence[str], marker: _Marker) -> bool:
     return marker.quoted and not re.search(r"[\d@]", "".join(lines[marker.start : marker.end]))
 
 
 def _quote_follows(lines: Sequence[str], at: int) -> bool:
-    return is_quoted(next(filter(None, lines[at : at + 8]), ""))
+    return _is_quoted(next(filter(None, lines[at : at + 8]), ""))
 
 
 def _original_title(lines: Sequence[str], at: int) -> tuple[int, int] | None:
@@ -245,7 +245,7 @@ def _fields(lines: Sequence[str], at: int) -> tuple[list[tuple[str, str]], int]:
             break
         if (field := _FIELD.fullmatch(line)) and field[1].count(" ") < 3:
             fields.append((field[1], field[2]))
-        elif fields and "@" in line and not (is_spaced or is_quoted(line)):
+        elif fields and "@" in line and not (is_spaced or _is_quoted(line)):
             fields[-1] = (fields[-1][0], f"{fields[-1][1]} {line}"[:_MAX_LINE])
         else:
             break
@@ -276,7 +276,7 @@ def _attribution(lines: Sequence[str], last: int, floor: int) -> tuple[int, int]
         return None
     quoted = _quote_follows(lines, last + 1)
     for first in range(last, max(floor, last - 2) - 1, -1):
-        if first < last and (not lines[first] or is_quoted(lines[first])):
+        if first < last and (not lines[first] or _is_quoted(lines[first])):
             break
         is_wrapped = first == last or len(lines[first]) >= 40 or lines[first + 1].startswith("<")
         if is_wrapped and _is_dated_attribution(" ".join(lines[first : last + 1]), quoted):
@@ -315,7 +315,7 @@ def _letters(text: str) -> str:
     return _DECORATION.sub("", text).casefold()
 
 
-class Echoes:
+class _SentText:
     """Compares the lines of a reply with the texts that we sent, by their letters and digits alone."""
 
     def __init__(self, lines: Sequence[str], sent: Sequence[str]) -> None:

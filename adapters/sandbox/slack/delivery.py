@@ -50,7 +50,7 @@ class Delivery:
     async def send_events(self, events: list[Event]) -> bool:
         return all(await asyncio.gather(*map(self._attempt, events)))
 
-    def tell(self, envelopes: list[Json]) -> list[Event]:
+    def send_in_background(self, envelopes: list[Json]) -> list[Event]:
         """Send events without waiting for their acks."""
         events = [Event(envelope) for envelope in envelopes]
         self.in_background(self.send_events(events))

@@ -4,7 +4,7 @@ import time
 import uuid
 from urllib.parse import quote
 
-from sayso.adapters.sandbox.slack.wire import Json, new_id, present
+from sayso.adapters.sandbox.slack.wire import Json, new_id, without_none
 from sayso.adapters.sandbox.slack.workspace import APP_ID, Channel, File, Message, View, Workspace
 
 
@@ -12,7 +12,7 @@ def message_json(workspace: Workspace, message: Message) -> Json:
     channel = workspace.channels[message.channel]
     author = workspace.users.get(message.user)
     team = author.team_id if author else workspace.team_id
-    body = present(
+    body = without_none(
         type="message",
         user=message.user or None,
         ts=message.ts,
@@ -152,7 +152,7 @@ def interaction(workspace: Workspace, kind: str, user_id: str, **fields: object)
         "enterprise": {"id": workspace.enterprise_id} if workspace.enterprise_id else None,
         "is_enterprise_install": False,
         "api_app_id": APP_ID,
-        **present(trigger_id=None if kind == "view_closed" else new_id("trigger.")),
+        **without_none(trigger_id=None if kind == "view_closed" else new_id("trigger.")),
         **fields,
     }
 
@@ -164,8 +164,8 @@ def clicked(workspace: Workspace, user_id: str, surface: Message | View, button:
     )
     if isinstance(surface, View):
         return click | {"container": {"type": "view", "view_id": surface.view["id"]}, "view": surface.view}
-    return click | present(
-        container=present(
+    return click | without_none(
+        container=without_none(
             type="message",
             channel_id=surface.channel,
             message_ts=surface.ts,

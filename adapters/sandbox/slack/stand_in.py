@@ -14,7 +14,7 @@ from sayso.adapters.sandbox.slack import blocks, payloads
 from sayso.adapters.sandbox.slack.delivery import EVENT_TYPES, Delivery
 from sayso.adapters.sandbox.slack.methods import files, views
 from sayso.adapters.sandbox.slack.web_api import ALL_SCOPES, Call, Fault, WebApi
-from sayso.adapters.sandbox.slack.wire import Json, present
+from sayso.adapters.sandbox.slack.wire import Json, without_none
 from sayso.adapters.sandbox.slack.workspace import Channel, Event, File, Message, View, Workspace
 
 T = TypeVar("T")
@@ -123,7 +123,7 @@ class SlackStandIn(Workspace):
         self._check_editable(message)
         before = message.snapshot()
         message.text, message.edited_ts = text, self.next_ts()
-        return await self._raise(payloads.edited(self, before, message))
+        return await self._send_events(payloads.edited(self, before, message))
 
     async def delete(self, message: Message) -> bool:
         """Its author deletes a message. True if the app acknowledged that."""
@@ -132,12 +132,12 @@ class SlackStandIn(Workspace):
         for file in message.files:
             self.files.pop(file.id, None)
         self.channels[message.channel].remove(message)
-        return await self._raise(payloads.deleted(self, before))
+        return await self._send_events(payloads.deleted(self, before))
 
     async def open_home(self, user_id: str, tab: Literal["home", "messages"] = "home") -> bool:
         """Open one of the app's two tabs. True if the app acknowledged that."""
         channel, home = self.channels[self.dm(user_id)], self.home(user_id)
-        event = present(
+        event = without_none(
             type="app_home_opened",
             user=user_id,
             channel=channel.id,
@@ -145,7 +145,7 @@ class SlackStandIn(Workspace):
             view=home.view if home and tab == "home" else None,
             event_ts=self.next_ts(),
         )
-        return await self._raise([payloads.envelope(self, channel, event)])
+        return await self._send_events([payloads.envelope(self, channel, event)])
 
     async def press_stop(self, user_id: str, channel: str, thread_ts: str) -> bool:
         """Press the agent's stop button. Slack halts the thread's streams, but leaves its status."""
@@ -165,7 +165,7 @@ class SlackStandIn(Workspace):
             "streaming_message_ts": halted,
             "event_ts": self.next_ts(),
         }
-        return await self._raise([payloads.envelope(self, self.channels[channel], event)])
+        return await self._send_events([payloads.envelope(self, self.channels[channel], event)])
 
     async def click(self, user_id: str, surface: Message | View, label: str, *, nth: int = 0) -> bool:
         """Press a button or a feedback button: the `nth` with that label. True if the app acknowledged it."""
@@ -190,7 +190,7 @@ class SlackStandIn(Workspace):
         )
         if answer is None:
             return False
-        views.follow_answer(self, modal, answer)
+        views.apply_response_action(self, modal, answer)
         self.touch()
         return not modal.errors
 
@@ -208,10 +208,10 @@ class SlackStandIn(Workspace):
         """Send a raw event envelope, interaction or slash command. True if the app acknowledged it."""
         if payload.get("type") not in EVENT_TYPES:
             return await self._delivery.interact(payload) is not None
-        _adopt(self, payload)
+        _add_missing(self, payload)
         return await self._delivery.send_events([Event(payload)])
 
-    async def _raise(self, envelopes: list[Json]) -> bool:
+    async def _send_events(self, envelopes: list[Json]) -> bool:
         self.touch()
         return await self._delivery.send_events([Event(envelope) for envelope in envelopes])
 
@@ -331,7 +331,7 @@ class SlackStandIn(Workspace):
             connection.frozen = True
 
 
-def _adopt(workspace: Workspace, envelope: Json) -> None:
+def _add_missing(workspace: Workspace, envelope: Json) -> None:
     """Add the event's channel and message where they are missing. Who its people are is left to the test."""
     event = envelope.get("event", {})
     if event.get("type") not in ("message", "app_mention") or "channel" not in event:

@@ -120,7 +120,7 @@ class RateLimited(Refusal):
         self.retry_after = retry_after
 
 
-class Allowance:
+class TokenBucket:
     """A token bucket that starts full."""
 
     def __init__(self, tier: Tier) -> None:
@@ -151,7 +151,7 @@ class WebApi:
         self._tokens = tokens
         self._limited = limited
         self._faults: defaultdict[str, deque[Fault]] = defaultdict(deque)
-        self._allowances: dict[tuple[str, str, Tier], Allowance] = {}
+        self._buckets: dict[tuple[str, str, Tier], TokenBucket] = {}
         self._barred_until: dict[str, float] = {}
 
     def plan(self, method: str, fault: Fault, times: int) -> None:
@@ -215,7 +215,7 @@ class WebApi:
             raise RateLimited(math.ceil(wait))
         limits = [(request.text("channel"), tier), ("", ALL_POSTING)] if tier.per_channel else [("", tier)]
         for where, limit in limits if self._limited else ():
-            if wait := self._allowances.setdefault((name, where, limit), Allowance(limit)).spend(now):
+            if wait := self._buckets.setdefault((name, where, limit), TokenBucket(limit)).spend(now):
                 raise RateLimited(wait)
         fault = self._faults[name].popleft() if self._faults[name] else Fault()
         if fault.retry_after is not None:

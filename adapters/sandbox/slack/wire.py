@@ -21,6 +21,6 @@ def new_id(prefix: str) -> str:
     return prefix + secrets.token_hex(5).upper()
 
 
-def present(**fields: Any) -> Json:
+def without_none(**fields: Any) -> Json:
     """Slack leaves out a field that has no value."""
     return {name: value for name, value in fields.items() if value is not None}

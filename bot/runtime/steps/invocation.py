@@ -28,8 +28,8 @@ from sayso.tools import user_code
 from sayso.tools.approval import approver_list
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.context import Context, ToolError
-from sayso.tools.results import Reader, Result
-from sayso.tools.secrecy import Hider, is_reference
+from sayso.tools.results import Result, ResultReader
+from sayso.tools.secrecy import SecretMasker, is_reference
 from sayso.tools.tool import Tool
 
 _TRACEBACK_CHARS = 100_000
@@ -95,16 +95,16 @@ class Invocation:
         """Gives a `Result`, or `Pending`."""
         name = self.tool.parameters.context_name
         values = self.values | ({name: self.context} if name else {})
-        reader = Reader(self.excerpt.reads, exhaust=not self.tool.read_only)
+        reader = ResultReader(self.excerpt.reads, exhaust=not self.tool.read_only)
         return await user_code.call(self.tool.function, values, reader)
 
     async def read(self, value: Any) -> Result:
         """For a value that did not come straight from the tool."""
         async with asyncio.timeout(self.timeout):
-            result: Result = await Reader(self.excerpt.reads).read_in_loop(value)
+            result: Result = await ResultReader(self.excerpt.reads).read_in_loop(value)
         return result
 
-    async def consult(self, callback: Callable[..., Any], reader: Reader | None = None) -> Any:
+    async def consult(self, callback: Callable[..., Any], reader: ResultReader | None = None) -> Any:
         async with asyncio.timeout(self.timeout):
             # A copy, so that no callback can change what was approved.
             values = {**self.tool.bound, **deepcopy(self.values), "ctx": self.context}
@@ -115,7 +115,7 @@ class Invocation:
         callback: Callable[..., Any],
         role: str,
         read: Callable[[Any], Any],
-        reader: Reader | None = None,
+        reader: ResultReader | None = None,
     ) -> Any:
         """Consult a callback without whose answer the call cannot go on."""
         try:
@@ -127,7 +127,7 @@ class Invocation:
 
     async def preview(self, callback: Callable[..., Any]) -> str:
         # A new reference each time would make it look changed.
-        reader = Reader(self.excerpt.reads, refer=False)
+        reader = ResultReader(self.excerpt.reads, refer=False)
         text: str = await self.insist(
             callback, "preview", lambda result: self.excerpt(result.text, is_whole=result.is_whole), reader
         )
@@ -142,7 +142,7 @@ class Invocation:
         return await self.insist(by, "by", _some_approvers) if callable(by) else approver_list(by)
 
     def redact(self, text: str) -> str:
-        return self.journal.runtime.redact(Hider(self.secrets)(text))
+        return self.journal.runtime.redact(SecretMasker(self.secrets)(text))
 
     def report(self, error: BaseException, *, source: str) -> str:
         """Give the operator the traceback, and return the one line that the model and the log may have."""

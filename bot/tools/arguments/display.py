@@ -17,7 +17,7 @@ from pydantic import RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 from sayso.core.approvals.requests import same_json
-from sayso.tools.fields import SEQUENCES, SETS, Member, has_fields, members_of
+from sayso.tools.fields import SEQUENCES, SETS, Entry, entries_of, has_fields
 from sayso.tools.secrecy import MASK, is_mask, is_reference
 
 MAX_DEPTH = 64
@@ -38,7 +38,7 @@ class InvalidArguments(Exception):
 class Shown(NamedTuple):
     """A value beside its JSON, and the same for each of its parts, by label or position."""
 
-    member: Member
+    entry: Entry
     written: Any
     """What the input has for it."""
     dumped: Any
@@ -52,7 +52,7 @@ class Shown(NamedTuple):
 
     @property
     def value(self) -> Any:
-        return self.member.value
+        return self.entry.value
 
     def walk(self) -> "Iterator[Shown]":
         yield self
@@ -64,90 +64,90 @@ class Shown(NamedTuple):
 
 
 def show(value: Any, written: Any, dumped: Any, redact: Callable[[str], str]) -> Shown:
-    return _Drawing(redact).show(Shown(Member("", "", value), written, dumped), ())
+    return _Renderer(redact).show(Shown(Entry("", "", value), written, dumped), ())
 
 
-class _Drawing:
+class _Renderer:
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
         self._seen: dict[int, Any] = {}
 
-    def show(self, blank: Shown, above: tuple[int, ...]) -> Shown:
-        value = blank.value
+    def show(self, node: Shown, above: tuple[int, ...]) -> Shown:
+        value = node.value
         check_value(value, len(above))
-        is_apps_own = blank.written is ABSENT and blank.dumped is ABSENT
+        is_apps_own = node.written is ABSENT and node.dumped is ABSENT
         if id(value) in above or (is_apps_own and id(value) in self._seen):
-            return blank._replace(plain="...", masked=True, is_link=True)
-        members = members_of(value)
-        if members is None:
-            return self._leaf(blank)
+            return node._replace(plain="...", masked=True, is_link=True)
+        entries = entries_of(value)
+        if entries is None:
+            return self._leaf(node)
         if has_fields(value):
             self._seen[id(value)] = value
         above = (*above, id(value))
         if isinstance(value, RootModel):
-            root = self.show(blank._replace(member=members[0]), above)
-            return blank._replace(plain=root.plain, parts={"root": root})
-        parts = self._parts(blank, members, above)
+            root = self.show(node._replace(entry=entries[0]), above)
+            return node._replace(plain=root.plain, parts={"root": root})
+        parts = self._parts(node, entries, above)
         plains = {label: part.plain for label, part in parts.items()}
-        is_serialised = not has_fields(value) and isinstance(blank.dumped, str | int | float)
+        is_serialised = not has_fields(value) and isinstance(node.dumped, str | int | float)
         if is_serialised and any(part.masked for part in parts.values()):
-            return blank._replace(plain=blank.dumped, masked=True)
+            return node._replace(plain=node.dumped, masked=True)
         plain = list(plains.values()) if isinstance(value, SEQUENCES) else plains
-        return blank._replace(plain=plain, parts=parts)
+        return node._replace(plain=plain, parts=parts)
 
-    def _parts(self, whole: Shown, members: list[Member], above: tuple[int, ...]) -> dict[Any, Shown]:
+    def _parts(self, whole: Shown, entries: list[Entry], above: tuple[int, ...]) -> dict[Any, Shown]:
         is_list = isinstance(whole.value, SEQUENCES)
         parts: dict[Any, Shown] = {}
-        for member in members:
-            label = member.key if is_list else member.label
+        for entry in entries:
+            label = entry.key if is_list else entry.label
             dumped = _at(whole.dumped, [[label]])
             if dumped is ABSENT and isinstance(whole.value, Mapping):
                 label = self._redact(label)
             while label in parts:  # Or an extra field could cover up a real one of the same name.
                 label += "'"
             if whole.written is UNKNOWN:
-                written = ABSENT if member.is_default or member.generated else UNKNOWN
+                written = ABSENT if entry.is_default or entry.generated else UNKNOWN
             else:
-                written = _at(whole.written, [[label]] if is_list else member.paths)
-            parts[label] = self._part(Shown(member, written, dumped), above)
+                written = _at(whole.written, [[label]] if is_list else entry.paths)
+            parts[label] = self._part(Shown(entry, written, dumped), above)
         if whole.written not in (ABSENT, UNKNOWN) and any(part.masked for part in parts.values()):
             parts = self._with_unread(whole.written, parts)
         if isinstance(whole.value, SETS):
-            return dict(enumerate(sorted(parts.values(), key=lambda part: order(part.plain))))
+            return dict(enumerate(sorted(parts.values(), key=lambda part: sort_key(part.plain))))
         return parts
 
-    def _part(self, blank: Shown, above: tuple[int, ...]) -> Shown:
-        value, field, written = blank.value, blank.member.field, blank.written
-        if field and blank.dumped is ABSENT and isinstance(written, str) and is_mask(written):
+    def _part(self, node: Shown, above: tuple[int, ...]) -> Shown:
+        value, field, written = node.value, node.entry.field, node.written
+        if field and node.dumped is ABSENT and isinstance(written, str) and is_mask(written):
             why = "that is a card's mask, and not a value. Leave the field out, or give its value."
-            raise InvalidArguments(f"{blank.member.label}: {why}")
+            raise InvalidArguments(f"{node.entry.label}: {why}")
         is_text = isinstance(value, str | bytes)
-        if field and not field.repr and (blank.dumped is ABSENT or (is_text and value != blank.dumped)):
+        if field and not field.repr and (node.dumped is ABSENT or (is_text and value != node.dumped)):
             if written is ABSENT or (written is None and value is not None):
                 is_link = id(value) in above or id(value) in self._seen
-                return blank._replace(plain=MASK, masked=True, is_link=is_link)
+                return node._replace(plain=MASK, masked=True, is_link=is_link)
             # A validator may have looked up a key, or a record that holds one.
-            is_record = not isinstance(written, dict | list) and members_of(value) is not None
+            is_record = not isinstance(written, dict | list) and entries_of(value) is not None
             if written is not UNKNOWN and (is_record or (is_text and value != written)):
-                return self._stand_in(blank, MASK, written)
+                return self._placeholder(node, MASK, written)
         try:
-            return self.show(blank, above)
+            return self.show(node, above)
         except InvalidArguments:
-            if not (field and blank.written is ABSENT and blank.dumped is ABSENT):
+            if not (field and node.written is ABSENT and node.dumped is ABSENT):
                 raise
-            return blank._replace(plain=MASK, masked=True)  # The app's own need not be fit to show.
+            return node._replace(plain=MASK, masked=True)  # The app's own need not be fit to show.
 
-    def _leaf(self, blank: Shown) -> Shown:
-        value = blank.value
+    def _leaf(self, node: Shown) -> Shown:
+        value = node.value
         if isinstance(value, SecretStr) and is_reference(value.get_secret_value()):
-            return blank._replace(plain=value.get_secret_value())
+            return node._replace(plain=value.get_secret_value())
         if isinstance(value, SecretStr | SecretBytes | Secret):
-            return blank._replace(plain=str(value), masked=True)
-        plain = _json_of(value, blank.dumped)
+            return node._replace(plain=str(value), masked=True)
+        plain = _json_of(value, node.dumped)
         if plain is ABSENT:
-            return self._stand_in(blank, f"<{type(value).__name__}>", blank.written)
-        hidden = plain if same_json(plain, blank.dumped) else self._redacted(plain)
-        return blank._replace(plain=hidden, masked=hidden != plain)
+            return self._placeholder(node, f"<{type(value).__name__}>", node.written)
+        hidden = plain if same_json(plain, node.dumped) else self._redacted(plain)
+        return node._replace(plain=hidden, masked=hidden != plain)
 
     def _redacted(self, plain: Any) -> Any:
         if isinstance(plain, dict):
@@ -156,23 +156,23 @@ class _Drawing:
             return list(map(self._redacted, plain))
         return plain if (hidden := self._redact(str(plain))) == str(plain) else hidden
 
-    def _stand_in(self, blank: Shown, text: str, source: Any) -> Shown:
+    def _placeholder(self, node: Shown, text: str, source: Any) -> Shown:
         """Where a value cannot be shown, the input that it was made from is."""
         if source not in (ABSENT, UNKNOWN):
             text += f" from {self._redact(json.dumps(source, ensure_ascii=False))}"
-        return blank._replace(plain=text, masked=True)
+        return node._replace(plain=text, masked=True)
 
     def _with_unread(self, written: Any, parts: dict[Any, Shown]) -> dict[Any, Shown]:
         """Input that shows in no part may have been moved by a validator into one that is masked."""
         if isinstance(written, dict):
-            read = {path[0] for part in parts.values() for path in part.member.paths}
+            read = {path[0] for part in parts.values() for path in part.entry.paths}
             written = {key: item for key, item in written.items() if key not in read} or ABSENT
         elif any(same_json(part.plain, written) for part in parts.values()):
             return parts
         for label, part in parts.items():
-            is_made = not (part.is_link or part.member.is_default or part.member.generated)
+            is_made = not (part.is_link or part.entry.is_default or part.entry.generated)
             if part.masked and is_made and part.written is ABSENT and part.dumped is ABSENT:
-                return parts | {label: self._stand_in(part, str(part.plain), written)}
+                return parts | {label: self._placeholder(part, str(part.plain), written)}
         return parts
 
 
@@ -209,5 +209,5 @@ def own_text(value: Any) -> str:
     return text
 
 
-def order(plain: Any) -> tuple[float, str]:
+def sort_key(plain: Any) -> tuple[float, str]:
     return (plain, "") if isinstance(plain, int | float) else (math.inf, json.dumps(plain, sort_keys=True))

@@ -20,11 +20,11 @@ from sayso.core.text import digest
 from sayso.tools.arguments.display import ABSENT, UNKNOWN, Shown, own_text, show
 from sayso.tools.arguments.display import InvalidArguments as InvalidArguments
 from sayso.tools.arguments.generated import (
-    Changed,
-    is_faithful,
+    CardMismatch,
     keep_unset,
+    keeps_hidden_parts,
+    matches_card,
     restore,
-    unchanged,
     with_clock,
     with_generated,
 )
@@ -103,13 +103,13 @@ class _Parsed:
             why = f"a serialiser or a computed field raised {type(error).__name__}"
             raise InvalidArguments(f"arguments: {why}") from None
 
-    def restored(self, label: str, card: Any, twin: Any, *, free: bool = False) -> Any:
-        """One parameter's value, made to show as the card does. Raises `Changed`."""
-        now = self.shown[label]
-        value = restore(now, card, twin, free=free)
-        changed = _Parsed(self._model.model_copy(update={now.member.key: value}), self.given, self.redact)
-        if not unchanged(changed.shown[label], card):
-            raise Changed
+    def restored(self, label: str, card: Any, second: Any, *, force: bool = False) -> Any:
+        """One parameter's value, made to show as the card does. Raises `CardMismatch`."""
+        current = self.shown[label]
+        value = restore(current, card, second, force=force)
+        changed = _Parsed(self._model.model_copy(update={current.entry.key: value}), self.given, self.redact)
+        if not matches_card(changed.shown[label], card):
+            raise CardMismatch
         return value
 
 
@@ -192,7 +192,7 @@ class Parameters:
         afresh = {self._labels.get(name, name) for name in edited}
         for label in (plain.keys() & recorded.keys()) - afresh:
             if not same_json(plain[label], recorded[label]):
-                with suppress(Changed):
+                with suppress(CardMismatch):
                     values[label] = self._as_recorded(fresh, label, recorded[label])
                     plain[label] = recorded[label]
         return Arguments(
@@ -201,47 +201,47 @@ class Parameters:
         )
 
     def _as_recorded(self, fresh: _Parsed, label: str, card: Any) -> Any:
-        """The value of one parameter that its card stands for. Raises `Changed` if it needs a new card."""
-        now, twin = fresh.shown[label], self._twin(fresh, label)
-        with suppress(Changed):
-            value = fresh.restored(label, card, with_clock(now, card, twin))
-            with suppress(Changed):
+        """Return the value that a card shows for one parameter, or raise `CardMismatch`."""
+        current, second = fresh.shown[label], self._validated_again(fresh, label)
+        with suppress(CardMismatch):
+            value = fresh.restored(label, card, with_clock(current, card, second))
+            with suppress(CardMismatch):
                 return self._rebuilt(fresh, label, card)
             return value
         reread = self._rewritten(fresh, label, card)
         again = reread.shown[label]
-        if unchanged(again, card) and not same_json(fresh.dumped.get(label), card):
+        if matches_card(again, card) and not same_json(fresh.dumped.get(label), card):
             # Such as the date that "tomorrow" was then. The validators still take it as it is.
-            with suppress(Changed):
-                return fresh.restored(label, card, twin, free=True)
-            if not now.masks():
+            with suppress(CardMismatch):
+                return fresh.restored(label, card, second, force=True)
+            if not current.masks():
                 return again.value
         elif same_json(reread.dumped.get(label), card):
             # An earlier release showed pydantic's dump. That stands if it left nothing out.
-            return fresh.restored(label, again.plain, twin)
-        raise Changed
+            return fresh.restored(label, again.plain, second)
+        raise CardMismatch
 
     def _rebuilt(self, fresh: _Parsed, label: str, card: Any) -> Any:
         """Validate with the card's generated values in the input, so that what is derived from them fits."""
-        now = fresh.shown[label]
-        written = with_generated(now, card)
-        if written is ABSENT or same_json(written, now.written):
-            raise Changed
+        current = fresh.shown[label]
+        written = with_generated(current, card)
+        if written is ABSENT or same_json(written, current.written):
+            raise CardMismatch
         reread = self._rewritten(fresh, label, written)
         again = reread.shown[label]
-        if not is_faithful(again, now):
-            raise Changed
-        keep_unset(again, now)
-        return reread.restored(label, card, with_clock(again, card, self._twin(reread, label)))
+        if not keeps_hidden_parts(again, current):
+            raise CardMismatch
+        keep_unset(again, current)
+        return reread.restored(label, card, with_clock(again, card, self._validated_again(reread, label)))
 
-    def _twin(self, parsed: _Parsed, label: str) -> Any:
+    def _validated_again(self, parsed: _Parsed, label: str) -> Any:
         return self._parse(json.dumps(parsed.given), parsed.redact).shown[label].plain
 
     def _rewritten(self, fresh: _Parsed, label: str, written: Any) -> _Parsed:
         name = next((name for name, other in self._labels.items() if other == label), label)
         if parsed := self._attempt(fresh.given | {name: written}, fresh.redact):
             return parsed
-        raise Changed
+        raise CardMismatch
 
     def as_input(self, given: Json, plain: Json, redact: Redact = str) -> Json:
         fresh = None if same_json(given, plain) else self._attempt(given, redact)
@@ -251,18 +251,23 @@ class Parameters:
         for name, label in self._labels.items():
             if label not in plain or (name in given and name in self.secrets):
                 continue
-            now, card = fresh.shown[label], plain[label]
+            current, card = fresh.shown[label], plain[label]
             # Written out whole, a model's defaults would count as set, and a mask would become the value.
-            if now.masks() or (now.parts is not None and (name in given or isinstance(now.value, BaseModel))):
-                card = with_generated(now, card)
+            if current.masks() or (
+                current.parts is not None and (name in given or isinstance(current.value, BaseModel))
+            ):
+                card = with_generated(current, card)
             if card is not ABSENT:
                 wanted[name] = card
 
         def holds(names: Collection[str]) -> bool:
             parsed = self._attempt(given | {name: wanted[name] for name in names}, redact)
             return parsed is not None and all(
-                unchanged(parsed.shown[label], plain[label])
-                and (not fresh.shown[label].masks() or is_faithful(parsed.shown[label], fresh.shown[label]))
+                matches_card(parsed.shown[label], plain[label])
+                and (
+                    not fresh.shown[label].masks()
+                    or keeps_hidden_parts(parsed.shown[label], fresh.shown[label])
+                )
                 for label in (self._labels[name] for name in names)
             )
 

@@ -84,7 +84,7 @@ class Catalog:
             spec=ToolSpec(name=name, description=description, parameters=signature.schema),
             parameters=signature,
             read_only=self.options.is_read_only(entry.name),
-            approval=approval and self._fitted(approval, entry.name, signature.names),
+            approval=approval and self._adapted(approval, entry.name, signature.names),
             public=False,
             idempotent=False,
             timeout=self.options.timeout,
@@ -93,7 +93,7 @@ class Catalog:
             reconcile=None,
         )
 
-    def _fitted(self, approval: Approval, tool: str, names: Sequence[str]) -> Approval:
+    def _adapted(self, approval: Approval, tool: str, names: Sequence[str]) -> Approval:
         """One rule may cover tools with different parameters."""
         for role, callback, effect in (("when", approval.when, "ask"), ("by", approval.by, "be refused")):
             try:

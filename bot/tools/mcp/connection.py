@@ -32,21 +32,21 @@ class Connection:
         self._credentials = credentials
         self._warn = warn
         self.suspect = False
-        self.attention = asyncio.Event()
+        self.needs_refresh = asyncio.Event()
         """Set when it is worth fetching the list again, which also shows whether the server is alive."""
         self.client = Client(
             self._watched(transport),
             message_handler=self._notified,
-            middleware=[self._screen],
+            middleware=[self._sanitise],
             cache=None,
             # By then the action has happened, and only text is passed on.
             validate_tool_results=False,
         )
 
-    def doubt(self) -> None:
+    def mark_suspect(self) -> None:
         """Hold new calls back until the server has shown that it answers."""
         self.suspect = True
-        self.attention.set()
+        self.needs_refresh.set()
 
     async def list_tools(self) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -70,7 +70,7 @@ class Connection:
             with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in read:
                     await sender.send(message)
-            self.doubt()
+            self.mark_suspect()
 
         async with transport as (read, write), anyio.create_task_group() as tasks:
             tasks.start_soon(pass_on)
@@ -80,9 +80,9 @@ class Connection:
 
     async def _notified(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self.attention.set()
+            self.needs_refresh.set()
 
-    async def _screen(self, message: Any, call_next: Any) -> Any:
+    async def _sanitise(self, message: Any, call_next: Any) -> Any:
         result = await call_next(message)
         if message.method.startswith("tools/"):
             result = self._credentials.hide_within(result)
@@ -119,7 +119,7 @@ async def call(
         # Not `client.call_tool`, which may send a call several times.
         result = await connection.client.session.call_tool(tool, arguments, seconds)
     except Exception as error:
-        connection.doubt()
+        connection.mark_suspect()
         kind = ToolError if _surely_not_run(error) else ServerError
         failure = kind(credentials.hide(explain(error)))
     else:

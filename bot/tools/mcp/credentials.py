@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sayso.tools.mcp.toolset import Options
-from sayso.tools.secrecy import Hider, stands_out
+from sayso.tools.secrecy import SecretMasker, is_distinctive
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH(?!OR)|COOKIE|PAT$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
@@ -22,8 +22,8 @@ class Credentials(logging.Filter):
         # A server may echo a header without its scheme, and print a key line by line.
         headers = {part for value in options.headers.values() for part in (value, value.split()[-1])}
         lines = {line.strip() for secret in _embedded(options) for line in secret.splitlines()}
-        secrets = {part for part in headers if len(part) >= 8} | set(filter(stands_out, lines))
-        self.hide = Hider(secrets)
+        secrets = {part for part in headers if len(part) >= 8} | set(filter(is_distinctive, lines))
+        self.hide = SecretMasker(secrets)
 
     def hide_within(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -42,7 +42,7 @@ class JsonSignature:
         self._whole = simplified(input_schema)
         self.schema = flattened(self._whole)
         self.names = tuple(self.schema["properties"])
-        self.signature = digest(json.dumps(_undescribed(self._whole), sort_keys=True))
+        self.signature = digest(json.dumps(_without_descriptions(self._whole), sort_keys=True))
         # Most servers would ignore a misspelt `dry_run`, while the card showed it as if it counted.
         self._closed = "additionalProperties" not in self._whole and bool(self.names)
 
@@ -197,9 +197,9 @@ def _with_defaults(value: Any, schema: Schema) -> Any:
     return {name: _with_defaults(item, properties.get(name, {})) for name, item in value.items()} | defaults
 
 
-def _undescribed(schema: Schema) -> Schema:
+def _without_descriptions(schema: Schema) -> Schema:
     """Rewording a parameter is no reason to ask the approvers again."""
     bare = {key: value for key, value in schema.items() if key != "description"}
     if "properties" in bare:
-        bare["properties"] = {name: _undescribed(part) for name, part in bare["properties"].items()}
+        bare["properties"] = {name: _without_descriptions(part) for name, part in bare["properties"].items()}
     return bare

@@ -48,7 +48,7 @@ class Server:
         """Only while the server is known to answer."""
         self._tried = asyncio.Event()
         self._deadlines: list[float] = []
-        self._last_words: deque[str] = deque(maxlen=3)
+        self._stderr_tail: deque[str] = deque(maxlen=3)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -57,7 +57,7 @@ class Server:
         with self._credentials.hidden_from_sdk_logs():
             supervisor = asyncio.create_task(self._supervise(scope))
             try:
-                if not await _happens(self._tried, within=PATIENCE):
+                if not await _is_set(self._tried, within=PATIENCE):
                     self._warn("it has not answered yet. Its tools will be offered once it does.")
                 yield self
             finally:
@@ -69,24 +69,24 @@ class Server:
         with scope:
             while True:
                 began = time.monotonic()
-                self._last_words.clear()
+                self._stderr_tail.clear()
                 try:
-                    reason = await self._live()
+                    reason = await self._connect_and_serve()
                 except Exception as error:
                     reason = explain(error)
                 await anyio.lowlevel.checkpoint()
                 if time.monotonic() - began > START_LIMIT + LONGEST_BACKOFF:
                     backoff = FIRST_BACKOFF
-                said = f" It last said: {list(self._last_words)}" if self._last_words else ""
+                said = f" It last said: {list(self._stderr_tail)}" if self._stderr_tail else ""
                 self._warn(f"{reason.rstrip('.')}. Trying again in {backoff:g} s.{said}")
                 self._tried.set()
                 await anyio.sleep(backoff)
                 backoff = min(backoff * 2, LONGEST_BACKOFF)
 
-    async def _live(self) -> str:
+    async def _connect_and_serve(self) -> str:
         """Connect, and serve until that fails. Gives the reason."""
         options, reason = self._options, f"it did not start within {START_LIMIT:g} s"
-        transport = over_http(options.url, options) if options.url else over_stdio(options, self._overhear)
+        transport = over_http(options.url, options) if options.url else over_stdio(options, self._on_stderr)
         connection = Connection(transport, self._credentials, self._warn_once)
         with anyio.move_on_after(START_LIMIT) as scope:
             async with connection.client:
@@ -103,7 +103,7 @@ class Server:
     async def _serve(self, connection: Connection) -> None:
         while True:
             connection.suspect = False
-            connection.attention.clear()
+            connection.needs_refresh.clear()
             listed = await self._fetch(connection)
             if not same_json(entries := [entry.model_dump() for entry in listed], self._listed):
                 self.tools, self._listed = await asyncio.to_thread(self._catalog.tools, listed), entries
@@ -111,7 +111,7 @@ class Server:
             self._connection = connection
             self._tried.set()
             await anyio.sleep(SHORTEST_REFRESH)
-            await _happens(connection.attention, within=REFRESH)
+            await _is_set(connection.needs_refresh, within=REFRESH)
             self._connection = None
 
     async def _fetch(self, connection: Connection) -> list[types.Tool]:
@@ -133,22 +133,22 @@ class Server:
     async def _call(self, tool: str, arguments: dict[str, Any]) -> str:
         options, read_only = self._options, self._options.is_read_only(tool)
         deadline = time.monotonic() + options.timeout
-        connection = await self._sound_connection()
+        connection = await self._healthy_connection()
         self._deadlines.append(deadline)
-        overdue = asyncio.get_running_loop().call_later(options.timeout, connection.doubt)
+        overdue = asyncio.get_running_loop().call_later(options.timeout, connection.mark_suspect)
         seconds = options.timeout + (0 if read_only else LATE_ANSWER)
         try:
             return await call(
                 connection, self._credentials, tool, arguments, read_only=read_only, seconds=seconds
             )
         except asyncio.CancelledError:  # The core gives up on a read at its timeout.
-            connection.doubt()
+            connection.mark_suspect()
             raise
         finally:
             overdue.cancel()
             self._deadlines.remove(deadline)
 
-    async def _sound_connection(self) -> Connection:
+    async def _healthy_connection(self) -> Connection:
         """Wait out a restart or a check, rather than send a write where its fate would be unknown."""
         with anyio.move_on_after(min(PATIENCE, self._options.timeout / 2)):
             while self._connection is None or self._connection.suspect:
@@ -156,15 +156,15 @@ class Server:
             return self._connection
         raise ToolError(f"The {self._options.name} server is not answering, so the call was not sent.")
 
-    def _overhear(self, line: str) -> None:
-        self._last_words.append(line := self._credentials.hide(line)[:300])
+    def _on_stderr(self, line: str) -> None:
+        self._stderr_tail.append(line := self._credentials.hide(line)[:300])
         log.debug("MCP %s says: %r", self._options.name, line)
 
     def _warn(self, problem: str) -> None:
         log.warning("MCP %s: %s", self._options.name, clip(self._credentials.hide(problem), 1_500))
 
 
-async def _happens(event: asyncio.Event, *, within: float) -> bool:
+async def _is_set(event: asyncio.Event, *, within: float) -> bool:
     with anyio.move_on_after(within):
         await event.wait()
     return event.is_set()

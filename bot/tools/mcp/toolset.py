@@ -10,7 +10,7 @@ from os import PathLike, fspath
 from urllib.parse import urlsplit
 
 from sayso.tools.approval import Approval
-from sayso.tools.tool import Supply, Toolset
+from sayso.tools.tool import OpenToolset, Toolset
 
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -141,7 +141,7 @@ class MCP(Options, Toolset):
     """
 
     @asynccontextmanager
-    async def open(self, *, taken: Collection[str]) -> AsyncIterator[Supply]:
+    async def open(self, *, taken: Collection[str]) -> AsyncIterator[OpenToolset]:
         from sayso.tools.mcp.server import Server  # The SDK takes about a second to import.
 
         async with Server(self, taken).running() as server:

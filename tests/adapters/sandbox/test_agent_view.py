@@ -7,7 +7,7 @@ from aiohttp.test_utils import TestServer as Server
 from playwright.async_api import expect
 
 from sayso.adapters.sandbox.personas import GENERAL, REQUESTER
-from sayso.adapters.sandbox.sandbox import open_stage
+from sayso.adapters.sandbox.sandbox import open_sandbox
 from sayso.adapters.sandbox.server import application
 from tests.adapters.sandbox.slack.test_agent_methods import FEEDBACK, heard, task, words
 from tests.adapters.sandbox.slack.test_delivery import Listener, over_socket, plain
@@ -18,20 +18,20 @@ shared = pytest_asyncio.fixture(scope="module", loop_scope="module")
 
 
 @shared
-async def stage():
-    async with open_stage("never started") as stage:
-        yield stage
+async def sandbox():
+    async with open_sandbox("never started") as sandbox:
+        yield sandbox
 
 
 @shared
-async def bot(stage):
-    async with over_socket(stage.slack, listener := Listener(stage.slack)):
+async def bot(sandbox):
+    async with over_socket(sandbox.slack, listener := Listener(sandbox.slack)):
         yield listener
 
 
 @shared
-async def tab(stage, bot):
-    async with Server(application(stage), handler_cancellation=True) as server, chromium() as browser:
+async def tab(sandbox, bot):
+    async with Server(application(sandbox), handler_cancellation=True) as server, chromium() as browser:
         tab = await Tab.open(browser, str(server.make_url("/")))
         yield tab
         assert tab.complaints == []
@@ -41,14 +41,14 @@ def approve(value):
     return {"type": "actions", "elements": [{"type": "button", "text": plain("Approve"), "value": value}]}
 
 
-async def pressed(stage, bot, value):
-    await stage.slack.until(
+async def pressed(sandbox, bot, value):
+    await sandbox.slack.until(
         lambda: any(b["actions"][0]["value"] == value for b in bot.bodies if "actions" in b)
     )
 
 
-async def test_a_stream_is_live_for_its_recipient_alone_and_can_be_stopped(stage, bot, tab):
-    slack, client = stage.slack, bot.client
+async def test_a_stream_is_live_for_its_recipient_alone_and_can_be_stopped(sandbox, bot, tab):
+    slack, client = sandbox.slack, bot.client
     await tab.say("tell me a story")
     root = slack.messages(GENERAL)[-1]
     await client.agents_sessions_setStatus(channel_id=GENERAL, thread_ts=root.ts, status="processing")
@@ -75,12 +75,12 @@ async def test_a_stream_is_live_for_its_recipient_alone_and_can_be_stopped(stage
 
     await client.chat_postMessage(channel=GENERAL, thread_ts=root.ts, text="The end", blocks=FEEDBACK)
     await tab.press("Bad")
-    await pressed(stage, bot, "down")
+    await pressed(sandbox, bot, "down")
     await expect(tab.page.get_by_role("button", name="Bad", pressed=True)).to_be_visible()
 
 
-async def test_the_tabs_tell_the_bot_and_a_home_button_decides_its_own_request(stage, bot, tab):
-    slack = stage.slack
+async def test_the_tabs_tell_the_bot_and_a_home_button_decides_its_own_request(sandbox, bot, tab):
+    slack = sandbox.slack
     await tab.act_as("Requester")
     await tab.visit("Home")
     await slack.until(lambda: "app_home_opened" in str(bot.bodies))
@@ -88,7 +88,7 @@ async def test_the_tabs_tell_the_bot_and_a_home_button_decides_its_own_request(s
         user_id=REQUESTER, view={"type": "home", "blocks": [approve("first"), approve("second")]}
     )
     await tab.press("Approve")
-    await pressed(stage, bot, "second")
+    await pressed(sandbox, bot, "second")
 
     await tab.page.get_by_role("link", name="Messages").click()
     await slack.until(lambda: heard(bot, "app_home_opened")["tab"] == "messages")
@@ -99,8 +99,8 @@ async def test_the_tabs_tell_the_bot_and_a_home_button_decides_its_own_request(s
     assert slack.messages(slack.dm(REQUESTER))[-1].text == "Say hello"
 
 
-async def test_a_file_is_shared_and_its_message_edited_and_deleted(stage, bot, tab):
-    slack, page, content = stage.slack, tab.page, b"<script>alert(1)</script>\r\n"
+async def test_a_file_is_shared_and_its_message_edited_and_deleted(sandbox, bot, tab):
+    slack, page, content = sandbox.slack, tab.page, b"<script>alert(1)</script>\r\n"
     await tab.visit("#general")
     await page.get_by_label("Attach files").set_input_files(
         {"name": "größe <b>.html", "mimeType": "text/html", "buffer": content}

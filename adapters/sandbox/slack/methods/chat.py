@@ -7,7 +7,7 @@ from sayso.adapters.sandbox.slack import payloads
 from sayso.adapters.sandbox.slack.block_kit import Chunks, Prompts
 from sayso.adapters.sandbox.slack.blocks import MARKDOWN_LIMIT, accept_blocks, check, shown
 from sayso.adapters.sandbox.slack.methods.request import Request
-from sayso.adapters.sandbox.slack.wire import Json, Refusal, present
+from sayso.adapters.sandbox.slack.wire import Json, Refusal, without_none
 from sayso.adapters.sandbox.slack.workspace import Activity, Channel, Message, Stream
 
 POST_TEXT_LIMIT = 40_000
@@ -54,7 +54,7 @@ def update(request: Request) -> Json:
     message.text, message.blocks = text or message.text, blocks
     message.metadata = metadata or message.metadata
     message.edited_ts = request.workspace.next_ts()
-    request.delivery.tell(payloads.edited(request.workspace, before, message))
+    request.delivery.send_in_background(payloads.edited(request.workspace, before, message))
     edited = payloads.message_json(request.workspace, message)
     return {"channel": message.channel, "ts": message.ts, "text": message.text, "message": edited, **warning}
 
@@ -63,7 +63,7 @@ def delete(request: Request) -> Json:
     message = _named_message(request, not_ours="cant_delete_message")
     before = message.snapshot()
     request.workspace.channels[message.channel].remove(message)
-    request.delivery.tell(payloads.deleted(request.workspace, before))
+    request.delivery.send_in_background(payloads.deleted(request.workspace, before))
     return {"channel": message.channel, "ts": message.ts}
 
 
@@ -113,7 +113,7 @@ def stop_stream(request: Request) -> Json:
     message.blocks += trailing
     message.metadata, stream.state = metadata, "stopped"
     workspace.channels[message.channel].statuses[message.thread_ts or message.ts] = status
-    request.delivery.tell(payloads.edited(workspace, before, message))
+    request.delivery.send_in_background(payloads.edited(workspace, before, message))
     stopped = payloads.message_json(workspace, message)
     return {"channel": message.channel, "ts": message.ts, "message": stopped, **warning}
 
@@ -156,7 +156,7 @@ def publish(request: Request, message: Message) -> None:
     channel = request.workspace.channels[message.channel]
     channel.messages.append(message)
     channel.activities.pop(message.thread_ts or message.ts, None)
-    message.events = request.delivery.tell(payloads.posted(request.workspace, message))
+    message.events = request.delivery.send_in_background(payloads.posted(request.workspace, message))
 
 
 def _named_message(request: Request, *, not_ours: str) -> Message:
@@ -292,7 +292,7 @@ def _update_task(cards: list[Json], chunk: Json) -> None:
     if not any(card.get("task_id") == chunk["id"] for card in cards):
         cards.append({"type": "task_card", "task_id": chunk["id"]})
     card = next(card for card in cards if card.get("task_id") == chunk["id"])
-    card |= present(title=chunk["title"], status=chunk["status"], sources=chunk.get("sources"))
+    card |= without_none(title=chunk["title"], status=chunk["status"], sources=chunk.get("sources"))
     card |= {part: payloads.rich_text(chunk[part]) for part in ("details", "output") if chunk.get(part)}
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from sayso.adapters.sandbox.slack.methods.request import Request
 from sayso.adapters.sandbox.slack.payloads import message_json
-from sayso.adapters.sandbox.slack.wire import Json, Refusal, present
+from sayso.adapters.sandbox.slack.wire import Json, Refusal, without_none
 from sayso.adapters.sandbox.slack.workspace import SCOPE_FAMILIES, Channel, Group, Kind, Message, User
 
 KINDS: dict[str, Kind] = {"public_channel": "channel", "private_channel": "group", "im": "im", "mpim": "mpim"}
@@ -36,7 +36,7 @@ def info(request: Request) -> Json:
     channel = request.channel()
     request.need(channel.scope("read"))
     size = len(request.workspace.members(channel.id)) if request.flag("include_num_members") else None
-    return {"channel": _channel_json(channel) | present(num_members=size)}
+    return {"channel": _channel_json(channel) | without_none(num_members=size)}
 
 
 def members(request: Request) -> Json:
@@ -87,7 +87,7 @@ def lookup_by_email(request: Request) -> Json:
 
 def list_groups(request: Request) -> Json:
     listed = [
-        present(
+        without_none(
             id=group.id,
             team_id=request.workspace.team_id,
             name=group.handle,
@@ -196,6 +196,8 @@ def _user_json(request: Request, user: User) -> Json:
         "is_restricted": user.guest,
         "is_ultra_restricted": False,
         "is_email_confirmed": bool(user.email) and user.email_confirmed,
-        "profile": present(real_name=user.name, display_name=user.name, email=email, bot_id=user.bot_id),
-        **present(enterprise_user=grid and {"id": user.id, "enterprise_id": grid, "teams": [user.team_id]}),
+        "profile": without_none(real_name=user.name, display_name=user.name, email=email, bot_id=user.bot_id),
+        **without_none(
+            enterprise_user=grid and {"id": user.id, "enterprise_id": grid, "teams": [user.team_id]}
+        ),
     }

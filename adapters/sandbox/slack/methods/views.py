@@ -98,7 +98,7 @@ def _selected(block: Json, label: str | None) -> Json:
     return {"type": "static_select", "selected_option": option}
 
 
-def follow_answer(workspace: Workspace, modal: View, answer: Json) -> None:
+def apply_response_action(workspace: Workspace, modal: View, answer: Json) -> None:
     """Do what the ack of a submission asks. With no `response_action`, the modal closes."""
     stack = workspace.modals[modal.user]
     modal.errors = {}

@@ -7,7 +7,7 @@ from slack_sdk.http_retry.builtin_async_handlers import AsyncRateLimitErrorRetry
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.adapters.sandbox import SlackStandIn
-from sayso.adapters.sandbox.slack.web_api import TIER_2, Allowance
+from sayso.adapters.sandbox.slack.web_api import TIER_2, TokenBucket
 
 METADATA = {"event_type": "sent", "event_payload": {"id": "s1"}}
 DIVIDER = [{"type": "divider"}]
@@ -290,7 +290,7 @@ async def test_rate_limits_can_be_turned_off():
 
 
 def test_an_allowance_gives_its_burst_and_then_its_rate():
-    allowance = Allowance(TIER_2)
+    allowance = TokenBucket(TIER_2)
 
     assert [allowance.spend(now=0) for _ in range(21)] == [0] * 20 + [3]
     assert [allowance.spend(now=3), allowance.spend(now=3)] == [0, 3]
