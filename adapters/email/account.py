@@ -23,6 +23,7 @@ class Account:
 
     @classmethod
     def of(cls, settings: Settings, *, listening: bool) -> Self:
+        """Build the account from the settings, or raise `SetupError` for one that is missing or wrong."""
         if not settings.email_address:
             raise SetupError("EMAIL_ADDRESS is not set: set it to the address that people write to.")
         if not settings.smtp_url:
@@ -48,7 +49,7 @@ class Account:
         return self.settings.email_auth != "off"
 
     def tagged(self, token: str) -> str:
-        """The address to reply to."""
+        """Return the Reply-To address, with the token in it if plus addressing is on."""
         return (
             self.address.replace("@", f"+{token}@") if self.settings.email_plus_addressing else self.address
         )
@@ -59,7 +60,7 @@ class Account:
 
 
 def is_listed(address: str, entries: tuple[str, ...]) -> bool:
-    """A `@domain` does not take in its subdomains."""
+    """Whether the entries name an address, its `@domain` or `*`. A domain does not cover its subdomains."""
     return any(entry in ("*", address, "@" + address.rpartition("@")[2]) for entry in entries)
 
 

@@ -1,4 +1,8 @@
-"""Whether a mail comes from the domain in its From header, judged as `EMAIL_AUTH` says."""
+"""Decide whether a mail really comes from the domain in its From header.
+
+`EMAIL_AUTH` chooses how: by checking DKIM signatures here, more strictly than dkimpy does alone, or by
+trusting the Authentication-Results header of the server that received the mail.
+"""
 
 import asyncio
 import re
@@ -29,7 +33,7 @@ _SINGLE_HEADERS = (
 _RESULTS_TOKEN = re.compile(r'\\.|[()"]|[^\\()"]+')
 
 Resolver = Callable[[str], Awaitable[bytes | None]]
-"""Gives the TXT record at a name, or None if there is none. Raises `Postponed` if DNS does not answer."""
+"""Looks up the TXT record at a name, if there is one. Raises `Postponed` if DNS does not answer."""
 
 _MAX_SIGNATURES = 10
 _ALGORITHMS = ("rsa-sha256", "ed25519-sha256")
@@ -43,6 +47,8 @@ _DEFAULT_SIGNERS = {
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a mail's sender is proven, with the reason in words for the process log."""
+
     authentic: bool
     reason: str
     signed: frozenset[str] | None = None
@@ -82,7 +88,7 @@ class Authenticator:
         self._resolver = resolver
 
     async def check(self, raw: bytes) -> Verdict:
-        """Raises `Postponed` if DNS does not answer, and `Malformed` if the mail has no one sender."""
+        """Judge a mail's sender. Raises `Postponed` if DNS is silent, and `Malformed` for a bad From."""
         if self._method == "off":
             return Verdict(False, "EMAIL_AUTH is off")
         message = mime.read_headers(raw)
@@ -99,7 +105,7 @@ class Authenticator:
 
 
 def is_aligned(signer: str, domain: str) -> bool:
-    """The same domain, or one inside the other. Siblings would need the public suffix list, and fail."""
+    """Whether two domains are equal or nested. Siblings would need the public suffix list, so they fail."""
     shorter, longer = sorted((signer, domain), key=len)
     return signer == domain or ("." in shorter and longer.endswith(f".{shorter}"))
 
@@ -112,6 +118,7 @@ def _ascii_domain(address: str) -> str:
 
 
 def _receivers_verdict(message: Message, domain: str, receiver: str) -> Verdict:
+    """Judge a mail by what the receiving server wrote in its topmost Authentication-Results header."""
     # Exchange writes this header itself and removes it from outside mail. Other servers pass it on.
     origin = headers.values(message, "x-ms-exchange-organization-authas")
     if receiver == MICROSOFT_365 and origin == ["Internal"]:
@@ -134,7 +141,7 @@ def _receivers_verdict(message: Message, domain: str, receiver: str) -> Verdict:
 
 
 def _clauses(header: str) -> list[list[str]]:
-    """The words of each clause (RFC 8601), less comments and quotes, where a sender can put "pass"."""
+    """Split the header into clauses of words (RFC 8601), without comments and quotes, which can be forged."""
     kept, depth, quoted = [], 0, False
     for token in _RESULTS_TOKEN.findall(header.lower()):
         if token == '"' and not depth:
@@ -157,7 +164,7 @@ def _signer(clause: list[str]) -> str:
 
 
 def _default_key_advice(signer: str, domain: str) -> str:
-    """Why this signature proves nothing, if a provider made it with the key that a domain starts out with."""
+    """Explain how to turn on DKIM, if a provider signed with its default key, which proves nothing."""
     for suffix, (provider, where) in _DEFAULT_SIGNERS.items():
         if signer.endswith(suffix):
             return f"it is signed with {provider}'s default key: turn on DKIM for {domain} in {where}"
@@ -165,7 +172,7 @@ def _default_key_advice(signer: str, domain: str) -> str:
 
 
 async def _signed_headers(raw: bytes, domain: str, resolver: Resolver) -> frozenset[str]:
-    """The headers whose every copy is under a valid signature for this domain."""
+    """Return the headers whose every copy is under a valid DKIM signature for this domain."""
     candidates = _candidates(raw, domain)
     names = list({signature.key_name for signature in candidates})
     answers = await asyncio.gather(*map(resolver, names), return_exceptions=True)

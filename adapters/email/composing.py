@@ -1,4 +1,4 @@
-"""The bytes of an outgoing mail."""
+"""Build an outgoing mail: its headers, its text and HTML parts, and its attachments."""
 
 import re
 import unicodedata
@@ -33,7 +33,7 @@ Row = tuple[str, str]
 
 @dataclass(frozen=True)
 class Button:
-    """Opens a new mail, ready to send. Nothing happens when a scanner follows it."""
+    """A `mailto:` link that opens a new mail, ready to send. Nothing happens when a scanner follows it."""
 
     label: str
     to: str
@@ -48,6 +48,8 @@ class Button:
 
 @dataclass(frozen=True, kw_only=True)
 class Outgoing:
+    """A mail to send, before it is encoded."""
+
     sender: str
     recipient: str
     subject: str
@@ -67,12 +69,12 @@ class Outgoing:
 
     @property
     def plain_text(self) -> str:
-        """What to pass as `sent` when reading a reply to this mail."""
+        """The mail's text part. Pass it as `sent` when reading a reply to this mail."""
         return _text_part(self.text, self.rows, self.buttons)
 
 
 def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
-    """Raises ValueError for an address or a Message-ID that cannot go in a header."""
+    """Encode a mail. Raises ValueError for an address or a Message-ID that cannot go in a header."""
     if not _MESSAGE_ID.fullmatch(mail.message_id):
         raise ValueError(f"{mail.message_id!r} is not a Message-ID. Give one like <id@example.com>.")
     message = EmailMessage(_POLICY)
@@ -94,7 +96,7 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
 
 
 def ascii_address(address: str) -> str:
-    """The address as it goes in a header or an envelope."""
+    """Encode an address for a header or an envelope, or raise ValueError."""
     local, _, domain = address.rpartition("@")
     encoded = f"{local}@{domain.encode('idna').decode()}"
     if len(encoded) > 320 or not _ADDRESS.fullmatch(encoded):
@@ -103,7 +105,7 @@ def ascii_address(address: str) -> str:
 
 
 def _exact_headers(mail: Outgoing, date: datetime) -> dict[str, str]:
-    """These are written as they stand, so each value is checked here. A bad id from a sender is left out."""
+    """Return the headers that are written unencoded, each checked. A bad id from a sender is left out."""
     parent = mail.in_reply_to or ""
     chain = list(dict.fromkeys(filter(_MESSAGE_ID.fullmatch, [*mail.references, parent])))
     del chain[1 : 1 - _MAX_REFERENCES]
@@ -121,7 +123,7 @@ def _exact_headers(mail: Outgoing, date: datetime) -> dict[str, str]:
 
 
 def _safe_header_text(text: str) -> str:
-    """The standard library decodes "=?...?=" in a value, and a line break inside would start a new header."""
+    """Defuse "=?...?=", which the standard library decodes: a line break in it would start a new header."""
     return one_line(_encodable(text)).replace("=?", "= ?")
 
 
@@ -157,7 +159,10 @@ def _visible(text: str) -> str:
 
 @cache
 def _markdown() -> MarkdownIt:
-    """Raw HTML is escaped. An image is shown as text, since loading it would tell its host what we wrote."""
+    """Build the Markdown renderer, which escapes raw HTML and shows an image as text.
+
+    Loading an image would tell its host what we wrote.
+    """
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
     parser.add_render_rule(
         "image",

@@ -2,11 +2,11 @@
 
 
 class Malformed(Exception):
-    """This mail will never be usable. Set it aside."""
+    """A mail that will never be usable. Set it aside."""
 
 
 class Postponed(Exception):
-    """This mail cannot be judged just now. Go on with other mail, and come back to it."""
+    """A mail that cannot be judged just now. Go on with other mail, and come back to it."""
 
 
 class ServerError(Exception):
@@ -14,11 +14,11 @@ class ServerError(Exception):
 
 
 class TemporaryError(ServerError):
-    """Trying again later may work."""
+    """A failure after which trying again later may work."""
 
 
 class PermanentError(ServerError):
-    """Trying again will not work until a person changes something."""
+    """A failure that will last until a person changes something."""
 
 
 class LoginRefused(PermanentError):

@@ -1,4 +1,7 @@
-"""One IMAP connection, with IMAPClient's blocking calls moved off the event loop."""
+"""Follow an IMAP folder, and hand each new mail over at least once.
+
+`Reader` is the loop, `Cursor` is its stored position, and `Connection` speaks to the server.
+"""
 
 import asyncio
 import hashlib
@@ -37,7 +40,7 @@ _MIN_DEFERRAL = 30
 _MAX_DEFERRAL = 24 * 3600
 _LATEST = 100
 _FIRST_IDLE = 0.25
-"""Mail comes in bursts, so after one the rounds start short."""
+"""Seconds of the first wait after a mail. It is short because mail comes in bursts."""
 
 _BATCH = 200
 
@@ -62,12 +65,20 @@ class Entry(BaseModel, frozen=True):
 
 
 class Deferral(BaseModel, frozen=True):
+    """A postponed mail, and when to try it again."""
+
     entry: Entry
     since: float
     retry_at: float
 
 
 class Cursor(BaseModel, frozen=True):
+    """How far a folder has been read.
+
+    UIDs are the position. A new UIDVALIDITY voids them, so the cursor also keeps what outlives one: when the
+    latest mail arrived, and the fingerprints of the mail that arrived in that same second.
+    """
+
     mailbox: str
     validity: int
     uid: int
@@ -83,6 +94,7 @@ class Cursor(BaseModel, frozen=True):
         return cursor
 
     def past(self, entry: Entry, now: float, deferral: Deferral | None = None) -> Self:
+        """Return the cursor moved past a mail, which is either done with or deferred."""
         others = tuple(old for old in self.deferred if old.entry != entry)
         changes = {"uid": max(self.uid, entry.uid), "deferred": (*others, deferral) if deferral else others}
         # A mail that was filed with a date in the future must not make all others look old.
@@ -96,7 +108,7 @@ class Cursor(BaseModel, frozen=True):
         return min([self.arrived, *(deferral.entry.arrived for deferral in self.deferred)])
 
     def renumbered(self, validity: int, last_uid: int, recent: list[Entry], now: float) -> Self:
-        """The same position under new UIDs. Whatever has not been handled is deferred, and due at once."""
+        """Return the same position under new UIDs. Each unhandled mail is deferred, and due at once."""
         waiting = {deferral.entry.fingerprint: deferral.since for deferral in self.deferred}
         unread = tuple(
             Deferral(entry=entry, since=waiting.get(entry.fingerprint, now), retry_at=now)
@@ -117,10 +129,11 @@ async def check_mailbox(server: Server, *, tokens: TokenSource | None = None) ->
 
 @dataclass(kw_only=True)
 class Reader:
-    """The cursor moves past a mail only once `handle` is done with it, so a crash repeats it.
+    """Passes each new mail in a folder to `handle`, and reconnects after any failure.
 
-    If `handle` raises `Malformed`, the mail is set aside. If it raises `Postponed`, later mail goes ahead,
-    and this one is tried again for a day. Anything else is taken for an outage: nothing moves until it ends.
+    The cursor moves past a mail only once `handle` is done with it, so a crash repeats the mail. If `handle`
+    raises `Malformed`, the mail is set aside. If it raises `Postponed`, later mail goes ahead, and this one
+    is tried again for a day. Anything else is taken for an outage: nothing moves until it ends.
     """
 
     server: Server
@@ -131,7 +144,7 @@ class Reader:
     tokens: TokenSource | None = None
     max_bytes: int = MAX_MAIL_BYTES
     idle_seconds: float = 10
-    """Kept short, because mail that lands just before IDLE begins goes unnoticed until it ends."""
+    """The longest IDLE. It is short, as mail that lands just before IDLE goes unnoticed until it ends."""
     first_backoff: float = 1
     clock: Callable[[], float] = time.time
 
@@ -140,7 +153,7 @@ class Reader:
         self._backoff = self.first_backoff
 
     async def run(self) -> NoReturn:
-        """Runs until it is cancelled."""
+        """Read the folder until cancelled."""
         try:
             while True:
                 try:
@@ -175,7 +188,7 @@ class Reader:
                 await connection.wait(idle)
 
     async def _resume(self, connection: "Connection") -> Cursor:
-        """UIDVALIDITY holds for as long as a session does, so it is compared only here."""
+        """Load or create the cursor. UIDVALIDITY holds for a whole session, so it is compared only here."""
         mailbox = f"{self.server.username}/{self.server.folder}"
         validity = await connection.select()
         stored = await self.load_cursor()
@@ -229,7 +242,10 @@ async def connect(server: Server, tokens: TokenSource | None) -> AsyncIterator["
 
 
 class Connection:
-    """Never changes the mailbox: the folder is opened read-only, and nothing is marked as seen."""
+    """One IMAP connection, with IMAPClient's blocking calls moved off the event loop.
+
+    It never changes the mailbox: the folder is opened read-only, and nothing is marked as seen.
+    """
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -260,7 +276,7 @@ class Connection:
             await self._call(lambda: log_in(user, password))
 
     async def select(self) -> int:
-        """Open the folder, and give its UIDVALIDITY."""
+        """Open the folder, and return its UIDVALIDITY."""
         return await self._open_folder(b"UIDVALIDITY")
 
     async def _open_folder(self, wanted: bytes) -> int:
@@ -272,7 +288,7 @@ class Connection:
         return sorted(other for other in found if other > uid)  # "n:*" gives the last mail even below n
 
     async def last_uids(self, count: int) -> list[int]:
-        """By position, since a list of every UID in a large folder is more than imaplib will read."""
+        """Return the newest UIDs, found by position: imaplib will not read a list of every UID."""
         total = await self._open_folder(b"EXISTS")
         span = f"{max(1, total - count + 1)}:{total}"
         return sorted(await self._call(lambda: self._client.search([span]))) if total else []
@@ -281,7 +297,7 @@ class Connection:
         return sorted(await self._call(lambda: self._client.search(["SINCE", day])))
 
     async def entries(self, uids: Sequence[int]) -> list[Entry]:
-        """Leaves out mail that has been deleted."""
+        """Fetch the size, arrival time and fingerprint of each of these mails that still exists."""
 
         def work() -> list[Entry]:
             found = {}
@@ -318,7 +334,7 @@ class Connection:
             await asyncio.sleep(seconds)
 
     def close(self) -> None:
-        """Returns at once. Shutting the socket wakes a call that is under way, and then it is released."""
+        """Close without waiting. Shutting the socket wakes a call under way, which frees the client."""
 
         def release() -> None:
             with self._busy, suppress(OSError):

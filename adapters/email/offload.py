@@ -1,7 +1,7 @@
-"""Running slow work on a mail without holding up the event loop.
+"""Run slow work on a mail in a thread or, for a large mail, in a child process.
 
-A thread is not enough for large mail: one regular expression or split over megabytes keeps the
-interpreter's lock throughout. `multiprocessing` is no use either, as it imports the user's main file again.
+A thread is not enough for large mail: one regular expression or split over megabytes keeps the interpreter's
+lock throughout. `multiprocessing` is no use either, as it imports the user's main file again.
 """
 
 import asyncio
@@ -24,7 +24,10 @@ T = TypeVar("T")
 async def off_loop(
     work: Callable[Concatenate[bytes, P], T], raw: bytes, /, *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    """`work` must be importable, and its arguments and result fit to pickle."""
+    """Run `work(raw, ...)` without holding up the event loop.
+
+    Its arguments and result must be fit to pickle. A child imports its module, so keep that module light.
+    """
     job = partial(work, raw, *args, **kwargs)
     if len(raw) < LARGE_MAIL_BYTES:
         return await asyncio.to_thread(job)

@@ -29,7 +29,7 @@ _SES = "Give the SES receipt rule an SNS action with Base64 encoding, and send t
 
 
 def is_mail(data: bytes) -> bool:
-    """Whether it begins with the headers of a mail, however damaged the rest may be."""
+    """Whether the data begins with the headers of a mail, however damaged the rest may be."""
     head = data[: mime.MAX_HEADER_BYTES]
     if b"\n" not in head or _JSON.match(head) or _BOUNDARY.match(head):
         return False
@@ -38,12 +38,12 @@ def is_mail(data: bytes) -> bool:
 
 
 def is_wrapped(body: bytes) -> bool:
-    """Whether it begins as JSON or a form does."""
+    """Whether a body begins as JSON or a form does."""
     return bool(_JSON.match(body) or _BOUNDARY.match(body) or _FIELD.match(body))
 
 
 def unwrap(body: bytes) -> bytes:
-    """The mail in a JSON or form body. Raises `Malformed`, with what to change, if there is none."""
+    """Return the mail in a JSON or form body. If there is none, `Malformed` says what to change."""
     try:
         if _JSON.match(body):
             raw = _from_json(json.loads(body.decode("utf-8-sig", "replace")))
@@ -77,7 +77,7 @@ def _from_json(value: Any) -> bytes:
 
 
 def _how_to_confirm(url: str) -> str:
-    """The URL is never fetched, since a body could name any host. Only one of Amazon's is passed on."""
+    """Tell the operator how to confirm an SNS subscription. We never fetch the URL: it could be any host."""
     if not _SNS_URL.fullmatch(url):
         return "It asks to confirm an SNS subscription, but its URL is not Amazon's. Do not confirm it."
     return f'If this SNS topic is yours, give this URL to "Confirm subscription" in the SNS console: {url}'
@@ -97,7 +97,7 @@ def _from_form(fields: list[tuple[str, bytes]]) -> bytes:
 
 
 def _multipart_fields(body: bytes, delimiter: bytes) -> list[tuple[str, bytes]]:
-    """The `email` package would parse a field that is a mail, and could not give its bytes back."""
+    """Split a multipart form. The `email` package would parse a field that is a mail, and lose its bytes."""
     *parts, end = body.split(b"\r\n" + delimiter, _MAX_FIELDS)
     if not end.startswith(b"--"):
         raise ValueError("no closing boundary")
@@ -110,7 +110,10 @@ def _multipart_fields(body: bytes, delimiter: bytes) -> list[tuple[str, bytes]]:
 
 
 def _urlencoded_fields(body: bytes) -> list[tuple[str, bytes]]:
-    """Quoted-printable has = for %. `urllib` would make an object of each escape: a gigabyte for one mail."""
+    """Split a URL-encoded form, by reading it as quoted-printable with % in place of =.
+
+    `urllib` would make an object of each escape, which takes a gigabyte for one mail.
+    """
     pairs = (field.partition(b"=") for field in body.split(b"&", _MAX_FIELDS))
     return [
         (

@@ -36,6 +36,8 @@ REPLY_TO = "its Reply-To is someone else's"
 
 @dataclass(frozen=True)
 class Author:
+    """The person for whom a relay says that it writes."""
+
     address: str
     name: str
     header: str
@@ -44,18 +46,20 @@ class Author:
 
 @dataclass(frozen=True)
 class Relay:
+    """The signs that a mail was passed on by a list, a form, a help desk or a forwarding rule."""
+
     sign: str
-    """What gave it away, in words for the process log."""
+    """What shows that the mail was relayed, in words for the process log."""
     author: Author | None
-    """Whom it names in place of its From address. This is only a claim."""
+    """The person whom the mail names in place of its From address. This is only a claim."""
     is_ours: bool
-    """Whether its From address, once authenticated, may be believed about that."""
+    """Whether the From address is the team's, and so may be believed about `author` once authenticated."""
     takes_answers: bool
-    """False if an answer to its From address would go to a whole list, or to nobody."""
+    """False if an answer to the From address would go to a whole list, or to nobody."""
 
 
 def detect(mail: Mail, account: Account) -> Relay | None:
-    """None if nothing suggests that anyone but the sender wrote it."""
+    """Describe how a mail was relayed, or return None if nothing suggests another author than its sender."""
     lists = _list_addresses(mail)
     rewritten = _rewritten_sender_sign(mail, account, lists)
     if not (sign := _passed_on_sign(mail) or rewritten):
@@ -69,7 +73,7 @@ def detect(mail: Mail, account: Account) -> Relay | None:
 
 
 def _passed_on_sign(mail: Mail) -> str:
-    """Why it seems to have come through other hands, whether or not From still names its author."""
+    """Say why a mail seems to have been passed on, whether or not From still names its author."""
     if _is_from_a_list(mail):
         return "it came through a list"
     if name := next((name for name in _AGENT_HEADERS if _names_another(mail, name)), ""):
@@ -80,7 +84,7 @@ def _passed_on_sign(mail: Mail) -> str:
 
 
 def _rewritten_sender_sign(mail: Mail, account: Account, lists: set[str]) -> str:
-    """Why From seems to be the relay's address, and not the author's."""
+    """Say why From seems to be the relay's address, and not the author's."""
     if is_listed(mail.sender, account.settings.email_relays):
         return "its sender is in EMAIL_RELAYS"
     if mail.sender in lists or _VIA.search(mail.sender_name):
@@ -110,7 +114,7 @@ def _has_foreign_reply_to(mail: Mail, account: Account, lists: set[str]) -> bool
 
 
 def _authors(mail: Mail, account: Account, lists: set[str]) -> Iterator[Author]:
-    """Those whom it names and who can be answered, the most telling first."""
+    """Yield the people whom a relayed mail names and who can be answered, the likeliest author first."""
     named = [
         Author(address, name, header)
         for header in (*_ORIGINAL_HEADERS, "reply-to")
@@ -141,7 +145,7 @@ def _is_from_a_list(mail: Mail) -> bool:
 
 
 def _list_addresses(mail: Mail) -> set[str]:
-    """Where an answer would reach a whole list."""
+    """Return the addresses at which an answer would reach a whole list."""
     is_list, is_rewritten = _is_from_a_list(mail), _VIA.search(mail.sender_name)
     names = (*_LIST_ADDRESS_HEADERS, "to") if is_list or is_rewritten else ()
     found = {address for name in names for address in addresses(mail.headers.get(name, ""))}

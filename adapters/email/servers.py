@@ -1,4 +1,4 @@
-"""Where a mail server is and how to reach it, read from `SMTP_URL` or `IMAP_URL`."""
+"""How to reach and log in to a mail server: its URL, and the OAuth tokens that SMTP and IMAP share."""
 
 import asyncio
 import ssl
@@ -24,7 +24,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Server:
-    """Without `implicit_tls`, STARTTLS is used whenever it is offered. Certificates are always verified."""
+    """A mail server, as `SMTP_URL` or `IMAP_URL` describes it.
+
+    Without `implicit_tls`, STARTTLS is used whenever it is offered. Certificates are always verified.
+    """
 
     host: str
     port: int
@@ -84,7 +87,7 @@ class _TokenResponse(BaseModel):
 
 
 class TokenSource:
-    """Uses the refresh-token grant if there is a refresh token, and client credentials if not."""
+    """Fetches and renews XOAUTH2 tokens: by refresh token if there is one, else by client credentials."""
 
     def __init__(
         self,
@@ -117,7 +120,7 @@ class TokenSource:
             return self._token
 
     async def log_in(self, attempt: Callable[[str], Awaitable[T]]) -> T:
-        """Try with the current token, and once more with a new one if the server refuses it."""
+        """Log in with the current token, and once more with a new one if the server refuses it."""
         token = await self.token()
         try:
             return await attempt(token)

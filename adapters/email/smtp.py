@@ -1,4 +1,4 @@
-"""Handing a mail to an SMTP server."""
+"""Hand a mail to an SMTP server."""
 
 import re
 import ssl
@@ -18,14 +18,14 @@ _PROVIDER_IDS = (r"<([^<>\s]+@[^<>\s]+)>", r"(?:queued as|\bid=) ?([\w.@-]+)", r
 
 
 class Sender:
-    """Connects anew for each mail. Failures are `TemporaryError` or `PermanentError`."""
+    """Sends each mail over a new connection. A failure is a `TemporaryError` or a `PermanentError`."""
 
     def __init__(self, server: Server, *, tokens: TokenSource | None = None) -> None:
         self._server = server
         self._tokens = tokens
 
     async def send(self, raw: bytes, *, sender: str, recipient: str) -> str | None:
-        """Gives the id under which the server took the mail, without brackets, if it names one."""
+        """Send a mail. Return the id that the server gave it, without brackets, if the server names one."""
         try:
             envelope = ascii_address(sender), [ascii_address(recipient)]
         except ValueError as error:

@@ -20,11 +20,11 @@ from sayso.store.protocol import StoreUnavailable
 log = logging.getLogger("sayso")
 
 PATHS = ("/email/inbound", "/email/inbound/mime")
-"""Mailgun posts the raw mail only to a URL that ends in "mime"."""
+"""Both routes do the same. Mailgun posts the raw mail only to a URL that ends in "mime"."""
 
 _RAW_TYPES = ("message/rfc822", "application/octet-stream")
 _MAILS_AT_ONCE = 4
-"""Each large one is held in memory several times over."""
+"""A limit for memory's sake, since a large mail is held several times over."""
 _UPLOAD_IN_MEMORY = 2**20
 # A form can take three bytes for each of the mail's, and providers add their own reading of it.
 _GROWTH = 4
@@ -99,7 +99,7 @@ async def _unwrapped(body: bytes) -> bytes:
 
 
 def _presented(request: web.Request) -> bytes:
-    """Many providers can only put a user and a password in the URL."""
+    """Return the caller's token: a bearer token, or a Basic password, which is all that many can send."""
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     with suppress(ValueError):
         if scheme.lower() == "basic":

@@ -1,4 +1,7 @@
-"""What each of the page's forms does, as one person. It gives where to go next, or raises `ValueError`."""
+"""The handlers of the page's forms. Each acts as one person, and may return the URL to go to next.
+
+A `ValueError` is shown to that person.
+"""
 
 import json
 
@@ -22,7 +25,7 @@ class Form(dict[str, str]):
 
 
 def key_of(button: Json) -> str:
-    """It covers the value, so that a click on a stale page cannot land on another request or revision."""
+    """Identify a button by its value too, so that a stale click cannot hit another request or revision."""
     return digest(json.dumps([button.get(part) for part in ("action_id", "value", "text")]))
 
 

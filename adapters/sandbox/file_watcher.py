@@ -27,6 +27,7 @@ def folder_of(app: str) -> Path:
 
 
 async def saves(root: Path) -> AsyncIterator[Path]:
+    """Yield a saved file each time that source under `root`, or `.env`, changes."""
     polling = None
     while True:
         folders = await asyncio.to_thread(_source_folders, root)
@@ -39,7 +40,7 @@ async def saves(root: Path) -> AsyncIterator[Path]:
 
 
 async def _until_a_folder_is_added(folders: set[Path], *, polling: bool | None) -> AsyncIterator[Path]:
-    """Folders are watched one by one, because a recursive watch would also take in a whole virtualenv."""
+    """Watch the folders one by one, because a recursive watch would also take in a whole virtualenv."""
     dotenv = Path.cwd() / DOTENV
     watch = awatch(*folders | {dotenv.parent}, watch_filter=None, recursive=False, force_polling=polling)
     async with aclosing(watch):

@@ -1,4 +1,4 @@
-"""One person's mail client: their conversations, and the mails that they write."""
+"""The sandbox's email: a mailbox for each person, and a server that carries mail to and from the worker."""
 
 import asyncio
 import re
@@ -26,11 +26,13 @@ _POLICY = policy.SMTP.clone(max_line_length=998)  # Folding would turn a long id
 
 @dataclass(eq=False)
 class Mail:
+    """One mail in a mailbox, sent or received."""
+
     message: EmailMessage
     typed: str | None = None
     """What the person wrote above the quoted history. None for a mail that they received."""
     pending: bool = True
-    """Not yet read by the person, or not yet taken by the worker."""
+    """True until the person has read a received mail, or the worker has taken a sent one."""
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -81,6 +83,8 @@ class Conversation:
 
 
 class Mailbox:
+    """One person's mail client: their conversations, and the mails that they write."""
+
     def __init__(self, address: str) -> None:
         self.address = address
         self.conversations: dict[str, Conversation] = {}
@@ -105,7 +109,7 @@ class Mailbox:
         return conversation
 
     def reply(self, conversation: Conversation, text: str) -> None:
-        """To the last mail that came in, or else to the person's own."""
+        """Reply to the last mail that came in, or else to the person's own last mail."""
         parent = max(reversed(conversation.mails), key=lambda mail: mail.received)
         subject = "Re: " + re.sub(r"(?i)^re: *", "", parent.header("Subject"))
         attribution = f"On {parent.at.astimezone():%a, %d %b %Y at %H:%M}, {parent.header('From')} wrote:"
@@ -117,7 +121,7 @@ class Mailbox:
         conversation.mails.append(mail)
 
     def press(self, conversation: Conversation, mailto: str) -> None:
-        """The mail that a button makes has no threading headers, for a client treats it as a new one."""
+        """Send the mail that a `mailto:` button makes. As from a real client, it has no threading headers."""
         url = urlsplit(mailto)
         to, fields = unquote(url.path), dict(parse_qsl(url.query))
         if url.scheme != "mailto" or re.sub(r"\+\w+@", "@", to) != BOT_ADDRESS:
@@ -142,6 +146,8 @@ class Mailbox:
 
 
 class MailServer:
+    """Takes the worker's mail by SMTP, and posts people's mail to its webhook. Nothing is ever relayed."""
+
     def __init__(self, *, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._mailboxes: dict[str, Mailbox] = {}
@@ -150,7 +156,7 @@ class MailServer:
 
     @property
     def settings(self) -> dict[str, str]:
-        """What points the worker's email channel here."""
+        """The environment variables that point the worker's email channel here."""
         return {
             "EMAIL_ADDRESS": BOT_ADDRESS,
             "EMAIL_ALLOW": "*",
@@ -170,7 +176,7 @@ class MailServer:
             yield
 
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
-        """aiosmtpd calls this by name, for each mail that the worker sends."""
+        """Deliver a mail that the worker sends. aiosmtpd calls this by name."""
         for recipient in envelope.rcpt_tos:
             self.mailbox(recipient.lower()).receive(envelope.original_content or b"")
         self._on_change()

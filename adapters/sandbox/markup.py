@@ -1,4 +1,4 @@
-"""Slack's mrkdwn and a model's Markdown as HTML. Whatever is not formatting stays text."""
+"""Render Slack's mrkdwn and a model's Markdown as HTML. Whatever is not formatting stays text."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def link(url: str, label: str = "") -> Markup:
 
 
 class Formatter:
-    """It needs the workspace to put names to mentions."""
+    """Renders text for the page, with the workspace's names in its mentions."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -40,7 +40,7 @@ class Formatter:
         self._parser.add_render_rule("text", lambda _, *arguments: self._markdown_text(*arguments))
 
     def wire(self, typed: str) -> str:
-        """What Slack's composer makes of typed text: it escapes it, and turns each @name into a mention."""
+        """Encode typed text as Slack's composer does: escape it, and turn each @name into a mention."""
         tokens = {user.name.lower(): f"<@{user.id}>" for user in self._workspace.users.values()}
         tokens |= {g.handle: f"<!subteam^{g.id}|@{g.handle}>" for g in self._workspace.groups.values()}
         names = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
@@ -49,11 +49,11 @@ class Formatter:
         return mention.sub(lambda found: tokens.get(found[1].lower(), found[0]), escaped)
 
     def unwire(self, text: str) -> str:
-        """The reverse of `wire`, for editing."""
+        """Undo `wire`, so that a message can be edited."""
         return unescape(re.sub(r"<([^<>]+)>", lambda found: self.token(found[1]).striptags(), text))
 
     def named(self, text: str) -> str:
-        """Plain text with people's names in place of their ids."""
+        """Put people's names in place of their ids in plain text."""
 
         def name(found: re.Match[str]) -> str:
             user = self._workspace.users.get(found["id"])
@@ -79,7 +79,7 @@ class Formatter:
         return Markup(self._parser.renderer.render(tokens, self._parser.options, {}))
 
     def token(self, inside: str) -> Markup:
-        """What stands between angle brackets: a mention, a date or a link."""
+        """Render what stands between angle brackets: a mention, a date or a link."""
         target, _, label = map(unescape, inside.partition("|"))
         workspace, key = self._workspace, target[1:]
         if date := re.match(r"!date\^(\d{1,11})\^([^^]+)", target):

@@ -1,4 +1,4 @@
-"""Draw the page. The browser asks for it again and again, and gets an answer when something has changed."""
+"""Render the page. The browser long-polls for it, and gets an answer when something has changed."""
 
 import asyncio
 from contextlib import suppress
@@ -17,7 +17,7 @@ from sayso.core.thread import Thread
 from sayso.store.reading import family
 
 _POLL_SECONDS = 0.1
-"""The worker writes to the store without telling this process."""
+"""How often to look at the store, since the worker writes to it without telling this process."""
 _LONG_POLL_SECONDS = 20
 _ON_CLOSED_CARDS = {"Show all", "Reply", "Revoke"}
 
@@ -81,7 +81,7 @@ def _is_open_card(message: Message) -> bool:
 
 
 def _clock(at: datetime | str, pattern: str = "%H:%M") -> str:
-    """Local time, of an event or of a Slack timestamp. The browser is on this machine too."""
+    """Format an event's time or a Slack timestamp as local time. The browser is on this machine too."""
     moment = datetime.fromtimestamp(float(at), UTC) if isinstance(at, str) else at
     return moment.astimezone().strftime(pattern)
 
@@ -91,7 +91,7 @@ def is_picture(file: File) -> bool:
 
 
 def excerpt(file: File) -> str:
-    """The first lines of a text file, and nothing of any other."""
+    """Return the first lines of a text file, and nothing for any other file."""
     if not file.mimetype.startswith("text/") and file.mimetype != "application/json":
         return ""
     return "\n".join(file.content[:_EXCERPT_BYTES].decode(errors="ignore").splitlines()[:_EXCERPT_LINES])

@@ -1,4 +1,4 @@
-"""The people to act as and the channels they meet in, made up from what the app's policies name."""
+"""The people to act as and their channels, made up from what the app's policies name."""
 
 import re
 
@@ -13,14 +13,14 @@ _LONGEST_ACRONYM = 3
 
 
 class Personas:
-    """It only grows, because an open request may still name someone whom a reloaded app does not."""
+    """The sandbox's people. None is removed, as an open request may name someone whom a reload does not."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.roles = {REQUESTER: "A member who asks", BYSTANDER: "A member with no say", GUEST: "An outsider"}
         self.roles[CUSTOMER] = "An outsider, by email"
         self.with_mail = {CUSTOMER}
-        """Those who have a mailbox."""
+        """The ids of the people who have a mailbox."""
         self._customer = User(id=CUSTOMER, name="Customer", team_id="", email="customer@example.com")
         self._named: dict[str, list[str]] = {}
         workspace.add_user(REQUESTER, "Requester", email="requester@example.com")
@@ -30,7 +30,7 @@ class Personas:
 
     @property
     def people(self) -> list[User]:
-        """The customer comes last, and is the only one who is not in Slack."""
+        """Everyone, in the page's order. The customer comes last, and alone is not in Slack."""
         usual = (REQUESTER, BYSTANDER, GUEST, CUSTOMER)
         named = dict.fromkeys(user for users in self._named.values() for user in users if user not in usual)
         order = (REQUESTER, *named, BYSTANDER, GUEST)
@@ -41,6 +41,7 @@ class Personas:
         return [self._workspace.users[user] for user in users if user in self._workspace.users]
 
     def extend(self, report: Report) -> None:
+        """Add the people and channels that a report from the worker names."""
         summary = report.summary
         for entry, size in (summary.people if summary else report.people).items():
             self._named[entry] = self._add_people(entry, max(size, len(self._named.get(entry, ()))))

@@ -1,4 +1,4 @@
-"""What the worker tells the page about the app, which only the worker imports."""
+"""What the worker process reports to the sandbox. Only the worker imports the app."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -11,7 +11,7 @@ from sayso.tools.approval import Approval, approver_list
 
 EXAMPLE = "sayso.examples.support.app:bot"
 CRASH_FLAG = "crash-after-next-side-effect"
-"""A file in the data folder. As a file, the order also holds for a worker that has yet to start."""
+"""A file in the data folder that orders a crash. As a file, it also reaches a worker yet to start."""
 
 _EXAMPLE_SUGGESTIONS = {
     "Give order A1001 a $25 coupon": "Above $10, so a support lead must approve it.",
@@ -28,9 +28,11 @@ _SMALLEST_GROUP = 2
 
 
 class AppSummary(BaseModel):
+    """What the page needs to know about the app."""
+
     name: str
     model: str | None
-    """None for the scripted model."""
+    """The model's name, or None for the scripted model."""
     people: dict[str, int]
     """Each user id, address and `@group` that the app names, with the members that a group should have."""
     channels: list[str]
@@ -38,7 +40,7 @@ class AppSummary(BaseModel):
     suggestions: dict[str, str]
     """First messages, each with what it will show."""
     routed_suggestions: dict[str, dict[str, str]]
-    """The same for each channel that has an agent of its own."""
+    """The suggestions for each channel that has an agent of its own."""
     first_mails: dict[str, str]
 
     @classmethod
@@ -63,20 +65,20 @@ class AppSummary(BaseModel):
 
 
 class Report(BaseModel):
-    """One line from the worker."""
+    """One line of JSON from the worker."""
 
     summary: AppSummary | None = None
     people: dict[str, int] = {}
-    """Whom a `by` function has just named, or the policy of a tool that came at run time."""
+    """The people whom a `by` function has just named, or the policy of a tool that came at run time."""
     card_channel: str | None = None
     problem: str = ""
-    """Why it cannot serve."""
+    """Why the worker cannot serve."""
     dying_after: str = ""
-    """The tool whose outcome it is about to lose."""
+    """The tool whose outcome the worker is about to lose."""
 
 
 def group_sizes(entries: Iterable[str], policy: Approval | None = None) -> dict[str, int]:
-    """A group can meet the quorum even when one of its members has asked, and is barred for that."""
+    """Size each group so that it can meet the quorum even if one member has asked, and so is barred."""
     needed = policy.quorum + (not policy.allow_requester) if policy else 0
     return dict.fromkeys(entries, max(needed, _SMALLEST_GROUP))
 
@@ -96,7 +98,7 @@ def _people(agents: list[Agent], policies: list[Approval], settings: Settings) -
 
 
 def _suggestions(agent: Agent) -> dict[str, str]:
-    """Tools by name, gated ones first. No argument is made up, for the tools are real: the model will ask."""
+    """Suggest tools by name, gated ones first. The tools are real, so no argument is made up."""
     tools = sorted(agent.functions, key=lambda tool: tool.approval is None)[:_MOST_TOOLS_SUGGESTED]
     asks = {t.name.replace("_", " ").capitalize(): t.spec.description.partition("\n")[0] for t in tools}
     return {**asks, "What can you do?": "The bot describes itself."}

@@ -1,4 +1,4 @@
-"""Everything that the page looks at and acts on: a workspace, mailboxes, people, a worker and its store."""
+"""The state that the page shows and acts on: a workspace, mailboxes, people, a worker and its store."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -50,7 +50,7 @@ class Sandbox:
         self.slack.touch()
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Keep the worker going, pass it messages and mail, and reload it on a save, until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.worker.supervise())
             tasks.create_task(self._announce_in_order())
@@ -59,14 +59,14 @@ class Sandbox:
                 self.worker.reload(saved)
 
     async def _announce_in_order(self) -> None:
-        """Slack's retries come in any order, and a reply that overtakes its mention is ignored."""
+        """Send messages one at a time. Slack's retries could put a reply before its mention, and lose it."""
         while True:
             message = await self._unannounced.get()
             await self._until_running()
             await self.slack.announce(message)
 
     async def _post_in_order(self) -> None:
-        """A mail is offered until a worker has stored it. One that is stored twice counts once."""
+        """Offer each mail until a worker has stored it. A mail that is stored twice counts once."""
         while True:
             mail = await self._unposted.get()
             while mail.pending:

@@ -1,4 +1,7 @@
-"""Run the sandbox until Ctrl-C."""
+"""The sandbox's web server: its routes, and the guard in front of them.
+
+The page has no login and runs real tools, so no other site may read it, frame it or post to it.
+"""
 
 import asyncio
 import re
@@ -51,6 +54,7 @@ _HEADERS = {
 
 
 async def serve(app: str, *, port: int | None, open_browser: bool) -> None:
+    """Run the sandbox until Ctrl-C."""
     async with open_sandbox(app) as sandbox:
         # A browser that has moved on leaves a request waiting for a change: cancel it.
         runner = web.AppRunner(
@@ -73,7 +77,7 @@ async def serve(app: str, *, port: int | None, open_browser: bool) -> None:
 
 
 async def listen(runner: web.AppRunner, port: int | None) -> str:
-    """Only a port that was asked for must be free. Gives the page's address."""
+    """Start listening, and return the page's address. Only a port that was asked for must be free."""
     try:
         await web.TCPSite(runner, _HOST, USUAL_PORT if port is None else port).start()
     except OSError as error:
@@ -134,6 +138,8 @@ async def _form(request: web.Request) -> Form:
 def _route(
     sandbox: Sandbox, kind: type[V], action: Callable[[V, Form], Awaitable[str | None]]
 ) -> web.RouteDef:
+    """Route a form to its action, and answer with where to go next or with what went wrong."""
+
     async def handle(request: web.Request) -> web.Response:
         try:
             form = await _form(request)
@@ -164,6 +170,7 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
 
 
 def _download(file: File | None) -> web.Response:
+    """Serve a shared file as a download, and never as a page."""
     if file is None:
         raise web.HTTPNotFound(text="That file is not in this sandbox: reload the page.")
     return web.Response(

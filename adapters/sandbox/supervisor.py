@@ -1,4 +1,4 @@
-"""Keep one worker process going: start it, kill it, reload it, and know what state it is in."""
+"""Keep one worker process going, in an environment that cannot reach a real workspace, mailbox or Redis."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ from sayso.errors import SetupError
 State = Literal["starting", "running", "reloading", "crashed", "broken"]
 
 _DOWN_SECONDS = 1.0
-"""Long enough for a person to see that it died."""
+"""The pause before a restart, which lets a person see that the worker died."""
 _DRAIN_SECONDS = 10.0
 _LONGEST_REPORT = 2**24
 
@@ -39,12 +39,14 @@ _WITHHELD = (
     "SAYSO_RETENTION",
 )
 _KEPT = ("EMAIL_MEMBERS", "EMAIL_DRAFT_APPROVERS", "EMAIL_DRAFT_POST_TO", "EMAIL_SENDS_PER_HOUR")
-"""These say how the bot behaves, and lead nowhere."""
+"""Settings that are not withheld, since they say how the bot behaves and lead nowhere."""
 _PORTS = range(20_000, 30_000)
-"""Below those that the system hands out, so that one stays free while the worker starts."""
+"""Ports below those that the system hands out, so that one stays free while the worker starts."""
 
 
 class Supervisor:
+    """Starts, kills and reloads the worker, and knows what state it is in."""
+
     def __init__(
         self,
         app: str,
@@ -146,7 +148,7 @@ class Supervisor:
             self._set_phase("crashed", f"Ended by itself, with status {status}.")
 
     async def _read_reports(self, process: Process) -> bool:
-        """Take in its reports until it ends. True if it got as far as loading the app."""
+        """Take in the worker's reports until it ends. Return whether it got as far as loading the app."""
         assert process.stdout is not None
         loaded = False
         async for line in process.stdout:
@@ -160,7 +162,7 @@ class Supervisor:
         return loaded
 
     def _stop(self) -> None:
-        """A worker that is serving gets time to finish its actions in flight."""
+        """Stop the worker. If it is serving, it gets time to finish its actions in flight."""
         if self._process and self.state == "running":
             with suppress(ProcessLookupError):
                 self._process.terminate()
@@ -180,12 +182,12 @@ def _kill(process: Process | None) -> None:
 
 
 def user_environment() -> dict[str, str]:
-    """`.env` is never loaded into this process, where its old values would outlive an edit."""
+    """Return the environment over `.env`. That is never loaded here, where it would outlive an edit."""
     return {**read_dotenv(DOTENV), **os.environ}
 
 
 def free_port() -> int:
-    """The same one each time while it is free, so that a `ctx.callback_url` outlives the worker."""
+    """Pick a port: the same each time while it is free, so that a `ctx.callback_url` outlives the worker."""
     for port in random.Random(os.getpid()).sample(_PORTS, 100):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
@@ -193,6 +195,7 @@ def free_port() -> int:
 
 
 def worker_environment(slack: SlackStandIn, mail_server: MailServer, data: Path, port: int) -> dict[str, str]:
+    """Return the user's environment, with the real services withheld and the stand-ins in their place."""
     given = user_environment()
     names = [*given, *(field.alias or "" for field in Settings.model_fields.values())]
     # Empty rather than absent: that counts as unset, and reading `.env` again cannot fill it in.

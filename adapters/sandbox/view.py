@@ -23,6 +23,8 @@ _SLACK, _EMAIL = "slack", "email"
 
 
 class Decider(NamedTuple):
+    """A person who can decide an open request, and a link to where they can do so."""
+
     person: User
     url: str
     by_mail: bool
@@ -46,7 +48,7 @@ class View:
         raise NotImplementedError
 
     async def logged_thread(self) -> str | None:
-        """The open thread's id. Elsewhere, such as beside a card in a DM, that of the last active one."""
+        """Return the thread whose log to show: the open one, or else the one that was last active."""
         return next(iter(await self.sandbox.store.threads(limit=1)), None)
 
     @property
@@ -55,7 +57,7 @@ class View:
         return {"as": self.person.id, "channel": channel, "thread": thread}
 
     def url(self, *, person: str = "", channel: str = "", thread: str = "") -> str:
-        """From here, as someone else or somewhere else."""
+        """Return the URL of this view as another person, or of another place."""
         query = self.query | {"as": person or self.person.id}
         if channel or thread:
             query |= {"channel": channel or query["channel"], "thread": thread}
@@ -72,12 +74,12 @@ class View:
         return [each for each in slack.channels.values() if self.person.id in slack.members(each.id)]
 
     def surface(self, name: str) -> Message | SlackView | None:
-        """What a button is on: the modal, the Home tab, or a message by its `ts`."""
+        """Find what a button is on: the modal, the Home tab, or a message by its `ts`."""
         slack, person = self.sandbox.slack, self.person.id
         return {"modal": slack.modal(person), HOME: slack.home(person)}.get(name)
 
     def deciders(self, thread: Thread) -> list[Decider]:
-        """Ways to an open request that is not in sight: at most one to a card, and one to a mail."""
+        """Return links to an open request that is not in sight: at most one to a card, and one to a mail."""
         found = list(self._deciders(thread))
         own = [each for each in found if each.person is self.person]
         if any(each.url == self.url() for each in own):
@@ -187,7 +189,7 @@ def _is_awaited(user: User, asked: Asked) -> bool:
 
 
 def view_at(sandbox: Sandbox, query: Mapping[str, str]) -> View:
-    """Whatever does not exist, or is not this person's to see, gives way to the nearest thing that is."""
+    """Return the view that a query asks for, or else the nearest one that exists and the person may see."""
     slack, people = sandbox.slack, {person.id: person for person in sandbox.personas.people}
     person, in_inbox = people.get(query.get("as", ""), people[REQUESTER]), query.get("channel") == INBOX
     if (mailbox := sandbox.mailbox(person)) and (in_inbox or person.id == CUSTOMER):

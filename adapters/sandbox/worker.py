@@ -1,4 +1,4 @@
-"""The sandbox's worker process: what `sayso run` serves, with a line to its parent and a way to die."""
+"""The sandbox's worker process. It serves as `sayso run` does, reports to its parent, and can be crashed."""
 
 import asyncio
 import os
@@ -62,7 +62,7 @@ def _serve(app: str, send_report: SendReport) -> None:
 
 
 def _crashable(tool: Tool[..., Any], flag: Path, send_report: SendReport) -> Tool[..., Any]:
-    """The same tool, except that on order the process dies between its effect and the record of it."""
+    """Wrap a tool so that, if the flag is set, the process dies between its effect and the record of it."""
     if tool.read_only:
         return tool
 
@@ -78,7 +78,7 @@ def _crashable(tool: Tool[..., Any], flag: Path, send_report: SendReport) -> Too
 
 
 def _reporting_approvers(tool: Tool[..., Any], send_report: SendReport) -> Tool[..., Any]:
-    """The same tool, except that the page learns whom its `by` function names, and makes those people up."""
+    """Wrap a tool's `by` function to report whom it names, so that the page can make those people up."""
     policy = tool.approval
     if policy is None or not callable(by := policy.by):
         return tool

@@ -1,4 +1,8 @@
-"""The policy that says when a tool needs a person's yes, and whose."""
+"""`Approval`: the policy that says when a tool needs a person's approval, and whose.
+
+Every option of an approval rule is declared and checked here. `Approval.policy` copies the options into the
+`Policy` that is stored with a request, and `sayso.core.approvals` enforces that.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -75,6 +79,7 @@ class Approval:
         )
 
     def policy(self, by: tuple[str, ...]) -> Policy:
+        """Return the rules to store with a request, given the approvers that `by` came to."""
         return Policy(
             by=by,
             quorum=self.quorum,
@@ -108,7 +113,7 @@ def approver_list(entries: People | None) -> tuple[str, ...]:
 
 
 def duration(value: Duration) -> timedelta:
-    """Read "45s", "90m", "1h30m", "7d" or "2w"."""
+    """Parse a duration such as "45s", "90m", "1h30m", "7d" or "2w"."""
     seconds = value.total_seconds() if isinstance(value, timedelta) else 0.0
     if isinstance(value, str) and not _DURATION_PART.sub("", text := value.strip().lower()):
         parts = _DURATION_PART.findall(text)

@@ -1,4 +1,4 @@
-"""What a tool is told, and how it reports back."""
+"""The `Context` that a tool is given, and the special values that a tool may return or raise."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
@@ -10,14 +10,14 @@ from sayso.tools.approval import Duration, duration
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """Given to a tool or callback that has a `ctx` parameter. None of it comes from the model."""
+    """What a tool or callback with a `ctx` parameter is told. None of it comes from the model."""
 
     requester: Person
     approvers: tuple[Person, ...]
-    """Those who approved this call. Empty if it needed nobody, or has not been approved yet."""
+    """The people who approved this call. Empty if it needed nobody, or has not been approved yet."""
     thread_id: str
     idempotency_key: str
-    """The same on every attempt at this call. Pass it to any API that takes one."""
+    """A key that is the same on every attempt at this call. Pass it to any API that takes one."""
     deps: Any = None
     """What the bot's `lifespan` yielded."""
     callback_url: str = field(default="", repr=False)
@@ -28,7 +28,7 @@ class Context:
 
 @dataclass(frozen=True)
 class File:
-    """Return one from a tool, or a list with some in it, to send it with the answer."""
+    """A file to send with the answer. A tool may return one, or a list with some in it."""
 
     name: str
     content: bytes | str = field(repr=False)
@@ -36,7 +36,7 @@ class File:
 
 @dataclass(frozen=True)
 class Pending:
-    """From a tool: its work goes on elsewhere, and will report to `ctx.callback_url` before it `expires`."""
+    """Returned by a tool whose work goes on elsewhere, to report to `ctx.callback_url` before it expires."""
 
     text: str = ""
     _: KW_ONLY
@@ -52,11 +52,11 @@ class ToolError(Exception):
 
 @dataclass(frozen=True)
 class Happened:
-    """From `reconcile`: the interrupted action took effect, with this result."""
+    """Returned by `reconcile` if the interrupted action took effect, with its result."""
 
     result: Any = None
 
 
 @dataclass(frozen=True)
 class NotHappened:
-    """From `reconcile`: the interrupted action surely had no effect, so it may run again."""
+    """Returned by `reconcile` if the interrupted action surely had no effect, so it may run again."""

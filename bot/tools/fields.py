@@ -1,4 +1,7 @@
-"""The parts of a validated value: the fields of a model or a dataclass, and the items of a collection."""
+"""Take a value apart and copy it: the fields of a model or a dataclass, and the items of a collection.
+
+Cards and results both walk values this way, since pydantic's dump can omit or rewrite a field.
+"""
 
 import dataclasses
 from collections import deque
@@ -17,18 +20,20 @@ SEQUENCES = (list, tuple, deque, *SETS)
 
 
 class Entry(NamedTuple):
+    """One field of an object, or one item of a collection."""
+
     key: Any
-    """Its attribute, key or index."""
+    """The attribute, key or index that holds the value."""
     label: str
     value: Any
     field: FieldInfo | None = None
     generated: bool = False
-    """It comes from a `default_factory`."""
+    """Whether the value comes from a `default_factory`."""
     computed: bool = False
 
     @property
     def paths(self) -> list[list[Any]]:
-        """Where the input may have it. The first is where to write it."""
+        """The paths at which the input may have this entry. The first is the one to write to."""
         if self.field is None:
             return [] if self.computed else [[self.label]]
         alias = self.field.validation_alias or self.field.alias or self.key
@@ -48,6 +53,7 @@ def has_fields(value: Any) -> bool:
 
 
 def entries_of(value: Any) -> list[Entry] | None:
+    """Return a value's fields or items, or None if it has no parts."""
     if value is None or isinstance(value, str | int | float):
         return None
     if isinstance(value, Mapping) and not isinstance(value, BaseModel):
@@ -82,7 +88,7 @@ def _computed_fields(value: Any) -> Iterator[Entry]:
 
 @lru_cache
 def _dataclass_fields(kind: Any) -> dict[str, FieldInfo]:
-    """As pydantic reads them. It keeps that only on its own dataclasses."""
+    """Describe a dataclass's fields as pydantic does, which keeps that only for its own dataclasses."""
     known, hints, found = vars(kind).get("__pydantic_fields__", {}), {}, {}
     with suppress(Exception):
         hints = get_type_hints(kind, include_extras=True)
@@ -103,7 +109,7 @@ def _label(key: Any) -> str:
 
 
 def with_parts(value: Any, parts: dict[Any, Any]) -> Any:
-    """A copy with these parts, by key, which no validator sees. A sequence needs all of its parts."""
+    """Copy a value with some parts replaced, by key, running no validator. A sequence needs all its parts."""
     if isinstance(value, SEQUENCES):
         return getattr(value, "_make", type(value))(parts.values())
     changed = copy(value)

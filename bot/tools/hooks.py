@@ -1,4 +1,4 @@
-"""An app's own code at fixed points of a run."""
+"""Hooks: an app's own functions, called at fixed points of a run, and the decisions that they may return."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,21 +12,21 @@ Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]]
 
 @dataclass(frozen=True)
 class Steer:
-    """Tell the model this."""
+    """Returned by a hook to give the model a message."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Veto:
-    """Block the call or, after it, withhold its result. The model is told `text`."""
+    """Returned by a hook to block a call or, after it, withhold its result. The model is told `text`."""
 
     text: str = ""
 
 
 @dataclass(frozen=True)
 class Replace:
-    """Show the model this in place of the result."""
+    """Returned by a hook to show the model `text` in place of a tool's result."""
 
     text: str
 
@@ -49,9 +49,9 @@ _GIVEN: dict[HookPoint, tuple[str, ...]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Hooks:
-    """Each is a function or a list of them, run in order. One that returns None lets the run go on.
+    """An agent's hooks. Each point takes a function, or a list of functions that run in order.
 
-    Besides `ctx`, a function takes by name whichever it wants of the values listed here.
+    Besides `ctx`, a function takes by name any of the values listed here. Returning None lets the run go on.
 
     Args:
         before_model: Takes `messages`, and may `Steer`.

@@ -16,7 +16,7 @@ REQUESTER = "requester"
 
 @lru_cache
 def question_tool(docstring: str, others: tuple[str, ...]) -> Tool[..., Any]:
-    """Calling it only checks the arguments and gives the request to make. The runtime does the asking."""
+    """Build `ask_human`. It only checks its arguments and returns the request, which the runtime makes."""
 
     def ask_human(
         question: Annotated[str, Field(min_length=1, max_length=2000)],

@@ -1,4 +1,9 @@
-"""Read what a user's function returned: run what is lazy in it, and keep only as much as can be stored."""
+"""Turn whatever a tool returned into text for the model.
+
+Lazy values, such as generators and cursors, are run. Only as much is kept as can be stored, and nothing is
+shown that a value's class hides. `ResultReader` walks the value, and `_Unpacker` opens each object on the
+way.
+"""
 
 import asyncio
 import dataclasses
@@ -48,8 +53,10 @@ _COLLECTIONS = (Mapping, Iterator, Set, MappingView, Sequence)
 
 
 class Result(NamedTuple):
+    """A tool's return value as text, with the files and secrets that were found in it."""
+
     text: str
-    """Not yet redacted."""
+    """The text, which is not yet redacted."""
     is_whole: bool = True
     files: Sequence[File] = ()
     secrets: Mapping[str, str] = {}
@@ -77,10 +84,10 @@ class ResultReader:
         self._within: set[int] = set()
         self._unpacker = _Unpacker(chars)
         self._in_attributes = False
-        """It is reading an object's attributes, which are the app's state and no part of the call's work."""
+        """True inside an object's attributes, which are the app's state and no part of the call's work."""
 
     def read(self, value: Any) -> Any:
-        """A `Result`, or the `Pending` that it was given."""
+        """Read a value in the calling thread. Return a `Result`, or the value itself if it is a `Pending`."""
         steps = self._result(value)
         while True:
             try:
@@ -89,6 +96,7 @@ class ResultReader:
                 return end.value
 
     async def read_in_loop(self, value: Any) -> Any:
+        """Read a value as `read` does, but sharing the event loop, and also if it is an async iterable."""
         if not isinstance(value, AsyncIterable) or _describe_handle(value):
             return await _run_pausable(self._result(value))
         items: list[Any] = []
@@ -118,7 +126,7 @@ class ResultReader:
             raise self._in_doubt_if_begun(error) from error.__cause__
 
     def _in_doubt_if_begun(self, error: ToolError) -> Exception:
-        """Once a side effect has yielded something, it is no longer sure that nothing happened."""
+        """Turn a `ToolError` into a plain error once a side effect has yielded: it may have happened."""
         return (
             RuntimeError(f"It stopped part of the way: {error}")
             if self._exhaust and self._has_yielded
@@ -130,7 +138,7 @@ class ResultReader:
         return Result(text, self._is_whole, self._files, self._secrets)
 
     def _plain(self, value: Any, *, top: bool = False) -> _Pausable:
-        """The value as data that `to_json` can write. Each part is charged no more than its length there."""
+        """Turn a value into data that `to_json` can write, charging each part at most its length there."""
         self._seen += 1
         if self._seen % _VALUES_PER_PAUSE == 0:
             yield
@@ -203,7 +211,7 @@ class ResultReader:
         return kept
 
     def _add(self, kept: list[Any], item: Any, *, lazy: bool, top: bool) -> _Pausable:
-        """False if the rest need not be read."""
+        """Keep an item if there is room. Return False if the rest need not be read."""
         if top and isinstance(item, File):
             self._files.append(item)
         elif self._room > 0:
@@ -214,7 +222,7 @@ class ResultReader:
         return True
 
     def _skip(self, item: Any, *, lazy: bool) -> _Pausable:
-        """Leave out an item for which there is no room. False if the rest need not be read."""
+        """Leave out an item for which there is no room. Return False if the rest need not be read."""
         self._is_whole = False
         self._search_left -= 1
         if self._exhaust and not self._in_attributes:
@@ -233,7 +241,7 @@ async def _run_pausable(steps: _Pausable) -> Any:
 
 
 def _outcome(work: Any) -> Any:
-    """What came of asynchronous work inside a result. Nothing waits for it there."""
+    """Return the result of finished async work inside a return value. Unfinished work is an error."""
     if isinstance(work, Future | asyncio.Future) and work.done():
         return work.result()
     if isinstance(work, Coroutine):
@@ -254,7 +262,7 @@ def _json(plain: Any) -> str:
 
 
 class _Attributes(dict[str, Any]):
-    """What an ordinary object holds."""
+    """The public attributes of an ordinary object."""
 
 
 class _Unread:
@@ -268,7 +276,9 @@ class _Unread:
 
 
 class _Unpacker:
-    """Pydantic writes a model's JSON, with a marker for each value that is left to the reader.
+    """Opens one level of an object, without showing what its class hides.
+
+    Pydantic writes a model's JSON, with a marker for each value that is left to the reader.
 
     Args:
         most: How many values of a model to search for iterators and secrets.
@@ -281,14 +291,14 @@ class _Unpacker:
         self._marked: dict[str, Any] = {}
 
     def original(self, value: Any) -> Any:
-        """What a marker stands for. Any other value is itself."""
+        """Return the value that a marker stands for, and any other value unchanged."""
         return self._marked.get(value, value) if type(value) is str and len(value) < 40 else value
 
     def unpack(self, value: Any, *, in_attributes: bool) -> Any:
-        """A mapping, an iterable or a single value. It never raises, for by now the action has happened.
+        """Return a mapping, an iterable or a single value. This never raises, as the action has happened.
 
         Args:
-            is_held: It was found in an object's attributes, so reading it must change nothing.
+            is_held: The value is in an object's attributes, so reading it must change nothing.
         """
         if isinstance(value, dict | list | tuple):
             return value
@@ -325,7 +335,7 @@ class _Unpacker:
     def _guarded(
         self, value: Any, in_attributes: bool, above: tuple[int, ...], annotation: Any = None
     ) -> Any:
-        """The value, or a copy in which pydantic can drain no iterator."""
+        """Return the value, or a copy of it in which pydantic can drain no iterator."""
         self._left -= 1
         if value is None or isinstance(value, str | int | float) or id(value) in above:
             return value
@@ -350,7 +360,7 @@ class _Unpacker:
         return value if all(after[key] is before[key] for key in after) else with_parts(value, after)
 
     def _serialised(self, items: Iterator[Any], annotation: Any) -> Iterator[Any]:
-        """Each item as the field's type has it written, since that may mask or omit something."""
+        """Serialise each item as the field's type says, since that may mask or omit something."""
         try:
             dump = TypeAdapter(annotation).dump_python
         except Exception:
@@ -365,7 +375,7 @@ class _Unpacker:
 
 
 def _is_flat(value: Any) -> bool:
-    """A quick test for the commonest row of a long list."""
+    """Whether a value is a model of scalars. This is a quick test for the commonest row of a long list."""
     return (
         isinstance(value, BaseModel)
         and not value.model_extra
@@ -385,7 +395,7 @@ def _with_secrets(plain: Any, dumped: Any) -> Any:
 
 
 def _describe_handle(value: Any) -> str | None:
-    """Words for a file or a cursor that has nothing to read, and would raise at an attempt."""
+    """Describe a file or a cursor that has nothing to read, and would raise at an attempt."""
     name = type(value).__name__
     with suppress(Exception):
         is_cursor = hasattr(type(value), "fetchone")
@@ -401,7 +411,7 @@ def _describe_handle(value: Any) -> str | None:
 
 
 def _values(value: Any, *, in_attributes: bool) -> Any:
-    """An object's own text if it has one, and otherwise what it holds."""
+    """Return an object's own text if it has one, and otherwise what the object holds."""
     name = f"<{type(value).__name__}>"
     if isinstance(value, sqlite3.Row):
         columns: dict[str, Any] = {}
@@ -424,7 +434,7 @@ def _values(value: Any, *, in_attributes: bool) -> Any:
 
 
 def _has_own_text(value: Any) -> bool:
-    """Whether its class says how it is to be shown, and so what is not."""
+    """Whether a value's class defines how it is shown, and so also what stays hidden."""
     methods: tuple[Any, Any] = (type(value).__repr__, type(value).__str__)
     usual = (object, SimpleNamespace, BaseModel)
     is_generated = dataclasses.is_dataclass(value) and hasattr(methods[0], "__wrapped__")
@@ -439,7 +449,7 @@ def _text(value: Any) -> str:
 
 
 def _attributes(value: Any, *, with_properties: bool) -> _Attributes:
-    """The public ones. Properties, which may do work, are read only if there is nothing else."""
+    """Return an object's public attributes. Properties may do work, so they are only a last resort."""
     members = [(k, v) for base in type(value).__mro__[:-1] for k, v in vars(base).items()]
     stored = [*getattr(value, "__dict__", ()), *(k for k, v in members if inspect.ismemberdescriptor(v))]
     found = _Attributes()

@@ -1,4 +1,4 @@
-"""Keep secrets out of text. A `SecretStr` travels as a reference, and its value stays on the shelf."""
+"""Keep secrets out of text. A `SecretStr` travels as a reference, and its value is stored beside the log."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from secrets import token_hex
 from urllib.parse import quote, unquote
 
 MASK = "**********"
-"""As pydantic shows a `SecretStr`."""
+"""What stands for a hidden value. It is how pydantic shows a `SecretStr`."""
 _SECRET_NAME = re.compile(
     r"secret(?!ar)|passw|passphrase|credential|authorization|cookie|(api|access|private)key"
     r"|token(?!s)|_key$|(^|_)(pw|pwd|pass|pin|auth|dsn|jwt|bearer|cvv|cvc)$"
@@ -16,7 +16,7 @@ _REFERENCE = re.compile(r"secret:[0-9a-f]{12}")
 
 
 class SecretMasker:
-    """Takes secrets out of a text, however they are quoted there."""
+    """Replaces the given secrets in a text, however they are quoted or escaped there."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         forms = {form for secret in secrets if secret for form in _spellings(secret)}
@@ -30,17 +30,17 @@ class SecretMasker:
 
 
 def is_distinctive(secret: str) -> bool:
-    """Replacing a plain word, such as a password of "postgres", would garble ordinary text."""
+    """Whether a secret is odd enough to replace. Replacing a password of "postgres" would garble text."""
     return len(secret) >= (16 if secret.isalpha() else 8)
 
 
 def is_mask(text: str) -> bool:
-    """Whether it is what a card shows in place of a secret, or of a URL with a password."""
+    """Whether text is what a card shows in place of a secret, or of a URL with a password."""
     return text in (MASK, "[secret]") or ":[secret]@" in text
 
 
 def names_a_secret(name: str) -> bool:
-    """Such as `api_key`, `accessToken` or `X-Api-Key`."""
+    """Whether a name suggests a secret, as `api_key`, `accessToken` and `X-Api-Key` do."""
     return _SECRET_NAME.search(re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", name).lower()) is not None
 
 

@@ -1,4 +1,4 @@
-"""The `@tool` decorator."""
+"""The `@tool` decorator, the `Tool` that it makes, and the `Toolset` that supplies tools at run time."""
 
 import inspect
 import re
@@ -28,6 +28,8 @@ class _Default(Enum):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tool(Generic[P, R]):
+    """A function that a model may call, with its schema and its policy. See `tool` for the options."""
+
     function: Callable[P, R]
     spec: ToolSpec
     parameters: Signature = field(repr=False)
@@ -40,7 +42,7 @@ class Tool(Generic[P, R]):
     preview: Callback | None
     reconcile: Callback | None
     built_in: bool = False
-    """It has no effect outside the store, and gives the event to record."""
+    """Whether this is one of Sayso's own tools, which touch only the store and return the event to record."""
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -60,14 +62,16 @@ class Tool(Generic[P, R]):
 
 
 class OpenToolset(Protocol):
-    """A toolset in one worker."""
+    """A toolset that one worker has opened."""
 
     @property
     def tools(self) -> Sequence[Tool[..., Any]] | None:
-        """The latest list: the same object until it changes. None until one has been fetched."""
+        """The latest list, which is the same object until it changes. None until one has been fetched."""
 
 
 class Toolset(ABC):
+    """A source of tools that are known only at run time, such as an MCP server."""
+
     name: str
 
     @abstractmethod

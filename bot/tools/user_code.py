@@ -1,4 +1,7 @@
-"""Call a user's function, sync or async, with just the values that it asks for."""
+"""Call an app's own function (a tool, a hook or a callback), sync or async, with the values that it asks for.
+
+The worker must survive whatever that function does, so it cannot block the event loop or exit the process.
+"""
 
 import asyncio
 import contextvars
@@ -15,7 +18,7 @@ _in_users_code = contextvars.ContextVar("in_users_code", default=False)
 
 
 def _layers(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """The function, and each that it wraps as a decorator or a partial."""
+    """Yield the function, and each function that it wraps as a decorator or a partial."""
     yield (function := inspect.unwrap(function, stop=lambda layer: isinstance(layer, partial)))
     if isinstance(function, partial):
         yield from _layers(function.func)
@@ -27,13 +30,13 @@ def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def bound_keywords(function: Callable[..., Any]) -> dict[str, Any]:
-    """What partials have bound by name. Python would let a caller override it."""
+    """Return the keywords that partials have bound, which Python would let a caller override."""
     partials = [layer for layer in _layers(function) if isinstance(layer, partial)]
     return {name: value for layer in reversed(partials) for name, value in layer.keywords.items()}
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """As `inspect.signature`, which overlooks a partial that `update_wrapper` has named."""
+    """Return a function's signature. `inspect` overlooks a partial that `update_wrapper` has named."""
     layer = next(_layers(function))
     if isinstance(layer, partial) and not hasattr(function, "__signature__"):
         function = partial(layer.func, *layer.args, **layer.keywords)
@@ -41,6 +44,7 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def check_parameters(function: Callable[..., Any], available: Collection[str], *, role: str) -> None:
+    """Raise TypeError if a function requires a parameter that is not among those available."""
     for name, parameter in signature_of(function).parameters.items():
         optional = parameter.default is not parameter.empty or parameter.kind is parameter.VAR_KEYWORD
         if name not in available and not optional:
@@ -50,7 +54,7 @@ def check_parameters(function: Callable[..., Any], available: Collection[str], *
 async def call(
     function: Callable[..., Any], values: Mapping[str, Any], reader: ResultReader | None = None
 ) -> Any:
-    """Await whatever it returns that can be awaited. With a `reader`, give what that makes of the result."""
+    """Call a function and await its result. With a `reader`, return what that makes of the result."""
     parameters, fixed = signature_of(function).parameters, bound_keywords(function)
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     wanted = {k: value for k, value in values.items() if (takes_all or k in parameters) and k not in fixed}
@@ -84,7 +88,7 @@ def _is_async(result: Any) -> bool:
 
 
 def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
-    """A daemon thread rather than a pool, so that a hung tool can starve no other and block no shutdown."""
+    """Run work in its own daemon thread. In a pool, a hung tool would starve others and block shutdown."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 

@@ -1,4 +1,4 @@
-"""Telling mail that a program sent from mail that a person wrote."""
+"""Tell mail that a program sent, such as a bounce or an auto-reply, from mail that a person wrote."""
 
 import re
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Bounce:
-    """What a bounce says of the mail that failed. Whatever it leaves out is empty."""
+    """What a bounce says about the mail that failed. A field that the bounce leaves out is empty."""
 
     message_id: str
     recipient: str
@@ -42,6 +42,7 @@ class Bounce:
 
 
 def classify(message: Message, body: str, *, lists_are_machines: bool) -> Machine | None:
+    """Say why a mail seems to be a program's work, or return None if a person seems to have written it."""
     return (
         _report(message)
         or _reaction(message, body)
@@ -51,7 +52,7 @@ def classify(message: Message, body: str, *, lists_are_machines: bool) -> Machin
 
 
 def read_bounce(message: Message, body: str) -> Bounce:
-    """From the delivery report if there is one (RFC 3464), else from what servers usually write."""
+    """Read a bounce from its delivery report (RFC 3464), or else from what servers usually write."""
     text = body[:_MAX_SEARCHED]
     failed = next((block for block in _status_blocks(message) if _action(block) == "failed"), Message())
     recipients = [

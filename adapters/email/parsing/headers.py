@@ -1,4 +1,4 @@
-"""Reading header values. They are kept raw until here, since the strict parser raises on common damage."""
+"""Read header values. They are kept raw until here, since the strict parser raises on common damage."""
 
 import re
 from email.errors import HeaderParseError
@@ -28,12 +28,12 @@ def one_line(text: str) -> str:
 
 
 def values(message: Message, name: str) -> list[str]:
-    """Every header of that name, from the top, unfolded and with encoded words left alone."""
+    """Return every header of a name, from the top, unfolded and with encoded words left alone."""
     return [_unfolded(value) for key, value in message.raw_items() if key.lower() == name]
 
 
 def by_name(message: Message) -> dict[str, str]:
-    """Every header, with its copies joined. A long one is cut after a comma, so no address is cut short."""
+    """Return every header with its copies joined. A long one is cut at a comma, so no address is cut."""
     found: dict[str, list[str]] = {}
     for name, value in message.raw_items():
         found.setdefault(name.lower(), []).append(value)
@@ -53,7 +53,7 @@ def first(message: Message, name: str) -> str:
 
 
 def readable(value: str) -> str:
-    """A value as a person sees it. Encoded words can hide line breaks, so those go after decoding."""
+    """Decode a value as a person sees it. Line breaks go last, since encoded words can hide them."""
     return one_line(_ENCODED_WORDS.sub(_decode_words, value))
 
 
@@ -71,13 +71,13 @@ def addresses(value: str) -> list[str]:
 
 
 def message_ids(value: str) -> list[str]:
-    """Some programs leave out the brackets of a lone id, and some encode a long one."""
+    """Return the ids in a value. Some programs leave out a lone id's brackets, and some encode a long id."""
     text = value if "<" in value else readable(value)
     return _MESSAGE_ID.findall(text if "<" in text or " " in text else f"<{text}>")
 
 
 def sender(message: Message) -> tuple[str, str]:
-    """The address and display name. Whatever two programs could read differently is refused."""
+    """Return From's address and name. Raises `Malformed` if two programs could read it differently."""
     found = values(message, "from")
     if len(found) != 1:
         raise Malformed(f"it has {len(found)} From headers, and needs exactly one")
@@ -87,7 +87,7 @@ def sender(message: Message) -> tuple[str, str]:
 
 
 def mailboxes(value: str) -> list[tuple[str, str]]:
-    """The address and display name of each entry in a list that would also be accepted as a sender."""
+    """Return the address and name of each entry in a list that would also be accepted as a sender."""
     return [mailbox for item in _LIST_ITEM.findall(value) if (mailbox := _mailbox(item.strip()))]
 
 

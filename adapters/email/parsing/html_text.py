@@ -1,7 +1,7 @@
-"""HTML as the plain text that a mail client would have sent beside it.
+"""Turn HTML into the plain text that a mail client would have sent beside it.
 
-One pass and no tree: `html.parser` takes quadratic time on unclosed tags, and tree builders overflow the
-stack on deeply nested quotes.
+This takes one pass and builds no tree: `html.parser` takes quadratic time on unclosed tags, and tree builders
+overflow the stack on deeply nested quotes.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""The words that mail clients put around history. Shapes decide; these words settle the doubtful cases."""
+"""The words that mail clients put around quoted history, in many languages.
+
+`quoted_history` goes by the shape of a line first, and these words settle the doubtful cases.
+"""
 
 # ruff: noqa: RUF001
 

@@ -1,4 +1,4 @@
-"""A received mail, reduced to what the bot needs."""
+"""Parse the bytes of a received mail into a `Mail`, which holds just what the bot needs."""
 
 import hashlib
 import re
@@ -42,20 +42,20 @@ class Attachment:
     name: str
     content_type: str
     text: str | None
-    """None unless it is a text file."""
+    """The content of a text file, and None for any other file."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mail:
     sender: str
-    """In lower case, and only a claim until authenticated. Machine mail may have none."""
+    """The From address in lower case, which is only a claim until authenticated. Machines may have none."""
     sender_name: str
     recipients: tuple[Recipient, ...]
     headers: Mapping[str, str]
     """The start of every header, by its name in lower case. Repeated ones are joined with commas."""
     subject: str
     message_id: str
-    """Like every id here, with its angle brackets."""
+    """The mail's id. Like every id here, it keeps its angle brackets."""
     in_reply_to: str | None
     references: tuple[str, ...]
     relation: Relation
@@ -68,17 +68,17 @@ class Mail:
     bounce: Bounce | None
 
     def new_text(self, sent: Sequence[str] = ()) -> str:
-        """What the person newly wrote or forwarded. `sent` is the text of our mails in this thread."""
+        """Return what the sender newly wrote or forwarded. `sent` is the text of our mails in the thread."""
         return f"{new_text(self.body, self.relation, sent)}\n\n{self.forwarded}".strip()
 
 
 async def parse_off_loop(raw: bytes, *, lists_are_machines: bool = True) -> Mail:
-    """`parse`, without holding up the event loop."""
+    """Run `parse` without holding up the event loop."""
     return await off_loop(parse, raw, lists_are_machines=lists_are_machines)
 
 
 def parse(raw: bytes, *, lists_are_machines: bool = True) -> Mail:
-    """Raises `Malformed` and nothing else.
+    """Parse a mail, or raise `Malformed`. It raises nothing else.
 
     Turn `lists_are_machines` off where a group address, which adds list headers, is in front of the bot.
     """
@@ -132,7 +132,7 @@ def _recipients(message: Message) -> Iterator[Recipient]:
 
 
 def _derived_id(message: Message) -> str:
-    """Leaves out the headers that servers add, so that a redelivery gets the same id."""
+    """Make up an id for a mail with none. It ignores what servers add, so a redelivery gets the same id."""
     digest = hashlib.sha256()
     for name in ("from", "to", "cc", "date", "subject", "in-reply-to"):
         digest.update(headers.first(message, name).encode() + b"\n")
@@ -142,7 +142,7 @@ def _derived_id(message: Message) -> str:
 
 
 def _split(part: Message) -> tuple[str, list[Message]]:
-    """The text that a mail client would show, and the parts that it would list as attachments."""
+    """Return the text that a mail client would show, and the parts that it would list as attachments."""
     if part.get_content_maintype() != "multipart" or not part.is_multipart():
         # A multipart whose boundary never appears is shown as text, rather than lost.
         is_text = part.get_content_type().startswith(("text/plain", "text/html", "multipart/"))
@@ -158,7 +158,7 @@ def _split(part: Message) -> tuple[str, list[Message]]:
 
 
 def _open_attached_mails(parts: list[Message]) -> tuple[list[str], list[Message]]:
-    """The text of each attached mail, and all other files, those inside such mails included."""
+    """Return the text of each attached mail, and all other files, including those inside such mails."""
     texts, files = [], []
     for part in parts:
         if not (mail := _attached_mail(part)):

@@ -1,4 +1,4 @@
-"""The tree of parts in a mail, and the text in each."""
+"""Read a mail's tree of MIME parts within safe limits, and decode the text in each part."""
 
 import codecs
 import re
@@ -42,6 +42,8 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class _Part(Message):
+    """A message whose header values are cut to a safe length."""
+
     def set_raw(self, name: str, value: str) -> None:
         limit = _MAX_CONTENT_VALUE if name.lower().startswith("content-") else _MAX_VALUE
         super().set_raw(name, value[:limit])
@@ -75,7 +77,7 @@ def children(part: Message) -> list[Message]:
 
 
 def leaves(part: Message) -> Iterator[Message]:
-    """Every part with content. An attached mail counts as one, and is not entered."""
+    """Yield every part with content. An attached mail counts as one part, and is not entered."""
     if part.get_content_maintype() == "multipart" and part.is_multipart():
         for child in children(part):
             yield from leaves(child)
@@ -108,7 +110,7 @@ def _unflow(text: str, *, delete_space: bool) -> str:
 
 
 def decode(data: bytes, label: str | None = None) -> str:
-    """Never fails, and gives only text that can be stored and encoded again."""
+    """Turn bytes into text that can be stored, even if the charset's label is missing, unknown or wrong."""
     codec = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else _codec(label)
     # Other charsets' high bytes are hardly ever valid UTF-8, so valid UTF-8 outranks the label.
     if not data.isascii() and not codec.startswith(("utf-16", "utf-32")):

@@ -1,6 +1,8 @@
-"""What a person newly wrote in a mail, without the history that their client added.
+"""Find what a person newly wrote in a reply, without the history that their mail client added.
 
-Losing new text is worse than keeping history, so whatever is doubtful stays.
+Losing new text is worse than keeping history, so whatever is doubtful stays. History is recognised in two
+ways: by a *marker* above it, which is an attribution ("On Monday, Sam wrote:") or a block of headers, and by
+comparing it with the text that we sent.
 """
 
 import re
@@ -43,7 +45,7 @@ _MAX_SEARCHED = 100_000
 
 @dataclass(frozen=True)
 class _Marker:
-    """Lines `start` up to `end`. The history after it has `>` marks if it is `quoted`."""
+    """The lines from `start` up to `end` that introduce history. That has `>` marks if it is `quoted`."""
 
     start: int
     end: int
@@ -55,7 +57,7 @@ def cut(text: str, limit: int) -> str:
 
 
 def relation_of(subject: str, *, has_parent: bool) -> Relation:
-    """The subject comes first, because forwards have In-Reply-To as well."""
+    """Say whether a mail is a reply or a forward. The subject decides, as forwards have In-Reply-To too."""
     prefix = match[1] if (match := _PREFIX.match(subject)) else ""
     if languages.FORWARD_PREFIX.fullmatch(prefix):
         return "forward"
@@ -65,7 +67,11 @@ def relation_of(subject: str, *, has_parent: bool) -> Relation:
 
 
 def new_text(body: str, relation: Relation = "reply", sent: Sequence[str] = ()) -> str:
-    """`sent` is the text of our earlier mails in the thread, oldest first. With any, a mail is no first."""
+    """Strip the quoted history from a mail's body.
+
+    `sent` is the text of our earlier mails in the thread, oldest first. If there is any, even a mail that
+    looks like a first one is read as a reply.
+    """
     if relation == "forward" or (relation == "first" and not sent):
         return cut(body.strip(), MAX_TEXT)
     lines = body.split("\n", _MAX_LINES)
@@ -76,6 +82,8 @@ def new_text(body: str, relation: Relation = "reply", sent: Sequence[str] = ()) 
 
 
 class _Reply:
+    """Sorts the lines of one reply into new text and history."""
+
     def __init__(self, lines: list[str], sent: Sequence[str]) -> None:
         # A space before ">" is how clients show that the person typed it.
         self._lines = [
@@ -119,7 +127,7 @@ class _Reply:
         return _announces_forward(self._lines[marker.start]) or _announces_forward(self._line_above(marker))
 
     def _is_pasted(self, marker: _Marker) -> bool:
-        """Whether the person leads up to it, as in "This is the mail that I got:"."""
+        """Whether the person introduces the marked text themselves, as in "This is the mail that I got:"."""
         above = self._line_above(marker)
         return above.endswith(":") and len(above.split()) >= 3 and not _is_quoted(above)
 
@@ -146,7 +154,7 @@ class _Reply:
         return history_follows or (self._knows_sent and not is_last)
 
     def _opens_with_marker(self, run: list[int]) -> bool:
-        """Apple Mail and Hotmail put the marker inside the quote."""
+        """Whether the marker is inside the quote, where Apple Mail and Hotmail put it."""
         return bool(_find_markers([self._lines[at].lstrip("> ") for at in run[:8]]))
 
     def _opens_with_forward(self, run: list[int]) -> bool:
@@ -154,7 +162,7 @@ class _Reply:
         return any(_announces_forward(line.lstrip("> ")) for line in [*above, self._lines[run[0]]])
 
     def _is_wrapped_quote(self, run: list[int]) -> bool:
-        """The end of a quoted line, which a server has wrapped onto a line with no `>`."""
+        """Whether a line with no `>` is the end of a quoted line that a server has wrapped."""
         at = run[0]
         follows_long_line = at > 0 and len(self._lines[at - 1]) >= 60
         return len(run) == 1 and follows_long_line and self._sent_text.continues(at)
@@ -166,7 +174,7 @@ def _is_quoted(line: str) -> bool:
 
 
 def _plain(line: str) -> str:
-    """A line without the emphasis and direction marks that clients add."""
+    """Remove the emphasis and direction marks that clients add to a line."""
     return " ".join(_INVISIBLE.sub("", line[: _MAX_LINE + 1]).split())
 
 
@@ -176,7 +184,7 @@ def _announces_forward(line: str) -> bool:
 
 
 def _find_markers(lines: Sequence[str]) -> list[_Marker]:
-    """Every marker outside `>` quotes, from the top. The lines have been through `_plain`."""
+    """Return every marker outside `>` quotes, from the top. The lines must have been through `_plain`."""
     markers: list[_Marker] = []
     at = 0
     while at < len(lines):
@@ -235,7 +243,7 @@ def _starts_block(fields: list[tuple[str, str]]) -> bool:
 
 
 def _fields(lines: Sequence[str], at: int) -> tuple[list[tuple[str, str]], int]:
-    """The `label: value` lines from here on, and where they end."""
+    """Return the `label: value` lines that start at a line, and the index at which they end."""
     fields: list[tuple[str, str]] = []
     end = at
     is_spaced = at + 1 < len(lines) and not lines[at + 1]  # HTML with a paragraph for each field
@@ -254,7 +262,7 @@ def _fields(lines: Sequence[str], at: int) -> tuple[list[tuple[str, str]], int]:
 
 
 def _is_mail_header(fields: list[tuple[str, str]], is_ruled: bool) -> bool:
-    """As opposed to a form or an itinerary, which can have a "From", a date and an address as well."""
+    """Whether fields are a mail's header. A form or an itinerary can have a "From" and a date as well."""
     senders = [value for label, value in fields if languages.FROM_LABEL.fullmatch(label)]
     has_subject = any(languages.SUBJECT_LABEL.fullmatch(label) for label, _ in fields)
     is_dated = any(_is_date_field(value) for _, value in fields)
@@ -268,7 +276,7 @@ def _is_mail_header(fields: list[tuple[str, str]], is_ruled: bool) -> bool:
 
 
 def _attribution(lines: Sequence[str], last: int, floor: int) -> tuple[int, int] | None:
-    """The attribution that ends on this line, with as few lines above as make it whole."""
+    """Return the span of an attribution that ends on line `last`, with as few lines as make it whole."""
     ending = lines[last].rstrip("- ")
     last_words = ending.rstrip(": ")[-20:]
     ends_in_verb = any(verb.end() == len(last_words) for verb in languages.WROTE.finditer(last_words))
@@ -286,7 +294,7 @@ def _attribution(lines: Sequence[str], last: int, floor: int) -> tuple[int, int]
 
 
 def _is_dated_attribution(text: str, quoted: bool) -> bool:
-    """A date, a name and little else. More is asked of it where no `>` confirms that history follows."""
+    """Whether text is a date, a name and little else. The test is stricter if no `>` quote follows."""
     bare = _ADDRESS.sub("@", text)
     dates, times = list(_DATE.finditer(bare)), list(_TIME.finditer(bare))
     digit = re.search(r"\d", bare)
@@ -306,7 +314,7 @@ def _is_dated_attribution(text: str, quoted: bool) -> bool:
 
 
 def _prose_words(text: str) -> int:
-    """How many words are neither part of a name or address, nor the verb."""
+    """Count the words that are neither part of a name or an address, nor the verb "wrote"."""
     rest = languages.WROTE.sub(" ", _ADDRESS.sub(" ", text).replace("mailto:", " "))
     return sum(word.islower() for word in _WORD.findall(rest))
 
@@ -316,7 +324,7 @@ def _letters(text: str) -> str:
 
 
 class _SentText:
-    """Compares the lines of a reply with the texts that we sent, by their letters and digits alone."""
+    """Recognises our own words in a reply by letters and digits alone, however a client restyled them."""
 
     def __init__(self, lines: Sequence[str], sent: Sequence[str]) -> None:
         self._sent = [letters for text in reversed(sent[-_MAX_TEXTS:]) if (letters := _letters(text))]
@@ -324,7 +332,7 @@ class _SentText:
         self._lines = [_letters(line) if self._sent else "" for line in lines]
 
     def first_copy(self) -> int | None:
-        """The line on which a copy of one of our mails begins."""
+        """Return the line on which a copy of one of our mails begins."""
         whole = "".join(self._lines)
         openings = tuple(text[:_OPENING] for text in self._sent if len(text) >= _DISTINCTIVE)
         offsets = zip(self._lines, accumulate(map(len, self._lines), initial=0), strict=False)
@@ -337,12 +345,12 @@ class _SentText:
         return bool(self._sent) and letters in self._recent
 
     def continues(self, at: int) -> bool:
-        """Whether this line carries on from the one above in a text of ours."""
+        """Whether a line carries on from the line above in a text that we sent."""
         joined = self._lines[at - 1] + self._lines[at]
         return bool(self._lines[at]) and joined in self._recent
 
     def insertions(self, start: int, end: int) -> list[int] | None:
-        """The lines that were typed into a copy of one of our mails. None if this is no such copy."""
+        """Return the lines typed into a copy of one of our mails, or None if these lines are no such copy."""
         matched, size, inserted = max(
             (self._align(text, start, end) for text in self._sent), default=(0, 0, [])
         )

@@ -1,1 +1,1 @@
-"""The Slack stand-in. Start at `stand_in`; `workspace` is its state and `methods` lists its Web API."""
+"""The Slack stand-in. Start at `stand_in`; `workspace` is its state, and `web_api` lists its methods."""

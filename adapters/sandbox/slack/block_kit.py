@@ -1,4 +1,7 @@
-"""The part of Block Kit that the stand-in knows, with Slack's limits. Anything else is refused."""
+"""The part of Block Kit that the stand-in knows, with Slack's limits. Anything else is refused.
+
+At the end are the shapes that only the agent methods take: a stream's chunks, and suggested prompts.
+"""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""Accepting blocks as Slack does: check them, then give an id to whatever lacks one."""
+"""Check blocks as Slack does, and read them as a person would: their text, buttons and mentions."""
 
 import json
 import re
@@ -35,7 +35,7 @@ SHOWN_PARTS = ("title", "label", "text", "fields", "blocks", "elements", "elemen
 
 
 def accept_blocks(blocks: Any) -> list[Json]:
-    """A message's blocks as Slack stores them."""
+    """Check a message's blocks, and return them as Slack stores them, with an id on whatever lacked one."""
     accepted = _accept(MessageBlocks, blocks)
     if sum(len(block["text"]) for block in accepted if block["type"] == "markdown") > MARKDOWN_LIMIT:
         raise Refusal("invalid_blocks", f"markdown blocks must total at most {MARKDOWN_LIMIT} characters")
@@ -46,7 +46,7 @@ def accept_blocks(blocks: Any) -> list[Json]:
 
 
 def accept_view(view: Any, frame: type[Frame] = ModalFrame) -> Json:
-    """A modal or a Home tab as Slack stores it."""
+    """Check a modal or a Home tab, and return it as Slack stores it."""
     check(frame, view, "invalid_arguments")
     blocks = _accept(ViewBlocks, view["blocks"])
     if frame is ModalFrame and "submit" not in view and any(block["type"] == "input" for block in blocks):
@@ -73,6 +73,7 @@ def _identify(items: Sequence[Json], key: str) -> None:
 
 
 def check(schema: type[BaseModel], data: Any, error: str) -> None:
+    """Validate data against a schema, or raise a `Refusal` with this error code."""
     try:
         schema.model_validate(data)
     except ValidationError as invalid:
@@ -83,7 +84,7 @@ def check(schema: type[BaseModel], data: Any, error: str) -> None:
 
 
 def _pointer(data: Any, location: Iterable[int | str]) -> str:
-    """Pydantic's location, less the union tag that it puts after each typed object."""
+    """Turn pydantic's location into a JSON pointer, without the tag that follows each typed object."""
     pointer, tag = "", None
     for step in location:
         if step == tag:
@@ -96,7 +97,7 @@ def _pointer(data: Any, location: Iterable[int | str]) -> str:
 
 
 def nodes(tree: Any) -> Iterator[Json]:
-    """Every object in a tree of blocks, in reading order."""
+    """Yield every object in a tree of blocks, in reading order."""
     if isinstance(tree, dict):
         yield tree
         tree = list(tree.values())
@@ -110,7 +111,7 @@ def controls(block: Json) -> list[Json]:
 
 
 def buttons(blocks: list[Json]) -> list[Json]:
-    """Each button, with the id of its block."""
+    """Return each button, with the id of its block."""
     return [
         {**button, "block_id": block.get("block_id")}
         for block in blocks
@@ -127,7 +128,7 @@ def _pressable(control: Json) -> list[Json]:
 
 
 def shown(node: Json | list[Json]) -> str:
-    """The text on screen. Escapes are undone; formatting marks and mention tokens are left as written."""
+    """Return the text on screen. Escapes are undone, but formatting marks and mention tokens stay."""
     if isinstance(node, list):
         return "\n".join(filter(None, map(shown, node)))
     match node.get("type"):
@@ -158,7 +159,7 @@ def unescape(text: str) -> str:
 
 
 def pings(tree: Any) -> Iterator[str]:
-    """Whatever may notify someone. Where Slack does not say, as in Markdown and in code, assume it does."""
+    """Yield each mention that may notify someone. Where Slack does not say, as in code, assume it does."""
     for node in nodes(tree):
         match node.get("type"):
             case "mrkdwn":

@@ -1,4 +1,4 @@
-"""Getting events and interactions to the app, by socket or signed HTTP, and trying events again."""
+"""Deliver events and interactions to the app, by Socket Mode or signed HTTP, and retry events."""
 
 import asyncio
 import contextlib
@@ -30,6 +30,8 @@ class Undelivered(Exception):
 
 @dataclass
 class Trigger:
+    """A trigger id, with which the app may open one modal for a short time."""
+
     user: str
     expires: float
     used: bool = False
@@ -61,7 +63,7 @@ class Delivery:
         return await self.send_events(events)
 
     async def interact(self, payload: Json) -> Json | None:
-        """Send a click, a submission or a slash command, once. Gives what the ack held, or None."""
+        """Send a click, a submission or a slash command, once. Return what the ack held, or None."""
         is_command = "command" in payload
         if trigger_id := payload.get("trigger_id"):
             user = payload["user_id"] if is_command else payload["user"]["id"]
@@ -162,6 +164,8 @@ class Connection:
 
 
 class Sockets:
+    """Slack's end of Socket Mode."""
+
     def __init__(self, *, on_open: Callable[[], None], on_close: Callable[[], None]) -> None:
         self.open: list[Connection] = []
         self._on_open = on_open

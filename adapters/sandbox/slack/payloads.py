@@ -64,7 +64,7 @@ def _shared_file(workspace: Workspace, file: File) -> Json:
 
 
 def _pasted(table: list[list[str]]) -> Json:
-    """Slack mixes two kinds of cell: rich text where one is formatted, as a heading is, else raw text."""
+    """Encode a pasted table. As in Slack, a formatted cell is rich text, and any other is raw text."""
     heading = [rich_text(cell or " ") for cell in table[0]]
     rows = [[{"type": "raw_text", "text": cell} for cell in row] for row in table[1:]]
     return {
@@ -80,7 +80,7 @@ def rich_text(text: str) -> Json:
 
 
 def posted(workspace: Workspace, message: Message) -> list[Json]:
-    """The envelopes for a new message: a mention outside a DM makes two."""
+    """Return the envelopes for a new message. A mention outside a DM makes two."""
     channel = workspace.channels[message.channel]
     event = message_json(workspace, message) | {"channel": channel.id, "event_ts": message.ts}
     envelopes = _envelopes(workspace, channel, event | {"channel_type": channel.kind})
@@ -95,7 +95,7 @@ def edited(workspace: Workspace, before: Message, after: Message) -> list[Json]:
 
 
 def deleted(workspace: Workspace, before: Message) -> list[Json]:
-    """A root that has replies is changed into a tombstone instead."""
+    """Return the envelopes for a deletion. A root that has replies is changed into a tombstone instead."""
     if tombstone := workspace.channels[before.channel].find(before.ts):
         return edited(workspace, before, tombstone)
     return _changed(workspace, before, subtype="message_deleted", deleted_ts=before.ts)
@@ -117,7 +117,7 @@ def _changed(workspace: Workspace, before: Message, **fields: object) -> list[Js
 
 
 def _envelopes(workspace: Workspace, channel: Channel, event: Json) -> list[Json]:
-    """The event in its envelope, or nothing where the app may not hear it."""
+    """Return the event in its envelope, or nothing if the app may not hear it."""
     scope = "app_mentions:read" if event["type"] == "app_mention" else channel.scope("history")
     return [envelope(workspace, channel, event)] if channel.joined and scope in workspace.scopes else []
 

@@ -1,4 +1,4 @@
-"""The stand-in as a test or the sandbox drives it: people act, and Slack misbehaves on request."""
+"""`SlackStandIn`, as a test or the sandbox drives it: people act, and Slack misbehaves on request."""
 
 import asyncio
 import contextlib
@@ -100,7 +100,7 @@ class SlackStandIn(Workspace):
         files: Iterable[File] = (),
         table: Iterable[Iterable[str]] = (),
     ) -> Message:
-        """The first half of `say`: the message appears, but the app has not been told."""
+        """Make a message appear without telling the app. This is the first half of `say`."""
         self._check_member(user_id, channel)
         root_ts = self.channels[channel].root_of(thread_ts)
         if thread_ts and not root_ts:
@@ -115,18 +115,18 @@ class SlackStandIn(Workspace):
         return message
 
     async def announce(self, message: Message) -> bool:
-        """The second half of `say`. True if the app acknowledged the message."""
+        """Tell the app of a posted message. True if the app acknowledged it."""
         return await self._delivery.send_events(message.events)
 
     async def edit(self, message: Message, text: str) -> bool:
-        """Its author changes a message's text. True if the app acknowledged that."""
+        """Change a message's text, as its author. True if the app acknowledged that."""
         self._check_editable(message)
         before = message.snapshot()
         message.text, message.edited_ts = text, self.next_ts()
         return await self._send_events(payloads.edited(self, before, message))
 
     async def delete(self, message: Message) -> bool:
-        """Its author deletes a message. True if the app acknowledged that."""
+        """Delete a message, as its author. True if the app acknowledged that."""
         self._check_editable(message)
         before = message.snapshot()
         for file in message.files:
@@ -332,7 +332,10 @@ class SlackStandIn(Workspace):
 
 
 def _add_missing(workspace: Workspace, envelope: Json) -> None:
-    """Add the event's channel and message where they are missing. Who its people are is left to the test."""
+    """Add a recorded event's channel and message, so that the app can read its thread and answer it.
+
+    Adding the event's people is left to the test.
+    """
     event = envelope.get("event", {})
     if event.get("type") not in ("message", "app_mention") or "channel" not in event:
         return

@@ -1,4 +1,7 @@
-"""The door to the Web API: arguments, tokens, scopes, rate limits and the faults that a test asks for."""
+"""The Web API: its table of methods, and the tokens, scopes, rate limits and faults in front of them.
+
+To add a method, write its function in `methods/` and give it a row in `METHODS`.
+"""
 
 import math
 from collections import defaultdict, deque
@@ -17,6 +20,8 @@ from sayso.adapters.sandbox.slack.workspace import SCOPE_FAMILIES, Workspace
 
 @dataclass(frozen=True)
 class Tier:
+    """One of Slack's rate tiers. Slack publishes the rates but not the bursts, so those are our choice."""
+
     per_minute: int
     burst: int
     per_channel: bool = False
@@ -28,7 +33,7 @@ TIER_3 = Tier(50, burst=50)
 TIER_4 = Tier(100, burst=100)
 POSTING = Tier(60, burst=20, per_channel=True)
 ALL_POSTING = Tier(300, burst=300)
-"""Slack says "several hundred" a minute, in all channels together."""
+"""The limit for all channels together, which Slack gives as "several hundred" a minute."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Method:
     answer: Callable[[Request], Json]
     tier: Tier
     scope: str | None = None
-    """None where no scope is needed, or where `answer` picks it by the kind of channel."""
+    """The scope to require. None if there is none, or if `answer` picks it by the kind of channel."""
     token: Literal["bot", "app"] = "bot"
     agent_feature: bool = False
 
@@ -101,6 +106,8 @@ ALL_SCOPES = frozenset(
 
 
 class Call(NamedTuple):
+    """One Web API call that the app made."""
+
     method: str
     arguments: Json
     error: str | None
@@ -109,6 +116,8 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Fault:
+    """A failure that a test has asked for."""
+
     error: str | None = None
     retry_after: int | None = None
     lose_reply: bool = False
@@ -121,7 +130,7 @@ class RateLimited(Refusal):
 
 
 class TokenBucket:
-    """A token bucket that starts full."""
+    """What is left of one rate limit. It starts full."""
 
     def __init__(self, tier: Tier) -> None:
         self._tier = tier
@@ -129,7 +138,7 @@ class TokenBucket:
         self._at = -math.inf
 
     def spend(self, now: float) -> int:
-        """Take one call and give 0, or give the whole seconds to wait for one."""
+        """Take one call and return 0, or return the whole seconds to wait for one."""
         per_second = self._tier.per_minute / 60
         self._left = min(self._tier.burst, self._left + (now - self._at) * per_second)
         self._at = now
@@ -208,7 +217,7 @@ class WebApi:
             raise Refusal("not_allowed_token_type")
 
     def _admit(self, name: str, request: Request) -> Fault:
-        """Refuse the call if a limit or a planned fault says so. Otherwise give the fault that is left."""
+        """Refuse the call if a limit or a planned fault says so. Otherwise return the fault that is left."""
         now, tier = self._workspace.now(), METHODS[name].tier
         if (wait := self._barred_until.get(name, now) - now) > 0:
             self.too_soon.append(Call(name, request.arguments, "ratelimited"))

@@ -22,5 +22,5 @@ def new_id(prefix: str) -> str:
 
 
 def without_none(**fields: Any) -> Json:
-    """Slack leaves out a field that has no value."""
+    """Drop the fields that have no value, as Slack does."""
     return {name: value for name, value in fields.items() if value is not None}

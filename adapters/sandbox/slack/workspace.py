@@ -1,4 +1,4 @@
-"""The state of the workspace, as plain data that anyone may read."""
+"""The state of the workspace, as plain data: its people, channels, messages, files and views."""
 
 import asyncio
 import mimetypes
@@ -44,6 +44,8 @@ class File:
 
 @dataclass(kw_only=True)
 class Stream:
+    """The state of a message that the app is streaming."""
+
     recipient: str | None
     """Outside a DM, the one person who sees the text arrive. The others see `opening` until the stop."""
     as_plan: bool
@@ -162,7 +164,7 @@ class User:
     team_id: str
     email: str | None = None
     email_confirmed: bool = True
-    """False for some who sign in through SSO."""
+    """Whether Slack has confirmed the address. It has not for some who sign in through SSO."""
     guest: bool = False
     external: bool = False
     bot_id: str | None = None
@@ -229,6 +231,8 @@ class Channel:
 
 
 class Workspace:
+    """Everything in the workspace, with a clock that a test can move and a version that it can wait on."""
+
     def __init__(self, *, team_id: str, bot_user_id: str, bot_id: str, scopes: Iterable[str]) -> None:
         self.team_id = team_id
         self.bot_user_id = bot_user_id
@@ -264,7 +268,7 @@ class Workspace:
         team_id: str | None = None,
         email_confirmed: bool = True,
     ) -> User:
-        """With `team_id` they are in a sister workspace, and with `external` in another organisation."""
+        """Add a person. With `team_id` they are in a sister workspace; with `external`, another company."""
         self.users[id] = User(
             id=id,
             name=name,
@@ -311,7 +315,7 @@ class Workspace:
     def add_file(
         self, name: str, content: bytes, *, mimetype: str | None = None, id_only: bool = False
     ) -> File:
-        """A file for `say(files=)`. With `id_only`, events say `check_file_info` in place of its details."""
+        """Add a file for `say(files=)`. With `id_only`, events say `check_file_info` and give no details."""
         file = File(
             id=new_id("F"),
             name=name,
@@ -403,7 +407,7 @@ class Workspace:
         self._change = asyncio.Event()
 
     async def changed(self, since: int) -> int:
-        """Wait until `version` has passed `since`, and give the new one."""
+        """Wait until `version` has passed `since`, and return the new version."""
         while self.version <= since:
             await self._change.wait()
         return self.version

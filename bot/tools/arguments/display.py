@@ -1,8 +1,8 @@
-"""Validated arguments as a card shows them.
+"""Work out what a card shows for validated arguments.
 
 A card shows what the tool receives. So it is drawn from the values themselves, and not from pydantic's dump
-of them, in which a field can be excluded or rewritten by a serialiser. What the dump does not show may be
-one of the app's secrets, so it is redacted, or masked if its class keeps it out of its `repr` as well.
+of them, in which a field can be excluded or rewritten by a serialiser. What the dump does not show may be one
+of the app's secrets, so it is redacted, or masked if its class keeps it out of its `repr` as well.
 """
 
 import json
@@ -22,13 +22,13 @@ from sayso.tools.secrecy import MASK, is_mask, is_reference
 
 MAX_DEPTH = 64
 ABSENT = object()
-"""In place of a value that the input or the dump does not have."""
+"""Stands for a value that the input or the dump does not have."""
 UNKNOWN = object()
-"""In place of the input, for values that were not validated from one."""
+"""Stands for the input of values that were not validated from any."""
 
 
 class InvalidArguments(Exception):
-    """The message is for the model, and `fields` for a form."""
+    """A tool cannot take these arguments. The message is for the model, and `fields` for a form."""
 
     def __init__(self, message: str, fields: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
@@ -36,19 +36,20 @@ class InvalidArguments(Exception):
 
 
 class Shown(NamedTuple):
-    """A value beside its JSON, and the same for each of its parts, by label or position."""
+    """A node in the tree of arguments: one value, with its input, its dump and what the card shows."""
 
     entry: Entry
     written: Any
-    """What the input has for it."""
+    """What the input has for this value."""
     dumped: Any
-    """Pydantic's JSON for it."""
+    """Pydantic's JSON for this value."""
     plain: Any = None
+    """The JSON that the card shows."""
     parts: "dict[Any, Shown] | None" = None
     masked: bool = False
-    """`plain` only stands for the value, and must never be taken for it."""
+    """Whether `plain` only stands for the value, and so must never be taken for it."""
     is_link: bool = False
-    """It leads to an object that is shown elsewhere."""
+    """Whether the value is an object that is shown elsewhere on the card."""
 
     @property
     def value(self) -> Any:
@@ -64,6 +65,7 @@ class Shown(NamedTuple):
 
 
 def show(value: Any, written: Any, dumped: Any, redact: Callable[[str], str]) -> Shown:
+    """Build the tree of what a card shows for a value, given its input and pydantic's dump of it."""
     return _Renderer(redact).show(Shown(Entry("", "", value), written, dumped), ())
 
 
@@ -157,13 +159,13 @@ class _Renderer:
         return plain if (hidden := self._redact(str(plain))) == str(plain) else hidden
 
     def _placeholder(self, node: Shown, text: str, source: Any) -> Shown:
-        """Where a value cannot be shown, the input that it was made from is."""
+        """Show `text` in place of a value that cannot be shown, with the input that it was made from."""
         if source not in (ABSENT, UNKNOWN):
             text += f" from {self._redact(json.dumps(source, ensure_ascii=False))}"
         return node._replace(plain=text, masked=True)
 
     def _with_unread(self, written: Any, parts: dict[Any, Shown]) -> dict[Any, Shown]:
-        """Input that shows in no part may have been moved by a validator into one that is masked."""
+        """Show input that no part shows, since a validator may have moved it into a masked part."""
         if isinstance(written, dict):
             read = {path[0] for part in parts.values() for path in part.entry.paths}
             written = {key: item for key, item in written.items() if key not in read} or ABSENT
@@ -177,7 +179,7 @@ class _Renderer:
 
 
 def _at(plain: Any, paths: list[list[Any]]) -> Any:
-    """What some JSON has at the first of the paths that it has."""
+    """Return the value at the first of the paths that exists in some JSON, or `ABSENT`."""
     for path in paths if isinstance(plain, dict | list) else ():
         with suppress(LookupError, TypeError):
             return reduce(getitem, path, plain)
@@ -203,7 +205,7 @@ def check_value(value: Any, depth: int) -> None:
 
 
 def own_text(value: Any) -> str:
-    """For an object that a validator made, and that has no JSON."""
+    """Return the `str` of an object that a validator made and that has no JSON, unless that is useless."""
     if " at 0x" in (text := str(value)):
         raise InvalidArguments(f"A card cannot show the type {type(value).__name__}: give it a `__str__`.")
     return text

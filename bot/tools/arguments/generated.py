@@ -1,4 +1,10 @@
-"""The way back from a card to its values, where validating the same input again gives other ones."""
+"""Put back the generated values that a card showed, such as a new id or the current time.
+
+A call's input is validated again just before it runs, and a `default_factory` or a validator may then give
+other values than those that were approved. Throughout, `current` is the new validation, `card` is the JSON
+that was shown, and `second` is the JSON of one more validation, which reveals the parts that vary by
+themselves.
+"""
 
 import json
 import re
@@ -22,10 +28,10 @@ class CardMismatch(Exception):
 
 
 def restore(current: Shown, card: Any, second: Any, *, force: bool = False) -> Any:
-    """A copy of the value, with the generated parts that the card showed.
+    """Return a copy of the value with the generated parts that the card showed, or raise `CardMismatch`.
 
-    A part is generated if it comes from a `default_factory`, or differs in `second`, which is the JSON of a
-    second validation of the same input. With `force`, any part may be put back. Raises `CardMismatch`.
+    A part is generated if it comes from a `default_factory`, or differs in `second`. With `force`, any part
+    may be put back.
     """
     copies: dict[int, Any] = {}
     value = _restore(current, card, second, force, copies)
@@ -65,9 +71,10 @@ def _restore(current: Shown, card: Any, second: Any, force: bool, copies: dict[i
 
 
 def with_clock(current: Shown, card: Any, second: Any, *, is_filled: bool = False) -> Any:
-    """The twin, made to differ wherever a clock may have been read. Both validations fall in one second.
+    """Return `second`, made to differ from `current` wherever a clock may have been read.
 
-    That is where only the digits have changed, in a time or in a field that the app's code filled in.
+    Both validations fall in one second, so a clock would not show by itself. One is assumed where only digits
+    differ from the card, in a time or in a field that the app's code filled in.
     """
     if current.entry.is_default or same_json(current.plain, card):
         return second
@@ -91,9 +98,9 @@ def with_clock(current: Shown, card: Any, second: Any, *, is_filled: bool = Fals
 
 
 def with_generated(current: Shown, card: Any) -> Any:
-    """Its input, with each part that it lacks and that came out differently than on the card.
+    """Return a value's input, plus each part that the input lacks and that differs from the card.
 
-    A mask is never written. It gives `ABSENT` if there was no input and nothing is to be written.
+    A mask is never written. The result is `ABSENT` if there was no input and nothing is to be written.
     """
     written: Any = current.written
     if same_json(current.plain, card):
@@ -151,7 +158,7 @@ def keeps_hidden_parts(again: Shown, current: Shown, *, is_made: bool = True) ->
 
 
 def keep_unset(again: Shown, current: Shown) -> None:
-    """A generated value that was written into the input does not count as set."""
+    """Mark as unset again the generated fields that were written into the input."""
     if isinstance(again.value, BaseModel) and isinstance(current.value, BaseModel):
         object.__setattr__(again.value, "__pydantic_fields_set__", set(current.value.model_fields_set))
     for label, part in (again.parts or {}).items():
@@ -166,7 +173,7 @@ def _same_shape(one: Any, other: Any) -> bool:
 
 
 def _paired(items: list[Shown], card: list[Any], *, force: bool) -> Iterator[Any]:
-    """A set's items have no order, so each on the card is paired with one that can become it."""
+    """Pair each item on the card with an item of the set that can become it, since a set has no order."""
     for wanted in sorted(card, key=sort_key):
         for index, item in enumerate(items):
             with suppress(CardMismatch):
@@ -180,7 +187,7 @@ def _paired(items: list[Shown], card: list[Any], *, force: bool) -> Iterator[Any
 
 
 def _from_json(entry: Entry, plain: Any) -> Any:
-    """A value of the same type from its JSON. The caller checks that it shows as that JSON again."""
+    """Rebuild a value of the same type from JSON. The caller checks that it shows as that JSON again."""
     kind = type(entry.value)
     exact = entry.value is not None and not isinstance(entry.value, (Mapping, *SEQUENCES))
     for candidate in (kind if exact else None, entry.field and entry.field.annotation, kind):

@@ -39,14 +39,16 @@ Redact = Callable[[str], str]
 
 
 class Arguments(NamedTuple):
+    """A call's validated arguments."""
+
     values: dict[str, Any]
-    """As Python objects, for the tool."""
+    """The Python objects that the tool receives."""
     plain: dict[str, Any]
-    """As JSON, for the card and the log."""
+    """The same values as JSON, for the card and the log."""
 
 
 class Signature(Protocol):
-    """What a tool takes."""
+    """A tool's parameters, whether they come from a Python function or from a JSON Schema."""
 
     schema: dict[str, Any]
     names: tuple[str, ...]
@@ -72,10 +74,10 @@ class Signature(Protocol):
         """
 
     def as_input(self, given: Json, plain: Json, redact: Redact = str) -> Json:
-        """The input that gave `plain`, with generated values written in as far as they can be."""
+        """Return the input that gave `plain`, with generated values written in as far as they can be."""
 
     def plain(self, values: Json) -> Json:
-        """What a card would show for these values."""
+        """Return what a card would show for these values."""
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -84,7 +86,7 @@ class _WithoutTitles(GenerateJsonSchema):
 
 
 class _Parsed:
-    """One validation. Its dictionaries are by the names on the card."""
+    """The outcome of one validation. Its dictionaries are keyed by the names on the card."""
 
     def __init__(self, model: BaseModel, given: Any, redact: Redact) -> None:
         self._model, self.given, self.redact = model, given, redact
@@ -104,7 +106,7 @@ class _Parsed:
             raise InvalidArguments(f"arguments: {why}") from None
 
     def restored(self, label: str, card: Any, second: Any, *, force: bool = False) -> Any:
-        """One parameter's value, made to show as the card does. Raises `CardMismatch`."""
+        """Return one parameter's value, made to match the card, or raise `CardMismatch`."""
         current = self.shown[label]
         value = restore(current, card, second, force=force)
         changed = _Parsed(self._model.model_copy(update={current.entry.key: value}), self.given, self.redact)
@@ -114,6 +116,8 @@ class _Parsed:
 
 
 class Parameters:
+    """The `Signature` of a Python function, validated by a pydantic model made from its type hints."""
+
     def __init__(
         self, function: Callable[..., Any], descriptions: Mapping[str, str], *, with_bound: bool = False
     ) -> None:
@@ -280,7 +284,7 @@ class Parameters:
         return {label: part.plain for label, part in shown.items()}
 
     def _attempt(self, given: Json, redact: Redact) -> _Parsed | None:
-        """For input that nobody wrote, at which a validator may raise anything."""
+        """Try to validate input that we made up ourselves, at which a validator may raise anything."""
         with suppress(Exception):
             parsed = self._parse(json.dumps(given), redact)
             return parsed if parsed.shown else None
@@ -299,7 +303,7 @@ class Parameters:
             raise InvalidArguments(f"arguments: a validator raised {type(error).__name__}") from None
 
     def _without_masks(self, text: str) -> str:
-        """A secret's default is recorded as asterisks, which must not come back as its value."""
+        """Drop masked secrets: a default is recorded as asterisks, which must not become the value."""
         with suppress(ValueError, AttributeError):
             given = json.loads(text).items()
             return json.dumps(
@@ -309,19 +313,20 @@ class Parameters:
 
 
 def json_text(arguments: str) -> str:
-    """What a model wrote, if it is within the limit. Some write nothing for a tool with no parameters."""
+    """Check the size of a model's arguments, and return them as JSON. Some models write nothing for none."""
     if len(arguments) > MAX_ARGUMENT_CHARS:
         raise InvalidArguments(f"The arguments are over the limit of {MAX_ARGUMENT_CHARS:,} characters.")
     return "{}" if arguments.strip() in ("", "null") else arguments
 
 
 def explain(error: ValidationError, *, whole: str) -> str:
+    """Describe the first few problems in a validation error, without quoting the input."""
     problems = error.errors(include_input=False)[:5]
     return "; ".join(f"{'.'.join(map(str, p['loc'])) or whole}: {p['msg']}" for p in problems)
 
 
 def _type_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
-    """Resolved one by one, since the types of `ctx` and of the result may exist only for a type checker."""
+    """Resolve one parameter's type. Those of `ctx` and of the result may exist only for a type checker."""
     tool, name = function.__name__, parameter.name
     if name == "self":
         raise TypeError(

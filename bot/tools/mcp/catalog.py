@@ -30,7 +30,7 @@ class Catalog:
     warn: Callable[[str], None]
 
     def tools(self, listed: Sequence[types.Tool]) -> tuple[Tool[..., Any], ...]:
-        """Sorted, so that every worker briefs the model alike."""
+        """Return the allowed tools, sorted so that every worker briefs the model alike."""
         entries = {entry.name: entry for entry in listed}
         self._check_patterns(list(entries))
         included = sorted(filter(self.options.includes, entries))
@@ -65,7 +65,7 @@ class Catalog:
                     self.warn(f"{pattern!r} in `{option}` matches none of its tools. {hint}")
 
     def _name(self, own_name: str) -> str:
-        """It depends on no other tool of the server, so a pending request can never pass to another."""
+        """Name a tool for the model. No other tool affects that, so a request can never pass to another."""
         name = f"{self.options.name}__{own_name}"
         legal = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:MAX_NAME_CHARS]
         if legal == name and not re.search(r"--[0-9a-f]{12}$", name):
@@ -94,7 +94,7 @@ class Catalog:
         )
 
     def _adapted(self, approval: Approval, tool: str, names: Sequence[str]) -> Approval:
-        """One rule may cover tools with different parameters."""
+        """Fit an approval rule to one tool, since the rule may cover tools with different parameters."""
         for role, callback, effect in (("when", approval.when, "ask"), ("by", approval.by, "be refused")):
             try:
                 if callable(callback):

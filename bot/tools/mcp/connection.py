@@ -1,4 +1,4 @@
-"""One connection to a server: for a command, one life of its process."""
+"""One connection to an MCP server, and the calls over it. For a command, it lasts as the process does."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ MAX_LISTED = 5_000
 
 
 class ServerError(Exception):
-    """The server may have acted on the call."""
+    """A call failed, but the server may have acted on it."""
 
 
 class Connection:
@@ -63,7 +63,7 @@ class Connection:
 
     @asynccontextmanager
     async def _watched(self, transport: Transport) -> AsyncIterator[Streams]:
-        """The SDK does not say when a server has gone, except by failing the next call."""
+        """Wrap a transport to notice when the server has gone. The SDK would only fail the next call."""
         sender, receiver = anyio.create_memory_object_stream[SessionMessage | Exception]()
 
         async def pass_on() -> None:
@@ -91,7 +91,7 @@ class Connection:
         return result
 
     def _is_well_formed(self, tool: object) -> bool:
-        """The SDK would refuse the whole list for one bad entry."""
+        """Check one entry in a list of tools, since the SDK would refuse the whole list for it."""
         if isinstance(tool, dict):
             for unused in ("outputSchema", "annotations", "icons"):
                 tool.pop(unused, None)
@@ -114,7 +114,10 @@ async def call(
     read_only: bool,
     seconds: float,
 ) -> str:
-    """Results and errors are not cut here, where a cut could split a secret that only the runtime knows."""
+    """Make one call. A failure is a `ToolError` if the call surely did not happen, or else a `ServerError`.
+
+    Results and errors are not cut here, where a cut could split a secret that only the runtime knows.
+    """
     try:
         # Not `client.call_tool`, which may send a call several times.
         result = await connection.client.session.call_tool(tool, arguments, seconds)
@@ -131,7 +134,7 @@ async def call(
 
 
 def _surely_not_run(error: Exception) -> bool:
-    """Not "invalid params": servers also answer that when a tool has run and its result is malformed."""
+    """Whether an error proves that no tool ran. "Invalid params" does not: it can mean a bad result."""
     return (
         isinstance(error, SessionNotFoundError)
         or (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND)

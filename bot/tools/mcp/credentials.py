@@ -17,6 +17,8 @@ _SDK_LOGGERS = re.compile(r"client|mcp\.(client|shared)\..+|http(x|core)2(\..+)?
 
 
 class Credentials(logging.Filter):
+    """Finds the secrets in a server's options, and removes them from text, JSON and the SDK's logs."""
+
     def __init__(self, options: Options) -> None:
         super().__init__()
         # A server may echo a header without its scheme, and print a key line by line.

@@ -1,4 +1,4 @@
-"""Reduce a server's JSON Schema to one that is safe to check against, and that providers accept."""
+"""Reduce a server's JSON Schema to one that is safe and that providers accept, and validate against it."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -32,10 +32,12 @@ Schema = dict[str, Any]
 
 
 class BrokenSchema(Exception):
-    """The message completes "its schema ..."."""
+    """A tool's schema cannot be used. The message completes "its schema ..."."""
 
 
 class JsonSignature:
+    """The `Signature` of a tool that an MCP server describes with a JSON Schema."""
+
     context_name: str | None = None
 
     def __init__(self, input_schema: Schema) -> None:
@@ -54,7 +56,7 @@ class JsonSignature:
         edited: Collection[str] = (),
         redact: Redact = str,
     ) -> Arguments:
-        """The same text always gives the same arguments, and the server gets them as they are shown."""
+        """Check the input. The same text always gives the same arguments, which are sent as shown."""
         given = _parse(json_text(arguments))
         if self._closed and (unknown := [name for name in given if name not in self.names]):
             raise InvalidArguments(f"{unknown[0][:100]}: there is no such parameter")
@@ -74,7 +76,7 @@ class JsonSignature:
 
 
 def simplified(root: Schema) -> Schema:
-    """With references written out, and only the common keywords. The server still checks the rest."""
+    """Inline a schema's references, and keep only the common keywords. The server still checks the rest."""
     try:
         schema = _Simplifier(root).visit(root, depth=0, inside=("#",))
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
@@ -89,7 +91,7 @@ def simplified(root: Schema) -> Schema:
 
 
 def flattened(schema: Schema) -> Schema:
-    """Providers want a plain object at the top, so alternatives there are pooled."""
+    """Pool the alternatives at the top of a schema, since providers want a plain object there."""
     properties: Schema = {}
     for branch in (branch for keyword in _BRANCHES for branch in schema.get(keyword, ())):
         for name, part in flattened(branch)["properties"].items():
@@ -148,7 +150,7 @@ class _Simplifier:
 
 
 def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:
-    """With pydantic's linear-time engine, since a server's pattern could stall `re`, and the worker too."""
+    """Check `pattern` with pydantic's linear-time engine: a server's pattern could stall `re`, and us."""
     with suppress(pydantic_core.SchemaError):  # Such as a look-ahead, which is left to the server.
         matcher = pydantic_core.SchemaValidator(pydantic_core.core_schema.str_schema(pattern=pattern))
         if isinstance(value, str) and not matcher.isinstance_python(value):
@@ -198,7 +200,7 @@ def _with_defaults(value: Any, schema: Schema) -> Any:
 
 
 def _without_descriptions(schema: Schema) -> Schema:
-    """Rewording a parameter is no reason to ask the approvers again."""
+    """Drop a schema's descriptions, since rewording one is no reason to ask the approvers again."""
     bare = {key: value for key, value in schema.items() if key != "description"}
     if "properties" in bare:
         bare["properties"] = {name: _without_descriptions(part) for name, part in bare["properties"].items()}

@@ -29,7 +29,7 @@ log = logging.getLogger("sayso.mcp")
 PATIENCE = 10.0
 """How long a starting worker, a call or a fetch of the list waits for the server."""
 START_LIMIT = 120.0
-"""Generous, since a command may first have to download the server."""
+"""How long a server may take to start. A command may first have to download it."""
 REFRESH, SHORTEST_REFRESH = 30.0, 0.2
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
 LATE_ANSWER = 300.0
@@ -37,6 +37,8 @@ LATE_ANSWER = 300.0
 
 
 class Server:
+    """Supervises the connection to one server: it reconnects, refreshes the tools and routes their calls."""
+
     def __init__(self, options: Options, taken: Collection[str]) -> None:
         self.tools: Sequence[Tool[..., Any]] | None = None
         self._options = options
@@ -45,7 +47,7 @@ class Server:
         self._catalog = Catalog(options, frozenset(taken), self._call, self._warn_once)
         self._listed: list[dict[str, Any]] | None = None
         self._connection: Connection | None = None
-        """Only while the server is known to answer."""
+        """The connection, but only while the server is known to answer."""
         self._tried = asyncio.Event()
         self._deadlines: list[float] = []
         self._stderr_tail: deque[str] = deque(maxlen=3)
@@ -84,7 +86,7 @@ class Server:
                 backoff = min(backoff * 2, LONGEST_BACKOFF)
 
     async def _connect_and_serve(self) -> str:
-        """Connect, and serve until that fails. Gives the reason."""
+        """Connect, and serve until that fails. Return the reason."""
         options, reason = self._options, f"it did not start within {START_LIMIT:g} s"
         transport = over_http(options.url, options) if options.url else over_stdio(options, self._on_stderr)
         connection = Connection(transport, self._credentials, self._warn_once)
@@ -115,7 +117,7 @@ class Server:
             self._connection = None
 
     async def _fetch(self, connection: Connection) -> list[types.Tool]:
-        """Calls in flight get their time before any verdict, for many servers do one thing at a time."""
+        """Fetch the list of tools. Calls in flight get their time first: many servers do one at a time."""
         fetching = asyncio.create_task(connection.list_tools())
         try:
             await asyncio.wait([fetching], timeout=PATIENCE)

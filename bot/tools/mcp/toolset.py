@@ -1,4 +1,4 @@
-"""An MCP server in an agent's `tools`."""
+"""`MCP`, which puts a server in an agent's `tools`, and its options. Importing this does not load the SDK."""
 
 import re
 import shlex
@@ -19,7 +19,10 @@ _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """No error or repr quotes `url`, `command` or a value in `headers` or `env`: any may hold a secret."""
+    """What an app says about a server, checked at once.
+
+    No error or repr quotes `url`, `command` or a value in `headers` or `env`, since any may hold a secret.
+    """
 
     name: str = "mcp"
     _: KW_ONLY
@@ -32,7 +35,7 @@ class Options:
     approval: Approval | bool | Mapping[str, Approval | bool] = True
     timeout: float = 120
     _otherwise: Approval | bool = field(default=True, repr=False)
-    """For the tools that a mapping leaves out. A TOML app can give both kinds of rule at once."""
+    """The rule for the tools that a mapping leaves out. A TOML app can give both kinds of rule at once."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
@@ -117,7 +120,7 @@ class Options:
 
 
 def _specificity(pattern: str) -> tuple[int, bool]:
-    """Not by order, or `{"*": False, "delete_*": Approval()}` would delete unasked."""
+    """Rank a pattern. Going by order would let `{"*": False, "delete_*": Approval()}` delete unasked."""
     literal = re.sub(r"[*?]|\[.+?\]", "", pattern)
     return len(literal), literal == pattern
 

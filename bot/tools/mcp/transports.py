@@ -1,4 +1,4 @@
-"""The two ways to reach a server."""
+"""The two ways to reach an MCP server: a child process's standard streams, and HTTP."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ MAX_EVENT_BYTES = 16 * 2**20
 MAX_LINE_CHARS = 10_000
 
 Streams = tuple[Any, Any]
-"""For reading and for writing. The SDK does not export their types."""
+"""A stream to read and a stream to write. The SDK does not export their types."""
 
 # The SDK gives a server a process group of its own, which would outlive a worker that was killed. So a
 # watcher joins that group, and ends it once the worker ($PPID) or the server ($$, after `exec`) is gone.
@@ -48,7 +48,7 @@ async def over_stdio(options: Options, on_stderr: Callable[[str], None]) -> Asyn
 
 
 def _relay(stderr: TextIO, on_line: Callable[[str], None]) -> None:
-    """An overlong line is dropped whole, since a piece of it could hold a piece of a secret."""
+    """Pass on each line of a server's stderr. An overlong one is dropped, as a cut could split a secret."""
     with stderr:
         at_start = True
         while line := stderr.readline(MAX_LINE_CHARS):
@@ -74,13 +74,13 @@ async def over_http(url: str, options: Options) -> AsyncIterator[Streams]:
 
 
 async def _notice_refusal(response: httpx2.Response) -> None:
-    """The SDK would report these like a 500, after which a write is in doubt."""
+    """Raise for a status that refuses a request. To the SDK it is a 500, which leaves a write in doubt."""
     if response.status_code in (401, 403, 429):
         remedy = "" if response.status_code == 429 else " (check the credentials in `headers`)"
         raise TurnedAway(f"HTTP {response.status_code}{remedy}", request=response.request)
 
 
 def never_arrived(cause: BaseException | None) -> bool:
-    """Only a POST carries a call. A GET that fails was fetching the answer to one that did arrive."""
+    """Whether a call surely never arrived. Only a POST carries one: a failed GET was fetching its answer."""
     unsent = TurnedAway | httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout
     return isinstance(cause, unsent) and cause.request.method == "POST"

@@ -1,4 +1,4 @@
-"""The `chat.*` methods."""
+"""The methods that write in a conversation: `chat.*`, streams, and an agent's statuses and prompts."""
 
 import re
 from copy import deepcopy
@@ -169,7 +169,7 @@ def _named_message(request: Request, *, not_ours: str) -> Message:
 
 
 def _destination(request: Request) -> Channel:
-    """A post names its channel by id, by name, or by the person to message directly."""
+    """Find the channel that a post names by id, by name, or by the person to message directly."""
     workspace, target = request.workspace, request.required("channel")
     if target in workspace.users:
         return workspace.channels[workspace.dm(target)]
@@ -222,7 +222,7 @@ def _content(request: Request) -> tuple[str, list[Json]]:
 
 
 def _metadata_of(request: Request) -> tuple[Json | None, Json]:
-    """The metadata to keep, and the warning that is all Slack says when it drops some."""
+    """Return the metadata to keep, and the warning that is all Slack says when it drops some."""
     match metadata := request.structure("metadata", error="invalid_metadata_format"):
         case None:
             return None, {}
@@ -297,7 +297,7 @@ def _update_task(cards: list[Json], chunk: Json) -> None:
 
 
 def _thread(request: Request, channel_argument: str) -> tuple[Channel, str]:
-    """The channel and the root of the thread that the call names. Unlike a post, it needs a real one."""
+    """Return the channel and root of the thread that a call names. Unlike a post, it needs a real one."""
     channel = writable(request.channel(request.required(channel_argument)))
     if not request.text("thread_ts"):
         raise Refusal("thread_ts_required")

@@ -1,4 +1,4 @@
-"""The `conversations.*` methods, and `users.conversations`."""
+"""The methods that look up channels and people: `conversations.*`, `users.*` and `usergroups.*`."""
 
 import operator
 import re
@@ -51,7 +51,7 @@ def list_all(request: Request) -> Json:
 
 
 def list_joined(request: Request) -> Json:
-    """`users.conversations`: the app's own channels, or those of one person that the app can see."""
+    """Answer `users.conversations`: the app's own channels, or those of a person that the app can see."""
     bot = request.workspace.bot_user_id
     user = request.user(request.text("user") or bot).id
     answer = _channel_page(
@@ -120,7 +120,7 @@ def _visible(request: Request) -> list[Channel]:
 
 
 def _channel_page(request: Request, channels: list[Channel]) -> Json:
-    """Slack drops archived channels after it has cut the page, so even an empty page may have a next."""
+    """List a page of channels. Slack drops archived ones after paging, so an empty page may have a next."""
     page, paging = request.page(channels)
     kept = [each for each in page if not each.archived] if request.flag("exclude_archived") else page
     return {"channels": [_channel_json(channel) for channel in kept], **paging}

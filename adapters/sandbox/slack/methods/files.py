@@ -19,7 +19,7 @@ def info(request: Request) -> Json:
 
 
 def delete(request: Request) -> Json:
-    """A message that shared it stays, without it."""
+    """Delete a file. A message that shared it stays, without it."""
     file = request.workspace.files.pop(request.required("file"), None)
     if file is None:
         raise Refusal("file_not_found")
@@ -79,7 +79,7 @@ async def upload(workspace: Workspace, http: web.Request) -> web.Response:
 
 
 async def download(workspace: Workspace, token: str, http: web.Request) -> web.Response:
-    """Slack does not say no: whoever may not have the file gets a login page, with status 200."""
+    """Serve a file. As in Slack, a caller who may not have it gets a login page, with status 200."""
     if http.headers.get("Authorization") != f"Bearer {token}" or "files:read" not in workspace.scopes:
         return web.Response(text=LOGIN_PAGE, content_type="text/html")
     file = workspace.files.get(http.match_info["id"])

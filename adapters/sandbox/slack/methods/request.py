@@ -17,7 +17,7 @@ MAX_PAGE = 999  # Slack may give fewer than `limit`, so a caller has to follow t
 
 @dataclass(frozen=True)
 class Request:
-    """A query or a form spells every argument as text and JSON does not, so each reader takes both."""
+    """A call's arguments. Each getter takes both the text of a query or form, and JSON's own types."""
 
     arguments: Json
     workspace: Workspace
@@ -55,7 +55,7 @@ class Request:
             raise Refusal("missing_scope", needed=scope, provided=",".join(sorted(self.workspace.scopes)))
 
     def channel(self, channel_id: str | None = None) -> Channel:
-        """The channel that the call names. A private one that the app is not in does not exist for it."""
+        """Return the channel that the call names. The app cannot see a private one that it is not in."""
         channel = self.workspace.channels.get(channel_id or self.required("channel"))
         if channel is None or not (channel.joined or channel.kind == "channel"):
             raise Refusal("channel_not_found")
@@ -67,7 +67,7 @@ class Request:
         return self.workspace.users[user_id]
 
     def page(self, items: Sequence[T], *, default_limit: int = 100) -> tuple[Sequence[T], Json]:
-        """The page that `cursor` and `limit` ask for, and the answer's fields that lead to the next."""
+        """Return the page that `cursor` and `limit` ask for, and the fields that lead to the next."""
         limit = str(self.arguments.get("limit") or 0)
         if not limit.isdecimal():
             raise Refusal("invalid_limit")

@@ -1,4 +1,4 @@
-"""The `views.*` methods, filling a modal in, and what the app's answer to that does."""
+"""The `views.*` methods, and what happens when a person submits a modal."""
 
 import re
 import time
@@ -53,7 +53,7 @@ def publish_home(request: Request) -> Json:
 
 
 def filled_in(modal: View, values: dict[str, str]) -> Json:
-    """The view as submitted. Raises for what Slack's own form would not let a person send."""
+    """Return the view as submitted. Raises ValueError for what Slack's form would not let a person send."""
     if "submit" not in modal.view:
         raise ValueError("This modal has no submit button. Dismiss it instead.")
     inputs = [block for block in modal.blocks if block["type"] == "input"]
