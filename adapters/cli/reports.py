@@ -30,7 +30,7 @@ def audit(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, which is the default.")] = False,
 ) -> None:
     """Print who decided what, when and how, and what came of it."""
-    from sayso.records import audit as trail
+    from sayso.records.reports import audit as trail
 
     if as_csv and as_json:
         raise SetupError("--csv and --json are different formats: give one of them.")
@@ -52,7 +52,7 @@ def _cell(value: object) -> str:
 
 
 if TYPE_CHECKING:
-    from sayso.records.backtest import Treatment, Trial
+    from sayso.records.reports.backtest import Treatment, Trial
 
 _NOW = {
     "asked": "would now be asked",
@@ -64,7 +64,7 @@ _NOW = {
 @failing_if_partial()
 def backtest(app: App = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """Show which past calls today's approval policies would treat differently. No tool runs."""
-    from sayso.records import backtest as testing
+    from sayso.records.reports import backtest as testing
 
     settings = start()
     if not (app or settings.app):
@@ -113,7 +113,7 @@ def _print_trial(trial: "Trial") -> None:
 @failing_if_partial()
 def usage(since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """Print model calls, tokens and cost, by agent, model and prompt version."""
-    from sayso.records import usage as accounts
+    from sayso.records.reports import usage as accounts
 
     with progress("Reading") as advance:
         totals = operate(lambda runtime: accounts.usage(runtime.store, Period(since, until), advance))

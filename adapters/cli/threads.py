@@ -23,9 +23,8 @@ from sayso.core.text import printable, well_formed
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records import listing
-from sayso.records.changes import Change, changes
 from sayso.records.history import History, history
-from sayso.records.timeline import describe
+from sayso.records.timeline import Change, changes, describe
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.request_builder import rebuild
@@ -263,8 +262,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write threads to a compressed file. With SAYSO_ENCRYPTION_KEY it is encrypted."""
-    from sayso.records import exporting
-    from sayso.records.bundle import writing
+    from sayso.records import export_import
+    from sayso.records.export_file import writing
 
     settings = start()
     if file.exists():
@@ -273,7 +272,9 @@ def export(
     async def write_all(runtime: Runtime) -> Counter[str]:
         store, written = runtime.store, Counter[str]()
         with progress("Exporting") as advance, writing(file, cipher_of(settings)) as write:
-            items = exporting.chosen(store, threads) if threads else exporting.everything(store, advance)
+            items = (
+                export_import.chosen(store, threads) if threads else export_import.everything(store, advance)
+            )
             async for item in items:
                 write(item)
                 written[item.kind] += 1
@@ -299,10 +300,10 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Read threads from a file. Without --move, each arrives as a paused fork. It is safe to repeat."""
-    from sayso.records import importing
-    from sayso.records.bundle import Bundle
+    from sayso.records import export_import
+    from sayso.records.export_file import Bundle
 
-    settings, bring = start(), importing.move_in if move else importing.copy_in
+    settings, bring = start(), export_import.move_in if move else export_import.copy_in
     with progress("Checking") as advance:
         bundle = Bundle(file, cipher_of(settings), advance)
     with progress("Importing") as advance:
@@ -325,7 +326,7 @@ def import_(
 
 
 if TYPE_CHECKING:
-    from sayso.records.forgetting import Plan
+    from sayso.records.erasure import Plan
     from sayso.records.history import History
 
 _OUT_OF_REACH = (
@@ -357,15 +358,15 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase a thread or a person for good. It says what will go, and asks first."""
-    from sayso.records import forgetting
+    from sayso.records import erasure
 
     if bool(thread_id) == bool(person):
         raise SetupError("Say what to forget: give either a thread's id or --person.")
     settings = start()
     if person:
-        plan = operate(lambda runtime: forgetting.plan_for_person(runtime, person), settings)
+        plan = operate(lambda runtime: erasure.plan_for_person(runtime, person), settings)
     else:
-        plan = operate(lambda runtime: forgetting.plan_for_thread(runtime.store, thread_id or ""), settings)
+        plan = operate(lambda runtime: erasure.plan_for_thread(runtime.store, thread_id or ""), settings)
     if plan.is_empty:
         raise SetupError(
             "This store holds nothing of that person: give their Slack user id or their address."
@@ -377,7 +378,7 @@ def forget(
     agreed = yes or (not as_json and sys.stdin.isatty() and typer.confirm("Erase? It cannot be undone."))
     if agreed:
         with progress("Erasing") as advance:
-            operate(lambda runtime: forgetting.forget(runtime.store, plan, advance), settings)
+            operate(lambda runtime: erasure.forget(runtime.store, plan, advance), settings)
     if as_json:
         counts = {"memories": len(plan.memories), "index_entries": _entries(plan)}
         threads = {"threads": list(plan.threads), "kept": plan.kept}

@@ -9,7 +9,7 @@ import pytest
 from sayso import Agent
 from sayso.core.events import Admitted, HumanRequested, dump
 from sayso.core.people import Person
-from tests.bot.records.test_erasing import DAY, TASK, retire
+from tests.bot.records.test_erasure import DAY, TASK, retire
 from tests.support.damage import RECORDS, RedisDamage, SqliteDamage
 from tests.support.operated import ADMIN_TOKEN, AS_ADMIN
 

@@ -1,25 +1,26 @@
 """Put a bundle into a store. It overwrites nothing, so it can be repeated after any interruption."""
 
 import secrets
+from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from sayso.core.budget import charge
-from sayso.core.events import Forked, ModelReplied, Summarised
+from sayso.core.events import Forked, ModelReplied, ModelStarted, Summarised
 from sayso.core.next_steps import next_steps, wake_at
 from sayso.core.text import digest
-from sayso.records.bundle import Bundle, Log, Shelf, Value
-from sayso.records.history import History, Progress
+from sayso.records.export_file import Bundle, Item, Log, Shelf, Value
+from sayso.records.history import History, Progress, history, lineage
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.operations import fork_id, plant
+from sayso.runtime.operations import existing, fork_id, plant
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
 from sayso.store.boxes import Change
-from sayso.store.catalogue import IMPORTS, index_of
+from sayso.store.catalogue import IMPORTS, SETUPS, index_of
 from sayso.store.damage import skippable
-from sayso.store.index import ValueIndex
+from sayso.store.index import Index, ShelfIndex, ThreadIndex, ValueIndex, read_thread_shelf
 from sayso.store.protocol import Appended, Store
 from sayso.store.raw import raw
 
@@ -119,3 +120,60 @@ async def _let_rest(runtime: Runtime, history: History) -> None:
         return
     if not await store.release(thread.id, me, seen=thread.seq, wake_at=wake_at(thread, now)):
         await store.release(thread.id, me, seen=None, wake_at=now)
+
+
+async def everything(store: Store, progress: Progress) -> AsyncIterator[Item]:
+    """What is shared comes first, so that an import has it in place before any thread needs it."""
+    shelves, thread_ids = await raw(store).shelves(""), await store.every_thread()
+    keys = [key for key in await raw(store).keys("") if _is_exported(ValueIndex, key)]
+    for key in keys:
+        if value := await _value(store, key):
+            yield value
+    for name in sorted(set(shelves) - set(thread_ids)):
+        if _is_exported(ShelfIndex, name):
+            yield Shelf(name=name, shelf=await raw(store).shelf(name))
+    given = set(keys)
+    for done, thread_id in enumerate(thread_ids, 1):
+        items: list[Item] = []
+        with skippable(thread_id):
+            items = await items_of(store, [await history(store, thread_id)], given)
+        for item in items:
+            yield item
+        progress(done, len(thread_ids))
+
+
+async def chosen(store: Store, thread_ids: Sequence[str]) -> AsyncIterator[Item]:
+    """Those threads and their children."""
+    found: dict[str, History] = {}
+    for thread_id in thread_ids:
+        with skippable(thread_id):
+            await existing(store, thread_id)
+            found |= {each.id: each for each in await lineage(store, thread_id)}
+    for item in await items_of(store, found.values(), set()):
+        yield item
+
+
+async def items_of(store: Store, histories: Iterable[History], given: set[str]) -> list[Item]:
+    """Each log, after the prompts and tools that it refers to. `given` keeps those from repeating."""
+    items: list[Item] = []
+    for each in histories:
+        setups = {SETUPS.name(event.setup) for event in each.events if isinstance(event, ModelStarted)}
+        items += [value for key in setups - given if (value := await _value(store, key))]
+        given |= setups
+        if each.events:
+            shelf = await read_thread_shelf(store, each.id)
+            items.append(Log.of(each, {key: shelf[key] for key in shelf if _is_exported(ThreadIndex, key)}))
+    return items
+
+
+def _is_exported(kind: type[Index[Any]], name: str) -> bool:
+    """What no index declares was written by a later release. It is exported, so that a move loses nothing."""
+    index = index_of(kind, name)
+    return index is None or index.exported != "never"
+
+
+async def _value(store: Store, key: str) -> Value | None:
+    with skippable(key):
+        if (value := await raw(store).get(key)) is not None:
+            return Value(key=key, value=value)
+    return None
