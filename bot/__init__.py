@@ -2,9 +2,9 @@
 
 from sayso.agent import Agent, Bot
 from sayso.channels.protocol import ChatAdapter, Inbox, Post
-from sayso.core.budget import Budget
 from sayso.core.context.messages import Message
 from sayso.core.people import Person
+from sayso.core.runs.budget import Budget
 from sayso.pipeline import Pipeline
 from sayso.runtime.adapter import ChannelError
 from sayso.tools.approval import Approval

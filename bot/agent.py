@@ -12,9 +12,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel
 
 from sayso.channels.protocol import ChatAdapter
-from sayso.core.budget import Budget
 from sayso.core.calls import withdraw
 from sayso.core.context.transcript import Rewrite
+from sayso.core.runs.budget import Budget
 from sayso.prompts.library import overridden
 from sayso.tools import questions
 from sayso.tools.approval import People, approver_list

@@ -15,8 +15,8 @@ from pydantic_core import from_json
 from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.output import print_json, print_more, print_text
-from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.requests import Decision, Request
+from sayso.core.approvals.state import Asked
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import printable, well_formed
 from sayso.core.thread import Thread

@@ -13,8 +13,8 @@ from sayso.adapters.email.relays import Relay
 from sayso.channels.votes import read_vote
 from sayso.core.approvals.cards import card
 from sayso.core.approvals.requests import Decision, Request
-from sayso.core.context.entries import Note, Turn
 from sayso.core.context.messages import Attachment
+from sayso.core.context.state import Note, Turn
 from sayso.core.context.transcript import entries
 from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
 from sayso.core.people import Person, Place

@@ -11,8 +11,8 @@ from sayso.adapters.sandbox.personas import CUSTOMER, GENERAL, REQUESTER
 from sayso.adapters.sandbox.sandbox import Sandbox
 from sayso.adapters.sandbox.slack.workspace import Channel, Message, User
 from sayso.adapters.sandbox.slack.workspace import View as SlackView
-from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.rules import is_barred
+from sayso.core.approvals.state import Asked
 from sayso.core.people import Person, Place
 from sayso.core.thread import Thread
 from sayso.store.catalogue import EMAIL_LINKS, received_key

@@ -8,7 +8,7 @@ from sayso.adapters.slack.adapter import NAME
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.earlier import recent_dm_threads
-from sayso.core.context.entries import Said
+from sayso.core.context.state import Said
 from sayso.core.context.transcript import entries
 from sayso.core.events import MessageChanged
 from sayso.core.people import Place

@@ -8,7 +8,7 @@ from sayso.adapters.slack import reading
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.directory import Directory
 from sayso.core.approvals.cards import card
-from sayso.core.context.entries import Said, Turn
+from sayso.core.context.state import Said, Turn
 from sayso.core.context.transcript import entries
 from sayso.core.events import Remark, UnreadableEvent
 from sayso.core.people import Person, Place

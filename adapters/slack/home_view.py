@@ -8,8 +8,8 @@ from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.kit import header, line, rich, shorten, text
 from sayso.core.approvals import rules
-from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.cards import Card, card
+from sayso.core.approvals.state import Asked
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 

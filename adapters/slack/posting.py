@@ -9,8 +9,8 @@ from sayso.adapters.slack.channels import is_dm, is_id
 from sayso.adapters.slack.directory import Directory, is_user
 from sayso.adapters.slack.markdown import escape
 from sayso.adapters.slack.orphans import Orphans
-from sayso.core.approvals.asked import RequestKey
 from sayso.core.approvals.cards import Card
+from sayso.core.approvals.state import RequestKey
 from sayso.core.delivery.outbox import Delivery, Notice
 from sayso.core.people import Person
 from sayso.core.text import digest

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from sayso.adapters.slack.kit import shorten
 from sayso.adapters.slack.links import inert, whole_words
 from sayso.adapters.slack.markdown import split
-from sayso.core.calls.call import Call
+from sayso.core.calls.state import Call
 from sayso.core.thread import Thread
 
 _NEUTRAL = "Working on it"

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from sayso.core.approvals.asked import RequestKey
-from sayso.core.budget import charge
-from sayso.core.calls.call import Call, Outcome
-from sayso.core.context.entries import Result
+from sayso.core.approvals.state import RequestKey
+from sayso.core.calls.state import Call, Outcome
 from sayso.core.context.messages import Usage
+from sayso.core.context.state import Result
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Content, Delivery, Notice, Relay
 from sayso.core.events import ChildFinished, Event, MessageReceived, Spend
 from sayso.core.people import DIRECT, Person, Place
 from sayso.core.record import replace
+from sayso.core.runs.budget import charge
 from sayso.core.thread import Ending, StepKey, Thread
 
 K = TypeVar("K")

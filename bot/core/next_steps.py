@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 
-from sayso.core import inbox
 from sayso.core.approvals import rules
-from sayso.core.approvals.asked import Asked, RequestKey
 from sayso.core.approvals.cards import state_of
 from sayso.core.approvals.requests import Closure
-from sayso.core.calls import clearance, withdraw
-from sayso.core.calls.call import Call
+from sayso.core.approvals.state import Asked, RequestKey
+from sayso.core.calls import rules as clearance
+from sayso.core.calls import withdraw
+from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
+from sayso.core.inbox import admission
 from sayso.core.memo import Memo
 from sayso.core.steps import (
     Admit,
@@ -65,7 +66,7 @@ def _agenda(thread: Thread) -> Agenda:
     if sum(thread.crashes) < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
         yield from _sends(thread)
     if thread.inbox:
-        admissible = list(inbox.admissible(thread))
+        admissible = list(admission.admissible(thread))
         yield from ((_AT_ONCE, Admit(event)) for event in admissible)
         if not all(map(thread.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
@@ -78,7 +79,7 @@ def _agenda(thread: Thread) -> Agenda:
             yield call.until, Conclude((_time_is_up(call),))
     for asked in thread.open_requests:
         yield from _copies(thread, asked)
-    if inbox.holds_up_work(thread):
+    if admission.holds_up_work(thread):
         return
     shown = {asked.request.draft for asked in thread.open_requests}
     yield from ((_AT_ONCE, ShowDraft(draft)) for draft in thread.drafts if draft not in shown)
@@ -140,7 +141,10 @@ def _close(asked: Asked, closure: Closure) -> RequestClosed:
 def _sends(thread: Thread) -> Agenda:
     """New messages go one at a time to each place, in order. Cards are redrawn whenever they are stale."""
     queued, states = set(), dict[RequestKey, str]()
-    unvetted, blocked = inbox.may_hide_outsider(thread) and not thread.exposed, inbox.is_blocked(thread)
+    unvetted, blocked = (
+        admission.may_hide_outsider(thread) and not thread.exposed,
+        admission.is_blocked(thread),
+    )
     for delivery in thread.outbox.values():
         content, held = delivery.content, unvetted and routing.is_confidential(thread, delivery)
         if delivery.drawn:

@@ -8,24 +8,19 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from sayso.core import events as e
+from sayso.core.approvals import transitions as requests
+from sayso.core.calls import transitions as tools
 from sayso.core.context import compaction
+from sayso.core.context import transitions as model
+from sayso.core.delivery import transitions as sending
+from sayso.core.inbox import transitions as inbound
 from sayso.core.people import Place
 from sayso.core.record import replace
+from sayso.core.runs import agents
+from sayso.core.runs import failures as trouble
+from sayso.core.runs import transitions as lifecycle
 from sayso.core.thread import Thread
-from sayso.core.transitions import (
-    agents,
-    drafts,
-    hooks,
-    inbound,
-    lifecycle,
-    model,
-    requests,
-    responses,
-    sending,
-    tools,
-    trouble,
-    verdicts,
-)
+from sayso.core.transitions import drafts, hooks, responses, verdicts
 
 
 def fold(thread_id: str, events: Iterable[e.Event]) -> Thread:

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.requests import Kind, Request
-from sayso.core.calls.call import Phase
+from sayso.core.approvals.state import Asked
+from sayso.core.calls.state import Phase
 from sayso.core.events import Spend
 from sayso.core.people import Person
 from sayso.core.record import replace

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sayso.core.approvals.asked import Grant, RequestKey
-from sayso.core.calls.call import Call
+from sayso.core.approvals.state import Grant, RequestKey
+from sayso.core.calls.state import Call
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import ApprovalAsked, Event, Inbound
 from sayso.core.thread import Run, StepKey

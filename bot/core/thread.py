@@ -7,11 +7,11 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from sayso.core.approvals.asked import Asked, Grant, RequestKey
 from sayso.core.approvals.requests import Policy
-from sayso.core.calls.call import Call
-from sayso.core.context.entries import Entry
+from sayso.core.approvals.state import Asked, Grant, RequestKey
+from sayso.core.calls.state import Call
 from sayso.core.context.messages import Attachment
+from sayso.core.context.state import Entry
 from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.events import (
     ApprovalAsked,

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from sayso.core.budget import charge
 from sayso.core.events import Forked, ModelReplied, ModelStarted, Summarised
 from sayso.core.next_steps import next_steps, wake_at
+from sayso.core.runs.budget import charge
 from sayso.core.text import digest
 from sayso.records.export_file import Bundle, Item, Log, Shelf, Value
 from sayso.records.history import History, Progress, history, lineage

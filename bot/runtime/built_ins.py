@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt
 
 from sayso.agent import Agent, Bot
 from sayso.core.approvals.requests import Action
-from sayso.core.calls.call import Call
+from sayso.core.calls.state import Call
 from sayso.core.context import memory
 from sayso.core.context.memory_entry import Kind, Memory, Scope, Source
 from sayso.core.events import Assignment, ChildStarted, Event, HandedOff, SleepStarted, ToolFinished

@@ -11,7 +11,6 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sayso.core import inbox
 from sayso.core.delivery import notices
 from sayso.core.events import (
     DraftDropped,
@@ -24,6 +23,7 @@ from sayso.core.events import (
     ToolFinished,
     UnreadableEvent,
 )
+from sayso.core.inbox import admission
 from sayso.core.steps import (
     Admit,
     AfterTurn,
@@ -58,9 +58,9 @@ class Waiting(Exception):
 
 def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
     """What it held back must not go ahead as if nobody had objected."""
-    event, refuse = step.event, partial(inbox.without_look_up, thread)
+    event, refuse = step.event, partial(admission.without_look_up, thread)
     if isinstance(event, HumanResponse):
-        held = () if _is_moot(thread, step) else inbox.held_by(thread, event)
+        held = () if _is_moot(thread, step) else admission.held_by(thread, event)
         return [
             refuse(event, refusal=notices.VOTE_UNCHECKED),
             *(refuse(vote, refusal=notices.VOTE_HELD) for vote in held),

@@ -8,9 +8,9 @@ from datetime import timedelta
 from typing import Any, Self
 
 from sayso.agent import Agent, Bot
-from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Decision, Kind, Request
+from sayso.core.approvals.state import Asked
 from sayso.core.context.messages import Message
 from sayso.core.events import MessageReceived
 from sayso.core.text import is_stop

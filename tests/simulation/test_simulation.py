@@ -7,7 +7,7 @@ import pytest
 from sayso.core.approvals import rules
 from sayso.core.delivery import routing
 from sayso.core.events import ToolFinished, ToolStarted
-from sayso.core.transitions import trouble
+from sayso.core.runs import failures
 from sayso.runtime import stuck
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps import tools
@@ -63,7 +63,7 @@ def without_giving_up(monkeypatch):
 
 
 def without_announcements(monkeypatch):
-    monkeypatch.setattr(trouble, "_announce", lambda thread, event: thread)
+    monkeypatch.setattr(failures, "_announce", lambda thread, event: thread)
 
 
 def without_discretion_at_the_time_of_sending(monkeypatch):

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from sayso.adapters.app.telemetry.observer import OK, Work
 from sayso.core import labels
-from sayso.core.budget import charge
+from sayso.core.runs.budget import charge
 from sayso.records.listing import count_by_status
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import EVERYONE, day_of

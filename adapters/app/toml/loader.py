@@ -11,7 +11,7 @@ from sayso.adapters.app.toml.tables import AgentTable, AppFile, Prompted, Server
 from sayso.adapters.app.toml.validation import Key, Mistake, at, read_text, suggestion, validated
 from sayso.adapters.app.toml.variables import Variables
 from sayso.agent import Agent, Bot
-from sayso.core.budget import Budget
+from sayso.core.runs.budget import Budget
 from sayso.errors import SetupError
 from sayso.pipeline import Pipeline
 from sayso.tools.mcp import MCP

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.core.approvals.requests import Request
-from sayso.core.calls.call import Call, Outcome
+from sayso.core.calls.state import Call, Outcome
 from sayso.core.events import MessageReceived
 from sayso.core.reduce import fold
 from sayso.core.thread import Thread

@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from sayso.core.addresses import is_email
-from sayso.core.approvals.asked import Asked, RequestKey
 from sayso.core.approvals.requests import Button, Kind, Request, same_json
-from sayso.core.calls.call import Call
+from sayso.core.approvals.state import Asked, RequestKey
+from sayso.core.calls.state import Call
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.people import Person

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from sayso.core.addresses import is_email
-from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.requests import Closure, Policy, same_json
+from sayso.core.approvals.state import Asked
 from sayso.core.events import Admitted, HumanResponse
 from sayso.core.people import Person
 from sayso.core.thread import Thread

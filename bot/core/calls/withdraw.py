@@ -2,7 +2,7 @@
 
 import json
 
-from sayso.core.calls.call import Call
+from sayso.core.calls.state import Call
 from sayso.core.events import Event, ToolFinished
 from sayso.core.thread import Thread
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sayso.core.context.entries import Entry, Note, Result, Said, Summary, Turn
+from sayso.core.context.state import Entry, Note, Result, Said, Summary, Turn
 from sayso.core.context.transcript import entries, without_images
 from sayso.core.edits import ERRORS, spend, succeeded
 from sayso.core.events import Summarised, Trimmed

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from sayso.core.calls.call import Call
+from sayso.core.calls.state import Call
 from sayso.core.context.memory_entry import Memory, Scope
 from sayso.core.thread import Thread
 

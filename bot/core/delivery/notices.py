@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from sayso.core.approvals.asked import RequestKey
 from sayso.core.approvals.requests import Request
-from sayso.core.calls.call import Call, Outcome
+from sayso.core.approvals.state import RequestKey
+from sayso.core.calls.state import Call, Outcome
 from sayso.core.delivery.outbox import Notice
 from sayso.core.events import Paused, RunFailed
 from sayso.core.text import listed

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sayso.core.approvals.asked import RequestKey
+from sayso.core.approvals.state import RequestKey
 from sayso.core.context.messages import Attachment
 from sayso.core.events import (
     Event,

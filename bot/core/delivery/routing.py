@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from sayso.core.addresses import SLACK
-from sayso.core.approvals.asked import Asked
 from sayso.core.approvals.requests import Policy
+from sayso.core.approvals.state import Asked
 from sayso.core.delivery.outbox import Delivery, Notice
 from sayso.core.people import DIRECT, Person, Place
 from sayso.core.thread import Thread

@@ -1,7 +1,7 @@
 """Where answers are held as drafts, each waits for approval before it is sent."""
 
 from sayso.core.approvals.requests import Closure
-from sayso.core.context.entries import Note
+from sayso.core.context.state import Note
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer
 from sayso.core.edits import edit_run, say, without

@@ -1,6 +1,6 @@
 """What a hook's decision does. Those that act at once, such as a veto, have their own events beside it."""
 
-from sayso.core.context.entries import Note, Result
+from sayso.core.context.state import Note, Result
 from sayso.core.edits import edit_call, succeeded
 from sayso.core.events import HookRan
 from sayso.core.record import replace

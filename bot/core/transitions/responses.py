@@ -1,13 +1,13 @@
 """What an admitted response does. Whether it counts was decided once, and is in the log."""
 
-from sayso.core.approvals.asked import Asked, RequestKey, Vote
+from sayso.core.approvals.state import Asked, RequestKey, Vote
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer, Notice
 from sayso.core.edits import edit_request, relay, say
 from sayso.core.events import Admitted, HumanResponse, Overheard
 from sayso.core.record import replace
+from sayso.core.runs import agents
 from sayso.core.thread import Thread
-from sayso.core.transitions import agents
 
 
 def respond(thread: Thread, response: HumanResponse, event: Admitted) -> Thread:

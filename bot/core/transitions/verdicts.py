@@ -1,8 +1,8 @@
 """What the end of a request does to the call, the draft or the run that it was about."""
 
-from sayso.core.approvals.asked import Asked, Grant
-from sayso.core.calls.call import Call, Outcome
-from sayso.core.context.entries import Said
+from sayso.core.approvals.state import Asked, Grant
+from sayso.core.calls.state import Call, Outcome
+from sayso.core.context.state import Said
 from sayso.core.delivery import notices
 from sayso.core.edits import (
     close_run,

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sayso.core.approvals.asked import Asked, RequestKey
+from sayso.core.approvals.state import Asked, RequestKey
 from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarted
 from sayso.core.people import Person
 from sayso.core.snapshot import RequestSnapshot

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from sayso.core.approvals.requests import Action, Policy, Request
-from sayso.core.calls.call import Call
+from sayso.core.calls.state import Call
 from sayso.core.events import HumanRequested, ToolCleared, ToolStarted
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread

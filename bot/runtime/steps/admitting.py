@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from sayso.agent import Agent
-from sayso.core import inbox
 from sayso.core.approvals import rules
 from sayso.core.events import (
     Admitted,
@@ -15,6 +14,7 @@ from sayso.core.events import (
     RunFailed,
     ToolFinished,
 )
+from sayso.core.inbox import admission
 from sayso.core.people import DIRECT, Person
 from sayso.core.steps import Admit, Step
 from sayso.core.thread import Thread
@@ -35,9 +35,9 @@ async def admit(journal: Journal, step: Admit) -> None:
     try:
         admitted = await _admit_message(journal, event)
     except ChannelError:
-        if event.intent != "stop" or not (event.via or inbox.known_author(journal.thread, event)):
+        if event.intent != "stop" or not (event.via or admission.known_author(journal.thread, event)):
             raise
-        admitted = inbox.without_look_up(journal.thread, event)  # No outage may hold up a stop.
+        admitted = admission.without_look_up(journal.thread, event)  # No outage may hold up a stop.
     await journal.decide(step, lambda _: [admitted])
 
 

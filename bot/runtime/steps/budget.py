@@ -4,9 +4,9 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from sayso.core.approvals.requests import Policy
-from sayso.core.budget import Budget, Daily, Obstacle, charge, obstacle
 from sayso.core.context.messages import Usage
 from sayso.core.events import RunFailed
+from sayso.core.runs.budget import Budget, Daily, Obstacle, charge, obstacle
 from sayso.core.steps import CallModel
 from sayso.core.text import digest
 from sayso.core.thread import Run, Thread

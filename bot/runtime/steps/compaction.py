@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from sayso.core.context import compaction
-from sayso.core.context.entries import Result, Summary
+from sayso.core.context.state import Result, Summary
 from sayso.core.events import Excerpt, Trimmed
 from sayso.core.thread import Thread
 from sayso.models.protocol import BYTES_PER_TOKEN

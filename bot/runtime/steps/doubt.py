@@ -1,7 +1,7 @@
 """Settle a side effect that may or may not have happened: by retrying, by reconciling, or by asking."""
 
 from sayso.core.approvals.requests import Policy
-from sayso.core.calls.call import Call
+from sayso.core.calls.state import Call
 from sayso.core.events import Event, RetryAllowed, ToolFinished
 from sayso.core.steps import ResolveDoubt
 from sayso.runtime.journal import Journal

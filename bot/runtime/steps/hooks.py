@@ -5,8 +5,8 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from sayso.core.calls.call import Call
-from sayso.core.context.entries import Result
+from sayso.core.calls.state import Call
+from sayso.core.context.state import Result
 from sayso.core.context.transcript import entries
 from sayso.core.events import HookPoint, HookRan
 from sayso.core.steps import AfterTurn

@@ -14,8 +14,8 @@ from pydantic import SecretStr
 
 from sayso.core.approvals.requests import Action, same_json
 from sayso.core.approvals.rules import SAME_ARGUMENTS
-from sayso.core.calls import clearance
-from sayso.core.calls.call import Call
+from sayso.core.calls import rules
+from sayso.core.calls.state import Call
 from sayso.core.events import HumanResponse, Status
 from sayso.core.text import digest
 from sayso.runtime.adapter import ChannelError
@@ -68,14 +68,14 @@ class Invocation:
         except InvalidArguments as error:
             raise Refused("invalid_arguments", str(error)) from None
         # Repeating a call that was given up in doubt is another attempt at the same thing.
-        original = call if tool.read_only else clearance.repeats_unknown(thread, call, action) or call
+        original = call if tool.read_only else rules.repeats_unknown(thread, call, action) or call
         secrets = {name: await _secret(journal, values[name]) for name in tool.secrets if values[name]}
         values |= {name: SecretStr(secret) for name, secret in secrets.items()}
         bound = (value.get_secret_value() for value in tool.bound.values() if isinstance(value, SecretStr))
         hidden = (*secrets.values(), *bound)
         context = Context(
             requester=call.requester,
-            approvers=clearance.approved_by(thread, call),
+            approvers=rules.approved_by(thread, call),
             thread_id=thread.id,
             idempotency_key=digest(f"{original.model_attempt}:{original.id}"),
             deps=journal.runtime.resources.deps,

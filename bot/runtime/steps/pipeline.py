@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from sayso.core.calls.call import Call
+from sayso.core.calls.state import Call
 from sayso.core.context.messages import ToolCall, call_id
 from sayso.core.events import Event, RunFailed, StageChosen
 from sayso.core.steps import CallModel

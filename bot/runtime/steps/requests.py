@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from sayso.core.approvals import rules
-from sayso.core.approvals.asked import RequestKey
 from sayso.core.approvals.requests import Action, Kind, Policy, Request
+from sayso.core.approvals.state import RequestKey
 from sayso.core.delivery.routing import shared_place
 from sayso.core.events import DraftDropped, HumanRequested, RequestClosed, RunFailed
 from sayso.core.people import Person, Place

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from sayso.core import inbox
 from sayso.core.approvals.cards import Card, card
 from sayso.core.delivery import routing
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
 from sayso.core.events import MessageSent, SendStarted
+from sayso.core.inbox import admission
 from sayso.core.steps import Send
 from sayso.core.text import digest
 from sayso.core.thread import Thread
@@ -51,7 +51,7 @@ async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery
     top = thread
     if thread.parent:  # People write in the conversation's own thread, and a child hears of them late.
         top = await journal.runtime.retry_store(partial(current, journal.runtime.store, thread.place.id))
-    if not (top.exposed or inbox.may_hide_outsider(top)):
+    if not (top.exposed or admission.may_hide_outsider(top)):
         return False
     if isinstance(key := delivery.content, tuple) and not (delivery.drawn or thread.requests[key].closure):
         raise Waiting("The card waits until it is known who has written in its thread.")

@@ -9,10 +9,9 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from sayso.core import inbox
-from sayso.core.approvals.asked import Grant
 from sayso.core.approvals.requests import Policy
-from sayso.core.calls import clearance
+from sayso.core.approvals.state import Grant
+from sayso.core.calls import rules
 from sayso.core.context.messages import Attachment
 from sayso.core.events import (
     ChildStarted,
@@ -24,6 +23,7 @@ from sayso.core.events import (
     ToolPending,
     ToolStarted,
 )
+from sayso.core.inbox import admission
 from sayso.core.people import DIRECT
 from sayso.core.steps import RunTool
 from sayso.core.text import digest, well_formed
@@ -66,7 +66,7 @@ async def _screen(invocation: Invocation, step: RunTool) -> None:
     journal, tool, call = invocation.journal, invocation.tool, step.call
     if not tool.read_only and call.advising:
         raise Refused("read_only")
-    if not tool.read_only and (twin := clearance.joins(journal.thread, call, invocation.action)):
+    if not tool.read_only and (twin := rules.joins(journal.thread, call, invocation.action)):
         raise Refused("duplicate", twin.id)
     about = {"tool": tool.name, "arguments": invocation.action.arguments}
     if ran := await run_hooks(journal, "before_tool", invocation.context, call.id, **about):
@@ -82,7 +82,7 @@ async def _heed_parents(journal: Journal) -> None:
     runtime, child = journal.runtime, journal.thread
     while child.parent:
         parent = await runtime.retry_store(partial(current, runtime.store, child.parent.parent))
-        unread = inbox.holds_up_work(parent) or parent.model_is_due
+        unread = admission.holds_up_work(parent) or parent.model_is_due
         untold = child.id not in parent.children or parent.paused or parent.outsider > journal.thread.outsider
         if unread or untold:
             raise Waiting("The parent thread has news to deal with first.")
@@ -106,7 +106,7 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
         invocation = replace(invocation, action=invocation.action.model_copy(update={"preview": preview}))
 
     action = invocation.action
-    if policy and not clearance.is_approved(journal.thread, call, action, policy):
+    if policy and not rules.is_approved(journal.thread, call, action, policy):
         await ask(
             journal, step, "approval", policy, revises=call.approval, call=call.id, action=action, detail=why
         )
@@ -118,7 +118,7 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
 
 def _covering_grant(invocation: Invocation, step: RunTool, policy: Policy) -> Grant | None:
     thread, now, grant = invocation.journal.thread, invocation.journal.runtime.now(), step.grant
-    covers = grant and clearance.is_granted(thread, grant, step.call, invocation.action, policy, now)
+    covers = grant and rules.is_granted(thread, grant, step.call, invocation.action, policy, now)
     return grant if covers else None
 
 
@@ -126,7 +126,7 @@ async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, st
     """The policy that this call must meet, if any, and the reason if it is not the tool's own rule."""
     tool, journal = invocation.tool, invocation.journal
     why = ""
-    if not tool.read_only and clearance.repeats_unknown(journal.thread, step.call, invocation.action):
+    if not tool.read_only and rules.repeats_unknown(journal.thread, step.call, invocation.action):
         why = "An identical call was given up in doubt, and may already have happened."
     elif not (tool.read_only or step.call.attempt) and (doubt := await _doubt_elsewhere(invocation, step)):
         why = doubt
@@ -145,7 +145,7 @@ async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
         others = await runtime.retry_store(partial(relatives, runtime.store, thread))
     except Damaged:
         return "The log of another task in this thread is damaged, so this may already have happened."
-    if clearance.is_unsettled_in(others, step.call, invocation.action):
+    if rules.is_unsettled_in(others, step.call, invocation.action):
         return "Another task in this thread made an identical call, which may already have happened."
     return ""
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import create_model
 
-from sayso.core.calls.call import Outcome
-from sayso.core.context.entries import Said
+from sayso.core.calls.state import Outcome
 from sayso.core.context.messages import Message, Setup, ToolCall, ToolSpec
+from sayso.core.context.state import Said
 from sayso.core.people import Person
 from sayso.models.protocol import Request
 from sayso.models.scripted import DemoModel

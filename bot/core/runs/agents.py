@@ -1,8 +1,9 @@
 """Handoffs, child threads and pipelines. Parent and child speak through their outboxes."""
 
-from sayso.core.calls.call import Outcome
-from sayso.core.context.entries import Note, Said
+from sayso.core.calls.state import Outcome
+from sayso.core.context import transitions
 from sayso.core.context.messages import Usage
+from sayso.core.context.state import Note, Said
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.edits import (
     edit_call,
@@ -31,7 +32,6 @@ from sayso.core.events import (
 )
 from sayso.core.record import replace
 from sayso.core.thread import Run, Thread
-from sayso.core.transitions import model
 
 
 def handed_off(thread: Thread, event: HandedOff) -> Thread:
@@ -170,5 +170,5 @@ def stage_chosen(thread: Thread, event: StageChosen) -> Thread:
         read_only=tuple(call.id for call in calls if event.read_only),
         usage=Usage(usd=0),
     )
-    thread = model.started(thread, ModelStarted(id=event.id, seen=event.seq - 1, setup="", body=""))
-    return model.replied(replace(thread, stage=event.call.name if event.call else thread.stage), reply)
+    thread = transitions.started(thread, ModelStarted(id=event.id, seen=event.seq - 1, setup="", body=""))
+    return transitions.replied(replace(thread, stage=event.call.name if event.call else thread.stage), reply)

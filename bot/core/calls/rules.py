@@ -5,10 +5,10 @@ from datetime import datetime
 from itertools import islice
 from operator import indexOf
 
-from sayso.core.approvals.asked import Grant
 from sayso.core.approvals.requests import Action, Policy, same_json
 from sayso.core.approvals.rules import is_barred
-from sayso.core.calls.call import Call
+from sayso.core.approvals.state import Grant
+from sayso.core.calls.state import Call
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 

@@ -1,6 +1,6 @@
 """A call, from its review to its outcome. Only a side effect's latest attempt counts."""
 
-from sayso.core.calls.call import Call, Outcome
+from sayso.core.calls.state import Call, Outcome
 from sayso.core.delivery import notices
 from sayso.core.edits import drop_call, edit_call, edit_run, finish_call, say, succeeded
 from sayso.core.events import (

@@ -1,6 +1,6 @@
 """Pausing, forking, and threads that no person began."""
 
-from sayso.core.calls.call import Outcome
+from sayso.core.calls.state import Outcome
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
 from sayso.core.edits import edit_run, finish_call, relay, say, tell_children

@@ -1,12 +1,13 @@
 """A delivery, from its claim to its receipt."""
 
+from sayso.core.approvals import transitions as requests
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Delivery
 from sayso.core.edits import edit_delivery, edit_run, say, succeeded, without
 from sayso.core.events import MessageSent, SendStarted, StepFailed
 from sayso.core.record import replace
+from sayso.core.runs import transitions as lifecycle
 from sayso.core.thread import Thread
-from sayso.core.transitions import lifecycle, requests
 
 
 def started(thread: Thread, event: SendStarted) -> Thread:

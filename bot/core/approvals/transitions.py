@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sayso.core.approvals.asked import Asked, RequestKey
+from sayso.core.approvals.state import Asked, RequestKey
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.edits import edit_call, edit_delivery, edit_request, edit_run, say, say_waiting, unstuck

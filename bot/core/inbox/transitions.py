@@ -1,16 +1,17 @@
 """Messages and responses wait in the inbox, and take effect in order once they are admitted."""
 
-from sayso.core.approvals.asked import Vote
 from sayso.core.approvals.cards import speaker
-from sayso.core.context.entries import Entry, Said, Summary
+from sayso.core.approvals.state import Vote
+from sayso.core.context.state import Entry, Said, Summary
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
 from sayso.core.edits import edit_run, end_run, relay, say, succeeded, tell_children, unstuck
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageChanged, MessageReceived, Overheard
 from sayso.core.people import Person
 from sayso.core.record import replace
+from sayso.core.runs import agents
 from sayso.core.thread import Run, Thread
-from sayso.core.transitions import agents, responses
+from sayso.core.transitions import responses
 
 
 def received(thread: Thread, event: Inbound) -> Thread:

@@ -2,8 +2,8 @@
 
 import json
 
-from sayso.core.calls.call import Call
-from sayso.core.context.entries import Note, Turn
+from sayso.core.calls.state import Call
+from sayso.core.context.state import Note, Turn
 from sayso.core.context.transcript import entries, without_images, without_replay
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sayso.core.approvals.asked import Asked
-from sayso.core.calls.call import Call, Outcome
+from sayso.core.approvals.state import Asked
+from sayso.core.calls.state import Call, Outcome
 from sayso.core.context.messages import Attachment, ToolCall
 from sayso.core.events import (
     ModelReplied,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from sayso.core.approvals.asked import RequestKey
 from sayso.core.approvals.requests import Action, same_json
+from sayso.core.approvals.state import RequestKey
 from sayso.core.context.messages import ToolCall
 from sayso.core.events import (
     Awaiting,

@@ -6,7 +6,7 @@ Others then go ahead of it, unless the order of the two matters.
 
 from collections.abc import Iterator
 
-from sayso.core.approvals.asked import RequestKey
+from sayso.core.approvals.state import RequestKey
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
 from sayso.core.people import DIRECT, Person
 from sayso.core.thread import Thread

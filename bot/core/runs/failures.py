@@ -3,13 +3,15 @@
 from collections import Counter
 from fractions import Fraction
 
+from sayso.core.calls import transitions as tools
+from sayso.core.context import transitions as model
 from sayso.core.delivery import notices
+from sayso.core.delivery import transitions as sending
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.edits import end_run, say, without
 from sayso.core.events import HumanResponse, RunFailed, StepFailed, ToolInDoubt
 from sayso.core.record import replace
 from sayso.core.thread import Retry, Thread
-from sayso.core.transitions import model, sending, tools
 
 
 def step_failed(thread: Thread, event: StepFailed) -> Thread:
