@@ -32,7 +32,7 @@ async def observing(folder, **environment):
         thread = await bot.thread(await bot.ask("hello"))
 
         async def step():
-            async with bot.runtime.observe(thread, CallModel(thread.run)):
+            async with bot.runtime.observe(thread, CallModel(thread.runs.current)):
                 pass
 
         return await milliseconds(step, 2000)

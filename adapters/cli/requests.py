@@ -16,7 +16,7 @@ from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.output import print_json, print_more, print_text
 from sayso.core.approvals.requests import Decision, Request
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import printable, well_formed
 from sayso.core.thread import Thread
@@ -44,7 +44,7 @@ def list_requests(limit: Limit = 50, after: After = None, as_json: AsJson = Fals
         (entry.thread, asked, entry.cursor)
         for entry in page.entries
         if entry.thread
-        for asked in entry.thread.open_requests
+        for asked in entry.thread.approvals.open
     ]
     if as_json:
         print_json(
@@ -88,11 +88,11 @@ def _choices(request: Request) -> str:
     return "\n".join(request.question.choices) if request.question else ""
 
 
-def _preview(asked: Asked) -> str:
+def _preview(asked: RequestState) -> str:
     return asked.request.action.preview if asked.request.action else ""
 
 
-def _print_request(thread: Thread, asked: Asked) -> None:
+def _print_request(thread: Thread, asked: RequestState) -> None:
     shown, request = RequestSnapshot.of(thread, asked), asked.request
     print_text("", f"{shown.id}.{shown.revision}  {shown.kind}  {shown.title}")
     lines = {
@@ -118,7 +118,7 @@ def _decide(given: str, decision: Decision, text: str) -> None:
 
     async def vote(runtime: Runtime) -> int:
         thread_id = await operations.thread_of_request(runtime.store, request_id)
-        asked = (await current(runtime.store, thread_id)).requests.get((request_id, revision))
+        asked = (await current(runtime.store, thread_id)).approvals.requests.get((request_id, revision))
         if asked is None:
             raise LookupError(f"That request has no revision {revision}: see `sayso requests list`.")
         await operations.decide(runtime, thread_id, request_id, revision, decision, text)

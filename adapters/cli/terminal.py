@@ -97,7 +97,7 @@ async def chat(runtime: Runtime, console: Console) -> None:
                 await _settle(runtime, worker, place)
     finally:
         # Nobody could ever answer what is left open here.
-        if (await current(runtime.store, place.id)).active_run:
+        if (await current(runtime.store, place.id)).runs.active:
             await runtime.receive(place.id, MessageReceived(author=me, text="stop", intent="stop"))
             await worker.idle()
         await worker.drain()
@@ -119,8 +119,8 @@ def _read_line(console: Console) -> str | None:
 
 def _understand(threads: Sequence[Thread], me: Person, line: str) -> tuple[str, Inbound]:
     """A button's label decides the oldest open request, and any line answers a question."""
-    thread = next((thread for thread in threads if thread.open_requests), threads[0])
-    asked = next(iter(thread.open_requests), None)
+    thread = next((thread for thread in threads if thread.approvals.open), threads[0])
+    asked = next(iter(thread.approvals.open), None)
     content = _response(asked.request, line) if asked and not is_stop(line) else None
     if asked is None or content is None:
         return threads[0].id, MessageReceived(author=me, text=line, intent="stop" if is_stop(line) else "ask")

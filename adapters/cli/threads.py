@@ -71,9 +71,9 @@ def summary(thread: Thread) -> dict[str, Any]:
         "status": thread.status,
         "updated": thread.at.isoformat(timespec="seconds") if thread.at else None,
         "goal": Snapshot.of(thread).goal,
-        "steps": thread.steps,
-        "tokens": thread.tokens,
-        "usd": round(thread.usd, 6),
+        "steps": thread.runs.spend.steps,
+        "tokens": thread.runs.spend.tokens,
+        "usd": round(thread.runs.spend.usd, 6),
     }
 
 
@@ -158,9 +158,8 @@ async def _request(runtime: Runtime, found: History, step: int, app: str | None)
 
 
 def _totals(thread: Thread) -> str:
-    return (
-        f"{thread.status}  {counted(thread.steps, 'model call')}, {thread.tokens:,} tokens, ${thread.usd:.4f}"
-    )
+    spend = thread.runs.spend
+    return f"{thread.status}  {counted(spend.steps, 'model call')}, {spend.tokens:,} tokens, ${spend.usd:.4f}"
 
 
 def _print_event(event: Event) -> None:

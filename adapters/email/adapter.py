@@ -105,7 +105,7 @@ class EmailAdapter:
         link = EmailLink(thread=thread.id, person=to, delivery=first.id, request=first.content, place=place)
         follow_up = partial(letters.follow_up, account, card(thread, first.content), to=to, token=token)
         if not isinstance(content, Card):
-            asked = thread.requests[first.content]
+            asked = thread.approvals.requests[first.content]
             if (
                 isinstance(content, Notice)
                 and content.about
@@ -125,8 +125,8 @@ class EmailAdapter:
         A mail counts against whoever it answers, so that no stranger or forger uses up a member's caps.
         """
         if delivery.place == thread.place:
-            assert thread.last_message is not None
-            author, exchange = thread.last_message.author, thread.id
+            assert thread.audience.last_message is not None
+            author, exchange = thread.audience.last_message.author, thread.id
             verified, is_team, recipient = bool(author.email), author.is_member, mail.recipient
         elif isinstance(content, Notice) and content.about:
             return  # A reminder answers nobody, and is no more frequent than requests are.

@@ -129,7 +129,7 @@ class Intake:
         store = self._runtime.store
         if found := await links.links_from(store, mail, person):
             thread = await current(store, found[0].link.thread)
-            if thread.parent and not any(a.takes_typed_answer(person) for a in thread.open_requests):
+            if thread.parent and not any(a.takes_typed_answer(person) for a in thread.approvals.open):
                 thread = await current(store, thread.place.id)  # A child hears only answers to its questions.
             if person.email or not _is_verified(thread):
                 return thread
@@ -168,7 +168,7 @@ class Intake:
             id=_event_id(mail, person),
             author=person,
             text=text,
-            subject="" if thread.last_message or thread.inbox else mail.subject,
+            subject="" if thread.audience.last_message or thread.inbox else mail.subject,
             intent="stop" if is_stop(text) else "ask",
             attachments=tuple(Attachment(name=file.name, text=file.text) for file in mail.attachments),
             origin={
@@ -195,7 +195,7 @@ class Intake:
             person = self._person(mail, verdict, any(map(verdict.covers, clues)))
             why = _why_unverified(verdict)
         thread = await current(self._runtime.store, link.thread)
-        if link.request not in thread.requests:
+        if link.request not in thread.approvals.requests:
             log.warning("%s: %s answered a request that this store does not have.", thread.id, mail.sender)
             return
         if not person.email:
@@ -255,7 +255,7 @@ def _read_decision(text: str, request: Request, sender_name: str) -> tuple[Decis
 
 def _is_verified(thread: Thread) -> bool:
     """Whether a verified person has written in it, even if no worker has come to their mail yet."""
-    messages = (thread.last_message, *thread.inbox)
+    messages = (thread.audience.last_message, *thread.inbox)
     return any(isinstance(each, MessageReceived) and each.author.email for each in messages)
 
 

@@ -17,7 +17,7 @@ def message_id(account: Account, token: str, suffix: str = "") -> str:
 
 def reply(account: Account, thread: Thread, content: Answer | Notice, token: str) -> Outgoing:
     """An answer or a notice, to the person whose thread it is."""
-    last = thread.last_message
+    last = thread.audience.last_message
     assert last is not None
     subject = last.origin["subject"] or "Your message"
     return Outgoing(

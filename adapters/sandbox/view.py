@@ -12,7 +12,7 @@ from sayso.adapters.sandbox.sandbox import Sandbox
 from sayso.adapters.sandbox.slack.workspace import Channel, Message, User
 from sayso.adapters.sandbox.slack.workspace import View as SlackView
 from sayso.core.approvals.rules import is_barred
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.people import Person, Place
 from sayso.core.thread import Thread
 from sayso.store.catalogue import EMAIL_LINKS, received_key
@@ -90,7 +90,9 @@ class View:
     def _deciders(self, thread: Thread) -> Iterator[Decider]:
         sandbox, slack = self.sandbox, self.sandbox.slack
         for delivery in thread.outbox.values():
-            asked = thread.requests[delivery.content] if isinstance(delivery.content, tuple) else None
+            asked = (
+                thread.approvals.requests[delivery.content] if isinstance(delivery.content, tuple) else None
+            )
             if asked is None or asked.closure or not delivery.drawn:
                 continue
             place, channel = delivery.place, delivery.ref.partition(":")[0]
@@ -182,7 +184,7 @@ def _offered(suggestions: dict[str, str]) -> list[Suggestion]:
     return [Suggestion(text, about, text) for text, about in suggestions.items()]
 
 
-def _is_awaited(user: User, asked: Asked) -> bool:
+def _is_awaited(user: User, asked: RequestState) -> bool:
     person = Person(id=user.id, email=user.email)
     has_approved = any(map(person.is_same, asked.approvers))
     return not (has_approved or is_barred(person, asked.request.policy, asked.askers))

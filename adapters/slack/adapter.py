@@ -85,7 +85,11 @@ class SlackAdapter(Live, Rooms, Searchable):
             return await self._about_a_card(
                 thread, admitted, Pointer.model_validate_json(event.origin["card"])
             )
-        remarks = () if thread.history or thread.news else await self._earlier(thread.place, event)
+        remarks = (
+            ()
+            if thread.context.history or thread.context.unread
+            else await self._earlier(thread.place, event)
+        )
         # Another app in the thread is an outsider, but not a reader to keep cards from.
         guests = any(r.author and not r.author.is_member and not r.author.id.startswith("B") for r in remarks)
         return admitted.model_copy(update={"earlier": remarks, "exposed": shared or guests})
@@ -105,7 +109,11 @@ class SlackAdapter(Live, Rooms, Searchable):
         if not admitted.person.is_member:
             return admitted.model_copy(update={"refusal": "Sorry, I cannot discuss this with you."})
         source = await self._runtime.retry_store(partial(current, self._runtime.store, pointer.thread))
-        remarks = () if thread.history or thread.news else earlier.on_card(source, pointer.request)
+        remarks = (
+            ()
+            if thread.context.history or thread.context.unread
+            else earlier.on_card(source, pointer.request)
+        )
         return admitted.model_copy(update={"earlier": remarks, "advising": True, "agent": source.agent})
 
     async def _earlier(self, place: Place, message: MessageReceived) -> tuple[Remark, ...]:

@@ -44,7 +44,7 @@ async def on_click(runtime: Runtime, api: SlackApi, body: Json) -> None:
 
 def _modal_for(runtime: Runtime, thread: Thread, pointer: Pointer, clicked: Any) -> Json | None:
     """None where the click needs no more, or is so late that the core will only say so."""
-    asked = thread.requests.get(pointer.key)
+    asked = thread.approvals.requests.get(pointer.key)
     if asked is None:
         return None
     if clicked == SHOW_ALL:
@@ -58,7 +58,7 @@ def _modal_for(runtime: Runtime, thread: Thread, pointer: Pointer, clicked: Any)
 
 
 def _parameters(runtime: Runtime, thread: Thread, pointer: Pointer) -> Signature | None:
-    asked = thread.requests.get(pointer.key)
+    asked = thread.approvals.requests.get(pointer.key)
     action = asked.request.action if asked else None
     tool = runtime.agent(thread.agent).tools.get(action.tool) if action else None
     return tool.parameters if tool else None
@@ -73,7 +73,9 @@ async def on_submit(runtime: Runtime, body: Json) -> dict[str, str]:
         thread = await current(runtime.store, pointer.thread)
         parameters = _parameters(runtime, thread, pointer)
         changes, errors = (
-            editing.read(state, thread.requests[pointer.key].request, parameters) if parameters else ({}, {})
+            editing.read(state, thread.approvals.requests[pointer.key].request, parameters)
+            if parameters
+            else ({}, {})
         )
         if not errors:
             await respond(runtime, pointer, user, "edit", delivery=view["id"], changes=changes)

@@ -48,7 +48,7 @@ async def read(
             data = await _fetch(api, file, runtime.limits.file_bytes)
         except SlackError:
             # Later messages wait behind this one, so a file that keeps failing is given up.
-            if (retry := thread.retries.get(Admit(message).key)) is None or retry.count + 1 < _TRIES:
+            if (retry := thread.failures.retries.get(Admit(message).key)) is None or retry.count + 1 < _TRIES:
                 raise
             return unread
         name = file.get("name") or unread.name

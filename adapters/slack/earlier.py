@@ -93,7 +93,7 @@ async def in_dm(store: Store, place: Place) -> tuple[Remark, ...]:
     threads = await _readable(store, others)
     recent = threads[-_DM_THREADS:]
     # One that is at work, or is about to be, stays listed, so that "stop" can reach it.
-    at_work = [thread for thread in threads[:-_DM_THREADS] if thread.active_run or thread.inbox]
+    at_work = [thread for thread in threads[:-_DM_THREADS] if thread.runs.active or thread.inbox]
     dropped = {*others, place.id} - {thread.id for thread in (*at_work, *recent)}
 
     def joined(stored: list[str] | None) -> list[str]:
@@ -112,7 +112,7 @@ async def in_dm(store: Store, place: Place) -> tuple[Remark, ...]:
 
 def on_card(source: Thread, request_id: str) -> tuple[Remark, ...]:
     """What the card's latest revision shows, and no more: its readers may not be in its thread."""
-    keys = [key for key in source.requests if key[0] == request_id]
+    keys = [key for key in source.approvals.requests if key[0] == request_id]
     if not keys:
         return ()
     shown = card(source, max(keys))

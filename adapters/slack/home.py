@@ -97,5 +97,5 @@ class Home:
 
 
 def _is_settled(thread: Thread) -> bool:
-    closing = any(rules.verdict(thread, asked) for asked in thread.open_requests)
-    return not (thread.inbox or closing or any(call.phase == "proposed" for call in thread.open_calls))
+    closing = any(rules.verdict(thread, asked) for asked in thread.approvals.open)
+    return not (thread.inbox or closing or any(call.phase == "proposed" for call in thread.calls.open))

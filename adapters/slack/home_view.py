@@ -9,7 +9,7 @@ from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.kit import header, line, rich, shorten, text
 from sayso.core.approvals import rules
 from sayso.core.approvals.cards import Card, card
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 
@@ -22,7 +22,7 @@ _DIVIDER = {"type": "divider"}
 def waiting(threads: Sequence[Thread], person: Person, roles: Sequence[str], now: datetime) -> list[Card]:
     """Those on which this person's vote would count, the soonest to expire first."""
 
-    def awaits(asked: Asked) -> bool:
+    def awaits(asked: RequestState) -> bool:
         return (
             rules.is_named(person, roles, asked.by)
             and not rules.is_barred(person, asked.request.policy, asked.askers)
@@ -30,7 +30,7 @@ def waiting(threads: Sequence[Thread], person: Person, roles: Sequence[str], now
             and now < asked.expires_at
         )
 
-    found = [card(t, asked.request.key) for t in threads for asked in t.open_requests if awaits(asked)]
+    found = [card(t, asked.request.key) for t in threads for asked in t.approvals.open if awaits(asked)]
     return sorted(found, key=lambda each: each.expires_at)
 
 
@@ -39,7 +39,7 @@ def decisions(threads: Sequence[Thread], person: Person) -> list[Card]:
     voted = [
         (asked.at, card(thread, key))
         for thread in threads
-        for key, asked in thread.requests.items()
+        for key, asked in thread.approvals.requests.items()
         if any(person.is_same(vote.person) for vote in asked.votes)
     ]
     return [each for _, each in sorted(voted, key=lambda pair: pair[0], reverse=True)]

@@ -93,7 +93,7 @@ async def _answers_the_card(
 ) -> bool:
     """A reply under an open question is its answer. Under any other card, it is a question of its own."""
     pointer, user = Pointer(**card.model_dump()), event["user"]
-    asked = (await current(runtime.store, pointer.thread)).requests.get(pointer.key)
+    asked = (await current(runtime.store, pointer.thread)).approvals.requests.get(pointer.key)
     if asked is None or asked.request.question is None:
         return False
     pointer.reply_to = place.model_copy(update={"only_for": user})
@@ -125,4 +125,4 @@ async def _is_second_copy(runtime: Runtime, event: Json) -> bool:
 async def _at_work(runtime: Runtime, channel: str) -> list[str]:
     """A bare "stop" in a DM is meant for whatever is going on in it."""
     recent = await recent_dm_threads(runtime.store, channel)
-    return [thread_id for thread_id in recent if (await current(runtime.store, thread_id)).active_run]
+    return [thread_id for thread_id in recent if (await current(runtime.store, thread_id)).runs.active]

@@ -10,7 +10,7 @@ from sayso.adapters.slack.directory import Directory, is_user
 from sayso.adapters.slack.markdown import escape
 from sayso.adapters.slack.orphans import Orphans
 from sayso.core.approvals.cards import Card
-from sayso.core.approvals.state import RequestKey
+from sayso.core.approvals.requests import RequestKey
 from sayso.core.delivery.outbox import Delivery, Notice
 from sayso.core.people import Person
 from sayso.core.text import digest
@@ -80,7 +80,7 @@ class Poster:
 
     async def _nudge(self, thread: Thread, delivery: Delivery, text: str, key: RequestKey) -> Sent:
         """Under the card, mentioning those who are awaited. In a DM, nobody else is there to mention."""
-        asked, place = thread.requests[key], delivery.place
+        asked, place = thread.approvals.requests[key], delivery.place
         shown = next(
             (each for each in thread.outbox.values() if (each.content, each.place) == (key, place)), None
         )

@@ -44,11 +44,11 @@ class Preview:
         """Drop words that will be no answer, and a bare task card that other messages have overtaken."""
         contents = [delivery.content for delivery in owed(thread)]
         answers = [content.attempt for content in contents if isinstance(content, Answer)]
-        last_message = thread.last_message.id if thread.last_message else ""
+        last_message = thread.audience.last_message.id if thread.audience.last_message else ""
         overtaken = len(answers) < len(contents) or last_message != self._last_message
         self._last_message = last_message
         if attempt := next((stream.attempt for stream in self._live.values()), ""):
-            wanted = attempt in (thread.model_claim, *answers)
+            wanted = attempt in (thread.model.claim, *answers)
         else:
             wanted = not overtaken and bool(answers or status_of(thread) == "processing")
         if not wanted:

@@ -14,7 +14,7 @@ _UNKNOWN = "unknown"
 def status_of(thread: Thread) -> str:
     if thread.status == "awaiting_human":
         return "suspended"
-    return "processing" if thread.active_run and thread.status in ("running", "awaiting_tool") else "active"
+    return "processing" if thread.runs.active and thread.status in ("running", "awaiting_tool") else "active"
 
 
 class Status:

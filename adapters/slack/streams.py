@@ -69,7 +69,11 @@ class Streams:
 
     async def start(self, stream: Stream, thread: Thread) -> None:
         """If it may. It opens with only its task card, so that one whose reply is lost holds no words."""
-        reader = thread.run.askers[-1].id if thread.run and not is_dm(self._place.channel) else None
+        reader = (
+            thread.runs.current.askers[-1].id
+            if thread.runs.current and not is_dm(self._place.channel)
+            else None
+        )
         team = reader and await self._directory.team(reader)
         if (reader and not team) or not await self.may("chat.startStream"):
             return

@@ -30,13 +30,13 @@ class Work:
         return split(whole_words("".join(self.pieces))) if self._is_writing(thread) else []
 
     def task(self, thread: Thread) -> str:
-        calls = [] if thread.exposed else _running(thread)
+        calls = [] if thread.audience.exposed else _running(thread)
         doing = [": ".join(filter(None, [c.proposal.name, self.progress.get(c.id)])) for c in calls]
         return shorten(inert(" ".join(", ".join(doing).split())), 250) or _NEUTRAL
 
     def _is_writing(self, thread: Thread) -> bool:
-        return bool(self.pieces) and self.attempt == thread.model_claim
+        return bool(self.pieces) and self.attempt == thread.model.claim
 
 
 def _running(thread: Thread) -> list[Call]:
-    return [call for call in thread.open_calls if call.phase == "running" and not call.abandoned]
+    return [call for call in thread.calls.open if call.phase == "running" and not call.abandoned]

@@ -117,7 +117,7 @@ class Inbox:
         if not id or not (button := _BUTTON.fullmatch(value)):
             raise ValueError("A press needs an id, and one of the values in `Post.buttons`.")
         index, revision, request, thread_id = int(button[1]), int(button[2]), unquote(button[3]), button[4]
-        asked = (await current(self._store, thread_id)).requests.get((request, revision))
+        asked = (await current(self._store, thread_id)).approvals.requests.get((request, revision))
         if asked is None or index >= len(asked.request.choices):
             return  # Its thread has been erased.
         choice, person = asked.request.choices[index], known_as(self._name, author)

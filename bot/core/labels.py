@@ -31,18 +31,17 @@ def involving(name: str) -> str:
 
 
 def labels(thread: Thread) -> frozenset[str]:
-    votes = (vote for asked in thread.requests.values() for vote in asked.votes)
+    approvals = thread.approvals
+    votes = (vote for asked in approvals.requests.values() for vote in asked.votes)
     found = {
         of_status(thread.status),
-        *map(involving, thread.people),
+        *map(involving, thread.audience.people),
         *(decided_by(name) for vote in votes for name in vote.person.names),
     }
-    for asked in thread.open_requests:
+    for asked in approvals.open:
         found |= {OPEN, of_request(asked.request.id), *map(awaiting, asked.by)}
-    outstanding = (
-        thread.open_requests or thread.open_calls or thread.grants or thread.ended_runs or thread.inbox
-    )
+    outstanding = approvals.open or approvals.grants or thread.calls.open or thread.runs.unreported
     unsent = any(not delivery.drawn for delivery in thread.outbox.values())
-    if thread.status in ("done", "failed", "cancelled") and not (outstanding or unsent):
+    if thread.status in ("done", "failed", "cancelled") and not (outstanding or thread.inbox or unsent):
         found.add(SETTLED)
     return frozenset(found)

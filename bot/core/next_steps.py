@@ -6,8 +6,8 @@ from itertools import groupby
 
 from sayso.core.approvals import rules
 from sayso.core.approvals.cards import state_of
-from sayso.core.approvals.requests import Closure
-from sayso.core.approvals.state import Asked, RequestKey
+from sayso.core.approvals.requests import Closure, RequestKey
+from sayso.core.approvals.state import RequestState
 from sayso.core.calls import rules as clearance
 from sayso.core.calls import withdraw
 from sayso.core.calls.state import Call
@@ -55,7 +55,7 @@ def _timed(thread: Thread) -> list[tuple[datetime, Step]]:
 
 def _after_retries(thread: Thread) -> Agenda:
     for when, step in _agenda(thread):
-        retry = thread.retries.get(step.key)
+        retry = thread.failures.retries.get(step.key)
         yield (max(when, retry.at) if retry else when), step
 
 
@@ -63,32 +63,32 @@ def _agenda(thread: Thread) -> Agenda:
     if conclusions := _conclusions(thread):
         yield _AT_ONCE, Conclude(conclusions)
         return
-    if sum(thread.crashes) < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
+    if sum(thread.failures.crashes) < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
         yield from _sends(thread)
     if thread.inbox:
         admissible = list(admission.admissible(thread))
         yield from ((_AT_ONCE, Admit(event)) for event in admissible)
-        if not all(map(thread.is_stuck, admissible)):
+        if not all(map(thread.failures.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
-    for asked in thread.open_requests:
+    for asked in thread.approvals.open:
         yield from _timers(asked)
-    for grant in thread.grants.values():
+    for grant in thread.approvals.grants.values():
         yield grant.until, Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
-    for call in thread.open_calls:
+    for call in thread.calls.open:
         if call.until and call.phase in ("pending", "sleeping"):
             yield call.until, Conclude((_time_is_up(call),))
-    for asked in thread.open_requests:
+    for asked in thread.approvals.open:
         yield from _copies(thread, asked)
     if admission.holds_up_work(thread):
         return
-    shown = {asked.request.draft for asked in thread.open_requests}
-    yield from ((_AT_ONCE, ShowDraft(draft)) for draft in thread.drafts if draft not in shown)
-    if thread.paused:
+    shown = {asked.request.draft for asked in thread.approvals.open}
+    yield from ((_AT_ONCE, ShowDraft(draft)) for draft in thread.approvals.drafts if draft not in shown)
+    if thread.runs.paused:
         return
-    if thread.errand and thread.active_run and not thread.requests:
-        yield _AT_ONCE, RunErrand(thread.errand)
-    if thread.ended_runs:
-        yield _AT_ONCE, AfterTurn(thread.ended_runs[0])
+    if thread.approvals.external and thread.runs.active and not thread.approvals.requests:
+        yield _AT_ONCE, RunErrand(thread.approvals.external)
+    if thread.runs.unreported:
+        yield _AT_ONCE, AfterTurn(thread.runs.unreported[0])
     yield from _work(thread)
 
 
@@ -101,7 +101,7 @@ def _time_is_up(call: Call) -> Event:
     return ToolInDoubt(call=call.id, attempt=call.attempt.id, reason=reason, still_running=True)
 
 
-def _timers(asked: Asked) -> Agenda:
+def _timers(asked: RequestState) -> Agenda:
     request, policy = asked.request, asked.request.policy
     yield asked.expires_at, Conclude((_close(asked, "expired"),))
     if policy.escalate and not asked.added:
@@ -111,30 +111,31 @@ def _timers(asked: Asked) -> Agenda:
         yield when, Conclude((Reminded(request=request.id, revision=request.revision),))
 
 
-def _copies(thread: Thread, asked: Asked) -> Agenda:
+def _copies(thread: Thread, asked: RequestState) -> Agenda:
     """Finding out who cannot see the main card can be slow, so that card gets its first try before."""
     key = asked.request.key
     for channel in asked.unrouted:
         unsent = (d for d in thread.outbox.values() if d.content == key and not d.drawn)
-        if all(d.place.adapter != channel or ("send", d.id) in thread.retries for d in unsent):
+        if all(d.place.adapter != channel or ("send", d.id) in thread.failures.retries for d in unsent):
             yield _AT_ONCE, RouteCard(key, channel)
 
 
 def _conclusions(thread: Thread) -> tuple[Event, ...]:
-    for asked in thread.open_requests:
+    for asked in thread.approvals.open:
         if closure := rules.verdict(thread, asked):
             return (_close(asked, closure),)
-    if sum(thread.crashes) >= CRASH_LIMIT and (thread.active_run or thread.inbox or thread.drafts):
-        times = len(thread.crashes)
+    crashes = thread.failures.crashes
+    if sum(crashes) >= CRASH_LIMIT and (thread.runs.active or thread.inbox or thread.approvals.drafts):
+        times = len(crashes)
         detail = f"This conversation broke the bot {times} times in a row; the bot's log has the cause."
         return (RunFailed(cause="crashes", detail=detail),)
-    for call in thread.open_calls:
+    for call in thread.calls.open:
         if call.proposal.name == withdraw.NAME:
             return withdraw.withdraw(thread, call)
     return ()
 
 
-def _close(asked: Asked, closure: Closure) -> RequestClosed:
+def _close(asked: RequestState, closure: Closure) -> RequestClosed:
     return RequestClosed(request=asked.request.id, revision=asked.request.revision, closure=closure)
 
 
@@ -142,7 +143,7 @@ def _sends(thread: Thread) -> Agenda:
     """New messages go one at a time to each place, in order. Cards are redrawn whenever they are stale."""
     queued, states = set(), dict[RequestKey, str]()
     unvetted, blocked = (
-        admission.may_hide_outsider(thread) and not thread.exposed,
+        admission.may_hide_outsider(thread) and not thread.audience.exposed,
         admission.is_blocked(thread),
     )
     for delivery in thread.outbox.values():
@@ -167,7 +168,7 @@ def _work(thread: Thread) -> Agenda:
     """
     fresh: list[RunTool] = []
     waited: list[Call] = []
-    for _, turn in groupby(thread.open_calls, key=lambda call: call.turn):
+    for _, turn in groupby(thread.calls.open, key=lambda call: call.turn):
         head_of_turn = True
         for call in turn:
             if call.phase == "proposed":
@@ -178,25 +179,25 @@ def _work(thread: Thread) -> Agenda:
                 yield (call.attempt.deadline if call.attempt.recoverable else _AT_ONCE), ResolveDoubt(call)
             head_of_turn = head_of_turn and call.read_only
 
-    running = [call for call in thread.open_calls if call.phase == "running"]
+    running = [call for call in thread.calls.open if call.phase == "running"]
     reads = [step for step in fresh if step.call.read_only]
     effects = [step for step in fresh if not step.call.read_only]
     yield from ((_AT_ONCE, step) for step in reads)
     if effects and all(call.read_only for call in running):
         yield _AT_ONCE, effects[0]
-    if fresh or running or thread.model_claim:
+    if fresh or running or thread.model.claim:
         return
     if thread.model_is_due:
-        if thread.run and not thread.run.halted_by:
-            yield _AT_ONCE, CallModel(thread.run)
+        if thread.runs.current and not thread.runs.current.halted_by:
+            yield _AT_ONCE, CallModel(thread.runs.current)
     elif waited:
         call = min(waited, key=lambda call: _earliest_start(thread, call))
         yield _earliest_start(thread, call), _run(thread, call, may_start=True)
 
 
 def _run(thread: Thread, call: Call, *, may_start: bool) -> RunTool:
-    grant = thread.grants.get(call.proposal.name)
-    return RunTool(call, may_start, outsider=thread.outsider, exposed=thread.exposed, grant=grant)
+    grant, audience = thread.approvals.grants.get(call.proposal.name), thread.audience
+    return RunTool(call, may_start, outsider=audience.outsider, exposed=audience.exposed, grant=grant)
 
 
 def _earliest_start(thread: Thread, call: Call) -> datetime:

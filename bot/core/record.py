@@ -1,10 +1,11 @@
-"""Frozen values: the base of everything that is stored, and how state is copied."""
+"""The base class of every stored value, and the one way to copy a frozen value with changes."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, dataclass_transform
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
+@dataclass_transform(kw_only_default=True, field_specifiers=(Field,))  # Lets mypy check `replace` on it.
 class Record(BaseModel):
     """A frozen value that refuses unknown fields, so that an old worker never misreads a newer log.
 
@@ -15,17 +16,13 @@ class Record(BaseModel):
 
 
 if TYPE_CHECKING:
-    from dataclasses import replace as replace
+    from dataclasses import replace as replace  # mypy checks this function's keywords against the fields.
 else:
 
     def replace(value, /, **changes):
-        """As `dataclasses.replace`, which takes ten times as long over a thread, several times an event.
-
-        A cached property is kept unless its class's `DERIVED` says that it follows from a changed field.
-        """
-        copy, fields = object.__new__(type(value)), value.__dict__ | changes
-        for name, source in getattr(value, "DERIVED", ()):
-            if source in changes:
-                fields.pop(name, None)
-        object.__setattr__(copy, "__dict__", fields)
+        """Copy a frozen dataclass or a `Record`, with some fields changed. Nothing is validated."""
+        if hasattr(value, "model_copy"):
+            return value.model_copy(update=changes)
+        copy = object.__new__(type(value))
+        object.__setattr__(copy, "__dict__", value.__dict__ | changes)
         return copy

@@ -8,19 +8,17 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from sayso.core import events as e
-from sayso.core.approvals import transitions as requests
-from sayso.core.calls import transitions as tools
+from sayso.core.approvals import transitions as approvals
+from sayso.core.calls import transitions as calls
 from sayso.core.context import compaction
-from sayso.core.context import transitions as model
-from sayso.core.delivery import transitions as sending
-from sayso.core.inbox import transitions as inbound
+from sayso.core.context import transitions as context
+from sayso.core.delivery import transitions as delivery
+from sayso.core.inbox import transitions as inbox
 from sayso.core.people import Place
 from sayso.core.record import replace
-from sayso.core.runs import agents
-from sayso.core.runs import failures as trouble
-from sayso.core.runs import transitions as lifecycle
+from sayso.core.runs import agents, failures
+from sayso.core.runs import transitions as runs
 from sayso.core.thread import Thread
-from sayso.core.transitions import drafts, hooks, responses, verdicts
 
 
 def fold(thread_id: str, events: Iterable[e.Event]) -> Thread:
@@ -38,39 +36,39 @@ def reduce(thread: Thread, event: e.Event) -> Thread:
 def _transition(thread: Thread, event: e.Event) -> Thread:
     match event:
         case e.MessageReceived() | e.HumanResponse():
-            return inbound.received(thread, event)
+            return inbox.received(thread, event)
         case e.MessageChanged():
-            return inbound.changed(thread, event)
+            return context.message_changed(thread, event)
         case e.FeedbackGiven():
-            return replace(thread, people=thread.people | event.author.names)
+            return replace(thread, audience=thread.audience.including(event.author))
         case e.Admitted():
-            return inbound.admitted(thread, event)
+            return inbox.admitted(thread, event)
         case e.ModelStarted():
-            return model.started(thread, event)
+            return context.model_started(thread, event)
         case e.ModelReplied():
-            return model.replied(thread, event)
+            return context.model_replied(thread, event)
         case e.Trimmed():
             return compaction.trimmed(thread, event)
         case e.Summarised():
             return compaction.summarised(thread, event)
         case e.HookRan():
-            return hooks.ran(thread, event)
+            return context.hook_ran(thread, event)
         case e.ToolCleared():
-            return tools.cleared(thread, event)
+            return calls.cleared(thread, event)
         case e.ToolStarted():
-            return tools.started(thread, event)
+            return calls.started(thread, event)
         case e.ToolFinished():
-            return tools.finished(thread, event)
+            return calls.finished(thread, event)
         case e.ToolInDoubt():
-            return tools.in_doubt(thread, event)
+            return calls.in_doubt(thread, event)
         case e.RetryAllowed():
-            return tools.retry_allowed(thread, event)
+            return calls.retry_allowed(thread, event)
         case e.ToolPending():
-            return tools.pending(thread, event)
+            return calls.pending(thread, event)
         case e.CalledBack():
-            return tools.called_back(thread, event)
+            return calls.called_back(thread, event)
         case e.SleepStarted():
-            return tools.sleep_started(thread, event)
+            return calls.sleep_started(thread, event)
         case e.HandedOff():
             return agents.handed_off(thread, event)
         case e.AgentReplaced():
@@ -90,38 +88,38 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
         case e.StageChosen():
             return agents.stage_chosen(thread, event)
         case e.HumanRequested():
-            return requests.opened(thread, event)
+            return approvals.opened(thread, event)
         case e.CardRouted():
-            return requests.routed(thread, event)
+            return approvals.routed(thread, event)
         case e.Reminded():
-            return requests.reminded(thread, event)
+            return approvals.reminded(thread, event)
         case e.Escalated():
-            return requests.escalated(thread, event)
+            return approvals.escalated(thread, event)
         case e.GrantEnded():
-            return responses.end_grant(thread, (event.request, event.revision))
+            return approvals.end_grant(thread, (event.request, event.revision))
         case e.DraftDropped():
-            return drafts.decided(thread, event.draft, None)
+            return approvals.decide_draft(thread, event.draft, None)
         case e.RequestClosed():
-            return verdicts.closed(thread, event)
+            return approvals.closed(thread, event)
         case e.SendStarted():
-            return sending.started(thread, event)
+            return delivery.send_started(thread, event)
         case e.MessageSent():
-            return sending.sent(thread, event)
+            return delivery.message_sent(thread, event)
         case e.Paused():
-            return lifecycle.paused(thread, event)
+            return runs.paused(thread, event)
         case e.Resumed():
-            return lifecycle.resumed(thread, event)
+            return runs.resumed(thread, event)
         case e.Forked():
-            return lifecycle.forked(thread, event)
+            return runs.forked(thread, event)
         case e.Triggered():
-            return lifecycle.triggered(thread, event)
+            return delivery.triggered(thread, event)
         case e.ApprovalAsked():
-            return lifecycle.approval_asked(thread, event)
+            return approvals.asked_externally(thread, event)
         case e.StepFailed():
-            return trouble.step_failed(thread, event)
+            return failures.step_failed(thread, event)
         case e.WorkerLost():
-            return trouble.worker_lost(thread)
+            return failures.worker_lost(thread)
         case e.RunFailed():
-            return trouble.run_failed(thread, event)
+            return failures.run_failed(thread, event)
         case _:
             assert_never(event)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from sayso.core.approvals.requests import Kind, Request
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Phase
 from sayso.core.events import Spend
 from sayso.core.people import Person
@@ -37,7 +37,7 @@ class RequestSnapshot(BaseModel):
     expires_at: datetime
 
     @classmethod
-    def of(cls, thread: Thread, asked: Asked) -> Self:
+    def of(cls, thread: Thread, asked: RequestState) -> Self:
         request, closure = asked.request, asked.closure
         action, question = request.action, request.question
         unasked = _UNDELIVERABLE if closure == "undeliverable" else ""
@@ -62,21 +62,21 @@ class RequestSnapshot(BaseModel):
     @classmethod
     def latest(cls, thread: Thread, request_id: str) -> Self:
         """The request as it now stands, whatever its revision."""
-        revisions = [asked for (id, _), asked in thread.requests.items() if id == request_id]
+        revisions = [asked for (id, _), asked in thread.approvals.requests.items() if id == request_id]
         if not revisions:
             return cls._unopened(thread, request_id)
         asked = revisions[-1]
-        if asked.closure == "edited" and thread.calls[asked.request.call].phase == "proposed":
+        if asked.closure == "edited" and thread.calls.by_id[asked.request.call].phase == "proposed":
             return cls.of(thread, replace(asked, closure=None))  # Its next revision is on the way.
         return cls.of(thread, asked)
 
     @classmethod
     def _unopened(cls, thread: Thread, request_id: str) -> Self:
         """Another program's request, which no worker has put before its approvers."""
-        errand, run = thread.errand, thread.run
+        errand, run = thread.approvals.external, thread.runs.current
         if not (errand and run and errand.request == request_id):
             raise LookupError(f"There is no request {request_id}.")
-        asked = Asked(
+        asked = RequestState(
             request=Request(id=request_id, kind="external", policy=errand.policy, action=errand.action),
             at=errand.at,
             places=(),
@@ -118,7 +118,7 @@ class Snapshot(BaseModel):
 
     @classmethod
     def of(cls, thread: Thread) -> Self:
-        run, status = thread.run, thread.status
+        run, status, external = thread.runs.current, thread.status, thread.approvals.external
         ended_short = run.answer if run and status in ("failed", "cancelled") else ""
         return cls(
             id=thread.id,
@@ -127,28 +127,28 @@ class Snapshot(BaseModel):
             status=status,
             agent=thread.agent,
             parent=thread.parent.parent if thread.parent else None,
-            goal=thread.errand.action.tool if thread.errand else run.goal if run else "",
+            goal=external.action.tool if external else run.goal if run else "",
             run=run.id if run else None,
-            stage=thread.stage or None,
+            stage=thread.runs.stage or None,
             step=run.steps if run else 0,
             output=(run.answer if run.output is None else run.output) if run and status == "done" else None,
-            reason=thread.paused.text if thread.paused else ended_short,
-            requests=[RequestSnapshot.of(thread, asked) for asked in thread.open_requests],
+            reason=thread.runs.paused.text if thread.runs.paused else ended_short,
+            requests=[RequestSnapshot.of(thread, asked) for asked in thread.approvals.open],
             calls=[
                 CallSnapshot(
                     id=c.id, tool=c.proposal.name, phase=c.phase, until=c.until, child=c.child or None
                 )
-                for c in thread.open_calls
+                for c in thread.calls.open
             ],
-            spend=Spend(steps=thread.steps, tokens=thread.tokens, usd=round(thread.usd, 6)),
-            memories=list(thread.memories),
+            spend=replace(thread.runs.spend, usd=round(thread.runs.spend.usd, 6)),
+            memories=list(thread.context.memories),
         )
 
     @classmethod
     def of_family(cls, threads: Sequence[Thread]) -> Self:
         """Of the first thread, which waits for whomever its children wait for."""
         snapshot = cls.of(threads[0])
-        snapshot.requests = [RequestSnapshot.of(t, asked) for t in threads for asked in t.open_requests]
+        snapshot.requests = [RequestSnapshot.of(t, asked) for t in threads for asked in t.approvals.open]
         if snapshot.status == "awaiting_tool" and any(t.status == "awaiting_human" for t in threads):
             snapshot.status = "awaiting_human"
         return snapshot

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from sayso.core.approvals.state import Grant, RequestKey
+from sayso.core.approvals.requests import RequestKey
+from sayso.core.approvals.state import Grant
 from sayso.core.calls.state import Call
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import ApprovalAsked, Event, Inbound
-from sayso.core.thread import Run, StepKey
+from sayso.core.runs.state import Run, StepKey
 
 
 @dataclass(frozen=True)

@@ -105,8 +105,8 @@ async def _count_spend(runtime: Runtime, history: History) -> None:
     for moment in history.moments():
         event, thread = moment.event, moment.before
         keep = event.at + timedelta(days=DAYS_KEPT) - runtime.now()
-        if isinstance(event, ModelReplied | Summarised) and thread.run and keep > timedelta():
-            amounts = dict.fromkeys(spenders(thread, thread.run), charge(event.usage))
+        if isinstance(event, ModelReplied | Summarised) and thread.runs.current and keep > timedelta():
+            amounts = dict.fromkeys(spenders(thread, thread.runs.current), charge(event.usage))
             await runtime.store.count(day_of(event.at), event.attempt, amounts, keep=keep)
 
 

@@ -69,7 +69,7 @@ async def threads(store: Store, status: str | None, *, limit: int, after: str | 
 async def waiting(store: Store, *, limit: int, after: str | None) -> Page:
     """Those with an open request, the longest idle first."""
     return await _page(
-        store, labels.OPEN, lambda thread: bool(thread.open_requests), limit, after, oldest_first=True
+        store, labels.OPEN, lambda thread: bool(thread.approvals.open), limit, after, oldest_first=True
     )
 
 

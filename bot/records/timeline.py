@@ -201,11 +201,11 @@ def _state(thread: Thread) -> Iterator[tuple[str, Any]]:
     plain = snapshot.model_dump(mode="json", exclude={"seq", "updated_at", "requests", "calls", "spend"})
     yield from plain.items()
     yield from ((f"spend.{name}", amount) for name, amount in snapshot.spend)
-    yield "outsider", thread.outsider
+    yield "outsider", thread.audience.outsider
     yield "transcript.entries", len(entries(thread))
-    for call in thread.calls.values():
+    for call in thread.calls.by_id.values():
         yield f"calls.{call.id}.{call.proposal.name}", call.outcome.status if call.outcome else call.phase
-    for (request_id, revision), asked in thread.requests.items():
+    for (request_id, revision), asked in thread.approvals.requests.items():
         name = f"requests.{request_id}.{revision}"
         yield name, RequestSnapshot.of(thread, asked).status
         yield f"{name}.approvers", [person.label for person in asked.approvers] or None

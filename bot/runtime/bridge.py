@@ -86,11 +86,13 @@ class Bridge:
 
     async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
         people = [person for entry in policy.by for person in await self._people(entry)]
-        return [Contact(person, private_place(self.name, person), thread.public) for person in people]
+        return [
+            Contact(person, private_place(self.name, person), thread.audience.public) for person in people
+        ]
 
     async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
         place, is_card = delivery.place, isinstance(content, Card)
-        if isinstance(content, Notice) and content.about and thread.requests[content.about].closure:
+        if isinstance(content, Notice) and content.about and thread.approvals.requests[content.about].closure:
             return Sent()
         attached = content.files if isinstance(content, Answer) else ()
         redraw = f" {content.state}" if isinstance(content, Card) and delivery.ref else ""

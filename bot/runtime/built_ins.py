@@ -86,10 +86,15 @@ _ROOM_FOR_THE_FOOTER = 100
 
 async def fetch_result(ctx: BuiltInContext, call_id: str, offset: NonNegativeInt = 0) -> Event:
     thread = ctx.thread
-    call = thread.calls.get(call_id)
+    call = thread.calls.by_id.get(call_id)
     if call_id == "decisions":
-        whole = ctx.render("decisions", decided=thread.decided, discreet=thread.exposed)
-    elif call and call.outcome and call.turn > thread.handed_over and call.finished_seq <= ctx.call.seen:
+        whole = ctx.render("decisions", decided=thread.decided, discreet=thread.audience.exposed)
+    elif (
+        call
+        and call.outcome
+        and call.turn > thread.context.handed_over
+        and call.finished_seq <= ctx.call.seen
+    ):
         # Only a result that the model was shown, for the `after_tool` hooks have yet to see a newer one.
         whole = call.outcome.text
     else:
@@ -109,7 +114,7 @@ async def sleep(ctx: BuiltInContext, duration: str) -> Event:
 
 async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> Event:
     call = ctx.call
-    others = (other for other in ctx.thread.calls.values() if other.id != call.id)
+    others = (other for other in ctx.thread.calls.by_id.values() if other.id != call.id)
     # Their results would reach an agent that never made them, or nobody.
     if any(other.outcome is None or other.finished_seq > call.seen for other in others):
         return ToolFinished(call=call.id, status="busy")
@@ -149,7 +154,7 @@ async def remember(
     thread, person = ctx.thread, ctx.call.requester
     shelf = memory.shelves(thread, ctx.call).get(scope)
     if shelf is None:
-        raise ToolError(ctx.render("memory", what="outsider" if memory.has_outsiders(thread) else "several"))
+        raise ToolError(ctx.render("memory", what="outsider" if thread.audience.has_outsiders else "several"))
     entry = Memory(
         id=f"m{ctx.key[:8]}",
         kind=kind,
@@ -175,7 +180,7 @@ async def recall(ctx: BuiltInContext, query: str = "", offset: NonNegativeInt = 
         what="recalled",
         entries=page,
         more=len(visible[offset + _RECALLED_AT_ONCE :]),
-        elsewhere=0 if query or memory.has_outsiders(ctx.thread) else hidden,
+        elsewhere=0 if query or ctx.thread.audience.has_outsiders else hidden,
     )
     return ctx.told(told, tuple(entry.id for entry in page))
 
@@ -188,7 +193,7 @@ async def forget(ctx: BuiltInContext, id: str) -> Event:
     def is_meant(entry: Memory) -> bool:
         # Anyone can claim an outsider's address, so they reach only what they could also list.
         if id == "all" and entry.scope == "person":
-            return memory.is_visible(entry, thread) or not memory.has_outsiders(thread)
+            return memory.is_visible(entry, thread) or not thread.audience.has_outsiders
         return entry.id == id and memory.is_visible(entry, thread)
 
     meant = [(shelf, entry) for shelf, entry in await _within_reach(ctx) if is_meant(entry)]

@@ -21,7 +21,7 @@ def new_callback(runtime: Runtime, thread_id: str) -> tuple[str, str]:
 async def call_back(runtime: Runtime, thread_id: str, token: str, text: str, *, ok: bool) -> bool:
     """False if the call already has its outcome. Raises LookupError for a token that was never given out."""
     thread = await existing(runtime.store, thread_id)
-    call = next((call for call in thread.calls.values() if digest(token) in call.callbacks), None)
+    call = next((call for call in thread.calls.by_id.values() if digest(token) in call.callbacks), None)
     if call is None:
         raise LookupError("No call has that callback URL.")
     if call.outcome and call.outcome.status != "unknown":

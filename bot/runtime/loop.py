@@ -3,7 +3,7 @@
 import asyncio
 
 from sayso.core.next_steps import next_steps, wake_at
-from sayso.core.thread import StepKey
+from sayso.core.runs.state import StepKey
 from sayso.runtime.journal import Journal
 from sayso.runtime.steps import perform
 

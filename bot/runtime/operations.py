@@ -40,7 +40,7 @@ async def _apply(runtime: Runtime, thread_id: str, decide: Callable[[Thread], Ev
 
 
 def _require_work(thread: Thread, verb: str) -> None:
-    if not (thread.active_run or any(isinstance(event, MessageReceived) for event in thread.inbox)):
+    if not (thread.runs.active or any(isinstance(event, MessageReceived) for event in thread.inbox)):
         raise Illegal(f"The thread is {thread.status}, so there is nothing to {verb}.")
 
 
@@ -48,7 +48,7 @@ async def tell(runtime: Runtime, thread_id: str, author: Person, text: str, *, k
     """Write to the agent. Messages with the same `key` are one."""
 
     def message(thread: Thread) -> Event:
-        if thread.errand or thread.parent:
+        if thread.approvals.external or thread.parent:
             raise Illegal("That thread holds no conversation of its own, so it takes no messages.")
         return MessageReceived(id=key, author=author, text=text, via=DIRECT)
 
@@ -57,7 +57,7 @@ async def tell(runtime: Runtime, thread_id: str, author: Person, text: str, *, k
 
 async def pause(runtime: Runtime, thread_id: str, author: Person, reason: str = "") -> None:
     def paused(thread: Thread) -> Event:
-        if thread.paused:
+        if thread.runs.paused:
             raise Illegal("The thread is already paused.")
         _require_work(thread, "pause")
         return Paused(author=author, text=reason)
@@ -67,7 +67,7 @@ async def pause(runtime: Runtime, thread_id: str, author: Person, reason: str = 
 
 async def resume(runtime: Runtime, thread_id: str, author: Person) -> None:
     def resumed(thread: Thread) -> Event:
-        if not thread.paused:
+        if not thread.runs.paused:
             raise Illegal(f"The thread is {thread.status}, and only a paused one can be resumed.")
         return Resumed(author=author)
 
@@ -104,7 +104,7 @@ async def decide(
     )
 
     def vote(thread: Thread) -> Event:
-        asked = thread.requests.get((request_id, revision))
+        asked = thread.approvals.requests.get((request_id, revision))
         offered = dict.fromkeys(button.decision for button in asked.request.choices) if asked else {}
         if offered and decision not in offered:
             raise Illegal(f"That request takes only: {', '.join(offered)}.")
@@ -124,7 +124,7 @@ async def fork(
     runtime: Runtime, thread_id: str, author: Person, *, at: int | None = None, name: str = ""
 ) -> str:
     """Gives the id of a paused copy of the first `at` events, or of all. One `name` makes one copy."""
-    if (await existing(runtime.store, thread_id)).errand:
+    if (await existing(runtime.store, thread_id)).approvals.external:
         raise Illegal("That thread holds only a request, so there is nothing to fork: ask again.")
     store, events = runtime.store, await runtime.store.read(thread_id)
     if not events or not 1 <= (len(events) if at is None else at) <= len(events):

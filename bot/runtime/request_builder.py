@@ -69,7 +69,7 @@ class RequestBuilder:
         else:
             system = self._render("summarise", words=min(summarising.chars // 100, 600))
             setup = self._setup.model_copy(update={"system": system, "tools": ()})
-            told = "\n".join(map(self.transcript.as_event, thread.history[: summarising.entries]))
+            told = "\n".join(map(self.transcript.as_event, thread.context.history[: summarising.entries]))
             messages = [Message(role="user", text=clip(told, summarising.chars))]
         return Request(
             setup=setup, messages=messages, body=encode(setup, messages), summarising=bool(summarising)

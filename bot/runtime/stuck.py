@@ -24,6 +24,7 @@ from sayso.core.events import (
     UnreadableEvent,
 )
 from sayso.core.inbox import admission
+from sayso.core.runs.state import Retry
 from sayso.core.steps import (
     Admit,
     AfterTurn,
@@ -39,7 +40,7 @@ from sayso.core.steps import (
     Step,
 )
 from sayso.core.text import digest
-from sayso.core.thread import Retry, Thread
+from sayso.core.thread import Thread
 from sayso.models.protocol import ModelError
 from sayso.runtime import stuck
 from sayso.runtime.adapter import ChannelError
@@ -65,7 +66,7 @@ def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
             refuse(event, refusal=notices.VOTE_UNCHECKED),
             *(refuse(vote, refusal=notices.VOTE_HELD) for vote in held),
         ]
-    if event.intent == "stop" and thread.active_run:
+    if event.intent == "stop" and thread.runs.active:
         failure = RunFailed(cause="errors", detail=f"Someone said stop, and I could not check who. {why}")
         return [refuse(event, refusal=notices.MESSAGE_UNCHECKED), failure]
     # With all that its author has written since, or each of those would be waited for in turn.
@@ -121,7 +122,7 @@ def decide(
     thread: Thread, step: Step, fault: str, wait: float, now: datetime, limits: Limits, *, is_the_model: bool
 ) -> Decision:
     """What follows one more failure of `step`. `wait` is how long the service has asked us to stay away."""
-    earlier = thread.retries.get(step.key) or Retry(0, now, now)
+    earlier = thread.failures.retries.get(step.key) or Retry(0, now, now)
     seconds = (now - earlier.since).total_seconds()
     delay = spread(wait, backoff(earlier.count), f"{thread.id} {step.key} {earlier.count}")
     match fault:
@@ -152,7 +153,7 @@ def _is_moot(thread: Thread, step: Step) -> bool:
     """A vote on a request that has ended could not count, whoever cast it."""
     if not (isinstance(step, Admit) and isinstance(vote := step.event, HumanResponse)):
         return False
-    asked = thread.requests.get((vote.request, vote.revision))
+    asked = thread.approvals.requests.get((vote.request, vote.revision))
     return vote.decision not in ("reply", "revoke") and (asked is None or asked.closure is not None)
 
 

@@ -114,7 +114,7 @@ class Worker:
 
 def _room_for(thread: Thread) -> int | None:
     """None for a thread that is no suspect, as when it has made progress since."""
-    return _SUSPECTS_AT_ONCE.get(min(int(sum(thread.crashes)), CRASH_LIMIT - 1))
+    return _SUSPECTS_AT_ONCE.get(min(int(sum(thread.failures.crashes)), CRASH_LIMIT - 1))
 
 
 class ForeignThread(Exception):

@@ -33,7 +33,7 @@ async def current(log: Log, thread_id: str) -> Thread:
 async def family(log: Log, thread_id: str) -> list[Thread]:
     """A thread, and then all the children that it waits for. A damaged child is skipped."""
     threads = [await current(log, thread_id)]
-    for child in (child for thread in threads for child in thread.children):
+    for child in (child for thread in threads for child in thread.calls.children):
         with skippable(child):
             threads.append(await current(log, child))
     return threads
@@ -45,5 +45,5 @@ async def relatives(log: Log, thread: Thread) -> list[Thread]:
     while parent := threads[0].parent:
         threads = [await current(log, parent.parent)]
     for found in threads:
-        threads += [await current(log, call.child) for call in found.calls.values() if call.child]
+        threads += [await current(log, call.child) for call in found.calls.by_id.values() if call.child]
     return [found for found in threads if found.id != thread.id]

@@ -103,7 +103,7 @@ class Deployment:
 
     async def _turns(self) -> int:
         await self._look()
-        return sum(thread.turns for thread in self._known.values() if not thread.stage)
+        return sum(thread.context.turns for thread in self._known.values() if not thread.runs.stage)
 
     async def _look(self) -> None:
         for thread_id in reversed(await self.store.threads(limit=_MOST_THREADS)):
@@ -135,7 +135,9 @@ class Deployment:
         hint, runtime.hint = runtime.hint, lambda thread_id: None
         for event in events:
             key = (event.request, event.revision) if isinstance(event, HumanResponse) else None
-            asking = (thread_id for thread_id, thread in self._known.items() if key in thread.requests)
+            asking = (
+                thread_id for thread_id, thread in self._known.items() if key in thread.approvals.requests
+            )
             await runtime.receive(next(asking, self.place.id), event)
         runtime.hint = hint
         await self.settle()
@@ -165,14 +167,14 @@ class Deployment:
     async def _recover(self) -> None:
         """Start again, and get a side effect that the crash left in doubt to where it would have been."""
         happened = self._process.last_effect_happened
-        calls = [(thread.id, call) for thread in self.family for call in thread.open_calls]
+        calls = [(thread.id, call) for thread in self.family for call in thread.calls.open]
         cut_short = [(where, call) for where, call in calls if call.phase == "running" and not call.read_only]
         await self.restart()
         await self.settle()
         for thread_id, call in cut_short:
             assert call.attempt is not None
             await self.advance(call.attempt.deadline)
-            for asked in self._known[thread_id].open_requests:
+            for asked in self._known[thread_id].approvals.open:
                 if asked.request.kind == "doubt" and asked.request.call == call.id:
                     named = (person(name) for entry in asked.by for name in self.channel.members(entry))
                     approver = next(

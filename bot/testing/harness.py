@@ -5,12 +5,12 @@ from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from sayso.agent import Agent, Bot
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Decision, Kind, Request
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.context.messages import Message
 from sayso.core.events import MessageReceived
 from sayso.core.text import is_stop
@@ -83,7 +83,7 @@ class Harness:
 
     def say(self, text: str, *, by: str = REQUESTER, member: bool = True) -> None:
         """Send a message to the agent."""
-        intent = "stop" if is_stop(text) else "ask"
+        intent: Literal["stop", "ask"] = "stop" if is_stop(text) else "ask"
         self._run(
             self._deployment.receive(
                 MessageReceived(author=person(by, member=member), text=text, intent=intent)
@@ -144,7 +144,7 @@ class Harness:
     @property
     def requests(self) -> list[OpenRequest]:
         """The open requests, oldest first, followed by those of child threads."""
-        return [_described(asked) for thread in self._deployment.family for asked in thread.open_requests]
+        return [_described(asked) for thread in self._deployment.family for asked in thread.approvals.open]
 
     @property
     def request(self) -> OpenRequest | None:
@@ -176,7 +176,7 @@ class Harness:
     @property
     def output(self) -> Any:
         """The last run's answer, as the agent's `output` model read it."""
-        run = self._deployment.thread.run
+        run = self._deployment.thread.runs.current
         return run.output if run else None
 
     @property
@@ -189,7 +189,7 @@ def _as_bot(app: Agent | Bot) -> Bot:
     return app if isinstance(app, Bot) else Bot(app)
 
 
-def _described(asked: Asked) -> OpenRequest:
+def _described(asked: RequestState) -> OpenRequest:
     request, action = asked.request, asked.request.action
     return OpenRequest(
         kind=request.kind,

@@ -93,7 +93,7 @@ def owes_only_the_dead(world, name):
 async def finished(world):
     for name, log in world.logs.items():
         thread = fold(name, log)
-        if thread.status not in ("done", "failed", "cancelled") or thread.open_requests or thread.open_calls:
+        if thread.status not in ("done", "failed", "cancelled") or thread.approvals.open or thread.calls.open:
             yield f"{name} is still {thread.status}"
     for name, _ in await world.store.due(world.now() + timedelta(days=1000), limit=10):
         if not (world.dead and owes_only_the_dead(world, name)):
@@ -161,7 +161,7 @@ async def recorded(world):
     for effect in happened - started:
         yield f"the log does not say that {effect} ran"
     for name, log in world.logs.items():
-        if fold("api:forks:copy", log).calls != fold(name, log).calls:
+        if fold("api:forks:copy", log).calls.by_id != fold(name, log).calls.by_id:
             yield f"a copy of {name} tells another story"
     calls = _events(world, "model_started")
     if Counter(map(digest, world.model.bodies)) - Counter(event.body for _, event in calls):

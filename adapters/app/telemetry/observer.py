@@ -65,7 +65,7 @@ class Work:
     @property
     def ids(self) -> dict[str, str | int]:
         # A call or an answer can outlast its run. A message that is being admitted has no run yet.
-        run = self.thread.active_run if self.kind == "admit" else self.thread.run
+        run = self.thread.runs.active if self.kind == "admit" else self.thread.runs.current
         found = {
             "thread_id": self.thread.id,
             "run_id": run and run.id,

@@ -145,7 +145,7 @@ class Bench:
             done = await _play(runtime, message)
         finally:
             await store.close()
-        if trial.model_error or any(thread.retries for thread in done.threads):
+        if trial.model_error or any(thread.failures.retries for thread in done.threads):
             found = [f"The model failed. {trial.model_error or 'It took too long.'}"]
         else:
             found = problems(case, done, built_in={*BUILT_IN, *bot.agents})
@@ -161,7 +161,7 @@ async def _play(runtime: Runtime, message: MessageReceived) -> Trace:
     while True:
         await worker.idle()
         so_far = await trace(runtime.store, THREAD.id)
-        retries = [retry for thread in so_far.threads for retry in thread.retries.values()]
+        retries = [retry for thread in so_far.threads for retry in thread.failures.retries.values()]
         if any(retry.count >= _MOST_FAILURES for retry in retries):
             return so_far
         if await worker.sweep():

@@ -112,7 +112,7 @@ def problems(case: Case, trace: Trace, *, built_in: Collection[str]) -> list[str
     if trouble := list(_trouble(trace)):
         return trouble[:1]
     found = [] if case.calls is None else list(_wrong_calls(case.calls, trace.calls, built_in))
-    run = trace.threads[0].run
+    run = trace.threads[0].runs.current
     answer = run.answer if run else ""
     if lacking := [repr(words) for words in case.answer if words.casefold() not in answer.casefold()]:
         found.append(f"The answer lacks {listed(lacking)}. It was: {clip(answer, 300) or 'not given'}")
@@ -120,11 +120,11 @@ def problems(case: Case, trace: Trace, *, built_in: Collection[str]) -> list[str
 
 
 def _trouble(trace: Trace) -> Iterator[str]:
-    run = trace.threads[0].run
+    run = trace.threads[0].runs.current
     if run is None or run.ended == "failed":
         yield f"The run failed. {run.answer}" if run else "The message was not read."
     for thread in trace.threads:
-        halts = (asked.request for asked in thread.open_requests if not asked.request.call)
+        halts = (asked.request for asked in thread.approvals.open if not asked.request.call)
         yield from (f"The run was halted. {request.detail}" for request in halts)
 
 

@@ -40,7 +40,7 @@ async def trace(store: Store, thread_id: str) -> Trace:
     thread = fold(thread_id, events)
     messages = [event for event in events if isinstance(event, MessageReceived) and event.intent == "ask"]
     threads, calls, last_turn = [thread], list[Made](), 0
-    for call in thread.calls.values():
+    for call in thread.calls.by_id.values():
         if 0 < last_turn < call.turn or (len(messages) > 1 and call.seen >= messages[1].seq):
             break
         if call.outcome and call.outcome.status in _NEVER_MADE:
@@ -56,7 +56,9 @@ async def trace(store: Store, thread_id: str) -> Trace:
 
 
 def _made(thread: Thread, call: Call) -> Made:
-    requests = (asked.request for asked in thread.requests.values() if asked.request.kind != "doubt")
+    requests = (
+        asked.request for asked in thread.approvals.requests.values() if asked.request.kind != "doubt"
+    )
     request, written = next((r for r in requests if r.call == call.id), None), replace(call, edits=()).given
     action = (request and request.action) or call.action
     return Made(

@@ -42,7 +42,7 @@ async def ask(caller: Caller, given: schemas.Keyed, body: schemas.Ask) -> Reques
 async def list_requests(caller: Caller, given: schemas.Paged) -> schemas.RequestPage:
     """List open requests, those of the longest idle threads first. `limit` counts their threads."""
     page = await listing.waiting(caller.runtime.store, limit=given.limit, after=given.after)
-    found = [RequestSnapshot.of(thread, asked) for thread in page.threads for asked in thread.open_requests]
+    found = [RequestSnapshot.of(thread, asked) for thread in page.threads for asked in thread.approvals.open]
     return schemas.RequestPage(requests=found, next=page.next, unreadable=page.unreadable)
 
 
@@ -128,11 +128,11 @@ async def _once(
 
 
 def _is_opened(thread: Thread) -> bool:
-    return bool(thread.requests) or not thread.active_run
+    return bool(thread.approvals.requests) or not thread.runs.active
 
 
 def _is_tallied(thread: Thread) -> bool:
-    return not thread.inbox and not any(rules.verdict(thread, asked) for asked in thread.open_requests)
+    return not thread.inbox and not any(rules.verdict(thread, asked) for asked in thread.approvals.open)
 
 
 def own_thread(request_id: str) -> str:

@@ -157,7 +157,7 @@ async def _respect_an_operators_pause(caller: Caller, thread_id: str) -> None:
     """Resuming or cancelling would end it, and pausing replace it. Each reaches the thread's children."""
     await caller.thread(thread_id)
     for thread in await family(caller.runtime.store, thread_id):
-        if thread.paused and caller.person not in (thread.paused.author, ADMIN):
+        if thread.runs.paused and caller.person not in (thread.runs.paused.author, ADMIN):
             raise Refusal("forbidden", f"An operator paused {thread.id}, so that takes SAYSO_ADMIN_TOKEN.")
 
 

@@ -51,7 +51,7 @@ async def fork(runtime: Runtime, thread_id: str, form: Form) -> str:
 async def decide(runtime: Runtime, thread_id: str, form: Form) -> str:
     """The form names the revision that was on the screen, so nothing newer is approved unseen."""
     key = form.get("request", ""), number(form.get("revision", ""), "the revision")
-    asked = (await operations.existing(runtime.store, thread_id)).requests.get(key)
+    asked = (await operations.existing(runtime.store, thread_id)).approvals.requests.get(key)
     choices = {str(index): button for index, button in enumerate(asked.request.choices)} if asked else {}
     if (choice := choices.get(form.get("choice", ""))) is None:
         raise LookupError("This thread has no such request, or the request has no such button.")

@@ -116,7 +116,7 @@ class Pages:
 
 
 def _cards(thread: Thread) -> list[Card]:
-    return [card(thread, asked.request.key) for asked in thread.open_requests]
+    return [card(thread, asked.request.key) for asked in thread.approvals.open]
 
 
 def _is_decided(thread: Thread, shown: Card) -> bool:

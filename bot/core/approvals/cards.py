@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from sayso.core.addresses import is_email
-from sayso.core.approvals.requests import Button, Kind, Request, same_json
-from sayso.core.approvals.state import Asked, RequestKey
+from sayso.core.approvals.requests import Button, Kind, Request, RequestKey, same_json
+from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Call
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.delivery.outbox import Delivery
@@ -178,12 +178,12 @@ def _legible(request: Request) -> Request:
 
 def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     """A `discreet` card is one that an outsider has come to see. It names nobody more, and no fault."""
-    asked = thread.requests[key]
+    asked = thread.approvals.requests[key]
     request, closure = asked.request, asked.closure or ""
-    _, progress = _progress(thread, asked, thread.calls.get(request.call))
-    said = dialogue(thread) if thread.relayed else ()
+    _, progress = _progress(thread, asked, thread.calls.by_id.get(request.call))
+    said = dialogue(thread) if thread.audience.relayed else ()
     conversation = [(speaker(by), text) for by, text in said] or asked.steering
-    until = next((grant.until for grant in thread.grants.values() if grant.request == key), None)
+    until = next((grant.until for grant in thread.approvals.grants.values() if grant.request == key), None)
     before, editor = _edits(thread, request)
     return Card(
         thread_id=thread.id,
@@ -193,8 +193,8 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
         requester=_plain(asked.requester),
         quote=_prose(asked.quote),
         conversation=tuple((name, _prose(text)) for name, text in conversation),
-        relayed=thread.relayed,
-        exposed=thread.exposed or thread.outsider,
+        relayed=thread.audience.relayed,
+        exposed=thread.audience.exposed or thread.audience.outsider,
         before=before,
         editor=_prose(editor),
         approvers=tuple(Person(id="someone") if discreet else _plain(person) for person in asked.approvers),
@@ -209,11 +209,11 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
 
 def state_of(thread: Thread, key: RequestKey) -> str:
     """It changes whenever the card must be redrawn."""
-    asked = thread.requests[key]
-    stage, _ = _progress(thread, asked, thread.calls.get(asked.request.call))
-    follows_talk = thread.relayed and asked.closure != "approved"
+    asked = thread.approvals.requests[key]
+    stage, _ = _progress(thread, asked, thread.calls.by_id.get(asked.request.call))
+    follows_talk = thread.audience.relayed and asked.closure != "approved"
     messages = len(dialogue(thread) or asked.steering) if follows_talk else 0
-    granted = any(grant.request == key for grant in thread.grants.values())
+    granted = any(grant.request == key for grant in thread.approvals.grants.values())
     marks = f"{asked.request.revision}.{len(asked.votes)}.{len(asked.by)}.{messages}.{granted:d}"
     return f"{asked.closure or 'open'}/{stage}/{marks}"
 
@@ -225,7 +225,7 @@ def drawn_open(delivery: Delivery) -> bool:
 
 def _edits(thread: Thread, request: Request) -> tuple[dict[str, Any], str]:
     """What the model first asked for, where that differs, and who last changed it."""
-    earlier = [thread.requests[request.id, revision] for revision in range(1, request.revision)]
+    earlier = [thread.approvals.requests[request.id, revision] for revision in range(1, request.revision)]
     editors = [asked.deciders for asked in earlier if asked.closure == "edited"]
     first = earlier[0].request.action if editors else None
     if first is None or request.action is None:
@@ -236,12 +236,12 @@ def _edits(thread: Thread, request: Request) -> tuple[dict[str, Any], str]:
     ]
 
 
-def _progress(thread: Thread, asked: Asked, call: Call | None) -> tuple[str, str]:
+def _progress(thread: Thread, asked: RequestState, call: Call | None) -> tuple[str, str]:
     """What became of the call after the decision: a short name for it, and a sentence."""
     request = asked.request
     if call is None or request.question or asked.closure not in ("approved", "edited", "withdrawn"):
         return "", ""
-    if (request.id, request.revision + 1) in thread.requests:
+    if (request.id, request.revision + 1) in thread.approvals.requests:
         return "replaced", "It did not run: something changed, so a newer request asks again."
     if call.outcome is None:
         if call.phase == "pending":

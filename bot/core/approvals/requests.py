@@ -21,6 +21,8 @@ Decision = Literal[
     "unclear",  # A mail that was no plain yes or no.
 ]
 Urgency = Literal["low", "normal", "high"]
+RequestKey = tuple[str, int]
+"""A request's id and its revision."""
 
 
 class Escalation(Record):
@@ -99,7 +101,7 @@ class Request(Record):
     detail: str = ""
 
     @property
-    def key(self) -> tuple[str, int]:
+    def key(self) -> RequestKey:
         return self.id, self.revision
 
     @property

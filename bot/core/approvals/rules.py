@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from sayso.core.addresses import is_email
 from sayso.core.approvals.requests import Closure, Policy, same_json
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.events import Admitted, HumanResponse
 from sayso.core.people import Person
 from sayso.core.thread import Thread
@@ -19,8 +19,8 @@ def approvers(thread: Thread, named: Sequence[str], default: Sequence[str]) -> t
     """Those named, else the default approvers, else a requester who can be trusted to decide alone."""
     if named or default:
         return tuple(named or default)
-    run = thread.run
-    return (run.requester.id,) if run and run.may_self_approve and not thread.outsider else ()
+    run = thread.runs.current
+    return (run.requester.id,) if run and run.may_self_approve and not thread.audience.outsider else ()
 
 
 def is_named(person: Person, roles: Sequence[str], entries: Iterable[str]) -> bool:
@@ -44,7 +44,7 @@ def count_people(people: Iterable[Person]) -> int:
     return len(groups)
 
 
-def verdict(thread: Thread, asked: Asked) -> Closure | None:
+def verdict(thread: Thread, asked: RequestState) -> Closure | None:
     """How a request has ended, even if the log does not say so yet. Expiry is a timer's business."""
     request = asked.request
     if asked.closure:
@@ -60,18 +60,18 @@ def verdict(thread: Thread, asked: Asked) -> Closure | None:
     return None
 
 
-def _is_wanted(thread: Thread, asked: Asked) -> bool:
+def _is_wanted(thread: Thread, asked: RequestState) -> bool:
     request = asked.request
     if request.draft:
-        return request.draft in thread.drafts
+        return request.draft in thread.approvals.drafts
     if request.call:
-        return thread.calls[request.call].phase.startswith("awaiting_")
-    return thread.run is not None and thread.run.halted_by == request.key
+        return thread.calls.by_id[request.call].phase.startswith("awaiting_")
+    return thread.runs.current is not None and thread.runs.current.halted_by == request.key
 
 
 def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
     """Why a response changes nothing, in words for its author. Empty if it counts."""
-    asked, person = thread.requests.get((response.request, response.revision)), admitted.person
+    asked, person = thread.approvals.requests.get((response.request, response.revision)), admitted.person
     if asked is None or response.decision not in _possible(thread, asked):
         return f"I do not know that request, {_UNCHANGED}"
     if admitted.refusal:
@@ -82,7 +82,7 @@ def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
     if response.decision == "reply":
         return "" if permitted else f"Only {', '.join(asked.by)} may reply, so nothing was sent."
     if response.decision == "revoke":  # Any member may, since it only ever makes the bot ask more.
-        in_force = any(grant.request == asked.request.key for grant in thread.grants.values())
+        in_force = any(grant.request == asked.request.key for grant in thread.approvals.grants.values())
         return "" if in_force else "That has already ended."
     if too_late := _too_late(thread, asked, response):
         return too_late
@@ -91,14 +91,14 @@ def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
     return _against_the_policy(thread, asked, response, person)
 
 
-def _possible(thread: Thread, asked: Asked) -> set[str]:
+def _possible(thread: Thread, asked: RequestState) -> set[str]:
     offered = {button.decision for button in (*asked.request.choices, *asked.request.extras)}
-    return {*offered, "unclear", "revoke", *(["reply"] if thread.relayed else [])}
+    return {*offered, "unclear", "revoke", *(["reply"] if thread.audience.relayed else [])}
 
 
-def _too_late(thread: Thread, asked: Asked, response: HumanResponse) -> str:
+def _too_late(thread: Thread, asked: RequestState, response: HumanResponse) -> str:
     closure = verdict(thread, asked) or ("expired" if response.at >= asked.expires_at else None)
-    if closure == "edited" or (response.request, response.revision + 1) in thread.requests:
+    if closure == "edited" or (response.request, response.revision + 1) in thread.approvals.requests:
         return f"That request has changed since, {_UNCHANGED} Please decide on it as it is now."
     if closure == "expired":
         return f"That request has expired, {_UNCHANGED}"
@@ -109,13 +109,13 @@ def _too_late(thread: Thread, asked: Asked, response: HumanResponse) -> str:
     return f"That request was already {ended}{by}, {_UNCHANGED}"
 
 
-def _against_the_policy(thread: Thread, asked: Asked, response: HumanResponse, person: Person) -> str:
+def _against_the_policy(thread: Thread, asked: RequestState, response: HumanResponse, person: Person) -> str:
     request = asked.request
     if is_barred(person, request.policy, asked.askers):
         return "You asked for this, so someone else must decide it."
     if response.decision == "approve" and any(map(person.is_same, asked.approvers)):
         return "Your approval is already counted. It needs someone else's too."
-    if response.decision == "allow" and (thread.outsider or thread.exposed):
+    if response.decision == "allow" and (thread.audience.outsider or thread.audience.exposed):
         return f"With an outsider in the thread each call needs its own approval, {_UNCHANGED}"
     if response.decision == "answer" and request.question and not response.text.strip():
         return f"That answer was empty, {_UNCHANGED}"

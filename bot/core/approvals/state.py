@@ -1,14 +1,16 @@
 """A request to people as it stands: its votes, its end, and the standing approval that it may leave."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
-from sayso.core.approvals.requests import Closure, Decision, Request
+from sayso.core.approvals.requests import Closure, Decision, Request, RequestKey
+from sayso.core.delivery.outbox import Answer
+from sayso.core.events import ApprovalAsked
 from sayso.core.people import Person, Place
+from sayso.core.record import replace
 from sayso.core.text import listed
-
-RequestKey = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Vote:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asked:
+class RequestState:
     """One revision of a request, and what has become of it."""
 
     request: Request
@@ -67,6 +69,13 @@ class Asked:
             return listed([person.label for person in self.approvers])
         return self.votes[-1].person.label if self.closure in ("rejected", "answered", "edited") else ""
 
+    def with_vote(self, vote: Vote) -> Self:
+        return replace(self, votes=(*self.votes, vote))
+
+    def also_unrouted(self, channels: Iterable[str]) -> tuple[str, ...]:
+        """Return the unrouted channels together with these, each once."""
+        return tuple(dict.fromkeys((*self.unrouted, *channels)))
+
 
 @dataclass(frozen=True)
 class Grant:
@@ -75,3 +84,24 @@ class Grant:
     request: RequestKey
     by: Person
     until: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approvals:
+    """All that people have been asked to decide in a thread, and what waits to be put to them."""
+
+    requests: Mapping[RequestKey, RequestState] = field(default_factory=dict)
+    """Every revision of every request, the oldest first."""
+    open: tuple[RequestState, ...] = ()
+    """The requests that are not closed. `including` keeps this in step with `requests`."""
+    grants: Mapping[str, Grant] = field(default_factory=dict)
+    """The standing approvals, by the tool's name."""
+    drafts: Mapping[int, Answer] = field(default_factory=dict)
+    """The answers that are held for approval, by the `seq` of their reply."""
+    external: ApprovalAsked | None = None
+    """Another program's request, if the thread exists only to decide that."""
+
+    def including(self, state: RequestState) -> Self:
+        """Add a request, or replace the one with the same key."""
+        requests = {**self.requests, state.request.key: state}
+        return replace(self, requests=requests, open=tuple(s for s in requests.values() if not s.closure))

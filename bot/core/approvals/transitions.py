@@ -1,23 +1,50 @@
-"""Opening a request, and chasing it."""
+"""A request's transitions, in the order of its life: opened, routed, chased, voted on and closed."""
 
 from collections.abc import Sequence
 
-from sayso.core.approvals.state import Asked, RequestKey
+from sayso.core.approvals.requests import Closure, RequestKey
+from sayso.core.approvals.state import Grant, RequestState, Vote
+from sayso.core.calls.state import Call, Outcome
+from sayso.core.calls.transitions import drop_call, finish_call, move_call
+from sayso.core.context.state import Note, Said
 from sayso.core.delivery import notices
-from sayso.core.delivery.outbox import Delivery
-from sayso.core.edits import edit_call, edit_delivery, edit_request, edit_run, say, say_waiting, unstuck
-from sayso.core.events import CardRouted, Escalated, HumanRequested, Reminded
+from sayso.core.delivery.outbox import Answer, Notice
+from sayso.core.delivery.transitions import announce_waiting, enqueue, relay
+from sayso.core.events import (
+    Admitted,
+    ApprovalAsked,
+    CardRouted,
+    Escalated,
+    HumanRequested,
+    HumanResponse,
+    Overheard,
+    Reminded,
+    RequestClosed,
+)
 from sayso.core.people import Place
 from sayso.core.record import replace
+from sayso.core.runs.agents import overheard
+from sayso.core.runs.state import Run
+from sayso.core.runs.transitions import abort_run, close_run
 from sayso.core.steps import RouteCard
 from sayso.core.thread import Thread
 
+_UNDELIVERABLE = "The request could not be delivered to any approver; the bot's log says how to fix that."
+
+
+def asked_externally(thread: Thread, event: ApprovalAsked) -> Thread:
+    """Start the run in which another program's request waits for its decision."""
+    asker = event.author
+    run = Run(id=event.seq, requester=asker, may_self_approve=False, goal="", askers=(asker,))
+    return replace(thread.with_run(run), approvals=replace(thread.approvals, external=event))
+
 
 def opened(thread: Thread, event: HumanRequested) -> Thread:
-    request, run = event.request, thread.run
+    """Queue a request's cards, and make its call or its run wait for the decision."""
+    request, run = event.request, thread.runs.current
     assert run is not None
-    call = thread.calls.get(request.call)
-    asked = Asked(
+    call = thread.calls.by_id.get(request.call)
+    state = RequestState(
         request=request,
         at=event.at,
         places=event.places,
@@ -29,73 +56,187 @@ def opened(thread: Thread, event: HumanRequested) -> Thread:
         steering=run.steering,
         added=event.added,
     )
-    thread = replace(thread, requests={**thread.requests, request.key: asked})
-    thread = _show(thread, request.key, event.places)
+    thread = _queue_cards(thread.with_request(state), request.key, event.places)
     if request.kind == "draft":
-        return unstuck(thread, ("draft", str(request.draft)))
-    if not event.here:
-        thread = say_waiting(thread)
+        return thread.without_retry(("draft", str(request.draft)))
     if call is None:
-        return edit_run(unstuck(thread, ("call", request.id)), halted_by=request.key)
-    if request.kind == "approval":
-        return edit_call(
-            thread, call.id, phase="awaiting_approval", action=request.action, approval=request.key
-        )
-    return edit_call(thread, call.id, phase="awaiting_answer" if request.question else "awaiting_verdict")
+        thread = thread.without_retry(("call", request.id)).with_run(replace(run, halted_by=request.key))
+    elif request.kind == "approval":
+        call = replace(call, phase="awaiting_approval", action=request.action, approval=request.key)
+        thread = move_call(thread, call)
+    else:
+        call = replace(call, phase="awaiting_answer" if request.question else "awaiting_verdict")
+        thread = move_call(thread, call)
+    return thread if event.here else announce_waiting(thread)
 
 
 def routed(thread: Thread, event: CardRouted) -> Thread:
     key = (event.request, event.revision)
-    asked = thread.requests[key]
-    unrouted = tuple(channel for channel in asked.unrouted if channel != event.channel)
-    thread = edit_request(thread, key, unrouted=unrouted, places=(*asked.places, *event.places))
-    return _show(unstuck(thread, RouteCard(key, event.channel).key), key, event.places)
-
-
-def withheld(thread: Thread, delivery: Delivery, key: RequestKey) -> Thread:
-    """An outsider came before the card was posted in the thread, so its approvers need it in private."""
-    asked = thread.requests[key]
-    if asked.closure:
-        return thread
-    thread = edit_request(thread, key, here=False, unrouted=_joined(asked.unrouted, [delivery.place.adapter]))
-    return say_waiting(thread)
-
-
-def _joined(some: Sequence[str], more: Sequence[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*some, *more)))
-
-
-def _show(thread: Thread, key: RequestKey, places: Sequence[Place], *, revised: bool = True) -> Thread:
-    """An edit redraws the cards that are there. Any other revision posts new ones, for nobody expects it."""
-    instead_of = thread.requests.get((key[0], key[1] - 1)) if revised else None
-    edited = instead_of.request.key if instead_of and instead_of.closure == "edited" else None
-    standing = {delivery.place: delivery for delivery in thread.outbox.values() if delivery.content == edited}
-    for index, place in enumerate(places):
-        if place not in standing:
-            thread = say(thread, f"card{index}", key, place)
-            continue
-        thread = edit_delivery(thread, standing[place], content=key)
-        if instead_of and instead_of.approvers:
-            thread = say(thread, f"reset{index}", notices.votes_reset(key), place)
-    return thread
+    state = thread.approvals.requests[key]
+    unrouted = tuple(channel for channel in state.unrouted if channel != event.channel)
+    thread = thread.with_request(replace(state, unrouted=unrouted, places=(*state.places, *event.places)))
+    return _queue_cards(thread.without_retry(RouteCard(key, event.channel).key), key, event.places)
 
 
 def reminded(thread: Thread, event: Reminded) -> Thread:
     key = (event.request, event.revision)
-    thread = edit_request(thread, key, reminded_at=event.at)
+    thread = thread.with_request(replace(thread.approvals.requests[key], reminded_at=event.at))
     places = [delivery.place for delivery in thread.outbox.values() if delivery.content == key]
     for index, place in enumerate(places):
-        if not (thread.exposed and place == thread.place):
-            thread = say(thread, f"reminder{index}", notices.reminder(key), place)
+        if not (thread.audience.exposed and place == thread.place):
+            thread = enqueue(thread, f"reminder{index}", notices.reminder(key), place)
     return thread
 
 
 def escalated(thread: Thread, event: Escalated) -> Thread:
     key = (event.request, event.revision)
-    asked = thread.requests[key]
-    shown = [place for place in event.places if place in asked.places]
-    places, unrouted = (*asked.places, *event.places), _joined(asked.unrouted, event.unrouted)
-    thread = edit_request(thread, key, added=event.added, places=places, unrouted=unrouted)
+    state = thread.approvals.requests[key]
+    shown = [place for place in event.places if place in state.places]
+    places, unrouted = (*state.places, *event.places), state.also_unrouted(event.unrouted)
+    thread = thread.with_request(replace(state, added=event.added, places=places, unrouted=unrouted))
     for index, place in enumerate(shown):
-        thread = say(thread, f"reminder{index}", notices.reminder(key), place)
-    return _show(thread, key, [place for place in event.places if place not in shown], revised=False)
+        thread = enqueue(thread, f"reminder{index}", notices.reminder(key), place)
+    return _queue_cards(thread, key, [place for place in event.places if place not in shown], revised=False)
+
+
+def responded(thread: Thread, response: HumanResponse, event: Admitted) -> Thread:
+    """Apply an admitted response. Whether it counts was decided once, and is in the `Admitted` event."""
+    if event.refusal:
+        # "Thanks!" in reply to a confirmation is no vote, and needs no answer.
+        silent = response.decision == "unclear"
+        return thread if silent else enqueue(thread, "refused", Notice(event.refusal), response.reply_to)
+    key, person = (response.request, response.revision), event.person
+    state = thread.approvals.requests[key]
+    match response.decision:
+        case "reply":
+            said, top = Overheard(text=response.text), thread.place.id
+            thread = relay(thread, "reply", top, said) if thread.parent else overheard(thread, said)
+            return enqueue(thread, "answer", Answer(response.text))
+        case "revoke":
+            return end_grant(thread, key)
+        case "unclear" if person.id in state.asked_again:
+            return thread
+        case "unclear":
+            thread = thread.with_request(replace(state, asked_again=state.asked_again | {person.id}))
+            return enqueue(thread, "refused", notices.not_understood(state.request), response.reply_to)
+        case _:
+            vote = Vote(person, response.decision, response.text, response.changes)
+            thread = thread.with_request(state.with_vote(vote))
+    # A card shows the tally. Someone who voted by mail has no card that changes.
+    awaited = state.approvals_missing - 1
+    if response.decision == "approve" and awaited > 0 and not response.reply_to.only_for:
+        return enqueue(thread, "counted", notices.counted(awaited), response.reply_to)
+    return thread
+
+
+def closed(thread: Thread, event: RequestClosed) -> Thread:
+    """Close a request, and apply the decision to the draft, the call or the run that it was about."""
+    state = replace(thread.approvals.requests[event.request, event.revision], closure=event.closure)
+    thread, request = thread.with_request(state), state.request
+    if event.closure == "withdrawn":
+        return thread
+    if request.draft:
+        return decide_draft(thread, request.draft, event.closure)
+    if request.call:
+        return _decide_call(thread, state, thread.calls.by_id[request.call])
+    return _decide_run(thread, state)
+
+
+def decide_draft(thread: Thread, draft: int, closure: Closure | None) -> Thread:
+    """Send a held answer if it was approved, or else drop it. `closure` is None if nobody could be asked."""
+    drafts = dict(thread.approvals.drafts)
+    answer = drafts.pop(draft)
+    thread = replace(thread, approvals=replace(thread.approvals, drafts=drafts))
+    if closure == "approved":
+        return enqueue(thread, "answer", answer)
+    thread = thread.with_unread(Note("draft_dropped", answer.text))
+    if closure != "rejected":  # Whoever rejects a draft has the Reply button, and the last word.
+        thread = enqueue(thread, "end", notices.SORRY)
+    if (run := thread.runs.current) and run.ended:
+        return thread.with_run(replace(run, ended="cancelled" if closure == "rejected" else "failed"))
+    return thread
+
+
+def end_grant(thread: Thread, key: RequestKey) -> Thread:
+    """End the standing approval that was given on this request."""
+    grants = {tool: grant for tool, grant in thread.approvals.grants.items() if grant.request != key}
+    return replace(thread, approvals=replace(thread.approvals, grants=grants))
+
+
+def _queue_cards(thread: Thread, key: RequestKey, places: Sequence[Place], *, revised: bool = True) -> Thread:
+    """Queue a request's card for each place.
+
+    An edit redraws the cards already posted. Any other revision is unexpected, so it gets new ones.
+    """
+    previous = thread.approvals.requests.get((key[0], key[1] - 1)) if revised else None
+    edited = previous.request.key if previous and previous.closure == "edited" else None
+    posted = {delivery.place: delivery for delivery in thread.outbox.values() if delivery.content == edited}
+    for index, place in enumerate(places):
+        if place not in posted:
+            thread = enqueue(thread, f"card{index}", key, place)
+            continue
+        thread = thread.with_delivery(replace(posted[place], content=key))
+        if previous and previous.approvers:
+            thread = enqueue(thread, f"reset{index}", notices.votes_reset(key), place)
+    return thread
+
+
+def _decide_call(thread: Thread, state: RequestState, call: Call) -> Thread:
+    request, text = state.request, state.votes[-1].text if state.votes else ""
+    # The model writes to outsiders too, so there it learns neither who decided nor why.
+    by, note = ("", "") if thread.audience.exposed else (state.deciders, text)
+    match state.closure:
+        case "approved":
+            call = replace(call, phase="ready", retry="person" if request.kind == "doubt" else call.retry)
+            return _read_asides_first(_start_grant(move_call(thread, call), state), call)
+        case "edited":
+            assert request.action is not None
+            return move_call(thread, call.with_edit(request.action, state.votes[-1].changes))
+        case "answered":
+            outcome = Outcome("ok", text, by) if request.question else Outcome("confirmed", by=by)
+            return finish_call(thread, call, outcome)
+        case "rejected":
+            return drop_call(thread, call, Outcome("rejected", note, by))
+        case _ if request.question:
+            return finish_call(thread, call, Outcome("unanswered"))
+        case "expired":
+            return drop_call(thread, call, Outcome("expired"))
+        case _:
+            return drop_call(thread, call, Outcome("no_approver", _UNDELIVERABLE))
+
+
+def _start_grant(thread: Thread, state: RequestState) -> Thread:
+    """Start a standing approval, if the last vote asked for one."""
+    request, vote = state.request, state.votes[-1]
+    if vote.decision != "allow" or not (request.action and request.policy.allow_for and thread.at):
+        return thread
+    grant = Grant(request.key, vote.person, until=thread.at + request.policy.allow_for)
+    grants = {**thread.approvals.grants, request.action.tool: grant}
+    return replace(thread, approvals=replace(thread.approvals, grants=grants))
+
+
+def _read_asides_first(thread: Thread, call: Call) -> Thread:
+    """Have the model silently read what the askers said to others, before their approved call starts."""
+    # "Cancel that, @sam has done it" looks like talk between people.
+    run, askers = thread.runs.current, {person.id for person in call.askers}
+    asides = (entry for entry in thread.context.unread if isinstance(entry, Said) and entry.aside)
+    if not run or thread.model_is_due or not any(said.author and said.author.id in askers for said in asides):
+        return thread
+    return replace(thread.with_run(replace(run, quiet=True)), model=replace(thread.model, reply_owed=True))
+
+
+def _decide_run(thread: Thread, state: RequestState) -> Thread:
+    kind, run = state.request.kind, thread.runs.current
+    assert run is not None
+    match state.closure:
+        case _ if kind == "external":
+            return close_run(thread, "done", state.closure or "")
+        case "approved":
+            run = replace(run.unblocked(), past_daily_budget=run.past_daily_budget or kind == "daily_budget")
+            return thread.with_run(run.with_fresh_budget() if kind == "budget" else run)
+        case "rejected":
+            why = f"{state.deciders} decided that I should not go on"
+            return abort_run(thread, "cancelled", notices.not_continued(thread, why))
+        case _:
+            why = f"{state.request.detail.rstrip('.')}, and nobody said to go on"
+            return abort_run(thread, "failed", notices.not_continued(thread, why))

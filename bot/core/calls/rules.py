@@ -16,7 +16,7 @@ _MAY_HAVE_HAPPENED = ("ok", "confirmed", "unknown")
 
 
 def approved_by(thread: Thread, call: Call) -> tuple[Person, ...]:
-    asked = thread.requests[call.approval] if call.approval else None
+    asked = thread.approvals.requests[call.approval] if call.approval else None
     return asked.approvers if asked and asked.closure == "approved" else ()
 
 
@@ -24,7 +24,7 @@ def is_approved(thread: Thread, call: Call, action: Action, policy: Policy) -> b
     """An approval covers exactly the arguments, schema, preview and policy that its card showed."""
     if call.approval is None or not approved_by(thread, call):
         return False
-    shown = thread.requests[call.approval].request
+    shown = thread.approvals.requests[call.approval].request
     return (
         shown.action is not None
         and shown.action.same_as(action)
@@ -37,7 +37,7 @@ def is_granted(
     thread: Thread, grant: Grant, call: Call, action: Action, policy: Policy, now: datetime
 ) -> bool:
     """A standing approval covers new calls that its giver could have approved under the very same policy."""
-    given = thread.requests[grant.request].request
+    given = thread.approvals.requests[grant.request].request
     return (
         now < grant.until
         and call.approval is None
@@ -59,7 +59,7 @@ def _repeats(call: Call, action: Action) -> Callable[[Call], bool]:
 
 def twins(thread: Thread, call: Call, action: Action) -> list[Call]:
     """The earlier side effects with the same tool and arguments."""
-    earlier = islice(thread.calls.values(), indexOf(thread.calls, call.id))
+    earlier = islice(thread.calls.by_id.values(), indexOf(thread.calls.by_id, call.id))
     repeats = _repeats(call, action)
     return [other for other in earlier if not other.read_only and repeats(other)]
 
@@ -91,7 +91,7 @@ def is_unsettled_in(threads: Iterable[Thread], call: Call, action: Action) -> bo
     attempts = [
         (other.attempt.at, other.outcome.status if other.outcome else "unknown")
         for thread in threads
-        for other in thread.calls.values()
+        for other in thread.calls.by_id.values()
         if other.attempt and not other.read_only and repeats(other)
     ]
     # At the same instant, "unknown" sorts last.

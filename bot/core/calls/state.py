@@ -3,18 +3,13 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from sayso.core.approvals.requests import Action, same_json
-from sayso.core.approvals.state import RequestKey
+from sayso.core.approvals.requests import Action, RequestKey, same_json
 from sayso.core.context.messages import ToolCall
-from sayso.core.events import (
-    Awaiting,
-    Status,
-    ToolStarted,
-)
+from sayso.core.events import Awaiting, Status, ToolStarted
 from sayso.core.people import Person
 from sayso.core.record import replace
 
@@ -31,6 +26,8 @@ Phase = Literal[
     "awaiting_verdict",
     "finished",
 ]
+ERRORS = {"unfinished", "tool_error", "invalid_arguments", "unknown_tool", "exception", "timeout"}
+"""The outcomes that count towards a run's errors in a row."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +99,38 @@ class Call:
             given |= changes
         return given
 
-    def with_edit(self, action: Action, changes: Mapping[str, Any]) -> "Call":
+    def with_edit(self, action: Action, changes: Mapping[str, Any]) -> Self:
         """The call as it goes back to review. A value that an edit only repeats is left alone."""
         inputs = action.inputs
         new = {k: value for k, value in changes.items() if k not in inputs or not same_json(value, inputs[k])}
         return replace(
             self, phase="proposed", edits=(*self.edits, new), edited={**action.arguments, **changes}
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calls:
+    """Every tool call of a thread, the oldest first."""
+
+    by_id: Mapping[str, Call] = field(default_factory=dict)
+    open: tuple[Call, ...] = ()
+    """The calls that have not finished. `including` keeps this in step with `by_id`."""
+
+    @property
+    def children(self) -> list[str]:
+        """The ids of the child threads that open calls wait for."""
+        return [call.child for call in self.open if call.phase == "delegated"]
+
+    def attempted(self, call_id: str, attempt: str) -> Call | None:
+        """Return a call only if this attempt is its latest."""
+        call = self.by_id.get(call_id)
+        return call if call and call.attempt and call.attempt.id == attempt else None
+
+    def including(self, *calls: Call) -> "Calls":
+        """Add calls, or replace those with the same ids."""
+        changed = {call.id: call for call in calls}
+        by_id, were_open = {**self.by_id, **changed}, {call.id: call for call in self.open}
+        # A long thread's finished calls are searched only if one of them has changed.
+        all_open = all(id in were_open or id not in self.by_id for id in changed)
+        candidates = were_open | changed if all_open else by_id
+        return Calls(by_id=by_id, open=tuple(c for c in candidates.values() if c.phase != "finished"))

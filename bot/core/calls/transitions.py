@@ -1,10 +1,12 @@
-"""A call, from its review to its outcome. Only a side effect's latest attempt counts."""
+"""A tool call's transitions, from its review to its outcome. Only a side effect's latest attempt counts."""
 
-from sayso.core.calls.state import Call, Outcome
+from sayso.core.calls.state import ERRORS, Call, Outcome
+from sayso.core.context.state import Result
 from sayso.core.delivery import notices
-from sayso.core.edits import drop_call, edit_call, edit_run, finish_call, say, succeeded
+from sayso.core.delivery.transitions import enqueue, relay
 from sayso.core.events import (
     CalledBack,
+    MessageReceived,
     RetryAllowed,
     SleepStarted,
     Status,
@@ -14,19 +16,21 @@ from sayso.core.events import (
     ToolPending,
     ToolStarted,
 )
+from sayso.core.people import DIRECT, Person
 from sayso.core.record import replace
 from sayso.core.thread import Thread
 
+_PARENT = Person(id="parent", name="The parent thread", is_member=True)
+
 
 def cleared(thread: Thread, event: ToolCleared) -> Thread:
-    return edit_call(thread, event.call, phase="ready", action=event.action)
+    return move_call(thread, replace(thread.calls.by_id[event.call], phase="ready", action=event.action))
 
 
 def started(thread: Thread, event: ToolStarted) -> Thread:
-    call = thread.calls[event.call]
-    return edit_call(
-        thread,
-        call.id,
+    call = thread.calls.by_id[event.call]
+    running = replace(
+        call,
         phase="running",
         action=event.action,
         read_only=event.read_only,
@@ -37,22 +41,19 @@ def started(thread: Thread, event: ToolStarted) -> Thread:
         overran=False,
         retry="",
     )
-
-
-def _attempted(thread: Thread, call_id: str, attempt: str) -> Call | None:
-    call = thread.calls.get(call_id)
-    return call if call and call.attempt and call.attempt.id == attempt else None
+    return move_call(thread, running)
 
 
 def finished(thread: Thread, event: ToolFinished) -> Thread:
-    before = thread
-    thread, outcome = succeeded(thread, ("call", event.call)), Outcome(event.status, event.text)
+    before, calls = thread, thread.calls
+    thread, outcome = thread.with_progress(("call", event.call)), Outcome(event.status, event.text)
     if event.memories:
-        thread = replace(thread, memories=tuple(dict.fromkeys((*thread.memories, *event.memories))))
+        memories = tuple(dict.fromkeys((*thread.context.memories, *event.memories)))
+        thread = replace(thread, context=replace(thread.context, memories=memories))
     if not event.attempt:
         # A built-in never starts, so its success has no attempt either.
-        return (finish_call if event.status == "ok" else drop_call)(thread, thread.calls[event.call], outcome)
-    call = thread.calls.get(event.call) if event.overtaken else _attempted(thread, event.call, event.attempt)
+        return (finish_call if event.status == "ok" else drop_call)(thread, calls.by_id[event.call], outcome)
+    call = calls.by_id.get(event.call) if event.overtaken else calls.attempted(event.call, event.attempt)
     if call is None or (call.outcome and call.outcome.status != "unknown"):
         return before  # It is no progress, so the crashes that led to it still count.
     if call.doubted_before and event.status != "ok":
@@ -60,48 +61,90 @@ def finished(thread: Thread, event: ToolFinished) -> Thread:
         reason = f"one attempt was cut short, and the next said: {event.text[:500] or event.status}"
         return in_doubt(thread, ToolInDoubt(call=call.id, attempt=event.attempt, reason=reason))
     if call.outcome or call.abandoned:
-        thread = say(thread, call.id, notices.finished_after_all(thread, call, outcome))
-    elif thread.run and event.files:
-        thread = edit_run(thread, files=(*thread.run.files, *event.files))
+        thread = enqueue(thread, call.id, notices.finished_after_all(thread, call, outcome))
+    elif event.files and (run := thread.runs.current):
+        thread = thread.with_run(replace(run, files=(*run.files, *event.files)))
     return finish_call(thread, call, outcome)
 
 
 def in_doubt(thread: Thread, event: ToolInDoubt) -> Thread:
-    call = _attempted(thread, event.call, event.attempt)
+    call = thread.calls.attempted(event.call, event.attempt)
     if call is None or call.attempt is None or call.phase not in ("running", "pending"):
         return thread
     if call.read_only:
-        return edit_call(thread, call.id, phase="ready")
-    thread = edit_call(thread, call.id, phase="in_doubt", doubt=event.reason, overran=event.still_running)
+        return move_call(thread, replace(call, phase="ready"))
+    doubted = replace(call, phase="in_doubt", doubt=event.reason, overran=event.still_running)
+    thread = move_call(thread, doubted)
     if call.abandoned:
-        return drop_call(thread, thread.calls[call.id], Outcome("cancelled"))
+        return drop_call(thread, doubted, Outcome("cancelled"))
     if call.attempt.recoverable and call.attempts == 1 and thread.at and thread.at < call.attempt.deadline:
-        return say(thread, call.id, notices.interrupted(thread, call))
+        return enqueue(thread, call.id, notices.interrupted(thread, call))
     return thread
 
 
 def retry_allowed(thread: Thread, event: RetryAllowed) -> Thread:
-    doubt = "" if event.because == "not_happened" else thread.calls[event.call].doubt
-    return edit_call(thread, event.call, phase="ready", retry=event.because, doubt=doubt)
+    call = thread.calls.by_id[event.call]
+    doubt = "" if event.because == "not_happened" else call.doubt
+    return move_call(thread, replace(call, phase="ready", retry=event.because, doubt=doubt))
 
 
 def pending(thread: Thread, event: ToolPending) -> Thread:
-    """It may come after its deadline has made the call doubtful, or after the job has called back."""
-    call = _attempted(thread, event.call, event.attempt)
+    # The event may come after its deadline has made the call doubtful, or after the job has called back.
+    call = thread.calls.attempted(event.call, event.attempt)
     if call is None or call.phase not in ("running", "in_doubt", "awaiting_verdict"):
         return thread
-    thread = succeeded(thread, ("call", call.id))
-    thread = edit_call(thread, call.id, phase="pending", until=event.until, doubt="", overran=False)
-    return say(thread, call.id, notices.pending(thread, event.text)) if event.text.strip() else thread
+    thread = thread.with_progress(("call", call.id))
+    thread = move_call(thread, replace(call, phase="pending", until=event.until, doubt="", overran=False))
+    return enqueue(thread, call.id, notices.pending(thread, event.text)) if event.text.strip() else thread
 
 
 def called_back(thread: Thread, event: CalledBack) -> Thread:
-    attempt = thread.calls[event.call].attempt
+    attempt = thread.calls.by_id[event.call].attempt
     assert attempt is not None
     status: Status = "ok" if event.ok else "tool_error"
     return finished(thread, ToolFinished(call=event.call, attempt=attempt.id, status=status, text=event.text))
 
 
 def sleep_started(thread: Thread, event: SleepStarted) -> Thread:
-    thread = edit_call(thread, event.call, phase="sleeping", until=event.until)
-    return say(thread, event.call, notices.sleeping(event.until))
+    thread = move_call(thread, replace(thread.calls.by_id[event.call], phase="sleeping", until=event.until))
+    return enqueue(thread, event.call, notices.sleeping(event.until))
+
+
+def move_call(thread: Thread, call: Call) -> Thread:
+    """Store a call that has entered a new phase. The failures of its last phase no longer count."""
+    return thread.without_retry(("call", call.id)).with_call(call)
+
+
+def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
+    """Give a call its outcome, for the model to read."""
+    error = f"{call.proposal.name}: {outcome.text or outcome.status}"
+    if thread.audience.exposed and outcome.status in ("exception", "unknown", "unavailable"):
+        outcome = replace(outcome, text="")  # The model could repeat it to the outsider.
+    if call.edited is not None:
+        outcome = replace(outcome, edited=call.action.arguments if call.action else call.edited)
+    thread = move_call(thread, replace(call, phase="finished", outcome=outcome, finished_seq=thread.seq))
+    if call.id not in thread.context.unanswered:
+        thread = thread.with_unread(Result(call.proposal, outcome, late=True))
+    run = thread.runs.active
+    if run is None or call.abandoned:
+        return thread
+    if outcome.status in ERRORS:
+        thread = thread.with_run(run.with_error(error))
+    elif outcome.status == "ok" and run.errors:
+        thread = thread.with_run(replace(run, errors=()))
+    return replace(thread, model=replace(thread.model, unread_turns=thread.model.unread_turns | {call.turn}))
+
+
+def drop_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
+    """End a call with no further attempt. If an earlier attempt is in doubt, the outcome says so instead."""
+    if call.phase == "delegated":
+        stop = MessageReceived(author=_PARENT, text="stop", intent="stop", via=DIRECT)
+        return finish_call(relay(thread, call.id, call.child, stop), call, Outcome("stopped"))
+    if call.doubt:
+        thread = finish_call(thread, call, Outcome("unknown", call.doubt, outcome.by))
+        notice = notices.unknown(thread, call)
+        return thread if outcome.status == "rejected" else enqueue(thread, call.id, notice)
+    thread = finish_call(thread, call, outcome)
+    if outcome.status in ("no_approver", "unavailable"):
+        return enqueue(thread, call.id, notices.not_run(thread, call, outcome.text))
+    return thread

@@ -13,11 +13,11 @@ _WITHDRAWABLE = ("proposed", "awaiting_approval", "awaiting_answer", "ready", "d
 def withdraw(thread: Thread, call: Call) -> tuple[Event, ...]:
     waiting = [
         other.id
-        for other in thread.open_calls
+        for other in thread.calls.open
         if other.turn < call.turn and other.phase in _WITHDRAWABLE and not other.doubt
     ]
     # Withdrawing too much is the safe mistake, so an id that means nothing withdraws all.
-    if (named := _named(call)) in thread.calls:
+    if (named := _named(call)) in thread.calls.by_id:
         waiting = [call_id for call_id in waiting if call_id == named]
     if not waiting:
         return (ToolFinished(call=call.id, status="nothing_to_withdraw"),)

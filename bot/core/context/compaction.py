@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from sayso.core.calls.state import ERRORS
 from sayso.core.context.state import Entry, Note, Result, Said, Summary, Turn
 from sayso.core.context.transcript import entries, without_images
-from sayso.core.edits import ERRORS, spend, succeeded
 from sayso.core.events import Summarised, Trimmed
 from sayso.core.record import replace
+from sayso.core.runs.transitions import add_spend
 from sayso.core.text import clip
 from sayso.core.thread import Thread
 
@@ -27,7 +28,8 @@ def trimmed(thread: Thread, event: Trimmed) -> Thread:
         _shortened(without_images(entry), OLD_RESULT_CHARS) for entry in shown[:edge] if entry not in resolved
     ]
     new = [_cut(entry, event.chars) if event.chars else entry for entry in shown[edge:]]
-    return replace(thread, history=(*old, *new), unanswered=(), news=(), shrinking=True)
+    context = replace(thread.context, history=(*old, *new), unanswered=(), unread=(), shrinking=True)
+    return replace(thread, context=context)
 
 
 def _resolved_errors(shown: Sequence[Entry]) -> set[Entry]:
@@ -63,19 +65,19 @@ def _cut(entry: Entry, chars: int) -> Entry:
 
 
 def summarised(thread: Thread, event: Summarised) -> Thread:
-    thread = spend(thread, event.usage)
-    if event.attempt != thread.model_claim or thread.run is None:
+    thread = add_spend(thread, event.usage)
+    run, context, model = thread.runs.current, thread.context, thread.model
+    if event.attempt != model.claim or run is None:
         return thread
     summary = Summary(
         text=event.text,
-        goal=thread.run.brief or thread.run.goal,
+        goal=run.brief or run.goal,
         decided=thread.decided,
-        waiting=thread.open_calls,
-        discreet=thread.exposed,
+        waiting=thread.calls.open,
+        discreet=thread.audience.exposed,
     )
-    gone, kept = thread.history[: thread.summarising], thread.history[thread.summarising :]
+    gone, kept = context.history[: model.summarising], context.history[model.summarising :]
     said = (entry for entry in gone if not isinstance(entry, Result | Summary))
-    thread = replace(
-        thread, past=(*thread.past, *said), history=(summary, *kept), model_claim="", summarising=0
-    )
-    return succeeded(thread, ("model", ""))
+    context = replace(context, past=(*context.past, *said), history=(summary, *kept))
+    thread = replace(thread, context=context, model=replace(model, claim="", summarising=0))
+    return thread.with_progress(("model", ""))

@@ -12,15 +12,11 @@ PREFIX = "memory:"
 
 def venue(thread: Thread) -> str:
     """Where a channel does not say, nothing is known to share this thread's readers."""
-    return thread.venue or thread.place.id
-
-
-def has_outsiders(thread: Thread) -> bool:
-    return thread.outsider or thread.exposed
+    return thread.audience.venue or thread.place.id
 
 
 def confinement(thread: Thread) -> str:
-    return "" if thread.public and not has_outsiders(thread) else venue(thread)
+    return "" if thread.audience.public and not thread.audience.has_outsiders else venue(thread)
 
 
 def person_shelf(person_id: str) -> str:
@@ -31,13 +27,13 @@ def shelves(thread: Thread, call: Call) -> dict[Scope, str]:
     """The memory that a call may use. Where several people steer a run, none has the others' own."""
     person = call.requester
     own: dict[Scope, str] = {"person": person_shelf(person.id)} if len(call.askers) == 1 else {}
-    if has_outsiders(thread):
+    if thread.audience.has_outsiders:
         return {} if person.is_member else own
     return own | {"channel": f"{PREFIX}channel:{venue(thread)}", "workspace": f"{PREFIX}workspace"}
 
 
 def is_visible(entry: Memory, thread: Thread) -> bool:
-    return entry.confined_to == venue(thread) or not (entry.confined_to or has_outsiders(thread))
+    return entry.confined_to == venue(thread) or not (entry.confined_to or thread.audience.has_outsiders)
 
 
 def best_first(entries: Iterable[Memory], query: str) -> list[Memory]:

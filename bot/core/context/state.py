@@ -1,16 +1,20 @@
-"""The entries of a transcript. Each is compared by identity, so that its wording can be cached."""
+"""What the model has been shown and has yet to read, and the state of the current call to it.
 
-from dataclasses import dataclass
+The entries of a transcript are compared by identity, so that their wording can be cached. The prompt files
+use their fields, and the XML transcript their class names, so none of those may be renamed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.context.messages import Attachment, ToolCall
-from sayso.core.events import (
-    ModelReplied,
-)
+from sayso.core.events import MessageChanged, ModelReplied
 from sayso.core.people import Person
+from sayso.core.record import replace
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +59,62 @@ class Summary:
 
     text: str
     goal: str
-    decided: tuple[Asked, ...]
+    decided: tuple[RequestState, ...]
     waiting: tuple[Call, ...]
     discreet: bool
 
 
 Entry = Said | Turn | Result | Note | Summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelContext:
+    """The entries from which each model request is built."""
+
+    past: tuple[Entry, ...] = ()
+    """The entries that a handoff or a summary has taken out of the history."""
+    history: tuple[Entry, ...] = ()
+    """What the model has been shown. For as long as it can it only grows, for providers' caches."""
+    unanswered: tuple[str, ...] = ()
+    """The ids of the last turn's calls, whose results must come next in the transcript."""
+    unread: tuple[Entry, ...] = ()
+    """The other entries that have arrived since the model was last called."""
+    changes: Mapping[str, MessageChanged] = field(default_factory=dict)
+    """The latest edit or deletion of each message, by its id."""
+    handed_over: int = 0
+    """The `seq` of the last handoff. The agent sees nothing from before it."""
+    shrinking: bool = False
+    """The history has been trimmed since the model last read it, and may still need a summary."""
+    window: int = 0
+    """The tokens that the model's context is taken to hold, once a request has overflowed it."""
+    turns: int = 0
+    """The number of replies that the model has given."""
+    memories: tuple[str, ...] = ()
+    """The ids of the memories that tools have read, written or deleted."""
+
+    def as_changed(self, said: Said) -> Said:
+        """Return a message with its latest edit or deletion applied."""
+        change = self.changes.get(said.id)
+        if change is None:
+            return said
+        if change.text is None:
+            return replace(said, text="", attachments=(), change="deleted")
+        return replace(said, text=change.text, change="edited")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCall:
+    """The model call that is under way, and the reasons for the next one."""
+
+    claim: str = ""
+    """The id of the attempt that is under way, if any."""
+    seen: int = 0
+    """The `seq` of the last event that went into the latest request."""
+    summarising: int = 0
+    """How many entries the claimed call is to summarise, if that is what it is for."""
+    reply_owed: bool = False
+    """The model must be called again, even if nothing new arrives."""
+    unread_turns: frozenset[int] = frozenset()
+    """The turns that have results which the model has not seen."""
+    prepared: bool = False
+    """The `before_model` hooks have run for the next call."""

@@ -25,21 +25,21 @@ def entries(thread: Thread) -> tuple[Entry, ...]:
 
     Each call of the last turn is answered before anything else, by a stand-in if it is still waiting.
     """
-    calls = (thread.calls[call_id] for call_id in thread.unanswered)
+    calls = (thread.calls.by_id[call_id] for call_id in thread.context.unanswered)
     results = (Result(call.proposal, call.outcome or Outcome(call.phase)) for call in calls)
-    return (*thread.history, *results, *thread.news)
+    return (*thread.context.history, *results, *thread.context.unread)
 
 
 def dialogue(thread: Thread) -> list[tuple[Person | None, str]]:
     """What has really been said, by whom. None is the bot."""
     lines: list[tuple[Person | None, str]] = []
-    for entry in (*thread.past, *entries(thread)):
+    for entry in (*thread.context.past, *entries(thread)):
         match entry:
             case Said():
                 files = [f"(attached: {file.name})" for file in entry.attachments]
                 lines.append((entry.author, "\n".join(filter(None, [entry.subject, entry.text, *files]))))
             case Turn(reply=reply) if not (
-                reply.calls or reply.is_sent_back or reply.seq in thread.drafts or thread.parent
+                reply.calls or reply.is_sent_back or reply.seq in thread.approvals.drafts or thread.parent
             ):
                 lines.append((None, reply.text))
             case Note(kind="staff_reply"):

@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from sayso.core.approvals.requests import Request
-from sayso.core.approvals.state import RequestKey
+from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.delivery.outbox import Notice
 from sayso.core.events import Paused, RunFailed
@@ -31,12 +30,12 @@ _SLOW = "This is taking longer than usual. I will answer here."
 
 
 def _discreet(thread: Thread, full: str, neutral: str, *, interim: bool = False) -> Notice:
-    return Notice(neutral, interim) if thread.exposed else Notice(full, interim, neutral=neutral)
+    return Notice(neutral, interim) if thread.audience.exposed else Notice(full, interim, neutral=neutral)
 
 
 def failed(thread: Thread, event: RunFailed) -> Notice:
     if thread.parent:
-        return Notice(event.detail if event.cause == "stage" or not thread.exposed else _SORRY)
+        return Notice(event.detail if event.cause == "stage" or not thread.audience.exposed else _SORRY)
     neutral = (
         "Today's limit is reached. Please try again tomorrow." if event.cause == "daily_budget" else _SORRY
     )

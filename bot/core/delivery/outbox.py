@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sayso.core.approvals.state import RequestKey
+from sayso.core.approvals.requests import RequestKey
 from sayso.core.context.messages import Attachment
-from sayso.core.events import (
-    Event,
-)
+from sayso.core.events import Event
 from sayso.core.people import Place
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sayso.core.addresses import SLACK
 from sayso.core.approvals.requests import Policy
-from sayso.core.approvals.state import Asked
+from sayso.core.approvals.state import RequestState
 from sayso.core.delivery.outbox import Delivery, Notice
 from sayso.core.people import DIRECT, Person, Place
 from sayso.core.thread import Thread
@@ -25,14 +25,15 @@ def shared_place(thread: Thread, policy: Policy) -> Place | None:
     """Where the main card goes, if there is one."""
     if policy.post_to:
         return Place(adapter=SLACK, channel=policy.post_to)
-    return None if thread.exposed else thread.place
+    return None if thread.audience.exposed else thread.place
 
 
 def is_known_reader(thread: Thread, contact: Contact, shared: Place | None) -> bool:
     """Whether the main card is in the thread, and this approver reads that."""
-    if shared != thread.place or thread.relayed or contact.place.adapter != shared.adapter:
+    if shared != thread.place or thread.audience.relayed or contact.place.adapter != shared.adapter:
         return False
-    return contact.reads_thread or bool(thread.run and thread.run.requester.id == contact.person.id)
+    run = thread.runs.current
+    return contact.reads_thread or bool(run and run.requester.id == contact.person.id)
 
 
 def to_look_up(thread: Thread, contacts: Iterable[Contact], room: Place | None) -> list[str]:
@@ -68,7 +69,7 @@ def places(
     return tuple(dict.fromkeys([*([room] if room else []), *map(place_for, contacts)]))
 
 
-def not_yet(asked: Asked, wanted: Iterable[Place]) -> tuple[Place, ...]:
+def not_yet(asked: RequestState, wanted: Iterable[Place]) -> tuple[Place, ...]:
     """Those that do not have the card. Each mail is a thread of its own, so threads are not compared."""
     found = {(place.adapter, place.channel, place.only_for): place for place in wanted}
     for place in asked.places:
@@ -80,9 +81,9 @@ def is_late_copy(thread: Thread, delivery: Delivery) -> bool:
     """Whether it would show an approver a request for the first time after it has ended."""
     key = delivery.content
     is_new = not (delivery.drawn or delivery.unsure)
-    if not (is_new and isinstance(key, tuple) and thread.requests[key].closure):
+    if not (is_new and isinstance(key, tuple) and thread.approvals.requests[key].closure):
         return False
-    asked = thread.requests[key]
+    asked = thread.approvals.requests[key]
     return asked.closure != "edited" and delivery.place not in (thread.place, asked.places[0])
 
 
@@ -92,6 +93,6 @@ def is_confidential(thread: Thread, delivery: Delivery) -> bool:
     if delivery.place != thread.place or delivery.place.adapter == DIRECT:
         return False
     if isinstance(content, tuple):
-        asked = thread.requests[content]
+        asked = thread.approvals.requests[content]
         return not asked.takes_typed_answer(asked.requester)
     return isinstance(content, Notice) and content.neutral is not None

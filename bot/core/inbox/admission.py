@@ -6,7 +6,7 @@ Others then go ahead of it, unless the order of the two matters.
 
 from collections.abc import Iterator
 
-from sayso.core.approvals.state import RequestKey
+from sayso.core.approvals.requests import RequestKey
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
 from sayso.core.people import DIRECT, Person
 from sayso.core.thread import Thread
@@ -30,9 +30,9 @@ def admissible(thread: Thread) -> Iterator[Inbound]:
             urgent = event.reply_to.adapter == DIRECT
             behind = event.decision in _APPROVING and key in contested
             contested |= {key} if event.decision in _OBJECTING else set()
-        if urgent or not (behind or (trying and not thread.is_stuck(event))):
+        if urgent or not (behind or (trying and not thread.failures.is_stuck(event))):
             yield event
-            trying = trying or not thread.is_stuck(event)
+            trying = trying or not thread.failures.is_stuck(event)
 
 
 def held_by(thread: Thread, vote: HumanResponse) -> list[HumanResponse]:
@@ -49,7 +49,7 @@ def held_by(thread: Thread, vote: HumanResponse) -> list[HumanResponse]:
 
 
 def is_blocked(thread: Thread) -> bool:
-    return bool(thread.retries) and any(map(thread.is_stuck, thread.inbox))
+    return bool(thread.failures.retries) and any(map(thread.failures.is_stuck, thread.inbox))
 
 
 def holds_up_work(thread: Thread) -> bool:
@@ -66,8 +66,8 @@ def may_hide_outsider(thread: Thread) -> bool:
 
 def known_author(thread: Thread, event: Inbound) -> Person | None:
     """The event's author as the log already knows them, if they have voted or written to the current run."""
-    askers = thread.run.askers if thread.run else ()
-    voters = (vote.person for asked in thread.requests.values() for vote in asked.votes)
+    askers = thread.runs.current.askers if thread.runs.current else ()
+    voters = (vote.person for asked in thread.approvals.requests.values() for vote in asked.votes)
     return next((person for person in (*askers, *voters) if person.id == event.author.id), None)
 
 
@@ -76,9 +76,9 @@ def without_look_up(thread: Thread, event: Inbound, *, refusal: str = "") -> Adm
     return Admitted(
         of=event.seq,
         person=known_author(thread, event) or event.author,
-        relayed=thread.relayed,
-        venue=thread.venue,
-        public=thread.public,
-        draft_policy=thread.draft_policy,
+        relayed=thread.audience.relayed,
+        venue=thread.audience.venue,
+        public=thread.audience.public,
+        draft_policy=thread.audience.draft_policy,
         refusal=refusal,
     )

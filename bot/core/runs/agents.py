@@ -1,21 +1,12 @@
-"""Handoffs, child threads and pipelines. Parent and child speak through their outboxes."""
+"""Transitions for handoffs, child threads and pipelines. Parent and child talk through their outboxes."""
 
 from sayso.core.calls.state import Outcome
-from sayso.core.context import transitions
+from sayso.core.calls.transitions import finish_call, move_call
 from sayso.core.context.messages import Usage
 from sayso.core.context.state import Note, Said
 from sayso.core.context.transcript import STAFF, dialogue
-from sayso.core.edits import (
-    edit_call,
-    edit_run,
-    finish_call,
-    relay,
-    renew_budget,
-    say_waiting,
-    spend,
-    succeeded,
-    tell_children,
-)
+from sayso.core.context.transitions import model_replied, model_started
+from sayso.core.delivery.transitions import announce_waiting, relay, tell_children
 from sayso.core.events import (
     ChildFinished,
     ChildStarted,
@@ -30,80 +21,79 @@ from sayso.core.events import (
     Spend,
     StageChosen,
 )
+from sayso.core.inbox.state import Audience
 from sayso.core.record import replace
-from sayso.core.thread import Run, Thread
+from sayso.core.runs.state import Run
+from sayso.core.runs.transitions import add_spend
+from sayso.core.thread import Thread
 
 
 def handed_off(thread: Thread, event: HandedOff) -> Thread:
-    """The next agent gets what the handoff states, and any message that the last had not read."""
-    thread = finish_call(thread, thread.calls[event.call], Outcome("ok"))
-    unread = [entry for entry in thread.news if isinstance(entry, Said)]
-    return replace(
-        edit_run(thread, brief=event.context or event.reason or event.to),
-        agent=event.to,
-        handed_over=event.seq,
-        past=(*thread.past, *thread.history),
+    """Switch agents. The next one sees only what the handoff states, and the messages still unread."""
+    thread = finish_call(thread, thread.calls.by_id[event.call], Outcome("ok"))
+    if run := thread.runs.current:
+        thread = thread.with_run(replace(run, brief=event.context or event.reason or event.to))
+    old = thread.context
+    context = replace(
+        old,
+        past=(*old.past, *old.history),
         history=(),
         unanswered=(),
-        news=(Note("handoff", event.context), *unread),
-        grants={},
+        unread=(Note("handoff", event.context), *(entry for entry in old.unread if isinstance(entry, Said))),
+        handed_over=event.seq,
         window=0,
     )
+    return replace(thread.without_grants(), agent=event.to, context=context)
 
 
 def child_started(thread: Thread, event: ChildStarted) -> Thread:
-    run, call = thread.run, thread.calls[event.call]
+    """Queue the child's first event, which holds its task and all that it inherits."""
+    run, call, audience = thread.runs.current, thread.calls.by_id[event.call], thread.audience
     assert run is not None
     before = run.inherited
-    said = dialogue(thread) if thread.relayed else ()
+    said = dialogue(thread) if audience.relayed else ()
     inheritance = Delegated(
         parent=thread.id,
         call=call.id,
         assignment=event.assignment,
         place=thread.place,
         payer=thread.payer,
-        caller=thread.parent.caller if thread.parent and thread.stage else thread.agent,
+        caller=thread.parent.caller if thread.parent and thread.runs.stage else thread.agent,
         spent=Spend(
             steps=before.steps + run.steps, tokens=before.tokens + run.tokens, usd=before.usd + run.usd
         ),
         requester=call.requester,
         askers=call.askers,
         goal=run.goal,
-        last_message=thread.last_message and thread.last_message.model_copy(update={"attachments": ()}),
+        last_message=audience.last_message and replace(audience.last_message, attachments=()),
         conversation=tuple(Remark(author=by, text=text) for by, text in said),
         may_self_approve=run.may_self_approve,
-        outsider=thread.outsider,
-        exposed=thread.exposed,
-        relayed=thread.relayed,
-        venue=thread.venue,
-        public=thread.public,
-        draft_policy=thread.draft_policy,
+        outsider=audience.outsider,
+        exposed=audience.exposed,
+        relayed=audience.relayed,
+        venue=audience.venue,
+        public=audience.public,
+        draft_policy=audience.draft_policy,
     )
-    thread = edit_call(thread, call.id, phase="delegated", action=event.action, child=event.child)
+    thread = move_call(thread, replace(call, phase="delegated", action=event.action, child=event.child))
     return relay(thread, "child", event.child, inheritance)
 
 
 def delegated(thread: Thread, event: Delegated) -> Thread:
+    """Start a child thread's run."""
+    task = event.assignment.task
     run = Run(
         id=event.seq,
         requester=event.requester,
         may_self_approve=event.may_self_approve,
         goal=event.goal,
-        brief=event.assignment.task,
+        brief=task,
         askers=event.askers,
         inherited=event.spent,
     )
-    return replace(
-        thread,
-        parent=event,
-        place=event.place,
-        agent=event.assignment.agent,
-        run=run,
-        past=tuple(Said(remark.author, remark.text) for remark in event.conversation),
-        news=(Note("task", event.assignment.task),),
-        reply_owed=True,
+    audience = replace(
+        thread.audience.including(*event.askers),
         last_message=event.last_message,
-        people=thread.people.union(*(person.names for person in event.askers)),
         outsider=event.outsider,
         exposed=event.exposed,
         relayed=event.relayed,
@@ -111,56 +101,72 @@ def delegated(thread: Thread, event: Delegated) -> Thread:
         public=event.public,
         draft_policy=event.draft_policy,
     )
-
-
-def outsider_joined(thread: Thread, event: OutsiderJoined) -> Thread:
-    exposed = thread.exposed or event.can_read
-    return mind_outsiders(
-        thread, replace(thread, exposed=exposed, outsider=thread.outsider or event.has_written)
+    past = tuple(Said(remark.author, remark.text) for remark in event.conversation)
+    return replace(
+        thread.with_run(run),
+        parent=event,
+        place=event.place,
+        agent=event.assignment.agent,
+        audience=audience,
+        context=replace(thread.context, past=past, unread=(Note("task", task),)),
+        model=replace(thread.model, reply_owed=True),
     )
 
 
-def mind_outsiders(before: Thread, thread: Thread) -> Thread:
-    """An outsider's arrival ends standing approvals, here and in every child."""
-    if (before.outsider, before.exposed) == (thread.outsider, thread.exposed):
+def outsider_joined(thread: Thread, event: OutsiderJoined) -> Thread:
+    old = thread.audience
+    new = replace(old, exposed=old.exposed or event.can_read, outsider=old.outsider or event.has_written)
+    return react_to_outsiders(replace(thread, audience=new), old)
+
+
+def react_to_outsiders(thread: Thread, before: Audience) -> Thread:
+    """End standing approvals, here and in every child, if an outsider has just arrived."""
+    now = thread.audience
+    if (before.outsider, before.exposed) == (now.outsider, now.exposed):
         return thread
-    news = OutsiderJoined(has_written=thread.outsider, can_read=thread.exposed)
-    return replace(tell_children(thread, news), grants={})
+    joined = OutsiderJoined(has_written=now.outsider, can_read=now.exposed)
+    return tell_children(thread, joined).without_grants()
 
 
 def keep_parent_informed(before: Thread, thread: Thread) -> Thread:
-    if thread.parent is None or thread.awaiting == before.awaiting or not thread.active_run:
+    """Tell the parent thread when this child starts or stops waiting for a person."""
+    if thread.parent is None or thread.awaiting == before.awaiting or not thread.runs.active:
         return thread
-    news = ChildWaiting(call=thread.parent.call, awaiting=thread.awaiting)
-    return relay(thread, "awaiting", thread.parent.parent, news)
+    waiting = ChildWaiting(call=thread.parent.call, awaiting=thread.awaiting)
+    return relay(thread, "awaiting", thread.parent.parent, waiting)
 
 
 def child_waiting(thread: Thread, event: ChildWaiting) -> Thread:
-    if thread.calls[event.call].phase != "delegated":
+    call = thread.calls.by_id[event.call]
+    if call.phase != "delegated":
         return thread
-    thread = edit_call(thread, event.call, awaiting=event.awaiting)
-    return say_waiting(thread) if event.awaiting == "elsewhere" else thread
+    thread = thread.with_call(replace(call, awaiting=event.awaiting))
+    return announce_waiting(thread) if event.awaiting == "elsewhere" else thread
 
 
 def overheard(thread: Thread, event: Overheard) -> Thread:
-    """A child keeps it for its cards. Only the conversation's own thread tells its model."""
+    """Record words from another thread of the conversation. A child shows them on cards, not to its model."""
     if thread.parent:
-        thread = replace(thread, past=(*thread.past, Said(event.author or STAFF, event.text)))
+        past = (*thread.context.past, Said(event.author or STAFF, event.text))
+        thread = replace(thread, context=replace(thread.context, past=past))
     else:
-        thread = replace(thread, news=(*thread.news, Note("staff_reply", event.text)))
+        thread = thread.with_unread(Note("staff_reply", event.text))
     return tell_children(thread, event)
 
 
 def child_finished(thread: Thread, event: ChildFinished) -> Thread:
-    thread, call = spend(thread, event.usage, event.steps), thread.calls[event.call]
-    if call.phase != "delegated" or thread.run is None:
+    thread = add_spend(thread, event.usage, event.steps)
+    run, call = thread.runs.current, thread.calls.by_id[event.call]
+    if call.phase != "delegated" or run is None:
         return thread
-    thread = succeeded(edit_run(thread, files=(*thread.run.files, *event.files)), ("call", call.id))
-    thread = renew_budget(thread) if event.renewed else thread
-    return finish_call(thread, call, Outcome("ok" if event.ok else "unfinished", event.text))
+    run = replace(run, files=(*run.files, *event.files))
+    thread = thread.with_run(run.with_fresh_budget() if event.renewed else run)
+    outcome = Outcome("ok" if event.ok else "unfinished", event.text)
+    return finish_call(thread.with_progress(("call", call.id)), call, outcome)
 
 
 def stage_chosen(thread: Thread, event: StageChosen) -> Thread:
+    """Apply a pipeline's choice of its next stage as if it were a model's reply."""
     calls = (event.call,) if event.call else ()
     reply = ModelReplied(
         seq=event.seq,
@@ -170,5 +176,7 @@ def stage_chosen(thread: Thread, event: StageChosen) -> Thread:
         read_only=tuple(call.id for call in calls if event.read_only),
         usage=Usage(usd=0),
     )
-    thread = transitions.started(thread, ModelStarted(id=event.id, seen=event.seq - 1, setup="", body=""))
-    return transitions.replied(replace(thread, stage=event.call.name if event.call else thread.stage), reply)
+    thread = model_started(thread, ModelStarted(id=event.id, seen=event.seq - 1, setup="", body=""))
+    if event.call:
+        thread = replace(thread, runs=replace(thread.runs, stage=event.call.name))
+    return model_replied(thread, reply)

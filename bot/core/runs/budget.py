@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from sayso.core.context.messages import Usage
 from sayso.core.events import Spend
-from sayso.core.thread import Run
+from sayso.core.runs.state import Run
 
 ERRORS_IN_A_ROW = 3
 NOMINAL_USD_PER_TOKEN = 1e-6

@@ -1,71 +1,115 @@
-"""Pausing, forking, and threads that no person began."""
+"""How a run spends and ends, and what pausing and forking do to a thread."""
 
-from sayso.core.calls.state import Outcome
+from typing import Any
+
+from sayso.core.approvals.state import Approvals
+from sayso.core.calls.state import Calls, Outcome
+from sayso.core.calls.transitions import drop_call, finish_call
+from sayso.core.context.messages import Usage
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
-from sayso.core.edits import edit_run, finish_call, relay, say, tell_children
-from sayso.core.events import ApprovalAsked, Forked, Paused, Resumed, Triggered
+from sayso.core.delivery.transitions import enqueue, relay, tell_children
+from sayso.core.events import ChildFinished, Forked, Paused, Resumed, Spend
 from sayso.core.people import Place
 from sayso.core.record import replace
-from sayso.core.thread import Run, Thread
+from sayso.core.runs.budget import charge
+from sayso.core.runs.state import Ending, Failures
+from sayso.core.thread import Thread
 
 
 def paused(thread: Thread, event: Paused) -> Thread:
-    if thread.active_run and not (thread.paused or thread.parent):
-        thread = say(thread, "hold", notices.paused(thread, event))
-    return tell_children(replace(thread, paused=event), event)
+    if thread.runs.active and not (thread.runs.paused or thread.parent):
+        thread = enqueue(thread, "hold", notices.paused(thread, event))
+    return tell_children(replace(thread, runs=replace(thread.runs, paused=event)), event)
 
 
 def resumed(thread: Thread, event: Resumed) -> Thread:
     # Calls and the model were not tried during the pause, so that time must not count towards giving up.
     retries = {
         key: replace(retry, since=event.at) if key[0] in ("call", "model") else retry
-        for key, retry in thread.retries.items()
+        for key, retry in thread.failures.retries.items()
     }
-    return tell_children(replace(thread, paused=None, retries=retries), event)
+    runs, failures = replace(thread.runs, paused=None), replace(thread.failures, retries=retries)
+    return tell_children(replace(thread, runs=runs, failures=failures), event)
 
 
 def forked(thread: Thread, event: Forked) -> Thread:
-    """Nothing that the original was doing goes on here, and nothing is sent where it spoke."""
-    for call in thread.open_calls:
+    """Cut a copy loose from its original. None of that work goes on, and nothing is sent to its places."""
+    for call in thread.calls.open:
         started = call.child or (call.attempt and not call.read_only)
         thread = finish_call(thread, call, Outcome("unknown" if started else "cancelled"))
+    runs, calls, requests = thread.runs, thread.calls.by_id, thread.approvals.requests
+    closed = {key: replace(state, closure=state.closure or "withdrawn") for key, state in requests.items()}
     return replace(
-        edit_run(thread, halted_by=None, may_self_approve=False),
+        thread,
         place=Place.of(thread.id),
-        paused=Paused(author=event.author, text=f"A fork of {event.of}"),
         parent=None,
-        errand=None,
-        trigger=None,
         inbox=(),
-        next_run=thread.next_run and replace(thread.next_run, may_self_approve=False),
-        ended_runs=(),
-        reply_owed=thread.active_run is not None,
-        relayed=False,
-        draft_policy=None,
-        drafts={},
-        model_claim="",
-        requests={key: replace(a, closure=a.closure or "withdrawn") for key, a in thread.requests.items()},
-        calls={id: replace(call, callbacks=frozenset()) for id, call in thread.calls.items()},
-        grants={},
+        audience=replace(thread.audience, relayed=False, draft_policy=None),
+        runs=replace(
+            runs,
+            current=runs.current and replace(runs.current, halted_by=None, may_self_approve=False),
+            next=runs.next and replace(runs.next, may_self_approve=False),
+            unreported=(),
+            trigger=None,
+            paused=Paused(author=event.author, text=f"A fork of {event.of}"),
+        ),
+        model=replace(thread.model, claim="", reply_owed=runs.active is not None),
+        calls=Calls(by_id={id: replace(call, callbacks=frozenset()) for id, call in calls.items()}),
+        approvals=Approvals(requests=closed),
         outbox={},
-        retries={},
-        crashes=(),
+        failures=Failures(),
     )
 
 
-def triggered(thread: Thread, event: Triggered) -> Thread:
-    return say(replace(thread, trigger=event), "trigger", Notice(event.text), event.place)
+def add_spend(thread: Thread, usage: Usage, steps: int = 0) -> Thread:
+    """Count tokens, cost and model calls, for the current run and for the whole thread."""
+    run, total = thread.runs.current, thread.runs.spend
+    run = run and replace(
+        run,
+        steps=run.steps + steps,
+        tokens=run.tokens + usage.tokens,
+        usd=run.usd + charge(usage),
+        priced=run.priced and usage.usd is not None,
+    )
+    total = Spend(
+        steps=total.steps + steps, tokens=total.tokens + usage.tokens, usd=total.usd + (usage.usd or 0)
+    )
+    return replace(thread, runs=replace(thread.runs, current=run, spend=total))
 
 
-def announced(thread: Thread, under: str) -> Thread:
-    """Start the run under its announcement or, if that could not be posted, in this very thread."""
-    if thread.trigger is None:
+def close_run(thread: Thread, ending: Ending, answer: str, output: Any = None) -> Thread:
+    """Mark the current run as ended, and report that to the parent thread and to the hooks."""
+    runs, parent = thread.runs, thread.parent
+    if runs.current is None:
         return thread
-    return relay(replace(thread, trigger=None), "start", under, thread.trigger.message)
+    run = replace(runs.current, ended=ending, halted_by=None, answer=answer, output=output)
+    if parent:
+        report = ChildFinished(
+            call=parent.call,
+            ok=ending == "done",
+            text=answer,
+            files=run.files,
+            steps=runs.spend.steps,
+            usage=Usage(input_tokens=runs.spend.tokens, usd=runs.spend.usd if run.priced else None),
+            renewed=run.renewed,
+        )
+        thread = relay(thread, "report", parent.parent, report)
+    unreported = (*runs.unreported, run) if run.watched else runs.unreported
+    return replace(thread, runs=replace(runs, current=run, unreported=unreported))
 
 
-def approval_asked(thread: Thread, event: ApprovalAsked) -> Thread:
-    asker = event.author
-    run = Run(id=event.seq, requester=asker, may_self_approve=False, goal="", askers=(asker,))
-    return replace(thread, errand=event, run=run)
+def abort_run(thread: Thread, ending: Ending, notice: Notice) -> Thread:
+    """End the current run short of its answer, and drop its work. A child leaves the notice to its parent."""
+    thread = close_run(thread if thread.parent else enqueue(thread, "end", notice), ending, notice.text)
+    for call in thread.calls.open:
+        if call.phase in ("running", "pending") and not call.read_only:
+            thread = thread.with_call(replace(call, abandoned=True))
+        else:
+            thread = drop_call(thread, call, Outcome("cancelled"))
+    return replace(
+        thread.without_retry(("model", "")),
+        runs=replace(thread.runs, next=None, paused=None),
+        model=replace(thread.model, claim="", reply_owed=False, unread_turns=frozenset()),
+        approvals=replace(thread.approvals, drafts={}),
+    )

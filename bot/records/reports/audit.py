@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sayso.core.approvals.state import Asked, RequestKey
+from sayso.core.approvals.requests import RequestKey
+from sayso.core.approvals.state import RequestState
 from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarted
 from sayso.core.people import Person
 from sayso.core.snapshot import RequestSnapshot
@@ -54,7 +55,7 @@ async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]
 
 def _entry(thread: Thread, moment: Moment) -> Entry | None:
     def about(key: RequestKey, person: Person | None, call: str = "", **fields: Any) -> Entry:
-        asked = thread.requests[key]
+        asked = thread.approvals.requests[key]
         shown = RequestSnapshot.of(thread, asked)
         known = {
             "at": moment.event.at,
@@ -77,7 +78,7 @@ def _entry(thread: Thread, moment: Moment) -> Entry | None:
             if isinstance(arrived, HumanResponse):
                 key, via = (arrived.request, arrived.revision), arrived.reply_to.adapter
                 said = arrived.model_dump(include={"at", "decision", "text", "changes"})
-                if key in thread.requests and arrived.decision != "unclear":
+                if key in thread.approvals.requests and arrived.decision != "unclear":
                     return about(key, event.person, via=via, refusal=event.refusal, **said)
             elif answered := _answered_in_writing(moment):
                 via = arrived.via or moment.before.place.adapter
@@ -86,27 +87,29 @@ def _entry(thread: Thread, moment: Moment) -> Entry | None:
                 )
         case RequestClosed() if event.closure in _BY_NOBODY:
             return about((event.request, event.revision), None, decision=event.closure)
-        case ToolStarted() if grant := event.granted and moment.before.grants.get(event.action.tool):
-            requester = thread.calls[event.call].requester.id
+        case ToolStarted() if grant := event.granted and moment.before.approvals.grants.get(
+            event.action.tool
+        ):
+            requester = thread.calls.by_id[event.call].requester.id
             ran = {"arguments": event.action.arguments, "requester": requester}
             return about(grant.request, grant.by, event.call, decision="standing", **ran)
     return None
 
 
 def _answered_in_writing(moment: Moment) -> RequestKey | None:
-    keys = (asked.request.key for asked in moment.before.open_requests)
-    before, after = moment.before.requests, moment.after.requests
+    keys = (asked.request.key for asked in moment.before.approvals.open)
+    before, after = moment.before.approvals.requests, moment.after.approvals.requests
     return next((key for key in keys if after[key].votes != before[key].votes), None)
 
 
-def _call_decided(thread: Thread, asked: Asked) -> str:
+def _call_decided(thread: Thread, asked: RequestState) -> str:
     """What became of a later revision is not to be put down to those who saw this one."""
     request = asked.request
-    return "" if (request.id, request.revision + 1) in thread.requests else request.call
+    return "" if (request.id, request.revision + 1) in thread.approvals.requests else request.call
 
 
 def _outcome(thread: Thread, call_id: str) -> dict[str, Any]:
-    call = thread.calls.get(call_id)
+    call = thread.calls.by_id.get(call_id)
     if call is None:
         return {}
     return (

@@ -78,18 +78,22 @@ def _first_review(moment: Moment) -> tuple[Call, Action] | None:
     )
     if not isinstance(review, Request | ToolCleared | ToolStarted) or review.action is None:
         return None
-    call = moment.before.calls[review.call]
+    call = moment.before.calls.by_id[review.call]
     return None if call.action else (call, review.action)
 
 
 def _then(thread: Thread, moment: Moment, action: Action) -> tuple[Treatment, str, str]:
     event = moment.event
     if isinstance(event, HumanRequested):
-        asked = thread.requests[event.request.key]
+        asked = thread.approvals.requests[event.request.key]
         return _asked(asked.request.policy), asked.closure or "pending", asked.deciders
     if isinstance(event, ToolStarted) and event.granted:
-        grant = moment.before.grants[action.tool]
-        return _asked(thread.requests[grant.request].request.policy), "allowed beforehand", grant.by.label
+        grant = moment.before.approvals.grants[action.tool]
+        return (
+            _asked(thread.approvals.requests[grant.request].request.policy),
+            "allowed beforehand",
+            grant.by.label,
+        )
     return Treatment(verdict="let_through"), "", ""
 
 
@@ -97,12 +101,14 @@ async def _now(runtime: Runtime, thread: Thread, call_id: str, action: Action) -
     """By the worker's own gate, so that the two cannot come to differ."""
     journal = Journal(runtime, thread.id)
     # With its action, so that a generated default, such as today's date, is judged as it was then.
-    journal.thread, call = thread, replace(thread.calls[call_id], action=action)
+    journal.thread, call = thread, replace(thread.calls.by_id[call_id], action=action)
     if action.tool not in journal.agent.tools and journal.agent.is_incomplete:
         raise SetupError(
             f"An MCP server has not listed its tools, so {action.tool} cannot be judged: start it."
         )
-    step = RunTool(call, False, outsider=thread.outsider, exposed=thread.exposed, grant=None)
+    step = RunTool(
+        call, False, outsider=thread.audience.outsider, exposed=thread.audience.exposed, grant=None
+    )
     try:
         policy, _ = await gate(await Invocation.of(journal, call), step)
     except Refused as error:

@@ -46,16 +46,20 @@ async def replace_agent(journal: Journal, step: Step) -> None:
     thread, bot = journal.thread, journal.runtime.bot
     event: Event = RunFailed(cause="errors", detail=f"The app no longer has {thread.agent}.")
     if not thread.parent:
-        names = await _aliases(journal, thread.last_message) if bot.routes and thread.last_message else ()
+        names = (
+            await _aliases(journal, thread.audience.last_message)
+            if bot.routes and thread.audience.last_message
+            else ()
+        )
         event = AgentReplaced(by=bot.agent_for(names).name)
         log.warning("%s: the app no longer has %s, so %s takes over.", thread.id, thread.agent, event.by)
-    elif not thread.active_run:  # Only an action in doubt is left, and a person settles that.
+    elif not thread.runs.active:  # Only an action in doubt is left, and a person settles that.
         event = ToolFinished(call=step.key[1], status="unknown_tool")
     await journal.decide(step, lambda _: [event])
 
 
 async def _admit_response(journal: Journal, step: Admit, response: HumanResponse) -> None:
-    asked = journal.thread.requests.get((response.request, response.revision))
+    asked = journal.thread.approvals.requests.get((response.request, response.revision))
     # Looking up groups is rate limited, and a late vote is told the outcome whoever cast it.
     by = asked.by if asked and (not asked.closure or response.decision == "reply") else ()
     admitted = await journal.runtime.adapter(response.reply_to.adapter).admit(journal.thread, response, by)
@@ -76,7 +80,7 @@ async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted
     routed = bool(thread.parent or thread.agent in bot.agents or not bot.routes)
     agent = journal.agent.definition if routed else bot.agent_for(await _aliases(journal, message))
     admitted, welcome = await _introduce(journal, message, agent)
-    if message.via and thread.last_message is None and thread.place.adapter != DIRECT:
+    if message.via and thread.audience.last_message is None and thread.place.adapter != DIRECT:
         # A trigger has started it in a channel, and only the channel knows who reads that.
         there = await runtime.adapter(thread.place.adapter).admit(thread, message, ())
         admitted = admitted.model_copy(update=there.model_dump(include={"exposed", "venue", "public"}))
@@ -96,9 +100,9 @@ async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted
 
 async def _child_that_asked(journal: Journal, person: Person) -> str:
     runtime = journal.runtime
-    for child in journal.thread.children:
+    for child in journal.thread.calls.children:
         for thread in await runtime.retry_store(partial(family, runtime.store, child)):
-            if any(asked.takes_typed_answer(person) for asked in thread.open_requests):
+            if any(asked.takes_typed_answer(person) for asked in thread.approvals.open):
                 return thread.id
     return ""
 
@@ -122,7 +126,7 @@ async def _introduce(journal: Journal, message: MessageReceived, agent: Agent) -
 
 async def works_with(journal: Journal, agent: Agent, person: Person) -> bool:
     """Going through another agent must be no way round `allow`."""
-    last = journal.thread.last_message
+    last = journal.thread.audience.last_message
     if not agent.allow or last is None:
         return True
     as_theirs = last.model_copy(update={"author": person, "attachments": ()})

@@ -7,9 +7,10 @@ from sayso.core.approvals.requests import Policy
 from sayso.core.context.messages import Usage
 from sayso.core.events import RunFailed
 from sayso.core.runs.budget import Budget, Daily, Obstacle, charge, obstacle
+from sayso.core.runs.state import Run
 from sayso.core.steps import CallModel
 from sayso.core.text import digest
-from sayso.core.thread import Run, Thread
+from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
@@ -75,7 +76,7 @@ def _with_defaults(journal: Journal, own: Budget, run: Run) -> Budget:
 
 async def _halt(journal: Journal, step: CallModel, why: Obstacle) -> None:
     # Failing the run would cancel its open requests, which nobody has asked for.
-    if why.worth_asking or journal.thread.open_calls:
+    if why.worth_asking or journal.thread.calls.open:
         named = approver_list(journal.agent.definition.escalate_to or _payer(journal).definition.escalate_to)
         with suppress(NoApprover):
             await ask(journal, step, why.kind, Policy(by=approvers(journal, named)), detail=why.detail)

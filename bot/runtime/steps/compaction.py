@@ -31,7 +31,7 @@ class Fitter:
         trimmed = compaction.trimmed(thread, Trimmed())
         size = self._tokens(trimmed)
         excerpt = self._excerpt(trimmed) if size > self.window * _ROOMY else None
-        if trimmed.history != thread.history and (excerpt or not self.is_over(size)):
+        if trimmed.context.history != thread.context.history and (excerpt or not self.is_over(size)):
             return Trimmed()
         return excerpt or (self._cut(thread) if self.is_over(size) else None)
 
@@ -40,7 +40,7 @@ class Fitter:
 
     def _excerpt(self, thread: Thread) -> Excerpt | None:
         """As much of the old history as one call can read, without parting a call from its result."""
-        history, chars = thread.history, int(self.window * BYTES_PER_TOKEN * 0.6)
+        history, chars = thread.context.history, int(self.window * BYTES_PER_TOKEN * 0.6)
         old = history[: compaction.first_new(history)]
         sizes = accumulate(len(self.builder.transcript.as_event(entry).encode()) for entry in old)
         ends = [

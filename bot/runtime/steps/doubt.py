@@ -30,7 +30,7 @@ async def resolve_doubt(journal: Journal, step: ResolveDoubt) -> None:
 async def _policy(journal: Journal, call: Call) -> Policy:
     """Those who approved the call, or would have. One of them is enough, and there is nothing to edit."""
     if call.approval:
-        asked = journal.thread.requests[call.approval]
+        asked = journal.thread.approvals.requests[call.approval]
         policy = asked.request.policy.model_copy(update={"by": asked.by})
     else:
         try:

@@ -9,9 +9,10 @@ from sayso.core.calls.state import Call
 from sayso.core.context.state import Result
 from sayso.core.context.transcript import entries
 from sayso.core.events import HookPoint, HookRan
+from sayso.core.runs.state import Run
 from sayso.core.steps import AfterTurn
 from sayso.core.text import digest
-from sayso.core.thread import Run, Thread
+from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal
 from sayso.runtime.request_builder import RequestBuilder
 from sayso.runtime.runtime import log
@@ -37,7 +38,7 @@ def context_of(journal: Journal, run: Run) -> Context:
 def _hooks(journal: Journal) -> Hooks:
     """A pipeline is under its caller's, or a vetoed tool could run as a stage."""
     parent = journal.thread.parent
-    agent = journal.runtime.agent(parent.caller) if parent and journal.thread.stage else journal.agent
+    agent = journal.runtime.agent(parent.caller) if parent and journal.thread.runs.stage else journal.agent
     return agent.definition.hooks
 
 
@@ -82,15 +83,17 @@ def unchecked(journal: Journal, thread: Thread) -> list[Call]:
     """The results that the `after_tool` hooks must see before the model does."""
     if not journal.agent.definition.hooks.after_tool:
         return []
-    new = (entry.call.id for entry in entries(thread)[len(thread.history) :] if isinstance(entry, Result))
-    calls = (thread.calls[call_id] for call_id in dict.fromkeys(new))
+    new = (
+        entry.call.id for entry in entries(thread)[len(thread.context.history) :] if isinstance(entry, Result)
+    )
+    calls = (thread.calls.by_id[call_id] for call_id in dict.fromkeys(new))
     return [
         c for c in calls if c.action and c.outcome and c.outcome.status in _HAS_A_RESULT and not c.checked
     ]
 
 
 def is_prepared(journal: Journal, thread: Thread) -> bool:
-    return (thread.prepared or not journal.agent.definition.hooks.before_model) and not unchecked(
+    return (thread.model.prepared or not journal.agent.definition.hooks.before_model) and not unchecked(
         journal, thread
     )
 

@@ -185,9 +185,9 @@ def _validated(
 
 async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
     """A bad edit is turned away as it is admitted, so that it does not end a request that was fine."""
-    request = journal.thread.requests[response.request, response.revision].request
+    request = journal.thread.approvals.requests[response.request, response.revision].request
     assert request.action is not None
-    edited = journal.thread.calls[request.call].with_edit(request.action, response.changes)
+    edited = journal.thread.calls.by_id[request.call].with_edit(request.action, response.changes)
     try:
         invocation = await Invocation.of(journal, edited)
         # A model's field can go from unset to set and look the same, and that is a change.

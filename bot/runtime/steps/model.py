@@ -13,9 +13,10 @@ from pydantic import BaseModel, ValidationError
 from sayso.core.context.messages import ToolCall, call_id
 from sayso.core.context.transcript import entries, images
 from sayso.core.events import Event, ModelReplied, ModelStarted, RunFailed, Summarised, Trimmed
+from sayso.core.runs.state import Run
 from sayso.core.steps import CallModel
 from sayso.core.text import clip, digest
-from sayso.core.thread import Run, Thread
+from sayso.core.thread import Thread
 from sayso.models.protocol import Model, ModelError, Reply, Request
 from sayso.pipeline import Pipeline
 from sayso.runtime.journal import Journal, Unwanted
@@ -48,7 +49,7 @@ async def call_model(journal: Journal, step: CallModel) -> None:
     started, request = claimed
     try:
         asking = _reply(journal, model, _streamed(journal, step, started, request))
-        reply = await journal.only_while(lambda thread: thread.model_claim == started.id, asking)
+        reply = await journal.only_while(lambda thread: thread.model.claim == started.id, asking)
         # Before the reply is stored, for after that nobody would count it.
         await budget.count(journal, step.run, started.id, reply.usage)
         events = await events_for(journal, step.run, started, reply)
@@ -62,7 +63,7 @@ async def call_model(journal: Journal, step: CallModel) -> None:
 
 def _cannot_go_on(journal: Journal) -> str:
     thread = journal.thread
-    if thread.stage and not thread.parent:
+    if thread.runs.stage and not thread.parent:
         return "A copy of a pipeline cannot go on: fork the thread that called it."
     return ""
 
@@ -79,7 +80,7 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
 
     if not hooks.is_prepared(journal, journal.thread) and has_images(journal.thread):
         ran = await journal.only_while(
-            lambda t: t.active_run is not None, hooks.prepare(journal, step.run, builder)
+            lambda t: t.runs.active is not None, hooks.prepare(journal, step.run, builder)
         )
         await journal.decide(step, lambda _: ran)
         return None
@@ -90,9 +91,9 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
             return []
         request = builder.request(thread, journal.images)
         fitter = Fitter(
-            builder, journal.images, min(agent.context_tokens, thread.window or agent.context_tokens)
+            builder, journal.images, min(agent.context_tokens, thread.context.window or agent.context_tokens)
         )
-        remedy = fitter.remedy(thread) if fitter.is_over(request.tokens) or thread.shrinking else None
+        remedy = fitter.remedy(thread) if fitter.is_over(request.tokens) or thread.context.shrinking else None
         if isinstance(remedy, Trimmed):
             return [remedy]
         requests.append(builder.request(thread, journal.images, remedy) if remedy else request)
@@ -113,7 +114,7 @@ def _streamed(journal: Journal, step: CallModel, started: ModelStarted, request:
     if (
         step.run.quiet
         or started.summarising
-        or journal.thread.draft_policy
+        or journal.thread.audience.draft_policy
         or agent.output
         or agent.hooks.follow_up
     ):
@@ -204,7 +205,10 @@ async def _without_secrets(
         key for key in tool.secrets if values.get(key) is not None and not secrecy.is_reference(values[key])
     ]
     # The same secret gets the same reference, or a repeated call would not be known for one.
-    earlier = [*(call.proposal.arguments for call in thread.calls.values()), *(text for _, text in this_turn)]
+    earlier = [
+        *(call.proposal.arguments for call in thread.calls.by_id.values()),
+        *(text for _, text in this_turn),
+    ]
     known = await runtime.retry_store(partial(secrets_in, runtime.store, thread, " ".join(earlier)))
     for key in plain:
         secret = str(values[key])

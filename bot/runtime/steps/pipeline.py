@@ -19,13 +19,13 @@ from sayso.tools import user_code
 
 
 async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) -> None:
-    done = list(journal.thread.calls.values())
+    done = list(journal.thread.calls.by_id.values())
     report = journal.agent.render("stages", task="", inputs={}, calls=done)
     try:
         name = await _next(journal, step, pipeline, done) if done else pipeline.tool_names[0]
     except Exception as error:
         log.warning("%s: the `next` of %s raised.", journal.thread.id, pipeline.name, exc_info=error)
-        why = "" if journal.thread.exposed else describe(error, journal.runtime.redact)
+        why = "" if journal.thread.audience.exposed else describe(error, journal.runtime.redact)
         failure = RunFailed(cause="stage", detail=f"{report}\n{why}")
         await journal.decide(step, lambda _: [failure])
         return

@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from sayso.core.approvals import rules
-from sayso.core.approvals.requests import Action, Kind, Policy, Request
-from sayso.core.approvals.state import RequestKey
+from sayso.core.approvals.requests import Action, Kind, Policy, Request, RequestKey
 from sayso.core.delivery.routing import shared_place
 from sayso.core.events import DraftDropped, HumanRequested, RequestClosed, RunFailed
 from sayso.core.people import Person, Place
@@ -38,10 +37,10 @@ async def ask(
 ) -> None:
     """Without `places`, the request goes wherever its approvers are."""
     thread = journal.thread
-    previous = thread.requests[revises] if revises else None
+    previous = thread.approvals.requests[revises] if revises else None
     # An edit does not undo an escalation.
     added = previous.added if previous and previous.request.policy.escalate == policy.escalate else ()
-    call, run = thread.calls.get(about.get("call", "")), thread.run
+    call, run = thread.calls.by_id.get(about.get("call", "")), thread.runs.current
     assert run is not None
     unrouted: tuple[str, ...] = ()
     if not places:
@@ -83,17 +82,22 @@ async def _reach(
 
 def _refuse(journal: Journal, why: str) -> NoReturn:
     log.warning("%s: a request could not be made. %s", journal.thread.id, why)
-    raise NoApprover("" if journal.thread.exposed else why)
+    raise NoApprover("" if journal.thread.audience.exposed else why)
 
 
 async def show_draft(journal: Journal, step: ShowDraft) -> None:
     thread = journal.thread
-    draft = thread.drafts[step.draft]
+    draft = thread.approvals.drafts[step.draft]
     files = {"files": [file.name for file in draft.files]} if draft.files else {}
     action = Action(tool="reply", summary="Send this answer.", arguments={"text": draft.text, **files})
     try:
         await ask(
-            journal, step, "draft", thread.draft_policy or Policy(by=()), draft=step.draft, action=action
+            journal,
+            step,
+            "draft",
+            thread.audience.draft_policy or Policy(by=()),
+            draft=step.draft,
+            action=action,
         )
     except NoApprover:
         await journal.decide(step, lambda _: [DraftDropped(draft=step.draft)])
@@ -138,7 +142,7 @@ async def release(runtime: Runtime, request: Request, opened: datetime) -> None:
 async def release_closing(journal: Journal, step: Conclude) -> None:
     for event in step.events:
         if isinstance(event, RequestClosed):
-            asked = journal.thread.requests[event.request, event.revision]
+            asked = journal.thread.approvals.requests[event.request, event.revision]
             if is_limited(journal.runtime, asked.request, asked.requester):
                 await release(journal.runtime, asked.request, asked.at)
 

@@ -108,7 +108,7 @@ def in_private(policy: Policy, by: tuple[str, ...]) -> Policy:
 
 
 async def escalate(journal: Journal, step: Escalate) -> None:
-    asked = journal.thread.requests[step.request]
+    asked = journal.thread.approvals.requests[step.request]
     policy, (request, revision) = asked.request.policy, step.request
     assert policy.escalate is not None
     added = policy.escalate.to
@@ -121,7 +121,7 @@ async def escalate(journal: Journal, step: Escalate) -> None:
 
 async def route_card(journal: Journal, step: RouteCard) -> None:
     thread, adapter = journal.thread, journal.runtime.adapter(step.channel)
-    asked = thread.requests[step.request]
+    asked = thread.approvals.requests[step.request]
     policy, (request, revision) = asked.request.policy, step.request
     shared = routing.shared_place(thread, policy)
     room = await _room(adapter, shared) if shared and shared.adapter == adapter.name else None
@@ -139,4 +139,4 @@ async def route_card(journal: Journal, step: RouteCard) -> None:
         request=request, revision=revision, channel=step.channel, places=routing.not_yet(asked, places)
     )
     # If an outsider has come meanwhile, the step comes round again.
-    await journal.decide(step, lambda now: [event] if now.exposed == thread.exposed else [])
+    await journal.decide(step, lambda now: [event] if now.audience.exposed == thread.audience.exposed else [])

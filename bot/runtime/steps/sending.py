@@ -46,14 +46,16 @@ async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery
     """Whether an outsider may read it. That is decided now, for an outage may have delayed it (G8)."""
     if not routing.is_confidential(thread, delivery):
         return False
-    if thread.exposed:
+    if thread.audience.exposed:
         return True
     top = thread
     if thread.parent:  # People write in the conversation's own thread, and a child hears of them late.
         top = await journal.runtime.retry_store(partial(current, journal.runtime.store, thread.place.id))
-    if not (top.exposed or admission.may_hide_outsider(top)):
+    if not (top.audience.exposed or admission.may_hide_outsider(top)):
         return False
-    if isinstance(key := delivery.content, tuple) and not (delivery.drawn or thread.requests[key].closure):
+    if isinstance(key := delivery.content, tuple) and not (
+        delivery.drawn or thread.approvals.requests[key].closure
+    ):
         raise Waiting("The card waits until it is known who has written in its thread.")
     return True
 

@@ -83,7 +83,11 @@ async def _heed_parents(journal: Journal) -> None:
     while child.parent:
         parent = await runtime.retry_store(partial(current, runtime.store, child.parent.parent))
         unread = admission.holds_up_work(parent) or parent.model_is_due
-        untold = child.id not in parent.children or parent.paused or parent.outsider > journal.thread.outsider
+        untold = (
+            child.id not in parent.calls.children
+            or parent.runs.paused
+            or parent.audience.outsider > journal.thread.audience.outsider
+        )
         if unread or untold:
             raise Waiting("The parent thread has news to deal with first.")
         child = parent
@@ -189,7 +193,7 @@ async def start(invocation: Invocation, step: RunTool, *, granted: str) -> None:
         await journal.refresh()  # One last look, for nothing can take a side effect back.
 
     def is_current(thread: Thread) -> bool:
-        call = thread.calls[call_id]
+        call = thread.calls.by_id[call_id]
         return (
             call.phase == "running"
             and not call.abandoned
@@ -333,7 +337,7 @@ async def _ask_question(invocation: Invocation, step: RunTool) -> None:
     if policy.by != (questions.REQUESTER,):
         detail = "The answer may be passed on to an outsider." if step.exposed else ""
         await ask(journal, step, "question", policy, detail=detail, **about)
-    elif journal.thread.draft_policy or _is_unattended(journal.thread):
+    elif journal.thread.audience.draft_policy or _is_unattended(journal.thread):
         # Where answers are drafts, a question would reach them without having been approved.
         raise Refused("ask_in_answer")
     else:
@@ -343,4 +347,6 @@ async def _ask_question(invocation: Invocation, step: RunTool) -> None:
 
 def _is_unattended(thread: Thread) -> bool:
     """A schedule or a webhook started it in a channel, and will answer nothing there."""
-    return bool(thread.last_message and thread.last_message.via and thread.place.adapter != DIRECT)
+    return bool(
+        thread.audience.last_message and thread.audience.last_message.via and thread.place.adapter != DIRECT
+    )

@@ -59,7 +59,7 @@ def test_a_vote_logged_in_time_counts_however_late_it_is_read():
 
 def test_a_replaced_attempts_reply_is_not_acted_on():
     again = [*thinking, e.WorkerLost(), e.ModelStarted(id="m2", seen=4, setup="", body="")]
-    assert (kinds(*again, reply), replay(*again, reply).calls) == ([], {})
+    assert (kinds(*again, reply), replay(*again, reply).calls.by_id) == ([], {})
 
 
 def test_a_lost_side_effect_is_in_doubt_and_is_not_run_again():
@@ -97,7 +97,7 @@ def test_stop_lets_a_running_side_effect_finish_and_reports_it():
 def test_a_message_during_the_last_model_call_starts_its_authors_own_run():
     second = [e.MessageReceived(author=LEAD, text="and me"), e.Admitted(of=4, person=LEAD)]
     thread = replay(*thinking, *second, e.ModelReplied(attempt="m1", text="Done."))
-    assert (thread.run.requester, thread.model_is_due) == (LEAD, True)
+    assert (thread.runs.current.requester, thread.model_is_due) == (LEAD, True)
 
 
 @pytest.mark.parametrize("event", [*waiting, *running, e.WorkerLost()], ids=lambda event: event.type)
@@ -125,4 +125,4 @@ def test_a_vote_does_not_revive_a_call_whose_outcome_has_come_in():
 
 def test_a_late_outcome_that_does_not_count_clears_no_crashes():
     late = e.ToolFinished(call="c", attempt="t0", status="ok")
-    assert len(replay(*running, e.WorkerLost(), late).crashes) == 1
+    assert len(replay(*running, e.WorkerLost(), late).failures.crashes) == 1

@@ -73,7 +73,7 @@ async def test_a_question_is_answered_and_a_doubt_is_settled(site):
 
     talk = await site.ask("a $5 coupon")
     await site.run("requests", "answer", await site.open_request())
-    (call,) = fold(talk.id, await site.store.read(talk.id)).calls.values()
+    (call,) = fold(talk.id, await site.store.read(talk.id)).calls.by_id.values()
     assert call.outcome.status == "confirmed"
 
 

@@ -70,7 +70,7 @@ def test_a_trigger_whose_channel_is_gone_still_runs():
     with Harness(shop(), script=[SMALL, "Done."]) as h:
         h._deployment.channel.send = refuse
         tell(h, triggered(trusted=True), "api:triggers:1")
-        assert (h.ran, h._deployment.thread.run.answer) == ([SMALL], "Done.")
+        assert (h.ran, h._deployment.thread.runs.current.answer) == ([SMALL], "Done.")
 
 
 def test_another_program_gets_a_decision_with_no_model():

@@ -249,7 +249,7 @@ class TestAnApprovedCallWhoseServerNeverReturns:
         h.advance("2d")
         h._run(h._deployment.receive(Resumed(author=ADMIN)))
         h.advance("30m")
-        assert h._deployment.thread.open_calls
+        assert h._deployment.thread.calls.open
 
 
 class TestApproversWhoCannotBeLookedUp:
@@ -313,7 +313,7 @@ class TestApproversWhoCannotBeLookedUp:
             )
             h._run(h._deployment.receive(asked))
             h.advance("61m")
-            assert (h.status, h._deployment.thread.run.answer.count(DOWN)) == ("failed", 1)
+            assert (h.status, h._deployment.thread.runs.current.answer.count(DOWN)) == ("failed", 1)
 
 
 class Pager(Channel):

@@ -128,7 +128,7 @@ async def test_a_claim_that_has_been_overtaken_is_not_acted_on(store, monkeypatc
     worker = Worker(runtime)
     await worker.sweep()
     await worker.idle()
-    assert (given, (await current(store, THREAD.id)).open_requests) == ([], ())
+    assert (given, (await current(store, THREAD.id)).approvals.open) == ([], ())
 
 
 async def test_a_lease_that_lapsed_in_a_store_outage_is_left_to_its_holder_for_a_while(store):
@@ -150,7 +150,7 @@ async def test_a_read_that_blocks_its_process_past_the_lease_counts_when_it_retu
         """While it blocks, the lease runs out, and another worker takes the call over and starts it."""
         starts.append(clock[0])
         clock[0] += timedelta(seconds=60)
-        (call,) = (await current(store, THREAD.id)).open_calls
+        (call,) = (await current(store, THREAD.id)).calls.open
         await runtime.record(THREAD.id, events.WorkerLost(), call.attempt.model_copy(update={"id": ""}))
         return "ready"
 
@@ -166,7 +166,7 @@ async def test_a_read_that_blocks_its_process_past_the_lease_counts_when_it_retu
     worker = Worker(runtime)
     await worker.sweep()
     await worker.idle()
-    assert (len(starts), (await current(store, THREAD.id)).run.answer) == (1, "ready")
+    assert (len(starts), (await current(store, THREAD.id)).runs.current.answer) == (1, "ready")
 
 
 @pytest.mark.parametrize(("crashes", "at_once"), [(2, 20), (3, 8), (4, 1)])
@@ -211,10 +211,10 @@ async def test_a_worker_that_stops_waits_for_a_side_effect_that_is_past_its_time
     worker = Worker(runtime)
     await worker.sweep()
     await worker.idle()
-    assert (await current(store, THREAD.id)).open_requests[0].request.kind == "doubt"
+    assert (await current(store, THREAD.id)).approvals.open[0].request.kind == "doubt"
     stopping = asyncio.create_task(worker.drain())
     await asyncio.wait([stopping], timeout=0.05)
     assert not stopping.done()
     finish.set()
     await stopping
-    assert [call.outcome.text for call in (await current(store, THREAD.id)).calls.values()] == ["given"]
+    assert [call.outcome.text for call in (await current(store, THREAD.id)).calls.by_id.values()] == ["given"]

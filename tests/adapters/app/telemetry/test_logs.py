@@ -39,7 +39,11 @@ async def test_whatever_is_logged_during_a_step_has_its_ids(start_logging, capsy
         app_log.warning("Outside any step.")
 
     model, own, tool, _, outside = records(capsys)[-5:]
-    ids = {"thread_id": thread.id, "run_id": thread.run.id, "call_id": next(iter(thread.calls))}
+    ids = {
+        "thread_id": thread.id,
+        "run_id": thread.runs.current.id,
+        "call_id": next(iter(thread.calls.by_id)),
+    }
     assert own.items() >= {**ids, "logger": "app", "level": "WARNING", "message": "Giving it."}.items()
     assert tool.items() >= {**ids, "tool": "coupon", "outcome": "ok"}.items()
     assert (model["thread_id"], model["model"], "call_id" in model) == (thread.id, "gpt-4o", False)

@@ -30,7 +30,7 @@ async def test_calls_spend_and_threads_are_counted(tmp_path):
         threads = [await bot.thread(await bot.ask(f"give ${amount}")) for amount in (5, 6, 20)]
         found = await scrape(bot)
 
-    spent = sum(thread.usd for thread in threads)
+    spent = sum(thread.runs.spend.usd for thread in threads)
     assert spent > 0
     expected = {
         ("sayso_store_up",): 1,

@@ -42,10 +42,10 @@ async def test_each_call_has_a_span_inside_that_of_its_step(tmp_path, provider, 
         assert step.name == name
         assert step.start_time <= call.start_time <= call.end_time <= step.end_time
         assert call.attributes["gen_ai.conversation.id"] == thread.id
-        assert call.attributes["sayso.run_id"] == thread.run.id
-    assert [tool.attributes["gen_ai.tool.call.id"]] == list(thread.calls)
+        assert call.attributes["sayso.run_id"] == thread.runs.current.id
+    assert [tool.attributes["gen_ai.tool.call.id"]] == list(thread.calls.by_id)
     assert chat.attributes["gen_ai.usage.input_tokens"] == 1000
-    assert chat.attributes["sayso.usd"] == pytest.approx(thread.usd / 2)
+    assert chat.attributes["sayso.usd"] == pytest.approx(thread.runs.spend.usd / 2)
 
 
 async def test_a_failure_is_marked_and_no_span_holds_anything_that_was_written(tmp_path, spans):
@@ -80,6 +80,6 @@ async def test_broken_telemetry_fails_no_step_and_is_reported_once(tmp_path, pro
     async with operated(shop(), tmp_path) as bot:
         thread = await bot.thread(await bot.ask("give $5"))
         metrics = (await bot.call("GET", "/metrics")).said
-    assert (thread.status, thread.run.answer) == ("done", "Result: gave 5")
+    assert (thread.status, thread.runs.current.answer) == ("done", "Result: gave 5")
     assert caplog.text.count("Telemetry missed a step") == 1
     assert 'sayso_tool_calls_total{outcome="ok",tool="coupon"} 1' in metrics

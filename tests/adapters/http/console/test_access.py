@@ -29,7 +29,7 @@ async def cookie(bot, token=ADMIN_TOKEN):
 
 async def test_every_route_refuses_a_missing_or_wrong_token_and_changes_nothing(bot):
     thread = await bot.thread(await bot.ask("give $20"))
-    form = {"request": thread.open_requests[0].request.id, "revision": "1", "choice": "0"}
+    form = {"request": thread.approvals.open[0].request.id, "revision": "1", "choice": "0"}
     signature = (await cookie(bot))["Cookie"].partition(".")[2]
     forged = [
         {"Cookie": f"sayso_console={value}", "Origin": bot.url}

@@ -56,7 +56,7 @@ async def test_the_timeline_says_how_long_a_request_waited_and_pages_back(bot, m
     took = dict(re.findall(r'"type">(\w+)</span>\s*<span class="when">\s*<span class="took">(.*?)<', page))
     assert took["request_closed"] == "3 h"
     assert {"model_replied", "tool_finished", "message_sent"} < set(took)
-    assert f'id="cost">${thread.usd:.4f}<' in page
+    assert f'id="cost">${thread.runs.spend.usd:.4f}<' in page
 
     monkeypatch.setattr(pages, "_EVENTS_SHOWN", 3)
     page = (await bot.call("GET", f"{url_of(thread_id)}?until=5")).said
@@ -80,7 +80,7 @@ async def test_a_call_in_doubt_can_be_confirmed(tmp_path):
         thread_id = await bot.ask("give $5")
         assert ">It happened</button>" in (await bot.call("GET", "/console")).said
         await press(bot, thread_id, 0)
-        (call,) = (await bot.thread(thread_id)).calls.values()
+        (call,) = (await bot.thread(thread_id)).calls.by_id.values()
     assert call.outcome.status == "confirmed"
 
 
@@ -94,7 +94,7 @@ async def test_a_fork_sent_twice_makes_one_copy(bot):
 
 async def test_bad_input_is_refused_in_words_and_changes_nothing(bot):
     thread = await bot.thread(await bot.ask("give $20"))
-    here, asked = url_of(thread.id), {"request": thread.open_requests[0].request.id}
+    here, asked = url_of(thread.id), {"request": thread.approvals.open[0].request.id}
     for method, path, form, status, words in [
         ("GET", "/console/threads/nothing", {}, 404, "There is no thread nothing"),
         ("GET", "/console/threads/%00%ff", {}, 404, "There is no thread"),
@@ -116,7 +116,7 @@ async def test_bad_input_is_refused_in_words_and_changes_nothing(bot):
 
 async def test_a_thread_is_found_by_its_id_or_by_that_of_its_request(bot):
     thread = await bot.thread(await bot.ask("give $20"))
-    for wanted in (thread.id, thread.open_requests[0].request.id):
+    for wanted in (thread.id, thread.approvals.open[0].request.id):
         assert (await bot.call("GET", f"/console/find?id={wanted}")).headers["Location"] == url_of(thread.id)
 
 

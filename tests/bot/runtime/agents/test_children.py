@@ -29,7 +29,7 @@ def test_a_child_works_in_its_own_thread_and_its_approval_surfaces_in_the_parent
         assert (h.ran, h.replies, h.status) == ([BIG], ["All done."], "done")
         assert h.seen[-1].text == "I gave 20."
         assert child_of(h).parent.parent == THREAD.id
-        assert h._deployment.thread.steps == 4
+        assert h._deployment.thread.runs.spend.steps == 4
 
 
 def test_a_child_spends_from_its_parents_budget():
@@ -69,7 +69,7 @@ def test_cancel_that_in_the_parent_beats_a_vote_that_came_after_it():
 def test_an_outsider_carries_into_a_child():
     with Harness(boss(), script=[TASK, SMALL]) as h:
         h.say("Go", by="UGUEST", member=False)
-        assert (h.ran, h.request.tool, child_of(h).run.requester.id) == ([], "coupon", "UGUEST")
+        assert (h.ran, h.request.tool, child_of(h).runs.current.requester.id) == ([], "coupon", "UGUEST")
 
 
 def test_an_outsider_who_arrives_later_does_too():

@@ -32,7 +32,7 @@ def releasing(*stages, **options):
 def test_stages_run_in_order_behind_their_gates_with_no_model_between():
     with Harness(releasing(), script=[GO, "Shipped."]) as h:
         h.say("Release v2")
-        assert (h.request.arguments, h._deployment.family[1].stage) == (SHIPPED.arguments, "ship")
+        assert (h.request.arguments, h._deployment.family[1].runs.stage) == (SHIPPED.arguments, "ship")
         h.advance("2d")
         h.restart()
         h.approve(by=LEAD)

@@ -76,9 +76,9 @@ def test_a_thread_with_a_typed_answer_can_be_forked():
 def test_a_copy_of_a_pipeline_says_why_it_cannot_go_on():
     with Harness(releasing(deploy), script=[RELEASE]) as h:
         h.say("Release")
-        copy = operate(h, fork, h._deployment.thread.children[0])
+        copy = operate(h, fork, h._deployment.thread.calls.children[0])
         operate(h, operations.resume, copy)
-        assert "fork the thread that called it" in h._deployment._known[copy].run.answer
+        assert "fork the thread that called it" in h._deployment._known[copy].runs.current.answer
 
 
 @pytest.mark.parametrize(

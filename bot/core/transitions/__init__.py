@@ -1,1 +1,0 @@
-"""The bodies of `reduce`'s cases, by subject."""
