@@ -15,13 +15,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import peers, report
-from benchmarks.lab import OUTPUT, QUICK, ROOT, Lab, Sizes, open_lab
 from benchmarks.rows.calls import calls
 from benchmarks.rows.cost import conversation, history
 from benchmarks.rows.crowd import crowd
 from benchmarks.rows.effects import effects
 from benchmarks.rows.latency import acknowledgement, click
 from benchmarks.rows.waiting import waiting
+from benchmarks.suite import OUTPUT, QUICK, ROOT, Sizes, Suite, open_suite
 
 COMPARISONS = (conversation, history, effects)
 ROWS = {row.__name__: row for row in (*COMPARISONS, acknowledgement, click, waiting, crowd, calls)}
@@ -55,14 +55,14 @@ async def run(names: list[str], *, quick: bool, profile: bool) -> int:
     # As with Ctrl-C, the processes and the folders are then cleaned up.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
     results: report.Results = {}
-    async with open_lab(QUICK if quick else Sizes()) as lab:
+    async with open_suite(QUICK if quick else Sizes()) as suite:
         for name in names:
             print(f"\n## {name}\n", flush=True)
             if profile:
-                await _profile(lab, name)
+                await _profile(suite, name)
                 continue
             started, load = time.monotonic(), os.getloadavg()[0]
-            result = results[name] = await ROWS[name](lab)
+            result = results[name] = await ROWS[name](suite)
             result.taken = f"{_machine()} Load average at the start: {load:.1f}."
             print(report.table(result), f"\n\nThat took {time.monotonic() - started:.0f} s.", flush=True)
             _write(results, quick=quick)
@@ -82,11 +82,11 @@ def _write(results: report.Results, *, quick: bool) -> None:
         )
 
 
-async def _profile(lab: Lab, name: str) -> None:
+async def _profile(suite: Suite, name: str) -> None:
     folder = OUTPUT / "profiles" / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    result = await ROWS[name](replace(lab, profiles=folder))
+    result = await ROWS[name](replace(suite, profiles=folder))
     print(*(f"{who} could not run. {why}" for who, why in result.failures.items()), sep="\n")
     for path in sorted(folder.iterdir()):
         print(f"\n### {path.relative_to(ROOT)}")

@@ -7,8 +7,8 @@ from pydantic import TypeAdapter
 
 from benchmarks import peers
 from benchmarks.chart import chart
-from benchmarks.lab import ROOT
 from benchmarks.results import Cell, Result, rounded
+from benchmarks.suite import ROOT
 
 Results = dict[str, Result]
 PAGE = ROOT / "docs" / "performance.md"

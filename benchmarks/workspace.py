@@ -25,7 +25,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from benchmarks import job
 from benchmarks.app import APPROVER
-from benchmarks.lab import Site
+from benchmarks.suite import Site
 from sayso.adapters.slack.kit import Pointer
 from sayso.core.people import Place
 from tests.support.programs import free_port

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from benchmarks.lab import Lab
 from benchmarks.results import Result, Target
+from benchmarks.suite import Suite
 from sayso import Approval
 from sayso.adapters.sandbox import SlackStandIn
 from tests.support.company import add_channels, add_people
@@ -20,12 +20,12 @@ WORKSPACES = {
 GROUPS = (2, 20)
 
 
-async def calls(lab: Lab) -> Result:
+async def calls(suite: Suite) -> Result:
     kinds = ("look-ups", "posts and edits")
     result = Result(columns=[f"{size} approvers: {kind}" for size in GROUPS for kind in kinds])
     for name, (people, channels) in WORKSPACES.items():
         with result.attempt(name):
-            counts = [await count(lab, people, channels, approvers) for approvers in GROUPS]
+            counts = [await count(suite, people, channels, approvers) for approvers in GROUPS]
             result.lines[name] = [figure for pair in counts for figure in pair]
     smallest, *_, largest = (result.lines.get(name) for name in WORKSPACES)
     growth = {
@@ -39,7 +39,7 @@ async def calls(lab: Lab) -> Result:
     return result
 
 
-async def count(lab: Lab, people: int, channels: int, approvers: int) -> tuple[int, int]:
+async def count(suite: Suite, people: int, channels: int, approvers: int) -> tuple[int, int]:
     """The look-ups, and the posts and edits. Statuses are left out, since timing decides their number."""
     async with SlackStandIn() as slack, ModelServer(brain) as model:
         furnish(slack)
@@ -48,7 +48,7 @@ async def count(lab: Lab, people: int, channels: int, approvers: int) -> tuple[i
         slack.add_channel("CALL", "all", members=everyone[:-1])
         slack.add_group("deciders", everyone[-approvers:])  # They are on the last page of its members.
         agent = shop(approval=Approval(by=["@deciders"], post_to="#all"))
-        with lab.site(redis=False) as site:
+        with suite.site(redis=False) as site:
             async with live(agent, slack, model, site.folder, SLACK_STREAMING="false") as bot:
                 before = len(slack.calls)
                 talk = await Conversation.start(slack, "a $20 coupon")

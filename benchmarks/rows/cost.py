@@ -3,21 +3,21 @@
 from collections import defaultdict
 from contextlib import AsyncExitStack
 
-from benchmarks.entrants import Ask, entrants, names, running
-from benchmarks.lab import Lab, Site
+from benchmarks.frameworks import Ask, frameworks, names, running
 from benchmarks.results import Result, Target, medians, spread
+from benchmarks.suite import Site, Suite
 
 AT_ONCE = 10
 STEPS_A_TURN = 8
 
 
-async def conversation(lab: Lab) -> Result:
+async def conversation(suite: Suite) -> Result:
     result = Result(columns=["Process CPU, ms", "Range", "Redis's CPU, ms"])
     repeats: dict[str, list[list[float]]] = defaultdict(list)
     async with AsyncExitStack() as stack:
-        for name, _, ask in (await _started(lab, stack, result)) * (1 + lab.sizes.conversation_turns):
+        for name, _, ask in (await _started(suite, stack, result)) * (1 + suite.sizes.conversation_turns):
             with result.attempt(name):
-                repeats[name].append(await ask("approvals", lab.sizes.conversations, AT_ONCE))
+                repeats[name].append(await ask("approvals", suite.sizes.conversations, AT_ONCE))
     # The first turn was the warm-up.
     result.lines = {
         name: _cpu(figures[1:]) for name, figures in repeats.items() if name not in result.failures
@@ -27,16 +27,16 @@ async def conversation(lab: Lab) -> Result:
     return result
 
 
-async def history(lab: Lab) -> Result:
-    steps = lab.sizes.steps
+async def history(suite: Suite) -> Result:
+    steps = suite.sizes.steps
     stored = [f"Stored at {count} steps, MB" for count in (steps // 2, steps)]
     result = Result(columns=["Process CPU, ms", "Range", "Redis's CPU, ms", *stored])
     repeats: dict[str, list[list[float]]] = defaultdict(list)
     sizes: dict[str, list[float]] = defaultdict(list)
     async with AsyncExitStack() as stack:
-        ready = await _started(lab, stack, result)
+        ready = await _started(suite, stack, result)
         # The first run is a warm-up, which also makes tables and whatever else is stored only once.
-        for count, turns in ((5, 0), (steps // 2, 0), (steps, lab.sizes.repeats)):
+        for count, turns in ((5, 0), (steps // 2, 0), (steps, suite.sizes.repeats)):
             before = {}
             for name, site, ask in ready:
                 with result.attempt(name):
@@ -74,12 +74,12 @@ async def history(lab: Lab) -> Result:
     return result
 
 
-async def _started(lab: Lab, stack: AsyncExitStack, result: Result) -> list[tuple[str, Site, Ask]]:
+async def _started(suite: Suite, stack: AsyncExitStack, result: Result) -> list[tuple[str, Site, Ask]]:
     ready = []
-    for entrant in entrants(lab):
-        with result.attempt(entrant.name):
-            site = stack.enter_context(lab.site(redis=entrant.redis))
-            ready.append((entrant.name, site, await stack.enter_async_context(running(entrant, site))))
+    for framework in frameworks(suite):
+        with result.attempt(framework.name):
+            site = stack.enter_context(suite.site(redis=framework.redis))
+            ready.append((framework.name, site, await stack.enter_async_context(running(framework, site))))
     return ready
 
 

@@ -5,19 +5,19 @@ import time
 from statistics import median
 
 from benchmarks import job
-from benchmarks.lab import Lab, together
 from benchmarks.meters import megabytes
 from benchmarks.results import Cell, Result, Target
+from benchmarks.suite import Suite, together
 from benchmarks.workspace import Workspace, deployed
 
 MODEL_SECONDS = 2
 
 
-async def crowd(lab: Lab) -> Result:
+async def crowd(suite: Suite) -> Result:
     columns = ["Conversations", "A second", "Peak, MB", "Second fifth, MB", "Last fifth, MB"]
-    result, sizes = Result(columns=columns), lab.sizes
+    result, sizes = Result(columns=columns), suite.sizes
     for name in ("Redis", "SQLite"):
-        with result.attempt(name), lab.site(redis=name == "Redis") as site:
+        with result.attempt(name), suite.site(redis=name == "Redis") as site:
             async with deployed(name, site, "all") as workspace:
                 result.lines[name] = await _converse(workspace, sizes.crowd, sizes.at_once)
     growth = {name: late and late / result.lines[name][3] for name, late in result.column(4).items()}

@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
 from benchmarks import job
-from benchmarks.lab import Lab, together
 from benchmarks.meters import cpu_seconds
 from benchmarks.results import Result, Target, medians, percentile
+from benchmarks.suite import Suite, together
 from benchmarks.workspace import Workspace, deployed
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ DEPLOYMENTS = {
 }
 
 
-async def acknowledgement(lab: Lab) -> Result:
+async def acknowledgement(suite: Suite) -> Result:
     result = Result(
         columns=[
             "p50, ms",
@@ -34,20 +34,22 @@ async def acknowledgement(lab: Lab) -> Result:
             "Redis's CPU, ms",
         ]
     )
-    repeats = await _in_turn(lab, result, lab.sizes.bursts, lambda it: _load(it, lab.sizes.load_seconds))
+    repeats = await _in_turn(
+        suite, result, suite.sizes.bursts, lambda it: _load(it, suite.sizes.load_seconds)
+    )
     result.lines = {name: [*medians(figures), None][:6] for name, figures in repeats.items()}
     goal = f"Slack acknowledgement at {EVENTS_A_SECOND} events a second: p99 under 100 ms"
     result.targets = [Target.at_most(goal, 100, result.column(1), " ms")]
     return result
 
 
-async def click(lab: Lab) -> Result:
+async def click(suite: Suite) -> Result:
     async def clicks(workspace: Workspace) -> list[float]:
-        cards = await together(workspace.open_approval() for _ in range(lab.sizes.clicks))
+        cards = await together(workspace.open_approval() for _ in range(suite.sizes.clicks))
         return [await workspace.approve(card) for card in cards]
 
     result = Result(columns=["p50, ms", "p90, ms"])
-    for name, batches in (await _in_turn(lab, result, lab.sizes.repeats, clicks)).items():
+    for name, batches in (await _in_turn(suite, result, suite.sizes.repeats, clicks)).items():
         waits = [wait for batch in batches for wait in batch]
         result.lines[name] = [percentile(waits, 50), percentile(waits, 90)]
     result.targets = [Target.at_most("Click to tool start: p50 under 25 ms", 25, result.column(0), " ms")]
@@ -55,14 +57,14 @@ async def click(lab: Lab) -> Result:
 
 
 async def _in_turn(
-    lab: Lab, result: Result, repeats: int, measure: Callable[[Workspace], Awaitable[T]]
+    suite: Suite, result: Result, repeats: int, measure: Callable[[Workspace], Awaitable[T]]
 ) -> dict[str, list[T]]:
     found: dict[str, list[T]] = defaultdict(list)
     async with AsyncExitStack() as stack:
         ready = {}
         for name, (redis, *roles) in DEPLOYMENTS.items():
             with result.attempt(name):
-                site = stack.enter_context(lab.site(redis=redis))
+                site = stack.enter_context(suite.site(redis=redis))
                 workspace = await stack.enter_async_context(deployed(name, site, *roles))
                 await workspace.approve(await workspace.open_approval())
                 ready[name] = workspace

@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack
 from functools import partial
 from multiprocessing import get_context
 
-from benchmarks.lab import Lab, Site
 from benchmarks.meters import cpu_seconds, megabytes
 from benchmarks.results import Cell, Failed, Result, Target, percentile
+from benchmarks.suite import Site, Suite
 from benchmarks.workspace import Workspace, deployed, order_of, ts_of
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
@@ -23,13 +23,13 @@ from sayso.store.sqlite import SqliteStore
 _WRITERS = 8
 
 
-async def waiting(lab: Lab) -> Result:
+async def waiting(suite: Suite) -> Result:
     columns = ["Click to tool, p50 ms", "Memory, MB", "Idle CPU, %", "Redis's idle CPU, %", "Stored, MB"]
-    result, (few, many) = Result(columns=columns), lab.sizes.approvals
+    result, (few, many) = Result(columns=columns), suite.sizes.approvals
     stores = {"Redis": True, "SQLite": False}
     async with AsyncExitStack() as stack:
         sites = {
-            (store, count): stack.enter_context(lab.site(redis=redis))
+            (store, count): stack.enter_context(suite.site(redis=redis))
             for store, redis in stores.items()
             for count in (few, many)
         }
@@ -41,7 +41,7 @@ async def waiting(lab: Lab) -> Result:
                 )
                 for (store, count), site in sites.items()
             }
-            result.lines = await _measure(lab, ready, dict(zip(ready, cards, strict=True)))
+            result.lines = await _measure(suite, ready, dict(zip(ready, cards, strict=True)))
 
     def at(count: int, column: int) -> dict[str, float | None]:
         figures = result.column(column, [f"{store}, {count:,}" for store in stores])
@@ -60,14 +60,14 @@ async def waiting(lab: Lab) -> Result:
 
 
 async def _measure(
-    lab: Lab, ready: dict[str, Workspace], cards: dict[str, list[Pointer]]
+    suite: Suite, ready: dict[str, Workspace], cards: dict[str, list[Pointer]]
 ) -> dict[str, list[Cell]]:
     waits: dict[str, list[float]] = {name: [] for name in ready}
-    clicks = 1 + lab.sizes.repeats * lab.sizes.clicks // 2
+    clicks = 1 + suite.sizes.repeats * suite.sizes.clicks // 2
     for chosen in zip(*(random.sample(cards[name], clicks) for name in ready), strict=True):
         for (name, workspace), card in zip(ready.items(), chosen, strict=True):
             waits[name].append(await workspace.approve(card))
-    idle = await asyncio.gather(*(_idle_percent(it, lab.sizes.idle_seconds) for it in ready.values()))
+    idle = await asyncio.gather(*(_idle_percent(it, suite.sizes.idle_seconds) for it in ready.values()))
     return {
         name: [
             percentile(waits[name][1:], 50),

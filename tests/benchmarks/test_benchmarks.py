@@ -8,20 +8,20 @@ import pytest
 
 from benchmarks import job, report
 from benchmarks.chart import chart
-from benchmarks.entrants import ENTRANTS, running
-from benchmarks.lab import QUICK, open_lab
+from benchmarks.frameworks import FRAMEWORKS, running
 from benchmarks.results import Result, Target
 from benchmarks.rows import calls
+from benchmarks.suite import QUICK, open_suite
 from benchmarks.workspace import deployed, order_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads Linux's meters")
 
 
 async def test_sayso_does_the_job_alone_and_through_slack():
-    [sayso] = [entrant for entrant in ENTRANTS if entrant.name == "Sayso, SQLite"]
+    [sayso] = [framework for framework in FRAMEWORKS if framework.name == "Sayso, SQLite"]
     result = Result(columns=[])
-    async with open_lab(QUICK) as lab:
-        with lab.site(redis=False) as site:
+    async with open_suite(QUICK) as suite:
+        with suite.site(redis=False) as site:
             async with running(sayso, site) as ask:
                 await ask("approvals", 2, 2)
             async with deployed("one", site, "all") as workspace:
@@ -38,8 +38,8 @@ async def test_sayso_does_the_job_alone_and_through_slack():
 
 
 async def test_slack_look_ups_for_an_approval_do_not_grow_with_the_workspace():
-    async with open_lab(QUICK) as lab:
-        small, large = [await calls.count(lab, *size, 20) for size in ((50, 10), (3_000, 1_500))]
+    async with open_suite(QUICK) as suite:
+        small, large = [await calls.count(suite, *size, 20) for size in ((50, 10), (3_000, 1_500))]
     assert small[0] == large[0] == report.published()["calls"].lines["30,000, 5,000"][2]
 
 
@@ -48,7 +48,7 @@ def test_what_did_not_run_has_no_bar_and_meets_no_target():
     result.targets = [Target.at_most("Quick", 5, result.column(0))]
     assert "| Quick | 3 (Redis); **no figure** (SQLite) | in part |" in report.targets({"row": result})
     words = list(ElementTree.fromstring(chart({"conversation": result})).itertext())
-    assert (words.count("3"), words.count("did not run")) == (1, len(ENTRANTS) - 1)
+    assert (words.count("3"), words.count("did not run")) == (1, len(FRAMEWORKS) - 1)
 
 
 def test_the_manual_shows_the_recorded_results():

@@ -77,7 +77,7 @@ class Site:
 
     @property
     def log(self) -> str:
-        """All that its processes have written to standard error."""
+        """Everything that the site's processes have written to standard error."""
         return (self.folder / "log").read_text()
 
     @property
@@ -92,12 +92,12 @@ class Site:
         return sum(map(_bytes_in_use, self.folder.rglob("*.db"))) / 1e6
 
     def whole_megabytes(self) -> float:
-        """For a large store, where Redis's own overhead no longer matters and a scan would be slow."""
+        """Measure a large store, where Redis's own overhead is negligible and a scan would be slow."""
         return self.redis.client.info()["used_memory"] / 1e6 if self.redis else self.stored_megabytes()
 
     @asynccontextmanager
     async def process(self, name: str, *command: str | Path, **env: str) -> AsyncIterator[Process]:
-        """It inherits nothing from the environment: no key, no proxy and no tracing."""
+        """Run a command here. It inherits nothing from the environment: no key, proxy or tracing."""
         if self.profiles:
             stem = "-".join(re.findall(r"\w+", name.lower()))
             env["BENCH_PROFILE"] = str(self.profiles / f"{stem}.prof")
@@ -120,7 +120,9 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Lab:
+class Suite:
+    """The settings of one run of the benchmarks."""
+
     sizes: Sizes
     model_url: str
     profiles: Path | None = None
@@ -147,12 +149,12 @@ class Lab:
 
 
 @asynccontextmanager
-async def open_lab(sizes: Sizes) -> AsyncIterator[Lab]:
+async def open_suite(sizes: Sizes) -> AsyncIterator[Suite]:
     OUTPUT.mkdir(parents=True, exist_ok=True)
     command = sys.executable, "-m", "benchmarks.model_server"
     server = await asyncio.create_subprocess_exec(*command, cwd=ROOT, stdin=PIPE, stdout=PIPE)
     try:
-        yield Lab(sizes, (await server.stdout.readline()).decode().strip())
+        yield Suite(sizes, (await server.stdout.readline()).decode().strip())
     finally:
         await _stop(server)
 

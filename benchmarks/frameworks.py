@@ -1,4 +1,4 @@
-"""Who is compared, and how the benchmark talks to each one's process."""
+"""The frameworks that are compared, and how the benchmark talks to each framework's process."""
 
 import asyncio
 import json
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from benchmarks import peers
-from benchmarks.lab import Lab, Site
 from benchmarks.results import Failed
+from benchmarks.suite import Site, Suite
 
 Ask = Callable[..., Awaitable[Any]]
 """Runs a command of `benchmarks.contestants.__main__`, by its name."""
@@ -20,41 +20,41 @@ _EXIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Framework:
     name: str
     side: Literal["sayso", "peer", "floor"]
     arguments: str
     redis: bool = False
 
 
-ENTRANTS = [
-    Entrant("Sayso, Redis", "sayso", "with_sayso", redis=True),
-    Entrant("Sayso, SQLite", "sayso", "with_sayso"),
-    Entrant("LangGraph", "peer", "with_langgraph"),
-    Entrant("LangGraph, DeltaChannel", "peer", "with_langgraph deltas"),
-    Entrant("Pydantic AI", "peer", "with_pydantic_ai"),
-    Entrant("Pydantic AI, DBOS", "peer", "with_dbos"),
-    Entrant("OpenAI Agents SDK", "peer", "with_agents_sdk"),
-    Entrant("Bare openai SDK", "floor", "bare_sdk"),
+FRAMEWORKS = [
+    Framework("Sayso, Redis", "sayso", "with_sayso", redis=True),
+    Framework("Sayso, SQLite", "sayso", "with_sayso"),
+    Framework("LangGraph", "peer", "with_langgraph"),
+    Framework("LangGraph, DeltaChannel", "peer", "with_langgraph deltas"),
+    Framework("Pydantic AI", "peer", "with_pydantic_ai"),
+    Framework("Pydantic AI, DBOS", "peer", "with_dbos"),
+    Framework("OpenAI Agents SDK", "peer", "with_agents_sdk"),
+    Framework("Bare openai SDK", "floor", "bare_sdk"),
 ]
 
 
 def names(side: str) -> list[str]:
-    return [entrant.name for entrant in ENTRANTS if entrant.side == side]
+    return [framework.name for framework in FRAMEWORKS if framework.side == side]
 
 
-def entrants(lab: Lab) -> list[Entrant]:
-    return [entrant for entrant in ENTRANTS if entrant.side == "sayso" or not lab.profiles]
+def frameworks(suite: Suite) -> list[Framework]:
+    return [framework for framework in FRAMEWORKS if framework.side == "sayso" or not suite.profiles]
 
 
 @asynccontextmanager
-async def running(entrant: Entrant, site: Site, **env: str) -> AsyncIterator[Ask]:
-    python, quiet = (sys.executable, {}) if entrant.side == "sayso" else (peers.PYTHON, peers.SILENCE)
-    if entrant.side != "sayso" and not peers.PYTHON.exists():
+async def running(framework: Framework, site: Site, **env: str) -> AsyncIterator[Ask]:
+    python, quiet = (sys.executable, {}) if framework.side == "sayso" else (peers.PYTHON, peers.SILENCE)
+    if framework.side != "sayso" and not peers.PYTHON.exists():
         raise Failed("It is not installed.")
-    command = python, "-m", "benchmarks.contestants", *entrant.arguments.split()
+    command = python, "-m", "benchmarks.contestants", *framework.arguments.split()
     env["BENCH_REDIS_PID"] = " ".join(map(str, site.redis_pids))
-    async with site.process(entrant.name, *command, **quiet, **env) as process:
+    async with site.process(framework.name, *command, **quiet, **env) as process:
 
         async def answer() -> Any:
             with suppress(TimeoutError):
