@@ -1,0 +1,641 @@
+"""Every event that can be in a thread's log. These classes are the stored format."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from sayso.core.approvals.requests import Action, Closure, Decision, Policy, Request
+from sayso.core.context.messages import Attachment, Replay, ToolCall, Usage
+from sayso.core.people import Person, Place
+from sayso.core.record import Record
+
+FORMAT = 1
+
+
+class Fact(Record):
+    v: Literal[1] = 1
+    id: str = ""
+    """Chosen by the writer. The store drops a second event with the same id."""
+    seq: int = 0
+    """The position in the log, from 1. Set when the event is read."""
+    at: datetime = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+# What people did. A channel appends these before it acknowledges anything.
+
+
+class MessageReceived(Fact):
+    type: Literal["message_received"] = "message_received"
+    author: Person
+    text: str
+    subject: str = ""
+    intent: Literal["ask", "aside", "stop"] = "ask"
+    """An aside is talk between other people: the model sees it, but is not called for it."""
+    attachments: tuple[Attachment, ...] = ()
+    origin: dict[str, str] = Field(default_factory=dict)
+    """The adapter's own notes on where the message came from."""
+    via: str = ""
+    """The adapter that vouches for the author, where that is not the thread's own."""
+
+
+class MessageChanged(Fact):
+    type: Literal["message_changed"] = "message_changed"
+    message: str
+    """The id of the message, or of the remark."""
+    text: str | None = None
+    """None if it was deleted."""
+    changed_at: datetime
+    """By the channel's clock, since changes can arrive in any order."""
+
+
+class FeedbackGiven(Fact):
+    type: Literal["feedback_given"] = "feedback_given"
+    author: Person
+    attempt: str
+    """The model call whose answer it is about."""
+    helpful: bool
+
+
+class HumanResponse(Fact):
+    type: Literal["human_response"] = "human_response"
+    author: Person
+    request: str
+    revision: int
+    decision: Decision
+    text: str = ""
+    changes: dict[str, Any] = Field(default_factory=dict)
+    """For an edit, the new values."""
+    reply_to: Place
+    """Where to tell the author if the response does not count."""
+
+
+class Remark(Record):
+    """Something said before the thread's log began."""
+
+    author: Person | None = None
+    """None for the bot itself."""
+    text: str
+    id: str = ""
+
+
+class Admitted(Fact):
+    """What the channel knows about a waiting message or response, which now takes effect."""
+
+    type: Literal["admitted"] = "admitted"
+    of: int
+    person: Person
+    roles: tuple[str, ...] = ()
+    """The entries of the request's `by` that the channel matched to this person, such as groups."""
+    agent: str = ""
+    answers: str = ""
+    """The child thread whose question the message answers."""
+    advising: bool = False
+    """The thread is about another thread's card, and may only look things up."""
+    may_self_approve: bool = False
+    exposed: bool = False
+    """Outsiders can read the thread."""
+    relayed: bool = False
+    """Staff cannot see the thread, as with email, so cards show it to them and let them reply."""
+    venue: str = ""
+    """Names all the threads that have the same readers, such as a channel's. Memories are confined by it."""
+    public: bool = False
+    """Every member may read the thread."""
+    draft_policy: Policy | None = None
+    """Who must approve each answer before it is sent."""
+    earlier: tuple[Remark, ...] = ()
+    attachments: tuple[Attachment, ...] | None = None
+    """The message's files, where the channel could not read them before it acknowledged."""
+    refusal: str = ""
+    """Why it does not count, in words for its author."""
+
+
+# The model, and what it is shown.
+
+
+class Excerpt(Record):
+    """The start of the history, for the model to summarise."""
+
+    entries: int
+    chars: int
+
+
+class ModelStarted(Fact):
+    """The claim on a model call. Its id names the attempt."""
+
+    type: Literal["model_started"] = "model_started"
+    seen: int
+    setup: str
+    """The digest under which the `Setup` is stored."""
+    body: str
+    """The digest of the request, to check a rebuilt one against."""
+    summarising: Excerpt | None = None
+    watched: bool = False
+    """A hook wants to hear how the run ends."""
+
+
+class ModelReplied(Fact):
+    type: Literal["model_replied"] = "model_replied"
+    attempt: str
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    read_only: tuple[str, ...] = ()
+    """The ids of the calls that may run side by side."""
+    replay: Replay | None = None
+    usage: Usage = Usage()
+    cut_off: bool = False
+    output: Any = None
+    """The text as the agent's `output` model read it."""
+    invalid: str = ""
+    """Why that model refused it."""
+    follow_up: str = ""
+    """What a hook wants done before the run ends."""
+    excess: str = ""
+    """What the model is told of the calls that were past the limit for one reply."""
+
+    @property
+    def is_sent_back(self) -> bool:
+        return bool(self.invalid or self.follow_up)
+
+
+class Trimmed(Fact):
+    """From here on the model sees less of what is old."""
+
+    type: Literal["trimmed"] = "trimmed"
+    chars: int | None = None
+    """As a last resort, how much is left of each text that is new."""
+
+
+class Summarised(Fact):
+    type: Literal["summarised"] = "summarised"
+    attempt: str
+    text: str
+    usage: Usage = Usage()
+
+
+HookPoint = Literal["before_model", "before_tool", "after_tool", "follow_up", "after_turn"]
+
+
+class HookRan(Fact):
+    type: Literal["hook_ran"] = "hook_ran"
+    point: HookPoint
+    name: str
+    subject: str = ""
+    """The id of the call, or of the run."""
+    decision: Literal["pass", "steer", "veto", "replace", "failed"] = "pass"
+    text: str = ""
+
+
+# Tool calls.
+
+
+Status = Literal[
+    "ok",
+    "confirmed",
+    "tool_error",
+    "invalid_arguments",
+    "unknown_tool",
+    "exception",
+    "timeout",
+    "no_approver",
+    "rejected",
+    "expired",
+    "withdrawn",
+    "cancelled",
+    "duplicate",
+    "read_only",
+    "unanswered",
+    "ask_in_answer",
+    "nothing_to_withdraw",
+    "vetoed",
+    "not_allowed",
+    "busy",
+    "stopped",
+    "unfinished",
+    "woke",
+    "unknown",
+    "unavailable",
+]
+
+
+class ToolCleared(Fact):
+    """The call needs no approval, and waits for an earlier side effect."""
+
+    type: Literal["tool_cleared"] = "tool_cleared"
+    call: str
+    action: Action
+
+
+class ToolStarted(Fact):
+    """The claim on running a tool. Its id names the attempt."""
+
+    type: Literal["tool_started"] = "tool_started"
+    call: str
+    action: Action
+    deadline: datetime
+    read_only: bool = False
+    recoverable: bool = False
+    """The tool is idempotent or can reconcile, so a doubt may be settled without a person."""
+    granted: str = ""
+    """The request whose standing approval it runs on."""
+    callback: str = ""
+    """The digest of the token in its callback URL."""
+
+
+class ToolFinished(Fact):
+    type: Literal["tool_finished"] = "tool_finished"
+    call: str
+    attempt: str = ""
+    """Empty when the call ended without running."""
+    status: Status
+    text: str = ""
+    files: tuple[Attachment, ...] = ()
+    memories: tuple[str, ...] = ()
+    """The ids of the entries that it read, wrote or deleted."""
+    overtaken: bool = False
+    """It is a read's, and counts although another worker had taken the call over."""
+
+
+class ToolPending(Fact):
+    """The tool has started outside work, which is to call back."""
+
+    type: Literal["tool_pending"] = "tool_pending"
+    call: str
+    attempt: str
+    text: str
+    until: datetime
+
+
+class CalledBack(Fact):
+    type: Literal["called_back"] = "called_back"
+    call: str
+    ok: bool = True
+    text: str = ""
+
+
+class SleepStarted(Fact):
+    type: Literal["sleep_started"] = "sleep_started"
+    call: str
+    until: datetime
+
+
+class ToolInDoubt(Fact):
+    type: Literal["tool_in_doubt"] = "tool_in_doubt"
+    call: str
+    attempt: str
+    reason: str
+    still_running: bool = False
+
+
+class RetryAllowed(Fact):
+    type: Literal["retry_allowed"] = "retry_allowed"
+    call: str
+    because: Literal["idempotent", "not_happened"]
+
+
+# Work that passes between agents.
+
+
+class HandedOff(Fact):
+    type: Literal["handed_off"] = "handed_off"
+    call: str
+    to: str
+    reason: str
+    context: str
+
+
+class AgentReplaced(Fact):
+    """The app no longer has the thread's agent, so the one that its place is routed to takes over."""
+
+    type: Literal["agent_replaced"] = "agent_replaced"
+    by: str
+
+
+class Spend(Record):
+    steps: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+
+
+class Assignment(Record):
+    agent: str
+    task: str = ""
+    inputs: dict[str, Any] = Field(default_factory=dict)
+    """A pipeline's arguments."""
+
+
+class ChildStarted(Fact):
+    type: Literal["child_started"] = "child_started"
+    call: str
+    action: Action
+    child: str
+    assignment: Assignment
+
+
+class Delegated(Fact):
+    """A child thread's first event: its task, and all that it inherits."""
+
+    type: Literal["delegated"] = "delegated"
+    parent: str
+    call: str
+    assignment: Assignment
+    place: Place
+    payer: str
+    """The agent whose budget it spends from."""
+    caller: str = ""
+    """The nearest agent above it that is no pipeline."""
+    spent: Spend
+    requester: Person
+    askers: tuple[Person, ...]
+    goal: str
+    last_message: MessageReceived | None = None
+    conversation: tuple[Remark, ...] = ()
+    """For cards, where approvers cannot see the thread. The model is not shown it."""
+    may_self_approve: bool = False
+    outsider: bool = False
+    exposed: bool = False
+    relayed: bool = False
+    venue: str = ""
+    public: bool = False
+    draft_policy: Policy | None = None
+
+
+class OutsiderJoined(Fact):
+    """In the parent thread."""
+
+    type: Literal["outsider_joined"] = "outsider_joined"
+    has_written: bool
+    can_read: bool
+
+
+Awaiting = Literal["", "here", "elsewhere"]
+"""Whether a person has been asked something, and if so whether it was in the conversation itself."""
+
+
+class ChildWaiting(Fact):
+    type: Literal["child_waiting"] = "child_waiting"
+    call: str
+    awaiting: Awaiting = ""
+
+
+class Overheard(Fact):
+    """Said in another thread of a conversation that staff see only on cards."""
+
+    type: Literal["overheard"] = "overheard"
+    author: Person | None = None
+    """None for a reply that staff wrote."""
+    text: str
+
+
+class ChildFinished(Fact):
+    type: Literal["child_finished"] = "child_finished"
+    call: str
+    ok: bool
+    text: str
+    files: tuple[Attachment, ...] = ()
+    steps: int
+    usage: Usage
+    renewed: bool = False
+    """A person granted it the shared budget again, so its parent need not ask too."""
+
+
+class StageChosen(Fact):
+    """A pipeline's code has taken the turn that a model would."""
+
+    type: Literal["stage_chosen"] = "stage_chosen"
+    call: ToolCall | None = None
+    """None once there is no further stage."""
+    read_only: bool = False
+    text: str = ""
+
+
+# Requests to people.
+
+
+class HumanRequested(Fact):
+    type: Literal["human_requested"] = "human_requested"
+    request: Request
+    places: tuple[Place, ...]
+    here: bool = False
+    """One of them is the thread's own. That is recorded, since a fork has another."""
+    added: tuple[str, ...] = ()
+    """The approvers that an earlier revision had escalated to."""
+    unrouted: tuple[str, ...] = ()
+    """The channels that may have more approvers to send it to."""
+
+
+class CardRouted(Fact):
+    """One of a request's unrouted channels has named the further places for its card."""
+
+    type: Literal["card_routed"] = "card_routed"
+    request: str
+    revision: int
+    channel: str
+    places: tuple[Place, ...] = ()
+
+
+class Reminded(Fact):
+    type: Literal["reminded"] = "reminded"
+    request: str
+    revision: int
+
+
+class Escalated(Fact):
+    type: Literal["escalated"] = "escalated"
+    request: str
+    revision: int
+    added: tuple[str, ...]
+    places: tuple[Place, ...]
+    unrouted: tuple[str, ...] = ()
+
+
+class GrantEnded(Fact):
+    """A standing approval has run out."""
+
+    type: Literal["grant_ended"] = "grant_ended"
+    request: str
+    revision: int
+
+
+class DraftDropped(Fact):
+    """Nobody could be asked to approve it."""
+
+    type: Literal["draft_dropped"] = "draft_dropped"
+    draft: int
+
+
+class RequestClosed(Fact):
+    type: Literal["request_closed"] = "request_closed"
+    request: str
+    revision: int
+    closure: Closure
+
+
+# Sending.
+
+
+class SendStarted(Fact):
+    """The claim on one send. Without its outcome, the next sender looks for the message first."""
+
+    type: Literal["send_started"] = "send_started"
+    delivery: str
+
+
+class MessageSent(Fact):
+    type: Literal["message_sent"] = "message_sent"
+    delivery: str
+    part: int = 0
+    ref: str = ""
+    """The adapter's handle on the message."""
+    more: bool = False
+    drawn: str = ""
+    """For a card, the state that it now shows."""
+
+
+# What operators, other programs and the clock do to a thread.
+
+
+class Paused(Fact):
+    type: Literal["paused"] = "paused"
+    author: Person
+    text: str = ""
+
+
+class Resumed(Fact):
+    type: Literal["resumed"] = "resumed"
+    author: Person
+
+
+class Forked(Fact):
+    """The events before this one were copied from another thread."""
+
+    type: Literal["forked"] = "forked"
+    author: Person
+    of: str
+
+
+class Triggered(Fact):
+    """Post `text` at `place`, and start a thread under it with `message`."""
+
+    type: Literal["triggered"] = "triggered"
+    text: str
+    place: Place
+    message: MessageReceived
+
+
+class ApprovalAsked(Fact):
+    """Another program wants a decision. No model and no tool is involved."""
+
+    type: Literal["approval_asked"] = "approval_asked"
+    author: Person
+    request: str
+    action: Action
+    policy: Policy
+
+
+# Failures.
+
+
+StepKind = Literal["admit", "record", "model", "call", "draft", "route", "escalate", "hook", "send"]
+
+
+class StepFailed(Fact):
+    type: Literal["error"] = "error"
+    step: StepKind
+    subject: str = ""
+    attempt: str = ""
+    fault: str
+    message: str
+    retry_at: datetime | None = None
+    """None when waiting will not help."""
+    window: int = 0
+    """After an overflow, the tokens that the model's context is taken to hold."""
+    announce: bool = False
+    """The step has been stuck for long enough that people must be told."""
+
+
+class WorkerLost(Fact):
+    """The last worker left without finishing. Whatever it had claimed has no outcome."""
+
+    type: Literal["worker_lost"] = "worker_lost"
+
+
+class RunFailed(Fact):
+    type: Literal["run_failed"] = "run_failed"
+    cause: Literal["budget", "daily_budget", "errors", "crashes", "stage"]
+    detail: str
+
+
+# The union of them all, and its encoding.
+
+Inbound = MessageReceived | HumanResponse
+Event = (
+    MessageReceived
+    | MessageChanged
+    | FeedbackGiven
+    | HumanResponse
+    | Admitted
+    | ModelStarted
+    | ModelReplied
+    | Trimmed
+    | Summarised
+    | HookRan
+    | ToolCleared
+    | ToolStarted
+    | ToolFinished
+    | ToolPending
+    | CalledBack
+    | SleepStarted
+    | ToolInDoubt
+    | RetryAllowed
+    | HandedOff
+    | AgentReplaced
+    | ChildStarted
+    | Delegated
+    | OutsiderJoined
+    | Overheard
+    | ChildWaiting
+    | ChildFinished
+    | StageChosen
+    | HumanRequested
+    | CardRouted
+    | Reminded
+    | Escalated
+    | GrantEnded
+    | DraftDropped
+    | RequestClosed
+    | SendStarted
+    | MessageSent
+    | Paused
+    | Resumed
+    | Forked
+    | Triggered
+    | ApprovalAsked
+    | StepFailed
+    | WorkerLost
+    | RunFailed
+)
+
+_CODEC: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+class UnreadableEvent(Exception):
+    """The log holds an event, field or version that this release does not know."""
+
+
+def dump(event: Event) -> str:
+    fields = event.model_dump_json(exclude_defaults=True, exclude={"seq"})
+    return f'{{"v":{FORMAT},"type":"{event.type}"{"," if fields != "{}" else ""}{fields[1:]}'
+
+
+def load(data: str | bytes, seq: int) -> Event:
+    try:
+        event = _CODEC.validate_json(data)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        where = ".".join(map(str, first["loc"])) or "type"
+        raise UnreadableEvent(
+            f"This release cannot read event {seq} ({where}: {first['type']}); upgrade Sayso."
+        ) from None
+    vars(event)["seq"] = seq  # Nobody else has it yet, and a copy would cost as much as reading it.
+    return event
