@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel
 
 from sayso.channels.protocol import ChatAdapter
-from sayso.core.calls import withdraw
+from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.transcript import Rewrite
 from sayso.core.runs.budget import Budget
 from sayso.prompts.library import overridden
@@ -23,7 +23,7 @@ from sayso.tools.tool import Tool, Toolset, check_name
 from sayso.triggers import Schedule, Webhook
 
 BUILT_IN = (
-    withdraw.NAME,
+    WITHDRAW_TOOL,
     questions.NAME,
     "fetch_result",
     "sleep",

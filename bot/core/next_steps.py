@@ -8,8 +8,7 @@ from sayso.core.approvals import rules
 from sayso.core.approvals.cards import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls import rules as clearance
-from sayso.core.calls import withdraw
+from sayso.core.calls.rules import WITHDRAW_TOOL, twins, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
@@ -130,8 +129,8 @@ def _conclusions(thread: Thread) -> tuple[Event, ...]:
         detail = f"This conversation broke the bot {times} times in a row; the bot's log has the cause."
         return (RunFailed(cause="crashes", detail=detail),)
     for call in thread.calls.open:
-        if call.proposal.name == withdraw.NAME:
-            return withdraw.withdraw(thread, call)
+        if call.proposal.name == WITHDRAW_TOOL:
+            return withdraw(thread, call)
     return ()
 
 
@@ -204,6 +203,6 @@ def _earliest_start(thread: Thread, call: Call) -> datetime:
     """An attempt that may still be running somewhere gets its full time before the next."""
     if call.read_only or call.action is None:
         return _AT_ONCE
-    same = [call, *clearance.twins(thread, call, call.action)]
+    same = [call, *twins(thread, call, call.action)]
     unsettled = [c for c in same if c is call or (c.outcome and c.outcome.status == "unknown")]
     return max((c.attempt.deadline for c in unsettled if c.attempt), default=_AT_ONCE)

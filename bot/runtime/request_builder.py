@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from sayso.agent import Agent
-from sayso.core.calls import withdraw
+from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.messages import Message, Setup, ToolSpec
 from sayso.core.context.transcript import Rewrite, Transcript, entries, images
 from sayso.core.events import Excerpt, ModelStarted
@@ -39,8 +39,8 @@ class RequestBuilder:
         xml = agent.transcript == "xml"
         output = agent.output and agent.output.model_json_schema()
         withdrawal = ToolSpec(
-            name=withdraw.NAME,
-            description=render(withdraw.NAME),
+            name=WITHDRAW_TOOL,
+            description=render(WITHDRAW_TOOL),
             parameters={"type": "object", "properties": {"call_id": {"type": "string"}}},
         )
         setup = Setup(

@@ -1,5 +1,6 @@
 """Whether a call may run: on its own approval, on a standing one, and not as a repeat."""
 
+import json
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import islice
@@ -9,6 +10,7 @@ from sayso.core.approvals.requests import Action, Policy, same_json
 from sayso.core.approvals.rules import is_barred
 from sayso.core.approvals.state import Grant
 from sayso.core.calls.state import Call
+from sayso.core.events import Event, ToolFinished
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 
@@ -96,3 +98,29 @@ def is_unsettled_in(threads: Iterable[Thread], call: Call, action: Action) -> bo
     ]
     # At the same instant, "unknown" sorts last.
     return max((each for each in attempts if each[1] in _MAY_HAVE_HAPPENED), default=(0, ""))[1] == "unknown"
+
+
+WITHDRAW_TOOL = "withdraw_request"
+_WITHDRAWABLE = ("proposed", "awaiting_approval", "awaiting_answer", "ready", "delegated", "sleeping")
+
+
+def withdraw(thread: Thread, call: Call) -> tuple[Event, ...]:
+    waiting = [
+        other.id
+        for other in thread.calls.open
+        if other.turn < call.turn and other.phase in _WITHDRAWABLE and not other.doubt
+    ]
+    # Withdrawing too much is the safe mistake, so an id that means nothing withdraws all.
+    if (named := _named(call)) in thread.calls.by_id:
+        waiting = [call_id for call_id in waiting if call_id == named]
+    if not waiting:
+        return (ToolFinished(call=call.id, status="nothing_to_withdraw"),)
+    withdrawn = (ToolFinished(call=call_id, status="withdrawn") for call_id in waiting)
+    return (ToolFinished(call=call.id, status="ok", text=json.dumps({"withdrawn": waiting})), *withdrawn)
+
+
+def _named(call: Call) -> str:
+    try:
+        return str(json.loads(call.proposal.arguments)["call_id"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""

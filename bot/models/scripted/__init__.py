@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sayso.core.calls.withdraw import NAME as WITHDRAW
+from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.messages import Api, ToolSpec, Usage
 from sayso.models.protocol import Reply, Request
 from sayso.models.scripted.matching import (
@@ -67,11 +67,13 @@ def _respond(lines: Sequence[Line], offered: Sequence[ToolSpec]) -> str | tuple[
     if call := explicit_call(text, offered):
         return call
 
-    tools = [tool for tool in offered if tool.name not in (WITHDRAW, "ask_human", "fetch_result", "sleep")]
+    tools = [
+        tool for tool in offered if tool.name not in (WITHDRAW_TOOL, "ask_human", "fetch_result", "sleep")
+    ]
     waiting = waiting_calls(lines)
     tool = choose(text, tools)
     if _takes_back(text, tool, is_waiting=bool(waiting)):
-        return (WITHDRAW, {}) if waiting else NOTHING_WAITING
+        return (WITHDRAW_TOOL, {}) if waiting else NOTHING_WAITING
 
     arguments = fill(tool, text, names(tool)) if tool else {}
     asked_about, given = _open_question(lines, tools)
@@ -167,7 +169,7 @@ def _report(result: Line) -> str:
     failure = result.failure
     if failure.get("status") in (*WAITING, "withdrawn"):
         return ""
-    if result.tool == WITHDRAW:
+    if result.tool == WITHDRAW_TOOL:
         return (
             "It is too late to withdraw that." if failure else "I withdrew the request, so it will not run."
         )
