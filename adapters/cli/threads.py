@@ -19,6 +19,7 @@ from sayso.core.events import Event, ModelStarted
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.snapshot import Snapshot
+from sayso.core.steps import name_of
 from sayso.core.text import printable, well_formed
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
@@ -123,7 +124,7 @@ def replay(
         (
             m.event,
             changes(m.before, m.after),
-            [type(step).__name__ for step in next_steps(m.after, m.event.at)],
+            [name_of(step) for step in next_steps(m.after, m.event.at)],
         )
         for m in History(found.id, found.events[:to]).moments()
     ]

@@ -8,7 +8,7 @@ from sayso.core.approvals import rules
 from sayso.core.approvals.cards import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls.rules import WITHDRAW_TOOL, twins, withdraw
+from sayso.core.calls.rules import WITHDRAW_TOOL, earlier_duplicates, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
@@ -17,12 +17,12 @@ from sayso.core.memo import Memo
 from sayso.core.steps import (
     Admit,
     AfterTurn,
+    AskForProgram,
     CallModel,
     Conclude,
     Escalate,
     ResolveDoubt,
     RouteCard,
-    RunErrand,
     RunTool,
     Send,
     ShowDraft,
@@ -85,7 +85,7 @@ def _agenda(thread: Thread) -> Agenda:
     if thread.runs.paused:
         return
     if thread.approvals.external and thread.runs.active and not thread.approvals.requests:
-        yield _AT_ONCE, RunErrand(thread.approvals.external)
+        yield _AT_ONCE, AskForProgram(thread.approvals.external)
     if thread.runs.unreported:
         yield _AT_ONCE, AfterTurn(thread.runs.unreported[0])
     yield from _work(thread)
@@ -203,6 +203,6 @@ def _earliest_start(thread: Thread, call: Call) -> datetime:
     """An attempt that may still be running somewhere gets its full time before the next."""
     if call.read_only or call.action is None:
         return _AT_ONCE
-    same = [call, *twins(thread, call, call.action)]
+    same = [call, *earlier_duplicates(thread, call, call.action)]
     unsettled = [c for c in same if c is call or (c.outcome and c.outcome.status == "unknown")]
     return max((c.attempt.deadline for c in unsettled if c.attempt), default=_AT_ONCE)

@@ -73,14 +73,14 @@ class RequestSnapshot(BaseModel):
     @classmethod
     def _unopened(cls, thread: Thread, request_id: str) -> Self:
         """Another program's request, which no worker has put before its approvers."""
-        errand, run = thread.approvals.external, thread.runs.current
-        if not (errand and run and errand.request == request_id):
+        external, run = thread.approvals.external, thread.runs.current
+        if not (external and run and external.request == request_id):
             raise LookupError(f"There is no request {request_id}.")
         asked = RequestState(
-            request=Request(id=request_id, kind="external", policy=errand.policy, action=errand.action),
-            at=errand.at,
+            request=Request(id=request_id, kind="external", policy=external.policy, action=external.action),
+            at=external.at,
             places=(),
-            requester=errand.author,
+            requester=external.author,
             askers=run.askers,
             quote="",
             steering=(),

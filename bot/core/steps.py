@@ -104,14 +104,14 @@ class ShowDraft:
 
 
 @dataclass(frozen=True)
-class RunErrand:
+class AskForProgram:
     """Put another program's request before its approvers."""
 
-    errand: ApprovalAsked
+    event: ApprovalAsked
 
     @property
     def key(self) -> StepKey:
-        return "call", self.errand.request
+        return "call", self.event.request
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,12 @@ Step = (
     | RouteCard
     | Escalate
     | ShowDraft
-    | RunErrand
+    | AskForProgram
     | AfterTurn
     | Send
 )
+
+
+def name_of(step: Step) -> str:
+    """Return a step's name as `sayso threads replay` prints it. Programs read these, so none may change."""
+    return "RunErrand" if isinstance(step, AskForProgram) else type(step).__name__

@@ -28,12 +28,12 @@ from sayso.core.runs.state import Retry
 from sayso.core.steps import (
     Admit,
     AfterTurn,
+    AskForProgram,
     CallModel,
     Conclude,
     Escalate,
     ResolveDoubt,
     RouteCard,
-    RunErrand,
     RunTool,
     Send,
     ShowDraft,
@@ -100,7 +100,7 @@ GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | N
     RunTool: _end_call,
     ResolveDoubt: _end_call,
     ShowDraft: _drop_draft,
-    RunErrand: _fail_run,
+    AskForProgram: _fail_run,
     # A message that is owed is tried until it goes, and a card for as long as its request is open.
     Send: None,
     RouteCard: None,

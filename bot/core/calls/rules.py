@@ -59,31 +59,31 @@ def _repeats(call: Call, action: Action) -> Callable[[Call], bool]:
     )
 
 
-def twins(thread: Thread, call: Call, action: Action) -> list[Call]:
+def earlier_duplicates(thread: Thread, call: Call, action: Action) -> list[Call]:
     """The earlier side effects with the same tool and arguments."""
     earlier = islice(thread.calls.by_id.values(), indexOf(thread.calls.by_id, call.id))
     repeats = _repeats(call, action)
     return [other for other in earlier if not other.read_only and repeats(other)]
 
 
-def joins(thread: Thread, call: Call, action: Action) -> Call | None:
+def duplicate_of(thread: Thread, call: Call, action: Action) -> Call | None:
     """The identical side effect whose outcome the model did not know when it asked for this one."""
     if call.action is not None:
         return None
-    for twin in twins(thread, call, action):
-        if twin.outcome is None or (
-            twin.finished_seq > call.seen and twin.outcome.status in _MAY_HAVE_HAPPENED
+    for other in earlier_duplicates(thread, call, action):
+        if other.outcome is None or (
+            other.finished_seq > call.seen and other.outcome.status in _MAY_HAVE_HAPPENED
         ):
-            return twin
+            return other
     return None
 
 
 def repeats_unknown(thread: Thread, call: Call, action: Action) -> Call | None:
     """The identical side effect that was given up in doubt, if no attempt has worked since."""
     unknown = None
-    for twin in twins(thread, call, action):
-        if twin.outcome and twin.outcome.status in _MAY_HAVE_HAPPENED:
-            unknown = (unknown or twin) if twin.outcome.status == "unknown" else None
+    for other in earlier_duplicates(thread, call, action):
+        if other.outcome and other.outcome.status in _MAY_HAVE_HAPPENED:
+            unknown = (unknown or other) if other.outcome.status == "unknown" else None
     return unknown
 
 

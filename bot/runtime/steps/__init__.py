@@ -5,12 +5,12 @@ from typing import assert_never
 from sayso.core.steps import (
     Admit,
     AfterTurn,
+    AskForProgram,
     CallModel,
     Conclude,
     Escalate,
     ResolveDoubt,
     RouteCard,
-    RunErrand,
     RunTool,
     Send,
     ShowDraft,
@@ -22,7 +22,7 @@ from sayso.runtime.steps.admitting import admit, replace_agent
 from sayso.runtime.steps.doubt import resolve_doubt
 from sayso.runtime.steps.hooks import after_turn
 from sayso.runtime.steps.model import call_model
-from sayso.runtime.steps.requests import run_errand, show_draft
+from sayso.runtime.steps.requests import ask_for_program, show_draft
 from sayso.runtime.steps.routing import escalate, route_card
 from sayso.runtime.steps.sending import send
 from sayso.runtime.steps.tools import run_tool
@@ -59,8 +59,8 @@ async def _perform(journal: Journal, step: Step) -> None:
                 await escalate(journal, step)
             case ShowDraft():
                 await show_draft(journal, step)
-            case RunErrand():
-                await run_errand(journal, step)
+            case AskForProgram():
+                await ask_for_program(journal, step)
             case AfterTurn():
                 await after_turn(journal, step)
             case Send():

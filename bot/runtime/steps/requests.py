@@ -10,7 +10,7 @@ from sayso.core.approvals.requests import Action, Kind, Policy, Request, Request
 from sayso.core.delivery.routing import shared_place
 from sayso.core.events import DraftDropped, HumanRequested, RequestClosed, RunFailed
 from sayso.core.people import Person, Place
-from sayso.core.steps import Conclude, RunErrand, ShowDraft, Step
+from sayso.core.steps import AskForProgram, Conclude, ShowDraft, Step
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.steps.routing import Survey, survey
@@ -103,11 +103,11 @@ async def show_draft(journal: Journal, step: ShowDraft) -> None:
         await journal.decide(step, lambda _: [DraftDropped(draft=step.draft)])
 
 
-async def run_errand(journal: Journal, step: RunErrand) -> None:
-    errand = step.errand
-    policy = errand.policy.model_copy(update={"by": approvers(journal, errand.policy.by)})
+async def ask_for_program(journal: Journal, step: AskForProgram) -> None:
+    external = step.event
+    policy = external.policy.model_copy(update={"by": approvers(journal, external.policy.by)})
     try:
-        await ask(journal, step, "external", policy, request_id=errand.request, action=errand.action)
+        await ask(journal, step, "external", policy, request_id=external.request, action=external.action)
     except NoApprover as error:
         failure = RunFailed(cause="errors", detail=str(error))
         await journal.decide(step, lambda _: [failure])

@@ -66,7 +66,7 @@ async def _screen(invocation: Invocation, step: RunTool) -> None:
     journal, tool, call = invocation.journal, invocation.tool, step.call
     if not tool.read_only and call.advising:
         raise Refused("read_only")
-    if not tool.read_only and (twin := rules.joins(journal.thread, call, invocation.action)):
+    if not tool.read_only and (twin := rules.duplicate_of(journal.thread, call, invocation.action)):
         raise Refused("duplicate", twin.id)
     about = {"tool": tool.name, "arguments": invocation.action.arguments}
     if ran := await run_hooks(journal, "before_tool", invocation.context, call.id, **about):
