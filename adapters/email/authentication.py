@@ -24,17 +24,12 @@ from sayso.adapters.email.parsing import headers, mime
 
 MICROSOFT_365 = "microsoft365"
 """Stands for the id that Microsoft 365 leaves out of its Authentication-Results header."""
-
 # Programs disagree on which of two such headers counts, and a signature covers only the lower one.
 _SINGLE_HEADERS = (
     *("from", "to", "cc", "reply-to", "subject", "date", "message-id", "in-reply-to", "references"),
     *("content-type", "content-transfer-encoding"),
 )
 _RESULTS_TOKEN = re.compile(r'\\.|[()"]|[^\\()"]+')
-
-Resolver = Callable[[str], Awaitable[bytes | None]]
-"""Looks up the TXT record at a name, if there is one. Raises `Postponed` if DNS does not answer."""
-
 _MAX_SIGNATURES = 10
 _ALGORITHMS = ("rsa-sha256", "ed25519-sha256")
 _DNS_TIMEOUT = 10
@@ -43,6 +38,9 @@ _DEFAULT_SIGNERS = {
     ".gappssmtp.com": ("Google", "the Admin console, under Gmail and Authenticate email"),
     ".onmicrosoft.com": ("Microsoft", "the Defender portal, under Email authentication settings"),
 }
+
+Resolver = Callable[[str], Awaitable[bytes | None]]
+"""Looks up the TXT record at a name, if there is one. Raises `Postponed` if DNS does not answer."""
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,12 @@ from jinja2 import Environment, StrictUndefined, Template
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from sayso.adapters.email.parsing.headers import one_line
+from sayso.adapters.email.parsing.headers import MESSAGE_ID, one_line
 from sayso.core.context.messages import Attachment
 
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")  # refolding breaks a long id into encoded words
 _AUTO_SUBMITTED = {"answer": "auto-replied", "notice": "auto-generated"}
 _ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]+@[a-z0-9.-]+", re.A | re.I)
-_MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,900}>")
 _MAX_SUBJECT = 250
 _MAX_REFERENCES = 20
 
@@ -75,7 +74,7 @@ class Outgoing:
 
 def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     """Encode a mail. Raises ValueError for an address or a Message-ID that cannot go in a header."""
-    if not _MESSAGE_ID.fullmatch(mail.message_id):
+    if not MESSAGE_ID.fullmatch(mail.message_id):
         raise ValueError(f"{mail.message_id!r} is not a Message-ID. Give one like <id@example.com>.")
     message = EmailMessage(_POLICY)
     message["From"] = Address(
@@ -107,14 +106,14 @@ def ascii_address(address: str) -> str:
 def _exact_headers(mail: Outgoing, date: datetime) -> dict[str, str]:
     """Return the headers that are written unencoded, each checked. A bad id from a sender is left out."""
     parent = mail.in_reply_to or ""
-    chain = list(dict.fromkeys(filter(_MESSAGE_ID.fullmatch, [*mail.references, parent])))
+    chain = list(dict.fromkeys(filter(MESSAGE_ID.fullmatch, [*mail.references, parent])))
     del chain[1 : 1 - _MAX_REFERENCES]
     return {
         "To": ascii_address(mail.recipient),
         "Reply-To": ascii_address(mail.reply_to) if mail.reply_to else "",
         "Date": format_datetime(date),
         "Message-ID": mail.message_id,
-        "In-Reply-To": parent if _MESSAGE_ID.fullmatch(parent) else "",
+        "In-Reply-To": parent if MESSAGE_ID.fullmatch(parent) else "",
         "References": "\n ".join(chain),
         "Auto-Submitted": _AUTO_SUBMITTED[mail.kind],
         "X-Auto-Response-Suppress": "All",

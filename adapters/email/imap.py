@@ -41,12 +41,10 @@ _MAX_DEFERRAL = 24 * 3600
 _LATEST = 100
 _FIRST_IDLE = 0.25
 """Seconds of the first wait after a mail. It is short because mail comes in bursts."""
-
 _BATCH = 200
+_CLOCK_SKEW = 3600
 
 T = TypeVar("T")
-
-_CLOCK_SKEW = 3600
 
 
 @dataclass(frozen=True)

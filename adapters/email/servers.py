@@ -16,7 +16,6 @@ from sayso.adapters.email.errors import LoginRefused, PermanentError, TemporaryE
 
 TIMEOUT = 60
 _PORTS = {"smtp": 587, "smtps": 465, "imap": 143, "imaps": 993}
-
 _MARGIN = 300
 
 T = TypeVar("T")

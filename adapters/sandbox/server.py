@@ -27,11 +27,7 @@ from sayso.errors import SetupError
 
 USUAL_PORT = 3000
 _HOST = "127.0.0.1"
-
-V = TypeVar("V", bound=View)
-
 _MOST_BYTES = 25_000_000
-
 # Any port, for the sake of forwarding. A site that points its own name at loopback still sends that name.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 MAIL_POLICY = {
@@ -51,6 +47,8 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+V = TypeVar("V", bound=View)
 
 
 async def serve(app: str, *, port: int | None, open_browser: bool) -> None:

@@ -17,13 +17,10 @@ from sayso.adapters.sandbox.reports import CRASH_FLAG, AppSummary, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.errors import SetupError
 
-State = Literal["starting", "running", "reloading", "crashed", "broken"]
-
 _DOWN_SECONDS = 1.0
 """The pause before a restart, which lets a person see that the worker died."""
 _DRAIN_SECONDS = 10.0
 _LONGEST_REPORT = 2**24
-
 DOTENV = Path(".env")
 _WITHHELD = (
     "SLACK_",
@@ -42,6 +39,8 @@ _KEPT = ("EMAIL_MEMBERS", "EMAIL_DRAFT_APPROVERS", "EMAIL_DRAFT_POST_TO", "EMAIL
 """Settings that are not withheld, since they say how the bot behaves and lead nowhere."""
 _PORTS = range(20_000, 30_000)
 """Ports below those that the system hands out, so that one stays free while the worker starts."""
+
+State = Literal["starting", "running", "reloading", "crashed", "broken"]
 
 
 class Supervisor:

@@ -42,14 +42,13 @@ from sayso.tools.secrecy import MASK, names_a_secret, new_reference
 
 _MAX_DEPTH = 100
 _VALUES_PER_PAUSE = 1_000
-
-_Pausable = Generator[None, None, Any]
-"""Work that pauses now and then, so that it can share the event loop, and returns its result."""
-
 _ASYNC_WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>;,])")
 _SCALARS = {str, int, float, bool, type(None)}
 _COLLECTIONS = (Mapping, Iterator, Set, MappingView, Sequence)
+
+_Pausable = Generator[None, None, Any]
+"""Work that pauses now and then, so that it can share the event loop, and returns its result."""
 
 
 class Result(NamedTuple):

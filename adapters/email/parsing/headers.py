@@ -18,7 +18,7 @@ _NAMED_SENDER = re.compile(
 _BARE_SENDER = re.compile(rf"(?P<address>{_ADDRESS})(?: ?\((?P<name>[^()]*)\))?")
 _SELF_NAMED_SENDER = re.compile(rf"(?P<name>{_ADDRESS}) ?<(?P<address>(?P=name))>", re.I)
 _LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,])+')
-_MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,900}>")
+MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,900}>")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_KEPT = 2000
 
@@ -73,7 +73,7 @@ def addresses(value: str) -> list[str]:
 def message_ids(value: str) -> list[str]:
     """Return the ids in a value. Some programs leave out a lone id's brackets, and some encode a long id."""
     text = value if "<" in value else readable(value)
-    return _MESSAGE_ID.findall(text if "<" in text or " " in text else f"<{text}>")
+    return MESSAGE_ID.findall(text if "<" in text or " " in text else f"<{text}>")
 
 
 def sender(message: Message) -> tuple[str, str]:

@@ -17,7 +17,6 @@ MAX_HEADER_BYTES = 256_000
 _MAX_VALUE = 32_000
 _MAX_CONTENT_VALUE = 4_000  # the standard library reads parameters in quadratic time
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-
 # Labels that Python lacks, and labels that senders put on a larger character set.
 _ALIASES = {
     "big5": "cp950",

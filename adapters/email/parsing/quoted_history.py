@@ -14,13 +14,10 @@ from typing import Literal
 
 from sayso.adapters.email.parsing import languages
 
-Relation = Literal["first", "reply", "forward"]
-
 MAX_TEXT = 100_000
 _MAX_LINES = 10_000
 _CUT = "\n[The rest was cut: it is too long.]"
 _PREFIX = re.compile(r"(?:\[[^\]]{0,40}\]:? ?)*(\w+)(?:\[\d+\]|\(\d+\))? ?[:\uff1a]")
-
 _MAX_LINE = 400  # no marker is longer, and the bound keeps every search here linear in the mail
 _MAX_BLOCK = 30
 _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff*]")
@@ -34,13 +31,14 @@ _FIELD = re.compile(r"([^\W\d_][^\d:\uff1a<>@,!?]{0,24}?) ?[:\uff1a](?!//) ?(.*)
 _RULE = re.compile(r"[-_=\u2014\u2500]{4,}")
 _TITLE = re.compile(r"[-_=\u2014]{2,} ?([^-_=\u2014].{0,60}?) ?[-_=\u2014]{2,}")
 _COLONS = (":", "\uff1a")
-
 _DECORATION = re.compile(r"(?:https?://|mailto:)[^\s<>]*|^[ >]{0,20}\d{1,3}[.)]\s|^```\w*|[\W_]", re.M)
 _DISTINCTIVE = 16  # fewer letters than this could be anyone's
 _OPENING = 60
 _MAX_SKIP = 1000
 _MAX_TEXTS = 20
 _MAX_SEARCHED = 100_000
+
+Relation = Literal["first", "reply", "forward"]
 
 
 @dataclass(frozen=True)

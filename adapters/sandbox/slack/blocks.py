@@ -16,12 +16,10 @@ from sayso.adapters.sandbox.slack.wire import Json, Refusal
 MARKDOWN_LIMIT = 12_000
 MESSAGE_TEXT_LIMIT = 13_200  # Undocumented: users report `msg_blocks_too_long` near this total.
 VIEW_BYTES_LIMIT = 250_000
-
 MENTION = re.compile(r"<(@[UW]\w+|!(?:here|channel|everyone|group|subteam\^\w+))(?:\|[^>]*)?>")
 BARE_NAME = re.compile(r"(?<![^\W_])@[^\W_]+(?:[._-][^\W_]+)*")
 BARE_BROADCAST = re.compile(r"(?<![^\W_])@(?:here|channel|everyone)(?![^\W_])")
 MARKDOWN_CODE = re.compile(r"(```.*?```|`[^`\n]+`)", re.DOTALL)
-
 # Rich text spells a mention as an element. These are the same mentions as tokens.
 TOKENS = {
     "user": "<@{user_id}>",

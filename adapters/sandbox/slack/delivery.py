@@ -20,7 +20,6 @@ from sayso.adapters.sandbox.slack.workspace import APP_ID, Event, Workspace
 
 EVENT_TYPES = ("event_callback", "app_rate_limited", "url_verification")
 RETRY_DELAYS = (0.0, 2.0, 10.0)  # Slack's own are none, a minute and five minutes.
-
 MAX_CONNECTIONS = 10
 
 

@@ -20,7 +20,6 @@ MAX_PARTS = 2_000
 MAX_DEPTH = 32
 MAX_CHARS = 50_000
 MAX_DESCRIPTION_CHARS = 1_000
-
 _PLAIN = {
     *("type", "enum", "const", "default", "required", "format", "pattern", "multipleOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"),

@@ -2,6 +2,7 @@
 
 import re
 from copy import deepcopy
+from dataclasses import replace
 
 from sayso.adapters.sandbox.slack import payloads
 from sayso.adapters.sandbox.slack.block_kit import Chunks, Prompts
@@ -12,11 +13,9 @@ from sayso.adapters.sandbox.slack.workspace import Activity, Channel, Message, S
 
 POST_TEXT_LIMIT = 40_000
 UPDATE_BYTES_LIMIT = 4_000
-
 # Neither is documented: both are what users report.
 STREAM_SECONDS = 300
 STREAM_BYTES_LIMIT = 11_000
-
 STATUSES = ("processing", "active", "suspended", "closed")
 TITLE_LIMIT = 200
 ACTIVITY_SECONDS = 120
@@ -79,15 +78,8 @@ def start_stream(request: Request) -> Json:
         as_plan=request.one_of("task_display_mode", ("timeline", "plan"), default="timeline") == "plan",
         expires=workspace.now() + STREAM_SECONDS,
     )
-    message = Message(
-        channel=channel.id,
-        ts=workspace.next_ts(),
-        thread_ts=channel.root_of(request.text("thread_ts")),  # As for a post, a missing root is no error.
-        user=workspace.bot_user_id,
-        from_bot=True,
-        stream=stream,
-        arguments=request.arguments,
-    )
+    message = new_message(request, channel)
+    message.stream = stream
     _extend_stream(message, stream, _chunks(request))
     stream.opening = message.blocks
     publish(request, message)
@@ -121,7 +113,7 @@ def stop_stream(request: Request) -> Json:
 def set_session_status(request: Request) -> Json:
     if "assistant:write" not in request.workspace.scopes:
         raise Refusal("not_authorized")
-    channel, root_ts = _thread(request, "channel_id")
+    channel, root_ts = _thread(request)
     status = request.one_of("status", STATUSES)
     if len(request.text("title")) > TITLE_LIMIT:
         raise Refusal("invalid_arguments", f"title must have at most {TITLE_LIMIT} characters")
@@ -130,7 +122,7 @@ def set_session_status(request: Request) -> Json:
 
 
 def set_activity(request: Request) -> Json:
-    channel, root_ts = _thread(request, "channel_id")
+    channel, root_ts = _thread(request)
     if "status" not in request.arguments:
         raise Refusal("invalid_arguments", "missing required field: status")
     loading = request.arguments.get("loading_messages") or []
@@ -145,7 +137,7 @@ def suggest_prompts(request: Request) -> Json:
     if channel.kind != "im":
         raise Refusal("channel_not_found")
     if request.text("thread_ts"):
-        _thread(request, "channel_id")
+        _thread(request)
     prompts = request.structure("prompts", error="invalid_arguments")
     check(Prompts, {"prompts": prompts}, "invalid_arguments")
     channel.prompts = prompts
@@ -191,19 +183,21 @@ def writable(channel: Channel, *, need_not_join: bool = False) -> Channel:
     return channel
 
 
-def _compose(request: Request, channel: Channel) -> Message:
-    text, blocks = _content(request)
+def new_message(request: Request, channel: Channel) -> Message:
+    """Start an empty message from the app. As in Slack, it lands in the channel if its thread is missing."""
     return Message(
         channel=channel.id,
         ts=request.workspace.next_ts(),
-        # Slack does not refuse a thread that it cannot find: the post lands in the channel.
         thread_ts=channel.root_of(request.text("thread_ts")),
         user=request.workspace.bot_user_id,
         from_bot=True,
-        text=text[:POST_TEXT_LIMIT],
-        blocks=blocks,
         arguments=request.arguments,
     )
+
+
+def _compose(request: Request, channel: Channel) -> Message:
+    text, blocks = _content(request)
+    return replace(new_message(request, channel), text=text[:POST_TEXT_LIMIT], blocks=blocks)
 
 
 def _content(request: Request) -> tuple[str, list[Json]]:
@@ -296,9 +290,9 @@ def _update_task(cards: list[Json], chunk: Json) -> None:
     card |= {part: payloads.rich_text(chunk[part]) for part in ("details", "output") if chunk.get(part)}
 
 
-def _thread(request: Request, channel_argument: str) -> tuple[Channel, str]:
+def _thread(request: Request) -> tuple[Channel, str]:
     """Return the channel and root of the thread that a call names. Unlike a post, it needs a real one."""
-    channel = writable(request.channel(request.required(channel_argument)))
+    channel = writable(request.channel(request.required("channel_id")))
     if not request.text("thread_ts"):
         raise Refusal("thread_ts_required")
     root_ts = channel.root_of(request.text("thread_ts"))

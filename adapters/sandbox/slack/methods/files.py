@@ -6,7 +6,7 @@ from sayso.adapters.sandbox.slack import payloads
 from sayso.adapters.sandbox.slack.methods import chat
 from sayso.adapters.sandbox.slack.methods.request import Request
 from sayso.adapters.sandbox.slack.wire import Json, Refusal
-from sayso.adapters.sandbox.slack.workspace import Message, Workspace
+from sayso.adapters.sandbox.slack.workspace import Workspace
 
 LOGIN_PAGE = "<!DOCTYPE html><html><head><title>Slack</title></head><body>Sign in to Sandbox</body></html>"
 
@@ -51,16 +51,8 @@ def complete(request: Request) -> Json:
     for file, each in zip(files, listed, strict=True):
         file.state, file.title = "complete", each.get("title") or file.name
     if channel:
-        message = Message(
-            channel=channel.id,
-            ts=workspace.next_ts(),
-            thread_ts=channel.root_of(request.text("thread_ts")),
-            user=workspace.bot_user_id,
-            from_bot=True,
-            text=request.text("initial_comment"),
-            files=files,
-            arguments=request.arguments,
-        )
+        message = chat.new_message(request, channel)
+        message.text, message.files = request.text("initial_comment"), files
         chat.publish(request, message)
     return {"files": [payloads.file_json(workspace, file) for file in files]}
 
