@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal, Protocol
 
 from sayso.core.context.messages import Api, Message, Replay, Setup, Usage
@@ -22,7 +21,7 @@ class Request:
     on_text: Callable[[str], None] = lambda text: None
     """Called with each piece of the reply's text as it arrives."""
 
-    @cached_property
+    @property
     def tokens(self) -> int:
         """The request's estimated size. An image counts for what providers charge, and not for its bytes."""
         images = [url for message in self.messages if message.images for url in message.images]

@@ -14,7 +14,7 @@ from sayso.core.text import digest
 from sayso.records.export_file import Bundle, Item, Log, Shelf, Value
 from sayso.records.history import History, Progress, history, lineage
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.operations import existing, fork_id, plant
+from sayso.runtime.operations import existing, fork_id, write_thread
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
 from sayso.store.boxes import Change
@@ -83,7 +83,7 @@ async def _copy(runtime: Runtime, log: Log) -> Arrival:
     if await runtime.store.length(copy):
         return Arrival(source=log.id, id=copy, result="already_here")
     forked = runtime.stamp(Forked(author=ADMIN, of=log.id))
-    appended = await plant(runtime.store, copy, [*events, forked], log.shelf)
+    appended = await write_thread(runtime.store, copy, [*events, forked], log.shelf)
     return Arrival(source=log.id, id=copy, result=_RESULTS[appended])
 
 
@@ -94,7 +94,7 @@ async def _move(runtime: Runtime, log: Log) -> Result:
     if len(here) >= len(history.events):
         return "already_here"
     await _count_spend(runtime, history)
-    appended = await plant(runtime.store, log.id, history.events, log.shelf, after=len(here))
+    appended = await write_thread(runtime.store, log.id, history.events, log.shelf, after=len(here))
     if appended == "written":
         await _let_rest(runtime, history)
     return _RESULTS[appended]

@@ -1,4 +1,8 @@
-"""What a built-in tool works with, and how one is made."""
+"""The tools that Sayso itself gives a model: questions, sleep, cut results, other agents and memory.
+
+None acts outside the store, so none needs an approval or a claim, and repeating one after a crash changes
+nothing. Each function here returns the event that records its call. The tools' descriptions are prompt files.
+"""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -27,28 +31,54 @@ from sayso.tools.approval import duration as read_duration
 from sayso.tools.context import ToolError
 from sayso.tools.tool import Tool, tool
 
+_ROOM_FOR_THE_FOOTER = 100
+_ENTRIES_ON_A_SHELF = 500
+_RECALLED_AT_ONCE = 15
+
 
 @dataclass(frozen=True, kw_only=True)
 class BuiltInContext:
+    """The `ctx` of a built-in tool, which sees the thread and the store."""
+
     thread: Thread
     call: Call
     action: Action
     key: str
-    """The same each time that this call is worked on."""
+    """The call's idempotency key."""
     store: Store
     render: Prompts
     now: datetime
     result_chars: int
 
-    def told(self, text: str, memories: tuple[str, ...] = ()) -> ToolFinished:
+    def result(self, text: str, memories: tuple[str, ...] = ()) -> ToolFinished:
+        """Return the event for a successful call."""
         return ToolFinished(call=self.call.id, status="ok", text=text, memories=memories)
 
 
+def built_ins(agent: Agent, bot: Bot, render: Prompts) -> list[Tool[..., Any]]:
+    """Return the built-in tools that an agent gets."""
+    tools = [
+        questions.question_tool(render(questions.NAME), approver_list(agent.may_ask)),
+        _make_tool(fetch_result, render("fetch_result"), read_only=True),
+        _make_tool(sleep, render("sleep")),
+    ]
+    if names := agent.handoff_names:
+        docstring = render("hand_off", agents=[bot.agents[name] for name in names])
+        tools.append(_make_tool(hand_off, docstring, to=Literal[tuple(names)]))
+    if agent.memory:
+        tools += [
+            _make_tool(remember, render("remember")),
+            _make_tool(recall, render("recall"), read_only=True),
+            _make_tool(forget, render("forget")),
+        ]
+    return [*(_agent_as_tool(helper, render) for helper in agent.helpers), *tools]
+
+
 @lru_cache  # A schema takes milliseconds to build, and a crash drill starts hundreds of workers.
-def built_in(
+def _make_tool(
     function: Callable[..., Awaitable[Event]], docstring: str, *, read_only: bool = False, **types: Any
 ) -> Tool[..., Any]:
-    """The docstring and some types differ from agent to agent, so each gets its own copy of the function."""
+    """Make a tool from a copy of `function`, since its description and types differ from agent to agent."""
 
     async def copy(**values: Any) -> Event:
         return await function(**values)
@@ -63,28 +93,8 @@ def built_in(
     return replace(tool(read_only=read_only, approval=False)(copy), built_in=True)
 
 
-def built_ins(agent: Agent, bot: Bot, render: Prompts) -> list[Tool[..., Any]]:
-    tools = [
-        questions.question_tool(render(questions.NAME), approver_list(agent.may_ask)),
-        built_in(fetch_result, render("fetch_result"), read_only=True),
-        built_in(sleep, render("sleep")),
-    ]
-    if names := agent.handoff_names:
-        docstring = render("hand_off", agents=[bot.agents[name] for name in names])
-        tools.append(built_in(hand_off, docstring, to=Literal[tuple(names)]))
-    if agent.memory:
-        tools += [
-            built_in(remember, render("remember")),
-            built_in(recall, render("recall"), read_only=True),
-            built_in(forget, render("forget")),
-        ]
-    return [*(as_tool(helper, render) for helper in agent.helpers), *tools]
-
-
-_ROOM_FOR_THE_FOOTER = 100
-
-
 async def fetch_result(ctx: BuiltInContext, call_id: str, offset: NonNegativeInt = 0) -> Event:
+    """Return a page of a result that was cut, or of the thread's decisions."""
     thread = ctx.thread
     call = thread.calls.by_id.get(call_id)
     if call_id == "decisions":
@@ -100,7 +110,7 @@ async def fetch_result(ctx: BuiltInContext, call_id: str, offset: NonNegativeInt
     else:
         raise ToolError(ctx.render("fetched", text="", more=0, missing=True))
     end = offset + max(ctx.result_chars - _ROOM_FOR_THE_FOOTER, 1)
-    return ctx.told(
+    return ctx.result(
         ctx.render("fetched", text=whole[offset:end], more=end < len(whole) and end, missing=False)
     )
 
@@ -113,6 +123,7 @@ async def sleep(ctx: BuiltInContext, duration: str) -> Event:
 
 
 async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> Event:
+    """Pass the conversation to another agent for good."""
     call = ctx.call
     others = (other for other in ctx.thread.calls.by_id.values() if other.id != call.id)
     # Their results would reach an agent that never made them, or nobody.
@@ -121,7 +132,8 @@ async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> E
     return HandedOff(call=call.id, to=to, reason=reason, context=context)
 
 
-def as_tool(agent: Agent, render: Prompts) -> Tool[..., Any]:
+def _agent_as_tool(agent: Agent, render: Prompts) -> Tool[..., Any]:
+    """Make a tool that gives a task to an agent or a pipeline, in a child thread."""
     is_pipeline = isinstance(agent, Pipeline)
 
     async def delegate(ctx: BuiltInContext, **values: Any) -> Event:
@@ -136,13 +148,9 @@ def as_tool(agent: Agent, render: Prompts) -> Tool[..., Any]:
     ctx = inspect.Parameter("ctx", inspect.Parameter.KEYWORD_ONLY)
     delegate.__name__ = agent.name
     delegate.__signature__ = inspect.Signature([ctx, *inputs_of(agent)])  # type: ignore[attr-defined]
-    return built_in(
+    return _make_tool(
         delegate, render("pipeline" if is_pipeline else "delegate", agent=agent, stages=agent.tool_names)
     )
-
-
-_ENTRIES_ON_A_SHELF = 500
-_RECALLED_AT_ONCE = 15
 
 
 async def remember(
@@ -167,22 +175,22 @@ async def remember(
     if len((await MEMORIES.all(ctx.store, shelf)).keys() - {entry.id}) >= _ENTRIES_ON_A_SHELF:
         raise ToolError(ctx.render("memory", what="full", limit=_ENTRIES_ON_A_SHELF))
     await MEMORIES.at(entry.id, shelf=shelf).put(ctx.store, entry)
-    return ctx.told(ctx.render("memory", what="remembered", entry=entry), (entry.id,))
+    return ctx.result(ctx.render("memory", what="remembered", entry=entry), (entry.id,))
 
 
 async def recall(ctx: BuiltInContext, query: str = "", offset: NonNegativeInt = 0) -> Event:
-    kept = [entry for _, entry in await _within_reach(ctx)]
+    kept = [entry for _, entry in await _reachable_memories(ctx)]
     visible = memory.best_first((entry for entry in kept if memory.is_visible(entry, ctx.thread)), query)
     page = visible[offset : offset + _RECALLED_AT_ONCE]
     hidden = sum(entry.scope == "person" and not memory.is_visible(entry, ctx.thread) for entry in kept)
-    told = ctx.render(
+    text = ctx.render(
         "memory",
         what="recalled",
         entries=page,
         more=len(visible[offset + _RECALLED_AT_ONCE :]),
         elsewhere=0 if query or ctx.thread.audience.has_outsiders else hidden,
     )
-    return ctx.told(told, tuple(entry.id for entry in page))
+    return ctx.result(text, tuple(entry.id for entry in page))
 
 
 async def forget(ctx: BuiltInContext, id: str) -> Event:
@@ -196,12 +204,13 @@ async def forget(ctx: BuiltInContext, id: str) -> Event:
             return memory.is_visible(entry, thread) or not thread.audience.has_outsiders
         return entry.id == id and memory.is_visible(entry, thread)
 
-    meant = [(shelf, entry) for shelf, entry in await _within_reach(ctx) if is_meant(entry)]
+    meant = [(shelf, entry) for shelf, entry in await _reachable_memories(ctx) if is_meant(entry)]
     for shelf, entry in meant:
         await MEMORIES.at(entry.id, shelf=shelf).delete(ctx.store)
-    return ctx.told(ctx.render("memory", what="forgotten", count=len(meant)), tuple(e.id for _, e in meant))
+    return ctx.result(ctx.render("memory", what="forgotten", count=len(meant)), tuple(e.id for _, e in meant))
 
 
-async def _within_reach(ctx: BuiltInContext) -> list[tuple[str, Memory]]:
+async def _reachable_memories(ctx: BuiltInContext) -> list[tuple[str, Memory]]:
+    """Return each memory that this call may reach, with its shelf."""
     shelves = memory.shelves(ctx.thread, ctx.call).values()
     return [(shelf, entry) for shelf in shelves for entry in (await MEMORIES.all(ctx.store, shelf)).values()]

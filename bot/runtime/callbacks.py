@@ -1,4 +1,4 @@
-"""The URL at which outside work finishes a `Pending` call. The log holds only a digest of its token."""
+"""Callback URLs, at which an outside job finishes a `Pending` call. The log holds only a token's digest."""
 
 import secrets
 from urllib.parse import quote
@@ -13,13 +13,17 @@ ROUTE = "/v1/callbacks/{thread}/{token}"
 
 
 def new_callback(runtime: Runtime, thread_id: str) -> tuple[str, str]:
-    """A token, and its URL."""
+    """Return a new token and its URL."""
     token = secrets.token_urlsafe(24)
     return token, runtime.public_url.rstrip("/") + ROUTE.format(thread=quote(thread_id, safe=""), token=token)
 
 
 async def call_back(runtime: Runtime, thread_id: str, token: str, text: str, *, ok: bool) -> bool:
-    """False if the call already has its outcome. Raises LookupError for a token that was never given out."""
+    """Record the result that was posted to a callback URL.
+
+    Returns False if the call already has its outcome. Raises LookupError for a token that was never given
+    out.
+    """
     thread = await existing(runtime.store, thread_id)
     call = next((call for call in thread.calls.by_id.values() if digest(token) in call.callbacks), None)
     if call is None:

@@ -26,10 +26,10 @@ _ADD_SECONDS = 2.0
 
 @asynccontextmanager
 async def hints(url: str, runtime: Runtime, worker: Worker | None) -> AsyncIterator[Callable[[str], None]]:
-    """Give a function that gets some worker onto a thread: this process's own, if it has one with room."""
+    """Yield a function that tells a worker of a due thread: this process's own worker, if it has room."""
     for name in list(logging.root.manager.loggerDict):
         if name.startswith("docket."):  # A logger's filter does not apply to its children.
-            logging.getLogger(name).addFilter(_briefly)
+            logging.getLogger(name).addFilter(_without_redis_traceback)
     slots = asyncio.Semaphore(_AT_ONCE)
 
     async def attend(thread_id: str) -> None:
@@ -73,8 +73,11 @@ async def _consume(queue: docket.Docket, runtime: Runtime) -> None:
         await consumer.run_forever()
 
 
-def _briefly(record: logging.LogRecord) -> bool:
-    """While Redis is down or full, Docket logs several times a second. Its tracebacks would bury all else."""
+def _without_redis_traceback(record: logging.LogRecord) -> bool:
+    """Cut Docket's log record of a Redis error to one line.
+
+    While Redis is down or full, Docket logs several times a second, and its tracebacks would bury all else.
+    """
     error = record.exc_info[1] if record.exc_info else None
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

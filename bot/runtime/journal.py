@@ -1,4 +1,4 @@
-"""One worker's hold on one thread: its folded state, and the only way to decide anything."""
+"""A worker's hold on one thread: the lease, the folded state, and the appending of decisions and outcomes."""
 
 import asyncio
 import secrets
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.5
 """How soon a busy worker notices an event whose hint went to another process."""
 
 
-class Unwanted(Exception):
+class WorkCancelled(Exception):
     """Work was cut short because its run was stopped or its worker is leaving."""
 
 
@@ -37,6 +37,8 @@ class Rewound(Exception):
 
 
 class Journal:
+    """One thread's log as one worker sees it. Steps read `thread`, and write with `decide` and `record`."""
+
     def __init__(self, runtime: Runtime, thread_id: str) -> None:
         self.runtime = runtime
         self.lease = Lease(runtime, thread_id)
@@ -53,6 +55,7 @@ class Journal:
 
     @property
     def in_charge(self) -> bool:
+        """Whether this worker may start new steps."""
         return self.lease.is_held and not self.runtime.stopping
 
     @property
@@ -61,10 +64,11 @@ class Journal:
 
     @property
     def agent_is_gone(self) -> bool:
-        """A deployment has renamed or removed the thread's agent."""
+        """Whether a deployment has renamed or removed the thread's agent."""
         return bool(self.thread.agent) and self.thread.agent not in self.runtime.bot.agents
 
     async def release(self, wake_at: datetime | None, *, if_current: bool) -> bool:
+        """Give up the lease. With `if_current`, unread events prevent that: read them and return False."""
         seen = self.thread.seq if if_current else None
         await self._label()
         with suppress(TimeoutError):
@@ -82,6 +86,7 @@ class Journal:
                 await self.runtime.store.pack(self.thread.id)
 
     async def _label(self) -> None:
+        """Update the labels by which the store lists the thread."""
         thread = self.thread
         if thread.at and thread.seq > self._labelled:
             await self.runtime.retry_store(
@@ -93,6 +98,7 @@ class Journal:
         self._changed.set()
 
     def hint(self) -> None:
+        """Note that the log may have grown, so that `wait` reads it."""
         self.hinted = True
         self.wake()
 
@@ -102,7 +108,7 @@ class Journal:
         poll = asyncio.get_running_loop().call_later(seconds, self._poll)
         await self._changed.wait()
         poll.cancel()
-        await self.lease.keep()
+        await self.lease.renew_if_due()
         if self._is_slow:
             self._is_slow = False
             await self._label()  # A slow step must not hide an open request.
@@ -120,6 +126,7 @@ class Journal:
         self.wake()
 
     async def refresh(self) -> None:
+        """Read and fold any new events."""
         async with self._lock:
             await self._read()
 
@@ -150,7 +157,7 @@ class Journal:
         await self.refresh()
 
     async def _append_next(self, events: Sequence[Event]) -> Appended:
-        """If they come right after what has been read, they need not be read back."""
+        """Append events if the log has not grown, and fold them without reading them back."""
         thread = self.thread
         append = partial(self.runtime.store.append, thread.id, events, expect=thread.seq)
         appended = await self.runtime.retry_store(append)
@@ -162,7 +169,7 @@ class Journal:
     async def decide(self, step: Step, events: Callable[[Thread], Sequence[Event]]) -> Event | None:
         """Append a decision, provided that `step` still follows from the very last event in the log.
 
-        Gives the first event as stored, or None if the step has been overtaken or gives no event.
+        Returns the first event as stored, or None if the step has been overtaken or gives no event.
         """
         async with self._lock:
             while step in next_steps(self.thread, self.runtime.now()):
@@ -189,7 +196,7 @@ class Journal:
             del self._watched[task]
             task.cancel()
         if task.cancelled():
-            raise Unwanted
+            raise WorkCancelled
         return task.result()
 
 
@@ -197,6 +204,8 @@ _NEVER = datetime.fromtimestamp(0, UTC)
 
 
 class Lease:
+    """One worker's exclusive right to work on a thread, which expires unless it is renewed."""
+
     def __init__(self, runtime: Runtime, thread_id: str) -> None:
         self._runtime = runtime
         self._thread_id = thread_id
@@ -209,19 +218,19 @@ class Lease:
 
     @property
     def is_fresh(self) -> bool:
-        """Nobody else can have taken it over."""
+        """Whether the lease was renewed so recently that nobody else can have taken it over."""
         return self._renew_at is not None and self._runtime.now() < self._renew_at
 
     async def take(self) -> Leased:
         with asking_as("new_work"):  # Until a busy worker gets to it, any other may take the thread.
-            leased = await self._runtime.retry_store(self._ask)
-        await self.keep()  # Much of it may have gone in that wait.
+            leased = await self._runtime.retry_store(self._acquire)
+        await self.renew_if_due()  # Much of it may have gone in that wait.
         return leased if self.is_held else "refused"
 
-    async def keep(self) -> None:
+    async def renew_if_due(self) -> None:
         if self.is_held and not self.is_fresh:
             with asking_as("urgent"):
-                await self._runtime.retry_store(self._ask)
+                await self._runtime.retry_store(self._acquire)
 
     async def release(self, *, seen: int | None, wake_at: datetime | None) -> bool:
         release = partial(
@@ -229,7 +238,7 @@ class Lease:
         )
         return await self._runtime.retry_store(release)
 
-    async def _ask(self) -> Leased:
+    async def _acquire(self) -> Leased:
         runtime = self._runtime
         now, length = runtime.now(), timedelta(seconds=runtime.limits.lease)
         # Nobody could renew during an outage, so for a while after one no lease counts as expired.

@@ -21,10 +21,11 @@ _NOWHERE = Place(adapter=DIRECT, channel="operators", only_for=ADMIN.id)
 
 
 class Illegal(Exception):
-    """The thread or the request is in no state for that. The message says what state it is in."""
+    """The thread's or the request's state does not allow the operation. The message names that state."""
 
 
 async def existing(store: Store, thread_id: str) -> Thread:
+    """Return a thread's current state, or raise LookupError if there is no such thread."""
     thread = await current(store, thread_id) if thread_id.count(":") >= 2 else None
     if thread is None or not thread.seq:
         raise LookupError(f"There is no thread {thread_id}.")
@@ -32,7 +33,7 @@ async def existing(store: Store, thread_id: str) -> Thread:
 
 
 async def _apply(runtime: Runtime, thread_id: str, decide: Callable[[Thread], Event]) -> None:
-    """Append an event that was legal as of the very last one in the log."""
+    """Append the event that `decide` gives. If the log grows meanwhile, decide again."""
     while True:
         thread = await existing(runtime.store, thread_id)
         if await runtime.receive(thread_id, decide(thread), expect=thread.seq) != "conflict":
@@ -45,7 +46,7 @@ def _require_work(thread: Thread, verb: str) -> None:
 
 
 async def tell(runtime: Runtime, thread_id: str, author: Person, text: str, *, key: str = "") -> None:
-    """Write to the agent. Messages with the same `key` are one."""
+    """Send a message to the thread's agent. Messages with the same `key` are stored once."""
 
     def message(thread: Thread) -> Event:
         if thread.approvals.external or thread.parent:
@@ -83,7 +84,7 @@ async def cancel(runtime: Runtime, thread_id: str, author: Person) -> None:
 
 
 async def thread_of_request(store: Store, request_id: str) -> str:
-    """The index knows a request only while it is open."""
+    """Return the id of a request's thread. Only open requests can be found."""
     for thread_id, _ in await store.labelled(labels.of_request(request_id), limit=1):
         return thread_id
     raise LookupError(f"There is no open request {request_id}.")
@@ -123,7 +124,10 @@ def fork_id(name: str) -> str:
 async def fork(
     runtime: Runtime, thread_id: str, author: Person, *, at: int | None = None, name: str = ""
 ) -> str:
-    """Gives the id of a paused copy of the first `at` events, or of all. One `name` makes one copy."""
+    """Make a paused copy of a thread's first `at` events, or of all, and return its id.
+
+    Calls with the same `name` make a single copy.
+    """
     if (await existing(runtime.store, thread_id)).approvals.external:
         raise Illegal("That thread holds only a request, so there is nothing to fork: ask again.")
     store, events = runtime.store, await runtime.store.read(thread_id)
@@ -132,12 +136,14 @@ async def fork(
     copy = fork_id(name or secrets.token_hex(8))
     if not await store.length(copy):
         shelf = await read_thread_shelf(store, fold(thread_id, events).place.id)
-        await plant(store, copy, [*events[:at], runtime.stamp(Forked(author=author, of=thread_id))], shelf)
+        await write_thread(
+            store, copy, [*events[:at], runtime.stamp(Forked(author=author, of=thread_id))], shelf
+        )
     runtime.hint(copy)
     return copy
 
 
-async def plant(
+async def write_thread(
     store: Store, thread_id: str, events: Sequence[Event], shelf: Mapping[str, str], *, after: int = 0
 ) -> Appended:
     """Store a whole thread, of which `after` events are there already.

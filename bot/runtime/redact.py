@@ -37,7 +37,7 @@ class Excerpt:
         self._redact, self._limit, self._hide = redact, limit, SecretMasker(secrets)
         self._margin = max(_LONGEST_SECRET, self._hide.longest)
         self.reads = limit + 2 * self._margin
-        """How many characters of a text it looks at."""
+        """How many characters of a text are looked at."""
 
     def __call__(self, text: str, *, is_whole: bool = True) -> str:
         limit = self._limit
@@ -54,8 +54,13 @@ class Excerpt:
         return f"{head}\n[cut: {rest}, past the limit of {limit:,}]"
 
 
+def describe_error(error: BaseException, redact: Callable[[str], str], secrets: Iterable[str] = ()) -> str:
+    """Return an exception's type and message, redacted and shortened."""
+    return f"{type(error).__name__}: {Excerpt(redact, 500, secrets)(str(error))}".removesuffix(": ")
+
+
 async def secrets_in(store: Store, thread: Thread, text: str) -> dict[str, str]:
-    """Each secret that the text refers to, with its reference."""
+    """Map each stored secret that the text refers to, to its reference."""
     references = dict.fromkeys(references_in(text))
     fetched = {ref: await SECRETS.at(thread.place.id, ref).get(store) for ref in references}
     return {secret: reference for reference, secret in fetched.items() if secret is not None}

@@ -1,4 +1,4 @@
-"""Build a model request from a thread, and build an old one again from the log."""
+"""Build a model request from a thread, and rebuild a past request from the log."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ from sayso.store.protocol import Store
 
 
 class RequestBuilder:
-    """One version of everything that goes into a request besides the thread."""
+    """Builds model requests from one `Setup`: the model, the system prompt, the tools and the templates."""
 
     def __init__(self, setup: Setup, rewrite: Rewrite | None = None) -> None:
         self._setup = setup
@@ -33,6 +33,7 @@ class RequestBuilder:
 
     @classmethod
     def of(cls, agent: Agent, model: Model, tools: Sequence[ToolSpec], *, result_chars: int) -> Self:
+        """Render an agent's prompt and tools into a setup."""
         templates = agent.templates
         render = Prompts(templates)
         prompt = agent.prompt.read_text("utf-8-sig") if isinstance(agent.prompt, Path) else agent.prompt
@@ -56,7 +57,8 @@ class RequestBuilder:
         )
         return cls(setup, agent.transcript if callable(agent.transcript) else None)
 
-    async def keep_in(self, store: Store) -> None:
+    async def save_setup(self, store: Store) -> None:
+        """Store the setup under its digest, once, so that its requests can be rebuilt."""
         if not self._stored:
             await SETUPS.at(self.digest).put(store, self._setup)
             self._stored = True
@@ -64,6 +66,7 @@ class RequestBuilder:
     def request(
         self, thread: Thread, image_urls: Mapping[str, str], summarising: Excerpt | None = None
     ) -> Request:
+        """Build the request for a thread's next reply, or for a summary of part of its history."""
         if summarising is None:
             setup, messages = self._setup, self.transcript(thread, image_urls)
         else:
@@ -77,7 +80,7 @@ class RequestBuilder:
 
 
 async def rebuild(store: Store, thread_id: str, step: int, rewrite: Rewrite | None = None) -> bytes:
-    """The exact body of a thread's `step`th model request, counted from 1."""
+    """Return the exact body of a thread's `step`th model request, counted from 1."""
     events = await store.read(thread_id)
     starts = [event for event in events if isinstance(event, ModelStarted)]
     if not 1 <= step <= len(starts):

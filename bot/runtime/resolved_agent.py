@@ -1,4 +1,4 @@
-"""An agent as a worker employs it: with its model, all its tools and its builder."""
+"""An agent with its model, tools and prompt resolved, ready to run, and the resources that its tools need."""
 
 import asyncio
 import logging
@@ -21,15 +21,16 @@ log = logging.getLogger("sayso")
 
 @dataclass(frozen=True)
 class Resources:
-    """What a worker opens for its lifetime."""
+    """What a worker keeps open for its lifetime: the app's `ctx.deps`, and its toolsets."""
 
     deps: Any = None
-    supplies: Mapping[int, OpenToolset] = field(default_factory=dict)
-    """By the `id` of each toolset."""
+    toolsets: Mapping[int, OpenToolset] = field(default_factory=dict)
+    """The open toolsets, by the `id` of their definitions."""
 
 
 @asynccontextmanager
 async def open_resources(bot: Bot) -> AsyncIterator[Resources]:
+    """Enter the bot's lifespan, and open every toolset."""
     toolsets: dict[int, Toolset] = {
         id(each): each for agent in bot.agents.values() for each in agent.toolsets
     }
@@ -42,6 +43,8 @@ async def open_resources(bot: Bot) -> AsyncIterator[Resources]:
 
 
 class ResolvedAgent:
+    """An agent's definition, joined to this process's model, toolsets and limits."""
+
     def __init__(self, agent: Agent, model: Model, bot: Bot, resources: Resources, limits: Limits) -> None:
         self.definition = agent
         self.model = model
@@ -49,7 +52,7 @@ class ResolvedAgent:
         self.context_tokens = agent.context_tokens or limits.context_tokens
         # No one result may take more than about an eighth of the context.
         self.result_chars = min(limits.shown_result_chars, self.context_tokens // 2)
-        self._supplies = [resources.supplies.get(id(toolset)) for toolset in agent.toolsets]
+        self._toolsets = [resources.toolsets.get(id(toolset)) for toolset in agent.toolsets]
         self._wrap = bot.wrapped
         self._built_ins = built_ins(agent, bot, self.render)
         self._listed: list[Any] | None = None
@@ -58,21 +61,23 @@ class ResolvedAgent:
 
     @property
     def tools(self) -> dict[str, Tool[..., Any]]:
-        lists = self._lists()
+        """The agent's own and built-in tools, by name. They are rebuilt when a toolset's list changes."""
+        lists = self._tool_lists()
         if self._listed is None or not all(map(is_, lists, self._listed)):
             own = [*self.definition.functions, *(tool for tools in lists for tool in tools or ())]
             room = MAX_TOOLS - len(self.definition.helpers)
             if left_out := [tool.name for tool in own[room:]]:
-                log.warning(
-                    "%s has too many tools, so it goes without %s: use `include`.",
-                    self.definition.name,
-                    left_out,
-                )
+                name = self.definition.name
+                log.warning("%s has too many tools, so it goes without %s: use `include`.", name, left_out)
             self._tools = {tool.name: tool for tool in (*map(self._wrap, own[:room]), *self._built_ins)}
             self._listed, self._builders = lists, {}
         return self._tools
 
     def request_builder(self, model: Model) -> RequestBuilder:
+        """Return the builder of this agent's requests to `model`.
+
+        It is cached, because a new builder would render and encode the whole history again.
+        """
         tools, key = self.tools, (model.name, model.api)
         if key not in self._builders:
             specs = [tool.spec for tool in tools.values()]
@@ -83,8 +88,8 @@ class ResolvedAgent:
 
     @property
     def is_incomplete(self) -> bool:
-        """A tool that seems to be gone may only be waiting for its server."""
-        return None in self._lists()
+        """Whether a toolset has yet to list its tools, so that a missing tool may still appear."""
+        return None in self._tool_lists()
 
-    def _lists(self) -> list[Sequence[Tool[..., Any]] | None]:
-        return [supply.tools if supply else None for supply in self._supplies]
+    def _tool_lists(self) -> list[Sequence[Tool[..., Any]] | None]:
+        return [toolset.tools if toolset else None for toolset in self._toolsets]

@@ -35,6 +35,8 @@ _STORE_TRIES_WHEN_STOPPING = 8
 
 @dataclass(kw_only=True)
 class Runtime:
+    """One process's bot, store, channels, clock and limits, which its worker and its adapters share."""
+
     bot: Bot
     model_for: Callable[[Agent], Model]
     fallback: Fallback = field(default_factory=Fallback)
@@ -49,7 +51,7 @@ class Runtime:
     hint: Callable[[str], object] = lambda thread_id: None
     """Tells a worker that a thread is due. It may be lost: the sweep finds the thread anyway."""
     observe: Callable[[Thread, Step], AbstractAsyncContextManager[None]] = lambda thread, step: nullcontext()
-    """Is entered around each step, for telemetry. It must not raise."""
+    """Entered around each step, for telemetry. It must not raise."""
     stopping: bool = False
     store_failed_at: datetime | None = None
     background: set[asyncio.Task[Any]] = field(default_factory=set)
@@ -67,7 +69,7 @@ class Runtime:
         }
 
     def agent(self, name: str) -> ResolvedAgent:
-        """The default agent stands in for one that is gone, until a worker has routed the thread again."""
+        """Return the named agent. If it is gone, the default stands in until the thread is routed again."""
         return self._agents.get(name) or self._agents[self.bot.agent.name]
 
     def adapter(self, name: str) -> Adapter:
@@ -78,11 +80,12 @@ class Runtime:
         return self.adapters[name]
 
     def stamp(self, event: E) -> E:
+        """Return the event with the current time, and with an id if it has none."""
         # Random, so that two workers making the same claim do not both take "duplicate" for success.
         return event.model_copy(update={"id": event.id or secrets.token_hex(8), "at": self.now()})  # type: ignore[return-value]
 
     def result_excerpt(self, secrets: Iterable[str] = ()) -> Excerpt:
-        """Makes a text from the user's code fit for the log."""
+        """Return a function that redacts text from the user's code, and cuts it to fit the log."""
         return Excerpt(self.redact, self.limits.stored_result_chars, secrets)
 
     def inbound_text(self, text: str) -> str:
@@ -97,7 +100,7 @@ class Runtime:
         )
 
     async def receive(self, thread_id: str, event: Event, *, expect: int | None = None) -> Appended:
-        """Store what happened outside. Acknowledge it only once this has returned."""
+        """Redact and store an inbound event. Acknowledge it only once this has returned."""
         cleaned: dict[str, object] = {}
         if text := getattr(event, "text", None):
             cleaned["text"] = self.inbound_text(text)
@@ -117,7 +120,10 @@ class Runtime:
         await self.retry_store(lambda: self.store.append(thread_id, stamped))
 
     async def retry_store(self, ask: Callable[[], Awaitable[T]]) -> T:
-        """Wait out a store outage: what a step has learned exists nowhere else."""
+        """Run a store operation, and retry for as long as the store is down.
+
+        What a step has learned exists nowhere else, so only a process that is stopping gives up.
+        """
         for tries in count(1):
             try:
                 return await ask()
@@ -131,13 +137,13 @@ class Runtime:
         raise AssertionError("unreachable")
 
     async def is_over_rate(self, account: str, message_id: str, at: datetime) -> bool:
-        """Count a message, once however often this is asked."""
+        """Count a message, and return whether its sender is over the rate limit. A repeat counts once."""
         window = f"messages:{at:%Y%m%d%H%M}"
         (sent,) = await self.store.count(window, message_id, {account: 1}, keep=timedelta(hours=1))
         return sent > self.limits.messages_per_minute
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Start work that must outlive whatever started it."""
+        """Start a background task that outlives its caller."""
         task = asyncio.create_task(work)
         self.background.add(task)
         task.add_done_callback(self.background.discard)

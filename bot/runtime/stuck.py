@@ -1,11 +1,12 @@
 """The one table of what happens when a step keeps failing: when to retry, tell people and give up (G5).
 
-A failed step is tried again after `backoff`. Once it has failed for `stuck_announce_after` seconds, whoever
-waits for it is told. After `stuck_give_up_after` seconds, `GIVING_UP` says what is recorded.
+`record_failure` turns each failure into an `error` event, and the step is tried again after `backoff`. Once
+it has failed for `stuck_announce_after` seconds, whoever waits for it is told. After `stuck_give_up_after`
+seconds, `GIVING_UP` says what is recorded.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -42,11 +43,10 @@ from sayso.core.steps import (
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.models.protocol import ModelError
-from sayso.runtime import stuck
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.limits import Limits
-from sayso.runtime.redact import Excerpt
+from sayso.runtime.redact import describe_error
 from sayso.runtime.runtime import log
 from sayso.store.protocol import StoreUnavailable
 
@@ -54,11 +54,114 @@ _TRIES_AT_A_FAULT = 3
 
 
 class Waiting(Exception):
-    """The step must wait for another thread, which shows people its own wait. It is never given up."""
+    """The step must wait for another thread, and is never given up. That thread tells people of the wait."""
+
+
+@dataclass(frozen=True)
+class RetryDecision:
+    """What follows a failure: when to try again, and whether to tell people now."""
+
+    delay: float | None
+    """Seconds until the next try. None to give up."""
+    announce: bool = False
+
+
+async def record_failure(journal: Journal, step: Step, error: Exception, *, attempt: str = "") -> None:
+    """Record a step's exception as an `error` event, with its next try or with what giving up means."""
+    if isinstance(error, UnreadableEvent | Rewound | StoreUnavailable):
+        raise error
+    runtime, now = journal.runtime, journal.runtime.now()
+    fault: str
+    match error:
+        case ChannelError() | ModelError():
+            fault, message, wait = error.fault, runtime.redact(str(error)), error.retry_after or 0
+        case Waiting():
+            fault, message, wait = "waiting", str(error), 0
+        case _:
+            fault, message, wait = "bug", describe_error(error, runtime.redact), 0
+    is_the_model = isinstance(error, ModelError)
+    then = decide_retry(journal.thread, step, fault, wait, now, runtime.limits, is_the_model=is_the_model)
+    log.warning(
+        "%s: the %s step failed. %s %s",
+        journal.thread.id,
+        step.key[0],
+        message,
+        "Giving up." if then.delay is None else f"Trying again in {then.delay:.3g} s.",
+        exc_info=error if fault == "bug" else None,
+    )
+    failure = StepFailed(
+        step=step.key[0],
+        subject=step.key[1],
+        attempt=attempt,
+        fault=fault,
+        message=message,
+        retry_at=None if then.delay is None else now + timedelta(seconds=then.delay),
+        window=error.window if isinstance(error, ModelError) else 0,
+        announce=then.announce,
+    )
+    if then.delay is None and not is_the_model and (give_up := GIVING_UP[type(step)]):
+        await journal.decide(step, lambda thread: [failure, *give_up(thread, step, message)])
+    else:
+        await journal.record(failure)
+
+
+def decide_retry(
+    thread: Thread, step: Step, fault: str, wait: float, now: datetime, limits: Limits, *, is_the_model: bool
+) -> RetryDecision:
+    """Decide what follows one more failure of `step`. `wait` is the delay that the service asked for."""
+    earlier = thread.failures.retries.get(step.key) or Retry(0, now, now)
+    seconds = (now - earlier.since).total_seconds()
+    delay = spread(wait, backoff(earlier.count), f"{thread.id} {step.key} {earlier.count}")
+    match fault:
+        case "waiting":
+            return RetryDecision(delay)
+        case "bug":  # Any other step that keeps failing this way has its thread set aside by the core.
+            is_last = isinstance(step, Send) and earlier.count + 1 >= _TRIES_AT_A_FAULT
+            return RetryDecision(None if is_last else delay)
+        case "stale_replay" | "images" | "overflow":  # The fold changes the request after each of these.
+            return RetryDecision(None if earlier.count >= _TRIES_AT_A_FAULT else 0)
+        case _ if is_the_model and fault not in ("outage", "timeout"):
+            return RetryDecision(None)
+        case "refused" if isinstance(step, Send):
+            return RetryDecision(None)
+    left = limits.stuck_give_up_after - seconds if GIVING_UP[type(step)] else math.inf
+    if isinstance(step, Admit):
+        # Messages are looked up in turn, so the time in the queue counts too, once it has had a fair try.
+        since_arrival = limits.stuck_give_up_after - (now - step.event.at).total_seconds()
+        left = min(left, max(since_arrival, limits.stuck_announce_after - seconds))
+    if left <= 0 or _is_moot(thread, step):
+        return RetryDecision(None)
+    is_overdue = seconds + wait >= limits.stuck_announce_after
+    return RetryDecision(min(delay, max(left, 1)), announce=is_overdue and not earlier.announced)
+
+
+def _is_moot(thread: Thread, step: Step) -> bool:
+    """Whether the step admits a vote on a request that has ended, which could not count whoever cast it."""
+    if not (isinstance(step, Admit) and isinstance(vote := step.event, HumanResponse)):
+        return False
+    asked = thread.approvals.requests.get((vote.request, vote.revision))
+    return vote.decision not in ("reply", "revoke") and (asked is None or asked.closure is not None)
+
+
+def backoff(failures: int) -> float:
+    """Return the seconds to wait after this many failures.
+
+    Retries are quick at first, then frequent enough to resume soon after an outage, and rare in a long one.
+    """
+    return 300.0 if failures > 120 else min(2.0 ** min(failures, 5), 30.0)
+
+
+def spread(wait: float, delay: float, seed: str) -> float:
+    """Add jitter, so that steps which failed together do not all come back together."""
+    share = int(digest(seed)[:4], 16) / 0xFFFF / 4
+    return round(max(wait + min(wait, 10) * share, delay * (1 - share)), 3)
 
 
 def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
-    """What it held back must not go ahead as if nobody had objected."""
+    """Refuse an event whose author cannot be looked up.
+
+    Whatever it held back must not go ahead as if nobody had objected.
+    """
     event, refuse = step.event, partial(admission.without_look_up, thread)
     if isinstance(event, HumanResponse):
         held = () if _is_moot(thread, step) else admission.held_by(thread, event)
@@ -109,102 +212,3 @@ GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | N
     Conclude: None,
     AfterTurn: None,
 }
-
-
-@dataclass(frozen=True)
-class Decision:
-    delay: float | None
-    """Seconds until the next try. None to give up."""
-    announce: bool = False
-
-
-def decide(
-    thread: Thread, step: Step, fault: str, wait: float, now: datetime, limits: Limits, *, is_the_model: bool
-) -> Decision:
-    """What follows one more failure of `step`. `wait` is how long the service has asked us to stay away."""
-    earlier = thread.failures.retries.get(step.key) or Retry(0, now, now)
-    seconds = (now - earlier.since).total_seconds()
-    delay = spread(wait, backoff(earlier.count), f"{thread.id} {step.key} {earlier.count}")
-    match fault:
-        case "waiting":
-            return Decision(delay)
-        case "bug":  # Any other step that keeps failing this way has its thread set aside by the core.
-            return Decision(
-                None if isinstance(step, Send) and earlier.count + 1 >= _TRIES_AT_A_FAULT else delay
-            )
-        case "stale_replay" | "images" | "overflow":  # The fold changes the request after each of these.
-            return Decision(None if earlier.count >= _TRIES_AT_A_FAULT else 0)
-        case _ if is_the_model and fault not in ("outage", "timeout"):
-            return Decision(None)
-        case "refused" if isinstance(step, Send):
-            return Decision(None)
-    left = limits.stuck_give_up_after - seconds if GIVING_UP[type(step)] else math.inf
-    if isinstance(step, Admit):
-        # Messages are looked up in turn, so the time in the queue counts too, once it has had a fair try.
-        since_arrival = limits.stuck_give_up_after - (now - step.event.at).total_seconds()
-        left = min(left, max(since_arrival, limits.stuck_announce_after - seconds))
-    if left <= 0 or _is_moot(thread, step):
-        return Decision(None)
-    is_overdue = seconds + wait >= limits.stuck_announce_after
-    return Decision(min(delay, max(left, 1)), announce=is_overdue and not earlier.announced)
-
-
-def _is_moot(thread: Thread, step: Step) -> bool:
-    """A vote on a request that has ended could not count, whoever cast it."""
-    if not (isinstance(step, Admit) and isinstance(vote := step.event, HumanResponse)):
-        return False
-    asked = thread.approvals.requests.get((vote.request, vote.revision))
-    return vote.decision not in ("reply", "revoke") and (asked is None or asked.closure is not None)
-
-
-def backoff(failures: int) -> float:
-    """Seconds: quick at first, then often enough to resume soon after an outage, and rarely in a long one."""
-    return 300.0 if failures > 120 else min(2.0 ** min(failures, 5), 30.0)
-
-
-def spread(wait: float, delay: float, seed: str) -> float:
-    """Add jitter, so that steps which failed together do not all come back together."""
-    share = int(digest(seed)[:4], 16) / 0xFFFF / 4
-    return round(max(wait + min(wait, 10) * share, delay * (1 - share)), 3)
-
-
-def describe(error: BaseException, redact: Callable[[str], str], secrets: Iterable[str] = ()) -> str:
-    return f"{type(error).__name__}: {Excerpt(redact, 500, secrets)(str(error))}".removesuffix(": ")
-
-
-async def record_failure(journal: Journal, step: Step, error: Exception, *, attempt: str = "") -> None:
-    if isinstance(error, UnreadableEvent | Rewound | StoreUnavailable):
-        raise error
-    runtime, now = journal.runtime, journal.runtime.now()
-    fault: str
-    match error:
-        case ChannelError() | ModelError():
-            fault, message, wait = error.fault, runtime.redact(str(error)), error.retry_after or 0
-        case stuck.Waiting():
-            fault, message, wait = "waiting", str(error), 0
-        case _:
-            fault, message, wait = "bug", describe(error, runtime.redact), 0
-    is_the_model = isinstance(error, ModelError)
-    then = stuck.decide(journal.thread, step, fault, wait, now, runtime.limits, is_the_model=is_the_model)
-    log.warning(
-        "%s: the %s step failed. %s %s",
-        journal.thread.id,
-        step.key[0],
-        message,
-        "Giving up." if then.delay is None else f"Trying again in {then.delay:.3g} s.",
-        exc_info=error if fault == "bug" else None,
-    )
-    failure = StepFailed(
-        step=step.key[0],
-        subject=step.key[1],
-        attempt=attempt,
-        fault=fault,
-        message=message,
-        retry_at=None if then.delay is None else now + timedelta(seconds=then.delay),
-        window=error.window if isinstance(error, ModelError) else 0,
-        announce=then.announce,
-    )
-    if then.delay is None and not is_the_model and (give_up := stuck.GIVING_UP[type(step)]):
-        await journal.decide(step, lambda thread: [failure, *give_up(thread, step, message)])
-    else:
-        await journal.record(failure)

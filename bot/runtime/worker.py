@@ -1,4 +1,4 @@
-"""Find threads that are due, lease them, and drive them. The same on either store."""
+"""The worker: it finds the threads that are due, leases them and drives them, on any store."""
 
 import asyncio
 from datetime import timedelta
@@ -15,10 +15,16 @@ from sayso.store.protocol import StoreUnavailable
 
 SWEEP_SECONDS = 0.5
 _SUSPECTS_AT_ONCE = {2: 64, 3: 8, CRASH_LIMIT - 1: 1}
-"""By a thread's share of the blame for crashes, how many suspects may run at a time."""
+"""How many crash suspects may run at a time, by a thread's share of the blame for crashes."""
+
+
+class ForeignThread(Exception):
+    """The thread belongs to a channel that another process serves."""
 
 
 class Worker:
+    """Drives many threads at once. A visit is its work on one thread, from the lease to the release."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._visits: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
@@ -26,7 +32,7 @@ class Worker:
         self._driving_suspects: set[Journal] = set()
 
     def offer(self, thread_id: str) -> bool:
-        """Start on a thread, or tell the visit in progress to look again. False if there is no room."""
+        """Start a visit to a thread, or make its visit look again. Return False if there is no room."""
         if thread_id in self._visits:
             self._visits[thread_id][0].hint()
         elif self._runtime.stopping or len(self._visits) >= self._runtime.limits.concurrency:
@@ -38,7 +44,7 @@ class Worker:
         return True
 
     async def sweep(self) -> int:
-        """Offer whatever is due. This fires timers, and recovers lost hints and dead workers' threads."""
+        """Offer every due thread. This fires timers, and recovers lost hints and dead workers' threads."""
         due = await self._runtime.store.due(self._runtime.now(), limit=self._runtime.limits.concurrency)
         return sum(self.offer(thread_id) for thread_id, _ in due)
 
@@ -48,6 +54,7 @@ class Worker:
             await asyncio.sleep(SWEEP_SECONDS)
 
     async def idle(self) -> None:
+        """Wait until no visit is in progress."""
         while self._visits:
             await asyncio.wait([task for _, task in self._visits.values()])
 
@@ -65,7 +72,7 @@ class Worker:
         try:
             leased = await journal.lease.take()
             if leased != "refused":
-                await self._attend(journal, inherited=leased == "inherited")
+                await self._work_on(journal, inherited=leased == "inherited")
         except StoreUnavailable as error:
             log.warning("%s: leaving it to the next worker (%s)", journal.thread.id, error)
         finally:
@@ -73,7 +80,7 @@ class Worker:
         if journal.hinted:  # It came too late for this visit.
             self.offer(journal.thread.id)
 
-    async def _attend(self, journal: Journal, *, inherited: bool) -> None:
+    async def _work_on(self, journal: Journal, *, inherited: bool) -> None:
         try:
             await journal.refresh()
             found = journal.thread.seq - len(journal.thread.inbox)
@@ -88,11 +95,15 @@ class Worker:
             await self._postpone(journal, errors.exceptions[0])
 
     async def _drive_apart_from_suspects(self, journal: Journal) -> None:
-        """After each further crash fewer suspects run together, until the guilty one runs alone."""
-        rooms = [room for other in (journal, *self._driving_suspects) if (room := _room_for(other.thread))]
-        if not _room_for(journal.thread):
+        """Drive a thread, unless it is a crash suspect and too many suspects are running.
+
+        After each further crash fewer suspects run together, until the guilty thread runs alone.
+        """
+        threads = (other.thread for other in (journal, *self._driving_suspects))
+        limits = [limit for limit in map(_suspect_limit, threads) if limit]
+        if not _suspect_limit(journal.thread):
             await drive(journal)
-        elif len(rooms) > min(rooms):
+        elif len(limits) > min(limits):
             await journal.release(self._runtime.now(), if_current=False)
         else:
             self._driving_suspects.add(journal)
@@ -102,6 +113,7 @@ class Worker:
                 self._driving_suspects.remove(journal)
 
     async def _postpone(self, journal: Journal, error: BaseException) -> None:
+        """Release a thread that this worker cannot drive, to be tried again after a backoff."""
         thread_id = journal.thread.id
         earlier = self._postponements.get(thread_id, 0)
         self._postponements[thread_id], delay = earlier + 1, backoff(earlier)
@@ -112,10 +124,9 @@ class Worker:
         await journal.release(self._runtime.now() + timedelta(seconds=delay), if_current=False)
 
 
-def _room_for(thread: Thread) -> int | None:
-    """None for a thread that is no suspect, as when it has made progress since."""
+def _suspect_limit(thread: Thread) -> int | None:
+    """Return how many suspects may run at once with this thread, or None if it is not a suspect.
+
+    A thread stops being a suspect when it makes progress.
+    """
     return _SUSPECTS_AT_ONCE.get(min(int(sum(thread.failures.crashes)), CRASH_LIMIT - 1))
-
-
-class ForeignThread(Exception):
-    """The thread belongs to a channel that another process serves."""

@@ -1,4 +1,4 @@
-"""What outlives a crash in a test: the store, the clock and the channel."""
+"""A simulated deployment for tests, whose worker process can crash at a chosen write and start again."""
 
 import asyncio
 import functools
@@ -34,18 +34,12 @@ from sayso.tools.tool import Tool
 _MOST_THREADS = 10_000
 
 
-def response(request: Request, person: Person, decision: Decision, **content: Any) -> HumanResponse:
-    return HumanResponse(
-        author=person,
-        request=request.id,
-        revision=request.revision,
-        decision=decision,
-        reply_to=THREAD.model_copy(update={"only_for": person.id}),
-        **content,
-    )
+_FROM_OUTSIDE = (MessageReceived, HumanResponse, CalledBack, Paused, Resumed)
 
 
 class Deployment:
+    """The store, the clock, the model and the channel, which outlive a crash, and the current `Process`."""
+
     store: SqliteStore
     _process: "Process"
 
@@ -102,10 +96,11 @@ class Deployment:
         }
 
     async def _turns(self) -> int:
-        await self._look()
+        await self._refresh()
         return sum(thread.context.turns for thread in self._known.values() if not thread.runs.stage)
 
-    async def _look(self) -> None:
+    async def _refresh(self) -> None:
+        """Read the new events of every thread."""
         for thread_id in reversed(await self.store.threads(limit=_MOST_THREADS)):
             thread = self._known.get(thread_id) or fold(thread_id, ())
             events = await self.store.read(thread_id, after=thread.seq)
@@ -130,7 +125,7 @@ class Deployment:
         return self._process.runtime
 
     async def receive(self, *events: Event) -> None:
-        """Store them all before any work is done. A response goes to the thread that made its request."""
+        """Store all the events, and then do the work. A response goes to its request's thread."""
         runtime = self.runtime
         hint, runtime.hint = runtime.hint, lambda thread_id: None
         for event in events:
@@ -149,15 +144,16 @@ class Deployment:
         await self.settle()
 
     async def advance(self, to: datetime) -> None:
-        """Stop at each timer on the way."""
+        """Move the clock, and stop at each timer on the way."""
         while due := await self.store.due(to, limit=1):
             self.now = max(self.now, datetime.fromtimestamp(due[0][1], UTC))
             await self.settle()
         self.now = max(self.now, to)
 
     async def settle(self) -> None:
+        """Do all that is due, and recover if the process crashes."""
         survived = await self._process.work()
-        await self._look()
+        await self._refresh()
         if mistake := self.model.mistake:
             self.model.mistake = None
             raise mistake
@@ -165,7 +161,7 @@ class Deployment:
             await self._recover()
 
     async def _recover(self) -> None:
-        """Start again, and get a side effect that the crash left in doubt to where it would have been."""
+        """Restart, and truthfully settle each side effect that the crash left in doubt."""
         happened = self._process.last_effect_happened
         calls = [(thread.id, call) for thread in self.family for call in thread.calls.open]
         cut_short = [(where, call) for where, call in calls if call.phase == "running" and not call.read_only]
@@ -183,10 +179,9 @@ class Deployment:
                     await self.receive(response(asked.request, approver, "answer" if happened else "approve"))
 
 
-_FROM_OUTSIDE = (MessageReceived, HumanResponse, CalledBack, Paused, Resumed)
-
-
 class Process:
+    """One life of a worker process. It wraps the store to crash at a write, and the tools to record calls."""
+
     def __init__(self, runtime: Runtime, ran: list[Call], *, dies_at: Callable[[str], bool]) -> None:
         """`dies_at` is asked just before and just after each write, with a description of that moment."""
         self._store = runtime.store
@@ -210,21 +205,22 @@ class Process:
         event = events[0]
         if isinstance(event, _FROM_OUTSIDE):
             return await self._store.append(thread_id, events, expect=expect)
-        await self._live_through(f"before {event.type}")
+        await self._crash_point(f"before {event.type}")
         appended = await self._store.append(thread_id, events, expect=expect)
         if appended == "written" and isinstance(event, ToolStarted) and not event.read_only:
             self.last_effect_happened = False
-        await self._live_through(f"after {event.type}")
+        await self._crash_point(f"after {event.type}")
         return appended
 
-    async def _live_through(self, moment: str | None) -> None:
+    async def _crash_point(self, moment: str | None) -> None:
+        """Hang for good if the process is dead, or is to die at this moment."""
         if self._dead.is_set() or (moment and self._dies_at(moment)):
             self._dead.set()
             await asyncio.Future()
 
     def _observed(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         async def observe(**values: Any) -> Any:
-            await self._live_through(None)
+            await self._crash_point(None)
             if not tool.read_only:
                 self._no_effect_in_flight.clear()
             try:
@@ -245,7 +241,7 @@ class Process:
         return replace(tool, function=observe)
 
     async def work(self) -> bool:
-        """Do all that is due. False if the process died instead."""
+        """Do all that is due. Return False if the process died instead."""
 
         async def until_idle() -> None:
             await self._worker.idle()
@@ -269,3 +265,15 @@ class Process:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def response(request: Request, person: Person, decision: Decision, **content: Any) -> HumanResponse:
+    """Return the event for a person's press of a button on a request's card."""
+    return HumanResponse(
+        author=person,
+        request=request.id,
+        revision=request.revision,
+        decision=decision,
+        reply_to=THREAD.model_copy(update={"only_for": person.id}),
+        **content,
+    )

@@ -65,7 +65,7 @@ class Process:
             redact=lambda text: text,
             approvers=("@leads",),
             adapters={chat.name: RemoteChat(chat, *lost) for chat in world.chats},
-            resources=Resources(supplies={} if world.dead == "server" else {id(server): server}),
+            resources=Resources(toolsets={} if world.dead == "server" else {id(server): server}),
             now=world.now,
             hint=world.hint,
         )

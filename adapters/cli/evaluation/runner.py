@@ -83,7 +83,7 @@ def _tool_names(bot: Bot, resources: Resources) -> list[str]:
     for agent in bot.agents.values():
         names += agent.tool_names
         for toolset in agent.toolsets:
-            if (listed := resources.supplies[id(toolset)].tools) is None:
+            if (listed := resources.toolsets[id(toolset)].tools) is None:
                 raise SetupError(f"{toolset.name} did not list its tools: check its server.")
             names += [tool.name for tool in listed]
     return names

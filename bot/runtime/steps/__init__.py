@@ -1,4 +1,4 @@
-"""Perform one step, and record how it went."""
+"""The steps: one module for each kind, and `perform`, which runs the right one."""
 
 from typing import assert_never
 
@@ -16,7 +16,7 @@ from sayso.core.steps import (
     ShowDraft,
     Step,
 )
-from sayso.runtime.journal import Journal, Unwanted
+from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.steps import requests
 from sayso.runtime.steps.admitting import admit, replace_agent
 from sayso.runtime.steps.doubt import resolve_doubt
@@ -30,6 +30,7 @@ from sayso.runtime.stuck import record_failure
 
 
 async def perform(journal: Journal, step: Step) -> None:
+    """Perform one step. A failure is recorded in the log, and the loop is woken either way."""
     try:
         async with journal.runtime.observe(journal.thread, step):
             await _perform(journal, step)
@@ -43,7 +44,7 @@ async def _perform(journal: Journal, step: Step) -> None:
             case Admit():
                 await admit(journal, step)
             case Conclude():
-                await requests.release_closing(journal, step)
+                await requests.release_outsider_slots(journal, step)
                 await journal.decide(step, lambda _: step.events)
             case CallModel() | RunTool() | ResolveDoubt() if journal.agent_is_gone:
                 await replace_agent(journal, step)
@@ -67,7 +68,7 @@ async def _perform(journal: Journal, step: Step) -> None:
                 await send(journal, step)
             case _:
                 assert_never(step)
-    except Unwanted:
+    except WorkCancelled:
         pass
     except Exception as error:
         await record_failure(journal, step, error)

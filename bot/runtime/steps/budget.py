@@ -21,30 +21,8 @@ OUTSIDERS = "outsiders"
 DAYS_KEPT = 35
 
 
-def day_of(moment: datetime) -> str:
-    return f"spend:{moment:%Y-%m-%d}"
-
-
-def _payer(journal: Journal) -> ResolvedAgent:
-    parent = journal.thread.parent
-    return journal.runtime.agent(parent.payer) if parent else journal.agent
-
-
-def spenders(thread: Thread, run: Run) -> list[str]:
-    """The counters that a run's model calls add to."""
-    person = run.acting_for
-    own = [EVERYONE, f"agent:{thread.payer}", f"person:{digest(person.account)}"]
-    return own if person.is_member else [*own, OUTSIDERS]
-
-
-async def count(journal: Journal, run: Run, attempt: str, usage: Usage) -> None:
-    runtime, amounts = journal.runtime, dict.fromkeys(spenders(journal.thread, run), charge(usage))
-    day, keep = day_of(runtime.now()), timedelta(days=DAYS_KEPT)
-    await runtime.retry_store(lambda: runtime.store.count(day, attempt, amounts, keep=keep))
-
-
-async def is_halted(journal: Journal, step: CallModel) -> bool:
-    """If something stands in the run's way, ask a person or end it."""
+async def blocks_run(journal: Journal, step: CallModel) -> bool:
+    """Whether a budget or repeated errors block the run. If so, a person is asked or the run fails."""
     runtime, run, shared = journal.runtime, step.run, _payer(journal).definition.budget
     day, counters = day_of(runtime.now()), spenders(journal.thread, run)
     everyone, agent, person, *outsiders = await runtime.retry_store(
@@ -61,8 +39,33 @@ async def is_halted(journal: Journal, step: CallModel) -> bool:
         ),
     ]
     if why := obstacle(run, budget, own, daily):
-        await _halt(journal, step, why)
+        await _ask_or_fail(journal, step, why)
     return why is not None
+
+
+async def count(journal: Journal, run: Run, attempt: str, usage: Usage) -> None:
+    """Add a model call's cost to the day's counters, once for each attempt."""
+    runtime, amounts = journal.runtime, dict.fromkeys(spenders(journal.thread, run), charge(usage))
+    day, keep = day_of(runtime.now()), timedelta(days=DAYS_KEPT)
+    await runtime.retry_store(lambda: runtime.store.count(day, attempt, amounts, keep=keep))
+
+
+def day_of(moment: datetime) -> str:
+    """Return the name under which a day's spending is counted."""
+    return f"spend:{moment:%Y-%m-%d}"
+
+
+def spenders(thread: Thread, run: Run) -> list[str]:
+    """Return the counters that a run's model calls add to."""
+    person = run.acting_for
+    own = [EVERYONE, f"agent:{thread.payer}", f"person:{digest(person.account)}"]
+    return own if person.is_member else [*own, OUTSIDERS]
+
+
+def _payer(journal: Journal) -> ResolvedAgent:
+    """Return the agent whose budget pays: for a child, that of the conversation."""
+    parent = journal.thread.parent
+    return journal.runtime.agent(parent.payer) if parent else journal.agent
 
 
 def _with_defaults(journal: Journal, own: Budget, run: Run) -> Budget:
@@ -74,7 +77,7 @@ def _with_defaults(journal: Journal, own: Budget, run: Run) -> Budget:
     return Budget(usd_per_person_per_day=min(own.usd_per_person_per_day or ceiling, ceiling)).over(budget)
 
 
-async def _halt(journal: Journal, step: CallModel, why: Obstacle) -> None:
+async def _ask_or_fail(journal: Journal, step: CallModel, why: Obstacle) -> None:
     # Failing the run would cancel its open requests, which nobody has asked for.
     if why.worth_asking or journal.thread.calls.open:
         named = approver_list(journal.agent.definition.escalate_to or _payer(journal).definition.escalate_to)

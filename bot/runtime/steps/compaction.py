@@ -11,14 +11,16 @@ from sayso.models.protocol import BYTES_PER_TOKEN
 from sayso.runtime.request_builder import RequestBuilder
 
 _FULL = 0.75
-"""The rest is for the reply, and for the error in our estimate."""
+"""The share of the context that a request may fill. The rest allows for the reply and a low estimate."""
 _ROOMY = 0.5
-"""Shrinking spoils the provider's cache, so it should leave room for a good many steps."""
+"""The share to shrink to. Shrinking spoils the provider's cache, so it must leave room for many steps."""
 _LEAST_CHARS = 400
 
 
 @dataclass(frozen=True)
-class Fitter:
+class Compactor:
+    """Decides how to shrink a thread's history to fit a context of `window` tokens."""
+
     builder: RequestBuilder
     images: dict[str, str]
     window: int
@@ -27,7 +29,10 @@ class Fitter:
         return tokens > self.window * _FULL
 
     def remedy(self, thread: Thread) -> Trimmed | Excerpt | None:
-        """Trim what is old, summarise it, and last cut what is new. None once nothing would help."""
+        """Return the next way to shrink the history, or None once nothing would help.
+
+        Old entries are trimmed first, then summarised. New entries are cut last.
+        """
         trimmed = compaction.trimmed(thread, Trimmed())
         size = self._tokens(trimmed)
         excerpt = self._excerpt(trimmed) if size > self.window * _ROOMY else None
@@ -39,7 +44,7 @@ class Fitter:
         return self.builder.request(thread, self.images).tokens
 
     def _excerpt(self, thread: Thread) -> Excerpt | None:
-        """As much of the old history as one call can read, without parting a call from its result."""
+        """Choose as much old history as one call can summarise, keeping each call with its result."""
         history, chars = thread.context.history, int(self.window * BYTES_PER_TOKEN * 0.6)
         old = history[: compaction.first_new(history)]
         sizes = accumulate(len(self.builder.transcript.as_event(entry).encode()) for entry in old)
@@ -56,6 +61,7 @@ class Fitter:
         )
 
     def _cut(self, thread: Thread) -> Trimmed | None:
+        """Find a length to which results can be cut so that the request fits."""
         chars = self.window * BYTES_PER_TOKEN // 2
         while chars >= _LEAST_CHARS:
             if not self.is_over(self._tokens(compaction.trimmed(thread, Trimmed(chars=chars)))):

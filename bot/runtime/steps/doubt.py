@@ -1,4 +1,4 @@
-"""Settle a side effect that may or may not have happened: by retrying, by reconciling, or by asking."""
+"""The doubt step: settle a side effect that may have happened, by retrying, reconciling or asking."""
 
 from sayso.core.approvals.requests import Policy
 from sayso.core.calls.state import Call
@@ -7,7 +7,7 @@ from sayso.core.steps import ResolveDoubt
 from sayso.runtime.journal import Journal
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
-from sayso.runtime.steps.tools import succeeded
+from sayso.runtime.steps.tools import success_event
 from sayso.tools.approval import Approval
 from sayso.tools.context import Happened, NotHappened
 
@@ -28,7 +28,10 @@ async def resolve_doubt(journal: Journal, step: ResolveDoubt) -> None:
 
 
 async def _policy(journal: Journal, call: Call) -> Policy:
-    """Those who approved the call, or would have. One of them is enough, and there is nothing to edit."""
+    """Return the policy for a doubt: those who approved the call, or who would have had to.
+
+    One of them is enough, and there is nothing to edit.
+    """
     if call.approval:
         asked = journal.thread.approvals.requests[call.approval]
         policy = asked.request.policy.model_copy(update={"by": asked.by})
@@ -43,6 +46,7 @@ async def _policy(journal: Journal, call: Call) -> Policy:
 
 
 async def _without_a_person(journal: Journal, call: Call) -> Event | None:
+    """Return the event that settles the doubt by an idempotent retry or by `reconcile`, if any."""
     if call.attempt is None or not call.attempt.recoverable:
         return None
     try:
@@ -57,13 +61,13 @@ async def _without_a_person(journal: Journal, call: Call) -> Event | None:
     if invocation.tool.reconcile is None:
         return None
     try:
-        answer = await invocation.consult(invocation.tool.reconcile)
+        answer = await invocation.run_callback(invocation.tool.reconcile)
         result = await invocation.read(answer.result) if isinstance(answer, Happened) else None
     except Exception as error:
-        invocation.report(error, source="the `reconcile`")
+        invocation.log_error(error, source="the `reconcile`")
         return None
     if result is not None:
-        return await succeeded(invocation, call.id, call.attempt.id, result)
+        return await success_event(invocation, call.id, call.attempt.id, result)
     # An attempt that overran may yet happen, whatever is true at this moment.
     if isinstance(answer, NotHappened) and may_retry and not call.overran:
         return RetryAllowed(call=call.id, because="not_happened")

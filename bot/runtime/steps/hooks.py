@@ -24,28 +24,13 @@ _GUARDS = ("before_tool", "after_tool")
 _HAS_A_RESULT = ("ok", "unfinished")
 
 
-def context_of(journal: Journal, run: Run) -> Context:
-    thread_id = journal.thread.id
-    return Context(
-        requester=run.acting_for,
-        approvers=(),
-        thread_id=thread_id,
-        idempotency_key=digest(f"{thread_id}:{run.id}"),
-        deps=journal.runtime.resources.deps,
-    )
-
-
-def _hooks(journal: Journal) -> Hooks:
-    """A pipeline is under its caller's, or a vetoed tool could run as a stage."""
-    parent = journal.thread.parent
-    agent = journal.runtime.agent(parent.caller) if parent and journal.thread.runs.stage else journal.agent
-    return agent.definition.hooks
-
-
 async def run_hooks(
     journal: Journal, point: HookPoint, ctx: Context, subject: str = "", **values: Any
 ) -> list[HookRan]:
-    """A guard that vetoes or fails is the last to run. Each sees the result as the one before left it."""
+    """Run the hooks of one point in order, and return an event for each.
+
+    A guard that vetoes or fails is the last to run. Each hook sees the result as the one before left it.
+    """
     ran: list[HookRan] = []
     for function in _hooks(journal).at(point):
         # Copied, so that no hook can change what was approved.
@@ -58,6 +43,64 @@ async def run_hooks(
         if point in _GUARDS and decision in ("veto", "failed"):
             break
     return ran
+
+
+async def after_turn(journal: Journal, step: AfterTurn) -> None:
+    run, subject = step.run, str(step.run.id)
+    ran = await run_hooks(
+        journal, "after_turn", context_of(journal, run), subject, answer=run.answer, status=run.ended
+    )
+    await journal.decide(step, lambda _: ran or [HookRan(point="after_turn", name="", subject=subject)])
+
+
+def is_prepared(journal: Journal, thread: Thread) -> bool:
+    """Whether every hook that must come before the next model call has run."""
+    return (thread.model.prepared or not journal.agent.definition.hooks.before_model) and not unchecked(
+        journal, thread
+    )
+
+
+async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> list[HookRan]:
+    """Run the hooks that are next due before a model call."""
+    thread, ctx = journal.thread, context_of(journal, run)
+    for call in unchecked(journal, thread):
+        assert call.action is not None
+        assert call.outcome is not None
+        about = {"tool": call.action.tool, "arguments": call.action.arguments, "result": call.outcome.text}
+        return await run_hooks(journal, "after_tool", ctx, call.id, **about)
+    return await run_hooks(journal, "before_model", ctx, messages=builder.transcript(thread, journal.images))
+
+
+def unchecked(journal: Journal, thread: Thread) -> list[Call]:
+    """Return the calls whose results the `after_tool` hooks must see before the model does."""
+    if not journal.agent.definition.hooks.after_tool:
+        return []
+    new = (
+        entry.call.id for entry in entries(thread)[len(thread.context.history) :] if isinstance(entry, Result)
+    )
+    calls = (thread.calls.by_id[call_id] for call_id in dict.fromkeys(new))
+    return [
+        c for c in calls if c.action and c.outcome and c.outcome.status in _HAS_A_RESULT and not c.checked
+    ]
+
+
+def context_of(journal: Journal, run: Run) -> Context:
+    """Return the `ctx` for a callback that belongs to a run, and not to one call."""
+    thread_id = journal.thread.id
+    return Context(
+        requester=run.acting_for,
+        approvers=(),
+        thread_id=thread_id,
+        idempotency_key=digest(f"{thread_id}:{run.id}"),
+        deps=journal.runtime.resources.deps,
+    )
+
+
+def _hooks(journal: Journal) -> Hooks:
+    """Return the hooks that apply. A pipeline has its caller's, or a vetoed tool could run as a stage."""
+    parent = journal.thread.parent
+    agent = journal.runtime.agent(parent.caller) if parent and journal.thread.runs.stage else journal.agent
+    return agent.definition.hooks
 
 
 async def _decision(
@@ -77,41 +120,3 @@ async def _decision(
     except Exception as error:
         log.warning("%s: a `%s` hook failed.", journal.thread.id, point, exc_info=error)
         return "failed", type(error).__name__
-
-
-def unchecked(journal: Journal, thread: Thread) -> list[Call]:
-    """The results that the `after_tool` hooks must see before the model does."""
-    if not journal.agent.definition.hooks.after_tool:
-        return []
-    new = (
-        entry.call.id for entry in entries(thread)[len(thread.context.history) :] if isinstance(entry, Result)
-    )
-    calls = (thread.calls.by_id[call_id] for call_id in dict.fromkeys(new))
-    return [
-        c for c in calls if c.action and c.outcome and c.outcome.status in _HAS_A_RESULT and not c.checked
-    ]
-
-
-def is_prepared(journal: Journal, thread: Thread) -> bool:
-    return (thread.model.prepared or not journal.agent.definition.hooks.before_model) and not unchecked(
-        journal, thread
-    )
-
-
-async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> list[HookRan]:
-    """The hooks that are next due before a model call."""
-    thread, ctx = journal.thread, context_of(journal, run)
-    for call in unchecked(journal, thread):
-        assert call.action is not None
-        assert call.outcome is not None
-        about = {"tool": call.action.tool, "arguments": call.action.arguments, "result": call.outcome.text}
-        return await run_hooks(journal, "after_tool", ctx, call.id, **about)
-    return await run_hooks(journal, "before_model", ctx, messages=builder.transcript(thread, journal.images))
-
-
-async def after_turn(journal: Journal, step: AfterTurn) -> None:
-    run, subject = step.run, str(step.run.id)
-    ran = await run_hooks(
-        journal, "after_turn", context_of(journal, run), subject, answer=run.answer, status=run.ended
-    )
-    await journal.decide(step, lambda _: ran or [HookRan(point="after_turn", name="", subject=subject)])

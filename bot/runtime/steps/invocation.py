@@ -1,4 +1,7 @@
-"""A call bound to its tool, its validated arguments and its context: the one door into a user's code."""
+"""A call bound to its tool, its validated arguments and its context.
+
+A tool's function and all its callbacks are run through this module.
+"""
 
 import asyncio
 import json
@@ -20,9 +23,8 @@ from sayso.core.events import HumanResponse, Status
 from sayso.core.text import digest
 from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
-from sayso.runtime.redact import Excerpt
+from sayso.runtime.redact import Excerpt, describe_error
 from sayso.runtime.runtime import log
-from sayso.runtime.stuck import describe
 from sayso.store.catalogue import SECRETS
 from sayso.tools import user_code
 from sayso.tools.approval import approver_list
@@ -37,7 +39,7 @@ _PROGRESS_CHARS = 250
 
 
 class Refused(Exception):
-    """The call ends without running."""
+    """The call ends without running. `status` and the message become its result."""
 
     def __init__(self, status: Status, text: str = "") -> None:
         super().__init__(text)
@@ -46,16 +48,19 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Invocation:
+    """A validated call, ready to be checked, previewed and run."""
+
     journal: Journal
     tool: Tool[..., Any]
     action: Action
     values: dict[str, Any]
     context: Context
     secrets: tuple[str, ...] = ()
-    """What it was given in confidence, and must not echo."""
+    """Secret arguments, which are redacted from the tool's result."""
 
     @classmethod
     async def of(cls, journal: Journal, call: Call) -> Self:
+        """Find the call's tool, validate its arguments and fetch its secrets, or raise `Refused`."""
         thread, tool = journal.thread, journal.agent.tools.get(call.proposal.name)
         if tool is None and call.action and journal.agent.is_incomplete:
             raise ChannelError(
@@ -92,62 +97,63 @@ class Invocation:
         return self.journal.runtime.result_excerpt(self.secrets)
 
     async def run(self) -> Any:
-        """Gives a `Result`, or `Pending`."""
+        """Run the tool, and return a `Result` or `Pending`."""
         name = self.tool.parameters.context_name
         values = self.values | ({name: self.context} if name else {})
         reader = ResultReader(self.excerpt.reads, exhaust=not self.tool.read_only)
         return await user_code.call(self.tool.function, values, reader)
 
     async def read(self, value: Any) -> Result:
-        """For a value that did not come straight from the tool."""
+        """Read a value as if the tool had returned it, such as the result from `reconcile`."""
         async with asyncio.timeout(self.timeout):
             result: Result = await ResultReader(self.excerpt.reads).read_in_loop(value)
         return result
 
-    async def consult(self, callback: Callable[..., Any], reader: ResultReader | None = None) -> Any:
+    async def run_callback(self, callback: Callable[..., Any], reader: ResultReader | None = None) -> Any:
+        """Run one of the tool's callbacks on the call's arguments, within the tool's timeout."""
         async with asyncio.timeout(self.timeout):
             # A copy, so that no callback can change what was approved.
             values = {**self.tool.bound, **deepcopy(self.values), "ctx": self.context}
             return await user_code.call(callback, values, reader)
 
-    async def insist(
+    async def _require(
         self,
         callback: Callable[..., Any],
         role: str,
         read: Callable[[Any], Any],
         reader: ResultReader | None = None,
     ) -> Any:
-        """Consult a callback without whose answer the call cannot go on."""
+        """Run a callback whose answer the call needs. If it fails, raise `Refused`."""
         try:
-            return read(await self.consult(callback, reader))
+            return read(await self.run_callback(callback, reader))
         except ToolError as error:
             raise Refused("tool_error", self.excerpt(str(error))) from None
         except Exception as error:
-            raise Refused("exception", self.report(error, source=f"the `{role}`")) from None
+            raise Refused("exception", self.log_error(error, source=f"the `{role}`")) from None
 
     async def preview(self, callback: Callable[..., Any]) -> str:
         # A new reference each time would make it look changed.
         reader = ResultReader(self.excerpt.reads, refer=False)
-        text: str = await self.insist(
+        text: str = await self._require(
             callback, "preview", lambda result: self.excerpt(result.text, is_whole=result.is_whole), reader
         )
         return text
 
     async def check(self) -> None:
         if self.tool.check:
-            await self.insist(self.tool.check, "check", _must_pass)
+            await self._require(self.tool.check, "check", _must_pass)
 
     async def named_approvers(self) -> tuple[str, ...]:
         by = self.tool.approval.by if self.tool.approval else None
-        return await self.insist(by, "by", _some_approvers) if callable(by) else approver_list(by)
+        return await self._require(by, "by", _some_approvers) if callable(by) else approver_list(by)
 
     def redact(self, text: str) -> str:
         return self.journal.runtime.redact(SecretMasker(self.secrets)(text))
 
-    def report(self, error: BaseException, *, source: str) -> str:
-        """Give the operator the traceback, and return the one line that the model and the log may have."""
+    def log_error(self, error: BaseException, *, source: str) -> str:
+        """Log the traceback for the operator, and return the one line that the model may see."""
         redact = self.journal.runtime.redact
-        line = describe(error, redact, self.secrets)
+        line = describe_error(error, redact, self.secrets)
         if len(str(error)) > _TRACEBACK_CHARS:
             lines = [*traceback.format_tb(error.__traceback__), line]
         else:
@@ -155,6 +161,26 @@ class Invocation:
         trace = Excerpt(redact, _TRACEBACK_CHARS, self.secrets)("".join(lines)).rstrip()
         log.warning("%s: %s of %s raised.\n%s", self.journal.thread.id, source, self.tool.name, trace)
         return line
+
+
+async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
+    """Return why an approver's edit must be refused, or "".
+
+    An edit is checked as it is admitted, so that a bad one does not end a request that was fine.
+    """
+    request = journal.thread.approvals.requests[response.request, response.revision].request
+    assert request.action is not None
+    edited = journal.thread.calls.by_id[request.call].with_edit(request.action, response.changes)
+    try:
+        invocation = await Invocation.of(journal, edited)
+        # A model's field can go from unset to set and look the same, and that is a change.
+        is_nested = any(isinstance(value, dict | list) for value in edited.edits[-1].values())
+        if invocation.action.same_as(request.action) and not is_nested:
+            return SAME_ARGUMENTS
+        await invocation.check()
+    except Refused as error:
+        return f"That edit was refused, so nothing has changed. {error}".strip()
+    return ""
 
 
 def _validated(
@@ -183,23 +209,6 @@ def _validated(
     )
 
 
-async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
-    """A bad edit is turned away as it is admitted, so that it does not end a request that was fine."""
-    request = journal.thread.approvals.requests[response.request, response.revision].request
-    assert request.action is not None
-    edited = journal.thread.calls.by_id[request.call].with_edit(request.action, response.changes)
-    try:
-        invocation = await Invocation.of(journal, edited)
-        # A model's field can go from unset to set and look the same, and that is a change.
-        is_nested = any(isinstance(value, dict | list) for value in edited.edits[-1].values())
-        if invocation.action.same_as(request.action) and not is_nested:
-            return SAME_ARGUMENTS
-        await invocation.check()
-    except Refused as error:
-        return f"That edit was refused, so nothing has changed. {error}".strip()
-    return ""
-
-
 async def _secret(journal: Journal, given: SecretStr) -> str:
     reference, runtime = given.get_secret_value(), journal.runtime
     if not is_reference(reference):
@@ -214,7 +223,7 @@ async def _secret(journal: Journal, given: SecretStr) -> str:
 def _show_progress(
     loop: asyncio.AbstractEventLoop, journal: Journal, call_id: str, secrets: tuple[str, ...], text: str
 ) -> None:
-    """A tool that is not async calls this from its own thread."""
+    """Show a tool's progress. A tool that is not async calls this from its own thread."""
     shown = Excerpt(journal.runtime.redact, _PROGRESS_CHARS, secrets)(str(text))[:_PROGRESS_CHARS]
     with suppress(RuntimeError):  # The loop has closed.
         loop.call_soon_threadsafe(journal.screen.progress, call_id, shown)
@@ -230,7 +239,10 @@ def _must_pass(answer: object) -> None:
 
 
 def _some_approvers(answer: Any) -> tuple[str, ...]:
-    """Falling back on the defaults could let the requester approve what was meant for someone stricter."""
+    """Read the answer of a `by` callback, which must name someone.
+
+    Falling back on the defaults could let the requester approve what was meant for someone stricter.
+    """
     if not (named := approver_list(answer)):
         raise ValueError("It named no approver.")
     return named

@@ -1,4 +1,4 @@
-"""Claim a model call, make it, and record the reply."""
+"""The model step: claim a model call, make it, and record the reply."""
 
 import asyncio
 import json
@@ -19,11 +19,10 @@ from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model, ModelError, Reply, Request
 from sayso.pipeline import Pipeline
-from sayso.runtime.journal import Journal, Unwanted
+from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.redact import secrets_in
 from sayso.runtime.steps import budget, hooks
-from sayso.runtime.steps.compaction import Fitter
-from sayso.runtime.steps.hooks import context_of, run_hooks
+from sayso.runtime.steps.compaction import Compactor
 from sayso.runtime.steps.pipeline import choose_stage
 from sayso.runtime.stuck import record_failure
 from sayso.store import files
@@ -31,13 +30,16 @@ from sayso.store.catalogue import SECRETS
 from sayso.tools import secrecy
 from sayso.tools.arguments.parameters import explain
 
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+
 
 async def call_model(journal: Journal, step: CallModel) -> None:
     runtime, agent = journal.runtime, journal.agent
-    if why := _cannot_go_on(journal):
+    if journal.thread.runs.stage and not journal.thread.parent:
+        why = "A copy of a pipeline cannot go on: fork the thread that called it."
         await journal.decide(step, lambda _: [RunFailed(cause="errors", detail=why)])
         return
-    if await budget.is_halted(journal, step):
+    if await budget.blocks_run(journal, step):
         return
     if isinstance(agent.definition, Pipeline):
         await choose_stage(journal, step, agent.definition)
@@ -48,12 +50,12 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         return
     started, request = claimed
     try:
-        asking = _reply(journal, model, _streamed(journal, step, started, request))
+        asking = _reply(journal, model, _with_streaming(journal, step, started, request))
         reply = await journal.only_while(lambda thread: thread.model.claim == started.id, asking)
         # Before the reply is stored, for after that nobody would count it.
         await budget.count(journal, step.run, started.id, reply.usage)
-        events = await events_for(journal, step.run, started, reply)
-    except Unwanted:
+        events = await _reply_events(journal, step.run, started, reply)
+    except WorkCancelled:
         raise
     except Exception as error:
         await record_failure(journal, step, error, attempt=started.id)
@@ -61,17 +63,13 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         await journal.record(*events)
 
 
-def _cannot_go_on(journal: Journal) -> str:
-    thread = journal.thread
-    if thread.runs.stage and not thread.parent:
-        return "A copy of a pipeline cannot go on: fork the thread that called it."
-    return ""
-
-
 async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[ModelStarted, Request] | None:
-    """None if something else had to be recorded first. The step then comes round again."""
+    """Build the request, and claim the call with `model_started`.
+
+    Returns None if something else had to be recorded first, such as a hook. The step then comes round again.
+    """
     runtime, agent, builder = journal.runtime, journal.agent, journal.agent.request_builder(model)
-    await runtime.retry_store(lambda: builder.keep_in(runtime.store))
+    await runtime.retry_store(lambda: builder.save_setup(runtime.store))
     place_id, shown = journal.thread.place.id, images(entries(journal.thread))
     await runtime.retry_store(lambda: files.load_images(runtime.store, place_id, shown, journal.images))
 
@@ -90,10 +88,10 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
         if not (has_images(thread) and hooks.is_prepared(journal, thread)):
             return []
         request = builder.request(thread, journal.images)
-        fitter = Fitter(
-            builder, journal.images, min(agent.context_tokens, thread.context.window or agent.context_tokens)
-        )
-        remedy = fitter.remedy(thread) if fitter.is_over(request.tokens) or thread.context.shrinking else None
+        window = min(agent.context_tokens, thread.context.window or agent.context_tokens)
+        compactor = Compactor(builder, journal.images, window)
+        must_shrink = compactor.is_over(request.tokens) or thread.context.shrinking
+        remedy = compactor.remedy(thread) if must_shrink else None
         if isinstance(remedy, Trimmed):
             return [remedy]
         requests.append(builder.request(thread, journal.images, remedy) if remedy else request)
@@ -108,8 +106,8 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
     return (started, requests[-1]) if isinstance(started, ModelStarted) else None
 
 
-def _streamed(journal: Journal, step: CallModel, started: ModelStarted, request: Request) -> Request:
-    """Words are shown as they come, unless they may yet be held back."""
+def _with_streaming(journal: Journal, step: CallModel, started: ModelStarted, request: Request) -> Request:
+    """Make the request show its text as it arrives, unless that text may yet be held back."""
     agent = journal.agent.definition
     if (
         step.run.quiet
@@ -123,6 +121,7 @@ def _streamed(journal: Journal, step: CallModel, started: ModelStarted, request:
 
 
 async def _reply(journal: Journal, model: Model, request: Request) -> Reply:
+    """Call the model within its timeout, and add to a failure what the next try needs to know."""
     runtime, seconds = journal.runtime, journal.runtime.limits.model_timeout
     try:
         async with asyncio.timeout(seconds):
@@ -141,10 +140,8 @@ async def _reply(journal: Journal, model: Model, request: Request) -> Reply:
     raise failure
 
 
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
-
-
-async def events_for(journal: Journal, run: Run, started: ModelStarted, reply: Reply) -> list[Event]:
+async def _reply_events(journal: Journal, run: Run, started: ModelStarted, reply: Reply) -> list[Event]:
+    """Turn the model's reply into the events that record it."""
     if started.summarising:
         text = clip(reply.text, started.summarising.chars // 8)
         return [Summarised(attempt=started.id, text=text, usage=reply.usage)]
@@ -169,20 +166,22 @@ async def events_for(journal: Journal, run: Run, started: ModelStarted, reply: R
         excess=journal.agent.render("excess_calls", most=most, left_out=left_out) if left_out > 0 else "",
     )
     is_final = reply.text.strip() and not (calls or run.quiet or journal.thread.is_waiting)
-    return await _judged(journal, run, replied) if is_final else [replied]
+    return await _check_answer(journal, run, replied) if is_final else [replied]
 
 
-async def _judged(journal: Journal, run: Run, replied: ModelReplied) -> list[Event]:
+async def _check_answer(journal: Journal, run: Run, replied: ModelReplied) -> list[Event]:
+    """Check a final answer against the agent's `output` model and its `follow_up` hooks."""
     if output := journal.agent.definition.output:
-        replied = replied.model_copy(update=_read(output, replied.text))
+        replied = replied.model_copy(update=_parse_output(output, replied.text))
     if replied.invalid:
         return [replied]
-    ran = await run_hooks(journal, "follow_up", context_of(journal, run), str(run.id), answer=replied.text)
+    ctx = hooks.context_of(journal, run)
+    ran = await hooks.run_hooks(journal, "follow_up", ctx, str(run.id), answer=replied.text)
     wishes = "\n".join(hook.text or hook.name for hook in ran if hook.decision == "steer")
     return [replied.model_copy(update={"follow_up": wishes}), *ran]
 
 
-def _read(output: type[BaseModel], text: str) -> dict[str, Any]:
+def _parse_output(output: type[BaseModel], text: str) -> dict[str, Any]:
     fenced = _FENCED.fullmatch(text.strip())
     try:
         return {"output": output.model_validate_json(fenced[1] if fenced else text).model_dump(mode="json")}
@@ -193,7 +192,7 @@ def _read(output: type[BaseModel], text: str) -> dict[str, Any]:
 async def _without_secrets(
     journal: Journal, name: str, arguments: str, this_turn: list[tuple[str, str]]
 ) -> str:
-    """A secret that the model has written out goes on the shelf, and a reference takes its place."""
+    """Store each secret that the model wrote in a call's arguments, and put a reference in its place."""
     tool, runtime, thread = journal.agent.tools.get(name), journal.runtime, journal.thread
     if tool is None or not tool.secrets:
         return arguments
@@ -213,7 +212,6 @@ async def _without_secrets(
     for key in plain:
         secret = str(values[key])
         values[key] = known.get(secret) or secrecy.new_reference()
-        await runtime.retry_store(
-            partial(SECRETS.at(thread.place.id, values[key]).put, runtime.store, secret)
-        )
+        entry = SECRETS.at(thread.place.id, values[key])
+        await runtime.retry_store(partial(entry.put, runtime.store, secret))
     return json.dumps(values) if plain else arguments

@@ -1,4 +1,4 @@
-"""Take a pipeline's turn: choose its next stage, or end it."""
+"""A pipeline's turn, which takes the place of a model call: choose the next stage, or end the run."""
 
 import asyncio
 import json
@@ -12,9 +12,9 @@ from sayso.core.steps import CallModel
 from sayso.core.thread import Thread
 from sayso.pipeline import Pipeline
 from sayso.runtime.journal import Journal
+from sayso.runtime.redact import describe_error
 from sayso.runtime.runtime import log
 from sayso.runtime.steps.hooks import context_of
-from sayso.runtime.stuck import describe
 from sayso.tools import user_code
 
 
@@ -25,7 +25,7 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
         name = await _next(journal, step, pipeline, done) if done else pipeline.tool_names[0]
     except Exception as error:
         log.warning("%s: the `next` of %s raised.", journal.thread.id, pipeline.name, exc_info=error)
-        why = "" if journal.thread.audience.exposed else describe(error, journal.runtime.redact)
+        why = "" if journal.thread.audience.exposed else describe_error(error, journal.runtime.redact)
         failure = RunFailed(cause="stage", detail=f"{report}\n{why}")
         await journal.decide(step, lambda _: [failure])
         return
@@ -42,15 +42,8 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
     await journal.decide(step, chosen)
 
 
-def _worked(call: Call) -> bool:
-    return call.outcome is not None and call.outcome.status in ("ok", "confirmed")
-
-
-def _results(done: list[Call]) -> dict[str, str]:
-    return {call.proposal.name: call.outcome.text for call in done if call.outcome}
-
-
 async def _next(journal: Journal, step: CallModel, pipeline: Pipeline, done: list[Call]) -> str | None:
+    """Return the name of the next stage, or None at the end."""
     names, last, ok = pipeline.tool_names, done[-1].proposal.name, _worked(done[-1])
     if pipeline.next is None:
         # Not by position, for a deployment may have changed the order during a wait.
@@ -64,6 +57,7 @@ async def _next(journal: Journal, step: CallModel, pipeline: Pipeline, done: lis
 
 
 def _arguments(journal: Journal, pipeline: Pipeline, stage: str, done: list[Call]) -> dict[str, Any]:
+    """Build a stage's arguments from the pipeline's inputs and the results of earlier stages."""
     assert journal.thread.parent is not None
     inputs, results = dict(journal.thread.parent.assignment.inputs), dict[str, str]()
     for call in done:
@@ -87,3 +81,11 @@ def _arguments(journal: Journal, pipeline: Pipeline, stage: str, done: list[Call
         elif name in inputs:
             arguments[name] = inputs[name]
     return arguments
+
+
+def _worked(call: Call) -> bool:
+    return call.outcome is not None and call.outcome.status in ("ok", "confirmed")
+
+
+def _results(done: list[Call]) -> dict[str, str]:
+    return {call.proposal.name: call.outcome.text for call in done if call.outcome}

@@ -1,4 +1,8 @@
-"""Put a request before the people who may decide it."""
+"""Open a request, and put it before the people who may decide it.
+
+Outsiders together may have only so many requests open, so that a flood cannot bury the approvers. The count
+is a tally for each UTC day: one more as a request opens, and one less as it closes.
+"""
 
 import secrets
 from collections.abc import Sequence
@@ -15,13 +19,11 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.steps.routing import Survey, survey
 
+_TALLY_KEPT = timedelta(days=2)
+
 
 class NoApprover(Exception):
-    """The message says why, and what to change."""
-
-
-def approvers(journal: Journal, named: Sequence[str]) -> tuple[str, ...]:
-    return rules.approvers(journal.thread, named, journal.runtime.approvers)
+    """A request cannot be put to anyone. The message says why, and what to change."""
 
 
 async def ask(
@@ -35,7 +37,10 @@ async def ask(
     request_id: str = "",
     **about: Any,
 ) -> None:
-    """Without `places`, the request goes wherever its approvers are."""
+    """Open a request, or its next revision, or raise `NoApprover`.
+
+    Without `places`, its card goes wherever its approvers are. `about` holds further fields of the request.
+    """
     thread = journal.thread
     previous = thread.approvals.requests[revises] if revises else None
     # An edit does not undo an escalation.
@@ -44,7 +49,7 @@ async def ask(
     assert run is not None
     unrouted: tuple[str, ...] = ()
     if not places:
-        found = await _reach(journal, policy, added, call.askers if call else run.askers)
+        found = await _find_approvers(journal, policy, added, call.askers if call else run.askers)
         places, unrouted = found.places, found.unrouted
     # Random, so that a card left over from another store can never match a request in this one.
     request_id, revision = revises or (request_id or secrets.token_hex(8), 0)
@@ -53,18 +58,58 @@ async def ask(
         request=request, places=tuple(places), here=thread.place in places, added=added, unrouted=unrouted
     )
     runtime, now = journal.runtime, journal.runtime.now()
-    limited = is_limited(runtime, request, call.requester if call else run.requester)
-    if limited and not await reserve(runtime, request, now):
+    limited = _is_limited(runtime, request, call.requester if call else run.requester)
+    if limited and not await _reserve_slot(runtime, request, now):
         most = runtime.limits.outsiders_open_requests
         _refuse(journal, f"Outsiders have {most} requests open, the limit of SAYSO_OUTSIDERS_OPEN_REQUESTS.")
     if await journal.decide(step, lambda _: [opened]) is None and limited:
-        await release(runtime, request, now)
+        await _release_slot(runtime, request, now)
 
 
-async def _reach(
+def approvers(journal: Journal, named: Sequence[str]) -> tuple[str, ...]:
+    """Return the named approvers, or the default ones if none is named."""
+    return rules.approvers(journal.thread, named, journal.runtime.approvers)
+
+
+async def show_draft(journal: Journal, step: ShowDraft) -> None:
+    """Ask for approval of a drafted answer, or drop the draft if nobody can approve it."""
+    thread = journal.thread
+    draft = thread.approvals.drafts[step.draft]
+    files = {"files": [file.name for file in draft.files]} if draft.files else {}
+    action = Action(tool="reply", summary="Send this answer.", arguments={"text": draft.text, **files})
+    policy = thread.audience.draft_policy or Policy(by=())
+    try:
+        await ask(journal, step, "draft", policy, draft=step.draft, action=action)
+    except NoApprover:
+        await journal.decide(step, lambda _: [DraftDropped(draft=step.draft)])
+
+
+async def ask_for_program(journal: Journal, step: AskForProgram) -> None:
+    external = step.event
+    policy = external.policy.model_copy(update={"by": approvers(journal, external.policy.by)})
+    try:
+        await ask(journal, step, "external", policy, request_id=external.request, action=external.action)
+    except NoApprover as error:
+        failure = RunFailed(cause="errors", detail=str(error))
+        await journal.decide(step, lambda _: [failure])
+
+
+async def release_outsider_slots(journal: Journal, step: Conclude) -> None:
+    """Stop counting the outsiders' requests that this step closes."""
+    for event in step.events:
+        if isinstance(event, RequestClosed):
+            asked = journal.thread.approvals.requests[event.request, event.revision]
+            if _is_limited(journal.runtime, asked.request, asked.requester):
+                await _release_slot(journal.runtime, asked.request, asked.at)
+
+
+async def _find_approvers(
     journal: Journal, policy: Policy, added: tuple[str, ...], askers: Sequence[Person]
 ) -> Survey:
-    """While a channel is down nobody can say that the quorum is out of reach, so whoever can be asked is."""
+    """Find where the approvers can be reached, and raise `NoApprover` if too few can be.
+
+    While a channel is down nobody can say that the quorum is out of reach, so whoever can be asked is.
+    """
     if not policy.by:
         _refuse(journal, "Nobody may approve it here: name approvers with Approval(by=) or SAYSO_APPROVERS.")
     everyone = policy.model_copy(update={"by": (*policy.by, *added)})
@@ -85,39 +130,11 @@ def _refuse(journal: Journal, why: str) -> NoReturn:
     raise NoApprover("" if journal.thread.audience.exposed else why)
 
 
-async def show_draft(journal: Journal, step: ShowDraft) -> None:
-    thread = journal.thread
-    draft = thread.approvals.drafts[step.draft]
-    files = {"files": [file.name for file in draft.files]} if draft.files else {}
-    action = Action(tool="reply", summary="Send this answer.", arguments={"text": draft.text, **files})
-    try:
-        await ask(
-            journal,
-            step,
-            "draft",
-            thread.audience.draft_policy or Policy(by=()),
-            draft=step.draft,
-            action=action,
-        )
-    except NoApprover:
-        await journal.decide(step, lambda _: [DraftDropped(draft=step.draft)])
+def _is_limited(runtime: Runtime, request: Request, requester: Person) -> bool:
+    """Whether a request counts towards the outsiders' limit.
 
-
-async def ask_for_program(journal: Journal, step: AskForProgram) -> None:
-    external = step.event
-    policy = external.policy.model_copy(update={"by": approvers(journal, external.policy.by)})
-    try:
-        await ask(journal, step, "external", policy, request_id=external.request, action=external.action)
-    except NoApprover as error:
-        failure = RunFailed(cause="errors", detail=str(error))
-        await journal.decide(step, lambda _: [failure])
-
-
-_KEEP = timedelta(days=2)
-
-
-def is_limited(runtime: Runtime, request: Request, requester: Person) -> bool:
-    """A doubt and a question to the outsider themselves are not counted."""
+    A doubt, another program's request and a question to the outsider themselves do not.
+    """
     return (
         runtime.limits.outsiders_open_requests is not None
         and not requester.is_member
@@ -126,31 +143,23 @@ def is_limited(runtime: Runtime, request: Request, requester: Person) -> bool:
     )
 
 
-async def reserve(runtime: Runtime, request: Request, opened: datetime) -> bool:
-    """Count a request that is about to open. False, with nothing counted, if it is new and over the limit."""
+async def _reserve_slot(runtime: Runtime, request: Request, opened: datetime) -> bool:
+    """Count a request that is about to open. If it is new and over the limit, undo that and return False."""
     total = await _count(runtime, request, opened, +1)
     if request.revision > 1 or total <= (runtime.limits.outsiders_open_requests or 0):
         return True
-    await release(runtime, request, opened)
+    await _release_slot(runtime, request, opened)
     return False
 
 
-async def release(runtime: Runtime, request: Request, opened: datetime) -> None:
+async def _release_slot(runtime: Runtime, request: Request, opened: datetime) -> None:
     await _count(runtime, request, opened, -1)
 
 
-async def release_closing(journal: Journal, step: Conclude) -> None:
-    for event in step.events:
-        if isinstance(event, RequestClosed):
-            asked = journal.thread.approvals.requests[event.request, event.revision]
-            if is_limited(journal.runtime, asked.request, asked.requester):
-                await release(journal.runtime, asked.request, asked.at)
-
-
 async def _count(runtime: Runtime, request: Request, opened: datetime, change: int) -> float:
-    """Each change of each revision counts once, however often it is repeated."""
+    """Change the tally and return it. Each change of each revision counts once, even if it is repeated."""
     window, entry = f"outsiders:{opened:%Y-%m-%d}", f"{request.id}.{request.revision}{change:+}"
     (total,) = await runtime.retry_store(
-        lambda: runtime.store.count(window, entry, {"open": change}, keep=_KEEP)
+        lambda: runtime.store.count(window, entry, {"open": change}, keep=_TALLY_KEPT)
     )
     return total

@@ -1,6 +1,7 @@
-"""Review a call, and then ask about it, clear it or start it.
+"""The tool step: review a call, then ask for approval, or run its tool and record the outcome.
 
-The whole review is repeated just before a tool starts, so nothing that has changed during a wait is missed.
+A gated call passes through `run_tool` twice. The first review opens a request. Once that is approved, the
+whole review is repeated just before `start`, so nothing that changed during the wait is missed.
 """
 
 import asyncio
@@ -48,12 +49,13 @@ from sayso.tools.secrecy import references_in
 
 
 async def run_tool(journal: Journal, step: RunTool) -> None:
+    """Take a call one stage further. A call that is refused finishes with the reason as its result."""
     try:
         invocation = await Invocation.of(journal, step.call)
         if invocation.tool.name == questions.NAME:
             await _ask_question(invocation, step)
             return
-        await _screen(invocation, step)
+        await _precheck(invocation, step)
         await (_run_built_in if invocation.tool.built_in else _review)(invocation, step)
     except (Refused, NoApprover) as error:
         status = error.status if isinstance(error, Refused) else "no_approver"
@@ -61,8 +63,8 @@ async def run_tool(journal: Journal, step: RunTool) -> None:
         await journal.decide(step, lambda _: [refusal])
 
 
-async def _screen(invocation: Invocation, step: RunTool) -> None:
-    """What can refuse a call before anyone is asked, whatever kind of tool it is for."""
+async def _precheck(invocation: Invocation, step: RunTool) -> None:
+    """Apply the checks and hooks that can refuse any kind of call before anyone is asked."""
     journal, tool, call = invocation.journal, invocation.tool, step.call
     if not tool.read_only and call.advising:
         raise Refused("read_only")
@@ -74,11 +76,14 @@ async def _screen(invocation: Invocation, step: RunTool) -> None:
         if ran[-1].decision != "pass":
             raise Refused("vetoed", ran[-1].text if ran[-1].decision == "veto" else "")
     if not tool.read_only and step.may_start:
-        await _heed_parents(journal)
+        await _wait_for_parents(journal)
 
 
-async def _heed_parents(journal: Journal) -> None:
-    """A "cancel that" in the parent's thread, or an outsider there, counts as it would in this one."""
+async def _wait_for_parents(journal: Journal) -> None:
+    """Raise `Waiting` while a parent thread has news to deal with.
+
+    A "cancel that" in a parent's thread, or an outsider there, counts as it would in this thread.
+    """
     runtime, child = journal.runtime, journal.thread
     while child.parent:
         parent = await runtime.retry_store(partial(current, runtime.store, child.parent.parent))
@@ -94,6 +99,10 @@ async def _heed_parents(journal: Journal) -> None:
 
 
 async def _review(invocation: Invocation, step: RunTool) -> None:
+    """Ask for approval if the call needs one that it lacks.
+
+    Otherwise start it, or clear it to start later.
+    """
     journal, tool, call = invocation.journal, invocation.tool, step.call
     # On an idempotent retry, `check` and `preview` could trip over the first attempt's own effect.
     retrying = call.retry == "idempotent"
@@ -121,13 +130,14 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
 
 
 def _covering_grant(invocation: Invocation, step: RunTool, policy: Policy) -> Grant | None:
+    """Return the standing approval that covers this call, if there is one."""
     thread, now, grant = invocation.journal.thread, invocation.journal.runtime.now(), step.grant
     covers = grant and rules.is_granted(thread, grant, step.call, invocation.action, policy, now)
     return grant if covers else None
 
 
 async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, str]:
-    """The policy that this call must meet, if any, and the reason if it is not the tool's own rule."""
+    """Return the policy that the call must meet, if any, and the reason unless it is the tool's own rule."""
     tool, journal = invocation.tool, invocation.journal
     why = ""
     if not tool.read_only and rules.repeats_unknown(journal.thread, step.call, invocation.action):
@@ -143,7 +153,7 @@ async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, st
 
 
 async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
-    """Why another thread of this conversation may have made the same call. Empty if none can have."""
+    """Return why another thread of this conversation may have made the same call, or ""."""
     runtime, thread = invocation.journal.runtime, invocation.journal.thread
     try:
         others = await runtime.retry_store(partial(relatives, runtime.store, thread))
@@ -155,17 +165,19 @@ async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
 
 
 async def _own_rule_asks(invocation: Invocation) -> bool:
+    """Whether the tool's own `Approval` applies to this call. It does if its `when` raises."""
     approval = invocation.tool.approval
     if approval is None or approval.when is None:
         return approval is not None
     try:
-        return bool(await invocation.consult(approval.when))
+        return bool(await invocation.run_callback(approval.when))
     except Exception as error:
-        invocation.report(error, source="the `when`")
+        invocation.log_error(error, source="the `when`")
         return True
 
 
 async def start(invocation: Invocation, step: RunTool, *, granted: str) -> None:
+    """Claim the call with `tool_started`, run its tool, and record the outcome."""
     journal, tool, call_id = invocation.journal, invocation.tool, step.call.id
     runtime, token = journal.runtime, ""
     if tool.parameters.context_name:
@@ -218,11 +230,14 @@ async def start(invocation: Invocation, step: RunTool, *, granted: str) -> None:
                 outcome = outcome.model_copy(update={"overtaken": True})
         await journal.record(outcome)
     else:
-        await _see_through(invocation, started, seconds)
+        await _run_side_effect(invocation, started, seconds)
 
 
-async def _see_through(invocation: Invocation, started: ToolStarted, seconds: float) -> None:
-    """A side effect is never cancelled. It records its own outcome, however late."""
+async def _run_side_effect(invocation: Invocation, started: ToolStarted, seconds: float) -> None:
+    """Run a side effect, and put it in doubt if it outlasts its timeout.
+
+    It is never cancelled, and records its own outcome, however late.
+    """
     journal = invocation.journal
     runtime, thread_id = journal.runtime, journal.thread.id
 
@@ -244,6 +259,7 @@ async def _see_through(invocation: Invocation, started: ToolStarted, seconds: fl
 
 
 async def _run(invocation: Invocation, started: ToolStarted) -> Event:
+    """Run the tool, and return the event for what it returned or raised."""
     call, attempt = started.call, started.id
     try:
         result = await invocation.run()
@@ -253,7 +269,7 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
             call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
         )
     except Exception as error:
-        text = invocation.report(error, source="a call")
+        text = invocation.log_error(error, source="a call")
         if started.read_only:
             return ToolFinished(call=call, attempt=attempt, status="exception", text=text)
         return ToolInDoubt(call=call, attempt=attempt, reason=f"it raised {text}")
@@ -261,10 +277,11 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
         until = invocation.journal.runtime.now() + duration(result.expires)
         text = invocation.excerpt(read.text, is_whole=read.is_whole)
         return ToolPending(call=call, attempt=attempt, text=text, until=until)
-    return await succeeded(invocation, call, attempt, result)
+    return await success_event(invocation, call, attempt, result)
 
 
-async def succeeded(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:
+async def success_event(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:
+    """Store the secrets and the files in a tool's result, and return the `tool_finished` event."""
     runtime, place_id = invocation.journal.runtime, invocation.journal.thread.place.id
     text = invocation.excerpt(result.text, is_whole=result.is_whole)
     for reference in filter(result.secrets.__contains__, references_in(text)):
@@ -272,14 +289,15 @@ async def succeeded(invocation: Invocation, call: str, attempt: str, result: Res
         await runtime.retry_store(partial(entry.put, runtime.store, result.secrets[reference]))
     if not result.files:
         return ToolFinished(call=call, attempt=attempt, status="ok", text=text)
-    kept = [await _keep(invocation, file) for file in result.files]
+    kept = [await _store_file(invocation, file) for file in result.files]
     rest = [text] if text else []
     told = invocation.journal.agent.render("files", rest=rest, files=kept, limit=runtime.limits.file_bytes)
     sendable = tuple(file for file in kept if file.key)
     return ToolFinished(call=call, attempt=attempt, status="ok", text=told, files=sendable)
 
 
-async def _keep(invocation: Invocation, file: File) -> Attachment:
+async def _store_file(invocation: Invocation, file: File) -> Attachment:
+    """Store a file that a tool returned. One that is empty or too large keeps only its name."""
     runtime, content = invocation.journal.runtime, file.content
     name = " ".join(well_formed(str(file.name)).replace("\\", "/").rpartition("/")[2].split())[:200] or "file"
     content = content if isinstance(content, bytes) else str(content)
@@ -294,6 +312,7 @@ async def _keep(invocation: Invocation, file: File) -> Attachment:
 
 
 async def _run_built_in(invocation: Invocation, step: RunTool) -> None:
+    """Run a built-in tool. It needs no claim, so its event is a single decision."""
     journal, call = invocation.journal, step.call
     event = (
         await _built_in_event(invocation, step)
@@ -328,6 +347,7 @@ async def _built_in_event(invocation: Invocation, step: RunTool) -> Event:
 
 
 async def _ask_question(invocation: Invocation, step: RunTool) -> None:
+    """Open the request for a call to `ask_human`."""
     journal, call = invocation.journal, step.call
     try:
         question, policy = invocation.tool(**invocation.values)
@@ -346,7 +366,7 @@ async def _ask_question(invocation: Invocation, step: RunTool) -> None:
 
 
 def _is_unattended(thread: Thread) -> bool:
-    """A schedule or a webhook started it in a channel, and will answer nothing there."""
+    """Whether a schedule or a webhook started the thread in a channel, where it can answer nothing."""
     return bool(
         thread.audience.last_message and thread.audience.last_message.via and thread.place.adapter != DIRECT
     )

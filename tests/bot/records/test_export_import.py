@@ -40,15 +40,15 @@ async def test_a_move_to_redis_survives_an_interruption_and_keeps_a_request_open
     assert (site.folder / FILE).stat().st_mode & 0o077 == 0
 
     await site.start(boss, REDIS_URL=redis_server.url)
-    plant, planted = export_import.plant, []
+    write_thread, written = export_import.write_thread, []
 
     async def failing_second(*arguments, **options):
-        planted.append(arguments[1])
-        if len(planted) == 2:
+        written.append(arguments[1])
+        if len(written) == 2:
             raise StoreUnavailable("gone")
-        return await plant(*arguments, **options)
+        return await write_thread(*arguments, **options)
 
-    monkeypatch.setattr(export_import, "plant", failing_second)
+    monkeypatch.setattr(export_import, "write_thread", failing_second)
     with pytest.raises(StoreUnavailable):
         await site.run("threads", "import", FILE, "--move")
     assert "Imported 2 threads; here already: 1" in await site.run("threads", "import", FILE, "--move")

@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.core.events import UnreadableEvent, WorkerLost
-from sayso.runtime.operations import plant
+from sayso.runtime.operations import write_thread
 from sayso.runtime.worker import Worker
 from sayso.store.packs import SIZE
 from sayso.store.protocol import StoreUnavailable
@@ -87,6 +87,6 @@ async def test_a_worker_packs_a_long_thread_and_makes_up_for_a_failure(store, mo
 
 async def test_an_imported_or_forked_log_is_packed_though_no_worker_comes(store):
     log = [WorkerLost(id=str(n)) for n in range(LENGTH)]
-    assert await plant(store, THREAD.id, log, {}) == "written"
+    assert await write_thread(store, THREAD.id, log, {}) == "written"
     assert (await store.records(THREAD.id, 0, None)).count("") == 2 * (SIZE - 1)
     assert [found.id for found in await store.read(THREAD.id)] == [each.id for each in log]
