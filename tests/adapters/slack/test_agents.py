@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from sayso import Agent, Approval, Budget, Hooks, Pipeline, Schedule, Steer, Veto, tool
 from sayso.adapters.app.triggers import start_schedule
-from tests.bot.runtime.agents.test_long_threads import page
-from tests.bot.runtime.agents.test_secrets import PASSWORD, configure, create_login
+from tests.bot.runtime.steps.test_compaction import page
+from tests.bot.runtime.steps.test_secrets import PASSWORD, configure, create_login
 from tests.support.model_server import Call, ModelServer
 from tests.support.shop import shop
 from tests.support.workspace import CHANNEL, Conversation, brain

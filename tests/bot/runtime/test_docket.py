@@ -8,7 +8,7 @@ from sayso.runtime.docket import hints
 from sayso.runtime.worker import Worker
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.redis import RedisStore
-from tests.bot.runtime.test_workers import runtime_on
+from tests.bot.runtime.test_worker import runtime_on
 from tests.support.programs import free_port
 
 

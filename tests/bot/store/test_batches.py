@@ -13,7 +13,7 @@ from sayso.runtime.worker import Worker
 from sayso.store.batches import ROOM, ROOM_BESIDE_URGENT, Batches, asking_as
 from sayso.store.protocol import StoreUnavailable
 from sayso.testing.channel import THREAD
-from tests.bot.runtime.test_workers import ask, runtime_on
+from tests.bot.runtime.test_worker import ask, runtime_on
 
 
 class Clock:

@@ -11,7 +11,7 @@ from sayso.core.events import UnreadableEvent
 from sayso.errors import SetupError
 from sayso.runtime.worker import Worker
 from sayso.store.rekeying import OldKeyInUse, reencrypt
-from tests.bot.runtime.test_workers import ask, runtime_on
+from tests.bot.runtime.test_worker import ask, runtime_on
 from tests.bot.store.test_contract import DAY, T, at, event
 
 OLD = base64.b64encode(b"\xfb" * 32).decode()

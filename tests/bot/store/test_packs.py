@@ -9,7 +9,7 @@ from sayso.store.packs import SIZE
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.reading import current
 from sayso.testing.channel import THREAD
-from tests.bot.runtime.test_workers import ask, runtime_on
+from tests.bot.runtime.test_worker import ask, runtime_on
 from tests.bot.store.test_contract import DAY, T, event
 
 LENGTH = 2 * SIZE + 5
