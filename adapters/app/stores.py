@@ -14,7 +14,7 @@ from sayso.store.cipher import NO_KEY, Cipher
 from sayso.store.protocol import Store, StoreUnavailable
 from sayso.store.rekeying import keys_in_use
 from sayso.store.sqlite import SqliteStore
-from sayso.store.sqlite_connection import OtherSchema
+from sayso.store.sqlite.connection import OtherSchema
 
 if TYPE_CHECKING:
     from sayso.store.redis import RedisStore

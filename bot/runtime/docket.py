@@ -16,7 +16,7 @@ from redis.exceptions import RedisClusterException, RedisError
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.worker import Worker
 from sayso.store.protocol import StoreUnavailable
-from sayso.store.redis_clients import plain_url
+from sayso.store.redis.clients import plain_url
 
 _TASK = "attend"
 _AT_ONCE = 4

@@ -19,7 +19,7 @@ from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live, Screen
 from sayso.store import packs
-from sayso.store.batches import asking_as
+from sayso.store.batching import asking_as
 from sayso.store.protocol import Appended, Leased, StoreUnavailable
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.stuck import backoff
-from sayso.store.batches import asking_as
+from sayso.store.batching import asking_as
 from sayso.store.protocol import StoreUnavailable
 
 SWEEP_SECONDS = 0.5

@@ -10,7 +10,7 @@ from sayso.adapters.app.stores import open_store
 from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.sqlite import SqliteStore
-from sayso.store.sqlite_connection import SCHEMA
+from sayso.store.sqlite.connection import SCHEMA
 from tests.bot.store.test_contract import DAY, T, event
 
 

@@ -10,8 +10,8 @@ from sayso.core.text import digest
 from sayso.store.backend import Backend
 from sayso.store.names import fingerprint, masked
 from sayso.store.protocol import Leased, Row, StoreUnavailable
-from sayso.store.sqlite_boxes import SqliteBoxes
-from sayso.store.sqlite_logs import SqliteLogs
+from sayso.store.sqlite.boxes import SqliteBoxes
+from sayso.store.sqlite.logs import SqliteLogs
 
 
 class SqliteStore(SqliteLogs, SqliteBoxes, Backend):

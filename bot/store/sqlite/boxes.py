@@ -3,7 +3,7 @@
 import sqlite3
 
 from sayso.store.boxes import Boxes
-from sayso.store.sqlite_connection import SqliteConnection, stored_texts
+from sayso.store.sqlite.connection import SqliteConnection, stored_texts
 
 _LEDGER = "ledger"
 _CELLS = "SELECT cell, CAST(data AS BLOB) FROM cells WHERE box = ?"

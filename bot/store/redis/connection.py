@@ -10,10 +10,10 @@ from typing import Any
 
 from redis.exceptions import NoPermissionError, NoScriptError, ResponseError
 
-from sayso.store.batches import Batches
+from sayso.store.batching import Batches
 from sayso.store.protocol import StoreUnavailable
-from sayso.store.redis_clients import client_for
-from sayso.store.redis_trips import encoded, replicated_trip, trip, unavailable_on_error
+from sayso.store.redis.clients import client_for
+from sayso.store.redis.pipeline import encoded, replicated_trip, trip, unavailable_on_error
 
 SHARDS = 16
 """Part of the stored format: each key's name holds its shard."""
@@ -42,7 +42,7 @@ class RedisConnection:
         self._batches: dict[tuple[str, bool], Batches[bytes]] = {}
         self._scripts = {
             file.name.removesuffix(".lua"): (source := file.read_bytes(), hashlib.sha1(source).hexdigest())
-            for file in files("sayso.store").iterdir()
+            for file in files("sayso.store.redis").joinpath("scripts").iterdir()
             if file.name.endswith(".lua")
         }
 

@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
-from sayso.store.batches import Batches
+from sayso.store.batching import Batches
 from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 
@@ -70,7 +70,7 @@ class SqliteConnection:
         query = "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
         version, tables = self._db.execute(query).fetchone()
         if not tables:
-            schema = files("sayso.store").joinpath("schema.sql").read_text("utf-8")
+            schema = files("sayso.store.sqlite").joinpath("schema.sql").read_text("utf-8")
             self._db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {SCHEMA}; COMMIT;")
         elif version != SCHEMA:
             self._db.close()

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from sayso.store.boxes import Boxes, Kind
-from sayso.store.redis_connection import ALL_SHARDS, RedisConnection, beside, pairs, shard_of
-from sayso.store.redis_trips import WrongType, as_stored, damaged_on_wrong_type, unavailable_on_error
+from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, beside, pairs, shard_of
+from sayso.store.redis.pipeline import WrongType, as_stored, damaged_on_wrong_type, unavailable_on_error
 
 _BOX = re.compile(r"sayso:\{s\d+\}:(shelf|value):\w*:?#\w+", re.ASCII)
 """A scan's pattern is not enough, for its `*` can reach into a thread's id."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from sayso.core.text import digest
 from sayso.store.logs import Logs, log_place
 from sayso.store.protocol import Appended
-from sayso.store.sqlite_boxes import note_write
-from sayso.store.sqlite_connection import stored_texts
-from sayso.store.sqlite_listing import SqliteListing
+from sayso.store.sqlite.boxes import note_write
+from sayso.store.sqlite.connection import stored_texts
+from sayso.store.sqlite.listing import SqliteListing
 
 _FOUND = """SELECT number, coalesce(length, 0), owner,
             EXISTS (SELECT 1 FROM event_ids WHERE thread = number AND id = :first)

@@ -9,10 +9,10 @@ from itertools import chain
 from sayso.store.backend import Backend
 from sayso.store.names import fingerprint, masked
 from sayso.store.protocol import Leased, Row
-from sayso.store.redis_boxes import RedisBoxes
-from sayso.store.redis_connection import pairs, shard_of
-from sayso.store.redis_listing import label_keys
-from sayso.store.redis_logs import RedisLogs, log_key, thread_keys
+from sayso.store.redis.boxes import RedisBoxes
+from sayso.store.redis.connection import pairs, shard_of
+from sayso.store.redis.listing import label_keys
+from sayso.store.redis.logs import RedisLogs, log_key, thread_keys
 
 
 class RedisStore(RedisLogs, RedisBoxes, Backend):

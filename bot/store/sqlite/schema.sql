@@ -1,4 +1,4 @@
--- A change to this schema raises `SCHEMA` in sqlite_connection.py, and migrates.
+-- A change to this schema raises `SCHEMA` in connection.py, and migrates.
 
 -- When SQLite rebalances a table it can leave stale copies of rows behind, which secure_delete never clears.
 -- It copies only what fits in a row's first page. So a page of `padding` comes before each `data`, and pushes

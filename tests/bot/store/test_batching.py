@@ -10,7 +10,7 @@ from sayso.core.events import MessageReceived, ModelStarted
 from sayso.core.people import Person
 from sayso.runtime.journal import Lease
 from sayso.runtime.worker import Worker
-from sayso.store.batches import ROOM, ROOM_BESIDE_URGENT, Batches, asking_as
+from sayso.store.batching import ROOM, ROOM_BESIDE_URGENT, Batches, asking_as
 from sayso.store.protocol import StoreUnavailable
 from sayso.testing.channel import THREAD
 from tests.bot.runtime.test_worker import ask, runtime_on
@@ -35,7 +35,7 @@ class Clock:
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
-    monkeypatch.setattr("sayso.store.batches.time", clock := Clock())
+    monkeypatch.setattr("sayso.store.batching.time", clock := Clock())
     return clock
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sayso.store.names import masked
 from sayso.store.protocol import Row
-from sayso.store.sqlite_connection import SqliteConnection
+from sayso.store.sqlite.connection import SqliteConnection
 
 
 class SqliteListing(SqliteConnection):

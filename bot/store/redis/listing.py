@@ -12,8 +12,8 @@ from typing import Any
 
 from sayso.store.names import masked
 from sayso.store.protocol import Row
-from sayso.store.redis_connection import RedisConnection, shard_of
-from sayso.store.redis_trips import WrongType
+from sayso.store.redis.connection import RedisConnection, shard_of
+from sayso.store.redis.pipeline import WrongType
 
 _SIGN = 1 << 63
 _ALL_BITS = (1 << 64) - 1

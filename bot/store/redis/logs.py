@@ -8,9 +8,9 @@ from itertools import chain
 from sayso.core.text import digest
 from sayso.store.logs import Logs
 from sayso.store.protocol import Appended
-from sayso.store.redis_connection import shard_of
-from sayso.store.redis_listing import RedisListing, member
-from sayso.store.redis_trips import WrongType, as_stored, damaged_on_wrong_type, wrong_type
+from sayso.store.redis.connection import shard_of
+from sayso.store.redis.listing import RedisListing, member
+from sayso.store.redis.pipeline import WrongType, as_stored, damaged_on_wrong_type, wrong_type
 
 _OWN_TYPES = ("list", "set", "hash", "set")
 """Of the first `thread_keys`. The others are indexes, which a shard's threads share."""
