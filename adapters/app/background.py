@@ -38,44 +38,44 @@ async def repeating(
         await asyncio.wait([task])
 
 
-class Turn:
+class JobLock:
     """This process's turn at a job. It lapses after `seconds`, or is given up on leaving the context."""
 
     def __init__(self, store: Jobs, job: str, *, seconds: float) -> None:
         self._store, self._job, self._seconds = store, job, seconds
-        self._me = secrets.token_hex(8)
+        self._holder = secrets.token_hex(8)
 
-    async def take(self) -> bool:
+    async def acquire(self) -> bool:
         """Or keep. False while another process has it."""
-        return await self._store.hold(self._job, self._me, seconds=self._seconds)
+        return await self._store.hold(self._job, self._holder, seconds=self._seconds)
 
-    async def give_up(self) -> None:
+    async def release(self) -> None:
         with suppress(StoreUnavailable):
-            await self._store.hold(self._job, self._me, seconds=0.001)
+            await self._store.hold(self._job, self._holder, seconds=0.001)
 
     async def __aenter__(self) -> None:
         pass
 
     async def __aexit__(self, *exception: object) -> None:
-        await self.give_up()
+        await self.release()
 
 
-_JOB = "listening"
-_LASTS_SECONDS = 30
+_HEARTBEAT_JOB = "listening"
+_HEARTBEAT_SECONDS = 30
 
 
 @asynccontextmanager
 async def heartbeat(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         if http:
-            turn = Turn(runtime.store, _JOB, seconds=_LASTS_SECONDS)
-            await stack.enter_async_context(turn)
-            beats = repeating(runtime, "The heartbeat", turn.take, pause=_LASTS_SECONDS / 3)
+            lock = JobLock(runtime.store, _HEARTBEAT_JOB, seconds=_HEARTBEAT_SECONDS)
+            await stack.enter_async_context(lock)
+            beats = repeating(runtime, "The heartbeat", lock.acquire, pause=_HEARTBEAT_SECONDS / 3)
             await stack.enter_async_context(beats)
         yield
 
 
 async def is_anyone_listening(store: Jobs) -> bool:
-    turn = Turn(store, _JOB, seconds=1)
-    async with turn:
-        return not await turn.take()
+    lock = JobLock(store, _HEARTBEAT_JOB, seconds=1)
+    async with lock:
+        return not await lock.acquire()

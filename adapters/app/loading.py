@@ -18,7 +18,7 @@ def default_app() -> str | None:
     return DEFAULT_FILE if Path(DEFAULT_FILE).exists() else None
 
 
-def assistant() -> Bot:
+def default_bot() -> Bot:
     return Bot(Agent("assistant", memory=True))
 
 
@@ -30,7 +30,7 @@ def load_app(app: str | None) -> Bot:
     """`app` is a `.toml` file, a `.py` file that defines `bot` or `agent`, or `module:name`."""
     app = app or default_app()
     if app is None:
-        return assistant()
+        return default_bot()
     if is_toml(app):
         from sayso.adapters.app.toml.loader import load_toml
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from sayso.adapters.app.background import Turn, repeating
+from sayso.adapters.app.background import JobLock, repeating
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.http.server import Http
@@ -18,21 +18,21 @@ _LONGEST_PAUSE = timedelta(hours=1)
 
 
 @asynccontextmanager
-async def records(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+async def retention_job(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
     if settings.retention is None:
         if settings.archive:
             log.warning("SAYSO_ARCHIVE does nothing by itself: set SAYSO_RETENTION too.")
         yield
         return
     if settings.archive:
-        _prepare(settings.archive, settings)
+        _prepare_archive(settings.archive, settings)
     pause = min(settings.retention, _LONGEST_PAUSE).total_seconds()
-    turn = Turn(runtime.store, JOB, seconds=2 * pause)
-    async with turn, repeating(runtime, "Retention", partial(_retire, runtime, settings, turn), pause=pause):
+    lock = JobLock(runtime.store, JOB, seconds=2 * pause)
+    async with lock, repeating(runtime, "Retention", partial(_retire, runtime, settings, lock), pause=pause):
         yield
 
 
-def _prepare(folder: Path, settings: Settings) -> None:
+def _prepare_archive(folder: Path, settings: Settings) -> None:
     if settings.dyno:
         raise SetupError(
             "Heroku wipes a dyno's disk at each restart, and archives with it: unset SAYSO_ARCHIVE."
@@ -45,10 +45,10 @@ def _prepare(folder: Path, settings: Settings) -> None:
         ) from None
 
 
-async def _retire(runtime: Runtime, settings: Settings, turn: Turn) -> None:
+async def _retire(runtime: Runtime, settings: Settings, lock: JobLock) -> None:
     from sayso.records.retention import Retention, retire
 
     assert settings.retention is not None
-    retention = Retention(settings.retention, settings.archive, cipher_of(settings))
-    if await turn.take() and (count := await retire(runtime, retention, turn.take)):
+    policy = Retention(settings.retention, settings.archive, cipher_of(settings))
+    if await lock.acquire() and (count := await retire(runtime, policy, lock.acquire)):
         log.info("Retention: threads %s: %d.", "archived" if settings.archive else "deleted", count)

@@ -50,11 +50,11 @@ def _url(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _ending_in_a_slash(url: str) -> str:
+def _with_trailing_slash(url: str) -> str:
     return url.rstrip("/") + "/"
 
 
-def _fit_for_a_header(secret: str) -> str:
+def _header_safe(secret: str) -> str:
     if not re.fullmatch(r"[ -~]+", secret):
         raise ValueError("it holds a character that no key has, so copy it again")
     return secret
@@ -82,7 +82,7 @@ def _teams(text: str) -> tuple[str, ...]:
     return entries
 
 
-def _owners(text: str) -> dict[str, str]:
+def _address_owners(text: str) -> dict[str, str]:
     """Each email address, with the id of the Slack user who owns it."""
     owners: dict[str, str] = {}
     for entry in filter(None, map(str.strip, text.split(","))):
@@ -102,7 +102,7 @@ def _one_address(address: str) -> str:
 
 Approvers = Annotated[tuple[str, ...], BeforeValidator(approver_list)]
 Senders = Annotated[tuple[str, ...], BeforeValidator(_senders)]
-Secret = Annotated[Annotated[str, AfterValidator(_fit_for_a_header)] | None, Field(repr=False)]
+Secret = Annotated[Annotated[str, AfterValidator(_header_safe)] | None, Field(repr=False)]
 WebUrl = Annotated[str, _url("https", "http")]
 
 
@@ -117,10 +117,10 @@ class Settings(Limits):
     slack_bot_token: Secret = None
     slack_app_token: Secret = None
     slack_signing_secret: Secret = None
-    slack_api_url: Annotated[WebUrl, AfterValidator(_ending_in_a_slash)] = "https://slack.com/api/"
+    slack_api_url: Annotated[WebUrl, AfterValidator(_with_trailing_slash)] = "https://slack.com/api/"
     slack_streaming: bool = True
     slack_member_teams: Annotated[tuple[str, ...], BeforeValidator(_teams)] = ()
-    slack_addresses: Annotated[dict[str, str], BeforeValidator(_owners)] = {}  # noqa: RUF012 (it is copied)
+    slack_addresses: Annotated[dict[str, str], BeforeValidator(_address_owners)] = {}  # noqa: RUF012 (it is copied)
 
     email_address: Annotated[str, AfterValidator(_one_address)] | None = None
     smtp_url: str | None = Field(default=None, repr=False)
@@ -243,7 +243,7 @@ _NAME = re.compile(r"[\w.-]+", re.ASCII)
 def read_dotenv(path: Path) -> dict[str, str]:
     """Read the file as editors really save it: with a BOM, as UTF-16, with CRLF, quotes or `export`."""
     values = {}
-    for entry in parse_stream(io.StringIO(text_of(path), newline=None)):
+    for entry in parse_stream(io.StringIO(decode_file(path), newline=None)):
         if entry.error or (entry.key and (entry.value is None or not _NAME.fullmatch(entry.key))):
             # The line is not quoted, for it may well be a secret.
             raise SetupError(
@@ -254,7 +254,7 @@ def read_dotenv(path: Path) -> dict[str, str]:
     return values
 
 
-def text_of(path: Path) -> str:
+def decode_file(path: Path) -> str:
     try:
         data = path.read_bytes() if path.is_file() else b""
     except OSError as error:

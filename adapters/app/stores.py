@@ -32,7 +32,7 @@ NO_INFO = (
 @asynccontextmanager
 async def open_store(settings: Settings, *, serving: bool = False) -> AsyncIterator[Store]:
     """With `serving`, also take SQLite's lock, or check how Redis is configured."""
-    async with (_redis if settings.redis_url else _sqlite)(settings, serving) as store:
+    async with (_open_redis if settings.redis_url else _open_sqlite)(settings, serving) as store:
         if serving and settings.encryption_key:
             assert isinstance(store, Backend)
             # With the key in the ledger, no second process can start on an empty store with another.
@@ -63,7 +63,7 @@ def cipher_of(settings: Settings) -> Cipher:
         ) from None
 
 
-async def _unlock(store: Backend, cipher: Cipher) -> None:
+async def _set_cipher(store: Backend, cipher: Cipher) -> None:
     if all(map(cipher.can_read, await keys_in_use(store))):
         store.cipher = cipher
     elif cipher.key_id == NO_KEY:
@@ -100,10 +100,10 @@ async def connect_redis(settings: Settings) -> AsyncIterator[tuple["RedisStore",
             store = RedisStore(settings.redis_url, replicas=settings.redis_replicas)
             stack.push_async_callback(store.close)
             info = await store.info()
-            _check_shape(settings.redis_url, info)
+            _check_topology(settings.redis_url, info)
             if await store.is_too_old(info):
                 raise _too_old(info.get("redis_version"))
-            await _unlock(store, cipher)
+            await _set_cipher(store, cipher)
         except StoreUnavailable as error:
             cause = str(error).removeprefix("Redis: ").rstrip(".")
             raise SetupError(f"Redis cannot be used ({cause}): {_remedy(cause)}.") from None
@@ -114,7 +114,7 @@ async def connect_redis(settings: Settings) -> AsyncIterator[tuple["RedisStore",
         yield store, info
 
 
-def _check_shape(url: str, info: dict[str, Any]) -> None:
+def _check_topology(url: str, info: dict[str, Any]) -> None:
     mode = info.get("redis_mode") or info.get("server_mode")  # The second is Valkey's name for it.
     if mode == "sentinel":
         raise SetupError("REDIS_URL names a sentinel: write it as redis+sentinel://host:port,host:port/NAME.")
@@ -136,7 +136,7 @@ def _remedy(cause: str) -> str:
 
 
 @asynccontextmanager
-async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Store]:
+async def _open_redis(settings: Settings, serving: bool) -> AsyncIterator[Store]:
     async with connect_redis(settings) as (store, info):
         if serving:
             check_eviction(info)
@@ -146,7 +146,7 @@ async def _redis(settings: Settings, serving: bool) -> AsyncIterator[Store]:
 
 
 @asynccontextmanager
-async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
+async def _open_sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
     if serving:
         check_disk(settings)
     cipher = cipher_of(settings)
@@ -162,9 +162,9 @@ async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
             f"{error}: run the Sayso that wrote it, or set SAYSO_DATA to a new folder."
         ) from None
     try:
-        await _unlock(store, cipher)
+        await _set_cipher(store, cipher)
         if serving:
-            with _only_server(settings):
+            with _serving_lock(settings):
                 await store.expire_leases()
                 yield store
         else:
@@ -174,7 +174,7 @@ async def _sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store]:
 
 
 @contextmanager
-def _only_server(settings: Settings) -> Iterator[None]:
+def _serving_lock(settings: Settings) -> Iterator[None]:
     # SQLite's own file lock: it works on every system, and dies with the process.
     with closing(sqlite3.connect(settings.data / "serving.lock", timeout=1, isolation_level=None)) as lock:
         try:

@@ -24,11 +24,11 @@ def require_channel(trigger: Trigger, adapters: Collection[str]) -> None:
         raise SetupError(f"{trigger.name} posts to {trigger.post_to}: {remedy}, or leave post_to out.")
 
 
-async def start_schedule(runtime: Runtime, schedule: Schedule, occasion: str) -> tuple[str, bool]:
+async def start_schedule(runtime: Runtime, schedule: Schedule, firing_id: str) -> tuple[str, bool]:
     """Gives the thread's id, and whether it is new."""
     author = Person(id=f"schedule:{schedule.name}", name=f"Schedule {schedule.name}", is_member=True)
     message = MessageReceived(author=author, text=runtime.inbound_text(schedule.prompt), via=DIRECT)
-    return await _start(runtime, schedule, f"{author.name} is running.", message, occasion)
+    return await _start(runtime, schedule, f"{author.name} is running.", message, firing_id)
 
 
 async def start_webhook(
@@ -45,15 +45,15 @@ async def start_webhook(
     return await _start(runtime, hook, f"{author.name} was called.", message, delivery)
 
 
-def log_of(trigger: Trigger, occasion: str) -> str:
+def thread_id_of(trigger: Trigger, firing_id: str) -> str:
     channel = "schedules" if isinstance(trigger, Schedule) else "hooks"
-    return Place(adapter=DIRECT, channel=channel, thread=f"{trigger.name}.{occasion}").id
+    return Place(adapter=DIRECT, channel=channel, thread=f"{trigger.name}.{firing_id}").id
 
 
 async def _start(
-    runtime: Runtime, trigger: Trigger, line: str, message: MessageReceived, occasion: str
+    runtime: Runtime, trigger: Trigger, line: str, message: MessageReceived, firing_id: str
 ) -> tuple[str, bool]:
-    thread_id, place = log_of(trigger, occasion), destination(trigger)
+    thread_id, place = thread_id_of(trigger, firing_id), destination(trigger)
     passed_on = message.model_copy(update={"origin": {TRIGGER: thread_id}})
     event = Triggered(text=line, place=place, message=passed_on) if place else message
     appended = await runtime.receive(thread_id, event.model_copy(update={"id": "trigger"}))

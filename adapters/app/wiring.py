@@ -46,15 +46,15 @@ async def open_runtime(
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings, serving=serving))
         endpoints = {} if model else {name: endpoint(agent, settings) for name, agent in bot.agents.items()}
-        spare = None if model else fallback(settings)
-        for real in filter(None, (*endpoints.values(), spare)):
-            stack.push_async_callback(real.close)
+        fallback_model = None if model else fallback(settings)
+        for each in filter(None, (*endpoints.values(), fallback_model)):
+            stack.push_async_callback(each.close)
             if working:
-                await asyncio.to_thread(real.warm_up)
+                await asyncio.to_thread(each.warm_up)
         yield Runtime(
             bot=bot,
             model_for=lambda agent: model or endpoints[agent.name],
-            fallback=Fallback(spare),
+            fallback=Fallback(fallback_model),
             store=store,
             public_url=settings.public_url or f"http://{settings.host}:{settings.port}",
             adapters={Direct.name: Direct(has_admin=bool(settings.admin_token))},
@@ -119,11 +119,11 @@ def channels_in(settings: Settings, *, listening: bool, bot: Bot | None = None) 
 
 def services() -> list[Channel]:
     """Each does nothing unless it is set up. They start after the channels, which they may post to."""
-    from sayso.adapters.app.retention import records
+    from sayso.adapters.app.retention import retention_job
     from sayso.adapters.http.api.routes import api
     from sayso.adapters.http.console.routes import console
 
-    return [own_channels, telemetry, api, triggers, console, records, heartbeat]
+    return [own_channels, telemetry, api, triggers, console, retention_job, heartbeat]
 
 
 async def serve(bot: Bot, settings: Settings, *, role: Role = "all", model: Model | None = None) -> None:

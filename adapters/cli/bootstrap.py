@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import TypeVar
 
-from sayso.adapters.app.loading import assistant
+from sayso.adapters.app.loading import default_bot
 from sayso.adapters.app.settings import Settings, load_settings
 from sayso.adapters.app.stores import has_store, open_store
-from sayso.adapters.app.telemetry.logs import JsonLines, Scrubber, TextLines
+from sayso.adapters.app.telemetry.logs import JsonFormatter, RedactingFilter, TextFormatter
 from sayso.core.text import printable
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
@@ -25,10 +25,10 @@ def redacted(text: str) -> str:
     return Redactor(os.environ)(text)
 
 
-def start() -> Settings:
+def configure() -> Settings:
     settings = load_settings()
     handler = logging.StreamHandler()
-    formatter = JsonLines if settings.log_format == "json" else TextLines
+    formatter = JsonFormatter if settings.log_format == "json" else TextFormatter
     handler.setFormatter(formatter(Redactor(os.environ)))
     logging.captureWarnings(settings.log_format == "json")
     # Libraries stay at WARNING, for below it they log whole payloads.
@@ -36,18 +36,18 @@ def start() -> Settings:
     ours = logging.getLogger("sayso")
     ours.setLevel(settings.log_level)
     # On the logger too, for an app may add handlers of its own, such as an error tracker's.
-    ours.filters = [Scrubber(Redactor(os.environ))]
+    ours.filters = [RedactingFilter(Redactor(os.environ))]
     return settings
 
 
 T = TypeVar("T")
 
 
-def operate(
+def run_on_store(
     work: Callable[[Runtime], Awaitable[T]], settings: Settings | None = None, *, creating: bool = False
 ) -> T:
     """Do something with the store. It needs no app, model or channel: the bot finds what was written."""
-    settings = settings or start()
+    settings = settings or configure()
 
     async def opened() -> T:
         async with AsyncExitStack() as stack:
@@ -57,7 +57,7 @@ def operate(
                 store = await SqliteStore.open(None)
                 stack.push_async_callback(store.close)
             runtime = Runtime(
-                bot=assistant(),
+                bot=default_bot(),
                 model_for=lambda agent: DemoModel(),
                 store=store,
                 limits=settings,
@@ -84,12 +84,12 @@ def failing_if_partial() -> Iterator[None]:
             yield
         except SetupError as error:
             if skipped:
-                raise SetupError(f"{error} {unreadable(skipped)}") from None
+                raise SetupError(f"{error} {describe_skipped(skipped)}") from None
             raise
     if skipped:
-        raise SetupError(f"The result is not complete. {unreadable(skipped)}")
+        raise SetupError(f"The result is not complete. {describe_skipped(skipped)}")
 
 
-def unreadable(skipped: Skipped) -> str:
+def describe_skipped(skipped: Skipped) -> str:
     lines = (printable(f"  {name}: {error}".replace("\n", " ")) for name, error in sorted(skipped.items()))
     return "\n".join(["These could not be read, and were skipped:", *lines])

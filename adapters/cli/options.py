@@ -9,7 +9,7 @@ import typer
 from sayso.tools.approval import duration
 
 
-def _moment(text: str) -> datetime:
+def _parse_time(text: str) -> datetime:
     with suppress(ValueError):
         return datetime.now(UTC) - duration(text)
     try:
@@ -25,10 +25,12 @@ Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show
 After = Annotated[str | None, typer.Option(metavar="CURSOR", help="Go on from the end of an earlier page.")]
 Since = Annotated[
     datetime | None,
-    typer.Option(parser=_moment, metavar="TIME", help="From this date or time (UTC), or this long ago: 7d."),
+    typer.Option(
+        parser=_parse_time, metavar="TIME", help="From this date or time (UTC), or this long ago: 7d."
+    ),
 ]
 Until = Annotated[
-    datetime | None, typer.Option(parser=_moment, metavar="TIME", help="Up to just before this.")
+    datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="Up to just before this.")
 ]
 
 

@@ -1,7 +1,7 @@
 """`sayso rekey`."""
 
 from sayso.adapters.app.stores import has_store
-from sayso.adapters.cli.bootstrap import operate, start, unreadable
+from sayso.adapters.cli.bootstrap import configure, describe_skipped, run_on_store
 from sayso.adapters.cli.output import progress
 from sayso.errors import SetupError
 from sayso.store.rekeying import NotAllRewritten, OldKeyInUse, reencrypt
@@ -9,7 +9,7 @@ from sayso.store.rekeying import NotAllRewritten, OldKeyInUse, reencrypt
 
 def rekey() -> None:
     """Encrypt everything under the first key in SAYSO_ENCRYPTION_KEY. The bot can keep running."""
-    settings = start()
+    settings = configure()
     if not settings.encryption_key:
         raise SetupError(
             "SAYSO_ENCRYPTION_KEY is not set: set it to the new key, with any old ones after commas."
@@ -18,11 +18,11 @@ def rekey() -> None:
         raise SetupError(f"There is no store in {settings.data}: set SAYSO_DATA or REDIS_URL as for the bot.")
     try:
         with progress("Encrypting") as advance:
-            operate(lambda runtime: reencrypt(runtime.store, advance), settings)
+            run_on_store(lambda runtime: reencrypt(runtime.store, advance), settings)
     except OldKeyInUse as error:
         raise SetupError(str(error)) from None
     except NotAllRewritten as error:
         raise SetupError(
-            f"Not all is rewritten, so keep every key, and run this again. {unreadable(error.skipped)}"
+            f"Not all is rewritten, so keep every key, and run this again. {describe_skipped(error.skipped)}"
         ) from None
     print("The store now needs only the first key. Keep the others for older backups, exports and archives.")

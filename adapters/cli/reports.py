@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
+from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import App, AsJson, Since, Until
 from sayso.adapters.cli.output import counted, print_json, print_table, print_text, progress
 from sayso.core.text import printable
@@ -35,17 +35,17 @@ def audit(
     if as_csv and as_json:
         raise SetupError("--csv and --json are different formats: give one of them.")
     with progress("Reading") as advance:
-        entries = operate(lambda runtime: trail.audit(runtime.store, Period(since, until), advance))
+        entries = run_on_store(lambda runtime: trail.audit(runtime.store, Period(since, until), advance))
     rows = (entry.model_dump(mode="json") for entry in entries)
     if as_csv:
         writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(trail.Entry.model_fields)
-        writer.writerows(map(_cell, row.values()) for row in rows)
+        writer.writerows(map(_csv_cell, row.values()) for row in rows)
     else:
         sys.stdout.writelines(f"{json.dumps(row)}\n" for row in rows)
 
 
-def _cell(value: object) -> str:
+def _csv_cell(value: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
     text = printable(json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
@@ -54,7 +54,7 @@ def _cell(value: object) -> str:
 if TYPE_CHECKING:
     from sayso.records.reports.backtest import Treatment, Trial
 
-_NOW = {
+_NEW_VERDICTS = {
     "asked": "would now be asked",
     "let_through": "would now be let through",
     "refused": "would be refused",
@@ -66,7 +66,7 @@ def backtest(app: App = None, since: Since = None, until: Until = None, as_json:
     """Show which past calls today's approval policies would treat differently. No tool runs."""
     from sayso.records.reports import backtest as testing
 
-    settings = start()
+    settings = configure()
     if not (app or settings.app):
         raise SetupError("There is no app whose policies to try: give its file, or set SAYSO_APP.")
     bot = load_app(app or settings.app)
@@ -77,7 +77,7 @@ def backtest(app: App = None, since: Since = None, until: Until = None, as_json:
                 today = replace(runtime, bot=bot, resources=resources)
                 return await testing.backtest(today, Period(since, until), advance)
 
-    trials = operate(tried, settings)
+    trials = run_on_store(tried, settings)
     if as_json:
         print_json(trials)
         return
@@ -85,17 +85,17 @@ def backtest(app: App = None, since: Since = None, until: Until = None, as_json:
     for trial in changed:
         _print_trial(trial)
     print(f"{counted(len(trials), 'call')}: {len(trials) - len(changed):,} unchanged.")
-    for change, count in Counter(map(_change, changed)).most_common():
+    for change, count in Counter(map(_describe_change, changed)).most_common():
         print(f"{count:6,} {change}")
 
 
-def _change(trial: "Trial") -> str:
+def _describe_change(trial: "Trial") -> str:
     if trial.then.verdict == trial.now.verdict:
         return "would need other approvers"
-    return _NOW[trial.now.verdict] + (f", and had been {trial.decision}" if trial.decision else "")
+    return _NEW_VERDICTS[trial.now.verdict] + (f", and had been {trial.decision}" if trial.decision else "")
 
 
-def _treated(treatment: "Treatment") -> str:
+def _describe_treatment(treatment: "Treatment") -> str:
     if treatment.verdict == "asked":
         return f"asked {treatment.quorum} of {', '.join(treatment.by)}"
     return f"refused ({treatment.reason})" if treatment.reason else "let through"
@@ -105,8 +105,11 @@ def _print_trial(trial: "Trial") -> None:
     decided = f"; {trial.decision}" if trial.decision else ""
     print_text("", f"{trial.tool}({json.dumps(trial.arguments, ensure_ascii=False)})")
     print_text("  in    ", f"{trial.thread}, {trial.at:%Y-%m-%d %H:%M} UTC")
-    print_text("  then  ", _treated(trial.then) + decided + (trial.decided_by and f" by {trial.decided_by}"))
-    print_text("  now   ", _treated(trial.now))
+    print_text(
+        "  then  ",
+        _describe_treatment(trial.then) + decided + (trial.decided_by and f" by {trial.decided_by}"),
+    )
+    print_text("  now   ", _describe_treatment(trial.now))
     print()
 
 
@@ -116,7 +119,7 @@ def usage(since: Since = None, until: Until = None, as_json: AsJson = False) -> 
     from sayso.records.reports import usage as accounts
 
     with progress("Reading") as advance:
-        totals = operate(lambda runtime: accounts.usage(runtime.store, Period(since, until), advance))
+        totals = run_on_store(lambda runtime: accounts.usage(runtime.store, Period(since, until), advance))
     if as_json:
         print_json(totals)
         return

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic_core import from_json
 
-from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
+from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.output import print_json, print_more, print_text
 from sayso.core.approvals.requests import Decision, Request
@@ -36,7 +36,7 @@ app = typer.Typer(help="Look at and decide requests.", no_args_is_help=True)
 @failing_if_partial()
 def list_requests(limit: Limit = 50, after: After = None, as_json: AsJson = False) -> None:
     """List the open requests in full, those of the longest idle threads first. The limit counts threads."""
-    page = operate(lambda runtime: listing.waiting(runtime.store, limit=limit, after=after))
+    page = run_on_store(lambda runtime: listing.waiting(runtime.store, limit=limit, after=after))
     for entry in page.entries:
         if entry.error:
             skip(entry.id, entry.error)
@@ -124,7 +124,7 @@ def _decide(given: str, decision: Decision, text: str) -> None:
         await operations.decide(runtime, thread_id, request_id, revision, decision, text)
         return asked.approvals_missing - 1
 
-    awaited = operate(vote)
+    awaited = run_on_store(vote)
     if decision == "approve":
         print("Your approval is in the log." + (f" It needs {awaited} more." if awaited > 0 else ""))
     else:
@@ -157,13 +157,13 @@ def ask(
     """Ask for approval, and wait. Exits with 0 if approved, 3 if rejected, 4 if expired, 5 if withdrawn."""
     from sayso.client import Client, GatewayError
 
-    settings = start()
+    settings = configure()
     if not (token := settings.api_token or settings.admin_token):
         raise SetupError("SAYSO_API_TOKEN is not set: set it to the server's.")
     client = Client(url or settings.public_url or f"http://{settings.host}:{settings.port}", token=token)
     asking = client.request(
         well_formed(title),
-        details=_details(details),
+        details=_parse_details(details),
         by=",".join(by or ()),
         post_to=post_to,
         quorum=quorum,
@@ -171,16 +171,18 @@ def ask(
         key=key,
     )
     try:
-        verdict = asyncio.run(_decided(client, asking, shared=bool(key)))
+        verdict = asyncio.run(_wait_for_verdict(client, asking, shared=bool(key)))
     except GatewayError as error:
         raise SetupError(printable(str(error))) from None
     except asyncio.CancelledError:
         raise typer.Exit(_INTERRUPTED) from None
-    typer.echo(verdict.model_dump_json(ensure_ascii=True) if as_json else printable(_in_words(verdict)))
+    typer.echo(
+        verdict.model_dump_json(ensure_ascii=True) if as_json else printable(_describe_verdict(verdict))
+    )
     raise typer.Exit(_EXIT_STATUSES.get(verdict.status, 1))
 
 
-def _details(given: str) -> dict[str, Any] | str:
+def _parse_details(given: str) -> dict[str, Any] | str:
     text = sys.stdin.buffer.read().decode(errors="replace") if given == "-" else well_formed(given)
     with suppress(ValueError):
         if isinstance(parsed := from_json(text, allow_inf_nan=False), dict):
@@ -188,7 +190,9 @@ def _details(given: str) -> dict[str, Any] | str:
     return text
 
 
-async def _decided(client: "Client", asking: Coroutine[Any, Any, "Verdict"], *, shared: bool) -> "Verdict":
+async def _wait_for_verdict(
+    client: "Client", asking: Coroutine[Any, Any, "Verdict"], *, shared: bool
+) -> "Verdict":
     """A job that is cancelled leaves no card behind, unless a later run may pick its request up by key."""
     request = await asking
     if request.status != "pending":
@@ -207,6 +211,6 @@ async def _decided(client: "Client", asking: Coroutine[Any, Any, "Verdict"], *, 
         raise
 
 
-def _in_words(verdict: "Verdict") -> str:
+def _describe_verdict(verdict: "Verdict") -> str:
     outcome = verdict.status.capitalize() + (f" by {verdict.decided_by}" if verdict.decided_by else "")
     return f"{outcome}: {verdict.text}" if verdict.text else f"{outcome}."

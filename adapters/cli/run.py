@@ -8,7 +8,7 @@ import typer
 from sayso.adapters.app import garbage
 from sayso.adapters.app.loading import default_app, load_app
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.bootstrap import start
+from sayso.adapters.cli.bootstrap import configure
 from sayso.adapters.cli.options import App
 
 
@@ -45,7 +45,7 @@ def run(
     garbage.wait_until_up()
     from sayso.adapters.app.wiring import serve
 
-    settings = start()
+    settings = configure()
     asyncio.run(serve(load_app(app or settings.app), settings, role=role))
 
 
@@ -57,7 +57,7 @@ def chat(app: App = None) -> None:
     from sayso.adapters.cli import terminal
     from sayso.models.scripted import DemoModel
 
-    settings, console = start(), Console()
+    settings, console = configure(), Console()
     bot = load_app(app or settings.app)
 
     async def converse() -> None:

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.schedules import mark_of, occasion
+from sayso.adapters.app.schedules import firing_id, mark_of
 from sayso.adapters.app.stores import has_store
-from sayso.adapters.app.triggers import log_of, start_schedule
-from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
+from sayso.adapters.app.triggers import start_schedule, thread_id_of
+from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import App, AsJson
 from sayso.adapters.cli.output import print_json
 from sayso.errors import SetupError
@@ -31,7 +31,7 @@ def _summary(schedule: Schedule, mark: ScheduleMark | None) -> dict[str, Any]:
         "post_to": schedule.post_to,
         "next": next(firings(schedule, after=datetime.now(UTC))).astimezone(zone).isoformat(),
         "last": fired.at.astimezone(zone).isoformat() if fired else None,
-        "last_thread": log_of(schedule, occasion(fired.at)) if fired else None,
+        "last_thread": thread_id_of(schedule, firing_id(fired.at)) if fired else None,
     }
 
 
@@ -39,13 +39,13 @@ def _summary(schedule: Schedule, mark: ScheduleMark | None) -> dict[str, Any]:
 @failing_if_partial()
 def list_schedules(app: App = None, as_json: AsJson = False) -> None:
     """List the app's schedules, with the next and last firing of each in its own time zone."""
-    settings = start()
+    settings = configure()
     schedules = load_app(app or settings.app).schedules
 
     async def summaries(runtime: Runtime) -> list[dict[str, Any]]:
         return [_summary(schedule, await mark_of(runtime.store, schedule)) for schedule in schedules]
 
-    rows = operate(summaries, settings)
+    rows = run_on_store(summaries, settings)
     if as_json:
         print_json(rows)
         return
@@ -63,14 +63,14 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Fire a schedule now, besides its usual times. The running bot does the work."""
-    settings = start()
+    settings = configure()
     schedules = {schedule.name: schedule for schedule in load_app(app or settings.app).schedules}
     if name not in schedules:
         raise SetupError(f"There is no schedule {name}: this app has {', '.join(schedules) or 'none'}.")
     if not has_store(settings):
         raise SetupError(f"No bot has run with {settings.data}: start one, or set SAYSO_DATA or REDIS_URL.")
     by_hand = f"by-hand-{secrets.token_hex(4)}"
-    thread_id, _ = operate(lambda runtime: start_schedule(runtime, schedules[name], by_hand), settings)
+    thread_id, _ = run_on_store(lambda runtime: start_schedule(runtime, schedules[name], by_hand), settings)
     if as_json:
         print_json({"id": thread_id})
     else:

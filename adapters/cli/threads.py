@@ -12,7 +12,7 @@ import typer
 
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.stores import cipher_of
-from sayso.adapters.cli.bootstrap import failing_if_partial, operate, start
+from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import After, AsJson, Limit, ThreadId
 from sayso.adapters.cli.output import counted, print_json, print_more, print_table, print_text, progress
 from sayso.core.events import Event, ModelStarted
@@ -46,8 +46,8 @@ def list_threads(
     """List threads, the most recently active first."""
     if status and status not in listing.STATUSES:
         raise SetupError(f"No thread can have that status: give one of {_STATUSES}.")
-    page = operate(lambda runtime: listing.threads(runtime.store, status, limit=limit, after=after))
-    found = list(map(_summary, page.entries))
+    page = run_on_store(lambda runtime: listing.threads(runtime.store, status, limit=limit, after=after))
+    found = list(map(_list_row, page.entries))
     if as_json:
         print_json(found)
     elif not found and (status or after):
@@ -61,12 +61,12 @@ def list_threads(
         print_more(page)
 
 
-def _summary(entry: listing.Entry) -> dict[str, Any]:
-    row = summary(entry.thread or fold(entry.id, ())) | {"cursor": entry.cursor}
+def _list_row(entry: listing.Entry) -> dict[str, Any]:
+    row = _summary(entry.thread or fold(entry.id, ())) | {"cursor": entry.cursor}
     return row if entry.thread else row | {"status": "unreadable"}
 
 
-def summary(thread: Thread) -> dict[str, Any]:
+def _summary(thread: Thread) -> dict[str, Any]:
     return {
         "id": thread.id,
         "status": thread.status,
@@ -96,14 +96,18 @@ def show(
     """Print a thread's timeline."""
     if sum([markdown, diff is not None, step is not None]) > 1 or (markdown and as_json):
         raise SetupError("Those options ask for different things: give one of them.")
-    settings = start()
-    found = operate(partial(_read, thread_id=thread_id), settings)
+    settings = configure()
+    found = run_on_store(partial(_history, thread_id=thread_id), settings)
     if step is not None:
-        print(operate(lambda runtime: _request(runtime, found, step, app or settings.app), settings).decode())
+        print(
+            run_on_store(
+                lambda runtime: _model_request(runtime, found, step, app or settings.app), settings
+            ).decode()
+        )
     elif diff is not None:
         _print_diff(found, diff, as_json)
     elif as_json:
-        print_json({**summary(found.thread), "events": found.events})
+        print_json({**_summary(found.thread), "events": found.events})
     elif markdown:
         _print_markdown(found)
     else:
@@ -119,7 +123,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Step through a log: each event, what it changed, and what was then due. Nothing runs or is sent."""
-    found = operate(partial(_read, thread_id=thread_id))
+    found = run_on_store(partial(_history, thread_id=thread_id))
     steps = [
         (
             m.event,
@@ -133,18 +137,18 @@ def replay(
         return
     for event, changed, due in steps:
         _print_event(event)
-        for line in [*map(_change, changed), *([f"next: {', '.join(due)}"] if due else [])]:
+        for line in [*map(_format_change, changed), *([f"next: {', '.join(due)}"] if due else [])]:
             print_text(" " * 8, line)
 
 
-async def _read(runtime: Runtime, thread_id: str) -> History:
+async def _history(runtime: Runtime, thread_id: str) -> History:
     found = await history(runtime.store, thread_id)
     if not found.events:
         raise LookupError(f"There is no thread {thread_id}: take an id from `sayso threads list`.")
     return found
 
 
-async def _request(runtime: Runtime, found: History, step: int, app: str | None) -> bytes:
+async def _model_request(runtime: Runtime, found: History, step: int, app: str | None) -> bytes:
     """The app is loaded only if the request cannot be built without it."""
     try:
         return await rebuild(runtime.store, found.id, step)
@@ -167,7 +171,7 @@ def _print_event(event: Event) -> None:
     print_text(f"{event.seq:4}  {event.at:%Y-%m-%d %H:%M:%S}  {event.type:16}  ", describe(event))
 
 
-def _change(change: Change) -> str:
+def _format_change(change: Change) -> str:
     before, after = (json.dumps(value, ensure_ascii=False) for value in (change.before, change.after))
     return f"{change.field}: {before} -> {after}"
 
@@ -181,20 +185,19 @@ def _print_diff(found: History, span: str, as_json: bool) -> None:
     if as_json:
         print_json(changed)
         return
-    for line in [*map(_change, changed)] or ["Nothing changed."]:
+    for line in [*map(_format_change, changed)] or ["Nothing changed."]:
         print_text("", line)
 
 
 def _print_markdown(found: History) -> None:
-    print(f"# Thread {_literal(found.id)}\n\n{_totals(found.thread).replace('  ', ': ')}\n")
+    print(f"# Thread {_escape_markdown(found.id)}\n\n{_totals(found.thread).replace('  ', ': ')}\n")
     print("| # | Time (UTC) | Event | |\n|---|---|---|---|")
     for event in found.events:
-        print(
-            f"| {event.seq} | {event.at:%Y-%m-%d %H:%M:%S} | `{event.type}` | {_literal(describe(event))} |"
-        )
+        text = _escape_markdown(describe(event))
+        print(f"| {event.seq} | {event.at:%Y-%m-%d %H:%M:%S} | `{event.type}` | {text} |")
 
 
-def _literal(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     """Text that can make no link, image or tag, and cannot leave its cell."""
     return re.sub(r"[\\`*_\[\]<>|&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text)).replace("\n", "<br>")
 
@@ -204,28 +207,28 @@ def reply(thread_id: ThreadId, text: Annotated[str, typer.Argument(help="What to
     """Write to the agent as the administrator. It answers in the thread's own channel."""
     if not text.strip():
         raise SetupError("The message is empty: give some text.")
-    operate(lambda runtime: operations.tell(runtime, thread_id, ADMIN, well_formed(text)))
+    run_on_store(lambda runtime: operations.tell(runtime, thread_id, ADMIN, well_formed(text)))
     print("The message is in the log.")
 
 
 @app.command()
 def pause(thread_id: ThreadId, reason: Annotated[str, typer.Option(help="Why, for the log.")] = "") -> None:
     """Start no further model call or tool until the thread is resumed."""
-    operate(lambda runtime: operations.pause(runtime, thread_id, ADMIN, well_formed(reason)))
+    run_on_store(lambda runtime: operations.pause(runtime, thread_id, ADMIN, well_formed(reason)))
     print("Paused. An action in flight will still finish.")
 
 
 @app.command()
 def resume(thread_id: ThreadId) -> None:
     """Let a paused thread go on."""
-    operate(lambda runtime: operations.resume(runtime, thread_id, ADMIN))
+    run_on_store(lambda runtime: operations.resume(runtime, thread_id, ADMIN))
     print("Resumed.")
 
 
 @app.command()
 def cancel(thread_id: ThreadId) -> None:
     """Stop the run, and withdraw its requests."""
-    operate(lambda runtime: operations.cancel(runtime, thread_id, ADMIN))
+    run_on_store(lambda runtime: operations.cancel(runtime, thread_id, ADMIN))
     print("The stop is in the log. An action in flight will still finish.")
 
 
@@ -236,14 +239,14 @@ def fork(
     as_json: AsJson = False,
 ) -> None:
     """Make a copy that is paused and detached from its channel, and print its id."""
-    copy = operate(lambda runtime: operations.fork(runtime, thread_id, ADMIN, at=at))
+    copy = run_on_store(lambda runtime: operations.fork(runtime, thread_id, ADMIN, at=at))
     if as_json:
         print_json({"id": copy})
     else:
         print(copy)
 
 
-_RESULTS = {
+_IMPORT_RESULTS = {
     "imported": "imported",
     "already_here": "here already",
     "erased_here": "left out, for it was lately erased here",
@@ -265,7 +268,7 @@ def export(
     from sayso.records import export_import
     from sayso.records.export_file import writing
 
-    settings = start()
+    settings = configure()
     if file.exists():
         raise SetupError(f"{file} exists: give another name, or remove it.")
 
@@ -282,7 +285,7 @@ def export(
                 raise SetupError("This store is empty: REDIS_URL or SAYSO_DATA chooses another.")
         return written
 
-    written = operate(write_all, settings)
+    written = run_on_store(write_all, settings)
     if as_json:
         print_json({"threads": written["thread"], "shelves": written["shelf"], "values": written["value"]})
     else:
@@ -303,18 +306,18 @@ def import_(
     from sayso.records import export_import
     from sayso.records.export_file import Bundle
 
-    settings, bring = start(), export_import.move_in if move else export_import.copy_in
+    settings, bring = configure(), export_import.move_in if move else export_import.copy_in
     with progress("Checking") as advance:
         bundle = Bundle(file, cipher_of(settings), advance)
     with progress("Importing") as advance:
-        arrivals = operate(lambda runtime: bring(runtime, bundle, advance), settings, creating=True)
+        arrivals = run_on_store(lambda runtime: bring(runtime, bundle, advance), settings, creating=True)
     results = Counter(arrival.result for arrival in arrivals)
     if as_json:
         print_json(arrivals)
     else:
         notable = [each for each in arrivals if not move or each.result in ("erased_here", "differs")]
         print_table(
-            [(each.source, "" if move else f"-> {each.id}", _RESULTS[each.result]) for each in notable]
+            [(each.source, "" if move else f"-> {each.id}", _IMPORT_RESULTS[each.result]) for each in notable]
         )
         how, repeats = "" if move else " as paused forks", results["already_here"]
         print(f"Imported {counted(results['imported'], 'thread')}{how}; here already: {repeats:,}.")
@@ -362,11 +365,13 @@ def forget(
 
     if bool(thread_id) == bool(person):
         raise SetupError("Say what to forget: give either a thread's id or --person.")
-    settings = start()
+    settings = configure()
     if person:
-        plan = operate(lambda runtime: erasure.plan_for_person(runtime, person), settings)
+        plan = run_on_store(lambda runtime: erasure.plan_for_person(runtime, person), settings)
     else:
-        plan = operate(lambda runtime: erasure.plan_for_thread(runtime.store, thread_id or ""), settings)
+        plan = run_on_store(
+            lambda runtime: erasure.plan_for_thread(runtime.store, thread_id or ""), settings
+        )
     if plan.is_empty:
         raise SetupError(
             "This store holds nothing of that person: give their Slack user id or their address."
@@ -374,13 +379,13 @@ def forget(
     out_of_reach = _OUT_OF_REACH if person else (*_OUT_OF_REACH, _MEMORIES)
 
     if not as_json:
-        _announce(plan, out_of_reach, _ONLY_VOTED if person else _PARENT)
+        _print_plan(plan, out_of_reach, _ONLY_VOTED if person else _PARENT)
     agreed = yes or (not as_json and sys.stdin.isatty() and typer.confirm("Erase? It cannot be undone."))
     if agreed:
         with progress("Erasing") as advance:
-            operate(lambda runtime: erasure.forget(runtime.store, plan, advance), settings)
+            run_on_store(lambda runtime: erasure.forget(runtime.store, plan, advance), settings)
     if as_json:
-        counts = {"memories": len(plan.memories), "index_entries": _entries(plan)}
+        counts = {"memories": len(plan.memories), "index_entries": _count_entries(plan)}
         threads = {"threads": list(plan.threads), "kept": plan.kept}
         print_json({"erased": agreed, **threads, **counts, "out_of_reach": out_of_reach})
     elif agreed:
@@ -389,23 +394,23 @@ def forget(
         raise SetupError("Nothing was erased. --yes erases without asking.")
 
 
-def _entries(plan: "Plan") -> int:
+def _count_entries(plan: "Plan") -> int:
     return len(plan.entries - plan.memories) + sum(map(len, plan.damaged.values()))
 
 
-def _announce(plan: "Plan", out_of_reach: tuple[str, ...], why_kept: str) -> None:
-    entries = counted(_entries(plan), "index entry", "index entries")
+def _print_plan(plan: "Plan", out_of_reach: tuple[str, ...], why_kept: str) -> None:
+    entries = counted(_count_entries(plan), "index entry", "index entries")
     memories = counted(len(plan.memories), "memory", "memories")
     print(f"This erases {counted(len(plan.threads), 'thread')}, {memories} and {entries}.")
     damaged = [("", name, "unreadable", "only what is damaged in it") for name in plan.damaged]
-    print_table([*map(_row, plan.threads.values()), *damaged])
+    print_table([*map(_plan_row, plan.threads.values()), *damaged])
     if plan.kept:
         print(why_kept)
         print_table([("", thread_id) for thread_id in plan.kept])
     print("It cannot reach:", *out_of_reach, sep="\n  ")
 
 
-def _row(found: "History") -> tuple[str, ...]:
+def _plan_row(found: "History") -> tuple[str, ...]:
     if found.error:
         return "", found.id, "unreadable", str(found.error)
     snapshot = Snapshot.of(found.thread)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.adapters.app.background import Turn
+from sayso.adapters.app.background import JobLock
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.adapter import EmailAdapter
@@ -50,11 +50,11 @@ async def _set_aside(uid: int, reason: str) -> None:
 async def _read_in_turn(runtime: Runtime, reader: Reader, job: str) -> None:
     """One process reads at a time. Two would do no harm, since a mail that is taken twice is stored once."""
     seconds = runtime.limits.lease
-    turn = Turn(runtime.store, job, seconds=seconds)
+    lock = JobLock(runtime.store, job, seconds=seconds)
     reading: asyncio.Task[None] | None = None
     try:
         while True:
-            mine = await runtime.retry_store(turn.take)
+            mine = await runtime.retry_store(lock.acquire)
             if mine and reading is None:
                 log.info("This process now reads the mailbox.")
                 reading = asyncio.create_task(reader.run())
@@ -66,4 +66,4 @@ async def _read_in_turn(runtime: Runtime, reader: Reader, job: str) -> None:
         if reading:
             reading.cancel()
             await asyncio.wait([reading])
-            await turn.give_up()
+            await lock.release()

@@ -11,13 +11,13 @@ from sayso.runtime.direct import ADMIN
 PROGRAM = Person(id="api", name="A program", is_member=True)
 
 
-def holder(token: str, settings: Settings) -> Person | None:
+def token_owner(token: str, settings: Settings) -> Person | None:
     for person, expected in ((ADMIN, settings.admin_token), (PROGRAM, settings.api_token)):
         if expected and hmac.compare_digest(token.encode(errors="replace"), expected.encode()):
             return person
     return None
 
 
-def caller(request: web.Request, settings: Settings) -> Person | None:
+def authenticate(request: web.Request, settings: Settings) -> Person | None:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return holder(token.strip(), settings) if scheme.lower() == "bearer" else None
+    return token_owner(token.strip(), settings) if scheme.lower() == "bearer" else None

@@ -94,11 +94,11 @@ class Connection(web.RequestHandler):
         self._read_seconds, self._idle_seconds = settings.http_read_timeout, settings.http_idle_timeout
         loop = asyncio.get_running_loop()
         super().__init__(server, loop=loop, access_log=None, keepalive_timeout=self._idle_seconds)  # type: ignore[arg-type]
-        self._silence: asyncio.TimerHandle | None = None
+        self._first_byte_timer: asyncio.TimerHandle | None = None
         """Runs until the first byte."""
-        self._arrival: asyncio.TimerHandle | None = None
+        self._request_timer: asyncio.TimerHandle | None = None
         """Runs from a request's first byte to its last."""
-        self._stall: asyncio.TimerHandle | None = None
+        self._write_timer: asyncio.TimerHandle | None = None
         """Runs while the client does not read what it is sent."""
         self._body: StreamReader | None = None
         """Of the request that a handler has."""
@@ -108,14 +108,16 @@ class Connection(web.RequestHandler):
         assert isinstance(transport, asyncio.Transport)
         self._socket = transport  # aiohttp forgets its own as soon as it begins to close.
         transport.set_write_buffer_limits(0)  # So that any unsent byte calls `pause_writing`.
-        self._silence = self._loop.call_later(min(self._read_seconds, self._idle_seconds), self.force_close)
+        self._first_byte_timer = self._loop.call_later(
+            min(self._read_seconds, self._idle_seconds), self.force_close
+        )
 
     def connection_lost(self, exc: BaseException | None) -> None:
-        _cancel(self._silence, self._arrival, self._stall)
+        _cancel(self._first_byte_timer, self._request_timer, self._write_timer)
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        _cancel(self._silence)
+        _cancel(self._first_byte_timer)
         if data and self._body is None:
             self._expect_request()
         super().data_received(data)
@@ -126,12 +128,12 @@ class Connection(web.RequestHandler):
 
     def _expect_reading(self, unsent_before: float = math.inf) -> None:
         if (unsent := self._socket.get_write_buffer_size()) < unsent_before:
-            self._stall = self._loop.call_later(self._idle_seconds, self._expect_reading, unsent)
+            self._write_timer = self._loop.call_later(self._idle_seconds, self._expect_reading, unsent)
         else:
             self._socket.abort()
 
     def resume_writing(self) -> None:
-        _cancel(self._stall)
+        _cancel(self._write_timer)
         super().resume_writing()
 
     @contextmanager
@@ -146,14 +148,14 @@ class Connection(web.RequestHandler):
             self._body = None
 
     def _expect_request(self) -> None:
-        self._arrival = self._arrival or self._loop.call_later(self._read_seconds, self._overdue)
+        self._request_timer = self._request_timer or self._loop.call_later(self._read_seconds, self._overdue)
 
     def _arrived(self) -> None:
-        _cancel(self._arrival)
-        self._arrival = None
+        _cancel(self._request_timer)
+        self._request_timer = None
 
     def _overdue(self) -> None:
-        self._arrival = None
+        self._request_timer = None
         if self._body is None:
             self.force_close()
         elif self.transport and not self.transport.is_reading():

@@ -15,7 +15,7 @@ from sayso.adapters.app import garbage, wiring
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.triggers import triggers_of
-from sayso.adapters.cli.bootstrap import redacted, start
+from sayso.adapters.cli.bootstrap import configure, redacted
 from sayso.adapters.sandbox.reports import CRASH_FLAG, AppSummary, Report, approvers_of, group_sizes
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
@@ -43,7 +43,7 @@ def main(app: str) -> None:
 
 
 def _serve(app: str, send_report: SendReport) -> None:
-    settings = start()
+    settings = configure()
     bot = load_app(app)
     model = endpoint(bot.agent, settings).name if settings.has_model else None
     send_report(Report(summary=AppSummary.of(app, bot, model=model, settings=settings)))

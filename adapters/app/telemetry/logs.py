@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from sayso.adapters.app.telemetry.observer import Work
+from sayso.adapters.app.telemetry.observer import ObservedStep
 from sayso.runtime.runtime import log
 
-step_ids: ContextVar[Mapping[str, object]] = ContextVar("step_ids")
+_step_ids: ContextVar[Mapping[str, object]] = ContextVar("step_ids")
 """What the step in progress adds to each record, whichever logger it goes to."""
 
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
-class TextLines(logging.Formatter):
+class TextFormatter(logging.Formatter):
     def __init__(self, redact: Callable[[str], str]) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s")
         self._redact = redact
@@ -26,14 +26,14 @@ class TextLines(logging.Formatter):
         return self._redact(super().format(record))
 
 
-class JsonLines(TextLines):
+class JsonFormatter(TextFormatter):
     def format(self, record: logging.LogRecord) -> str:
         fields: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname,
             "logger": record.name,
             "message": record.getMessage(),
-            **step_ids.get({}),
+            **_step_ids.get({}),
         }
         if trace := self.formatException(record.exc_info) if record.exc_info else record.exc_text:
             fields["exception"] = trace
@@ -48,7 +48,7 @@ class JsonLines(TextLines):
         return self._redact(str(value))
 
 
-class Scrubber(logging.Filter):
+class RedactingFilter(logging.Filter):
     """Takes secrets out of a record before any handler sees it."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
@@ -64,12 +64,12 @@ class Scrubber(logging.Filter):
 
 
 @contextmanager
-def logged(work: Work) -> Iterator[None]:
-    ids = {**work.ids, "step": work.kind}
-    token = step_ids.set(ids)
+def log_step(observed: ObservedStep) -> Iterator[None]:
+    ids = {**observed.ids, "step": observed.kind}
+    token = _step_ids.set(ids)
     try:
         yield
-        for kind, attempt in (("model", work.model), ("tool", work.tool)):
+        for kind, attempt in (("model", observed.model), ("tool", observed.tool)):
             if attempt:
                 usage = attempt.usage.model_dump() if attempt.usage else {}
                 extra = {kind: attempt.name, "outcome": attempt.outcome, "seconds": attempt.seconds, **usage}
@@ -77,4 +77,4 @@ def logged(work: Work) -> Iterator[None]:
     finally:
         # A task that the step has started shares these, and may go on to work for another thread.
         ids.clear()
-        step_ids.reset(token)
+        _step_ids.reset(token)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from sayso.adapters.app.telemetry.observer import OK, Work
+from sayso.adapters.app.telemetry.observer import OK, ObservedStep
 from sayso.core import labels
 from sayso.core.runs.budget import charge
 from sayso.records.listing import count_by_status
@@ -41,15 +41,15 @@ class Metrics:
         self._store_up = Gauge("sayso_store_up", "Whether the store answered this scrape.", registry=registry)
 
     @contextmanager
-    def __call__(self, work: Work) -> Iterator[None]:
+    def __call__(self, observed: ObservedStep) -> Iterator[None]:
         began = time.monotonic()
         yield
-        self._steps.labels(work.kind, work.fault or OK).inc()
-        self._step_seconds.labels(work.kind).observe(time.monotonic() - began)
-        if tool := work.tool:
+        self._steps.labels(observed.kind, observed.fault or OK).inc()
+        self._step_seconds.labels(observed.kind).observe(time.monotonic() - began)
+        if tool := observed.tool:
             self._tool_calls.labels(tool.name, tool.outcome).inc()
             self._tool_seconds.labels(tool.name).observe(tool.seconds)
-        if model := work.model:
+        if model := observed.model:
             self._model_calls.labels(model.name, model.outcome).inc()
             self._model_seconds.labels(model.name).observe(model.seconds)
         if model and model.usage:

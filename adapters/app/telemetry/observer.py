@@ -6,9 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from sayso.core import events as e
 from sayso.core.context.messages import Usage
-from sayso.core.events import ModelStarted, StepFailed, ToolStarted
+from sayso.core.events import (
+    Event,
+    ModelStarted,
+    StepFailed,
+    ToolFinished,
+    ToolInDoubt,
+    ToolPending,
+    ToolStarted,
+)
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
@@ -29,7 +36,7 @@ class Attempt:
     usage: Usage | None
 
     @classmethod
-    def of(cls, name: str, claim: e.Event, later: Sequence[e.Event], now: datetime) -> Self:
+    def of(cls, name: str, claim: Event, later: Sequence[Event], now: datetime) -> Self:
         end = next((event for event in later if getattr(event, "attempt", None) == claim.id), None)
         return cls(
             name=name,
@@ -49,7 +56,7 @@ class Attempt:
 
 
 @dataclass
-class Work:
+class ObservedStep:
     thread: Thread
     """As it was when the step began."""
     step: Step
@@ -74,23 +81,23 @@ class Work:
         return {name: value for name, value in found.items() if value}
 
 
-def _outcome(end: e.Event | None) -> str:
+def _outcome(end: Event | None) -> str:
     match end:
         case None:
             return "cancelled"
-        case e.StepFailed():
+        case StepFailed():
             return end.fault
-        case e.ToolFinished():
+        case ToolFinished():
             return end.status
-        case e.ToolInDoubt():
+        case ToolInDoubt():
             return "in_doubt"
-        case e.ToolPending():
+        case ToolPending():
             return "pending"
         case _:
             return OK
 
 
-Watcher = Callable[[Work], AbstractContextManager[None]]
+Watcher = Callable[[ObservedStep], AbstractContextManager[None]]
 """Is entered before a step, and left once `Work` says how it went. It never sees the step's exceptions."""
 
 
@@ -99,34 +106,34 @@ class Observer:
         self._runtime = runtime
         self._watchers = watchers
         self._models: dict[str, str] = {}
-        self._complaints: set[type[Exception]] = set()
+        self._warned_of: set[type[Exception]] = set()
 
     @asynccontextmanager
     async def __call__(self, thread: Thread, step: Step) -> AsyncIterator[None]:
-        work, watching = Work(thread, step), ExitStack()
+        observed, watching = ObservedStep(thread, step), ExitStack()
         for watcher in self._watchers:
-            with self._harmless():
-                watching.enter_context(watcher(work))
+            with self._suppressing_errors():
+                watching.enter_context(watcher(observed))
         try:
             yield
-            with self._harmless():
-                await self._complete(work)
+            with self._suppressing_errors():
+                await self._complete(observed)
         finally:
-            with self._harmless():
+            with self._suppressing_errors():
                 watching.close()
 
-    async def _complete(self, work: Work) -> None:
+    async def _complete(self, observed: ObservedStep) -> None:
         """Other steps write to the log meanwhile, but only one at a time has this step's key."""
-        events = await self._runtime.store.read(work.thread.id, after=work.thread.seq)
-        now, key = self._runtime.now(), work.step.key
+        events = await self._runtime.store.read(observed.thread.id, after=observed.thread.seq)
+        now, key = self._runtime.now(), observed.step.key
         for event in events:
             match event:
-                case ModelStarted() if work.kind == "model":
-                    work.model = Attempt.of(await self._model_in(event.setup), event, events, now)
+                case ModelStarted() if observed.kind == "model":
+                    observed.model = Attempt.of(await self._model_in(event.setup), event, events, now)
                 case ToolStarted() if key == ("call", event.call):
-                    work.tool = Attempt.of(event.action.tool, event, events, now)
+                    observed.tool = Attempt.of(event.action.tool, event, events, now)
                 case StepFailed() if key == (event.step, event.subject):
-                    work.fault = event.fault
+                    observed.fault = event.fault
 
     async def _model_in(self, setup: str) -> str:
         if setup not in self._models:
@@ -135,12 +142,12 @@ class Observer:
         return self._models[setup]
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _suppressing_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if type(error) not in self._complaints:
-                self._complaints.add(type(error))
+            if type(error) not in self._warned_of:
+                self._warned_of.add(type(error))
                 log.warning(
                     "Telemetry missed a step. The work goes on, and this is said once.", exc_info=True
                 )

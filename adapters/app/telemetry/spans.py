@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from sayso.adapters.app.telemetry.observer import Attempt, Work
+from sayso.adapters.app.telemetry.observer import Attempt, ObservedStep
 
 Attributes = dict[str, str | int | float]
 
@@ -24,21 +24,28 @@ class Spans:
         self._tracer = trace.get_tracer_provider().get_tracer("sayso")
 
     @contextmanager
-    def __call__(self, work: Work) -> Iterator[None]:
+    def __call__(self, observed: ObservedStep) -> Iterator[None]:
         shared: Attributes = {
-            "gen_ai.conversation.id": work.thread.id,
-            "gen_ai.agent.name": work.thread.agent or self._default_agent,
-            **{f"sayso.{name}": value for name, value in work.ids.items()},
+            "gen_ai.conversation.id": observed.thread.id,
+            "gen_ai.agent.name": observed.thread.agent or self._default_agent,
+            **{f"sayso.{name}": value for name, value in observed.ids.items()},
         }
         # With no parent: whichever span is current only happened to wake this worker.
-        with self._tracer.start_as_current_span(f"step {work.kind}", Context(), attributes=shared) as span:
+        with self._tracer.start_as_current_span(
+            f"step {observed.kind}", Context(), attributes=shared
+        ) as span:
             yield
-            if work.fault:
-                _fail(span, work.fault)
-            if work.model:
-                self._call("chat", SpanKind.CLIENT, work.model, shared | _of_model(work.model))
-            if work.tool:
-                self._call("execute_tool", SpanKind.INTERNAL, work.tool, shared | _of_tool(work.tool, work))
+            if observed.fault:
+                _fail(span, observed.fault)
+            if observed.model:
+                self._call("chat", SpanKind.CLIENT, observed.model, shared | _of_model(observed.model))
+            if observed.tool:
+                self._call(
+                    "execute_tool",
+                    SpanKind.INTERNAL,
+                    observed.tool,
+                    shared | _of_tool(observed.tool, observed),
+                )
 
     def _call(self, operation: str, kind: SpanKind, attempt: Attempt, attributes: Attributes) -> None:
         span = self._tracer.start_span(
@@ -63,11 +70,11 @@ def _of_model(attempt: Attempt) -> Attributes:
     return attributes
 
 
-def _of_tool(attempt: Attempt, work: Work) -> Attributes:
+def _of_tool(attempt: Attempt, observed: ObservedStep) -> Attributes:
     return {
         "gen_ai.tool.name": attempt.name,
         "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": work.ids["call_id"],
+        "gen_ai.tool.call.id": observed.ids["call_id"],
     }
 
 

@@ -7,9 +7,9 @@ from aiohttp import web
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.telemetry import spans
-from sayso.adapters.app.telemetry.logs import logged
+from sayso.adapters.app.telemetry.logs import log_step
 from sayso.adapters.app.telemetry.observer import Observer, Watcher
-from sayso.adapters.http.auth import caller
+from sayso.adapters.http.auth import authenticate
 from sayso.adapters.http.server import Http
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
@@ -21,7 +21,7 @@ _EXPOSITION = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8", "Cach
 async def telemetry(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
     watchers: list[Watcher] = []
     if settings.log_format == "json":
-        watchers.append(logged)
+        watchers.append(log_step)
     if spans.is_set_up():
         watchers.append(spans.Spans(runtime.bot.agent.name))
     if http and settings.admin_token:
@@ -32,7 +32,7 @@ async def telemetry(runtime: Runtime, settings: Settings, http: Http | None) -> 
         runtime.observe = Observer(runtime, watchers)
 
     async def scrape(request: web.Request) -> web.Response:
-        if caller(request, settings) != ADMIN:
+        if authenticate(request, settings) != ADMIN:
             raise web.HTTPUnauthorized(
                 text="Set SAYSO_ADMIN_TOKEN, and send it as `Authorization: Bearer`.",
                 headers={"WWW-Authenticate": "Bearer"},

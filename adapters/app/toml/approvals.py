@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from sayso.adapters.app.toml.validation import Table, Words
+from sayso.adapters.app.toml.validation import Strings, Table
 from sayso.tools.approval import Approval, approver_list, duration
 
 
@@ -29,7 +29,7 @@ def _kind(value: object) -> str | None:
     return "number" if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else None
 
 
-def _plain(value: object) -> object:
+def _scalar(value: object) -> object:
     if _kind(value) is None:
         raise ValueError("it should be a text, a number, true or false. For several, use one_of")
     return value
@@ -45,7 +45,7 @@ def _number(value: object) -> object:
     return number
 
 
-Plain = Annotated[Any, AfterValidator(_plain)]
+Scalar = Annotated[Any, AfterValidator(_scalar)]
 Number = Annotated[Any, AfterValidator(_number)]
 
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
@@ -66,12 +66,12 @@ class Comparison(Table):
     at_least: Number = None
     below: Number = None
     at_most: Number = None
-    equals: Plain = None
-    not_equals: Plain = None
-    one_of: list[Plain] = Field(default=[], min_length=1)
-    not_one_of: list[Plain] = Field(default=[], min_length=1)
-    matches: Words = Field(default=[], min_length=1)
-    not_matches: Words = Field(default=[], min_length=1)
+    equals: Scalar = None
+    not_equals: Scalar = None
+    one_of: list[Scalar] = Field(default=[], min_length=1)
+    not_one_of: list[Scalar] = Field(default=[], min_length=1)
+    matches: Strings = Field(default=[], min_length=1)
+    not_matches: Strings = Field(default=[], min_length=1)
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
@@ -87,7 +87,7 @@ class Comparison(Table):
     def holds(self, value: object) -> bool | None:
         """None if the value is not of the kind that it compares."""
         verdicts = []
-        for name, operand in self.given().items():
+        for name, operand in self.set_fields().items():
             options = operand if isinstance(operand, list) else [operand]
             alike = [option for option in options if _kind(option) == _kind(value)]
             if not alike:
@@ -97,20 +97,20 @@ class Comparison(Table):
         return all(verdicts)
 
 
-def _spelt_out(given: object) -> object:
+def _expand_shorthand(given: object) -> object:
     if isinstance(given, dict):
         return given
     return {"one_of" if isinstance(given, list) else "equals": given}
 
 
-def _as_alternatives(given: object) -> object:
+def _as_clauses(given: object) -> object:
     if not isinstance(given, dict | list):
         raise ValueError("write it as a table, such as when.amount.above = 10")
     return [given] if isinstance(given, dict) else given
 
 
-Clause = Annotated[dict[str, Annotated[Comparison, BeforeValidator(_spelt_out)]], Field(min_length=1)]
-Condition = Annotated[list[Clause], Field(min_length=1), BeforeValidator(_as_alternatives)]
+Clause = Annotated[dict[str, Annotated[Comparison, BeforeValidator(_expand_shorthand)]], Field(min_length=1)]
+Condition = Annotated[list[Clause], Field(min_length=1), BeforeValidator(_as_clauses)]
 """It holds if all of any one clause does."""
 
 
@@ -139,42 +139,42 @@ def as_function(condition: Condition) -> Callable[..., bool]:
     return when
 
 
-People = Annotated[Words, AfterValidator(lambda entries: list(approver_list(",".join(entries))))]
-Somebody = Annotated[People, Field(min_length=1)]
+Approvers = Annotated[Strings, AfterValidator(lambda entries: list(approver_list(",".join(entries))))]
+NonEmptyApprovers = Annotated[Approvers, Field(min_length=1)]
 Duration = Annotated[Any, AfterValidator(duration)]
 
 
 class Escalation(Table):
     after: Duration
-    to: Somebody
+    to: NonEmptyApprovers
 
 
-class OtherApprovers(Table):
+class ConditionalApprovers(Table):
     when: Condition
-    by: Somebody
+    by: NonEmptyApprovers
 
 
 class ApprovalTable(Table):
     when: Condition | None = None
-    by: Somebody | None = None
-    by_when: list[OtherApprovers] = Field(default_factory=list)
+    by: NonEmptyApprovers | None = None
+    by_when: list[ConditionalApprovers] = Field(default_factory=list)
     quorum: int | None = None
     allow_requester: bool | None = None
     post_to: str | None = None
     expires: Duration = None
     remind: Duration = None
     escalate: Escalation | None = None
-    editable: Words = Field(default_factory=list)
+    editable: Strings = Field(default_factory=list)
     allow_for: Duration = None
 
 
-def _or_a_switch(given: object, as_table: ValidatorFunctionWrapHandler) -> object:
+def _bool_or_table(given: object, as_table: ValidatorFunctionWrapHandler) -> object:
     if not isinstance(given, bool | dict):
         raise ValueError('it should be true, false, or a table such as { by = ["@leads"] }')
     return as_table({} if given is True else given) if given is not False else None
 
 
-Rule = Annotated[ApprovalTable | None, WrapValidator(_or_a_switch)]
+Rule = Annotated[ApprovalTable | None, WrapValidator(_bool_or_table)]
 """`true` is an empty table, and `false` is None."""
 
 
@@ -183,7 +183,7 @@ def approval(rule: Rule, *, within: Rule = None) -> Approval | bool:
     if rule is None:
         return False
     not_inherited = ("when", "by_when") if rule.by else ("when",)
-    options = (within.given(without=not_inherited) if within else {}) | rule.given()
+    options = (within.set_fields(without=not_inherited) if within else {}) | rule.set_fields()
     if "when" in options:
         options["when"] = as_function(options["when"])
     if escalation := options.get("escalate"):
@@ -193,11 +193,11 @@ def approval(rule: Rule, *, within: Rule = None) -> Approval | bool:
     return Approval(**options)
 
 
-def _chooser(others: list[OtherApprovers], usual: list[str] | None) -> Callable[..., list[str]]:
+def _chooser(others: list[ConditionalApprovers], usual: list[str] | None) -> Callable[..., list[str]]:
     if not usual:
         raise ValueError("`by_when` needs a `by` beside it, for when none of its conditions holds")
     return partial(_choose, others, usual)
 
 
-def _choose(others: list[OtherApprovers], usual: list[str], /, **arguments: Any) -> list[str]:
+def _choose(others: list[ConditionalApprovers], usual: list[str], /, **arguments: Any) -> list[str]:
     return next((other.by for other in others if holds(other.when, arguments)), usual)

@@ -7,8 +7,15 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sayso.adapters.app.toml.approvals import approval
-from sayso.adapters.app.toml.tables import AgentTable, AppFile, Prompted, ServerTable
-from sayso.adapters.app.toml.validation import Key, Mistake, at, read_text, suggestion, validated
+from sayso.adapters.app.toml.tables import AgentTable, AppFile, PromptTable, ServerTable
+from sayso.adapters.app.toml.validation import (
+    ConfigError,
+    KeyPath,
+    errors_at,
+    read_text,
+    suggestion,
+    validated,
+)
 from sayso.adapters.app.toml.variables import Variables
 from sayso.agent import Agent, Bot
 from sayso.core.runs.budget import Budget
@@ -17,7 +24,7 @@ from sayso.pipeline import Pipeline
 from sayso.tools.mcp import MCP
 from sayso.triggers import Schedule, Webhook
 
-_PASTED = {
+_PASTE_HINTS = {
     r"^\s*```": "Delete the ``` lines around it.",
     r"[\u00a0\u200b\u202f]": "That line has a non-breaking or invisible space: type it again.",
     r"[\u2018\u2019\u201c\u201d]": "Check for curly quotes: TOML needs straight ones.",
@@ -33,17 +40,17 @@ def load_toml(path: Path) -> Bot:
     except tomllib.TOMLDecodeError as error:
         # The line is not quoted, for it may hold a secret.
         raise SetupError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
-    except Mistake as mistake:
-        raise SetupError(mistake.told(path, variables.hidden_in(mistake))) from None
+    except ConfigError as error:
+        raise SetupError(error.describe(path, variables.redact(error))) from None
 
 
 def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     number = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
-    return next((f" {hint}" for pattern, hint in _PASTED.items() if re.search(pattern, line)), "")
+    return next((f" {hint}" for pattern, hint in _PASTE_HINTS.items() if re.search(pattern, line)), "")
 
 
-_PROMPT = ("prompt", "prompt_file")
+_PROMPT_KEYS = ("prompt", "prompt_file")
 
 
 class Builder:
@@ -55,7 +62,7 @@ class Builder:
         self._agents: dict[str, AgentTable] = {file.agent.name: file.agent, **file.agents}
         self._keys = _keys_by_name(file)
         self._servers = {name: _server(name, table) for name, table in file.mcp.items()}
-        self._begun: set[str] = set()
+        self._visited: set[str] = set()
         self._built: dict[str, Agent] = {}
 
     def bot(self) -> Bot:
@@ -66,33 +73,37 @@ class Builder:
             _require(name, self._agents, "agent", ("routes", place))
             routes[place] = self._agent(name, ("routes", place))
         for name in self._keys:
-            if name not in self._begun:
-                raise Mistake(self._keys[name], "nothing uses it: name it in `tools`, `handoffs` or [routes]")
+            if name not in self._visited:
+                raise ConfigError(
+                    self._keys[name], "nothing uses it: name it in `tools`, `handoffs` or [routes]"
+                )
         schedules, webhooks = [], []
         for name, schedule in file.schedules.items():
-            with at("schedules", name):
-                prompt = self._task(schedule, ("schedules", name))
-                schedules.append(Schedule(name, prompt=prompt, **schedule.given(without=_PROMPT)))
+            with errors_at("schedules", name):
+                prompt = self._required_prompt(schedule, ("schedules", name))
+                schedules.append(Schedule(name, prompt=prompt, **schedule.set_fields(without=_PROMPT_KEYS)))
         for name, webhook in file.webhooks.items():
-            with at("webhooks", name):
-                prompt = self._task(webhook, ("webhooks", name))
-                webhooks.append(Webhook(name, prompt=prompt, **webhook.given(without=_PROMPT)))
-        with at():
+            with errors_at("webhooks", name):
+                prompt = self._required_prompt(webhook, ("webhooks", name))
+                webhooks.append(Webhook(name, prompt=prompt, **webhook.set_fields(without=_PROMPT_KEYS)))
+        with errors_at():
             return Bot(agent, routes=routes, schedules=schedules, webhooks=webhooks)
 
-    def _agent(self, name: str, wanted_at: Key) -> Agent:
+    def _agent(self, name: str, wanted_at: KeyPath) -> Agent:
         if name not in self._built:
-            if name in self._begun:
-                raise Mistake(wanted_at, f"{name} leads back to here, so it cannot be a tool: use `handoffs`")
-            self._begun.add(name)
-            with at(*self._keys[name]):
+            if name in self._visited:
+                raise ConfigError(
+                    wanted_at, f"{name} leads back to here, so it cannot be a tool: use `handoffs`"
+                )
+            self._visited.add(name)
+            with errors_at(*self._keys[name]):
                 self._built[name] = self._new_agent(name) if name in self._agents else self._pipeline(name)
         return self._built[name]
 
     def _new_agent(self, name: str) -> Agent:
         table, key = self._agents[name], self._keys[name]
-        with at(*key, "budget"):
-            budget = Budget(**table.budget.given())
+        with errors_at(*key, "budget"):
+            budget = Budget(**table.budget.set_fields())
         return Agent(
             name,
             prompt=self._prompt(table, key),
@@ -100,7 +111,7 @@ class Builder:
             handoffs=[self._handoff(to, (*key, "handoffs")) for to in table.handoffs],
             budget=budget,
             prompts=self._folder / table.prompts if table.prompts else None,
-            **table.given(without=("name", *_PROMPT, "tools", "handoffs", "budget", "prompts")),
+            **table.set_fields(without=("name", *_PROMPT_KEYS, "tools", "handoffs", "budget", "prompts")),
         )
 
     def _pipeline(self, name: str) -> Pipeline:
@@ -116,51 +127,51 @@ class Builder:
             return [name for name in self._servers if name not in claimed]
         return table.tools or []
 
-    def _tool(self, name: str, key: Key) -> MCP | Agent:
+    def _tool(self, name: str, key: KeyPath) -> MCP | Agent:
         _require(name, {*self._servers, *self._keys}, "MCP server, agent or pipeline", key)
         if name not in self._servers:
             return self._agent(name, key)
-        self._begun.add(name)
+        self._visited.add(name)
         return self._servers[name]
 
-    def _handoff(self, name: str, key: Key) -> Agent | str:
+    def _handoff(self, name: str, key: KeyPath) -> Agent | str:
         """By name if it has been begun, which lets two agents hand a thread back and forth."""
         _require(name, self._agents, "agent", key)
-        return name if name in self._begun else self._agent(name, key)
+        return name if name in self._visited else self._agent(name, key)
 
-    def _prompt(self, table: Prompted, key: Key) -> str:
-        with at(*key, "prompt_file"):
+    def _prompt(self, table: PromptTable, key: KeyPath) -> str:
+        with errors_at(*key, "prompt_file"):
             return read_text(self._folder / table.prompt_file) if table.prompt_file else table.prompt
 
-    def _task(self, table: Prompted, key: Key) -> str:
+    def _required_prompt(self, table: PromptTable, key: KeyPath) -> str:
         if not (prompt := self._prompt(table, key)).strip():
-            raise Mistake((*key, "prompt"), "it is missing: say what the agent is to do")
+            raise ConfigError((*key, "prompt"), "it is missing: say what the agent is to do")
         return prompt
 
 
-def _keys_by_name(file: AppFile) -> dict[str, Key]:
-    keys: dict[str, Key] = {file.agent.name: ("agent",)}
+def _keys_by_name(file: AppFile) -> dict[str, KeyPath]:
+    keys: dict[str, KeyPath] = {file.agent.name: ("agent",)}
     for section in ("agents", "pipelines", "mcp"):
         for name in getattr(file, section):
             # The default agent is seldom a tool, and is often called after its server.
             if name in keys and (section, name) != ("mcp", file.agent.name):
-                raise Mistake((section, name), "an agent or a pipeline already has that name: rename one")
+                raise ConfigError((section, name), "an agent or a pipeline already has that name: rename one")
             keys.setdefault(name, (section, name))
     return keys
 
 
-def _require(name: str, defined: Collection[str], kind: str, key: Key) -> None:
+def _require(name: str, defined: Collection[str], kind: str, key: KeyPath) -> None:
     if name not in defined:
-        raise Mistake(key, f"no {kind} is called {name!r}. {suggestion(name, sorted(defined))}")
+        raise ConfigError(key, f"no {kind} is called {name!r}. {suggestion(name, sorted(defined))}")
 
 
 def _server(name: str, table: ServerTable) -> MCP:
-    with at("mcp", name, "approval"):
+    with errors_at("mcp", name, "approval"):
         otherwise = approval(table.approval)
     rules = {}
     for pattern, rule in table.approval_for.items():
-        with at("mcp", name, "approval_for", pattern):
+        with errors_at("mcp", name, "approval_for", pattern):
             rules[pattern] = approval(rule, within=table.approval)
-    with at("mcp", name):
-        options = table.given(without=("approval", "approval_for"))
+    with errors_at("mcp", name):
+        options = table.set_fields(without=("approval", "approval_for"))
         return MCP(name, approval=rules, _otherwise=otherwise, **options)

@@ -6,15 +6,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sayso.adapters.app.toml.approvals import ApprovalTable, People, Rule
-from sayso.adapters.app.toml.validation import Mistake, Table, Words
+from sayso.adapters.app.toml.approvals import ApprovalTable, Approvers, Rule
+from sayso.adapters.app.toml.validation import ConfigError, Strings, Table
 
 Command = Annotated[
     list[str], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)
 ]
 
 
-class Prompted(Table):
+class PromptTable(Table):
     prompt: str = ""
     prompt_file: str | None = None
 
@@ -23,7 +23,7 @@ class Prompted(Table):
         if self.prompt and self.prompt_file:
             raise ValueError("it has both `prompt` and `prompt_file`: keep one")
         if re.fullmatch(r"\S+\.(md|txt)", self.prompt):
-            raise Mistake(("prompt",), "it looks like a file's name. Did you mean prompt_file?")
+            raise ConfigError(("prompt",), "it looks like a file's name. Did you mean prompt_file?")
         return self
 
 
@@ -35,16 +35,16 @@ class BudgetTable(Table):
     usd_per_person_per_day: float | None = None
 
 
-class AgentTable(Prompted):
+class AgentTable(PromptTable):
     description: str | None = None
-    tools: Words | None = None
+    tools: Strings | None = None
     model: str | None = None
     budget: BudgetTable = BudgetTable()
     transcript: Literal["native", "xml"] | None = None
-    allow: Words | None = None
-    may_ask: People | None = None
-    escalate_to: People | None = None
-    handoffs: Words = Field(default_factory=list)
+    allow: Strings | None = None
+    may_ask: Approvers | None = None
+    escalate_to: Approvers | None = None
+    handoffs: Strings = Field(default_factory=list)
     memory: bool | None = None
     prompts: str | None = None
     context_tokens: int | None = None
@@ -55,7 +55,7 @@ class DefaultAgentTable(AgentTable):
 
 
 class PipelineTable(Table):
-    stages: Words = Field(min_length=1)
+    stages: Strings = Field(min_length=1)
     description: str = ""
 
 
@@ -64,20 +64,20 @@ class ServerTable(Table):
     command: Command | None = None
     headers: dict[str, str] | None = None
     env: dict[str, str] | None = None
-    include: Words | None = None
-    read_only: Words | None = None
+    include: Strings | None = None
+    read_only: Strings | None = None
     approval: Rule = ApprovalTable()
     approval_for: dict[str, Rule] = Field(default_factory=dict)
     timeout: float | None = None
 
 
-class ScheduleTable(Prompted):
+class ScheduleTable(PromptTable):
     cron: str
     timezone: str | None = None
     post_to: str | None = None
 
 
-class WebhookTable(Prompted):
+class WebhookTable(PromptTable):
     secret: str = Field(repr=False)
     post_to: str | None = None
     trusted: bool | None = None

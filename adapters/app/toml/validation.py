@@ -9,17 +9,17 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from sayso.adapters.app.settings import text_of
+from sayso.adapters.app.settings import decode_file
 from sayso.errors import SetupError
 
 T = TypeVar("T")
-Key = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The way from the top of a file to one value."""
 
-Words = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Strings = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 """A list of texts, or one by itself."""
 
-_PLAINLY = {
+_MESSAGES = {
     "missing": "it is missing: add it",
     "model_type": "it should be a table of keys and values",
     "dict_type": "it should be a table of keys and values",
@@ -29,12 +29,12 @@ _PLAINLY = {
 }
 
 
-class Mistake(ValueError):
-    def __init__(self, key: Key, problem: str) -> None:
+class ConfigError(ValueError):
+    def __init__(self, key: KeyPath, problem: str) -> None:
         super().__init__(problem)
         self.key = key
 
-    def told(self, path: Path, problem: str = "") -> str:
+    def describe(self, path: Path, problem: str = "") -> str:
         """With the key as TOML writes it, and items counted from 1."""
         place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{_quoted(p)}" for p in self.key)
         problem = problem or str(self)
@@ -49,15 +49,15 @@ class Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _knows_every_key(cls, given: Any) -> Any:
+    def _reject_unknown_keys(cls, given: Any) -> Any:
         for name in given if isinstance(given, dict) else ():
             if name not in cls.model_fields:
-                raise Mistake(
+                raise ConfigError(
                     (str(name),), f"there is no such key. {suggestion(str(name), cls.model_fields)}"
                 )
         return given
 
-    def given(self, *, without: Collection[str] = ()) -> dict[str, Any]:
+    def set_fields(self, *, without: Collection[str] = ()) -> dict[str, Any]:
         """Only what the file sets, so that each default is kept in one place."""
         return {name: value for name, value in self if name in self.model_fields_set and name not in without}
 
@@ -74,7 +74,7 @@ def suggestion(wrong: str, right: Collection[str]) -> str:
 def read_text(path: Path) -> str:
     if not path.is_file():
         raise SetupError(f"There is no file {path}: check the path.")
-    return re.sub(r"\r\n?", "\n", text_of(path))
+    return re.sub(r"\r\n?", "\n", decode_file(path))
 
 
 def validated(kind: type[T], document: object) -> T:
@@ -83,12 +83,12 @@ def validated(kind: type[T], document: object) -> T:
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
     cause = first.get("ctx", {}).get("error")
-    problem = cause or _PLAINLY.get(first["type"]) or first["msg"].replace("Input should", "it should")
-    key = (*first["loc"], *(cause.key if isinstance(cause, Mistake) else ()))
-    raise Mistake(tuple(_as_written(key, document)), str(problem))
+    problem = cause or _MESSAGES.get(first["type"]) or first["msg"].replace("Input should", "it should")
+    key = (*first["loc"], *(cause.key if isinstance(cause, ConfigError) else ()))
+    raise ConfigError(tuple(_as_written(key, document)), str(problem))
 
 
-def _as_written(key: Key, within: Any) -> Iterator[str | int]:
+def _as_written(key: KeyPath, within: Any) -> Iterator[str | int]:
     """Leave out the steps that validation added, as when it put a lone value into a list."""
     for step in key:
         if isinstance(within, dict) and isinstance(step, str):
@@ -101,14 +101,14 @@ def _as_written(key: Key, within: Any) -> Iterator[str | int]:
 
 
 @contextmanager
-def at(*key: str | int) -> Iterator[None]:
+def errors_at(*key: str | int) -> Iterator[None]:
     """Blame this key for whatever is refused inside."""
     try:
         yield
-    except Mistake:
+    except ConfigError:
         raise
     except (ValueError, TypeError, SetupError) as error:
-        raise Mistake(key, str(error)) from None
+        raise ConfigError(key, str(error)) from None
 
 
 def _quoted(name: str) -> str:

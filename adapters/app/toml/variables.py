@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sayso.adapters.app.toml.validation import Key, Mistake
+from sayso.adapters.app.toml.validation import ConfigError, KeyPath
 
 # `${{` is left alone: it is a dollar sign before a template's value.
 _REFERENCE = re.compile(
@@ -17,9 +17,9 @@ _REFERENCE = re.compile(
 class Variables:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
-        self._used: list[tuple[Key, str, str]] = []
+        self._used: list[tuple[KeyPath, str, str]] = []
 
-    def expand(self, value: Any, key: Key = ()) -> Any:
+    def expand(self, value: Any, key: KeyPath = ()) -> Any:
         """In values that are already parsed, so that no variable can add a key."""
         if isinstance(value, dict):
             return {name: self.expand(item, (*key, name)) for name, item in value.items()}
@@ -27,28 +27,28 @@ class Variables:
             return [self.expand(item, (*key, index)) for index, item in enumerate(value)]
         return _REFERENCE.sub(partial(self._value, key), value) if isinstance(value, str) else value
 
-    def _value(self, key: Key, reference: re.Match[str]) -> str:
+    def _value(self, key: KeyPath, reference: re.Match[str]) -> str:
         if reference["escape"]:
             return "${"
         if not (name := reference["name"]):
-            raise Mistake(key, "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
+            raise ConfigError(key, "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
         if value := self._environment.get(name, "").strip():
             self._used.append((key, name, value))
             return value
         if reference["default"] is None:
-            raise Mistake(key, f"the variable {name} is not set: set it in the environment, or in .env")
+            raise ConfigError(key, f"the variable {name} is not set: set it in the environment, or in .env")
         return reference["default"]
 
-    def hidden_in(self, mistake: Mistake) -> str:
+    def redact(self, error: ConfigError) -> str:
         """Its words, with each variable's name in place of its value."""
         names = {
             form.lower(): name
             for key, name, value in self._used
             # Pairwise, since a mistake may be about a whole table, or about an item made from one text.
-            if all(ours == theirs for ours, theirs in zip(key, mistake.key, strict=False))
+            if all(ours == theirs for ours, theirs in zip(key, error.key, strict=False))
             for form in _forms(value)
         }
-        text = str(mistake)
+        text = str(error)
         if not names:
             return text
         forms = sorted(names, key=len, reverse=True)

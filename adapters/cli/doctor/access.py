@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import uses_slack
-from sayso.adapters.cli.doctor.app import App
+from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
-from sayso.adapters.cli.doctor.lookup import Entry, look_up
+from sayso.adapters.cli.doctor.lookup import Lookup, look_up
 from sayso.agent import Bot
 from sayso.core.approvals.rules import count_people
 from sayso.core.text import listed
 from sayso.tools.approval import Approval, approver_list
 
 
-async def approvers(app: App, settings: Settings) -> Findings:
+async def approvers(app: LoadedApp, settings: Settings) -> Findings:
     gated = [(tool.name, tool.approval) for tool in app.every_tool if tool.approval]
     people = [*(name for _, approval in gated for name in approval.named), *settings.approvers]
     for agent in app.bot.agents.values():
@@ -28,12 +28,12 @@ async def approvers(app: App, settings: Settings) -> Findings:
     for entry in entries.values():
         yield entry.finding
     for name, approval in gated:
-        for finding in _shortfall(name, approval, settings, entries):
+        for finding in _check_quorum(name, approval, settings, entries):
             yield finding
 
 
-def _shortfall(
-    tool: str, approval: Approval, settings: Settings, entries: Mapping[str, Entry]
+def _check_quorum(
+    tool: str, approval: Approval, settings: Settings, entries: Mapping[str, Lookup]
 ) -> Iterator[Finding]:
     """Escalation does not count: a request whose quorum cannot be met at the start is never made."""
     if callable(approval.by) or (approval.quorum == 1 and approval.allow_requester):
@@ -52,7 +52,7 @@ def _shortfall(
         yield warning(f"{state}, so it is refused whenever one of them asks: add an approver.")
 
 
-async def access(app: App, settings: Settings) -> Findings:
+async def access(app: LoadedApp, settings: Settings) -> Findings:
     agents, routes = app.bot.agents.values(), app.bot.routes
     for agent in agents:
         if agent.allow:
@@ -78,7 +78,7 @@ def _other_address(settings: Settings, address: str) -> Finding:
 _OPEN_REQUESTS = 200
 
 
-async def outsiders(app: App, settings: Settings) -> Findings:
+async def outsiders(app: LoadedApp, settings: Settings) -> Findings:
     usd, requests, day = (
         settings.outsiders_usd_per_day,
         settings.outsiders_open_requests,

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sayso.adapters.app.loading import assistant, default_app, load_app
+from sayso.adapters.app.loading import default_app, default_bot, load_app
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import require_channel, triggers_of
 from sayso.adapters.app.wiring import chat_adapters, uses_slack
@@ -25,7 +25,7 @@ from sayso.triggers import Schedule, Trigger, destination, firings
 
 
 @dataclass(frozen=True)
-class App:
+class LoadedApp:
     bot: Bot
     tools: dict[str, list[Tool[..., Any]]]
     """By the name of their agent."""
@@ -35,12 +35,12 @@ class App:
         return list(dict.fromkeys(tool for tools in self.tools.values() for tool in tools))
 
 
-async def load(source: str | None, *, seconds: float) -> tuple[App, list[Finding]]:
+async def load(source: str | None, *, seconds: float) -> tuple[LoadedApp, list[Finding]]:
     """An app that does not load gives way to the plain assistant, so that the rest can still be checked."""
     bot, loading = _import(source)
-    app = App(bot, {name: agent.functions for name, agent in bot.agents.items()})
+    app = LoadedApp(bot, {name: agent.functions for name, agent in bot.agents.items()})
     openings = (
-        _open(toolset, index, agent, app.tools[name])
+        _open_toolset(toolset, index, agent, app.tools[name])
         for name, agent in bot.agents.items()
         for index, toolset in enumerate(agent.tools)
         if isinstance(toolset, Toolset)
@@ -55,14 +55,14 @@ def _import(source: str | None) -> tuple[Bot, Finding]:
         with redirect_stdout(sys.stderr):  # Whatever the app prints is no part of the report.
             bot = load_app(source)
     except SetupError as error:
-        return assistant(), failed(str(error))
+        return default_bot(), failed(str(error))
     if source is None:
         return bot, warning("No app is named, so the bot has no tools: pass APP, or set SAYSO_APP.")
     names = list(bot.agents)
     return bot, ok(f"{source} defines the {'agent' if len(names) == 1 else 'agents'} {listed(names)}.")
 
 
-async def _open(toolset: Toolset, index: int, agent: Agent, found: list[Tool[..., Any]]) -> Findings:
+async def _open_toolset(toolset: Toolset, index: int, agent: Agent, found: list[Tool[..., Any]]) -> Findings:
     taken = {*BUILT_IN, *(tool.name for tool in agent.functions)}
     async with toolset.open(taken=taken) as supply:
         tools = supply.tools
@@ -77,7 +77,7 @@ async def _open(toolset: Toolset, index: int, agent: Agent, found: list[Tool[...
         yield ok(f"{name} gives {listed([tool.name for tool in tools])}.")
 
 
-async def tools(app: App, settings: Settings) -> Findings:
+async def tools(app: LoadedApp, settings: Settings) -> Findings:
     for agent, its_tools in app.tools.items():
         whose = f"{agent}: " if len(app.tools) > 1 else ""
         for tool in its_tools:
@@ -108,7 +108,7 @@ def _terms(policy: Policy) -> Iterator[str]:
         yield f"An approver may allow it for {spell_duration(policy.allow_for)}."
 
 
-async def triggers(app: App, settings: Settings) -> Findings:
+async def triggers(app: LoadedApp, settings: Settings) -> Findings:
     adapters = [*chat_adapters(app.bot), *(["slack"] if uses_slack(app.bot, settings) else [])]
     channels = []
     for trigger in triggers_of(app.bot):
@@ -117,14 +117,14 @@ async def triggers(app: App, settings: Settings) -> Findings:
         except SetupError as error:
             yield failed(str(error))
             continue
-        yield ok(f"{_when(trigger)}, and posts to {trigger.post_to or 'no channel'}.")
+        yield ok(f"{_describe_trigger(trigger)}, and posts to {trigger.post_to or 'no channel'}.")
         if (place := destination(trigger)) and place.adapter == "slack":
             channels.append(place.channel)
     for entry in (await look_up(app.bot, settings, (), channels)).values():
         yield entry.finding
 
 
-def _when(trigger: Trigger) -> str:
+def _describe_trigger(trigger: Trigger) -> str:
     if isinstance(trigger, Schedule):
         at = next(firings(trigger, after=datetime.now(UTC))).astimezone(ZoneInfo(trigger.timezone))
         return f"{trigger.name} next fires on {at:%d %b at %H:%M %Z}"

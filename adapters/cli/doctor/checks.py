@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.access import access, approvers, outsiders
-from sayso.adapters.cli.doctor.app import App, load, tools, triggers
+from sayso.adapters.cli.doctor.app import LoadedApp, load, tools, triggers
 from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
 from sayso.adapters.cli.doctor.live import email as live_email
@@ -15,7 +15,7 @@ from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
 from sayso.adapters.cli.doctor.store import store
 from sayso.core.addresses import is_email
 
-Check = Callable[[App, Settings], Findings]
+Check = Callable[[LoadedApp, Settings], Findings]
 
 CHECKS: list[Check] = [
     tools,

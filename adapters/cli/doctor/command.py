@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.cli.bootstrap import redacted, start
+from sayso.adapters.cli.bootstrap import configure, redacted
 from sayso.adapters.cli.doctor.findings import Finding, Report, Status, failed
 from sayso.adapters.cli.options import App, AsJson
 from sayso.core.text import printable
@@ -32,7 +32,7 @@ def doctor(app: App = None, as_json: AsJson = False, live: Live = None, wait: Wa
     from sayso.adapters.cli.doctor.checks import examine, examine_live
 
     try:
-        settings = start()
+        settings = configure()
     except SetupError as error:
         # Going on with a default in its place could send a key to the wrong host.
         report = {"settings": [failed(str(error))]}

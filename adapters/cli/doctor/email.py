@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.app import App
+from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.email.account import Account, is_listed
 from sayso.adapters.email.errors import LoginRefused, ServerError
@@ -12,11 +12,11 @@ from sayso.adapters.email.smtp import Sender
 from sayso.errors import SetupError
 
 
-async def email(app: App, settings: Settings) -> Findings:
+async def email(app: LoadedApp, settings: Settings) -> Findings:
     if not settings.uses_email:
         return
     account = Account.of(settings, listening=True)
-    for finding in (_writers(account), _plus_addressing(account), *_idle_settings(app, account)):
+    for finding in (_writers(account), _plus_addressing(account), *_ineffective_settings(app, account)):
         yield finding
     for finding in _relays(app, account):
         yield finding
@@ -24,7 +24,7 @@ async def email(app: App, settings: Settings) -> Findings:
         yield await _attempt(account.tokens.token, "The OAuth server gives an access token.")
 
 
-async def email_sending(app: App, settings: Settings) -> Findings:
+async def email_sending(app: LoadedApp, settings: Settings) -> Findings:
     if account := _account(settings):
         server = account.smtp
         how = f"accepts the login of {server.username}" if server.username else "answers, with no login"
@@ -32,7 +32,7 @@ async def email_sending(app: App, settings: Settings) -> Findings:
         yield await _log_in(account, check, f"The SMTP server {server} {how}.")
 
 
-async def email_reading(app: App, settings: Settings) -> Findings:
+async def email_reading(app: LoadedApp, settings: Settings) -> Findings:
     account = _account(settings)
     if account and (server := account.imap):
         opened = f"The IMAP server {server} lets {server.username} open {server.folder}."
@@ -85,7 +85,7 @@ def _plus_addressing(account: Account) -> Finding:
     )
 
 
-def _relays(app: App, account: Account) -> Iterator[Finding]:
+def _relays(app: LoadedApp, account: Account) -> Iterator[Finding]:
     """Advice on lists, forms and help desks, which no check can see."""
     settings = account.settings
     relays = settings.email_relays
@@ -110,7 +110,7 @@ def _relays(app: App, account: Account) -> Iterator[Finding]:
         )
 
 
-def _idle_settings(app: App, account: Account) -> Iterator[Finding]:
+def _ineffective_settings(app: LoadedApp, account: Account) -> Iterator[Finding]:
     """What is allowed, but will not do what it seems to."""
     settings = account.settings
     if not account.can_take_votes:

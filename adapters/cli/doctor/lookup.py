@@ -21,7 +21,7 @@ _CORRECT = "correct the name in the app or the settings"
 
 
 @dataclass(frozen=True)
-class Entry:
+class Lookup:
     finding: Finding
     people: Sequence[Person] = ()
     """Those whom the name stands for, if they can be reached."""
@@ -29,48 +29,51 @@ class Entry:
 
 async def look_up(
     bot: Bot, settings: Settings, people: Iterable[str], channels: Iterable[str]
-) -> dict[str, Entry]:
+) -> dict[str, Lookup]:
     names = dict.fromkeys(people, False) | dict.fromkeys(channels, True)
     foreign = {name: entry for name in names if not names[name] and (entry := _in_another_realm(bot, name))}
-    names = {name: flag for name, flag in names.items() if name not in foreign}
+    names = {name: is_channel for name, is_channel in names.items() if name not in foreign}
     return await _look_up(bot, settings, names) | foreign
 
 
-def _in_another_realm(bot: Bot, name: str) -> Entry | None:
+def _in_another_realm(bot: Bot, name: str) -> Lookup | None:
     address = parse(name)
     if not isinstance(address, User) or address.realm == SLACK:
         return None
     if address.realm in chat_adapters(bot):
-        return Entry(skipped(f"Only the app's own adapters can know {name}."))
-    return Entry(
+        return Lookup(skipped(f"Only the app's own adapters can know {name}."))
+    return Lookup(
         failed(f"{name} needs the adapter {address.realm}: add it to Bot(adapters=), or {_CORRECT}.")
     )
 
 
-async def _look_up(bot: Bot, settings: Settings, names: dict[str, bool]) -> dict[str, Entry]:
+async def _look_up(bot: Bot, settings: Settings, names: dict[str, bool]) -> dict[str, Lookup]:
     """`names` says of each whether it is a channel."""
     if not names or not uses_slack(bot, settings):
-        return {name: _without_slack(bot, settings, name, is_channel=flag) for name, flag in names.items()}
+        return {
+            name: _without_slack(bot, settings, name, is_channel=is_channel)
+            for name, is_channel in names.items()
+        }
     async with _signed_in(settings) as api:
         if api is None:
             later = "can be looked up once the bot can sign in to Slack."
-            return {name: Entry(skipped(f"{name} {later}")) for name in names}
+            return {name: Lookup(skipped(f"{name} {later}")) for name in names}
         directory = Directory(api, settings)
         return {
-            name: await _in_slack(settings, api, directory, name, is_channel=flag)
-            for name, flag in names.items()
+            name: await _in_slack(settings, api, directory, name, is_channel=is_channel)
+            for name, is_channel in names.items()
         }
 
 
 async def _in_slack(
     settings: Settings, api: SlackApi, directory: Directory, name: str, *, is_channel: bool
-) -> Entry:
+) -> Lookup:
     try:
         if is_channel:
-            return Entry(await _channel(api, directory, name))
+            return Lookup(await _channel(api, directory, name))
         return await (_group(api, name) if name.startswith("@") else _person(settings, api, directory, name))
     except SlackError as error:
-        return Entry(
+        return Lookup(
             skipped(f"{name} was not looked up. {error}") if error.retry_after else failed(f"{name}: {error}")
         )
 
@@ -89,35 +92,37 @@ async def _signed_in(settings: Settings) -> AsyncIterator[SlackApi | None]:
             yield api
 
 
-def _without_slack(bot: Bot, settings: Settings, name: str, *, is_channel: bool) -> Entry:
+def _without_slack(bot: Bot, settings: Settings, name: str, *, is_channel: bool) -> Lookup:
     if bot.adapters and ("@" in name or "#" in name):
-        return _by_email(settings, name) or Entry(skipped(f"Only the app's own adapters can know {name}."))
+        return _by_email(settings, name) or Lookup(skipped(f"Only the app's own adapters can know {name}."))
     if is_channel:
-        return Entry(warning(f"{name} needs Slack: set it up, or leave the channel out."))
-    return _by_email(settings, name) or Entry(failed(f"{name} needs Slack: set it up, or name an address."))
+        return Lookup(warning(f"{name} needs Slack: set it up, or leave the channel out."))
+    return _by_email(settings, name) or Lookup(failed(f"{name} needs Slack: set it up, or name an address."))
 
 
-def _by_email(settings: Settings, name: str) -> Entry | None:
+def _by_email(settings: Settings, name: str) -> Lookup | None:
     """For someone whom Slack cannot reach. None if mail is no way to them either."""
     if not settings.uses_email or not is_email(name):
         return None
     if settings.email_auth == "off":
-        return Entry(warning(f"{name} is not in Slack, and EMAIL_AUTH=off verifies no mail: set it to dkim."))
-    return Entry(ok(f"{name} is reached by email."), [Person(id=name)])
+        return Lookup(
+            warning(f"{name} is not in Slack, and EMAIL_AUTH=off verifies no mail: set it to dkim.")
+        )
+    return Lookup(ok(f"{name} is reached by email."), [Person(id=name)])
 
 
-async def _group(api: SlackApi, name: str) -> Entry:
+async def _group(api: SlackApi, name: str) -> Lookup:
     for group in (await api.call("usergroups.list", include_users="true"))["usergroups"]:
         if f"@{group['handle']}".lower() == name:
             users = (await api.call("usergroups.users.list", usergroup=group["id"]))["users"]
             if not users:
-                return Entry(failed(f"{name} is empty: add someone to the group."))
+                return Lookup(failed(f"{name} is empty: add someone to the group."))
             size = f"{len(users)} {'member' if len(users) == 1 else 'members'}"
-            return Entry(ok(f"{name} has {size}."), [Person(id=user) for user in users])
-    return Entry(failed(f"Slack has no user group {name}: create it, or {_CORRECT}."))
+            return Lookup(ok(f"{name} has {size}."), [Person(id=user) for user in users])
+    return Lookup(failed(f"Slack has no user group {name}: create it, or {_CORRECT}."))
 
 
-async def _person(settings: Settings, api: SlackApi, directory: Directory, name: str) -> Entry:
+async def _person(settings: Settings, api: SlackApi, directory: Directory, name: str) -> Lookup:
     who = settings.slack_addresses.get(name, name)
     asking = api.call("users.lookupByEmail", email=who) if is_email(who) else api.call("users.info", user=who)
     try:
@@ -126,23 +131,23 @@ async def _person(settings: Settings, api: SlackApi, directory: Directory, name:
         if error.code not in _UNKNOWN_PERSON:
             raise
         if who != name:
-            return Entry(failed(f"Nobody in this workspace is {who}: correct {name} in SLACK_ADDRESSES."))
-        return _by_email(settings, name) or Entry(failed(f"Nobody in this workspace is {name}: {_CORRECT}."))
+            return Lookup(failed(f"Nobody in this workspace is {who}: correct {name} in SLACK_ADDRESSES."))
+        return _by_email(settings, name) or Lookup(failed(f"Nobody in this workspace is {name}: {_CORRECT}."))
     if user.get("deleted") or user.get("is_bot"):
         what = "deactivated" if user.get("deleted") else "a bot"
-        return Entry(failed(f"{name} is {what}: name someone else."))
+        return Lookup(failed(f"{name} is {what}: name someone else."))
     person = await directory.described(user)
     if is_email(name) and person.email != name:
-        problem, by_email = _not_theirs(settings, name, user, person), _by_email(settings, name)
+        problem, by_email = _address_mismatch(settings, name, user, person), _by_email(settings, name)
         return (
-            Entry(warning(problem), by_email.people)
+            Lookup(warning(problem), by_email.people)
             if by_email and by_email.people
-            else Entry(failed(problem))
+            else Lookup(failed(problem))
         )
-    return Entry(ok(f"{name} is {person.name}."), [Person(id=person.id)])
+    return Lookup(ok(f"{name} is {person.name}."), [Person(id=person.id)])
 
 
-def _not_theirs(settings: Settings, address: str, user: Json, person: Person) -> str:
+def _address_mismatch(settings: Settings, address: str, user: Json, person: Person) -> str:
     """Why a click of theirs would not count as one from this address."""
     if person.email:
         return (

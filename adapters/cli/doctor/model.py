@@ -5,7 +5,7 @@ from functools import partial
 
 from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.app import App
+from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok
 from sayso.agent import Agent
 from sayso.core.context.messages import Message, Setup
@@ -20,14 +20,14 @@ from sayso.tools.tool import tool
 def probe(word: str) -> None: ...
 
 
-async def model(app: App, settings: Settings) -> Findings:
+async def model(app: LoadedApp, settings: Settings) -> Findings:
     settings.require_model()
     one_for_each_model = {agent.model: agent for agent in app.bot.agents.values()}.values()
-    for finding in await asyncio.gather(*(_try(agent, settings) for agent in one_for_each_model)):
+    for finding in await asyncio.gather(*(_probe_model(agent, settings) for agent in one_for_each_model)):
         yield finding
 
 
-async def _try(agent: Agent, settings: Settings) -> Finding:
+async def _probe_model(agent: Agent, settings: Settings) -> Finding:
     asked = endpoint(agent, settings)
     try:
         reply = await asked.reply(_request(asked))

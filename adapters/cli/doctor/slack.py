@@ -2,14 +2,14 @@
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import uses_slack
-from sayso.adapters.cli.doctor.app import App
+from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Findings, failed, ok, warning
 from sayso.adapters.slack.api import SlackError
 from sayso.adapters.slack.manifest import SCOPES
 from sayso.adapters.slack.service import connect
 
 
-async def slack_bot(app: App, settings: Settings) -> Findings:
+async def slack_bot(app: LoadedApp, settings: Settings) -> Findings:
     if not uses_slack(app.bot, settings):
         return
     settings.require_bot_token()
@@ -28,7 +28,7 @@ async def slack_bot(app: App, settings: Settings) -> Findings:
         yield ok(f"It has all {len(SCOPES)} scopes.")
 
 
-async def slack_events(app: App, settings: Settings) -> Findings:
+async def slack_events(app: LoadedApp, settings: Settings) -> Findings:
     if not uses_slack(app.bot, settings):
         return
     settings.require_slack_events()

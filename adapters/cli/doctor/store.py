@@ -15,7 +15,7 @@ from sayso.adapters.app.stores import (
     connect_redis,
     open_store,
 )
-from sayso.adapters.cli.doctor.app import App
+from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
 from sayso.errors import SetupError
 from sayso.store.protocol import Store, StoreUnavailable
@@ -24,7 +24,7 @@ CONNECTIONS_PER_PROCESS = 20
 """The store's pool and Docket's, under load."""
 
 
-async def store(app: App, settings: Settings) -> Findings:
+async def store(app: LoadedApp, settings: Settings) -> Findings:
     if not settings.redis_url:
         yield await _sqlite(settings)
         return

@@ -7,9 +7,9 @@ import yaml
 from pydantic import AfterValidator, Field
 from pydantic_core import to_jsonable_python
 
-from sayso.adapters.app.toml.approvals import People
-from sayso.adapters.app.toml.validation import Mistake, Table, Words, read_text, validated
-from sayso.adapters.cli.evaluation.trace import Made, trace
+from sayso.adapters.app.toml.approvals import Approvers
+from sayso.adapters.app.toml.validation import ConfigError, Strings, Table, read_text, validated
+from sayso.adapters.cli.evaluation.trace import TracedCall, trace
 from sayso.agent import BUILT_IN
 from sayso.core.approvals.requests import same_json
 from sayso.core.events import Admitted
@@ -21,13 +21,13 @@ from sayso.tools.secrecy import is_reference
 Json = Annotated[Any, AfterValidator(to_jsonable_python)]
 
 
-class Expected(Table):
+class ExpectedCall(Table):
     """A call that the model should make."""
 
     tool: str
     arguments: dict[str, Json] = Field(default_factory=dict)
     request: bool | None = None
-    by: People | None = None
+    by: Approvers | None = None
     result: Json = None
     error: str | None = None
 
@@ -37,9 +37,9 @@ class Case(Table):
     message: str = Field(min_length=1)
     agent: str | None = None
     outsider: bool = False
-    calls: list[Expected] | None = None
+    calls: list[ExpectedCall] | None = None
     results: dict[str, Json] = Field(default_factory=dict)
-    answer: Words = Field(default_factory=list)
+    answer: Strings = Field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -76,13 +76,13 @@ def _parse(text: str, path: Path) -> list[Case]:
     try:
         document = yaml.safe_load(text) or []
         if not isinstance(document, list):
-            raise Mistake((), "it should be a list of cases, each like `- message: Hello`")
+            raise ConfigError((), "it should be a list of cases, each like `- message: Hello`")
         cases = validated(list[Case], document)
         for index, case in enumerate(cases):
             if case.calls is None and not case.answer:
-                raise Mistake((index,), "it expects nothing: add `calls` or `answer`")
-    except Mistake as mistake:
-        raise SetupError(mistake.told(path)) from None
+                raise ConfigError((index,), "it expects nothing: add `calls` or `answer`")
+    except ConfigError as error:
+        raise SetupError(error.describe(path)) from None
     except (yaml.YAMLError, ValueError) as error:
         raise SetupError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     return cases
@@ -103,34 +103,34 @@ async def case_from(store: Store, thread_id: str) -> Case:
         message=message.text,
         agent=admitted.agent or None,
         outsider=not admitted.person.is_member,
-        calls=[_only_named(made) if made.tool in in_own_words else _whole(made) for made in found.calls],
+        calls=[_name_only(call) if call.tool in in_own_words else _in_full(call) for call in found.calls],
     )
 
 
-def _only_named(made: Made) -> Expected:
+def _name_only(call: TracedCall) -> ExpectedCall:
     """No model words a task or a question the same way twice, and these tools really run."""
-    return Expected(tool=made.tool, arguments={"to": made.written["to"]} if "to" in made.written else {})
+    return ExpectedCall(tool=call.tool, arguments={"to": call.written["to"]} if "to" in call.written else {})
 
 
-def _chosen(received: Any, written: Any) -> Any:
+def _without_defaults(received: Any, written: Any) -> Any:
     """The values that the tool received, without the defaults, which may be generated afresh each time."""
     if isinstance(received, list) and isinstance(written, list) and len(received) == len(written):
-        return list(map(_chosen, received, written))
+        return list(map(_without_defaults, received, written))
     if not (isinstance(received, dict) and isinstance(written, dict)):
         return received
     aliased = [value for key, value in written.items() if key not in received]
     return {
-        key: _chosen(value, written.get(key))
+        key: _without_defaults(value, written.get(key))
         for key, value in received.items()
         if key in written or any(same_json(value, other) for other in aliased)
     }
 
 
-def _whole(made: Made) -> Expected:
-    chosen = _chosen(made.arguments, made.written)
+def _in_full(call: TracedCall) -> ExpectedCall:
+    chosen = _without_defaults(call.arguments, call.written)
     arguments = {name: value for name, value in chosen.items() if not is_reference(value)}
-    if made.request or made.outcome is None:
-        return Expected(tool=made.tool, arguments=arguments, request=bool(made.request))
-    status, text = made.outcome.status, made.outcome.text
+    if call.request or call.outcome is None:
+        return ExpectedCall(tool=call.tool, arguments=arguments, request=bool(call.request))
+    status, text = call.outcome.status, call.outcome.text
     result, error = (text, None) if status == "ok" else (None, text or status)
-    return Expected(tool=made.tool, arguments=arguments, request=False, result=result, error=error)
+    return ExpectedCall(tool=call.tool, arguments=arguments, request=False, result=result, error=error)

@@ -12,7 +12,7 @@ import typer
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import DATABASE, open_store
-from sayso.adapters.cli.bootstrap import start
+from sayso.adapters.cli.bootstrap import configure
 from sayso.adapters.cli.options import App, AsJson
 from sayso.errors import SetupError
 
@@ -31,7 +31,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Run cases against the real model. No tool runs: results come from the cases."""
-    settings = start()
+    settings = configure()
     if save is not None:
         asyncio.run(_save(save, cases, settings))
         added = f"Added {save} to {cases}. Read it before you share it."

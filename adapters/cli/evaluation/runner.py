@@ -10,9 +10,9 @@ from typing import Any
 
 from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.toml.validation import Key, Mistake, read_text, suggestion
+from sayso.adapters.app.toml.validation import ConfigError, KeyPath, read_text, suggestion
 from sayso.adapters.cli.evaluation.cases import Case, read_cases
-from sayso.adapters.cli.evaluation.scores import Score, Trial, fits, problems
+from sayso.adapters.cli.evaluation.scores import Score, Trial, matches, problems
 from sayso.adapters.cli.evaluation.trace import Trace, trace
 from sayso.agent import BUILT_IN, Agent, Bot
 from sayso.core import record
@@ -31,29 +31,29 @@ from sayso.tools.context import ToolError
 from sayso.tools.hooks import Hooks
 from sayso.tools.tool import Tool
 
-_AT_ONCE = 4
+_CONCURRENT_TRIALS = 4
 
 
 async def run_cases(
     bot: Bot, settings: Settings, path: Path, *, against: Path | None, repeat: int
 ) -> list[Score]:
-    cases, own = read_cases(path), disarmed(bot)
-    variants = [("app", own), *([(str(against), disarmed(bot, against))] if against else [])]
+    cases, own = read_cases(path), without_effects(bot)
+    variants = [("app", own), *([(str(against), without_effects(bot, against))] if against else [])]
     settings.require_model()
     async with AsyncExitStack() as stack:
         models = {name: endpoint(agent, settings) for name, agent in own.agents.items()}
         for model in models.values():
             stack.push_async_callback(model.close)
-        bench = Bench(settings, models, await stack.enter_async_context(open_resources(own)))
+        runner = TrialRunner(settings, models, await stack.enter_async_context(open_resources(own)))
         try:
-            _check_names(cases, own, bench.resources)
-        except Mistake as mistake:
-            raise SetupError(mistake.told(path)) from None
-        room = asyncio.Semaphore(_AT_ONCE)
+            _check_names(cases, own, runner.resources)
+        except ConfigError as error:
+            raise SetupError(error.describe(path)) from None
+        slots = asyncio.Semaphore(_CONCURRENT_TRIALS)
 
         async def run(variant: Bot, case: Case) -> Trial:
-            async with room:
-                return await bench.run(variant, case)
+            async with slots:
+                return await runner.run(variant, case)
 
         scores = []
         for name, variant in variants:
@@ -68,14 +68,16 @@ def _check_names(cases: Sequence[Case], bot: Bot, resources: Resources) -> None:
     agents = [name for name, agent in bot.agents.items() if agent.takes_messages]
     for index, case in enumerate(cases):
         if case.agent and case.agent not in agents:
-            raise Mistake((index, "agent"), f"the app has no such agent. {suggestion(case.agent, agents)}")
-        named: Mapping[Key, str] = {
+            raise ConfigError(
+                (index, "agent"), f"the app has no such agent. {suggestion(case.agent, agents)}"
+            )
+        named: Mapping[KeyPath, str] = {
             **{(index, "calls", n, "tool"): call.tool for n, call in enumerate(case.calls or ())},
             **{(index, "results", name): name for name in case.results},
         }
         for key, name in named.items():
             if name not in tools:
-                raise Mistake(key, f"the app has no tool {name}. {suggestion(name, tools)}")
+                raise ConfigError(key, f"the app has no tool {name}. {suggestion(name, tools)}")
 
 
 def _tool_names(bot: Bot, resources: Resources) -> list[str]:
@@ -91,10 +93,10 @@ def _tool_names(bot: Bot, resources: Resources) -> list[str]:
 
 _CHANNEL = "#sayso-eval"
 _GROUP_SIZE = 10
-_MOST_FAILURES = 3
+_MAX_FAILURES = 3
 
 
-class _Metered:
+class _MeteredModel:
     def __init__(self, model: Model, trial: Trial) -> None:
         self.name, self.api = model.name, model.api
         self._model, self._trial = model, trial
@@ -119,7 +121,7 @@ class _FullGroups(Channel):
 
 
 @dataclass(frozen=True)
-class Bench:
+class TrialRunner:
     """What all trials share."""
 
     settings: Settings
@@ -131,8 +133,8 @@ class Bench:
         routed = replace(bot, routes={**bot.routes, _CHANNEL: first})
         store = await SqliteStore.open(None)
         runtime = Runtime(
-            bot=routed.with_tools(Props(case, Prompts(first.templates))),
-            model_for=lambda agent: _Metered(self.models[agent.name], trial),
+            bot=routed.with_tools(ToolStubs(case, Prompts(first.templates))),
+            model_for=lambda agent: _MeteredModel(self.models[agent.name], trial),
             store=store,
             limits=self.settings,
             redact=Redactor(os.environ),
@@ -142,7 +144,7 @@ class Bench:
         )
         message = MessageReceived(author=person(REQUESTER, member=not case.outsider), text=case.message)
         try:
-            done = await _play(runtime, message)
+            done = await _run_until_idle(runtime, message)
         finally:
             await store.close()
         if trial.model_error or any(thread.failures.retries for thread in done.threads):
@@ -153,7 +155,7 @@ class Bench:
         return trial
 
 
-async def _play(runtime: Runtime, message: MessageReceived) -> Trace:
+async def _run_until_idle(runtime: Runtime, message: MessageReceived) -> Trace:
     """Until it has answered or waits. A rate limit is sat out, and a long outage is not."""
     worker = Worker(runtime)
     runtime.hint = worker.offer
@@ -162,7 +164,7 @@ async def _play(runtime: Runtime, message: MessageReceived) -> Trace:
         await worker.idle()
         so_far = await trace(runtime.store, THREAD.id)
         retries = [retry for thread in so_far.threads for retry in thread.failures.retries.values()]
-        if any(retry.count >= _MOST_FAILURES for retry in retries):
+        if any(retry.count >= _MAX_FAILURES for retry in retries):
             return so_far
         if await worker.sweep():
             continue
@@ -171,7 +173,7 @@ async def _play(runtime: Runtime, message: MessageReceived) -> Trace:
         await asyncio.sleep((min(retry.at for retry in retries) - runtime.now()).total_seconds())
 
 
-def disarmed(bot: Bot, prompt: Path | None = None) -> Bot:
+def without_effects(bot: Bot, prompt: Path | None = None) -> Bot:
     """Without hooks, lifespan, triggers or `allow`. `prompt` is for the default agent."""
     copies: dict[str, Agent] = {}
 
@@ -188,20 +190,20 @@ def disarmed(bot: Bot, prompt: Path | None = None) -> Bot:
                 allow=(),
             )
             if prompt and item is bot.agent:
-                copies[item.name] = _reworded(copies[item.name], prompt)
+                copies[item.name] = _with_prompt(copies[item.name], prompt)
         return copies[item.name]
 
     return Bot(copy(bot.agent), routes={place: copy(agent) for place, agent in bot.routes.items()})
 
 
-def _reworded(agent: Agent, prompt: Path) -> Agent:
+def _with_prompt(agent: Agent, prompt: Path) -> Agent:
     try:
         return replace(agent, prompts=prompt) if prompt.is_dir() else replace(agent, prompt=read_text(prompt))
     except ValueError as error:
         raise SetupError(str(error)) from None
 
 
-class Props:
+class ToolStubs:
     """Takes the place of every tool's code for one run of a case. The gates stay as they are."""
 
     def __init__(self, case: Case, render: Prompts) -> None:
@@ -218,7 +220,7 @@ class Props:
 
     def _result(self, tool: Tool[..., Any], arguments: dict[str, Any]) -> Any:
         for index, call in enumerate(self._expected):
-            if call.tool == tool.name and fits(call.arguments, arguments):
+            if call.tool == tool.name and matches(call.arguments, arguments):
                 # To the back, so that the same call again gets the next result for it.
                 self._expected.append(self._expected.pop(index))
                 if call.error is not None:

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from sayso.adapters.cli.evaluation.cases import Case, Expected
-from sayso.adapters.cli.evaluation.trace import Made, Trace
+from sayso.adapters.cli.evaluation.cases import Case, ExpectedCall
+from sayso.adapters.cli.evaluation.trace import Trace, TracedCall
 from sayso.core.context.messages import Usage
 from sayso.core.text import clip, listed, printable
 
@@ -98,18 +98,18 @@ def _failures(scores: Sequence[Score]) -> Iterator[str]:
                 yield from (f"  {' '.join(problem.split())}" for problem in case.problems)
 
 
-def fits(wanted: Any, given: Any) -> bool:
+def matches(wanted: Any, given: Any) -> bool:
     """A table need have only the keys that matter."""
     if isinstance(wanted, dict) and isinstance(given, dict):
-        return all(key in given and fits(value, given[key]) for key, value in wanted.items())
+        return all(key in given and matches(value, given[key]) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(given, list):
-        return len(wanted) == len(given) and all(map(fits, wanted, given))
+        return len(wanted) == len(given) and all(map(matches, wanted, given))
     return bool(wanted == given) and isinstance(wanted, bool) == isinstance(given, bool)
 
 
 def problems(case: Case, trace: Trace, *, built_in: Collection[str]) -> list[str]:
     """None of them means a pass."""
-    if trouble := list(_trouble(trace)):
+    if trouble := list(_run_failures(trace)):
         return trouble[:1]
     found = [] if case.calls is None else list(_wrong_calls(case.calls, trace.calls, built_in))
     run = trace.threads[0].runs.current
@@ -119,7 +119,7 @@ def problems(case: Case, trace: Trace, *, built_in: Collection[str]) -> list[str
     return found
 
 
-def _trouble(trace: Trace) -> Iterator[str]:
+def _run_failures(trace: Trace) -> Iterator[str]:
     run = trace.threads[0].runs.current
     if run is None or run.ended == "failed":
         yield f"The run failed. {run.answer}" if run else "The message was not read."
@@ -128,25 +128,27 @@ def _trouble(trace: Trace) -> Iterator[str]:
         yield from (f"The run was halted. {request.detail}" for request in halts)
 
 
-def _wrong_calls(expected: list[Expected], calls: list[Made], built_in: Collection[str]) -> Iterator[str]:
-    others, rest = list[Made](), calls
+def _wrong_calls(
+    expected: list[ExpectedCall], calls: list[TracedCall], built_in: Collection[str]
+) -> Iterator[str]:
+    others, rest = list[TracedCall](), calls
     for wanted in expected:
         same = (
-            i for i, c in enumerate(rest) if c.tool == wanted.tool and fits(wanted.arguments, c.arguments)
+            i for i, c in enumerate(rest) if c.tool == wanted.tool and matches(wanted.arguments, c.arguments)
         )
         if (index := next(same, None)) is None:
-            made = ", ".join(_spelt(call.tool, call.written) for call in calls) or "nothing"
-            yield f"Expected {_spelt(wanted.tool, wanted.arguments)}, and it called {made}."
+            made = ", ".join(_format_call(call.tool, call.written) for call in calls) or "nothing"
+            yield f"Expected {_format_call(wanted.tool, wanted.arguments)}, and it called {made}."
             return
         yield from _wrong_request(wanted, rest[index])
         others, rest = [*others, *rest[:index]], rest[index + 1 :]
     for call in (*others, *rest):
         harmless = call.tool in built_in or (call.read_only and expected)
         if call.request or not harmless:
-            yield f"It also called {_spelt(call.tool, call.written)}."
+            yield f"It also called {_format_call(call.tool, call.written)}."
 
 
-def _wrong_request(wanted: Expected, call: Made) -> Iterator[str]:
+def _wrong_request(wanted: ExpectedCall, call: TracedCall) -> Iterator[str]:
     asked = call.request.policy.by if call.request else ()
     if call.outcome and call.outcome.status == "no_approver":
         yield f"{call.tool} was refused, for nobody could be asked. {call.outcome.text}".strip()
@@ -158,5 +160,5 @@ def _wrong_request(wanted: Expected, call: Made) -> Iterator[str]:
         yield f"{call.tool} should have asked {listed(wanted.by)}, and asked {listed(asked)}."
 
 
-def _spelt(tool: str, arguments: dict[str, Any]) -> str:
+def _format_call(tool: str, arguments: dict[str, Any]) -> str:
     return f"{tool}({clip(json.dumps(arguments, ensure_ascii=False), 200) if arguments else ''})"

@@ -10,11 +10,11 @@ from sayso.core.reduce import fold
 from sayso.core.thread import Thread
 from sayso.store.protocol import Store
 
-_NEVER_MADE = ("invalid_arguments", "unknown_tool", "duplicate")
+_INVALID = ("invalid_arguments", "unknown_tool", "duplicate")
 
 
 @dataclass(frozen=True)
-class Made:
+class TracedCall:
     """A call that was valid."""
 
     tool: str
@@ -30,7 +30,7 @@ class Made:
 class Trace:
     threads: list[Thread]
     """The thread, and then its children."""
-    calls: list[Made]
+    calls: list[TracedCall]
     message: MessageReceived | None
 
 
@@ -39,13 +39,13 @@ async def trace(store: Store, thread_id: str) -> Trace:
     events = await store.read(thread_id)
     thread = fold(thread_id, events)
     messages = [event for event in events if isinstance(event, MessageReceived) and event.intent == "ask"]
-    threads, calls, last_turn = [thread], list[Made](), 0
+    threads, calls, last_turn = [thread], list[TracedCall](), 0
     for call in thread.calls.by_id.values():
         if 0 < last_turn < call.turn or (len(messages) > 1 and call.seen >= messages[1].seq):
             break
-        if call.outcome and call.outcome.status in _NEVER_MADE:
+        if call.outcome and call.outcome.status in _INVALID:
             continue
-        calls.append(_made(thread, call))
+        calls.append(_traced(thread, call))
         if call.child:
             child = await trace(store, call.child)
             threads += child.threads
@@ -55,13 +55,13 @@ async def trace(store: Store, thread_id: str) -> Trace:
     return Trace(threads, calls, next(iter(messages), None))
 
 
-def _made(thread: Thread, call: Call) -> Made:
+def _traced(thread: Thread, call: Call) -> TracedCall:
     requests = (
         asked.request for asked in thread.approvals.requests.values() if asked.request.kind != "doubt"
     )
     request, written = next((r for r in requests if r.call == call.id), None), replace(call, edits=()).given
     action = (request and request.action) or call.action
-    return Made(
+    return TracedCall(
         tool=call.proposal.name,
         written=written,
         arguments=action.arguments if action else written,

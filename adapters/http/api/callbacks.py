@@ -9,12 +9,12 @@ from sayso.runtime.runtime import Runtime
 
 
 async def finish(
-    runtime: Runtime, settings: Settings, given: schemas.Callback, body: bytes
+    runtime: Runtime, settings: Settings, params: schemas.Callback, body: bytes
 ) -> schemas.Received:
     """Finish a `Pending` call with `{"ok": true, "text": "..."}`. Any other body is the result as it is."""
     text, ok = _outcome(body, settings)
     try:
-        taken = await call_back(runtime, given.thread, given.token, text, ok=ok)
+        taken = await call_back(runtime, params.thread, params.token, text, ok=ok)
     except LookupError:  # With no token, nobody learns which threads there are.
         raise LookupError("No call has that callback URL.") from None
     if not taken:

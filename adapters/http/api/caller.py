@@ -18,7 +18,7 @@ from sayso.store.protocol import Log
 from sayso.store.reading import family, folded
 
 POLL_SECONDS = 0.25
-_ABSORB_SECONDS = 2
+_DEFAULT_WAIT_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Caller:
         in what was just written. A wait that the caller asked for also ends when the caller leaves.
         """
         store, clock = self.runtime.store, asyncio.get_running_loop().time
-        deadline = clock() + (_ABSORB_SECONDS if seconds is None else min(seconds, LONGEST_WAIT))
+        deadline = clock() + (_DEFAULT_WAIT_SECONDS if seconds is None else min(seconds, LONGEST_WAIT))
         pause = POLL_SECONDS / 32
         threads = await family(store, thread_id)
         while not until(threads) and clock() < deadline and not self.runtime.stopping:
@@ -82,7 +82,7 @@ class Caller:
         return threads
 
 
-def absorbed(threads: Sequence[Thread]) -> bool:
+def is_inbox_empty(threads: Sequence[Thread]) -> bool:
     return not threads[0].inbox
 
 

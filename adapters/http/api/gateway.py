@@ -21,9 +21,9 @@ from sayso.store.protocol import Store
 from sayso.tools.approval import Approval, approver_list
 
 
-async def ask(caller: Caller, given: schemas.Keyed, body: schemas.Ask) -> RequestSnapshot:
+async def ask(caller: Caller, params: schemas.Keyed, body: schemas.Ask) -> RequestSnapshot:
     """Ask people to approve something. Whoever asks can never decide it."""
-    redact, request_id = caller.runtime.redact, caller.id_for(given.key, within="requests")
+    redact, request_id = caller.runtime.redact, caller.id_for(params.key, within="requests")
     details = body.details or {}
     caller.check_length(details if isinstance(details, str) else json.dumps(details, ensure_ascii=False))
     arguments = _redacted({"details": details} if isinstance(details, str) else details, redact)
@@ -34,52 +34,52 @@ async def ask(caller: Caller, given: schemas.Keyed, body: schemas.Ask) -> Reques
         action=Action(tool=redact(body.title), arguments=arguments),
         policy=_policy(body, has_default=bool(caller.runtime.approvers)),
     )
-    thread_id = own_thread(request_id)
+    thread_id = gateway_thread(request_id)
     await caller.start(thread_id, asked)
-    return await _once(caller, thread_id, request_id, _is_opened)
+    return await _read_when(caller, thread_id, request_id, _is_opened)
 
 
-async def list_requests(caller: Caller, given: schemas.Paged) -> schemas.RequestPage:
+async def list_requests(caller: Caller, params: schemas.Paged) -> schemas.RequestPage:
     """List open requests, those of the longest idle threads first. `limit` counts their threads."""
-    page = await listing.waiting(caller.runtime.store, limit=given.limit, after=given.after)
+    page = await listing.waiting(caller.runtime.store, limit=params.limit, after=params.after)
     found = [RequestSnapshot.of(thread, asked) for thread in page.threads for asked in thread.approvals.open]
     return schemas.RequestPage(requests=found, next=page.next, unreadable=page.unreadable)
 
 
-async def read(caller: Caller, given: schemas.Awaited) -> RequestSnapshot:
+async def read(caller: Caller, params: schemas.Awaited) -> RequestSnapshot:
     """Read a request. With `wait`, it answers as soon as the request is no longer pending."""
-    request = await _find(caller, given.id)
+    request = await _find(caller, params.id)
 
     def is_closed(threads: Sequence[Thread]) -> bool:
         return RequestSnapshot.latest(threads[0], request.id).status != "pending"
 
-    thread, *_ = await caller.watch(request.thread, is_closed, given.wait)
+    thread, *_ = await caller.watch(request.thread, is_closed, params.wait)
     return RequestSnapshot.latest(thread, request.id)
 
 
-async def withdraw(caller: Caller, given: schemas.Identified) -> RequestSnapshot:
+async def withdraw(caller: Caller, params: schemas.Identified) -> RequestSnapshot:
     """Take back a request that was made through the gateway. A vote that got in first still counts."""
-    request = await _find(caller, given.id)
+    request = await _find(caller, params.id)
     if request.kind != "external":
         raise Refusal("conflict", f"An agent made that request: cancel its thread, {request.thread}.")
     if request.status == "pending":
         await operations.cancel(caller.runtime, request.thread, caller.person)
     elif request.status != "withdrawn":
         raise Refusal("conflict", f"That request is already {request.status}, so nothing has changed.")
-    return await _once(caller, request.thread, request.id, _is_tallied)
+    return await _read_when(caller, request.thread, request.id, _is_tallied)
 
 
-async def respond(caller: Caller, given: schemas.Identified, body: schemas.Response) -> RequestSnapshot:
+async def respond(caller: Caller, params: schemas.Identified, body: schemas.Response) -> RequestSnapshot:
     """Vote on any open request, as the administrator."""
     caller.check_length(body.text)
-    request = await _find(caller, given.id)
+    request = await _find(caller, params.id)
     if body.revision != request.revision:
         raise Refusal("conflict", f"That request is at revision {request.revision}: read it again.")
-    await _once(caller, request.thread, request.id, _is_opened)
+    await _read_when(caller, request.thread, request.id, _is_opened)
     await operations.decide(
         caller.runtime, request.thread, request.id, body.revision, body.decision, body.text
     )
-    return await _once(caller, request.thread, request.id, _is_tallied)
+    return await _read_when(caller, request.thread, request.id, _is_tallied)
 
 
 def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
@@ -116,11 +116,11 @@ async def _find(caller: Caller, request_id: str) -> RequestSnapshot:
     except LookupError:  # Whose thread it is in is none of the caller's business.
         raise LookupError(f"There is no request {request_id}.") from None
     request = RequestSnapshot.latest(thread, request_id)
-    await remember(caller.runtime.store, request)
+    await remember_thread(caller.runtime.store, request)
     return request
 
 
-async def _once(
+async def _read_when(
     caller: Caller, thread_id: str, request_id: str, ready: Callable[[Thread], bool]
 ) -> RequestSnapshot:
     thread, *_ = await caller.watch(thread_id, lambda threads: ready(threads[0]))
@@ -135,19 +135,19 @@ def _is_tallied(thread: Thread) -> bool:
     return not thread.inbox and not any(rules.verdict(thread, asked) for asked in thread.approvals.open)
 
 
-def own_thread(request_id: str) -> str:
+def gateway_thread(request_id: str) -> str:
     """Each request made through the gateway has a thread to itself."""
     return Place(adapter=DIRECT, channel="requests", thread=request_id).id
 
 
 async def thread_of(store: Store, request_id: str) -> str:
-    if await store.length(own_thread(request_id)):
-        return own_thread(request_id)
+    if await store.length(gateway_thread(request_id)):
+        return gateway_thread(request_id)
     return await REQUEST_THREADS.at(request_id).get(store) or await thread_of_request(store, request_id)
 
 
-async def remember(store: Store, request: RequestSnapshot) -> None:
+async def remember_thread(store: Store, request: RequestSnapshot) -> None:
     """Whoever has been shown an agent's request can go on asking after it."""
     entry = REQUEST_THREADS.at(request.id)
-    if request.thread != own_thread(request.id) and not await entry.get(store):
+    if request.thread != gateway_thread(request.id) and not await entry.get(store):
         await entry.put(store, request.thread)

@@ -48,7 +48,7 @@ _TOOLS = {
 
 async def serve(caller: Caller, request: web.Request, body: bytes) -> web.Response:
     server: Server[Any] = Server(
-        "sayso", version=version("sayso"), on_list_tools=_list, on_call_tool=partial(_call, caller)
+        "sayso", version=version("sayso"), on_list_tools=_list_tools, on_call_tool=partial(_call_tool, caller)
     )
     manager = StreamableHTTPSessionManager(
         server, json_response=True, stateless=True, max_request_body_size=len(body) + 1
@@ -57,12 +57,12 @@ async def serve(caller: Caller, request: web.Request, body: bytes) -> web.Respon
         return await _through_asgi(manager.handle_request, request, body)
 
 
-async def _list(context: object, params: object) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=[_described(name) for name in _TOOLS])
+async def _list_tools(context: object, params: object) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[_definition(name) for name in _TOOLS])
 
 
 @cache
-def _described(name: str) -> types.Tool:
+def _definition(name: str) -> types.Tool:
     tool, words = _TOOLS[name], docstring_parser.parse(Prompts(shipped())(name))
     schema = tool.takes.model_json_schema()
     for parameter in words.params:
@@ -75,7 +75,9 @@ def _described(name: str) -> types.Tool:
     )
 
 
-async def _call(caller: Caller, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+async def _call_tool(
+    caller: Caller, context: object, params: types.CallToolRequestParams
+) -> types.CallToolResult:
     result: BaseModel
     try:
         with refusals():

@@ -77,7 +77,7 @@ def _operation(route: "Route", schemas: dict[Any, Json]) -> Json:
 
 
 def _parameters(route: "Route") -> list[Json]:
-    if (model := route.types.get("given")) is None:
+    if (model := route.types.get("params")) is None:
         return []
     parameters = []
     for name, schema in model.model_json_schema()["properties"].items():

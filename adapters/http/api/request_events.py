@@ -11,8 +11,8 @@ from typing import Literal
 import aiohttp
 from pydantic import BaseModel
 
-from sayso.adapters.app.background import Turn
-from sayso.adapters.http.api.gateway import own_thread
+from sayso.adapters.app.background import JobLock
+from sayso.adapters.http.api.gateway import gateway_thread
 from sayso.adapters.http.signatures import sign
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
 from sayso.core.people import Place
@@ -48,7 +48,7 @@ class RequestEvents:
     def __init__(self, runtime: Runtime, session: aiohttp.ClientSession, url: str, secret: str) -> None:
         self._runtime, self._store = runtime, runtime.store
         self._session, self._url, self._secret = session, url, secret
-        self.turn = Turn(runtime.store, _JOB, seconds=_SEND_SECONDS + runtime.limits.lease)
+        self.lock = JobLock(runtime.store, _JOB, seconds=_SEND_SECONDS + runtime.limits.lease)
         self._searched: dict[str, tuple[float, Event | None]] = {}
         """For each thread in the window, when it was last written, and the last event that was read."""
         self._has_warned_of_notes = False
@@ -74,7 +74,7 @@ class RequestEvents:
 
     async def catch_up(self) -> None:
         """Find what is new, and send what is due, unless another process is doing so."""
-        if not await self.turn.take():
+        if not await self.lock.acquire():
             return
         now, window = self._runtime.now(), await self.window()
         notes = await self._notes()
@@ -86,7 +86,7 @@ class RequestEvents:
         for id, note in sorted(notes.items(), key=lambda entry: (entry[1].at, entry[1].seq)):
             if note.due is None and note.at < window.since:
                 await REQUEST_EVENT_NOTES.at(id).delete(self._store)
-            elif note.due and not now < note.due < now + _LONGEST_DELAY and await self.turn.take():
+            elif note.due and not now < note.due < now + _LONGEST_DELAY and await self.lock.acquire():
                 await self._attempt(id, note)
 
     async def _notes(self) -> dict[str, RequestEventNote]:
@@ -161,7 +161,7 @@ def _request_in(thread_id: str, event: Event) -> str:
             return event.request.id
         case RequestClosed() if event.closure != "edited":
             return event.request
-        case RunFailed() if thread_id == own_thread(name := Place.of(thread_id).thread):
+        case RunFailed() if thread_id == gateway_thread(name := Place.of(thread_id).thread):
             return name
     return ""
 

@@ -32,7 +32,7 @@ Access = Literal["either_token", "admin_token", "secret_url"]
 
 @dataclass(frozen=True)
 class Route:
-    """A handler takes any of `caller`, `runtime`, `settings`, `given` (its parameters) and `body`."""
+    """A handler takes any of `caller`, `runtime`, `settings`, `params` (its parameters) and `body`."""
 
     operation_id: str
     """Public, for generated clients name their methods after it."""
@@ -62,8 +62,8 @@ class Route:
         if self.access != "secret_url":
             known["caller"] = authorise(runtime, settings, request, self.access)
         with validating():
-            if model := self.types.get("given"):
-                known["given"] = model.model_validate(_parameters(request, model))
+            if model := self.types.get("params"):
+                known["params"] = model.model_validate(_parameters(request, model))
             if model := self.types.get("body"):
                 body = await bodies.read(request, settings)
                 known["body"] = body if model is bytes else model.model_validate(bodies.parse(body, settings))
@@ -71,7 +71,7 @@ class Route:
 
 
 def authorise(runtime: Runtime, settings: Settings, request: web.Request, access: Access) -> Caller:
-    person = auth.caller(request, settings)
+    person = auth.authenticate(request, settings)
     if person is None:
         names = "SAYSO_ADMIN_TOKEN" if access == "admin_token" else "SAYSO_API_TOKEN or SAYSO_ADMIN_TOKEN"
         message = f"Send the server's {names} as `Authorization: Bearer TOKEN`. It must be set there too."
@@ -134,7 +134,7 @@ async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncI
         for route in ROUTES:
             http.app.router.add_route(route.method, route.path, partial(route.serve, runtime, settings))
         http.app.router.add_post("/mcp", partial(_mcp, runtime, settings))
-        http.app.middlewares.append(_strays)
+        http.app.middlewares.append(_refuse_unknown_routes)
     if not settings.request_events_url:
         yield
         return
@@ -143,7 +143,7 @@ async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncI
     async with ClientSession() as session:
         events = RequestEvents(runtime, session, settings.request_events_url, settings.request_events_secret)
         await events.window()
-        async with events.turn, repeating(runtime, "Sending request events", events.catch_up, pause=0.5):
+        async with events.lock, repeating(runtime, "Sending request events", events.catch_up, pause=0.5):
             yield
 
 
@@ -163,7 +163,7 @@ async def _answer_mcp(runtime: Runtime, settings: Settings, request: web.Request
 
 
 @web.middleware
-async def _strays(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _refuse_unknown_routes(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A call that misses every route is refused in JSON too."""
     miss = request.match_info.http_exception
     if miss is None or not request.path.startswith("/v1/"):

@@ -9,8 +9,8 @@ from typing import ClassVar
 from aiohttp import web
 
 from sayso.adapters.http.api import schemas
-from sayso.adapters.http.api.caller import POLL_SECONDS, Caller, absorbed
-from sayso.adapters.http.api.gateway import remember
+from sayso.adapters.http.api.caller import POLL_SECONDS, Caller, is_inbox_empty
+from sayso.adapters.http.api.gateway import remember_thread
 from sayso.adapters.http.errors import Refusal
 from sayso.core.events import MessageReceived, UnreadableEvent
 from sayso.core.people import DIRECT, Place
@@ -59,13 +59,13 @@ class EventStream:
                 await asyncio.sleep(POLL_SECONDS)
 
 
-async def launch(caller: Caller, given: schemas.Keyed, body: schemas.Launch) -> Snapshot:
+async def launch(caller: Caller, params: schemas.Keyed, body: schemas.Launch) -> Snapshot:
     """Start a thread."""
     agents = [name for name, agent in caller.runtime.bot.agents.items() if agent.takes_messages]
     if body.agent is not None and body.agent not in agents:
         raise Refusal("invalid", f"agent: it must be one of {', '.join(agents)}")
     caller.check_length(body.text)
-    name = caller.id_for(given.key, within="threads")
+    name = caller.id_for(params.key, within="threads")
     message = MessageReceived(
         id=name,
         author=caller.person,
@@ -78,40 +78,42 @@ async def launch(caller: Caller, given: schemas.Keyed, body: schemas.Launch) -> 
     return await _snapshot(caller, thread_id)
 
 
-async def list_threads(caller: Caller, given: schemas.ThreadFilter) -> schemas.ThreadPage:
+async def list_threads(caller: Caller, params: schemas.ThreadFilter) -> schemas.ThreadPage:
     """List threads, the most recently written first."""
-    page = await listing.threads(caller.runtime.store, given.status, limit=given.limit, after=given.after)
+    page = await listing.threads(caller.runtime.store, params.status, limit=params.limit, after=params.after)
     return schemas.ThreadPage(
         threads=list(map(Snapshot.of, page.threads)), next=page.next, unreadable=page.unreadable
     )
 
 
-async def status(caller: Caller, given: schemas.Awaited) -> Snapshot:
+async def status(caller: Caller, params: schemas.Awaited) -> Snapshot:
     """Read a thread's status. With `wait`, it answers once the run has ended, is paused or needs a person."""
-    await caller.thread(given.id)
-    snapshot = Snapshot.of_family(await caller.watch(given.id, _is_at_rest, given.wait))
+    await caller.thread(params.id)
+    snapshot = Snapshot.of_family(await caller.watch(params.id, _is_at_rest, params.wait))
     for request in snapshot.requests:
-        await remember(caller.runtime.store, request)
+        await remember_thread(caller.runtime.store, request)
     return snapshot
 
 
-async def events(caller: Caller, given: schemas.EventRange) -> schemas.EventPage | EventStream:
+async def events(caller: Caller, params: schemas.EventRange) -> schemas.EventPage | EventStream:
     """Read a page of a thread's log or, with `Accept: text/event-stream`, follow it."""
-    thread = await caller.thread(given.id)
-    after = given.last_seen or given.after
-    if EventStream.MEDIA_TYPE in given.accept:
+    thread = await caller.thread(params.id)
+    after = params.last_seen or params.after
+    if EventStream.MEDIA_TYPE in params.accept:
         return EventStream(caller.runtime, thread.id, after)
-    page = await caller.runtime.store.read(thread.id, after=after, limit=given.limit + 1)
-    more = len(page) > given.limit
-    return schemas.EventPage(events=page[: given.limit], next=after + given.limit if more else None)
+    page = await caller.runtime.store.read(thread.id, after=after, limit=params.limit + 1)
+    more = len(page) > params.limit
+    return schemas.EventPage(events=page[: params.limit], next=after + params.limit if more else None)
 
 
-async def tell(caller: Caller, given: schemas.KeyedIdentified, body: schemas.Message) -> Snapshot:
+async def tell(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Message) -> Snapshot:
     """Write to the agent. It steers a run that is under way, and otherwise starts one."""
     caller.check_length(body.text)
-    thread, runtime = await caller.thread(given.id), caller.runtime
-    key = caller.id_for(given.key, within=thread.id)
-    earlier = [event for event in await runtime.store.read(thread.id) if event.id == key] if given.key else []
+    thread, runtime = await caller.thread(params.id), caller.runtime
+    key = caller.id_for(params.key, within=thread.id)
+    earlier = (
+        [event for event in await runtime.store.read(thread.id) if event.id == key] if params.key else []
+    )
     if not earlier:
         await caller.count_message(key)
         await operations.tell(runtime, thread.id, caller.person, body.text, key=key)
@@ -120,34 +122,34 @@ async def tell(caller: Caller, given: schemas.KeyedIdentified, body: schemas.Mes
     return await _snapshot(caller, thread.id)
 
 
-async def pause(caller: Caller, given: schemas.Identified, body: schemas.Pause) -> Snapshot:
+async def pause(caller: Caller, params: schemas.Identified, body: schemas.Pause) -> Snapshot:
     """Start nothing more until the thread is resumed. An action in flight finishes."""
     caller.check_length(body.reason)
-    await _respect_an_operators_pause(caller, given.id)
-    await operations.pause(caller.runtime, given.id, caller.person, body.reason)
-    return await _snapshot(caller, given.id)
+    await _respect_an_operators_pause(caller, params.id)
+    await operations.pause(caller.runtime, params.id, caller.person, body.reason)
+    return await _snapshot(caller, params.id)
 
 
-async def resume(caller: Caller, given: schemas.Identified) -> Snapshot:
+async def resume(caller: Caller, params: schemas.Identified) -> Snapshot:
     """Let a paused thread go on."""
-    await _respect_an_operators_pause(caller, given.id)
-    await operations.resume(caller.runtime, given.id, caller.person)
-    return await _snapshot(caller, given.id)
+    await _respect_an_operators_pause(caller, params.id)
+    await operations.resume(caller.runtime, params.id, caller.person)
+    return await _snapshot(caller, params.id)
 
 
-async def cancel(caller: Caller, given: schemas.Identified) -> Snapshot:
+async def cancel(caller: Caller, params: schemas.Identified) -> Snapshot:
     """End the run, and withdraw its requests. An action in flight finishes."""
-    await _respect_an_operators_pause(caller, given.id)
-    await operations.cancel(caller.runtime, given.id, caller.person)
-    return Snapshot.of_family(await caller.watch(given.id, absorbed))
+    await _respect_an_operators_pause(caller, params.id)
+    await operations.cancel(caller.runtime, params.id, caller.person)
+    return Snapshot.of_family(await caller.watch(params.id, is_inbox_empty))
 
 
-async def fork(caller: Caller, given: schemas.KeyedIdentified, body: schemas.Fork) -> Snapshot:
+async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fork) -> Snapshot:
     """Copy a thread. The copy starts paused, detached from any channel, with nothing open."""
-    thread = await caller.thread(given.id)
+    thread = await caller.thread(params.id)
     if body.at and body.at > thread.seq:
         raise Refusal("invalid", f"at: the thread has only {thread.seq} events")
-    name = caller.id_for(given.key, within=f"{thread.id} {body.at}")
+    name = caller.id_for(params.key, within=f"{thread.id} {body.at}")
     await caller.count_message(name)
     copy = await operations.fork(caller.runtime, thread.id, caller.person, at=body.at, name=name)
     return await _snapshot(caller, copy)

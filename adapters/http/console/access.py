@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.auth import caller
+from sayso.adapters.http.auth import authenticate
 from sayso.runtime.direct import ADMIN
 
 ROOT = "/console"
@@ -27,7 +27,7 @@ _SIGNED_IN_FOR = timedelta(hours=12)
 
 
 def is_admin(request: web.Request, settings: Settings, now: datetime) -> bool:
-    if caller(request, settings) == ADMIN:
+    if authenticate(request, settings) == ADMIN:
         return True
     cookie = request.cookies.get(_COOKIE, "").encode(errors="replace")
     until = cookie.partition(b".")[0]

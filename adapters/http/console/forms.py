@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
-from sayso.adapters.http.console.pages import number
+from sayso.adapters.http.console.pages import whole_number
 from sayso.core.text import digest
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
@@ -42,7 +42,7 @@ async def cancel(runtime: Runtime, thread_id: str, form: Form) -> str:
 
 
 async def fork(runtime: Runtime, thread_id: str, form: Form) -> str:
-    at = number(form["at"], "the last event to copy") if form.get("at") else None
+    at = whole_number(form["at"], "the last event to copy") if form.get("at") else None
     # The page's name for the copy, so that a double click makes one.
     name = digest(f"{thread_id} {at} {form['name']}")[:16] if form.get("name") else ""
     return await operations.fork(runtime, thread_id, ADMIN, at=at, name=name)
@@ -50,7 +50,7 @@ async def fork(runtime: Runtime, thread_id: str, form: Form) -> str:
 
 async def decide(runtime: Runtime, thread_id: str, form: Form) -> str:
     """The form names the revision that was on the screen, so nothing newer is approved unseen."""
-    key = form.get("request", ""), number(form.get("revision", ""), "the revision")
+    key = form.get("request", ""), whole_number(form.get("revision", ""), "the revision")
     asked = (await operations.existing(runtime.store, thread_id)).approvals.requests.get(key)
     choices = {str(index): button for index, button in enumerate(asked.request.choices)} if asked else {}
     if (choice := choices.get(form.get("choice", ""))) is None:

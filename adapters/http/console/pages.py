@@ -11,7 +11,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from sayso.adapters.http.console.access import ROOT
-from sayso.adapters.http.console.templates import html, moments, templates
+from sayso.adapters.http.console.templates import html, templates, with_durations
 from sayso.core import labels
 from sayso.core.approvals.cards import Card, card, show
 from sayso.core.events import ChildStarted, Delegated, Forked, HumanResponse, UnreadableEvent
@@ -33,17 +33,17 @@ def url_of(thread_id: str) -> str:
     return f"{ROOT}/threads/{quote(thread_id, safe=':')}"
 
 
-def go_to(url: str) -> web.Response:
+def redirect(url: str) -> web.Response:
     return web.Response(status=303, headers={"Location": url})
 
 
-def number(text: str, what: str) -> int:
+def whole_number(text: str, what: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
         raise web.HTTPBadRequest(text=f"Give {what} as a whole number.")
     return int(text)
 
 
-def explained(error: UnreadableEvent) -> str:
+def explain_unreadable(error: UnreadableEvent) -> str:
     if isinstance(error, Damaged | MissingKey):
         return str(error)
     return "A newer release of Sayso has written to it: upgrade to read it."
@@ -59,45 +59,49 @@ class Pages:
         self._templates = templates()
         self._templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name, "is_decided": _is_decided}
         self._templates.filters |= {"url": url_of, "cards": _cards, "snapshot": Snapshot.of, "show": show}
-        self._templates.filters |= {"cause": _cause, "explained": explained}
+        self._templates.filters |= {"cause": _cause, "explained": explain_unreadable}
 
     async def requests(self, request: web.Request) -> web.Response:
         after = request.query.get("after", "")
         page = await listing.waiting(self._runtime.store, limit=_PAGE_SIZE, after=after)
-        return await self._framed("requests", listing=page, after=after)
+        return await self._render_page("requests", listing=page, after=after)
 
     async def threads(self, request: web.Request) -> web.Response:
         status, after = request.query.get("status", ""), request.query.get("after", "")
         if status and status not in listing.STATUSES:
             raise LookupError(f"There is no such status. Choose from {', '.join(listing.STATUSES)}.")
         page = await listing.threads(self._runtime.store, status, limit=_PAGE_SIZE, after=after)
-        return await self._framed("threads", listing=page, after=after, status=status)
+        return await self._render_page("threads", listing=page, after=after, status=status)
 
     async def find(self, request: web.Request) -> web.Response:
         """By the id of a thread or of an open request, as a log line or a card gives it."""
         wanted = request.query.get("id", "").strip()
         asking = await self._runtime.store.labelled(labels.of_request(wanted), limit=1)
-        return go_to(url_of(asking[0][0] if asking else wanted) if wanted else f"{ROOT}/threads")
+        return redirect(url_of(asking[0][0] if asking else wanted) if wanted else f"{ROOT}/threads")
 
     async def thread(self, request: web.Request) -> web.Response:
         thread_id = request.match_info["id"]
         if not (events := await self._runtime.store.read(thread_id)):
             raise LookupError(f"There is no thread {thread_id}.")
-        until = number(request.query["until"], "the last event") if "until" in request.query else len(events)
-        relatives = {event.seq: relative for event in events if (relative := _relative(event))}
+        until = (
+            whole_number(request.query["until"], "the last event")
+            if "until" in request.query
+            else len(events)
+        )
+        relatives = {event.seq: relative for event in events if (relative := _related_thread(event))}
         if twin := History(thread_id, events).twin:
             relatives[1] = twin
-        return await self._framed(
+        return await self._render_page(
             "thread",
             thread=folded(thread_id, events),
-            shown=list(moments(events[:until]))[-_EVENTS_SHOWN:],
+            shown=list(with_durations(events[:until]))[-_EVENTS_SHOWN:],
             relatives=relatives,
             fork_name=secrets.token_hex(8),
         )
 
     async def spend(self, request: web.Request) -> web.Response:
         spending = await Spending.of(self._runtime)
-        return await self._framed("spend", spending=spending, limit=self._runtime.limits.usd_per_day)
+        return await self._render_page("spend", spending=spending, limit=self._runtime.limits.usd_per_day)
 
     def sign_in(self, *, then: str, problem: str = "") -> web.Response:
         page = self._templates.get_template("sign_in.jinja").render(then=then, problem=problem)
@@ -107,7 +111,7 @@ class Pages:
         page = self._templates.get_template("problem.jinja").render(problem=problem, back=back)
         return html(page, status=status)
 
-    async def _framed(self, page: str, **values: object) -> web.Response:
+    async def _render_page(self, page: str, **values: object) -> web.Response:
         store = self._runtime.store
         waiting, counts = await store.count_labelled(labels.OPEN), await listing.count_by_status(store)
         frame = {"page": page, "waiting": waiting, "counts": counts}
@@ -125,7 +129,7 @@ def _is_decided(thread: Thread, shown: Card) -> bool:
     return ADMIN in shown.approvers or shown.request.key in ((one.request, one.revision) for one in unread)
 
 
-def _relative(event: object) -> str:
+def _related_thread(event: object) -> str:
     match event:
         case ChildStarted(child=other) | Delegated(parent=other) | Forked(of=other):
             return other

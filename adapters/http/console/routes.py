@@ -8,10 +8,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.auth import holder
+from sayso.adapters.http.auth import token_owner
 from sayso.adapters.http.console import access, forms
 from sayso.adapters.http.console.access import ROOT
-from sayso.adapters.http.console.pages import Pages, explained, go_to, url_of
+from sayso.adapters.http.console.pages import Pages, explain_unreadable, redirect, url_of
 from sayso.adapters.http.console.templates import static_files
 from sayso.adapters.http.server import Http
 from sayso.core.events import UnreadableEvent
@@ -62,26 +62,28 @@ class Console:
             ("GET", "/find", pages.find),
             ("GET", "/spend", pages.spend),
             ("GET", _THREAD, pages.thread),
-            *(("POST", f"{_THREAD}/{action.__name__}", self._acting(action)) for action in actions),
+            *(("POST", f"{_THREAD}/{action.__name__}", self._form_handler(action)) for action in actions),
             ("POST", "/sign-out", self._sign_out),
         ]
-        guarded = [(method, path, self._guarded(handler)) for method, path, handler in for_the_admin]
+        guarded = [(method, path, self._admin_only(handler)) for method, path, handler in for_the_admin]
         return [
-            web.route(method, ROOT + path, self._served(handler))
+            web.route(method, ROOT + path, self._with_headers(handler))
             for method, path, handler in (*for_anyone, *guarded)
         ]
 
-    def _guarded(self, handler: Handler) -> Handler:
+    def _admin_only(self, handler: Handler) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             if access.is_admin(request, self._settings, self._runtime.now()):
                 return await handler(request)
             if request.method == "POST":
-                return self._pages.sign_in(then=_back(request), problem="Nothing was done: sign in first.")
+                return self._pages.sign_in(
+                    then=_return_url(request), problem="Nothing was done: sign in first."
+                )
             return self._pages.sign_in(then=request.raw_path)
 
         return handle
 
-    def _served(self, handler: Handler) -> Handler:
+    def _with_headers(self, handler: Handler) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             response = await self._answer(request, handler)
             response.headers.update(access.HEADERS)
@@ -103,34 +105,34 @@ class Console:
         except Illegal as error:
             status, problem = 409, str(error)
         except UnreadableEvent as error:
-            status, problem = 409, f"This thread cannot be read. {explained(error)}"
+            status, problem = 409, f"This thread cannot be read. {explain_unreadable(error)}"
         except StoreUnavailable:
             status, problem = 503, "The store is not answering. Once it is back, check what was done."
-        return self._pages.problem(status, problem, back=_back(request))
+        return self._pages.problem(status, problem, back=_return_url(request))
 
-    def _acting(self, action: Callable[[Runtime, str, forms.Form], Awaitable[str]]) -> Handler:
+    def _form_handler(self, action: Callable[[Runtime, str, forms.Form], Awaitable[str]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             form = await forms.read(request)
-            return go_to(url_of(await action(self._runtime, request.match_info["id"], form)))
+            return redirect(url_of(await action(self._runtime, request.match_info["id"], form)))
 
         return handle
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         form = await forms.read(request)
         then = form["then"] if _OUR_PAGE.fullmatch(form.get("then", "")) else ROOT
-        if holder(form.get("token", ""), self._settings) != ADMIN:
+        if token_owner(form.get("token", ""), self._settings) != ADMIN:
             return self._pages.sign_in(then=then, problem="That is not the admin token.")
-        response = go_to(then)
+        response = redirect(then)
         access.sign_in(request, response, self._settings, self._runtime.now())
         return response
 
     async def _sign_out(self, request: web.Request) -> web.Response:
-        response = go_to(ROOT)
+        response = redirect(ROOT)
         access.sign_out(response)
         return response
 
 
-def _back(request: web.Request) -> str:
+def _return_url(request: web.Request) -> str:
     """The page that a form came from."""
     thread_id = request.match_info.get("id")
     return url_of(thread_id) if thread_id and request.method == "POST" else ROOT

@@ -24,7 +24,12 @@ def templates(package: str = __package__) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"describe": describe, "moments": moments, "roughly": roughly, "usd": _usd}
+    environment.filters |= {
+        "describe": describe,
+        "with_durations": with_durations,
+        "duration": format_duration,
+        "usd": _usd,
+    }
     return environment
 
 
@@ -57,16 +62,16 @@ def _usd(amount: float) -> str:
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
-class Moment(NamedTuple):
+class TimedEvent(NamedTuple):
     event: e.Event
     took: timedelta | None
 
 
-def moments(events: Iterable[e.Event]) -> Iterator[Moment]:
+def with_durations(events: Iterable[e.Event]) -> Iterator[TimedEvent]:
     began: dict[object, datetime] = {}
     for event in events:
         since = began.get(_ends(event))
-        yield Moment(event, event.at - since if since else None)
+        yield TimedEvent(event, event.at - since if since else None)
         if subject := _begins(event):
             began[subject] = event.at
 
@@ -101,7 +106,7 @@ def _ends(event: e.Event) -> object:
     return None
 
 
-def roughly(length: timedelta, decimals: int = 0) -> str:
+def format_duration(length: timedelta, decimals: int = 0) -> str:
     seconds = max(length.total_seconds(), 0)  # Workers' clocks differ.
     for unit, size in _UNITS:
         if seconds >= size:

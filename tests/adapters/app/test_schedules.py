@@ -156,7 +156,7 @@ def test_the_commands_list_and_fire(tmp_path, monkeypatch):
 
     bot = Bot(Agent("a"), schedules=[replace(NINE, timezone="Asia/Tokyo")])
     settings = Settings.read({"SAYSO_DATA": str(tmp_path / "data")})
-    monkeypatch.setattr(commands, "start", lambda: settings)
+    monkeypatch.setattr(commands, "configure", lambda: settings)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setitem(sys.modules, "team", SimpleNamespace(bot=bot))
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from sayso import Bot
-from sayso.adapters.app.retention import records
+from sayso.adapters.app.retention import retention_job
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import dispatch, open_runtime
 from sayso.runtime.worker import Worker
@@ -38,7 +38,7 @@ async def test_forget_works_and_a_new_process_starts_and_applies_retention(site,
 
     async with open_runtime(bot, settings, model=object(), serving=True) as runtime:
         runtime.now = lambda: site.bot.runtime.now() + timedelta(days=2)
-        async with dispatch(runtime, settings, Worker(runtime)), records(runtime, settings, None):
+        async with dispatch(runtime, settings, Worker(runtime)), retention_job(runtime, settings, None):
             await until(lambda: not redis_server.client.keys("*:value:slack:*"))
     assert await site.store.every_thread() == []
     assert len(await asyncio.to_thread(list, settings.archive.iterdir())) == 1

@@ -14,7 +14,7 @@ from datetime import timedelta
 from typing import NoReturn, TypeVar
 
 from sayso.adapters.app.background import is_anyone_listening
-from sayso.adapters.app.loading import assistant
+from sayso.adapters.app.loading import default_bot
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import has_store, open_store
 from sayso.adapters.app.wiring import Channel
@@ -138,7 +138,7 @@ async def open_probe(
         name = secrets.token_hex(8)
         thread_id = Place(adapter=DIRECT, channel=_DOCTOR.id, thread=name).id
         runtime = _Bystander(
-            bot=assistant(),
+            bot=default_bot(),
             model_for=_no_model,
             store=store,
             limits=settings,

@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 
-from sayso.adapters.cli.bootstrap import start
+from sayso.adapters.cli.bootstrap import configure
 from tests.support.operated import operated
 from tests.support.shop import shop
 
@@ -20,7 +20,7 @@ def start_logging(monkeypatch, tmp_path):
 
     def start_logging(log_format):
         monkeypatch.setenv("SAYSO_LOG_FORMAT", log_format)
-        start()
+        configure()
 
     yield start_logging
     logging.captureWarnings(False)

@@ -7,7 +7,7 @@ import pytest
 from sayso import Approval
 from sayso.adapters.http.console import pages
 from sayso.adapters.http.console.pages import Day, Spending, url_of
-from sayso.adapters.http.console.templates import roughly
+from sayso.adapters.http.console.templates import format_duration
 from sayso.core.events import Resumed
 from sayso.runtime.direct import ADMIN
 from tests.support.operated import operated
@@ -152,4 +152,4 @@ def test_the_charts_scale_is_round_and_holds_the_dearest_day(most, top):
     [(-1, "0 ms"), (0.25, "250 ms"), (1.26, "1.3 s"), (754, "13 min"), (129_600, "1.5 d")],
 )
 def test_a_duration_has_about_two_digits(seconds, text):
-    assert roughly(timedelta(seconds=seconds), 1) == text
+    assert format_duration(timedelta(seconds=seconds), 1) == text
