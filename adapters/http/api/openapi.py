@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from sayso.adapters.http.api.schemas import Escalation as EscalationInput
 from sayso.adapters.http.api.threads import EventStream
 from sayso.adapters.http.errors import STATUSES, Problem
+from sayso.core.approvals.requests import Escalation
 
 if TYPE_CHECKING:
     from sayso.adapters.http.api.routes import Access, Route
@@ -23,6 +25,18 @@ _SECURITY: dict["Access", list[Json]] = {
     "admin_token": [{"admin_token": []}],
     "secret_url": [],
 }
+_PINNED_NAMES = {
+    f"{EscalationInput.__module__}.Escalation": "sayso__adapters__api__models__Escalation",
+    f"{Escalation.__module__}.Escalation": "sayso__core__requests__Escalation",
+}
+"""Pydantic tells two classes of the same name apart by their modules."""
+
+
+class _SchemaGenerator(GenerateJsonSchema):
+    """Keeps schema names the same when a class moves, for generated clients name their types after them."""
+
+    def normalize_name(self, name: str) -> str:
+        return _PINNED_NAMES.get(name) or super().normalize_name(name)
 
 
 def document(routes: Sequence["Route"]) -> Json:
@@ -30,6 +44,7 @@ def document(routes: Sequence["Route"]) -> Json:
     named, definitions = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(found) if _is_model(model)],
         ref_template="#/components/schemas/{model}",
+        schema_generator=_SchemaGenerator,
     )
     schemas: dict[Any, Json] = {model: schema for (model, _), schema in named.items()}
     paths: Json = {}
