@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
@@ -66,12 +66,11 @@ _HEARTBEAT_SECONDS = 30
 
 @asynccontextmanager
 async def heartbeat(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
-    async with AsyncExitStack() as stack:
-        if http:
-            lock = JobLock(runtime.store, _HEARTBEAT_JOB, seconds=_HEARTBEAT_SECONDS)
-            await stack.enter_async_context(lock)
-            beats = repeating(runtime, "The heartbeat", lock.acquire, pause=_HEARTBEAT_SECONDS / 3)
-            await stack.enter_async_context(beats)
+    if http is None:
+        yield
+        return
+    lock = JobLock(runtime.store, _HEARTBEAT_JOB, seconds=_HEARTBEAT_SECONDS)
+    async with lock, repeating(runtime, "The heartbeat", lock.acquire, pause=_HEARTBEAT_SECONDS / 3):
         yield
 
 

@@ -1,9 +1,11 @@
 """Find and import the user's app."""
 
+import gc
 import importlib
 import importlib.util
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
@@ -44,6 +46,20 @@ def load_app(app: str | None) -> Bot:
         if isinstance(found, Agent | Bot):
             return found if isinstance(found, Bot) else Bot(found)
     raise SetupError(f"{source} defines no agent: add `{name or 'agent'} = Agent(...)` to it.")
+
+
+def pause_gc() -> Callable[[], None]:
+    """Turn garbage collection off while a process starts, and return the function that turns it on again.
+
+    Collecting during the imports takes a fifth of a start, and finds nothing.
+    """
+
+    def resume() -> None:
+        gc.freeze()  # What has been loaded stays, so the collector need never walk it.
+        gc.enable()
+
+    gc.disable()
+    return resume
 
 
 def _import(source: str) -> ModuleType:

@@ -188,6 +188,10 @@ class Settings(Limits):
             raise SetupError(f"{first['loc'][0]} is wrong: {problem.rstrip('.')}.") from None
 
     @property
+    def server_url(self) -> str:
+        return self.public_url or f"http://{self.host}:{self.port}"
+
+    @property
     def has_model(self) -> bool:
         """A local endpoint needs no key."""
         return bool(self.openai_api_key or self.openai_base_url)

@@ -9,7 +9,6 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from functools import partial
 from typing import Literal
 
-from sayso.adapters.app import garbage
 from sayso.adapters.app.background import heartbeat, repeating
 from sayso.adapters.app.models import endpoint, fallback
 from sayso.adapters.app.schedules import Scheduler
@@ -56,7 +55,7 @@ async def open_runtime(
             model_for=lambda agent: model or endpoints[agent.name],
             fallback=Fallback(fallback_model),
             store=store,
-            public_url=settings.public_url or f"http://{settings.host}:{settings.port}",
+            public_url=settings.server_url,
             adapters={Direct.name: Direct(has_admin=bool(settings.admin_token))},
             limits=settings,
             approvers=settings.approvers,
@@ -126,7 +125,14 @@ def services() -> list[Channel]:
     return [own_channels, telemetry, api, triggers, console, retention_job, heartbeat]
 
 
-async def serve(bot: Bot, settings: Settings, *, role: Role = "all", model: Model | None = None) -> None:
+async def serve(
+    bot: Bot,
+    settings: Settings,
+    *,
+    role: Role = "all",
+    model: Model | None = None,
+    on_ready: Callable[[], None] = lambda: None,
+) -> None:
     """Serve every configured channel until SIGTERM or Ctrl-C."""
     listening, working = role != "worker", role != "web"
     channels = channels_in(settings, listening=listening, bot=bot)
@@ -149,7 +155,7 @@ async def serve(bot: Bot, settings: Settings, *, role: Role = "all", model: Mode
         await _listen(stack, http, settings, optional=not listening)
         store = "Redis" if settings.redis_url else f"SQLite in {settings.data}"
         name = runtime.model_for(bot.agent).name
-        garbage.collect_from_now_on()
+        on_ready()
         log.info("%s is up (role: %s; model: %s; store: %s).", bot.agent.name, role, name, store)
         await stop.wait()
         runtime.stopping = True

@@ -1,7 +1,6 @@
 """How an operator's command reaches the store."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
@@ -10,7 +9,7 @@ from typing import TypeVar
 from sayso.adapters.app.loading import default_bot
 from sayso.adapters.app.settings import Settings, load_settings
 from sayso.adapters.app.stores import has_store, open_store
-from sayso.adapters.app.telemetry.logs import JsonFormatter, RedactingFilter, TextFormatter
+from sayso.adapters.app.telemetry.logs import configure_logging
 from sayso.core.text import printable
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
@@ -27,16 +26,7 @@ def redacted(text: str) -> str:
 
 def configure() -> Settings:
     settings = load_settings()
-    handler = logging.StreamHandler()
-    formatter = JsonFormatter if settings.log_format == "json" else TextFormatter
-    handler.setFormatter(formatter(Redactor(os.environ)))
-    logging.captureWarnings(settings.log_format == "json")
-    # Libraries stay at WARNING, for below it they log whole payloads.
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    ours = logging.getLogger("sayso")
-    ours.setLevel(settings.log_level)
-    # On the logger too, for an app may add handlers of its own, such as an error tracker's.
-    ours.filters = [RedactingFilter(Redactor(os.environ))]
+    configure_logging(settings)
     return settings
 
 

@@ -160,7 +160,7 @@ def ask(
     settings = configure()
     if not (token := settings.api_token or settings.admin_token):
         raise SetupError("SAYSO_API_TOKEN is not set: set it to the server's.")
-    client = Client(url or settings.public_url or f"http://{settings.host}:{settings.port}", token=token)
+    client = Client(url or settings.server_url, token=token)
     asking = client.request(
         well_formed(title),
         details=_parse_details(details),

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sayso.adapters.app import garbage
-from sayso.adapters.app.loading import default_app, load_app
+from sayso.adapters.app.loading import default_app, load_app, pause_gc
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.bootstrap import configure
 from sayso.adapters.cli.options import App
@@ -42,11 +41,11 @@ def run(
     ] = "all",
 ) -> None:
     """Serve every configured channel."""
-    garbage.wait_until_up()
+    resume_gc = pause_gc()
     from sayso.adapters.app.wiring import serve
 
     settings = configure()
-    asyncio.run(serve(load_app(app or settings.app), settings, role=role))
+    asyncio.run(serve(load_app(app or settings.app), settings, role=role, on_ready=resume_gc))
 
 
 def chat(app: App = None) -> None:

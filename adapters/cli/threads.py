@@ -369,9 +369,7 @@ def forget(
     if person:
         plan = run_on_store(lambda runtime: erasure.plan_for_person(runtime, person), settings)
     else:
-        plan = run_on_store(
-            lambda runtime: erasure.plan_for_thread(runtime.store, thread_id or ""), settings
-        )
+        plan = run_on_store(lambda runtime: erasure.plan_for_thread(runtime.store, thread_id or ""), settings)
     if plan.is_empty:
         raise SetupError(
             "This store holds nothing of that person: give their Slack user id or their address."

@@ -1,8 +1,8 @@
 """Why a call was refused, as its caller is told."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, ParamSpec
 
 from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
@@ -15,6 +15,7 @@ from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 from sayso.tools.arguments.parameters import explain
 
+P = ParamSpec("P")
 Code = Literal[
     "malformed",
     "unauthorized",
@@ -88,12 +89,19 @@ def refusals() -> Iterator[None]:
         raise Refusal("internal", "That went wrong on the server, whose log has the cause.") from None
 
 
-async def or_refusal(answer: Awaitable[web.StreamResponse]) -> web.StreamResponse:
-    try:
-        with refusals():
-            return await answer
-    except Refusal as refusal:
-        return refusal.response()
+def refusing_in_json(
+    handler: Callable[P, Awaitable[web.StreamResponse]],
+) -> Callable[P, Awaitable[web.StreamResponse]]:
+    """Wrap a request handler, so that any exception becomes a JSON error response."""
+
+    async def handle(*args: P.args, **kwargs: P.kwargs) -> web.StreamResponse:
+        try:
+            with refusals():
+                return await handler(*args, **kwargs)
+        except Refusal as refusal:
+            return refusal.response()
+
+    return handle
 
 
 @contextmanager

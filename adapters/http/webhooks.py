@@ -8,7 +8,7 @@ from aiohttp import web
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import start_webhook
 from sayso.adapters.http import bodies
-from sayso.adapters.http.errors import Refusal, or_refusal
+from sayso.adapters.http.errors import Refusal, refusing_in_json
 from sayso.adapters.http.signatures import BadSignature, verify
 from sayso.core.context.messages import Attachment
 from sayso.runtime.runtime import Runtime
@@ -19,11 +19,8 @@ _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x8
 """Those that JSON leaves as they are."""
 
 
+@refusing_in_json
 async def serve(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
-    return await or_refusal(_take(runtime, settings, request))
-
-
-async def _take(runtime: Runtime, settings: Settings, request: web.Request) -> web.Response:
     hook = next((hook for hook in runtime.bot.webhooks if hook.name == request.match_info["name"]), None)
     if hook is None:
         raise Refusal("not_found", "There is no webhook of that name.")

@@ -11,8 +11,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from sayso.adapters.app import garbage, wiring
-from sayso.adapters.app.loading import load_app
+from sayso.adapters.app import wiring
+from sayso.adapters.app.loading import load_app, pause_gc
 from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.triggers import triggers_of
 from sayso.adapters.cli.bootstrap import configure, redacted
@@ -29,7 +29,6 @@ SendReport = Callable[[Report], None]
 
 
 def main(app: str) -> None:
-    garbage.wait_until_up()
     send_report = _attach_to_parent()
     try:
         _serve(app, send_report)
@@ -43,6 +42,7 @@ def main(app: str) -> None:
 
 
 def _serve(app: str, send_report: SendReport) -> None:
+    resume_gc = pause_gc()
     settings = configure()
     bot = load_app(app)
     model = endpoint(bot.agent, settings).name if settings.has_model else None
@@ -58,7 +58,9 @@ def _serve(app: str, send_report: SendReport) -> None:
         return _reporting_approvers(_crashable(tool, flag, send_report), send_report)
 
     bot = bot.with_tools(instrumented)
-    asyncio.run(wiring.serve(bot, settings, model=None if settings.has_model else DemoModel()))
+    asyncio.run(
+        wiring.serve(bot, settings, model=None if settings.has_model else DemoModel(), on_ready=resume_gc)
+    )
 
 
 def _crashable(tool: Tool[..., Any], flag: Path, send_report: SendReport) -> Tool[..., Any]:

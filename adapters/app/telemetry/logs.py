@@ -3,18 +3,35 @@
 import json
 import logging
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.telemetry.observer import ObservedStep
+from sayso.runtime.redact import Redactor
 from sayso.runtime.runtime import log
 
 _step_ids: ContextVar[Mapping[str, object]] = ContextVar("step_ids")
 """What the step in progress adds to each record, whichever logger it goes to."""
 
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+def configure_logging(settings: Settings) -> None:
+    redact = Redactor(os.environ)
+    handler = logging.StreamHandler()
+    formatter = JsonFormatter if settings.log_format == "json" else TextFormatter
+    handler.setFormatter(formatter(redact))
+    logging.captureWarnings(settings.log_format == "json")
+    # Libraries stay at WARNING, for below it they log whole payloads.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    ours = logging.getLogger("sayso")
+    ours.setLevel(settings.log_level)
+    # On the logger too, for an app may add handlers of its own, such as an error tracker's.
+    ours.filters = [RedactingFilter(redact)]
 
 
 class TextFormatter(logging.Formatter):

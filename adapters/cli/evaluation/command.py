@@ -11,7 +11,7 @@ import typer
 
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.stores import DATABASE, open_store
+from sayso.adapters.app.stores import has_store, open_store
 from sayso.adapters.cli.bootstrap import configure
 from sayso.adapters.cli.options import App, AsJson
 from sayso.errors import SetupError
@@ -54,7 +54,7 @@ def evaluate(
 async def _save(thread_id: str, path: Path, settings: Settings) -> None:
     from sayso.adapters.cli.evaluation.cases import add_case, case_from
 
-    if not (settings.redis_url or (settings.data / DATABASE).exists()):
+    if not has_store(settings):
         raise SetupError(
             f"There is no store in {settings.data}: set SAYSO_DATA or REDIS_URL as the bot has them."
         )

@@ -19,7 +19,7 @@ from sayso.adapters.http.api import callbacks, gateway, openapi, threads
 from sayso.adapters.http.api.caller import Caller
 from sayso.adapters.http.api.request_events import RequestEvents
 from sayso.adapters.http.api.threads import EventStream
-from sayso.adapters.http.errors import Refusal, or_refusal, validating
+from sayso.adapters.http.errors import Refusal, refusing_in_json, validating
 from sayso.adapters.http.server import Http
 from sayso.core.snapshot import Snapshot
 from sayso.errors import SetupError
@@ -46,10 +46,8 @@ class Route:
     def types(self) -> dict[str, Any]:
         return get_type_hints(self.handler)
 
+    @refusing_in_json
     async def serve(self, runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
-        return await or_refusal(self._answer(runtime, settings, request))
-
-    async def _answer(self, runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
         result = await self.handler(**await self._arguments(runtime, settings, request))
         if isinstance(result, EventStream):
             return await result.serve(request)
@@ -60,7 +58,7 @@ class Route:
     async def _arguments(self, runtime: Runtime, settings: Settings, request: web.Request) -> dict[str, Any]:
         known: dict[str, Any] = {"runtime": runtime, "settings": settings}
         if self.access != "secret_url":
-            known["caller"] = authorise(runtime, settings, request, self.access)
+            known["caller"] = _authorise(runtime, settings, request, self.access)
         with validating():
             if model := self.types.get("params"):
                 known["params"] = model.model_validate(_parameters(request, model))
@@ -70,7 +68,7 @@ class Route:
         return {name: value for name, value in known.items() if name in self.types}
 
 
-def authorise(runtime: Runtime, settings: Settings, request: web.Request, access: Access) -> Caller:
+def _authorise(runtime: Runtime, settings: Settings, request: web.Request, access: Access) -> Caller:
     person = auth.authenticate(request, settings)
     if person is None:
         names = "SAYSO_ADMIN_TOKEN" if access == "admin_token" else "SAYSO_API_TOKEN or SAYSO_ADMIN_TOKEN"
@@ -147,12 +145,9 @@ async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncI
             yield
 
 
+@refusing_in_json
 async def _mcp(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
-    return await or_refusal(_answer_mcp(runtime, settings, request))
-
-
-async def _answer_mcp(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
-    caller = authorise(runtime, settings, request, "either_token")
+    caller = _authorise(runtime, settings, request, "either_token")
     body = await bodies.read(request, settings)
     bodies.parse(body, settings)
     # The SDK is slow to import, and most deployments never need it.
