@@ -1,0 +1,31 @@
+"""`replace` validates nothing when it runs, so mypy is what catches a mistake in a state change."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[3]
+PROGRAM = """
+from sayso.core.calls.state import Call
+from sayso.core.events import Spend
+from sayso.core.record import replace
+from sayso.core.thread import Thread
+
+def change(thread: Thread, call: Call, spend: Spend) -> None:
+    replace(thread, agent="a", runs=replace(thread.runs, stage="b", spend=replace(spend, usd=1.0)))
+    replace(thread, agnet="a")  # call-arg
+    replace(thread.runs, stgae="b")  # call-arg
+    replace(call, phase="redy")  # arg-type
+    replace(spend, uds=1.0)  # call-arg
+"""
+
+
+def test_a_misspelt_field_or_value_fails_mypy(tmp_path):
+    (program := tmp_path / "change.py").write_text(PROGRAM)
+    # A cache of its own, which a lint that runs meanwhile cannot disturb, and a later test can reuse.
+    command = [sys.executable, "-m", "mypy", "--cache-dir", ".mypy_cache/tests", program]
+    report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout
+    found = re.findall(r"change\.py:(\d+): error: .*\[([\w-]+)\]$", report, re.MULTILINE)
+    lines = enumerate(PROGRAM.splitlines(), 1)
+    assert found == [(str(number), line.partition("# ")[2]) for number, line in lines if "# " in line], report
