@@ -1,7 +1,8 @@
 """Every index that is kept beside the logs, with the type of its values and its owner.
 
 Like `core/events`, this is the stored format: never change a prefix, a field or a default. Erasure and export
-read these declarations, so they need not load the channels. A new index also needs a row in docs/storage.md.
+read these declarations, so they need not load the channels. A new index also needs a row in docs/storage.md,
+and a sample in tests/bot/records/test_indexes.py.
 """
 
 import json
