@@ -25,7 +25,7 @@ from sayso.records import listing
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import skip
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 Revision = Annotated[str, typer.Argument(metavar="ID.REVISION", help="As `sayso requests list` prints it.")]
 

@@ -25,7 +25,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.adapter import Sent
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.worker import SWEEP_SECONDS, Worker
-from sayso.store.reading import current, family
+from sayso.store.threads import current, family
 from sayso.tools.user_code import call
 
 _SHORTHAND = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}

@@ -23,7 +23,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import EMAIL_LINKS, EMAIL_UNVERIFIED, EmailLink, received_key
 from sayso.store.protocol import Appended
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 
 class Intake:

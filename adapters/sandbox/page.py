@@ -14,7 +14,7 @@ from sayso.adapters.sandbox.slack.workspace import File, Message
 from sayso.adapters.sandbox.view import HOME, INBOX, MailView, View
 from sayso.core.reduce import fold
 from sayso.core.thread import Thread
-from sayso.store.reading import family
+from sayso.store.threads import family
 
 _POLL_SECONDS = 0.1
 """How often to look at the store, since the worker writes to it without telling this process."""

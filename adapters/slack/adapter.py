@@ -26,7 +26,7 @@ from sayso.runtime.adapter import Rooms, Searchable, Sent, SomeContacts
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 NAME = "slack"
 

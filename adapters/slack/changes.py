@@ -13,7 +13,7 @@ from sayso.core.context.transcript import entries
 from sayso.core.events import MessageChanged
 from sayso.core.people import Place
 from sayso.runtime.runtime import Runtime
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 SUBTYPES = ("message_changed", "message_deleted")
 

@@ -14,7 +14,7 @@ from sayso.core.events import HumanResponse
 from sayso.core.people import Person, Place
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
-from sayso.store.reading import current
+from sayso.store.threads import current
 from sayso.tools.arguments.parameters import Signature
 
 _MODAL_SECONDS = 2.0

@@ -17,7 +17,7 @@ from sayso.core.thread import Thread
 from sayso.store.catalogue import SLACK_DMS
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 _THREAD_MESSAGES = 100
 _THREAD_CHARS = 60_000

@@ -16,7 +16,7 @@ from sayso.core.events import UnreadableEvent
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import SLACK_HOMES
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 _MOST_WAITING = 100
 _MOST_DECIDED = 10

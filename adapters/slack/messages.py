@@ -15,7 +15,7 @@ from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 _SPOKEN = (None, "thread_broadcast", "file_share", "me_message")
 _SYSTEM_USERS = ("USLACK", "USLACKBOT")

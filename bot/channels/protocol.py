@@ -13,7 +13,7 @@ from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person, Place
 from sayso.core.text import is_stop
 from sayso.store.protocol import Store
-from sayso.store.reading import current
+from sayso.store.threads import current
 from sayso.tools.context import File
 
 if TYPE_CHECKING:

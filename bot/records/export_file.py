@@ -22,7 +22,7 @@ from sayso.errors import SetupError
 from sayso.records.history import History, Progress
 from sayso.store.cipher import NO_KEY, Cipher
 from sayso.store.damage import Damaged
-from sayso.store.reading import folded
+from sayso.store.threads import folded
 
 _FORMAT = 1
 

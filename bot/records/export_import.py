@@ -17,10 +17,10 @@ from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import existing, fork_id, write_thread
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
-from sayso.store.boxes import Change
 from sayso.store.catalogue import IMPORTS, SETUPS, index_of
 from sayso.store.damage import skippable
 from sayso.store.index import Index, ShelfIndex, ThreadIndex, ValueIndex, read_thread_shelf
+from sayso.store.keyvalue import Change
 from sayso.store.protocol import Appended, Store
 from sayso.store.raw import raw
 

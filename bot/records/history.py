@@ -22,7 +22,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.operations import fork_id
 from sayso.store.damage import MissingKey, skippable
 from sayso.store.protocol import Row, Store
-from sayso.store.reading import folded, interpreting
+from sayso.store.threads import folded, interpreting
 
 Progress = Callable[[int, int], None]
 """Given how much is done, and the total."""

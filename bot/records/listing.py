@@ -16,7 +16,7 @@ from sayso.core.events import UnreadableEvent
 from sayso.core.thread import Thread, ThreadStatus
 from sayso.runtime.runtime import log
 from sayso.store.protocol import Row, Store
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 STATUSES: tuple[ThreadStatus, ...] = get_args(ThreadStatus)
 

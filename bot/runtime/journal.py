@@ -18,7 +18,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.screen import Live, Screen
-from sayso.store import packs
+from sayso.store import compression
 from sayso.store.batching import asking_as
 from sayso.store.protocol import Appended, Leased, StoreUnavailable
 
@@ -81,7 +81,7 @@ class Journal:
 
     async def pack(self, *, since: int) -> None:
         """Compress the log if it has filled another pack. A later visit makes up for a failure."""
-        if self.thread.seq // packs.SIZE > since // packs.SIZE:
+        if self.thread.seq // compression.SIZE > since // compression.SIZE:
             with suppress(StoreUnavailable, UnreadableEvent):
                 await self.runtime.store.pack(self.thread.id)
 

@@ -15,7 +15,7 @@ from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.index import read_thread_shelf, write_thread_shelf
 from sayso.store.protocol import Appended, Store
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 _NOWHERE = Place(adapter=DIRECT, channel="operators", only_for=ADMIN.id)
 

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 
-from sayso.store.boxes import Boxes
 from sayso.store.cipher import Cipher
+from sayso.store.keyvalue import Boxes
 from sayso.store.logs import Logs
 
 

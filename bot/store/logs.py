@@ -7,7 +7,7 @@ from contextlib import suppress
 from pydantic_core import from_json
 
 from sayso.core.events import Event, UnreadableEvent, dump, load
-from sayso.store import packs
+from sayso.store import compression
 from sayso.store.cipher import Cipher
 from sayso.store.damage import Damaged
 from sayso.store.names import fingerprint
@@ -45,7 +45,7 @@ class Logs(ABC):
         return await self._append(thread_id, records, events[-1].at.timestamp(), expect)
 
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        to_end_of_stretch = limit and limit + -(after + limit) % packs.SIZE
+        to_end_of_stretch = limit and limit + -(after + limit) % compression.SIZE
         records = await self.records(thread_id, after, to_end_of_stretch)
         wanted = self._texts(thread_id, records, after)[:limit]
         return [_event(thread_id, text, seq) for seq, text in enumerate(wanted, after + 1)]
@@ -68,12 +68,12 @@ class Logs(ABC):
 
     async def pack(self, thread_id: str) -> None:
         records = await self.records(thread_id, 0, None)
-        for after in range(0, len(records) - packs.SIZE + 1, packs.SIZE):
-            if all(stretch := records[after : after + packs.SIZE]):
+        for after in range(0, len(records) - compression.SIZE + 1, compression.SIZE):
+            if all(stretch := records[after : after + compression.SIZE]):
                 packed = self.cipher.seal(
-                    packs.pack(self._texts(thread_id, stretch, after)), place=log_place(thread_id)
+                    compression.pack(self._texts(thread_id, stretch, after)), place=log_place(thread_id)
                 )
-                await self.swap_records(thread_id, after, stretch, [""] * (packs.SIZE - 1) + [packed])
+                await self.swap_records(thread_id, after, stretch, [""] * (compression.SIZE - 1) + [packed])
 
     def _texts(self, thread_id: str, records: Sequence[str], after: int) -> list[str]:
         """An event for each of the places that follow `after`. None is ever given another's `seq`."""
@@ -91,7 +91,7 @@ class Logs(ABC):
 
     def _unpacked(self, thread_id: str, data: str) -> list[str]:
         place = log_place(thread_id)
-        return packs.unpack(self.cipher.unseal(data, place=place), place=place)
+        return compression.unpack(self.cipher.unseal(data, place=place), place=place)
 
     async def threads(self, *, limit: int) -> list[str]:
         return [thread_id for thread_id, _ in await self.written(limit=limit)]

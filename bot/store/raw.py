@@ -6,7 +6,7 @@ import this module. Nothing else can therefore keep data that erasure does not k
 
 from typing import cast
 
-from sayso.store.boxes import Boxes
+from sayso.store.keyvalue import Boxes
 from sayso.store.protocol import Store
 
 

@@ -7,11 +7,11 @@ needed, and a count that has moved shows that some process is still writing unde
 from collections.abc import Callable
 
 from sayso.core.events import UnreadableEvent
-from sayso.store import packs
+from sayso.store import compression
 from sayso.store.backend import Backend
-from sayso.store.boxes import cell_place
 from sayso.store.cipher import Cipher, key_id_of
 from sayso.store.damage import Skipped, collecting_skipped, skippable
+from sayso.store.keyvalue import cell_place
 from sayso.store.logs import log_place
 from sayso.store.protocol import Store
 
@@ -69,11 +69,11 @@ async def _ledger(store: Backend) -> list[tuple[str, str, str]]:
 
 async def _rewrite_log(store: Backend, name: str) -> None:
     after = 0
-    while old := await store.records(name, after, packs.SIZE):
+    while old := await store.records(name, after, compression.SIZE):
         new = [_resealed(store.cipher, data, log_place(name), name) or data for data in old]
         # If they have been packed or erased meanwhile, look at them again.
         if new == old or await store.swap_records(name, after, old, new):
-            after += packs.SIZE
+            after += compression.SIZE
 
 
 async def _rewrite_box(store: Backend, name: str) -> None:

@@ -8,7 +8,7 @@ import aiohttp
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.core.events import MessageReceived
 from sayso.core.people import DIRECT, Person
-from sayso.store.reading import current
+from sayso.store.threads import current
 from tests.support.live import live
 from tests.support.model_server import ModelServer
 from tests.support.workspace import brain, furnish

@@ -15,7 +15,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import Log
-from sayso.store.reading import family, folded
+from sayso.store.threads import family, folded
 
 POLL_SECONDS = 0.25
 _DEFAULT_WAIT_SECONDS = 2

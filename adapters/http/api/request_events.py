@@ -28,7 +28,7 @@ from sayso.store.catalogue import (
     RequestEventWindow,
 )
 from sayso.store.damage import Damaged, collecting_skipped
-from sayso.store.reading import folded, interpreting
+from sayso.store.threads import folded, interpreting
 
 _JOB = "api:request-events"
 _OVERLAP = timedelta(minutes=1)

@@ -21,7 +21,7 @@ from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import StoreUnavailable
-from sayso.store.reading import family
+from sayso.store.threads import family
 
 _BATCH = 100
 _POLLS_PER_HEARTBEAT = 60

@@ -23,7 +23,7 @@ from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.damage import Damaged, MissingKey
-from sayso.store.reading import folded
+from sayso.store.threads import folded
 
 _PAGE_SIZE = 25
 _EVENTS_SHOWN = 500

@@ -14,7 +14,7 @@ from sayso.core.thread import Thread
 from sayso.records.history import Moment, Period, Progress, survey
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
-from sayso.store.reading import interpreting
+from sayso.store.threads import interpreting
 
 _BY_NOBODY = ("expired", "withdrawn", "undeliverable")
 

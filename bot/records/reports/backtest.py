@@ -18,7 +18,7 @@ from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.tools import gate
 from sayso.store.damage import skippable
-from sayso.store.reading import interpreting
+from sayso.store.threads import interpreting
 
 
 class Treatment(BaseModel):

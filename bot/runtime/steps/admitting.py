@@ -22,7 +22,7 @@ from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.steps.invocation import problem_with_edit
-from sayso.store.reading import family
+from sayso.store.threads import family
 
 _NOT_ALLOWED = "Sorry, I am not set up to work with you here."
 

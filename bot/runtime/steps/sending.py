@@ -14,7 +14,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.adapter import Searchable, Sent
 from sayso.runtime.journal import Journal
 from sayso.runtime.stuck import Waiting
-from sayso.store.reading import current
+from sayso.store.threads import current
 
 
 async def send(journal: Journal, step: Send) -> None:

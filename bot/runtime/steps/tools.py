@@ -40,7 +40,7 @@ from sayso.runtime.stuck import Waiting
 from sayso.store import files
 from sayso.store.catalogue import SECRETS
 from sayso.store.damage import Damaged
-from sayso.store.reading import current, relatives
+from sayso.store.threads import current, relatives
 from sayso.tools import questions
 from sayso.tools.approval import Approval, duration
 from sayso.tools.context import File, Pending, ToolError

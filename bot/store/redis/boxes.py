@@ -5,7 +5,7 @@ import re
 from functools import partial
 from typing import Any
 
-from sayso.store.boxes import Boxes, Kind
+from sayso.store.keyvalue import Boxes, Kind
 from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, beside, pairs, shard_of
 from sayso.store.redis.pipeline import WrongType, as_stored, damaged_on_wrong_type, unavailable_on_error
 

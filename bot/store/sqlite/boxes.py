@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from sayso.store.boxes import Boxes
+from sayso.store.keyvalue import Boxes
 from sayso.store.sqlite.connection import SqliteConnection, stored_texts
 
 _LEDGER = "ledger"

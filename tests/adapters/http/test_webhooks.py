@@ -9,7 +9,7 @@ from sayso import Bot, Webhook
 from sayso.adapters.http.signatures import sign
 from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
-from sayso.store.reading import current
+from sayso.store.threads import current
 from tests.adapters.slack.conftest import start
 from tests.support.shop import shop
 

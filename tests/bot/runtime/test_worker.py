@@ -18,7 +18,7 @@ from sayso.runtime.runtime import Runtime
 from sayso.runtime.worker import Worker
 from sayso.store import redis
 from sayso.store.protocol import StoreUnavailable
-from sayso.store.reading import current
+from sayso.store.threads import current
 from sayso.testing.channel import THREAD, Channel
 from sayso.testing.script import Call, ScriptedModel
 from tests.support.shop import SMALL, shop

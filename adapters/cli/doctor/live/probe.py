@@ -30,8 +30,8 @@ from sayso.core.thread import Thread
 from sayso.runtime.redact import Redactor
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import Appended, Store
-from sayso.store.reading import current
 from sayso.store.sqlite import SqliteStore
+from sayso.store.threads import current
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@ import base64
 
 import pytest
 
-from sayso.store.reading import current
+from sayso.store.threads import current
 from tests.support import mail_client
 from tests.support.mail_sink import HANG_UP
 from tests.support.model_server import Call

@@ -5,9 +5,9 @@ import pytest
 from sayso.core.events import UnreadableEvent, WorkerLost
 from sayso.runtime.operations import write_thread
 from sayso.runtime.worker import Worker
-from sayso.store.packs import SIZE
+from sayso.store.compression import SIZE
 from sayso.store.protocol import StoreUnavailable
-from sayso.store.reading import current
+from sayso.store.threads import current
 from sayso.testing.channel import THREAD
 from tests.bot.runtime.test_worker import ask, runtime_on
 from tests.bot.store.test_contract import DAY, T, event
