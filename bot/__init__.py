@@ -1,12 +1,14 @@
 """An agent that asks before it acts."""
 
 from sayso.agent import Agent, Bot
-from sayso.channels.protocol import ChatAdapter, Inbox, Post
+from sayso.channels.forms import Form, FormField, Forms
+from sayso.channels.inbox import Inbox
+from sayso.channels.protocol import ChannelError, ChatAdapter, Post
+from sayso.channels.streams import Stream, Streaming
 from sayso.core.context.messages import Message
 from sayso.core.people import Person
 from sayso.core.runs.budget import Budget
 from sayso.pipeline import Pipeline
-from sayso.runtime.adapter import ChannelError
 from sayso.tools.approval import Approval
 from sayso.tools.context import Context, File, Happened, NotHappened, Pending, ToolError
 from sayso.tools.hooks import Hooks, Replace, Steer, Veto
@@ -24,6 +26,9 @@ __all__ = [
     "ChatAdapter",
     "Context",
     "File",
+    "Form",
+    "FormField",
+    "Forms",
     "Happened",
     "Hooks",
     "Inbox",
@@ -36,6 +41,8 @@ __all__ = [
     "Replace",
     "Schedule",
     "Steer",
+    "Stream",
+    "Streaming",
     "ToolError",
     "Veto",
     "Webhook",

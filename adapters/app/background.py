@@ -1,14 +1,14 @@
 """Work that goes on for as long as a process serves, and jobs that only one process does at a time."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.locks import JobLock
 from sayso.store.protocol import Jobs, StoreUnavailable
 
 _SECONDS_AFTER_A_FAILURE = 10
@@ -36,28 +36,6 @@ async def repeating(
     finally:
         task.cancel()
         await asyncio.wait([task])
-
-
-class JobLock:
-    """This process's turn at a job. It lapses after `seconds`, or is given up on leaving the context."""
-
-    def __init__(self, store: Jobs, job: str, *, seconds: float) -> None:
-        self._store, self._job, self._seconds = store, job, seconds
-        self._holder = secrets.token_hex(8)
-
-    async def acquire(self) -> bool:
-        """Or keep. False while another process has it."""
-        return await self._store.hold(self._job, self._holder, seconds=self._seconds)
-
-    async def release(self) -> None:
-        with suppress(StoreUnavailable):
-            await self._store.hold(self._job, self._holder, seconds=0.001)
-
-    async def __aenter__(self) -> None:
-        pass
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.release()
 
 
 _HEARTBEAT_JOB = "listening"

@@ -6,12 +6,13 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from sayso.adapters.app.background import JobLock, repeating
+from sayso.adapters.app.background import repeating
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.http.server import Http
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
+from sayso.store.locks import JobLock
 
 JOB = "retention"
 _LONGEST_PAUSE = timedelta(hours=1)

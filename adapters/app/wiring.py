@@ -2,14 +2,14 @@
 
 import asyncio
 import os
-import re
 import signal
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Literal
 
 from sayso.adapters.app.background import heartbeat, repeating
+from sayso.adapters.app.channels import Service, channels_in, own_channels
 from sayso.adapters.app.models import endpoint, fallback
 from sayso.adapters.app.schedules import Scheduler
 from sayso.adapters.app.settings import Settings
@@ -19,10 +19,8 @@ from sayso.adapters.app.triggers import require_channel, triggers_of
 from sayso.adapters.http import webhooks
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot
-from sayso.channels.protocol import ChatAdapter
 from sayso.errors import SetupError
 from sayso.models.protocol import Model
-from sayso.runtime.bridge import Bridge
 from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.redact import Redactor
@@ -31,10 +29,6 @@ from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.worker import Worker
 
 Role = Literal["all", "web", "worker"]
-Channel = Callable[[Runtime, Settings, Http | None], AbstractAsyncContextManager[None]]
-
-_TAKEN_NAMES = ("slack", "email", "terminal", "schedule", "webhook", "agent", Direct.name)
-"""They begin the ids of other threads and people."""
 
 
 @asynccontextmanager
@@ -64,59 +58,7 @@ async def open_runtime(
         )
 
 
-def uses_slack(bot: Bot | None, settings: Settings) -> bool:
-    """Slack is expected unless the settings, or the bot, give it another way in."""
-    if bot is None or settings.slack_bot_token or settings.slack_app_token or settings.slack_signing_secret:
-        return settings.uses_slack
-    return settings.uses_slack and not (bot.adapters or bot.schedules or bot.webhooks)
-
-
-def chat_adapters(bot: Bot) -> dict[str, ChatAdapter]:
-    """The app's own, checked, by name."""
-    found: dict[str, ChatAdapter] = {}
-    given: Sequence[object] = bot.adapters
-    for chat in given:
-        if not isinstance(chat, ChatAdapter):
-            raise SetupError(f"Bot(adapters=) takes instances of ChatAdapter, and {chat!r} is not one.")
-        name, what = getattr(chat, "name", ""), type(chat).__name__
-        if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
-            raise SetupError(f'{what} needs a name of small letters and digits, such as name = "rooms".')
-        if name in (*_TAKEN_NAMES, *found):
-            raise SetupError(f"{what} cannot be called {name}, which is taken: give it another name.")
-        found[name] = chat
-    return found
-
-
-@asynccontextmanager
-async def own_channels(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
-    async with AsyncExitStack() as stack:
-        for name, chat in chat_adapters(runtime.bot).items():
-            await stack.enter_async_context(chat)
-            bridge = runtime.adapters[name] = Bridge(chat, runtime.store, runtime.receive)
-            if http:
-                http.app.router.add_route("*", bridge.path, bridge.handle)
-                http.listeners.append(bridge.listen)
-        yield
-
-
-def channels_in(settings: Settings, *, listening: bool, bot: Bot | None = None) -> list[Channel]:
-    """Those that are set up, checked. Each is imported only if it is on."""
-    channels: list[Channel] = []
-    if uses_slack(bot, settings):
-        from sayso.adapters.slack.service import slack
-
-        settings.require_slack(listening=listening)
-        channels.append(slack)
-    if settings.uses_email:
-        from sayso.adapters.email.account import Account
-        from sayso.adapters.email.service import email
-
-        Account.of(settings, listening=listening)
-        channels.append(email)
-    return channels
-
-
-def services() -> list[Channel]:
+def services() -> list[Service]:
     """Each does nothing unless it is set up. They start after the channels, which they may post to."""
     from sayso.adapters.app.retention import retention_job
     from sayso.adapters.http.api.routes import api

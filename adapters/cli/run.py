@@ -53,7 +53,7 @@ def chat(app: App = None) -> None:
     from rich.console import Console
 
     from sayso.adapters.app.wiring import open_runtime
-    from sayso.adapters.cli import terminal
+    from sayso.adapters.cli.chat import hold_chat
     from sayso.models.scripted import DemoModel
 
     settings, console = configure(), Console()
@@ -67,6 +67,6 @@ def chat(app: App = None) -> None:
                 else "a scripted model (set OPENAI_API_KEY for a real one)"
             )
             console.print(f"{bot.agent.name}, on {model}. Ctrl-D ends the chat.", style="dim", markup=False)
-            await terminal.chat(runtime, console)
+            await hold_chat(runtime, console)
 
     asyncio.run(converse())

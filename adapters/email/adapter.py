@@ -1,28 +1,41 @@
-"""Email as the runtime sees it: who wrote, which approvers get a mail, and how to send."""
+"""Email on the channel protocol: how to listen, who wrote, which approvers get a mail, and how to send."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from aiohttp import web
+
 from sayso.adapters.email import letters, links
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.composing import Outgoing, compose
 from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerError
+from sayso.adapters.email.imap import Reader
+from sayso.adapters.email.intake import Intake
 from sayso.adapters.email.smtp import Sender
+from sayso.adapters.email.webhook import PATHS, Webhook
+from sayso.channels.host import Host, log
+from sayso.channels.inbox import Inbox
+from sayso.channels.protocol import (
+    Author,
+    ChannelError,
+    ChatAdapter,
+    Directory,
+    Post,
+    SentCard,
+    Served,
+    Visibility,
+)
 from sayso.core.addresses import is_email
-from sayso.core.approvals.cards import Card, card, drawn_open
 from sayso.core.approvals.requests import Policy
-from sayso.core.delivery.outbox import Answer, Delivery, Notice
 from sayso.core.delivery.routing import Contact
-from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
+from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person, Place
-from sayso.core.thread import Thread
-from sayso.runtime.adapter import ChannelError, Sent
-from sayso.runtime.runtime import Runtime, log
-from sayso.store import files
-from sayso.store.catalogue import EMAIL_LINKS, EmailLink
+from sayso.store.catalogue import EMAIL_CURSORS, EMAIL_LINKS, EmailLink
+from sayso.store.locks import JobLock
 
 _UNVERIFIED = (
     "I could not verify that this mail came from you, so it is not a decision and nothing has changed. "
@@ -30,32 +43,77 @@ _UNVERIFIED = (
 )
 
 
-class EmailAdapter:
+class EmailAdapter(ChatAdapter, Directory, Served):
     name = NAME
+    uses_bare_ids = wants_details = sorts_own_failures = True
 
-    def __init__(self, runtime: Runtime, account: Account) -> None:
-        self._runtime = runtime
+    def __init__(self, account: Account, host: Host) -> None:
+        self._host = host
         self._account = account
         self._sender = Sender(account.smtp, tokens=account.tokens)
-
-    async def admit(self, thread: Thread, event: Inbound, by: Sequence[str]) -> Admitted:
-        """A mail is authenticated as it arrives, while its bytes are at hand."""
-        person, settings = event.author, self._account.settings
-        if isinstance(event, HumanResponse):
-            return Admitted(of=event.seq, person=person, refusal="" if person.email else _UNVERIFIED)
-        drafts = Policy(by=settings.email_draft_approvers, post_to=settings.email_draft_post_to)
-        return Admitted(
-            of=event.seq,
-            person=person,
-            relayed=True,
-            venue=f"{NAME}:{person.email}" if person.email else "",
-            draft_policy=drafts if drafts.by else None,
+        settings, intake = account.settings, Intake(host, account)
+        self._webhook = Webhook(intake, settings)
+        self.paths = PATHS if settings.email_inbound_token else ()
+        self._cursor = EMAIL_CURSORS.at(account.address)
+        self._reader = account.imap and Reader(
+            server=account.imap,
+            tokens=account.tokens,
+            load_cursor=partial(self._cursor.get, host.store),
+            save_cursor=partial(self._cursor.put, host.store),
+            handle=intake.take,
+            set_aside=_set_aside,
+            max_bytes=settings.email_bytes,
         )
 
-    async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
+    # Listening. A mail holds more than `Inbox` takes, so `Intake` gives it straight to the host.
+
+    async def handle(self, request: web.Request, inbox: Inbox) -> web.StreamResponse:
+        return await self._webhook.post(request)
+
+    async def listen(self, inbox: Inbox) -> None:
+        await (self._read_in_turn(self._reader) if self._reader else super().listen(inbox))
+
+    def readiness(self) -> bool | None:
+        return self._reader.health.problem is None if self._reader else None
+
+    async def _read_in_turn(self, reader: Reader) -> None:
+        """Read the mailbox while no other process does. Two would do no harm: a mail is stored once."""
+        seconds = self._account.settings.lease
+        lock = JobLock(self._host.store, self._cursor.name, seconds=seconds)
+        reading: asyncio.Task[None] | None = None
+        try:
+            while True:
+                mine = await self._host.retry_store(lock.acquire)
+                if mine and reading is None:
+                    log.info("This process now reads the mailbox.")
+                    reading = asyncio.create_task(reader.run())
+                elif reading and not mine:
+                    reading.cancel()
+                    reading = None
+                await asyncio.sleep(seconds / 4)
+        finally:
+            if reading:
+                reading.cancel()
+                await asyncio.wait([reading])
+                await lock.release()
+
+    # Facts
+
+    async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
+        # A mail is authenticated as it arrives, while its bytes are at hand.
+        is_unverified_vote = isinstance(event, HumanResponse) and not event.author.email
+        return Author(event.author, refusal=_UNVERIFIED if is_unverified_vote else "")
+
+    async def audience(self, place: Place, message: MessageReceived) -> Visibility:
+        settings, address = self._account.settings, message.author.email
+        drafts = Policy(by=settings.email_draft_approvers, post_to=settings.email_draft_post_to)
+        venue = f"{NAME}:{address}" if address else ""
+        return Visibility(relayed=True, venue=venue, draft_policy=drafts if drafts.by else None)
+
+    async def aliases(self, place: Place, message: MessageReceived) -> Sequence[str]:
         return [*message.origin["to"].split(), self._account.address]
 
-    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+    async def contacts(self, policy: Policy, place: Place) -> Sequence[Contact]:
         addresses = list(filter(is_email, policy.by))
         if addresses and not self._account.can_take_votes:
             log.warning(
@@ -70,73 +128,73 @@ class EmailAdapter:
             for address in addresses
         ]
 
-    async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
-        """A mail cannot be looked for. One that is sent again has the same Message-ID."""
-        if letter := self._letter(thread, delivery, content):
+    # Sending
+
+    async def send(self, post: Post) -> str:
+        # A mail cannot be looked for or redrawn, so it needs no id. One sent again has the same Message-ID.
+        place = Place(adapter=NAME, channel=post.channel, thread=post.thread)
+        write = self._to_requester if post.source.in_thread else self._to_approver
+        if not post.source.interim and (letter := write(post, place)):
             mail, link = letter
-            if not isinstance(content, Card):
-                await self._count(thread, delivery, content, mail)
-            for file in content.files if isinstance(content, Answer) else ():
-                data = await self._runtime.retry_store(
-                    partial(files.content, self._runtime.store, thread.place.id, file)
-                )
-                mail = replace(mail, files=[*mail.files, (file, data)])
-            await self._post(mail, link)
-        return Sent()
+            if not post.card:
+                await self._count(post, place, mail)
+            await self._submit(replace(mail, files=post.files), link)
+        return ""
 
-    def _letter(
-        self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card
-    ) -> tuple[Outgoing, EmailLink] | None:
-        account, place = self._account, delivery.place
-        if not isinstance(content, Card) and content.interim:
-            return None
-        if place == thread.place:
-            if isinstance(content, Card):
-                if content.verdict or delivery.drawn or not content.request.question:
-                    return None
-                content = letters.question(content.request.question)
-            mail = letters.reply(account, thread, content, links.token_of(thread.id, delivery))
-            return mail, EmailLink(thread=thread.id, person=mail.recipient, delivery=delivery.id)
-
-        first = next((d for d in thread.outbox.values() if d.place == place), None)
-        if first is None or not isinstance(first.content, tuple):
-            return None  # Their request bounced.
-        to, token = place.channel, links.token_of(thread.id, first)
-        link = EmailLink(thread=thread.id, person=to, delivery=first.id, request=first.content, place=place)
-        follow_up = partial(letters.follow_up, account, card(thread, first.content), to=to, token=token)
-        if not isinstance(content, Card):
-            asked = thread.approvals.requests[first.content]
-            if (
-                isinstance(content, Notice)
-                and content.about
-                and (asked.closure or any(p.email == to for p in asked.approvers))
-            ):
+    def _to_requester(self, post: Post, place: Place) -> tuple[Outgoing, EmailLink] | None:
+        """Return a reply in the thread itself. Of cards, only an open question is mailed there."""
+        source, card, text = post.source, post.card, post.text
+        if card:
+            if card.verdict or source.last_shown or not card.request.question:
                 return None
-            return follow_up(content.text, topic=delivery.id), link
-        if not content.verdict:
-            return None if delivery.drawn else (letters.request(account, content, to=to, token=token), link)
-        return (follow_up(content.outcome, topic="closed"), link) if drawn_open(delivery) else None
+            text = letters.question(card.request.question)
+        assert source.last_message is not None
+        token = links.token_of(source.log, place, source.delivery)
+        markdown = post.markdown or card is not None
+        mail = letters.reply(self._account, source.last_message, text, markdown=markdown, token=token)
+        return mail, EmailLink(thread=source.log, person=mail.recipient, delivery=source.delivery)
 
-    async def _count(
-        self, thread: Thread, delivery: Delivery, content: Answer | Notice, mail: Outgoing
-    ) -> None:
+    def _to_approver(self, post: Post, place: Place) -> tuple[Outgoing, EmailLink] | None:
+        """Return a request, its outcome, or a notice that follows it."""
+        source, to = post.source, place.channel
+        first = SentCard(post.card, source.delivery, "") if post.card else source.follows
+        if first is None:
+            return None  # Their request bounced.
+        card, token = first.card, links.token_of(source.log, place, first.delivery)
+        link = EmailLink(
+            thread=source.log, person=to, delivery=first.delivery, request=card.request.key, place=place
+        )
+        follow_up = partial(letters.follow_up, self._account, card, to=to, token=token)
+        if not post.card:
+            has_voted = source.reminder and any(person.email == to for person in card.approvers)
+            return None if has_voted else (follow_up(post.text, topic=source.delivery), link)
+        if not card.verdict:
+            return (
+                None
+                if source.last_shown
+                else (letters.request(self._account, card, to=to, token=token), link)
+            )
+        return (follow_up(card.outcome, topic="closed"), link) if source.last_shown == "open" else None
+
+    async def _count(self, post: Post, place: Place, mail: Outgoing) -> None:
         """Break a loop with a robot, even one that drops its threading headers or changes its address.
 
         A mail counts against whoever it answers, so that no stranger or forger uses up a member's caps.
         """
-        if delivery.place == thread.place:
-            assert thread.audience.last_message is not None
-            author, exchange = thread.audience.last_message.author, thread.id
+        source = post.source
+        if source.in_thread:
+            assert source.last_message is not None
+            author, exchange = source.last_message.author, source.log
             verified, is_team, recipient = bool(author.email), author.is_member, mail.recipient
-        elif isinstance(content, Notice) and content.about:
+        elif source.reminder:
             return  # A reminder answers nobody, and is no more frequent than requests are.
         else:
-            verified = is_team = content.text != _UNVERIFIED
-            exchange, recipient = delivery.place.id, f"{mail.recipient} as an approver"
+            verified = is_team = post.text != _UNVERIFIED
+            exchange, recipient = place.id, f"{mail.recipient} as an approver"
         if not verified:
             exchange, recipient = f"{exchange} (unverified)", f"{recipient} (unverified)"
 
-        limit, now = self._account.settings.email_sends_per_hour, self._runtime.now()
+        limit, now = self._account.settings.email_sends_per_hour, self._host.now()
         hour, day = ("an hour", f"mails:{now:%Y%m%d%H}"), ("a day", f"mails:{now:%Y%m%d}")
         # The narrowest first, so that what one cap refuses uses up nothing of the wider ones.
         for (span, window), name, cap in (
@@ -146,23 +204,27 @@ class EmailAdapter:
             (day, recipient, 10 * limit),
             (hour, "all members" if is_team else "all outsiders", 100 * limit),
         ):
-            count = partial(self._runtime.store.count, window, f"{mail.message_id} {name}", {name: 1})
-            (total,) = await self._runtime.retry_store(partial(count, keep=timedelta(days=1)))
+            count = partial(self._host.store.count, window, f"{mail.message_id} {name}", {name: 1})
+            (total,) = await self._host.retry_store(partial(count, keep=timedelta(days=1)))
             if total > cap:
                 problem = f"That is over {cap} mails {span} for {name}"
                 raise ChannelError("refused", f"{problem}: raise EMAIL_SENDS_PER_HOUR if this is no loop.")
 
-    async def _post(self, mail: Outgoing, link: EmailLink) -> None:
+    async def _submit(self, mail: Outgoing, link: EmailLink) -> None:
         async def remember(key: str | None) -> None:
             if key:
-                await self._runtime.retry_store(partial(EMAIL_LINKS.at(key).put, self._runtime.store, link))
+                await self._host.retry_store(partial(EMAIL_LINKS.at(key).put, self._host.store, link))
 
         await remember(links.keys_of_sent(mail.message_id)[0])  # First, for a reply can beat our own record.
         try:
-            raw = compose(mail, date=self._runtime.now())
+            raw = compose(mail, date=self._host.now())
             provider_id = await self._sender.send(raw, sender=mail.sender, recipient=mail.recipient)
         except (ServerError, ValueError) as error:
             # A refused login is kept for when the password has been replaced.
             final = isinstance(error, PermanentError | ValueError) and not isinstance(error, LoginRefused)
             raise ChannelError("refused" if final else "unclear", str(error)) from None
         await remember(provider_id and links.provider_key(provider_id))
+
+
+async def _set_aside(uid: int, reason: str) -> None:
+    log.warning("Mail %d is set aside, and stays in the mailbox: %s.", uid, reason)

@@ -1,5 +1,6 @@
 """Build an outgoing mail: its headers, its text and HTML parts, and its attachments."""
 
+import mimetypes
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from sayso.adapters.email.parsing.headers import MESSAGE_ID, one_line
-from sayso.core.context.messages import Attachment
+from sayso.tools.context import File
 
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")  # refolding breaks a long id into encoded words
 _AUTO_SUBMITTED = {"answer": "auto-replied", "notice": "auto-generated"}
@@ -64,7 +65,7 @@ class Outgoing:
     rows: Sequence[Row] = ()
     """Labels and values, shown below the text exactly as given."""
     buttons: Sequence[Button] = ()
-    files: Sequence[tuple[Attachment, bytes]] = ()
+    files: Sequence[File] = ()
 
     @property
     def plain_text(self) -> str:
@@ -87,10 +88,12 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     html = _html_part(mail.text, mail.rows, mail.buttons, markdown=mail.markdown)
     message.set_content(_encodable(mail.plain_text), cte="quoted-printable")
     message.add_alternative(_encodable(html), subtype="html", cte="quoted-printable")
-    for file, data in mail.files:
-        main, _, sub = file.media_type.partition("/")
+    for file in mail.files:
+        main, _, sub = (mimetypes.guess_type(file.name)[0] or "application/octet-stream").partition("/")
         main, sub = ("application", "octet-stream") if main in ("message", "multipart") else (main, sub)
-        message.add_attachment(data, maintype=main, subtype=sub, filename=_safe_header_text(file.name))
+        message.add_attachment(
+            file.content, maintype=main, subtype=sub, filename=_safe_header_text(file.name)
+        )
     return message.as_bytes()
 
 

@@ -1,7 +1,6 @@
 """Turn one raw mail into an event, or into a logged reason why not. Acknowledge it only afterwards."""
 
 import asyncio
-import re
 
 from sayso.adapters.email import letters, links, relays
 from sayso.adapters.email.account import NAME, Account, is_listed
@@ -10,30 +9,24 @@ from sayso.adapters.email.links import Found
 from sayso.adapters.email.parsing.automated import Bounce
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
-from sayso.channels.votes import read_vote
-from sayso.core.approvals.cards import card
-from sayso.core.approvals.requests import Decision, Request
+from sayso.channels.host import Host, ThreadView, log
+from sayso.channels.votes import read_decision
 from sayso.core.context.messages import Attachment
-from sayso.core.context.state import Note, Turn
-from sayso.core.context.transcript import entries
 from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
-from sayso.core.thread import Thread
-from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import EMAIL_LINKS, EMAIL_UNVERIFIED, EmailLink, received_key
 from sayso.store.protocol import Appended
-from sayso.store.threads import current
 
 
 class Intake:
-    def __init__(self, runtime: Runtime, account: Account) -> None:
-        self._runtime = runtime
+    def __init__(self, host: Host, account: Account) -> None:
+        self._host = host
         self._account = account
 
     async def take(self, raw: bytes) -> None:
         """Raises `Malformed`, `Postponed` or `StoreUnavailable`."""
-        settings, store = self._account.settings, self._runtime.store
+        settings, store = self._account.settings, self._host.store
         mail = await parse_off_loop(raw, lists_are_machines=not settings.email_behind_list)
         if mail.bounce:
             await self._bounced(mail, mail.bounce)
@@ -64,7 +57,7 @@ class Intake:
         if relay is None:
             return self._account.is_own(mail.sender)
         for key in links.keys_of_sent(mail.message_id):
-            if await EMAIL_LINKS.at(key).get(self._runtime.store):
+            if await EMAIL_LINKS.at(key).get(self._host.store):
                 return True
         return self._account.is_own(relay.author.address if relay.author else mail.sender)
 
@@ -80,7 +73,7 @@ class Intake:
         if not is_listed(address, self._account.settings.email_allow):
             return _ignore(mail, f"{relay.sign}, so it is an outsider's, and {address} is not in EMAIL_ALLOW")
         log.info("Mail from %s is taken as an outsider's, from %s: %s.", mail.sender, address, relay.sign)
-        person = Person(id=address, name=self._runtime.redact(name)[:200])
+        person = Person(id=address, name=self._host.redact(name)[:200])
         return await self._message(mail, person, relayed_by=mail.sender)
 
     def _doubt_about(self, author: relays.Author, mail: Mail, relay: Relay, verdict: Verdict) -> str:
@@ -106,69 +99,63 @@ class Intake:
             log.info("Mail from %s is not verified: %s.", mail.sender, _why_unverified(verdict))
         return Person(
             id=mail.sender,
-            name=self._runtime.redact(mail.sender_name),
+            name=self._host.redact(mail.sender_name),
             email=mail.sender if verified else None,
             is_member=verified and is_listed(mail.sender, self._account.settings.email_members),
         )
 
     async def _message(self, mail: Mail, person: Person, *, relayed_by: str = "") -> None:
-        store, appended = self._runtime.store, "conflict"
+        store, appended = self._host.store, "conflict"
         while appended == "conflict":
             if (thread := await self._thread_for(mail, person)) is None:
                 return
             message = await self._as_event(mail, person, thread, relayed_by)
             # A mail and its forgery, if they come at once, must not both begin the same thread.
-            appended = await self._receive(thread.id, message, expect=None if thread.seq else 0)
+            appended = await self._receive(thread.id, message, expect=None if thread.exists else 0)
         assert thread is not None
         own_key = received_key(person.account, mail.message_id)
-        if (appended == "written" or thread.seq) and not await EMAIL_LINKS.at(own_key).get(store):
+        if (appended == "written" or thread.exists) and not await EMAIL_LINKS.at(own_key).get(store):
             await EMAIL_LINKS.at(own_key).put(store, EmailLink(thread=thread.id, person=person.id))
 
-    async def _thread_for(self, mail: Mail, person: Person) -> Thread | None:
+    async def _thread_for(self, mail: Mail, person: Person) -> ThreadView | None:
         """None if it is an unverified copy of a mail that a verified person's thread already has."""
-        store = self._runtime.store
-        if found := await links.links_from(store, mail, person):
-            thread = await current(store, found[0].link.thread)
-            if thread.parent and not any(a.takes_typed_answer(person) for a in thread.approvals.open):
-                thread = await current(store, thread.place.id)  # A child hears only answers to its questions.
+        host = self._host
+        if found := await links.links_from(host.store, mail, person):
+            thread = await host.view(found[0].link.thread)
+            # A child agent's thread hears only answers to its questions.
+            if thread.conversation != thread.id and not thread.awaits_typed_answer(person):
+                thread = await host.view(thread.conversation)
             if person.email or not _is_verified(thread):
                 return thread
-            if await self._author_of(thread.id, _event_id(mail, person)):
+            if await host.author_of(thread.id, _event_id(mail, person)):
                 return None
         # An unverified mail must not steer a verified person's thread, even under their Message-ID.
         name = received_key(person.id, mail.message_id)
         while True:
-            thread = await current(store, Place(adapter=NAME, channel=self._account.address, thread=name).id)
-            if not thread.seq or _is_verified(thread) == bool(person.email):
+            thread = await host.view(Place(adapter=NAME, channel=self._account.address, thread=name).id)
+            if not thread.exists or _is_verified(thread) == bool(person.email):
                 return thread
             name = digest(f"{name} {'verified' if person.email else 'unverified'}")
 
     async def _receive(self, thread_id: str, event: Inbound, *, expect: int | None = None) -> Appended:
         """Store it once. A forgery that came first, under the same id, does not make it a duplicate."""
-        appended = await self._runtime.receive(thread_id, event, expect=expect)
+        appended = await self._host.receive(thread_id, event, expect=expect)
         if appended == "duplicate" and event.author.email:
-            earlier = await self._author_of(thread_id, event.id)
+            earlier = await self._host.author_of(thread_id, event.id)
             if earlier and not earlier.email:
                 real = event.model_copy(update={"id": f"{event.id}:verified"})
-                return await self._runtime.receive(thread_id, real, expect=expect)
+                return await self._host.receive(thread_id, real, expect=expect)
         return appended
 
-    async def _author_of(self, thread_id: str, event_id: str) -> Person | None:
-        events = await self._runtime.store.read(thread_id)
-        return next((e.author for e in events if e.id == event_id and isinstance(e, Inbound)), None)
-
-    async def _as_event(self, mail: Mail, person: Person, thread: Thread, relayed_by: str) -> MessageReceived:
-        sent = [
-            e.reply.text if isinstance(e, Turn) else e.text
-            for e in entries(thread)
-            if isinstance(e, Turn | Note)
-        ]
-        text = await asyncio.to_thread(mail.new_text, list(filter(None, sent))[-10:])
+    async def _as_event(
+        self, mail: Mail, person: Person, thread: ThreadView, relayed_by: str
+    ) -> MessageReceived:
+        text = await asyncio.to_thread(mail.new_text, thread.own_texts[-10:])
         return MessageReceived(
             id=_event_id(mail, person),
             author=person,
             text=text,
-            subject="" if thread.audience.last_message or thread.inbox else mail.subject,
+            subject="" if thread.latest_messages or thread.has_unread else mail.subject,
             intent="stop" if is_stop(text) else "ask",
             attachments=tuple(Attachment(name=file.name, text=file.text) for file in mail.attachments),
             origin={
@@ -194,18 +181,15 @@ class Intake:
             # Otherwise any signed "yes" of theirs could be given a token afterwards.
             person = self._person(mail, verdict, any(map(verdict.covers, clues)))
             why = _why_unverified(verdict)
-        thread = await current(self._runtime.store, link.thread)
-        if link.request not in thread.approvals.requests:
+        thread = await self._host.view(link.thread)
+        if (shown := thread.card(link.request)) is None:
             log.warning("%s: %s answered a request that this store does not have.", thread.id, mail.sender)
             return
         if not person.email:
-            await EMAIL_UNVERIFIED.at(thread.id, person.id).put(
-                self._runtime.store, self._runtime.redact(why)
-            )
-        shown = card(thread, link.request)
+            await EMAIL_UNVERIFIED.at(thread.id, person.id).put(self._host.store, self._host.redact(why))
         ours = letters.request(self._account, shown.as_asked(), to=person.id, token="").plain_text
         text = await asyncio.to_thread(mail.new_text, [ours])
-        decision, reason = _read_decision(text, shown.request, mail.sender_name)
+        decision, reason = read_decision(text, shown.request, sender_name=mail.sender_name)
         response = HumanResponse(
             id=_event_id(mail, person),
             author=person,
@@ -219,8 +203,8 @@ class Intake:
 
     async def _bounced(self, mail: Mail, bounce: Bounce) -> None:
         for key in links.keys_of_sent(bounce.message_id or mail.in_reply_to or ""):
-            if link := await EMAIL_LINKS.at(key).get(self._runtime.store):
-                why = self._runtime.redact(f"The mail to {link.person} bounced: {bounce.diagnostic[:300]}")
+            if link := await EMAIL_LINKS.at(key).get(self._host.store):
+                why = self._host.redact(f"The mail to {link.person} bounced: {bounce.diagnostic[:300]}")
                 log.warning("%s: %s", link.thread, why)
                 failure = StepFailed(
                     id=f"email:bounce:{link.delivery}",
@@ -229,8 +213,7 @@ class Intake:
                     fault="bounced",
                     message=why,
                 )
-                await self._runtime.store.append(link.thread, [self._runtime.stamp(failure)])
-                self._runtime.hint(link.thread)
+                await self._host.receive(link.thread, failure)
                 return
 
 
@@ -238,25 +221,9 @@ def _why_unverified(verdict: Verdict) -> str:
     return "it was not addressed to the bot under its signature" if verdict.authentic else verdict.reason
 
 
-def _read_decision(text: str, request: Request, sender_name: str) -> tuple[Decision, str]:
-    if request.question:
-        return "answer", text
-    if request.kind != "doubt":
-        vote = read_vote(text, sender_name=sender_name)
-        return vote.decision, text if vote.decision == "unclear" else vote.reason
-    # A bare yes could mean either "it happened" or "run it again". A label must stand as plainly as a yes.
-    if read_vote(text, sender_name=sender_name).decision == "unclear":
-        for decision, label, _ in request.choices:
-            as_a_yes, times = re.subn(rf"\b{label}\b", "approve", text, count=1, flags=re.IGNORECASE)
-            if times and read_vote(as_a_yes, sender_name=sender_name).decision == "approve":
-                return decision, ""
-    return "unclear", text
-
-
-def _is_verified(thread: Thread) -> bool:
+def _is_verified(thread: ThreadView) -> bool:
     """Whether a verified person has written in it, even if no worker has come to their mail yet."""
-    messages = (thread.audience.last_message, *thread.inbox)
-    return any(isinstance(each, MessageReceived) and each.author.email for each in messages)
+    return any(message.author.email for message in thread.latest_messages)
 
 
 def _event_id(mail: Mail, person: Person) -> str:

@@ -6,26 +6,23 @@ from sayso.adapters.email.account import Account
 from sayso.adapters.email.composing import Button, Outgoing
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Question
-from sayso.core.delivery.outbox import Answer, Notice
+from sayso.core.events import MessageReceived
 from sayso.core.text import listed
-from sayso.core.thread import Thread
 
 
 def message_id(account: Account, token: str, suffix: str = "") -> str:
     return f"<{token}{suffix}@{account.address.rpartition('@')[2]}>"
 
 
-def reply(account: Account, thread: Thread, content: Answer | Notice, token: str) -> Outgoing:
-    """An answer or a notice, to the person whose thread it is."""
-    last = thread.audience.last_message
-    assert last is not None
+def reply(account: Account, last: MessageReceived, text: str, *, markdown: bool, token: str) -> Outgoing:
+    """Return an answer or a notice, as a reply to the thread's `last` mail."""
     subject = last.origin["subject"] or "Your message"
     return Outgoing(
         sender=account.address,
         recipient=last.author.id,
         subject=subject if re.match(r"re:", subject, re.IGNORECASE) else f"Re: {subject}",
-        text=content.text,
-        markdown=isinstance(content, Answer),
+        text=text,
+        markdown=markdown,
         kind="answer",
         message_id=message_id(account, token),
         reply_to=account.tagged(token),
@@ -34,10 +31,10 @@ def reply(account: Account, thread: Thread, content: Answer | Notice, token: str
     )
 
 
-def question(asked: Question) -> Answer:
+def question(asked: Question) -> str:
     """To the person whose thread it is, a question is just a mail, and their reply its answer."""
     choices = "\n".join(f"- {choice}" for choice in asked.choices)
-    return Answer("\n\n".join(filter(None, [asked.context, asked.text, choices])))
+    return "\n\n".join(filter(None, [asked.context, asked.text, choices]))
 
 
 def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:

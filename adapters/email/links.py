@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sayso.adapters.email.parsing.mail import Mail
-from sayso.core.delivery.outbox import Delivery
-from sayso.core.people import Person
+from sayso.core.people import Person, Place
 from sayso.core.text import digest, well_formed
 from sayso.store.catalogue import EMAIL_LINKS, EmailLink, received_key
 from sayso.store.protocol import Store
@@ -29,9 +28,9 @@ class Found:
     header: str
 
 
-def token_of(thread_id: str, delivery: Delivery) -> str:
+def token_of(thread_id: str, place: Place, delivery: str) -> str:
     """The same on every retry. A card's place has a random part, so its token cannot be guessed."""
-    secret = hashlib.sha256(f"{thread_id} {delivery.place.id} {delivery.id}".encode()).digest()
+    secret = hashlib.sha256(f"{thread_id} {place.id} {delivery}".encode()).digest()
     return base64.b32encode(secret).decode().lower()[:26]  # Lower case, since some clients fold addresses.
 
 

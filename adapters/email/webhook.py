@@ -31,7 +31,7 @@ _GROWTH = 4
 _OTHER_FIELDS = 2**16
 
 
-class Inbound:
+class Webhook:
     def __init__(self, intake: Intake, settings: Settings) -> None:
         self._intake = intake
         self._token = (settings.email_inbound_token or "").encode()

@@ -99,7 +99,9 @@ class View:
             for person in (each for each in sandbox.personas.named_by(asked.by) if _is_awaited(each, asked)):
                 if place.adapter == _EMAIL:
                     mailbox = sandbox.mailbox(person)
-                    if mailbox and (mail := mailbox.find_by_id(links.token_of(thread.id, delivery))):
+                    if mailbox and (
+                        mail := mailbox.find_by_id(links.token_of(thread.id, delivery.place, delivery.id))
+                    ):
                         url = self.url(person=person.id, channel=INBOX, thread=mail.key)
                         yield Decider(person, url, True)
                 elif channel in slack.channels and person.id in slack.members(channel):

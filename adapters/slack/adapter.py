@@ -1,38 +1,43 @@
-"""Slack as the runtime sees it: who wrote, where a card goes, and how to send."""
+"""Slack on the channel protocol: who wrote, who can read, and how to post, stream and listen."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
-from weakref import WeakValueDictionary
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AsyncExitStack
+from typing import Self
 
-from sayso.adapters.slack import downloads, earlier
-from sayso.adapters.slack.answers import Answers
-from sayso.adapters.slack.api import SlackApi, SlackError
+from aiohttp import web
+
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.slack import downloads, earlier, markdown
+from sayso.adapters.slack.api import BAD_TOKEN, NAME, SlackError, connect
+from sayso.adapters.slack.bolt import build_app, dispatch
 from sayso.adapters.slack.channels import is_dm
-from sayso.adapters.slack.chores import Chores
-from sayso.adapters.slack.directory import Directory
-from sayso.adapters.slack.kit import Pointer
-from sayso.adapters.slack.orphans import Orphans
+from sayso.adapters.slack.directory import Workspace
+from sayso.adapters.slack.home import Home
 from sayso.adapters.slack.posting import Poster
-from sayso.adapters.slack.screen import SlackScreen
+from sayso.adapters.slack.socket import Socket
+from sayso.adapters.slack.status import StatusLine
+from sayso.adapters.slack.streams import Streamer
 from sayso.agent import Bot
-from sayso.core.approvals.cards import Card
+from sayso.channels import protocol
+from sayso.channels.host import Host, log
+from sayso.channels.inbox import Inbox
+from sayso.channels.progress import Status, Statuses
+from sayso.channels.protocol import Author, Download, Earlier, PartialContacts, Post, Visibility
+from sayso.channels.streams import Stream, Streaming
+from sayso.core.addresses import is_group
 from sayso.core.approvals.requests import Policy
-from sayso.core.delivery.outbox import Answer, Delivery, Notice
 from sayso.core.delivery.routing import Contact
-from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived, Remark
+from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Place
-from sayso.core.thread import Thread
-from sayso.runtime.adapter import Rooms, Searchable, Sent, SomeContacts
-from sayso.runtime.runtime import Runtime
-from sayso.runtime.screen import Live
-from sayso.store.catalogue import SLACK_CARDS, CardPointer
-from sayso.store.threads import current
+from sayso.errors import SetupError
 
-NAME = "slack"
+_CHECK_SECONDS = 3
+"""How long start-up waits for the app's channels to be found. The search then goes on beside it."""
 
 
 def named_channels(bot: Bot) -> list[str]:
-    """The channels in `routes` and `allow`, each as an id or a `#name`."""
+    """Return the channels in `routes` and `allow`, each as an id or a `#name`."""
     allowed = (channel for agent in bot.agents.values() for channel in agent.allowed_channels)
     places = (place.lower() if place.startswith("#") else place for place in (*bot.routes, *allowed))
     return [
@@ -40,101 +45,93 @@ def named_channels(bot: Bot) -> list[str]:
     ]
 
 
-class SlackAdapter(Live, Rooms, Searchable):
+class SlackAdapter(
+    Streaming,
+    Statuses,
+    protocol.Directory,
+    protocol.Downloads,
+    protocol.History,
+    protocol.Rooms,
+    protocol.Searchable,
+    protocol.Served,
+    protocol.Splitting,
+):
     name = NAME
+    uses_bare_ids = wants_details = sorts_own_failures = True
 
-    def __init__(
-        self, runtime: Runtime, api: SlackApi, directory: Directory, chores: Chores, *, streaming: bool
-    ) -> None:
-        self._runtime = runtime
-        self._api = api
-        self._directory = directory
-        self._channels = directory.channels
-        self._poster = Poster(api, directory, Orphans(runtime, api))
-        self._answers = Answers(runtime, api, directory, self._poster)
-        self._new_screen = partial(SlackScreen, runtime, api, directory, chores, streaming=streaming)
-        self._screens: WeakValueDictionary[str, SlackScreen] = WeakValueDictionary()
+    def __init__(self, settings: Settings, bot: Bot, host: Host, *, listening: bool) -> None:
+        self._settings, self._bot, self._host, self._listening = settings, bot, host, listening
+        self._resources = AsyncExitStack()
+        self._socket: Socket | None = None
+        self.streams_answers = settings.slack_streaming
+        self.paths = ["/slack/events"] if settings.slack_signing_secret else []
 
-    def screen(self, thread_id: str) -> SlackScreen:
-        screen = self._screens[thread_id] = self._new_screen()
-        return screen
+    async def __aenter__(self) -> Self:
+        settings, host = self._settings, self._host
+        async with AsyncExitStack() as stack:
+            api = self._api = await stack.enter_async_context(connect(settings, host.store))
+            await _check_token(api.identity())
+            workspace = self._workspace = Workspace(api, settings, host.store)
+            self._poster = Poster(host, api, workspace)
+            self._streamer = Streamer(host, api, workspace)
+            checking = host.background.start(workspace.channels.check(named_channels(self._bot)))
+            stack.callback(checking.cancel)
+            await asyncio.wait([checking], timeout=_CHECK_SECONDS)
+            if self._listening:
+                home = Home(host, self._bot, api, workspace)
+                self._app = build_app(host, api, home, signing_secret=settings.slack_signing_secret)
+                if settings.slack_app_token:
+                    self._socket = Socket(self._app, api, settings.slack_app_token)
+                    await _check_token(self._socket.check_token())
+            self._resources = stack.pop_all()
+        return self
 
-    async def admit(self, thread: Thread, event: Inbound, by: Sequence[str]) -> Admitted:
-        if isinstance(event, MessageReceived) and event.via:
-            return await self._audience(thread.place.channel, event)
-        person = await self._directory.person(event.author.id)
-        is_vote, groups = isinstance(event, HumanResponse), [entry for entry in by if entry.startswith("@")]
-        roles = tuple([g for g in groups if person.id in await self._directory.members(g, fresh=is_vote)])
-        if isinstance(event, HumanResponse):
-            return Admitted(of=event.seq, person=person, roles=roles)
-        if event.origin.get("external") and not await self._directory.is_in_member_team(person.id):
+    async def __aexit__(self, *exception: object) -> None:
+        await self._resources.aclose()
+
+    # Listening. Slack's events hold more than `Inbox` takes, so they go straight to the host.
+
+    async def handle(self, request: web.Request, inbox: Inbox) -> web.StreamResponse:
+        return await dispatch(self._app, request)
+
+    async def listen(self, inbox: Inbox) -> None:
+        await (self._socket.keep_alive() if self._socket else super().listen(inbox))
+
+    def readiness(self) -> bool | None:
+        return self._socket.connected if self._socket else None
+
+    # Facts
+
+    async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
+        workspace, is_vote = self._workspace, isinstance(event, HumanResponse)
+        person, groups = await workspace.person(event.author.id), filter(is_group, approvers)
+        roles = [group for group in groups if person.id in await workspace.members(group, fresh=is_vote)]
+        is_external = isinstance(event, MessageReceived) and event.origin.get("external")
+        if is_external and not await workspace.is_in_member_team(person.id):
             person = person.model_copy(update={"is_member": False, "email": None})
-        shared = bool(event.origin.get("shared"))
-        remembers = any(agent.memory for agent in self._runtime.bot.agents.values())
-        admitted = Admitted(
-            of=event.seq,
-            person=person,
-            roles=roles,
-            may_self_approve=person.is_member,
-            exposed=shared,
-            venue=f"{NAME}:{thread.place.channel}",
-            public=remembers and await self._channels.is_public(thread.place.channel),
-            attachments=await downloads.read(self._runtime, self._api, thread, event),
-        )
-        if event.origin.get("card"):
-            return await self._about_a_card(
-                thread, admitted, Pointer.model_validate_json(event.origin["card"])
-            )
-        remarks = (
-            ()
-            if thread.context.history or thread.context.unread
-            else await self._earlier(thread.place, event)
-        )
-        # Another app in the thread is an outsider, but not a reader to keep cards from.
-        guests = any(r.author and not r.author.is_member and not r.author.id.startswith("B") for r in remarks)
-        return admitted.model_copy(update={"earlier": remarks, "exposed": shared or guests})
+        return Author(person, tuple(roles), may_self_approve=person.is_member)
 
-    async def _audience(self, channel: str, message: MessageReceived) -> Admitted:
-        """A trigger's message comes with no event that says whether the channel is shared."""
-        return Admitted(
-            of=message.seq,
-            person=message.author,
-            exposed=await self._channels.is_shared(channel),
-            venue=f"{NAME}:{channel}",
-            public=await self._channels.is_public(channel),
+    async def audience(self, place: Place, message: MessageReceived) -> Visibility:
+        channels, channel = self._workspace.channels, place.channel
+        # A trigger's message comes with no event that says whether the channel is shared.
+        shared = await channels.is_shared(channel) if message.via else bool(message.origin.get("shared"))
+        matters = bool(message.via) or any(agent.memory for agent in self._bot.agents.values())
+        return Visibility(
+            exposed=shared, venue=f"{NAME}:{channel}", public=matters and await channels.is_public(channel)
         )
 
-    async def _about_a_card(self, thread: Thread, admitted: Admitted, pointer: Pointer) -> Admitted:
-        """Staff ask under a card that is away from its thread. What they say never gets back there."""
-        if not admitted.person.is_member:
-            return admitted.model_copy(update={"refusal": "Sorry, I cannot discuss this with you."})
-        source = await self._runtime.retry_store(partial(current, self._runtime.store, pointer.thread))
-        remarks = (
-            ()
-            if thread.context.history or thread.context.unread
-            else earlier.on_card(source, pointer.request)
-        )
-        return admitted.model_copy(update={"earlier": remarks, "advising": True, "agent": source.agent})
+    async def aliases(self, place: Place, message: MessageReceived) -> Sequence[str]:
+        channel = (await self._workspace.resolve(place)).channel
+        used = [name for name in named_channels(self._bot) if name.startswith("#")]
+        return [channel, *await self._workspace.channels.names(channel, used)]
 
-    async def _earlier(self, place: Place, message: MessageReceived) -> tuple[Remark, ...]:
-        if message.origin["ts"] != place.thread:
-            return await earlier.in_thread(self._api, self._directory, place, before=message.origin["ts"])
-        if is_dm(place.channel):
-            return await self._runtime.retry_store(partial(earlier.in_dm, self._runtime.store, place))
-        return ()
-
-    async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
-        channel = (await self._directory.resolve(thread.place)).channel
-        used = [name for name in named_channels(self._runtime.bot) if name.startswith("#")]
-        return [channel, *await self._channels.names(channel, used)]
-
-    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
+    async def contacts(self, policy: Policy, place: Place) -> Sequence[Contact]:
         found: list[Contact] = []
         try:
-            async for person in self._directory.people(policy.by):
+            async for person in self._workspace.people(policy.by):
                 found.append(Contact(person, Place(adapter=NAME, channel=person.id)))
         except SlackError as error:
-            raise SomeContacts(error, found) from None
+            raise PartialContacts(error, found) from None
         return found
 
     async def room(self, place: Place) -> Place | None:
@@ -142,22 +139,49 @@ class SlackAdapter(Live, Rooms, Searchable):
             return None
         if place.thread:
             return place
-        return place.model_copy(update={"channel": await self._channels.id_of(place.channel)})
+        return place.model_copy(update={"channel": await self._workspace.channels.id_of(place.channel)})
 
     async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:
-        return await self._channels.among((await self._directory.resolve(room)).channel, people)
+        return await self._workspace.channels.among((await self._workspace.resolve(room)).channel, people)
 
-    async def find(self, thread: Thread, delivery: Delivery) -> Sent:
-        return await self._poster.find(thread.id, delivery)
+    async def earlier(self, place: Place, message: MessageReceived) -> Earlier:
+        return await earlier.before(self._host, self._api, self._workspace, place, message.origin["ts"])
 
-    async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
-        if isinstance(content, Answer):
-            return await self._answers.send(thread, delivery, content, self._screens.get(thread.id))
-        sent = await self._poster.send(thread, delivery, content)
-        if isinstance(content, Card) and not delivery.ref and not delivery.place.thread:
-            request = content.request
-            pointer = CardPointer(thread=content.thread_id, request=request.id, revision=request.revision)
-            await self._runtime.retry_store(
-                partial(SLACK_CARDS.at(sent.ref).put, self._runtime.store, pointer)
-            )
-        return sent
+    async def download(self, file_id: str, *, most_bytes: int) -> Download:
+        return await downloads.download(self._api, file_id, most_bytes)
+
+    # Posting
+
+    def split(self, markdown_text: str, /) -> list[str]:
+        return markdown.split(markdown_text)
+
+    async def send(self, post: Post) -> str:
+        return await self._poster.send(post)
+
+    async def find(self, post: Post) -> str:
+        return await self._poster.find_card(post)
+
+    async def start_stream(self, stream: Stream) -> str:
+        return await self._streamer.start(stream)
+
+    async def update_stream(self, stream: Stream, text: str, task: str) -> None:
+        await self._streamer.append(stream, text, task)
+
+    async def end_stream(self, stream: Stream, post: Post) -> bool:
+        return await self._streamer.end(stream, post)
+
+    async def remove_stream(self, stream: Stream) -> None:
+        await self._streamer.remove(stream)
+
+    def status_line(self, place: Place) -> Callable[[Status], Awaitable[None]]:
+        return StatusLine(self._host, self._api, place).show
+
+
+async def _check_token(call: Awaitable[object]) -> None:
+    """Stop start-up if a token is wrong. An outage does not stop it, since there may be work to resume."""
+    try:
+        await call
+    except SlackError as error:
+        if error.code in BAD_TOKEN or error.fault == "refused":
+            raise SetupError(str(error)) from None
+        log.warning("%s Starting anyway.", error)

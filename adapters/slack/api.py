@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -13,14 +13,16 @@ import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.slack.rate_limits import Holds
+from sayso.channels.host import log
+from sayso.channels.protocol import ChannelError
 from sayso.core.people import Place
-from sayso.runtime.adapter import ChannelError
-from sayso.runtime.runtime import log
 from sayso.store.protocol import Store
 
 Json = dict[str, Any]
 
+NAME = "slack"
 TIMEOUT_SECONDS = 15
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 NO_THREAD = "thread_not_found"
@@ -37,7 +39,7 @@ _PASSING = {"fatal_error", "internal_error", "service_unavailable", "request_tim
 _INVITE = "Invite the bot to the channel with /invite."
 _AN_AGENT = "Update the app from `sayso manifest` and reinstall it. Agent features need a paid plan."
 _PAID_GROUPS = "User groups need a paid plan: name approvers by user id instead."
-_CLOCK_SKEW = timedelta(minutes=10)
+_CLOCK_SKEW_SECONDS = 600
 _RESUME_SECONDS = 600
 _STALE_CURSOR = "invalid_cursor"
 _TAKE_JSON = ("chat.", "views.", "agents.", "assistant.")
@@ -163,13 +165,13 @@ class SlackApi:
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return
 
-    async def own_messages(self, place: Place, since: datetime, *, otherwise: str) -> AsyncIterator[Json]:
+    async def own_messages(self, place: Place, since: float, *, otherwise: str) -> AsyncIterator[Json]:
         """Of a thread that is gone, those at the channel's top level, where Slack puts its replies."""
         bot_id, is_empty = (await self.identity()).bot_id, True
         listed = partial(
             self.pages,
             channel=place.channel,
-            oldest=f"{(since - _CLOCK_SKEW).timestamp():.6f}",
+            oldest=f"{since - _CLOCK_SKEW_SECONDS:.6f}",
             include_all_metadata="true",
             otherwise=otherwise,
         )
@@ -187,6 +189,15 @@ class SlackApi:
         if advice not in self._advised:
             self._advised.add(advice)
             log.warning("%s", advice)
+
+
+@asynccontextmanager
+async def connect(settings: Settings, store: Store | None = None) -> AsyncIterator[SlackApi]:
+    """Open a client. With a `store`, it shares Slack's rate limits with other processes."""
+    assert settings.slack_bot_token is not None
+    timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
+    async with aiohttp.ClientSession(timeout=timeout) as session:
+        yield SlackApi(session, token=settings.slack_bot_token, base_url=settings.slack_api_url, store=store)
 
 
 def _limited(method: str, seconds: float) -> SlackError:

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from aiohttp import web
@@ -16,13 +16,13 @@ from slack_bolt.error import BoltUnhandledRequestError
 from sayso.adapters.slack import clicks, feedback, messages
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.home import Home
-from sayso.runtime.runtime import Runtime, log
+from sayso.channels.host import Host, log
 from sayso.store.protocol import StoreUnavailable
 
 _ANY = re.compile(".*")
 
 
-def build_app(runtime: Runtime, api: SlackApi, home: Home, *, signing_secret: str | None) -> AsyncApp:
+def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | None) -> AsyncApp:
     async def authorize() -> AuthorizeResult:
         # Bolt's own would call Slack, and acknowledge the event unread if that failed.
         return AuthorizeResult(enterprise_id=None, team_id=None, bot_token=api.client.token)
@@ -45,22 +45,22 @@ def build_app(runtime: Runtime, api: SlackApi, home: Home, *, signing_secret: st
         if body["event"].get("type") == "app_home_opened":
             home.opened(body["event"])
         else:
-            await messages.on_event(runtime, api, body)
+            await messages.on_event(host, api, body)
 
     @app.block_action(feedback.ACTION)
     async def rate(body: Json, ack: AsyncAck) -> None:
-        await feedback.on_click(runtime, body)
+        await feedback.on_click(host, body)
         await ack()
 
     @app.block_action(_ANY)
     async def click(body: Json, ack: AsyncAck) -> None:
-        await clicks.on_click(runtime, api, body)
+        await clicks.on_click(host, api, body)
         home.follow(body["user"]["id"], body["actions"][0].get("value"))
         await ack()
 
     @app.view(_ANY)
     async def submit(body: Json, ack: AsyncAck) -> None:
-        errors = await clicks.on_submit(runtime, body)
+        errors = await clicks.on_submit(host, body)
         home.follow(body["user"]["id"], body["view"].get("private_metadata"))
         await (ack(response_action="errors", errors=errors) if errors else ack())
 
@@ -86,11 +86,9 @@ def _hidden(*names: str) -> Iterator[None]:
         os.environ.update(saved)
 
 
-def http_endpoint(app: AsyncApp) -> Callable[[web.Request], Awaitable[web.Response]]:
-    async def handle(request: web.Request) -> web.Response:
-        try:
-            return await to_aiohttp_response(await app.async_dispatch(await to_bolt_request(request)))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            return web.Response(status=400, text="This is not a Slack payload.")
-
-    return handle
+async def dispatch(app: AsyncApp, request: web.Request) -> web.Response:
+    """Answer a signed HTTP request from Slack."""
+    try:
+        return await to_aiohttp_response(await app.async_dispatch(await to_bolt_request(request)))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return web.Response(status=400, text="This is not a Slack payload.")

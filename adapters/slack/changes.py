@@ -4,21 +4,17 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 from sayso.adapters.slack import orphans, reading
-from sayso.adapters.slack.adapter import NAME
-from sayso.adapters.slack.api import Json
+from sayso.adapters.slack.api import NAME, Json
 from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.earlier import recent_dm_threads
-from sayso.core.context.state import Said
-from sayso.core.context.transcript import entries
+from sayso.channels.host import Host
 from sayso.core.events import MessageChanged
 from sayso.core.people import Place
-from sayso.runtime.runtime import Runtime
-from sayso.store.threads import current
 
 SUBTYPES = ("message_changed", "message_deleted")
 
 
-async def on_change(runtime: Runtime, event: Json, own_ids: Collection[str]) -> None:
+async def on_change(host: Host, event: Json, own_ids: Collection[str]) -> None:
     before, after = event.get("previous_message") or {}, event.get("message") or {}
     # A root that has replies is not deleted, but changed into a tombstone.
     deleted = event["subtype"] == "message_deleted" or after.get("subtype") == "tombstone"
@@ -37,10 +33,9 @@ async def on_change(runtime: Runtime, event: Json, own_ids: Collection[str]) -> 
     place = Place(adapter=NAME, channel=event["channel"], thread=message.get("thread_ts") or ts)
     own = place.id
     if deleted and ts == place.thread:
-        await orphans.note_deletion(runtime, place)
-    if await runtime.store.length(own):
-        await runtime.receive(own, change)
-    for other in await recent_dm_threads(runtime.store, event["channel"]) if is_dm(event["channel"]) else ():
-        recalled = entries(await current(runtime.store, other)) if other != own else ()
-        if any(isinstance(entry, Said) and entry.id == change.message for entry in recalled):
-            await runtime.receive(other, change)
+        await orphans.note_deletion(host, place)
+    if await host.has_thread(own):
+        await host.receive(own, change)
+    for other in await recent_dm_threads(host, event["channel"]) if is_dm(event["channel"]) else ():
+        if other.id != own and other.shows_message(change.message):
+            await host.receive(other.id, change)

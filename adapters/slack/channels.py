@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.cache import Cache
-from sayso.runtime.runtime import log
+from sayso.channels.host import log
 from sayso.store.catalogue import SLACK_CHANNELS, SLACK_POSTED_CHANNELS
 from sayso.store.index import ShelfIndex
 from sayso.store.protocol import Store, StoreUnavailable

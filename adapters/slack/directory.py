@@ -33,7 +33,7 @@ def unconfirmed(address: str, user_id: str) -> str:
     )
 
 
-class Directory:
+class Workspace:
     def __init__(self, api: SlackApi, settings: Settings, store: Store | None = None) -> None:
         self.channels = Channels(api, store)
         self._api = api

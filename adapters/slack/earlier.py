@@ -1,23 +1,21 @@
-"""What was said before a thread's log began: in the Slack thread, lately in the same DM, or on a card."""
+"""What was said before a thread's log began: in the Slack thread, or lately in the same DM."""
 
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from sayso.adapters.slack import reading
 from sayso.adapters.slack.api import Json, SlackApi
-from sayso.adapters.slack.directory import Directory
-from sayso.core.approvals.cards import card
-from sayso.core.context.state import Said, Turn
-from sayso.core.context.transcript import entries
+from sayso.adapters.slack.channels import is_dm
+from sayso.adapters.slack.directory import Workspace
+from sayso.channels.host import Host, ThreadView
+from sayso.channels.protocol import Earlier
 from sayso.core.events import Remark, UnreadableEvent
 from sayso.core.people import Person, Place
 from sayso.core.text import clip
-from sayso.core.thread import Thread
 from sayso.store.catalogue import SLACK_DMS
 from sayso.store.damage import skippable
-from sayso.store.protocol import Store
-from sayso.store.threads import current
 
 _THREAD_MESSAGES = 100
 _THREAD_CHARS = 60_000
@@ -27,8 +25,20 @@ _DM_CHARS = 12_000
 _REMARK_CHARS = 8_000
 
 
-async def in_thread(api: SlackApi, directory: Directory, place: Place, *, before: str) -> tuple[Remark, ...]:
-    """The root, which usually says what the thread is about, and the latest replies."""
+async def before(host: Host, api: SlackApi, workspace: Workspace, place: Place, ts: str) -> Earlier:
+    """Return what came before the message at `ts`: in its thread or, if it begins one in a DM, in that DM."""
+    remarks: tuple[Remark, ...] = ()
+    if ts != place.thread:
+        remarks = await _in_thread(api, workspace, place, before=ts)
+    elif is_dm(place.channel):
+        remarks = await host.retry_store(partial(in_dm, host, place))
+    # Another app in the thread is an outsider, but not a reader to keep cards from.
+    authors = (remark.author for remark in remarks if remark.author)
+    return Earlier(remarks, any(not author.is_member and not author.id.startswith("B") for author in authors))
+
+
+async def _in_thread(api: SlackApi, workspace: Workspace, place: Place, *, before: str) -> tuple[Remark, ...]:
+    """Return the root, which usually says what the thread is about, and the latest replies."""
     root: list[Json] = []
     replies: deque[Json] = deque(maxlen=_THREAD_MESSAGES)
     async for message in api.pages(
@@ -42,11 +52,11 @@ async def in_thread(api: SlackApi, directory: Directory, place: Place, *, before
             root = [message]
         elif float(message["ts"]) < float(before):
             replies.append(message)
-    remarks = [await _remark(api, directory, message) for message in (*root, *replies)]
+    remarks = [await _remark(api, workspace, message) for message in (*root, *replies)]
     return (*remarks[:1], *_latest(remarks[1:], _THREAD_CHARS))
 
 
-async def _remark(api: SlackApi, directory: Directory, message: Json) -> Remark:
+async def _remark(api: SlackApi, workspace: Workspace, message: Json) -> Remark:
     me = await api.identity()
     parts = [reading.plain(message.get("text") or "", [me.user_id])]
     author: Person | None
@@ -58,7 +68,7 @@ async def _remark(api: SlackApi, directory: Directory, message: Json) -> Remark:
             text for block in message.get("blocks") or () if (text := reading.block_text(block)) != parts[0]
         )
     else:
-        author = await directory.person(message.get("user") or "unknown")
+        author = await workspace.person(message.get("user") or "unknown")
     parts += (file.text or file.name for file in reading.attachments(message))
     return Remark(
         author=author,
@@ -67,60 +77,43 @@ async def _remark(api: SlackApi, directory: Directory, message: Json) -> Remark:
     )
 
 
-async def recent_dm_threads(store: Store, channel: str) -> list[str]:
-    """Those that can be read, so that a damaged one does not keep "stop" from the others."""
-    return [thread.id for thread in await _readable(store, await _dm_index(store, channel))]
+async def recent_dm_threads(host: Host, channel: str) -> list[ThreadView]:
+    """Return a DM's latest threads. A damaged one is left out, so that "stop" still reaches the others."""
+    return await _readable(host, await _dm_index(host, channel))
 
 
-async def _dm_index(store: Store, channel: str) -> list[str]:
-    """An index that is damaged starts again."""
+async def _dm_index(host: Host, channel: str) -> list[str]:
     with skippable(SLACK_DMS.name(channel)):
-        return await SLACK_DMS.at(channel).get(store) or []
+        return await SLACK_DMS.at(channel).get(host.store) or []
     return []
 
 
-async def _readable(store: Store, thread_ids: Sequence[str]) -> list[Thread]:
+async def _readable(host: Host, thread_ids: Sequence[str]) -> list[ThreadView]:
     threads = []
     for thread_id in thread_ids:
         with suppress(UnreadableEvent):  # Its own worker says so.
-            threads.append(await current(store, thread_id))
+            threads.append(await host.view(thread_id))
     return threads
 
 
-async def in_dm(store: Store, place: Place) -> tuple[Remark, ...]:
-    """The last few exchanges, from their own logs. This thread then joins the list."""
-    others = [other for other in await _dm_index(store, place.channel) if other != place.id]
-    threads = await _readable(store, others)
+async def in_dm(host: Host, place: Place) -> tuple[Remark, ...]:
+    """Return a DM's last few exchanges, from their own logs, and add this thread to its list."""
+    others = [other for other in await _dm_index(host, place.channel) if other != place.id]
+    threads = await _readable(host, others)
     recent = threads[-_DM_THREADS:]
     # One that is at work, or is about to be, stays listed, so that "stop" can reach it.
-    at_work = [thread for thread in threads[:-_DM_THREADS] if thread.runs.active or thread.inbox]
+    at_work = [thread for thread in threads[:-_DM_THREADS] if thread.is_running or thread.has_unread]
     dropped = {*others, place.id} - {thread.id for thread in (*at_work, *recent)}
 
     def joined(stored: list[str] | None) -> list[str]:
         listed = [other for other in stored or () if other not in dropped]
         return [*listed[-_DM_LISTED:], place.id]
 
-    await SLACK_DMS.at(place.channel).update(store, joined)
-    remarks: list[Remark] = []
-    for entry in (entry for thread in recent for entry in entries(thread)):
-        if isinstance(entry, Said) and entry.at and entry.change != "deleted":
-            remarks.append(Remark(author=entry.author, text=clip(entry.text, _REMARK_CHARS), id=entry.id))
-        elif isinstance(entry, Turn) and entry.reply.text:
-            remarks.append(Remark(text=clip(entry.reply.text, _REMARK_CHARS)))
-    return _latest(remarks, _DM_CHARS)
-
-
-def on_card(source: Thread, request_id: str) -> tuple[Remark, ...]:
-    """What the card's latest revision shows, and no more: its readers may not be in its thread."""
-    keys = [key for key in source.approvals.requests if key[0] == request_id]
-    if not keys:
-        return ()
-    shown = card(source, max(keys))
-    action = shown.request.action
-    said = [text for _, text in shown.conversation] if shown.relayed else [shown.quote]
-    lines = [shown.title, action.tool if action else "", *map(": ".join, shown.arguments), shown.explanation]
-    asked = Remark(author=shown.requester, text=clip("\n\n".join(said), _THREAD_CHARS))
-    return asked, Remark(text=clip("\n".join(filter(None, [*lines, shown.outcome])), _THREAD_CHARS))
+    await SLACK_DMS.at(place.channel).update(host.store, joined)
+    said = (remark for thread in recent for remark in thread.remarks)
+    return _latest(
+        [Remark(author=r.author, text=clip(r.text, _REMARK_CHARS), id=r.id) for r in said], _DM_CHARS
+    )
 
 
 def _latest(remarks: Sequence[Remark], chars: int) -> tuple[Remark, ...]:

@@ -4,9 +4,9 @@ from pydantic import BaseModel, ValidationError
 
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.kit import label
+from sayso.channels.host import Host
 from sayso.core.events import FeedbackGiven
 from sayso.core.people import Person
-from sayso.runtime.runtime import Runtime
 
 ACTION = "feedback"
 
@@ -31,17 +31,17 @@ def block(thread_id: str, attempt: str) -> Json:
     return {"type": "context_actions", "elements": [thumbs]}
 
 
-async def on_click(runtime: Runtime, body: Json) -> None:
+async def on_click(host: Host, body: Json) -> None:
     action, user = body["actions"][0], body["user"]["id"]
     try:
         thumb = _Thumb.model_validate_json(action.get("value") or "")
     except ValidationError:
         return
-    if await runtime.store.length(thumb.thread):
+    if await host.has_thread(thumb.thread):
         given = FeedbackGiven(
             id=f"slack:{user}:{action.get('action_ts')}:{ACTION}",
             author=Person(id=user),
             attempt=thumb.attempt,
             helpful=thumb.helpful,
         )
-        await runtime.receive(thumb.thread, given)
+        await host.receive(thumb.thread, given)

@@ -11,18 +11,11 @@ from sayso.adapters.slack.markdown import defuse
 
 _BREAKS = r"\s\u3001\uff0c"  # Chinese and Japanese have commas, but no spaces.
 _WORD = re.compile(rf"[^{_BREAKS}]+")
-_WHOLE_WORDS = re.compile(rf"(?:.*[{_BREAKS}])?", re.DOTALL)
 _UNSEEN = re.compile(r"[\\*_~`\xad\u200b-\u200f\u2060-\u2064\ufeff]")
 _ADDRESS = re.compile(
     r"https?:|//.|[\w-]\.(?:[^\W\d]{2}|\d+\.\d+\.\d)|[a-z\d][\u3002\uff0e\uff61][a-z]{2}", re.IGNORECASE
 )
 _LOOKALIKES = str.maketrans(".\u3002\uff0e\uff61:/&", "\u2024\u2024\u2024\u2024\ua789\u2215\uff06")
-
-
-def whole_words(text: str) -> str:
-    """Without its last word, which the next chunk could turn into a ping or an address."""
-    found = _WHOLE_WORDS.match(text)
-    return found[0] if found else ""
 
 
 def has_link(text: str) -> bool:

@@ -4,25 +4,23 @@ from datetime import timedelta
 from typing import Literal
 
 from sayso.adapters.slack import changes, downloads, reading
-from sayso.adapters.slack.adapter import NAME
-from sayso.adapters.slack.api import Json, SlackApi
+from sayso.adapters.slack.api import NAME, Json, SlackApi
 from sayso.adapters.slack.channels import is_dm
 from sayso.adapters.slack.clicks import respond
 from sayso.adapters.slack.earlier import recent_dm_threads
 from sayso.adapters.slack.kit import Pointer
+from sayso.channels.host import Host, log
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
-from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
-from sayso.store.threads import current
 
 _SPOKEN = (None, "thread_broadcast", "file_share", "me_message")
 _SYSTEM_USERS = ("USLACK", "USLACKBOT")
 _LONGEST_REDELIVERY = timedelta(hours=26)
 
 
-async def on_event(runtime: Runtime, api: SlackApi, body: Json) -> None:
+async def on_event(host: Host, api: SlackApi, body: Json) -> None:
     event = body["event"]
     if event.get("type") in ("tokens_revoked", "app_uninstalled"):
         log.error(
@@ -32,40 +30,38 @@ async def on_event(runtime: Runtime, api: SlackApi, body: Json) -> None:
     known = api.known_identity.user_id if api.known_identity else ""
     own_ids = {installation.get("user_id", ""), known} - {""}
     if event.get("type") == "agent_session_stopped":
-        await _on_stop_button(runtime, event)
+        await _on_stop_button(host, event)
     elif event.get("subtype") in changes.SUBTYPES:
-        await changes.on_change(runtime, event, own_ids)
+        await changes.on_change(host, event, own_ids)
     elif _is_from_a_person(event):
-        await _on_message(runtime, body, installation, own_ids)
+        await _on_message(host, body, installation, own_ids)
 
 
-async def _on_stop_button(runtime: Runtime, event: Json) -> None:
+async def _on_stop_button(host: Host, event: Json) -> None:
     place = Place(adapter=NAME, channel=event["channel"], thread=event["thread_ts"])
-    if await runtime.store.length(place.id):
+    if await host.has_thread(place.id):
         ts, author = event["event_ts"], Person(id=event["user"])
         stop = MessageReceived(
             id=reading.message_id(ts), author=author, text="stop", intent="stop", origin={"ts": ts}
         )
-        await runtime.receive(place.id, stop)
+        await host.receive(place.id, stop)
 
 
-async def _on_message(runtime: Runtime, body: Json, installation: Json, own_ids: set[str]) -> None:
+async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[str]) -> None:
     event = body["event"]
     wire_text, channel, ts = event.get("text") or "", event["channel"], event["ts"]
     place = Place(adapter=NAME, channel=channel, thread=event.get("thread_ts") or ts)
 
     tagged = event["type"] == "app_mention" or reading.mentions(wire_text, own_ids) or is_dm(channel)
-    card = (
-        await SLACK_CARDS.at(f"{channel}:{place.thread}").get(runtime.store) if place.thread != ts else None
-    )
-    if not (tagged or card or (place.thread != ts and await runtime.store.length(place.id))):
+    card = await SLACK_CARDS.at(f"{channel}:{place.thread}").get(host.store) if place.thread != ts else None
+    if not (tagged or card or (place.thread != ts and await host.has_thread(place.id))):
         return
-    if await _is_second_copy(runtime, event):
+    if await _is_second_copy(host, event):
         return
 
     text = reading.plain(wire_text, own_ids)
     aside = not tagged and reading.addresses_someone(wire_text)
-    if card and not aside and await _answers_the_card(runtime, card, place, event, text):
+    if card and not aside and await _answers_the_card(host, card, place, event, text):
         return
     intent: Literal["ask", "aside", "stop"] = "stop" if is_stop(text) else "ask"
     ours = (None, installation.get("team_id"), installation.get("enterprise_id"))
@@ -84,20 +80,18 @@ async def _on_message(runtime: Runtime, body: Json, installation: Json, own_ids:
         },
     )
     stops_the_dm = intent == "stop" and is_dm(channel) and place.thread == ts
-    for thread_id in (stops_the_dm and await _at_work(runtime, channel)) or [place.id]:
-        await runtime.receive(thread_id, message)
+    for thread_id in (stops_the_dm and await _at_work(host, channel)) or [place.id]:
+        await host.receive(thread_id, message)
 
 
-async def _answers_the_card(
-    runtime: Runtime, card: CardPointer, place: Place, event: Json, text: str
-) -> bool:
+async def _answers_the_card(host: Host, card: CardPointer, place: Place, event: Json, text: str) -> bool:
     """A reply under an open question is its answer. Under any other card, it is a question of its own."""
     pointer, user = Pointer(**card.model_dump()), event["user"]
-    asked = (await current(runtime.store, pointer.thread)).approvals.requests.get(pointer.key)
-    if asked is None or asked.request.question is None:
+    request = (await host.view(pointer.thread)).request(pointer.key)
+    if request is None or request.question is None:
         return False
     pointer.reply_to = place.model_copy(update={"only_for": user})
-    await respond(runtime, pointer, user, "answer", delivery=event["ts"], text=text)
+    await respond(host, pointer, user, "answer", delivery=event["ts"], text=text)
     return True
 
 
@@ -111,7 +105,7 @@ def _is_from_a_person(event: Json) -> bool:
     )
 
 
-async def _is_second_copy(runtime: Runtime, event: Json) -> bool:
+async def _is_second_copy(host: Host, event: Json) -> bool:
     """One send can appear under two timestamps. Only the first to arrive is counted."""
     if not event.get("client_msg_id"):
         return False
@@ -119,10 +113,9 @@ async def _is_second_copy(runtime: Runtime, event: Json) -> bool:
         event.get(field) or "" for field in ("client_msg_id", "channel", "thread_ts", "user", "text")
     )
     window = f"slack:{digest(well_formed(send))}"
-    return await runtime.store.count(window, "first", {event["ts"]: 1}, keep=_LONGEST_REDELIVERY) != [1]
+    return await host.store.count(window, "first", {event["ts"]: 1}, keep=_LONGEST_REDELIVERY) != [1]
 
 
-async def _at_work(runtime: Runtime, channel: str) -> list[str]:
+async def _at_work(host: Host, channel: str) -> list[str]:
     """A bare "stop" in a DM is meant for whatever is going on in it."""
-    recent = await recent_dm_threads(runtime.store, channel)
-    return [thread_id for thread_id in recent if (await current(runtime.store, thread_id)).runs.active]
+    return [thread.id for thread in await recent_dm_threads(host, channel) if thread.is_running]

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from sayso.adapters.slack.api import NO_THREAD, Json, SlackApi, SlackError
+from sayso.channels.host import Host
 from sayso.core.people import Place
-from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import SLACK_ROOT_DELETED
 
 
@@ -16,24 +16,22 @@ def gone() -> SlackError:
     return error
 
 
-async def note_deletion(runtime: Runtime, place: Place) -> None:
+async def note_deletion(host: Host, place: Place) -> None:
     """On the thread's own shelf, so that it is erased with the thread."""
-    if await runtime.store.length(place.id):
-        await SLACK_ROOT_DELETED.at(place.id).put(runtime.store, "yes")
+    if await host.has_thread(place.id):
+        await SLACK_ROOT_DELETED.at(place.id).put(host.store, "yes")
 
 
 class Orphans:
-    def __init__(self, runtime: Runtime, api: SlackApi) -> None:
-        self._runtime = runtime
+    def __init__(self, host: Host, api: SlackApi) -> None:
+        self._host = host
         self._api = api
 
     async def prevent(self, place: Place) -> None:
         """Raise if the thread is gone. Slack is asked only once the root is known to have been deleted."""
         if not place.thread:
             return
-        noted = await self._runtime.retry_store(
-            partial(SLACK_ROOT_DELETED.at(place.id).get, self._runtime.store)
-        )
+        noted = await self._host.retry_store(partial(SLACK_ROOT_DELETED.at(place.id).get, self._host.store))
         if noted and await self.is_gone(place):
             raise gone()
 
@@ -51,7 +49,7 @@ class Orphans:
         """If this reply of ours has landed outside its thread, delete it and raise."""
         if not place.thread or message.get("thread_ts"):
             return
-        await self._runtime.retry_store(partial(note_deletion, self._runtime, place))
+        await self._host.retry_store(partial(note_deletion, self._host, place))
         with after_posting():
             otherwise = "A reply to a deleted message stays in its channel."
             await self._api.optional(

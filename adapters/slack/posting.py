@@ -1,60 +1,75 @@
-"""Post and redraw messages. Each post carries a tag, so that one whose reply was lost can be found."""
+"""Post answers, cards and notices. Each post carries a tag, so that one whose reply was lost can be found."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
-from sayso.adapters.slack import cards, plain_cards
-from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.adapters.slack import cards, feedback, plain_cards, uploads
+from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.channels import is_dm, is_id
-from sayso.adapters.slack.directory import Directory, is_user
-from sayso.adapters.slack.markdown import escape
+from sayso.adapters.slack.directory import Workspace, is_user
+from sayso.adapters.slack.kit import shorten
+from sayso.adapters.slack.markdown import defuse, escape
 from sayso.adapters.slack.orphans import Orphans
+from sayso.channels.host import Host
+from sayso.channels.protocol import Post, SentCard
 from sayso.core.approvals.cards import Card
-from sayso.core.approvals.requests import RequestKey
-from sayso.core.delivery.outbox import Delivery, Notice
-from sayso.core.people import Person
-from sayso.core.text import digest
-from sayso.core.thread import Thread
-from sayso.runtime.adapter import Sent
+from sayso.core.people import Person, Place
+from sayso.store.catalogue import SLACK_CARDS, CardPointer
 
 _TAG = "sayso_delivery"
+_NOTIFICATION_BYTES = 3_900
 
 
-def tag_of(thread_id: str, delivery: Delivery) -> str:
-    return digest(f"{thread_id} {delivery.id} {delivery.part}")
+def answer_fields(post: Post) -> Json:
+    """Return one part of an answer as Slack's message fields, with feedback buttons under the last."""
+    # Defused after splitting, because a cut can itself put a token at the start of a word.
+    blocks = [{"type": "markdown", "text": defuse(post.text)}]
+    if post.source.attempt:
+        blocks.append(feedback.block(post.source.log, post.source.attempt))
+    return {"text": shorten(escape(post.text), _NOTIFICATION_BYTES), "blocks": blocks}
 
 
 class Poster:
-    def __init__(self, api: SlackApi, directory: Directory, orphans: Orphans) -> None:
+    """Sends posts. A post's id is `CHANNEL:TS`, or empty if nothing can refer to it later."""
+
+    def __init__(self, host: Host, api: SlackApi, workspace: Workspace) -> None:
+        self._host = host
         self._api = api
-        self._directory = directory
-        self._orphans = orphans
+        self._workspace = workspace
+        self._orphans = Orphans(host, api)
 
-    async def send(self, thread: Thread, delivery: Delivery, content: Notice | Card) -> Sent:
-        place = delivery.place
-        if isinstance(content, Card):
-            return await self._card(thread, delivery, content)
-        if content.about:
-            return await self._nudge(thread, delivery, content.text, content.about)
+    async def send(self, post: Post) -> str:
+        if post.card:
+            return await self._card(post, post.card)
+        if post.files:
+            return await self._file(post)
+        if post.markdown:
+            return await self._answer(post)
+        if post.source.reminder:
+            return await self._reminder(post, post.source.follows) if post.source.follows else ""
         # A click on the Home tab comes from no channel, so its author is told by direct message.
-        if place.only_for and place.only_for != place.channel:
-            where = {"channel": place.channel, "thread_ts": place.thread or None, "user": place.only_for}
-            await self._api.call("chat.postEphemeral", text=escape(content.text), **where)
-            return Sent()
-        return await self.post(thread.id, delivery, {"text": escape(content.text), "mrkdwn": False})
+        if post.person and post.person != post.channel:
+            where = {"channel": post.channel, "thread_ts": post.thread or None, "user": post.person}
+            await self._api.call("chat.postEphemeral", text=escape(post.text), **where)
+            return ""
+        return await self._post(post, {"text": escape(post.text), "mrkdwn": False})
 
-    async def _card(self, thread: Thread, delivery: Delivery, card: Card) -> Sent:
-        groups = await self._directory.group_ids(() if card.verdict else card.by)
+    async def find_card(self, post: Post) -> str:
+        return await self._note_card(post, await self._find(post))
+
+    async def _card(self, post: Post, card: Card) -> str:
+        groups = await self._workspace.group_ids(() if card.verdict else card.by)
         summary, bare = cards.summary(card), {"text": plain_cards.without_blocks(card), "blocks": []}
 
-        async def draw(fields: Json) -> Sent:
-            if not delivery.ref:
-                return await self.post(thread.id, delivery, fields)
-            channel, _, ts = delivery.ref.partition(":")
+        async def draw(fields: Json) -> str:
+            if not post.replaces:
+                return await self._note_card(post, await self._post(post, fields))
+            channel, _, ts = post.replaces.partition(":")
             await self._api.call("chat.update", channel=channel, ts=ts, **fields)
-            return Sent(delivery.ref)
+            return post.replaces
 
-        return await self.first_taken(
+        return await self._first_rendered(
             draw,
             {"text": summary, "blocks": cards.blocks(card, groups)},
             (
@@ -64,9 +79,39 @@ class Poster:
             (bare, "The card only says where else to decide."),
         )
 
-    async def first_taken(
-        self, send: Callable[[Json], Awaitable[Sent]], form: Json, *plainer: tuple[Json, str]
-    ) -> Sent:
+    async def _note_card(self, post: Post, post_id: str) -> str:
+        """Remember which request a top-level card is for, so that replies to it can be heard."""
+        if post_id and post.card and not post.thread:
+            request = post.card.request
+            pointer = CardPointer(thread=post.card.thread_id, request=request.id, revision=request.revision)
+            await self._host.retry_store(partial(SLACK_CARDS.at(post_id).put, self._host.store, pointer))
+        return post_id
+
+    async def _answer(self, post: Post) -> str:
+        return await self._first_rendered(
+            partial(self._post, post),
+            answer_fields(post),
+            (
+                {"markdown_text": defuse(post.text)},
+                "An answer whose blocks Slack refuses is posted without feedback buttons.",
+            ),
+            ({"text": escape(post.text)}, "An answer that Slack cannot render is posted as plain text."),
+        )
+
+    async def _file(self, post: Post) -> str:
+        try:
+            await uploads.upload(self._host, self._api, await self._workspace.resolve(_place_of(post)), post)
+        except SlackError as error:
+            if error.fault != "refused" or error.lacks_parent:
+                raise
+            self._api.advise(f"{error} A file that cannot be sent is named instead.")
+            words = escape(f"I could not attach {shorten(post.files[0].name, 200)}.")
+            return await self._post(post, {"text": words, "mrkdwn": False})
+        return ""
+
+    async def _first_rendered(
+        self, send: Callable[[Json], Awaitable[str]], form: Json, *plainer: tuple[Json, str]
+    ) -> str:
         """Send `form`, or else the first plainer one that Slack can render. Each has a line for the log."""
         for fallback, otherwise in plainer:
             try:
@@ -78,36 +123,28 @@ class Poster:
             form = fallback
         return await send(form)
 
-    async def _nudge(self, thread: Thread, delivery: Delivery, text: str, key: RequestKey) -> Sent:
-        """Under the card, mentioning those who are awaited. In a DM, nobody else is there to mention."""
-        asked, place = thread.approvals.requests[key], delivery.place
-        shown = next(
-            (each for each in thread.outbox.values() if (each.content, each.place) == (key, place)), None
-        )
-        if asked.closure or shown is None:
-            return Sent()
-        channel, _, ts = shown.ref.partition(":")
-        if await self._is_dm_of(channel, asked.approvers):
-            return Sent()
-        voted = {name for person in asked.approvers for name in person.names}
-        awaited = [] if is_dm(channel) else [entry for entry in asked.by if entry not in voted]
-        under = replace(
-            delivery, place=place.model_copy(update={"channel": channel, "thread": place.thread or ts})
-        )
-        words = f"{cards.mention(awaited, await self._directory.group_ids(awaited))} {escape(text)}".strip()
-        return await self.post(thread.id, under, {"text": words})
+    async def _reminder(self, post: Post, above: SentCard) -> str:
+        """Post under the card, mentioning those who are awaited. In a DM, nobody else is there to mention."""
+        card, (channel, _, ts) = above.card, above.id.partition(":")
+        if await self._is_dm_of(channel, card.approvers):
+            return ""
+        voted = {name for person in card.approvers for name in person.names}
+        awaited = [] if is_dm(channel) else [entry for entry in card.by if entry not in voted]
+        mentions = cards.mention(awaited, await self._workspace.group_ids(awaited))
+        under = replace(post, channel=channel, thread=post.thread or ts)
+        return await self._post(under, {"text": f"{mentions} {escape(post.text)}".strip()})
 
     async def _is_dm_of(self, channel: str, people: Sequence[Person]) -> bool:
         users = [person.id for person in people if is_user(person.id)]
-        return is_dm(channel) and channel in [await self._directory.dm(user) for user in users]
+        return is_dm(channel) and channel in [await self._workspace.dm(user) for user in users]
 
-    async def post(self, thread_id: str, delivery: Delivery, fields: Json) -> Sent:
-        if delivery.unsure and (earlier := await self.find(thread_id, delivery)).found:
+    async def _post(self, post: Post, fields: Json) -> str:
+        if post.retry and (earlier := await self._find(post)):
             return earlier
-        place, tag = delivery.place, tag_of(thread_id, delivery)
+        place = _place_of(post)
         # Slack takes a person's id for a post. Opening each DM first would allow only 50 a minute.
         if not is_user(place.channel):
-            place = await self._directory.resolve(place)
+            place = await self._workspace.resolve(place)
         await self._orphans.prevent(place)
         posted = await self._api.call(
             "chat.postMessage",
@@ -115,21 +152,25 @@ class Poster:
             thread_ts=place.thread or None,
             unfurl_links=False,
             unfurl_media=False,
-            metadata={"event_type": _TAG, "event_payload": {"id": tag}},
+            metadata={"event_type": _TAG, "event_payload": {"id": post.key}},
             **fields,
         )
         if not (is_id(place.channel) or is_user(place.channel)):
-            await self._directory.channels.note_post(place.channel, posted["channel"])
+            await self._workspace.channels.note_post(place.channel, posted["channel"])
         if message := posted.get("message"):
             await self._orphans.remove_if_stray(place, message | {"ts": posted["ts"]})
-        return Sent(f"{posted['channel']}:{posted['ts']}")
+        return f"{posted['channel']}:{posted['ts']}"
 
-    async def find(self, thread_id: str, delivery: Delivery) -> Sent:
-        """The message that an earlier attempt posted, if there is one."""
-        place, tag = await self._directory.resolve(delivery.place), tag_of(thread_id, delivery)
+    async def _find(self, post: Post) -> str:
+        """Return the id of the message that an earlier attempt posted, if there is one."""
+        place = await self._workspace.resolve(_place_of(post))
         otherwise = "Until then, a message whose reply is lost may be posted twice."
-        async for message in self._api.own_messages(place, delivery.since, otherwise=otherwise):
-            if ((message.get("metadata") or {}).get("event_payload") or {}).get("id") == tag:
+        async for message in self._api.own_messages(place, post.source.since, otherwise=otherwise):
+            if ((message.get("metadata") or {}).get("event_payload") or {}).get("id") == post.key:
                 await self._orphans.remove_if_stray(place, message)
-                return Sent(f"{place.channel}:{message['ts']}", found=True)
-        return Sent()
+                return f"{place.channel}:{message['ts']}"
+        return ""
+
+
+def _place_of(post: Post) -> Place:
+    return Place(adapter=NAME, channel=post.channel, thread=post.thread)

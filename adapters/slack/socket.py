@@ -11,8 +11,8 @@ from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 
 from sayso.adapters.slack.api import TIMEOUT_SECONDS, SlackApi, SlackError
-from sayso.runtime.runtime import log
-from sayso.runtime.stuck import backoff, spread
+from sayso.channels.host import log
+from sayso.core.backoff import backoff, spread
 
 _PING_SECONDS = 3
 _CHECK_SECONDS = 0.5

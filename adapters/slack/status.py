@@ -1,49 +1,49 @@
 """A thread's status in Slack's agent view. While it is `processing`, Slack shows a stop button."""
 
+from contextlib import suppress
+
 from sayso.adapters.slack.api import SlackApi
 from sayso.adapters.slack.rate_limits import may_call
+from sayso.channels.host import Host
+from sayso.channels.progress import Status
 from sayso.core.people import Place
-from sayso.core.thread import Thread
-from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import SLACK_STATUSES
+from sayso.store.protocol import StoreUnavailable
 
-_METHOD = "agents.sessions.setStatus"
+_SET_STATUS = "agents.sessions.setStatus"
+_STATUSES: dict[Status, str] = {"working": "processing", "waiting": "suspended", "idle": "active"}
 _UNKNOWN = "unknown"
 
 
-def status_of(thread: Thread) -> str:
-    if thread.status == "awaiting_human":
-        return "suspended"
-    return "processing" if thread.runs.active and thread.status in ("running", "awaiting_tool") else "active"
+async def last_status(host: Host, place: Place) -> str:
+    """Return the status that Slack was last given, or `active` if that is not known."""
+    with suppress(StoreUnavailable):
+        if (stored := await SLACK_STATUSES.at(place.id).get(host.store)) and stored != _UNKNOWN:
+            return stored
+    return "active"
 
 
-class Status:
-    """The store has what Slack was last told, unless that is `active`, so that only a change costs a call."""
+class StatusLine:
+    """Sets one thread's status. The store has the last one, so that only a change costs a call."""
 
-    def __init__(self, runtime: Runtime, api: SlackApi, place: Place) -> None:
-        self._store = runtime.store
-        self._now = runtime.now
+    def __init__(self, host: Host, api: SlackApi, place: Place) -> None:
+        self._host = host
         self._api = api
         self._place = place
         self._entry = SLACK_STATUSES.at(place.id)
         self._shown: str | None = None
         self._refused = self._over_budget = False
 
-    @property
-    def shown(self) -> str:
-        return self._shown if self._shown and self._shown != _UNKNOWN else "active"
-
-    async def show(self, thread: Thread) -> None:
-        self._shown = self._shown or await self._entry.get(self._store) or "active"
-        wanted = status_of(thread)
-        # A waiting message or vote has yet to say whether there is work.
-        if thread.inbox or self._refused or wanted == self._shown:
+    async def show(self, status: Status) -> None:
+        self._shown = self._shown or await self._entry.get(self._host.store) or "active"
+        wanted = _STATUSES[status]
+        if self._refused or wanted == self._shown:
             return
         if (self._shown, wanted) == ("active", "processing") and not await self._is_within_budget():
             return
         await self._note(_UNKNOWN)
         self._refused = not await self._api.optional(
-            _METHOD,
+            _SET_STATUS,
             channel_id=self._place.channel,
             thread_ts=self._place.thread,
             status=wanted,
@@ -52,14 +52,12 @@ class Status:
         await self._note("active" if self._refused else wanted)
 
     async def _is_within_budget(self) -> bool:
-        """Better no stop button than one that stays after the answer."""
+        # Better no stop button than one that stays after the answer.
         if not self._over_budget:
-            self._over_budget = not await may_call(self._store, _METHOD, self._place.channel, self._now())
+            host = self._host
+            self._over_budget = not await may_call(host.store, _SET_STATUS, self._place.channel, host.now())
         return not self._over_budget
 
     async def _note(self, status: str) -> None:
-        self._shown = status
-        if status == "active":
-            await self._entry.delete(self._store)
-        else:
-            await self._entry.put(self._store, status)
+        self._shown, store = status, self._host.store
+        await (self._entry.delete(store) if status == "active" else self._entry.put(store, status))

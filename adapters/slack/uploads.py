@@ -7,36 +7,31 @@ import aiohttp
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.orphans import Orphans, after_posting, gone
-from sayso.adapters.slack.posting import tag_of
-from sayso.core.context.messages import Attachment
-from sayso.core.delivery.outbox import Delivery
+from sayso.channels.host import Host
+from sayso.channels.protocol import Post
 from sayso.core.people import Place
-from sayso.core.thread import Thread
-from sayso.runtime.runtime import Runtime
-from sayso.store import files
 from sayso.store.catalogue import SLACK_UPLOADS
 
 _TIMEOUT = aiohttp.ClientTimeout(total=120)
 
 
-async def upload(
-    runtime: Runtime, api: SlackApi, thread: Thread, delivery: Delivery, file: Attachment
-) -> None:
-    store, entry = runtime.store, SLACK_UPLOADS.at(thread.id, tag_of(thread.id, delivery))
-    orphans, place = Orphans(runtime, api), delivery.place
-    file_id = await runtime.retry_store(partial(entry.get, store))
-    if delivery.unsure and file_id and (message := await _share_of(api, delivery, file_id)):
+async def upload(host: Host, api: SlackApi, place: Place, post: Post) -> None:
+    """Share a post's one file at `place`, unless an earlier attempt has."""
+    (file,), orphans = post.files, Orphans(host, api)
+    entry = SLACK_UPLOADS.at(post.source.log, post.key)
+    file_id = await host.retry_store(partial(entry.get, host.store))
+    if post.retry and file_id and (message := await _share_of(api, place, post, file_id)):
         await orphans.remove_if_stray(place, message)
         return
     await orphans.prevent(place)
     if file_id is None:
-        data = await runtime.retry_store(partial(files.content, store, thread.place.id, file))
-        file_id = await transfer(api, file.name, data)
-        await runtime.retry_store(partial(entry.put, store, file_id))
+        assert isinstance(file.content, bytes)
+        file_id = await transfer(api, file.name, file.content)
+        await host.retry_store(partial(entry.put, host.store, file_id))
     await share(api, file_id, file.name, place)
     with after_posting():  # Slack's answer does not say where the file has landed.
         if place.thread and await orphans.is_gone(place):
-            if message := await _share_of(api, delivery, file_id):
+            if message := await _share_of(api, place, post, file_id):
                 await orphans.remove_if_stray(place, message)
             # Slack shares a file a moment after it has answered, so there may be no message yet.
             await api.optional("files.delete", file=file_id, otherwise="A file stays in the channel.")
@@ -64,9 +59,9 @@ async def transfer(api: SlackApi, name: str, data: bytes) -> str:
         raise SlackError("not_sent", f"Slack did not take a file ({type(error).__name__}).") from None
 
 
-async def _share_of(api: SlackApi, delivery: Delivery, file_id: str) -> Json | None:
+async def _share_of(api: SlackApi, place: Place, post: Post, file_id: str) -> Json | None:
     otherwise = "Until then, a file whose reply is lost may be reported as not attached."
-    async for message in api.own_messages(delivery.place, delivery.since, otherwise=otherwise):
+    async for message in api.own_messages(place, post.source.since, otherwise=otherwise):
         if any(file.get("id") == file_id for file in message.get("files") or ()):
             return message
     return None

@@ -14,13 +14,10 @@ from benchmarks.contestants.protocol import NOTHING_TO_APPROVE, WAITING
 from sayso import Bot
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import dispatch, open_runtime
-from sayso.core.approvals.cards import Card
+from sayso.channels.protocol import Post
 from sayso.core.approvals.requests import Request
-from sayso.core.delivery.outbox import Answer, Delivery, Notice
 from sayso.core.events import HumanResponse, MessageReceived
 from sayso.core.people import Place
-from sayso.core.thread import Thread
-from sayso.runtime.adapter import Sent
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.worker import Worker
 from sayso.testing.channel import Channel, person
@@ -33,14 +30,14 @@ class Sayso(Channel):
         self._cards: dict[str, Request] = {}
         self._stops: defaultdict[str, asyncio.Queue[str]] = defaultdict(asyncio.Queue)
 
-    async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
-        name = thread.place.thread
-        if not isinstance(content, Card):
-            self._stops[name].put_nowait(content.text if isinstance(content, Answer) else NOTHING_TO_APPROVE)
-        elif not delivery.ref:
-            self._cards[name] = content.request
+    async def send(self, post: Post) -> str:
+        name = Place.of(post.source.log).thread
+        if not post.card:
+            self._stops[name].put_nowait(post.text if post.markdown else NOTHING_TO_APPROVE)
+        elif not post.replaces:
+            self._cards[name] = post.card.request
             self._stops[name].put_nowait(WAITING)
-        return Sent(f"chat:{delivery.id}")
+        return f"chat:{post.source.delivery}"
 
     async def start(self, thread: str, text: str) -> str:
         await self._runtime.receive(

@@ -1,26 +1,84 @@
-"""A channel of your own: what you write, and what you are handed."""
+"""The channel protocol: what a channel implements, and the posts that it is given.
+
+A channel reports facts and shows posts. Who may decide, where a card goes and what outsiders see are decided
+elsewhere. `ChatAdapter` is all that a channel needs. Each further ability is a small class that it may also
+inherit from, so a new ability can never clash with a name that an existing adapter uses.
+"""
 
 import asyncio
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Self
-from urllib.parse import quote, unquote
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from sayso.core.approvals.cards import Card
-from sayso.core.events import HumanResponse, Inbound, MessageReceived
+from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.routing import Contact
+from sayso.core.events import Inbound, MessageReceived, Remark
 from sayso.core.people import Person, Place
-from sayso.core.text import is_stop
-from sayso.store.protocol import Store
-from sayso.store.threads import current
 from sayso.tools.context import File
 
 if TYPE_CHECKING:
     from aiohttp import web
 
-_BUTTON = re.compile(r"(\d{1,3})\.(\d{1,9})\.([^.]+)\.([^:]+:[^:]*:.*)")
-"""The choice, the revision, the request and the thread."""
+    from sayso.channels.inbox import Inbox
+
+T = TypeVar("T")
+
+_CALL_SECONDS = 60
+
+
+class ChannelError(Exception):
+    """A channel did not do what was asked. The message names the cause and the remedy.
+
+    `not_sent` and `unclear` are tried again, the second after looking for the message. `refused` is final.
+    """
+
+    def __init__(
+        self, fault: Literal["not_sent", "unclear", "refused"], message: str, *, retry_after: float = 0
+    ):
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+
+
+class SentCard(NamedTuple):
+    """A card that has been sent, as it stands now."""
+
+    card: Card
+    delivery: str
+    id: str
+    """What `send` returned for it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """Where in a thread's log a post comes from, for a channel that threads, tags or finds its own posts."""
+
+    log: str = ""
+    """The id of the thread whose log holds the post. For a child agent, that is not the post's place."""
+    seq: int = 0
+    """The last event in that log when the post was made."""
+    delivery: str = ""
+    """The post's id in that log."""
+    since: float = 0
+    """When the post was first due, as a POSIX time. No attempt at it is older."""
+    in_thread: bool = False
+    """The post goes to the conversation itself, and not to an approver elsewhere."""
+    last_message: MessageReceived | None = None
+    """The latest message in the conversation."""
+    interim: bool = False
+    """The run goes on after this post, so a channel in which each message is costly may skip it."""
+    unfinished: bool = False
+    """The text is streamed from an answer that the model is still writing."""
+    attempt: str = ""
+    """On the last text of a final answer, the model call that feedback on it is about."""
+    last_shown: Literal["", "open", "other"] = ""
+    """How this card looked when it was last sent. It is empty for a new card."""
+    reminder: bool = False
+    """The post reminds approvers of the card in `follows`."""
+    follows: SentCard | None = None
+    """For a reminder or a notice to an approver, the card that went to the same place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,13 +102,23 @@ class Post:
     files: Sequence[File] = ()
     replaces: str = ""
     """The id of an earlier post, whose text and buttons give way to these."""
+    card: Card | None = None
+    """The card that `text` and `buttons` spell out. It is filled in only if the adapter `wants_details`."""
+    source: Source = Source()
+    """It too is filled in only if the adapter `wants_details`."""
 
 
 class ChatAdapter(ABC):
-    """A channel of your own, for `Bot(adapters=)`. Each process enters it with `async with`."""
+    """A channel, for `Bot(adapters=)`. Each process enters it with `async with`."""
 
     name: str
     """It is part of the ids of its threads and people, so it must never change."""
+    uses_bare_ids: ClassVar[bool] = False
+    """Its ids are stored as they are, as Slack's are. Otherwise they are escaped, and begin with `name`."""
+    wants_details: ClassVar[bool] = False
+    """Its posts come with their `card` and `source`, so that it can lay them out and thread them itself."""
+    sorts_own_failures: ClassVar[bool] = False
+    """It keeps its own time limits and raises `ChannelError`, so any other exception is a bug."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -60,10 +128,10 @@ class ChatAdapter(ABC):
 
     @abstractmethod
     async def send(self, post: Post) -> str:
-        """Show it, and give its id. Any exception but a "refused" `ChannelError` leads to another attempt."""
+        """Show the post, and return its id. Any exception but a "refused" `ChannelError` leads to a retry."""
 
     async def people(self, approver: str) -> Sequence[Person]:
-        """Those whom an `@group` or an email address stands for here."""
+        """Return the people whom an `@group` or an email address stands for here."""
         return ()
 
     async def handle(self, request: "web.Request", inbox: "Inbox") -> "web.StreamResponse":
@@ -77,78 +145,140 @@ class ChatAdapter(ABC):
         await asyncio.Future()
 
 
-class Inbox:
-    """Each method returns once the event is stored. Acknowledge only then. A repeated `id` is dropped."""
-
-    def __init__(self, name: str, store: Store, receive: Callable[[str, Inbound], Awaitable[object]]) -> None:
-        self._name, self._store, self._receive = name, store, receive
-
-    async def message(
-        self,
-        *,
-        id: str,
-        author: Person,
-        text: str,
-        channel: str,
-        thread: str,
-        audience: Literal["team", "private", "shared"] = "private",
-        mentioned: bool = True,
-    ) -> None:
-        """Someone wrote. Unless they `mentioned` the bot, it counts only in a thread that the bot is in.
-
-        Args:
-            audience: Who can read the thread: every member, only some, or outsiders too.
-        """
-        if not (id and channel and thread) or audience not in ("team", "private", "shared"):
-            raise ValueError('A message needs an id, channel and thread, and "team", "private" or "shared".')
-        place = Place(adapter=self._name, channel=quote(channel, safe=""), thread=quote(thread, safe=""))
-        message = MessageReceived(
-            id=f"message:{id}",
-            author=known_as(self._name, author),
-            text=text,
-            intent="stop" if is_stop(text) else "ask",
-            origin={"audience": audience},
-        )
-        if mentioned or await self._store.length(place.id):
-            await self._receive(place.id, message)
-
-    async def press(self, *, id: str, author: Person, value: str, text: str = "") -> None:
-        """Someone pressed a button. `text` is their reason, or their answer to an open question."""
-        if not id or not (button := _BUTTON.fullmatch(value)):
-            raise ValueError("A press needs an id, and one of the values in `Post.buttons`.")
-        index, revision, request, thread_id = int(button[1]), int(button[2]), unquote(button[3]), button[4]
-        asked = (await current(self._store, thread_id)).approvals.requests.get((request, revision))
-        if asked is None or index >= len(asked.request.choices):
-            return  # Its thread has been erased.
-        choice, person = asked.request.choices[index], known_as(self._name, author)
-        response = HumanResponse(
-            id=f"{self._name}:press:{id}",
-            author=person,
-            request=request,
-            revision=revision,
-            decision=choice.decision,
-            text=choice.text or text,
-            reply_to=private_place(self._name, person),
-        )
-        await self._receive(thread_id, response)
+async def call(adapter: ChatAdapter, work: Awaitable[T]) -> T:
+    """Await one of an adapter's methods, turning a failure or a hang into a `ChannelError`."""
+    if adapter.sorts_own_failures:
+        return await work
+    try:
+        async with asyncio.timeout(_CALL_SECONDS):
+            return await work
+    except ChannelError:
+        raise
+    except Exception as error:
+        raise ChannelError("unclear", f"The {adapter.name} adapter raised {error!r}.") from error
 
 
-def known_as(adapter: str, person: Person) -> Person:
-    """An id from one channel must never pass for an approver's id or address in another."""
-    email = person.email and person.email.lower()
-    return person.model_copy(
-        update={"id": f"{adapter}:{person.id}", "name": person.name or person.id, "email": email}
-    )
+@dataclass(frozen=True)
+class Author:
+    """Who wrote a message or a vote."""
+
+    person: Person
+    roles: tuple[str, ...] = ()
+    """The groups and addresses, of those that were asked about, that stand for this person."""
+    may_self_approve: bool = False
+    """They may approve their own request, if its policy names no approver."""
+    refusal: str = ""
+    """Why what they wrote cannot count, in words for them."""
 
 
-def private_place(adapter: str, person: Person) -> Place:
-    return Place(adapter=adapter, channel="", only_for=person.id)
+@dataclass(frozen=True, kw_only=True)
+class Visibility:
+    """Who can read a thread. `Admitted` explains each field."""
+
+    exposed: bool = False
+    relayed: bool = False
+    venue: str = ""
+    public: bool = False
+    draft_policy: Policy | None = None
 
 
-def buttons_of(card: Card) -> dict[str, str]:
-    request = quote(card.request.id, safe="").replace(".", "%2E")
-    choices = () if card.verdict else card.request.choices
-    return {
-        choice.label: f"{index}.{card.request.revision}.{request}.{card.thread_id}"
-        for index, choice in enumerate(choices)
-    }
+class PartialContacts(ChannelError):
+    """`contacts` was cut short, as by a rate limit. Those that it had found need not wait for the rest."""
+
+    def __init__(self, cause: ChannelError, found: Sequence[Contact]):
+        super().__init__(cause.fault, str(cause), retry_after=cause.retry_after)
+        self.found = found
+
+
+class Directory(ABC):
+    """A channel that looks people and places up itself, after it has acknowledged their message.
+
+    Other channels give these facts to the `Inbox` with each message, and through `people`.
+    """
+
+    @abstractmethod
+    async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
+        """Return who wrote the event, and which of the `approvers` entries stand for them."""
+
+    @abstractmethod
+    async def audience(self, place: Place, message: MessageReceived) -> Visibility:
+        """Return who can read the thread at `place`, where the message has just arrived."""
+
+    @abstractmethod
+    async def contacts(self, policy: Policy, place: Place) -> Sequence[Contact]:
+        """Return the policy's approvers whom this channel can reach. `place` may be another channel's."""
+
+    async def aliases(self, place: Place, message: MessageReceived) -> Sequence[str]:
+        """Return the names by which `routes` and `allow` may refer to the place."""
+        return ()
+
+
+class Rooms(ABC):
+    """A channel that has places which many people read, and can find out who does."""
+
+    @abstractmethod
+    async def room(self, place: Place) -> Place | None:
+        """Return the place under its lasting id, if it was given by name. None for a direct message."""
+
+    @abstractmethod
+    async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:
+        """Return those of these ids that can read the room, or all of them if the channel refuses to say."""
+
+
+class Earlier(NamedTuple):
+    """What was said before a thread's log began."""
+
+    remarks: tuple[Remark, ...] = ()
+    has_outsider: bool = False
+    """An outsider has written there, and so can read the thread."""
+
+
+class History(ABC):
+    """A channel that can read what was said before the bot was brought in."""
+
+    @abstractmethod
+    async def earlier(self, place: Place, message: MessageReceived) -> Earlier:
+        """Return what came before the first message that the bot was sent at `place`."""
+
+
+class Download(NamedTuple):
+    """A shared file. `content` is None if it is too large, or cannot be had."""
+
+    name: str
+    content: bytes | None = None
+    media_type: str = ""
+
+
+class Downloads(ABC):
+    """A channel that fetches a message's files after acknowledging it. `origin["files"]` lists their ids."""
+
+    @abstractmethod
+    async def download(self, file_id: str, *, most_bytes: int) -> Download:
+        """Fetch one file."""
+
+
+class Splitting(ABC):
+    """A channel whose messages are short. Each part of an answer, and each file, is a post of its own."""
+
+    @abstractmethod
+    def split(self, markdown: str, /) -> list[str]:
+        """Cut an answer into parts that each fit in a message."""
+
+
+class Searchable(ABC):
+    """A channel that can look for a card without posting it."""
+
+    @abstractmethod
+    async def find(self, post: Post) -> str:
+        """Return the id that an earlier attempt gave the post, or "" if none got through."""
+
+
+class Served(ABC):
+    """A channel that has its own routes on the HTTP server, and a part in `/readyz`."""
+
+    paths: Sequence[str] = ()
+    """Where `handle` takes POST requests, in place of `/adapters/{name}`."""
+
+    @abstractmethod
+    def readiness(self) -> bool | None:
+        """Return whether `listen` is connected, or None if it has no connection to keep."""

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from itertools import groupby, takewhile
 from typing import Literal
 
+from sayso.core.approvals.requests import Decision, Request
+
 _MAX_LENGTH = 10_000
 _MAX_REASON = 1_000
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufe0f\ufeff\U0001f3fb-\U0001f3ff]")
@@ -50,6 +52,22 @@ class Vote:
 
 
 _UNCLEAR = Vote("unclear")
+
+
+def read_decision(text: str, request: Request, *, sender_name: str = "") -> tuple[Decision, str]:
+    """Return the decision that a typed reply gives on a request, and its answer or reason."""
+    if request.question:
+        return "answer", text
+    if request.kind != "doubt":
+        vote = read_vote(text, sender_name=sender_name)
+        return vote.decision, text if vote.decision == "unclear" else vote.reason
+    # A bare yes could mean either "it happened" or "run it again". A label must stand as plainly as a yes.
+    if read_vote(text, sender_name=sender_name).decision == "unclear":
+        for decision, label, _ in request.choices:
+            as_a_yes, times = re.subn(rf"\b{label}\b", "approve", text, count=1, flags=re.IGNORECASE)
+            if times and read_vote(as_a_yes, sender_name=sender_name).decision == "approve":
+                return decision, ""
+    return "unclear", text
 
 
 def read_vote(new_text: str, *, sender_name: str = "") -> Vote:

@@ -2,39 +2,32 @@
 
 from collections.abc import Sequence
 
-from sayso.core.approvals.cards import Card
+from sayso.channels.protocol import Author, ChatAdapter, Directory, Post, Visibility
 from sayso.core.approvals.requests import Policy
-from sayso.core.delivery.outbox import Answer, Delivery, Notice
 from sayso.core.delivery.routing import Contact
-from sayso.core.events import Admitted, Inbound, MessageReceived
-from sayso.core.people import DIRECT, Person
-from sayso.core.thread import Thread
-from sayso.runtime.adapter import Sent
+from sayso.core.events import Inbound, MessageReceived
+from sayso.core.people import DIRECT, Person, Place
 
 ADMIN = Person(id="admin", name="The administrator", is_member=True)
 """Whoever holds the admin token or can run commands on the store. Together they are one voter."""
 
 
-class Direct:
+class Direct(ChatAdapter, Directory):
     name = DIRECT
+    uses_bare_ids = sorts_own_failures = True
 
     def __init__(self, *, has_admin: bool = False) -> None:
         self._has_admin = has_admin
 
-    async def admit(self, thread: Thread, event: Inbound, by: Sequence[str]) -> Admitted:
-        """Whoever appended the event has checked its author's token."""
-        return Admitted(
-            of=event.seq,
-            person=event.author,
-            roles=tuple(by) if event.author == ADMIN else (),
-            agent=event.origin.get("agent", "") if isinstance(event, MessageReceived) else "",
-        )
+    async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
+        # Whoever appended the event has checked its author's token.
+        return Author(event.author, tuple(approvers) if event.author == ADMIN else ())
 
-    async def aliases(self, thread: Thread, message: MessageReceived) -> Sequence[str]:
-        return []
+    async def audience(self, place: Place, message: MessageReceived) -> Visibility:
+        return Visibility()
 
-    async def contacts(self, thread: Thread, policy: Policy) -> Sequence[Contact]:
-        return [Contact(ADMIN, thread.place)] if self._has_admin and thread.place.adapter == DIRECT else []
+    async def contacts(self, policy: Policy, place: Place) -> Sequence[Contact]:
+        return [Contact(ADMIN, place)] if self._has_admin and place.adapter == DIRECT else []
 
-    async def send(self, thread: Thread, delivery: Delivery, content: Answer | Notice | Card) -> Sent:
-        return Sent()
+    async def send(self, post: Post) -> str:
+        return ""

@@ -9,6 +9,7 @@ from functools import partial
 from functools import reduce as fold_onto
 from typing import Any, TypeVar
 
+from sayso.channels.progress import progress_for
 from sayso.core.events import Event, UnreadableEvent, dump, load
 from sayso.core.labels import labels
 from sayso.core.next_steps import next_steps
@@ -17,7 +18,6 @@ from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.screen import Live, Screen
 from sayso.store import compression
 from sayso.store.batching import asking_as
 from sayso.store.protocol import Appended, Leased, StoreUnavailable
@@ -44,7 +44,7 @@ class Journal:
         self.lease = Lease(runtime, thread_id)
         self.thread = fold(thread_id, ())
         adapter = runtime.adapters.get(self.thread.place.adapter)
-        self.screen = adapter.screen(thread_id) if isinstance(adapter, Live) else Screen()
+        self.progress = progress_for(adapter, runtime.host, self.thread)
         self.images: dict[str, str] = {}
         self._labelled = 0
         self.hinted = False
@@ -73,7 +73,7 @@ class Journal:
         await self._label()
         with suppress(TimeoutError):
             async with asyncio.timeout(self.runtime.limits.lease / 3):
-                await self.screen.rest()
+                await self.progress.close()
         if await self.lease.release(seen=seen, wake_at=wake_at):
             return True
         await self._catch_up()
@@ -138,7 +138,7 @@ class Journal:
 
     def _fold(self, events: Iterable[Event]) -> None:
         self.thread = fold_onto(reduce, events, self.thread)
-        self.screen.show(self.thread)
+        self.progress.thread_changed(self.thread)
         self.wake()
 
     async def _catch_up(self) -> None:

@@ -12,12 +12,14 @@ from itertools import count
 from typing import Any, TypeVar
 
 from sayso.agent import Agent, Bot
+from sayso.channels.host import Host
+from sayso.channels.inbox import InboxDirectory
+from sayso.channels.protocol import ChannelError, ChatAdapter, Directory
 from sayso.core.context.messages import Attachment
 from sayso.core.events import Event, MessageReceived
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model
-from sayso.runtime.adapter import Adapter, ChannelError
 from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.limits import Limits
@@ -45,7 +47,7 @@ class Runtime:
     limits: Limits
     redact: Callable[[str], str]
     approvers: tuple[str, ...] = ()
-    adapters: dict[str, Adapter] = field(default_factory=dict)
+    adapters: dict[str, ChatAdapter] = field(default_factory=dict)
     resources: Resources = field(default_factory=Resources)
     now: Callable[[], datetime] = lambda: datetime.now(UTC)
     hint: Callable[[str], object] = lambda thread_id: None
@@ -72,12 +74,34 @@ class Runtime:
         """Return the named agent. If it is gone, the default stands in until the thread is routed again."""
         return self._agents.get(name) or self._agents[self.bot.agent.name]
 
-    def adapter(self, name: str) -> Adapter:
+    def adapter(self, name: str) -> ChatAdapter:
         if name not in self.adapters:
             raise ChannelError(
                 "not_sent", f"This worker has no {name} settings: give every worker the same ones."
             )
         return self.adapters[name]
+
+    def directory(self, name: str, thread: Thread) -> Directory:
+        """Return what answers questions about a channel's people and places, on behalf of this thread."""
+        adapter = self.adapter(name)
+        return (
+            adapter
+            if isinstance(adapter, Directory)
+            else InboxDirectory(adapter, thread_is_public=thread.audience.public)
+        )
+
+    @cached_property
+    def host(self) -> Host:
+        """What channels are given in place of the runtime."""
+        return Host(
+            store=self.store,
+            receive=self.receive,
+            retry_store=self.retry_store,
+            now=lambda: self.now(),  # The clock can be replaced.
+            redact=self.redact,
+            tools=lambda agent: self.agent(agent).tools,
+            file_bytes=self.limits.file_bytes,
+        )
 
     def stamp(self, event: E) -> E:
         """Return the event with the current time, and with an id if it has none."""

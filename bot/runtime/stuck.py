@@ -12,6 +12,8 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from sayso.channels.protocol import ChannelError
+from sayso.core.backoff import backoff, spread
 from sayso.core.delivery import notices
 from sayso.core.events import (
     DraftDropped,
@@ -40,10 +42,8 @@ from sayso.core.steps import (
     ShowDraft,
     Step,
 )
-from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.models.protocol import ModelError
-from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.limits import Limits
 from sayso.runtime.redact import describe_error
@@ -141,20 +141,6 @@ def _is_moot(thread: Thread, step: Step) -> bool:
         return False
     asked = thread.approvals.requests.get((vote.request, vote.revision))
     return vote.decision not in ("reply", "revoke") and (asked is None or asked.closure is not None)
-
-
-def backoff(failures: int) -> float:
-    """Return the seconds to wait after this many failures.
-
-    Retries are quick at first, then frequent enough to resume soon after an outage, and rare in a long one.
-    """
-    return 300.0 if failures > 120 else min(2.0 ** min(failures, 5), 30.0)
-
-
-def spread(wait: float, delay: float, seed: str) -> float:
-    """Add jitter, so that steps which failed together do not all come back together."""
-    share = int(digest(seed)[:4], 16) / 0xFFFF / 4
-    return round(max(wait + min(wait, 10) * share, delay * (1 - share)), 3)
 
 
 def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:

@@ -3,13 +3,13 @@
 import asyncio
 from datetime import timedelta
 
+from sayso.core.backoff import backoff
 from sayso.core.events import UnreadableEvent, WorkerLost
 from sayso.core.next_steps import CRASH_LIMIT
 from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
 from sayso.runtime.runtime import Runtime, log
-from sayso.runtime.stuck import backoff
 from sayso.store.batching import asking_as
 from sayso.store.protocol import StoreUnavailable
 

@@ -105,7 +105,7 @@ SLACK_HOMES = ValueIndex("slack:home:", TEXT, owner=Owner("person", key="{}"))
 SLACK_STATUSES = ValueIndex("slack:status:", TEXT, owner=THREAD_IN_KEY)
 """The status that Slack was last given for a thread, unless that was `active`."""
 
-SLACK_STREAMS = ShelfIndex("slack:streams:", json_of(StreamNote), owner=THREAD_IN_KEY)
+STREAMS = ShelfIndex("slack:streams:", json_of(StreamNote), owner=THREAD_IN_KEY)
 """Unfinished streamed messages by id, on a shelf for each thread."""
 
 SLACK_HOLDS = ValueIndex("slack:hold:", NUMBER, owner=Owner("person", key="chat.postMessage:{}"))

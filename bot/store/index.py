@@ -2,7 +2,7 @@
 
     await SLACK_HOME.at(user).put(store, "yes")
     link = await EMAIL_LINKS.at(token).get(store)
-    streams = await SLACK_STREAMS.all(store, thread_id)
+    streams = await STREAMS.all(store, thread_id)
 
 The store keeps text, either as a shared value or under a key on a named shelf. There is one class of index
 for each way to use those: `ValueIndex`, `ShelfIndex` and `ThreadIndex`.

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from functools import partial
 
+from sayso.channels.inbox import Inbox, handle_request, keep_listening
 from sayso.channels.protocol import ChatAdapter
 from sayso.core.events import MessageReceived, Triggered
 from sayso.core.people import DIRECT, Person, Place
-from sayso.runtime.bridge import Bridge
 from sayso.runtime.runtime import Runtime
 from sayso.store.sqlite import SqliteStore
 from sayso.testing.rehearsal import Rehearsal
@@ -49,13 +49,13 @@ async def _served(adapter: ChatAdapter, runtime: Runtime) -> AsyncIterator[str]:
     from aiohttp import web  # Here, so that other tests need not load it.
     from aiohttp.test_utils import TestServer
 
-    bridge = runtime.adapters[adapter.name] = Bridge(adapter, runtime.store, runtime.receive)
-    app = web.Application()
-    app.router.add_route("*", bridge.path, bridge.handle)
-    async with adapter, TestServer(app) as server:
-        listening = asyncio.create_task(bridge.listen())
+    runtime.adapters[adapter.name] = adapter
+    inbox, path, app = Inbox(adapter, runtime.host), f"/adapters/{adapter.name}", web.Application()
+    app.router.add_route("*", path, partial(handle_request, adapter, inbox))
+    async with adapter, aclosing(runtime.host.background), TestServer(app) as server:
+        listening = asyncio.create_task(keep_listening(adapter, inbox))
         try:
-            yield str(server.make_url(bridge.path))
+            yield str(server.make_url(path))
         finally:
             listening.cancel()
             await asyncio.wait([listening])

@@ -7,7 +7,6 @@ from itertools import count
 from typing import Any
 
 from sayso.agent import Agent, Bot
-from sayso.core.delivery.outbox import Answer
 from sayso.testing.harness import Harness
 from sayso.testing.script import Script
 
@@ -75,5 +74,5 @@ def _outcome(harness: Harness, effects: Iterable[object] | None) -> Counter[str]
         calls = [call for call in deployment.ran if call.tool in tools and not tools[call.tool].read_only]
         repeatable = [call for call in calls if tools[call.tool].idempotent]
         effects = [*(call for call in calls if call not in repeatable), *set(repeatable)]
-    answers = sum(isinstance(sent, Answer) for _, sent in deployment.channel.sent.values())
+    answers = sum(post.markdown for post in deployment.channel.posts.values())
     return Counter([*(f"effect {effect!r}" for effect in effects), *["an answer"] * answers])

@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Any, Literal, Self
 
 from sayso.agent import Agent, Bot
-from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Decision, Kind, Request
 from sayso.core.approvals.state import RequestState
 from sayso.core.context.messages import Message
@@ -153,7 +152,7 @@ class Harness:
     @property
     def replies(self) -> list[str]:
         """Every answer and notice so far, including those shown to one person."""
-        return [sent.text for _, sent in self._deployment.channel.sent.values() if not isinstance(sent, Card)]
+        return [post.text for post in self._deployment.channel.posts.values() if not post.card]
 
     @property
     def reply(self) -> str | None:

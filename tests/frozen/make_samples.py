@@ -7,13 +7,14 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 from sayso import Person
+from sayso.channels.protocol import ChannelError, Visibility
 from sayso.core import events
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.people import DIRECT, Place
-from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import fork
 from sayso.testing import Call
+from sayso.testing.channel import Channel
 from tests.frozen import app, dumps
 from tests.frozen.app import do
 from tests.support.redis_server import RedisServer
@@ -56,12 +57,8 @@ def finished_threads(h):
     h.reject(by="ULEAD")
 
     h.new_thread()
-    admit = h._deployment.channel.admit
-
-    async def as_a_draft(*arguments):
-        return (await admit(*arguments)).model_copy(update={"draft_policy": Policy(by=())})
-
-    with mock.patch.object(h._deployment.channel, "admit", as_a_draft):
+    as_a_draft = mock.AsyncMock(return_value=Visibility(public=True, draft_policy=Policy(by=())))
+    with mock.patch.object(h._deployment.channel, "audience", as_a_draft):
         h.say("Hello")
     tell(h, events.Overheard(text="We are on it."))
 
@@ -72,7 +69,8 @@ def finished_threads(h):
     tell(h, events.Triggered(text="It is time.", place=Place(adapter="test", channel="ops"), message=message))
 
     h.new_thread()
-    pager = mock.AsyncMock(**{"contacts.side_effect": ChannelError("not_sent", "It is down.")})
+    pager = Channel()
+    pager.name, pager.contacts = "pager", mock.AsyncMock(side_effect=ChannelError("not_sent", "It is down."))
     with mock.patch.dict(h._deployment.runtime.adapters, pager=pager):
         do(h, Call("restart"))
         h.advance("3m")

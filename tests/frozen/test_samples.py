@@ -49,7 +49,7 @@ def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):
     h, notes = opened
     world = h._deployment
     assert {name: [thread.seq, thread.status] for name, thread in world._known.items()} == notes["states"]
-    assert world.channel.sent == {}
+    assert world.channel.posts == {}
     for name, log in world._logs.items():
         if steps := sum(isinstance(event, ModelStarted) for event in log):
             h._run(rebuild(world.store, name, steps))

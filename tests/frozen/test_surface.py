@@ -35,7 +35,7 @@ ONLY_CONSTRUCTED = {
 """Their other attributes are for Sayso's own use."""
 INTERNAL = re.compile(
     r"SlackStandIn\.(activity|announce|changed|deadline|members|next_ts|now|post|too_soon|touch)\b"
-    r"|\.(Inbox|StandIn)\(|Message\(replay"
+    r"|\.(Form|FormField|Inbox|StandIn|Stream)\(|Message\(replay"
 )
 
 

@@ -8,13 +8,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from sayso import Agent, Approval, Bot, Budget, Context, Happened, NotHappened, Pending, tool
+from sayso.channels.protocol import Author, ChannelError
 from sayso.core.approvals.cards import Card
 from sayso.core.context.messages import Usage
 from sayso.core.delivery.routing import Contact
-from sayso.core.events import Admitted
 from sayso.core.people import Person, Place
 from sayso.models.protocol import ModelError, Reply
-from sayso.runtime.adapter import ChannelError, Sent
 from sayso.tools.tool import Toolset
 from tests.simulation.process import hazard
 
@@ -43,45 +42,43 @@ class Chat:
     """As in Slack, posting twice makes two messages, unless the sender looks for the first."""
 
     def __init__(self, name, world):
-        self.name, self.posts, self._tags, self._deployment = name, [], {}, world
+        self.name, self.posts, self._tags, self._world = name, [], {}, world
 
     def _must_be_up(self, *parts):
-        if self._deployment.dead in (self.name, *parts):
-            raise ChannelError("not_sent", f"injected: {self._deployment.dead} is dead")
+        if self._world.dead in (self.name, *parts):
+            raise ChannelError("not_sent", f"injected: {self._world.dead} is dead")
 
     @property
     def cards(self):
         return [post.content for post in self.posts if isinstance(post.content, Card)]
 
-    async def admit(self, thread, event, by):
+    async def identify(self, event, approvers):
         author = event.author
         self._must_be_up(f"look-up of {author.id}")
-        return Admitted(of=event.seq, person=author, roles=("@leads",) * (author.id in LEADS))
+        return Author(author, ("@leads",) * (author.id in LEADS))
 
-    async def aliases(self, thread, message):
-        return []
-
-    async def contacts(self, thread, policy):
+    async def contacts(self, policy, place):
         self._must_be_up()
         private = Place(adapter=self.name, channel="leads")
         return [Contact(person(name), private, reads_thread=True) for name in LEADS]
 
-    async def find(self, thread, delivery):
+    async def find(self, post):
         self._must_be_up()
-        ref = self._tags.get((thread.id, delivery.id), "")
-        return Sent(ref, found=bool(ref))
+        return self._tags.get(post.key, "")
 
-    async def send(self, thread, delivery, content):
+    async def send(self, post):
         self._must_be_up()
-        tag = thread.id, delivery.id
-        if delivery.ref:
-            self.posts[int(delivery.ref)].content = content
-            return Sent(delivery.ref)
-        if delivery.unsure and (earlier := await self.find(thread, delivery)).found:
+        if post.replaces:
+            self.posts[int(post.replaces)].content = post.card
+            return post.replaces
+        if post.retry and (earlier := await self.find(post)):
             return earlier
-        self._tags[tag] = str(len(self.posts))
-        self.posts.append(Post(delivery.place, content, self._deployment.tick(), thread.id, thread.seq))
-        return Sent(self._tags[tag])
+        self._tags[post.key] = str(len(self.posts))
+        place = Place(adapter=self.name, channel=post.channel, thread=post.thread, only_for=post.person)
+        self.posts.append(
+            Post(place, post.card or post, self._world.tick(), post.source.log, post.source.seq)
+        )
+        return self._tags[post.key]
 
 
 class Model:
@@ -90,10 +87,10 @@ class Model:
     name, api = "simulated", "chat"
 
     def __init__(self, world):
-        self.bodies, self._deployment = [], world
+        self.bodies, self._world = [], world
 
     async def reply(self, request):
-        if self._deployment.dead == "model":
+        if self._world.dead == "model":
             raise ModelError("outage", "injected: the model is dead")
         self.bodies.append(request.body)
         await asyncio.sleep(0.2)
@@ -145,14 +142,14 @@ class Server(Toolset):
 class Shop:
     def __init__(self, world):
         self.effects, self.denials, self._keys = [], Counter(), set()
-        self._deployment = world
+        self._world = world
 
     async def _act(self, name, ctx, order, amount, *, key=None):
         await hazard("before the effect", ConnectionError)
         if key is None or key not in self._keys:
             self._keys.add(key)
-            self.effects.append(Effect(name, order, amount, ctx.thread_id, self._deployment.tick()))
-        await asyncio.sleep(self._deployment.dice.choice([0, 0, 0, 1, 8, 25]))
+            self.effects.append(Effect(name, order, amount, ctx.thread_id, self._world.tick()))
+        await asyncio.sleep(self._world.dice.choice([0, 0, 0, 1, 8, 25]))
         await hazard("after the effect", ConnectionError)
         return "done"
 
@@ -195,7 +192,7 @@ class Shop:
         @tool(approval=policy)
         async def build(ctx: Context, order: int, amount: int) -> Pending:
             """Start a job that calls back."""
-            self._deployment.call_back_later(ctx.callback_url)
+            self._world.call_back_later(ctx.callback_url)
             await self._act("build", ctx, order, amount)
             return Pending(expires="1h")
 

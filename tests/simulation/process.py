@@ -4,8 +4,8 @@ import asyncio
 import contextvars
 from functools import partial
 
+from sayso.channels.protocol import ChannelError, ChatAdapter, Directory, Searchable, Visibility
 from sayso.models.protocol import ModelError
-from sayso.runtime.adapter import ChannelError, Searchable
 from sayso.runtime.limits import Limits
 from sayso.runtime.resolved_agent import Resources
 from sayso.runtime.runtime import Runtime
@@ -42,9 +42,26 @@ class Remote:
         return result
 
 
-@Searchable.register
-class RemoteChat(Remote):
-    pass
+class RemoteChat(ChatAdapter, Directory, Searchable):
+    uses_bare_ids = wants_details = sorts_own_failures = True
+
+    def __init__(self, chat, *errors):
+        self.name, self._remote = chat.name, Remote(chat, *errors)
+
+    async def identify(self, event, approvers):
+        return await self._remote.identify(event, approvers)
+
+    async def audience(self, place, message):
+        return Visibility()
+
+    async def contacts(self, policy, place):
+        return await self._remote.contacts(policy, place)
+
+    async def find(self, post):
+        return await self._remote.find(post)
+
+    async def send(self, post):
+        return await self._remote.send(post)
 
 
 class Process:

@@ -1,6 +1,6 @@
 """Outages of the harness's channel, which last until the test ends them."""
 
-from sayso.runtime.adapter import ChannelError
+from sayso.channels.protocol import ChannelError
 
 DOWN = "The service is down."
 
@@ -27,4 +27,4 @@ class Outage:
 
 
 def look_up_fails(harness, *names):
-    return Outage(harness, "admit", lambda thread, event, by: event.author.id in names)
+    return Outage(harness, "identify", lambda event, by: event.author.id in names)

@@ -5,8 +5,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 from sayso import Bot
+from sayso.adapters.app.channels import channels_in
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.wiring import channels_in, open_runtime, services
+from sayso.adapters.app.wiring import open_runtime, services
 from sayso.adapters.http.server import Http
 from sayso.runtime.worker import Worker
 from tests.support.programs import free_port

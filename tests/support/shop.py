@@ -3,7 +3,7 @@
 import json
 
 from sayso import Agent, Approval, tool
-from sayso.core.approvals.cards import Card
+from sayso.core.people import Place
 from sayso.testing import Call
 
 LEAD = "ULEAD"
@@ -36,7 +36,15 @@ def told(harness):
 
 
 def cards(harness):
-    return [sent for _, sent in harness._deployment.channel.sent.values() if isinstance(sent, Card)]
+    return [post.card for post in posts(harness) if post.card]
+
+
+def posts(harness):
+    return list(harness._deployment.channel.posts.values())
+
+
+def place_of(post):
+    return Place(adapter="test", channel=post.channel, thread=post.thread, only_for=post.person)
 
 
 def types(harness):

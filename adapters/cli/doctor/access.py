@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from sayso.adapters.app.channels import uses_slack
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.wiring import uses_slack
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.cli.doctor.lookup import Lookup, look_up

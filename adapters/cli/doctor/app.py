@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from sayso.adapters.app.channels import chat_adapters, uses_slack
 from sayso.adapters.app.loading import default_app, default_bot, load_app
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import require_channel, triggers_of
-from sayso.adapters.app.wiring import chat_adapters, uses_slack
 from sayso.adapters.cli.doctor.findings import Finding, Findings, collect, failed, ok, warning
 from sayso.adapters.cli.doctor.lookup import look_up
 from sayso.agent import BUILT_IN, Agent, Bot

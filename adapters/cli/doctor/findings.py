@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from sayso.channels.protocol import ChannelError
 from sayso.errors import SetupError
 from sayso.models.protocol import ModelError
-from sayso.runtime.adapter import ChannelError
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 

@@ -4,13 +4,12 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from sayso.adapters.app.channels import chat_adapters, uses_slack
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.wiring import chat_adapters, uses_slack
 from sayso.adapters.cli.doctor.findings import Finding, failed, ok, skipped, warning
-from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.adapters.slack.api import Json, SlackApi, SlackError, connect
 from sayso.adapters.slack.channels import is_id
-from sayso.adapters.slack.directory import Directory, unconfirmed
-from sayso.adapters.slack.service import connect
+from sayso.adapters.slack.directory import Workspace, unconfirmed
 from sayso.agent import Bot
 from sayso.core.addresses import SLACK, User, is_email, parse
 from sayso.core.people import Person
@@ -58,7 +57,7 @@ async def _look_up(bot: Bot, settings: Settings, names: dict[str, bool]) -> dict
         if api is None:
             later = "can be looked up once the bot can sign in to Slack."
             return {name: Lookup(skipped(f"{name} {later}")) for name in names}
-        directory = Directory(api, settings)
+        directory = Workspace(api, settings)
         return {
             name: await _in_slack(settings, api, directory, name, is_channel=is_channel)
             for name, is_channel in names.items()
@@ -66,7 +65,7 @@ async def _look_up(bot: Bot, settings: Settings, names: dict[str, bool]) -> dict
 
 
 async def _in_slack(
-    settings: Settings, api: SlackApi, directory: Directory, name: str, *, is_channel: bool
+    settings: Settings, api: SlackApi, directory: Workspace, name: str, *, is_channel: bool
 ) -> Lookup:
     try:
         if is_channel:
@@ -122,7 +121,7 @@ async def _group(api: SlackApi, name: str) -> Lookup:
     return Lookup(failed(f"Slack has no user group {name}: create it, or {_CORRECT}."))
 
 
-async def _person(settings: Settings, api: SlackApi, directory: Directory, name: str) -> Lookup:
+async def _person(settings: Settings, api: SlackApi, directory: Workspace, name: str) -> Lookup:
     who = settings.slack_addresses.get(name, name)
     asking = api.call("users.lookupByEmail", email=who) if is_email(who) else api.call("users.info", user=who)
     try:
@@ -159,7 +158,7 @@ def _address_mismatch(settings: Settings, address: str, user: Json, person: Pers
     return f"{address} is in another workspace: name {person.id}, or add {team} to SLACK_MEMBER_TEAMS."
 
 
-async def _channel(api: SlackApi, directory: Directory, name: str) -> Finding:
+async def _channel(api: SlackApi, directory: Workspace, name: str) -> Finding:
     channel_id = await directory.channels.id_of(name)
     if is_id(channel_id):
         channel = (await api.call("conversations.info", channel=channel_id))["channel"]

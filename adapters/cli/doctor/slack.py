@@ -1,12 +1,11 @@
 """Check Slack's tokens and scopes."""
 
+from sayso.adapters.app.channels import uses_slack
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.wiring import uses_slack
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Findings, failed, ok, warning
-from sayso.adapters.slack.api import SlackError
+from sayso.adapters.slack.api import SlackError, connect
 from sayso.adapters.slack.manifest import SCOPES
-from sayso.adapters.slack.service import connect
 
 
 async def slack_bot(app: LoadedApp, settings: Settings) -> Findings:

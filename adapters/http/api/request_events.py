@@ -11,16 +11,15 @@ from typing import Literal
 import aiohttp
 from pydantic import BaseModel
 
-from sayso.adapters.app.background import JobLock
 from sayso.adapters.http.api.gateway import gateway_thread
 from sayso.adapters.http.signatures import sign
+from sayso.core.backoff import backoff
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
 from sayso.core.people import Place
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import digest
 from sayso.records.history import written_since
 from sayso.runtime.runtime import Runtime, log
-from sayso.runtime.stuck import backoff
 from sayso.store.catalogue import (
     REQUEST_EVENT_NOTES,
     REQUEST_EVENT_WINDOW,
@@ -28,6 +27,7 @@ from sayso.store.catalogue import (
     RequestEventWindow,
 )
 from sayso.store.damage import Damaged, collecting_skipped
+from sayso.store.locks import JobLock
 from sayso.store.threads import folded, interpreting
 
 _JOB = "api:request-events"

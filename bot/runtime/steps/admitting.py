@@ -1,30 +1,40 @@
 """Find out who wrote a message or a response, and record whether it counts."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 
 from sayso.agent import Agent
+from sayso.channels import attachments
+from sayso.channels.protocol import Author, ChannelError, Downloads, Earlier, History, Visibility, call
 from sayso.core.approvals import rules
+from sayso.core.approvals.cards import card
+from sayso.core.context.messages import Attachment
 from sayso.core.events import (
     Admitted,
     AgentReplaced,
     Event,
     HumanResponse,
     MessageReceived,
+    Remark,
     RunFailed,
     ToolFinished,
 )
 from sayso.core.inbox import admission
-from sayso.core.people import DIRECT, Person
+from sayso.core.people import Person
 from sayso.core.steps import Admit, Step
+from sayso.core.text import clip
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.steps.invocation import problem_with_edit
-from sayso.store.threads import family
+from sayso.store.catalogue import CardPointer
+from sayso.store.threads import current, family
 
 _NOT_ALLOWED = "Sorry, I am not set up to work with you here."
+_NOT_FOR_OUTSIDERS = "Sorry, I cannot discuss this with you."
+_DOWNLOAD_TRIES = 3
+_CARD_CHARS = 60_000
 
 
 async def admit(journal: Journal, step: Admit) -> None:
@@ -62,7 +72,8 @@ async def _admit_response(journal: Journal, step: Admit, response: HumanResponse
     asked = journal.thread.approvals.requests.get((response.request, response.revision))
     # Looking up groups is rate limited, and a late vote is told the outcome whoever cast it.
     by = asked.by if asked and (not asked.closure or response.decision == "reply") else ()
-    admitted = await journal.runtime.adapter(response.reply_to.adapter).admit(journal.thread, response, by)
+    author = await journal.runtime.directory(response.reply_to.adapter, journal.thread).identify(response, by)
+    admitted = Admitted(of=response.seq, person=author.person, roles=author.roles, refusal=author.refusal)
 
     problem = ""
     if response.decision == "edit" and not rules.refusal(journal.thread, response, admitted):
@@ -79,23 +90,101 @@ async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted
     bot = runtime.bot
     routed = bool(thread.parent or thread.agent in bot.agents or not bot.routes)
     agent = journal.agent.definition if routed else bot.agent_for(await _aliases(journal, message))
-    admitted, welcome = await _introduce(journal, message, agent)
-    if message.via and thread.audience.last_message is None and thread.place.adapter != DIRECT:
-        # A trigger has started it in a channel, and only the channel knows who reads that.
-        there = await runtime.adapter(thread.place.adapter).admit(thread, message, ())
-        admitted = admitted.model_copy(update=there.model_dump(include={"exposed", "venue", "public"}))
-    return admitted.model_copy(
-        update={
-            "agent": thread.agent if thread.parent else admitted.agent or agent.name,
-            "answers": await _child_that_asked(journal, admitted.person) if message.intent == "ask" else "",
-            "earlier": tuple(
-                r.model_copy(update={"text": runtime.inbound_text(r.text)}) for r in admitted.earlier
-            ),
-            "attachments": admitted.attachments and runtime.inbound_files(admitted.attachments),
-            "refusal": admitted.refusal
-            or (await _over_rate(runtime, message, admitted.person) if welcome else _NOT_ALLOWED),
-        }
+    author, welcome = await _identify(journal, message, agent)
+    person, audience = author.person, await _audience(journal, message)
+    files = await _download(journal, message)
+    about = await _thread_of_card(runtime, message) if person.is_member else None
+    earlier = await _earlier(journal, message, about)
+    refusal = _NOT_FOR_OUTSIDERS if "card" in message.origin and not person.is_member else author.refusal
+    chosen = about.agent if about else message.origin.get("agent")
+    return Admitted(
+        of=message.seq,
+        person=person,
+        roles=author.roles,
+        agent=thread.agent if thread.parent else chosen or agent.name,
+        answers=await _child_that_asked(journal, person) if message.intent == "ask" else "",
+        advising=about is not None,
+        may_self_approve=author.may_self_approve,
+        exposed=audience.exposed or earlier.has_outsider,
+        relayed=audience.relayed,
+        venue=audience.venue,
+        public=audience.public,
+        draft_policy=audience.draft_policy,
+        earlier=tuple(
+            Remark(author=r.author, text=runtime.inbound_text(r.text), id=r.id) for r in earlier.remarks
+        ),
+        attachments=files and runtime.inbound_files(files),
+        refusal=refusal or (await _over_rate(runtime, message, person) if welcome else _NOT_ALLOWED),
     )
+
+
+async def _audience(journal: Journal, message: MessageReceived) -> Visibility:
+    """Ask the thread's channel who can read it. A program's message changes that only if it is the first."""
+    thread = journal.thread
+    if message.via and thread.audience.last_message is not None:
+        return Visibility()
+    return await journal.runtime.directory(thread.place.adapter, thread).audience(thread.place, message)
+
+
+async def _download(journal: Journal, message: MessageReceived) -> tuple[Attachment, ...] | None:
+    """Read the files that the channel could not fetch before it acknowledged. None if there are none."""
+    runtime, thread = journal.runtime, journal.thread
+    adapter = runtime.adapter(message.via or thread.place.adapter)
+    if "files" not in message.origin or not isinstance(adapter, Downloads):
+        return None
+
+    async def one(file_id: str, unread: Attachment) -> Attachment:
+        try:
+            file = await call(adapter, adapter.download(file_id, most_bytes=runtime.limits.file_bytes))
+        except ChannelError:
+            # Later messages wait behind this one, so a file that keeps failing is given up.
+            if (
+                retry := thread.failures.retries.get(Admit(message).key)
+            ) is None or retry.count + 1 < _DOWNLOAD_TRIES:
+                raise
+            return unread
+        named = file._replace(name=file.name or unread.name)
+        return await runtime.retry_store(partial(attachments.read, runtime.host, thread.place.id, named))
+
+    fetched = await asyncio.gather(*map(one, message.origin["files"].split(","), message.attachments))
+    return (*fetched, *message.attachments[len(fetched) :])
+
+
+async def _thread_of_card(runtime: Runtime, message: MessageReceived) -> Thread | None:
+    """If the message is under a card that is away from its thread, return that thread. It is told nothing."""
+    if "card" not in message.origin:
+        return None
+    pointer = CardPointer.model_validate_json(message.origin["card"])
+    return await runtime.retry_store(partial(current, runtime.store, pointer.thread))
+
+
+async def _earlier(journal: Journal, message: MessageReceived, about: Thread | None) -> Earlier:
+    """Return what came before a thread's first message: in its channel, or on the card that it is `about`."""
+    thread = journal.thread
+    if thread.context.history or thread.context.unread or message.via:
+        return Earlier()
+    if "card" in message.origin:
+        request_id = CardPointer.model_validate_json(message.origin["card"]).request
+        return Earlier(_as_remarks(about, request_id) if about else ())
+    adapter = journal.runtime.adapter(thread.place.adapter)
+    return (
+        await call(adapter, adapter.earlier(thread.place, message))
+        if isinstance(adapter, History)
+        else Earlier()
+    )
+
+
+def _as_remarks(source: Thread, request_id: str) -> tuple[Remark, ...]:
+    """Return what a request's latest card shows, and no more: its readers may not be in its thread."""
+    keys = [key for key in source.approvals.requests if key[0] == request_id]
+    if not keys:
+        return ()
+    shown = card(source, max(keys))
+    action = shown.request.action
+    said = [text for _, text in shown.conversation] if shown.relayed else [shown.quote]
+    lines = [shown.title, action.tool if action else "", *map(": ".join, shown.arguments), shown.explanation]
+    asked = Remark(author=shown.requester, text=clip("\n\n".join(said), _CARD_CHARS))
+    return asked, Remark(text=clip("\n".join(filter(None, [*lines, shown.outcome])), _CARD_CHARS))
 
 
 async def _child_that_asked(journal: Journal, person: Person) -> str:
@@ -108,29 +197,29 @@ async def _child_that_asked(journal: Journal, person: Person) -> str:
 
 
 async def _aliases(journal: Journal, message: MessageReceived) -> Sequence[str]:
-    return await journal.runtime.adapter(journal.thread.place.adapter).aliases(journal.thread, message)
+    thread = journal.thread
+    return await journal.runtime.directory(thread.place.adapter, thread).aliases(thread.place, message)
 
 
-async def _introduce(journal: Journal, message: MessageReceived, agent: Agent) -> tuple[Admitted, bool]:
-    """Who wrote it, and whether the agent works with them here."""
-    adapter = journal.runtime.adapter(message.via or journal.thread.place.adapter)
-    admitted = await adapter.admit(journal.thread, message, agent.allowed_people)
-    # Whoever can see a card may ask about it.
-    if not agent.allow or message.via or admitted.advising:
-        return admitted, True
-    if rules.is_named(admitted.person, admitted.roles, agent.allowed_people):
-        return admitted, True
+async def _identify(journal: Journal, message: MessageReceived, agent: Agent) -> tuple[Author, bool]:
+    """Return who wrote a message, and whether the agent works with them here."""
+    directory = journal.runtime.directory(message.via or journal.thread.place.adapter, journal.thread)
+    author = await directory.identify(message, agent.allowed_people)
+    # A member who can see a card may ask about it.
+    if not agent.allow or message.via or ("card" in message.origin and author.person.is_member):
+        return author, True
+    if rules.is_named(author.person, author.roles, agent.allowed_people):
+        return author, True
     channels = set(agent.allowed_channels)
-    return admitted, bool(channels and channels & set(await _aliases(journal, message)))
+    return author, bool(channels and channels & set(await _aliases(journal, message)))
 
 
 async def works_with(journal: Journal, agent: Agent, person: Person) -> bool:
-    """Going through another agent must be no way round `allow`."""
+    """Return whether `allow` admits this person here, so that another agent is no way round it."""
     last = journal.thread.audience.last_message
     if not agent.allow or last is None:
         return True
-    as_theirs = last.model_copy(update={"author": person, "attachments": ()})
-    _, welcome = await _introduce(journal, as_theirs, agent)
+    _, welcome = await _identify(journal, last.model_copy(update={"author": person}), agent)
     return welcome
 
 

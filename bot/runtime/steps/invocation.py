@@ -15,13 +15,13 @@ from typing import Any, Self
 
 from pydantic import SecretStr
 
+from sayso.channels.protocol import ChannelError
 from sayso.core.approvals.requests import Action, same_json
 from sayso.core.approvals.rules import SAME_ARGUMENTS
 from sayso.core.calls import rules
 from sayso.core.calls.state import Call
 from sayso.core.events import HumanResponse, Status
 from sayso.core.text import digest
-from sayso.runtime.adapter import ChannelError
 from sayso.runtime.journal import Journal
 from sayso.runtime.redact import Excerpt, describe_error
 from sayso.runtime.runtime import log
@@ -226,7 +226,7 @@ def _show_progress(
     """Show a tool's progress. A tool that is not async calls this from its own thread."""
     shown = Excerpt(journal.runtime.redact, _PROGRESS_CHARS, secrets)(str(text))[:_PROGRESS_CHARS]
     with suppress(RuntimeError):  # The loop has closed.
-        loop.call_soon_threadsafe(journal.screen.progress, call_id, shown)
+        loop.call_soon_threadsafe(journal.progress.tool_reported, call_id, shown)
 
 
 def _must_pass(answer: object) -> None:

@@ -117,7 +117,7 @@ def _with_streaming(journal: Journal, step: CallModel, started: ModelStarted, re
         or agent.hooks.follow_up
     ):
         return request
-    return replace(request, on_text=partial(journal.screen.words, started.id))
+    return replace(request, on_text=partial(journal.progress.model_wrote, started.id))
 
 
 async def _reply(journal: Journal, model: Model, request: Request) -> Reply:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sayso.channels.protocol import ChannelError, ChatAdapter, PartialContacts, Rooms
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery import routing
@@ -12,7 +13,6 @@ from sayso.core.delivery.routing import Contact
 from sayso.core.events import CardRouted, Escalated
 from sayso.core.people import Person, Place
 from sayso.core.steps import Escalate, RouteCard
-from sayso.runtime.adapter import Adapter, ChannelError, Rooms, SomeContacts
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import log
 
@@ -81,25 +81,26 @@ def _has_answer(task: asyncio.Task[Any]) -> bool:
 
 
 def _found(task: asyncio.Task[list[Contact]]) -> Sequence[Contact]:
-    if task.done() and isinstance(error := task.exception(), SomeContacts):
+    if task.done() and isinstance(error := task.exception(), PartialContacts):
         return error.found
     return task.result() if _has_answer(task) else ()
 
 
-async def _room(adapter: Adapter | None, shared: Place | None) -> Place | None:
+async def _room(adapter: ChatAdapter | None, shared: Place | None) -> Place | None:
     return await adapter.room(shared) if shared and isinstance(adapter, Rooms) else None
 
 
 async def _contacts(
-    journal: Journal, adapter: Adapter, policy: Policy, askers: Sequence[Person]
+    journal: Journal, adapter: ChatAdapter, policy: Policy, askers: Sequence[Person]
 ) -> list[Contact]:
     def able(found: Sequence[Contact]) -> list[Contact]:
         return [contact for contact in found if not rules.is_barred(contact.person, policy, askers)]
 
+    directory = journal.runtime.directory(adapter.name, journal.thread)
     try:
-        return able(await adapter.contacts(journal.thread, policy)) if policy.by else []
-    except SomeContacts as error:
-        raise SomeContacts(error, able(error.found)) from None
+        return able(await directory.contacts(policy, journal.thread.place)) if policy.by else []
+    except PartialContacts as error:
+        raise PartialContacts(error, able(error.found)) from None
 
 
 def in_private(policy: Policy, by: tuple[str, ...]) -> Policy:

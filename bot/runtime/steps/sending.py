@@ -1,8 +1,12 @@
-"""Claim a delivery, hand it to its adapter, and record the receipt."""
+"""Claim a delivery, hand it to its channel, and record the receipt."""
 
 from dataclasses import replace
 from functools import partial
 
+from sayso.channels import posts
+from sayso.channels.ids import Ids
+from sayso.channels.progress import Progress
+from sayso.channels.protocol import ChatAdapter, Post, Searchable, call
 from sayso.core.approvals.cards import Card, card
 from sayso.core.delivery import routing
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
@@ -11,10 +15,12 @@ from sayso.core.inbox import admission
 from sayso.core.steps import Send
 from sayso.core.text import digest
 from sayso.core.thread import Thread
-from sayso.runtime.adapter import Searchable, Sent
 from sayso.runtime.journal import Journal
+from sayso.runtime.runtime import Runtime
 from sayso.runtime.stuck import Waiting
+from sayso.store import files
 from sayso.store.threads import current
+from sayso.tools.context import File
 
 
 async def send(journal: Journal, step: Send) -> None:
@@ -28,22 +34,50 @@ async def send(journal: Journal, step: Send) -> None:
     if claim is None or delivery is None or delivery.claim != claim.id:
         return
     content = _content(thread, delivery, discreet=await _needs_discretion(journal, thread, delivery))
-    is_card, sent, drawn = isinstance(delivery.content, tuple), Sent(), ""
+    receipt = MessageSent(delivery=delivery.id, part=delivery.part)
     if content:
-        sent = await adapter.send(thread, delivery, content)
-    elif is_card and delivery.unsure and isinstance(adapter, Searchable):
-        sent = await adapter.find(thread, delivery)  # If it got through, it must still be closed one day.
-    if is_card and sent.found:
-        drawn = UNKNOWN_STATE  # A card that an earlier attempt posted may show an older state.
-    elif isinstance(content, Card):
-        drawn = content.state
-    await journal.record(
-        MessageSent(delivery=delivery.id, part=delivery.part, ref=sent.ref, more=sent.more, drawn=drawn)
-    )
+        receipt = await deliver(journal.runtime, thread, delivery, content, journal.progress)
+    elif isinstance(delivery.content, tuple):
+        # A withheld card may have got through already, and must then still be closed one day.
+        post = posts.next_part(adapter, thread, delivery, card(thread, delivery.content, discreet=True)).post
+        receipt = await _find_card(adapter, delivery, post) or receipt
+    await journal.record(receipt)
+
+
+async def deliver(
+    runtime: Runtime, thread: Thread, delivery: Delivery, content: Answer | Notice | Card, progress: Progress
+) -> MessageSent:
+    """Give a delivery's next part to its channel, and return the receipt."""
+    adapter = runtime.adapter(delivery.place.adapter)
+    post, attached, more = posts.next_part(adapter, thread, delivery, content)
+    load = partial(files.content, runtime.store, thread.place.id)
+    loaded = [File(file.name, await runtime.retry_store(partial(load, file))) for file in attached]
+    post, drawn = replace(post, files=loaded), content.state if isinstance(content, Card) else ""
+    if isinstance(content, Answer) and post.text and (stream := await progress.finish(delivery, post)):
+        return MessageSent(delivery=delivery.id, part=delivery.part, ref=stream, more=more)
+    if drawn and isinstance(adapter, Searchable):
+        if found := await _find_card(adapter, delivery, post):
+            return found
+        post = replace(post, retry=False)
+    post_id = str(await call(adapter, adapter.send(post)))
+    ref = delivery.ref or Ids(adapter).stored_post(delivery.place, post_id)
+    if drawn and post.retry and ref and not delivery.ref:
+        drawn = UNKNOWN_STATE  # The channel may have kept an earlier attempt, which shows an older state.
+    return MessageSent(delivery=delivery.id, part=delivery.part, ref=ref, more=more, drawn=drawn)
+
+
+async def _find_card(adapter: ChatAdapter, delivery: Delivery, post: Post) -> MessageSent | None:
+    """Return a receipt for a card that an earlier attempt posted. Nobody knows what state that shows."""
+    if not (isinstance(adapter, Searchable) and delivery.unsure and not delivery.ref):
+        return None
+    if not (post_id := await call(adapter, adapter.find(post))):
+        return None
+    ref = Ids(adapter).stored_post(delivery.place, post_id)
+    return MessageSent(delivery=delivery.id, ref=ref, drawn=UNKNOWN_STATE)
 
 
 async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery) -> bool:
-    """Whether an outsider may read it. That is decided now, for an outage may have delayed it (G8)."""
+    """Return whether an outsider may read a delivery. It is asked now, for an outage may have delayed it."""
     if not routing.is_confidential(thread, delivery):
         return False
     if thread.audience.exposed:
@@ -61,9 +95,11 @@ async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery
 
 
 def _content(thread: Thread, delivery: Delivery, *, discreet: bool) -> Answer | Notice | Card | None:
-    """None if there is no longer anything to say."""
+    """Return what to send now, or None if there is no longer anything to say."""
     content = delivery.content
     assert not isinstance(content, Relay)
+    if isinstance(content, Notice) and content.about and thread.approvals.requests[content.about].closure:
+        return None
     if isinstance(content, Notice) and discreet:
         return replace(content, text=content.neutral, neutral=None) if content.neutral else None
     if not isinstance(content, tuple):
@@ -74,7 +110,7 @@ def _content(thread: Thread, delivery: Delivery, *, discreet: bool) -> Answer | 
 
 
 async def _relay(journal: Journal, delivery_id: str, relay: Relay) -> None:
-    """It needs no claim, for the other log drops a second copy."""
+    """Append an event to another thread's log. That needs no claim, for the log drops a second copy."""
     copy = relay.event.model_copy(update={"id": digest(f"{journal.thread.id} {delivery_id}")})
     await journal.runtime.record(relay.thread, copy)
     journal.runtime.hint(relay.thread)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sayso import Agent, Approval, File, tool
-from sayso.adapters.slack import screen
+from sayso.channels import progress
 from tests.support.model_server import Call
 from tests.support.workspace import CHANNEL, Conversation
 
@@ -65,7 +65,7 @@ async def test_a_redraw_that_takes_no_blocks_leaves_no_buttons(start, slack):
 
 
 async def test_a_failed_rewrite_of_a_stream_is_logged(start, slack, model, monkeypatch, caplog):
-    monkeypatch.setattr(screen, "MOMENT_SECONDS", 0.02)
+    monkeypatch.setattr(progress, "MOMENT_SECONDS", 0.02)
     model.write("One two ", go := asyncio.Event(), "three.")
     bot = await start()
     talk = await Conversation.start(slack, "count")
@@ -135,7 +135,7 @@ async def test_a_reply_that_lands_in_the_channel_is_deleted(deleted, slack, repl
 
 
 async def test_a_stream_that_lands_in_the_channel_is_deleted(start, slack, model, monkeypatch):
-    monkeypatch.setattr(screen, "MOMENT_SECONDS", 0.02)
+    monkeypatch.setattr(progress, "MOMENT_SECONDS", 0.02)
     model.write(first := asyncio.Event(), "One two ", go := asyncio.Event(), "three.")
     bot = await start()
     talk = await Conversation.start(slack, "count")

@@ -4,9 +4,12 @@ import json
 import aiohttp
 import pytest
 
+from sayso import Agent, Bot
 from sayso.adapters.slack import earlier
 from sayso.adapters.slack import socket as socket_module
 from sayso.core.people import Place
+from sayso.runtime.limits import Limits
+from sayso.runtime.runtime import Runtime
 from tests.support.workspace import CHANNEL, Conversation
 
 
@@ -89,8 +92,10 @@ async def test_a_dm_knows_its_own_recent_exchanges_and_no_one_elses(start, slack
 
 async def test_dms_at_once_all_join_the_index(store):
     places = [Place(adapter="slack", channel="D1", thread=str(n)) for n in range(4)]
-    await asyncio.gather(*(earlier.in_dm(store, place) for place in places))
-    assert sorted(await earlier.recent_dm_threads(store, "D1")) == [place.id for place in places]
+    host = Runtime(bot=Bot(Agent("a")), model_for=None, store=store, limits=Limits(), redact=str).host
+    await asyncio.gather(*(earlier.in_dm(host, place) for place in places))
+    listed = await earlier.recent_dm_threads(host, "D1")
+    assert sorted(thread.id for thread in listed) == [place.id for place in places]
 
 
 @pytest.mark.parametrize("where", ["thread", "top of the DM"])

@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from sayso.channels.progress import Progress
 from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.reduce import fold
 from sayso.runtime import stuck
+from sayso.runtime.steps.sending import deliver
 from tests.support.workspace import CHANNEL, Conversation
 
 PINGS = "<!channel> <!here|here> <!everyone> <!subteam^S1|@all> @here **@channel** `<!channel>`"
@@ -101,5 +103,5 @@ async def test_a_place_given_by_name_is_posted_to_once(start, slack):
     thread = fold("slack:#support:", ())
     delivery = Delivery(id="1.answer", place=thread.place, content=Answer("Hello"), since=bot.runtime.now())
     for attempt in (delivery, replace(delivery, unsure=True)):
-        await bot.runtime.adapter("slack").send(thread, attempt, delivery.content)
+        await deliver(bot.runtime, thread, attempt, delivery.content, Progress())
     assert [post.shown for post in slack.messages(CHANNEL)] == ["Hello"]

@@ -7,9 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso import Agent, Context, tool
-from sayso.adapters.slack import rate_limits, screen
-from sayso.adapters.slack.links import has_link, inert, whole_words
-from sayso.runtime.adapter import ChannelError
+from sayso.adapters.slack import rate_limits
+from sayso.adapters.slack.links import has_link, inert
+from sayso.channels import progress
+from sayso.channels.protocol import ChannelError
+from sayso.channels.streams import whole_words
+from sayso.runtime.steps import sending
 from tests.support.model_server import Call, chunk
 from tests.support.workspace import CHANNEL, Conversation
 
@@ -18,7 +21,7 @@ THUMBS = ["Helpful", "Not helpful"]
 
 @pytest.fixture(autouse=True)
 def _short_moments(monkeypatch):
-    monkeypatch.setattr(screen, "MOMENT_SECONDS", 0.02)
+    monkeypatch.setattr(progress, "MOMENT_SECONDS", 0.02)
     monkeypatch.setitem(rate_limits.ALLOWANCES, "chat.appendStream", rate_limits.Allowance(999, 999, 10))
 
 
@@ -66,7 +69,7 @@ async def test_an_answer_streams_and_its_stream_becomes_the_answer(start, slack,
 async def test_it_is_posted_plainly(start, slack, model, go, why, monkeypatch, caplog):
     slack.agent_features = why != "no agent features"
     if why == "quick":
-        monkeypatch.setattr(screen, "MOMENT_SECONDS", 60)
+        monkeypatch.setattr(progress, "MOMENT_SECONDS", 60)
     bot = await start(environment={"SLACK_STREAMING": str(why != "off")})
     for _ in range(2):
         go.clear()
@@ -206,16 +209,15 @@ async def test_a_finished_stream_whose_receipt_was_lost_is_not_posted_again(
 ):
     model.write("One two ", go, "three.")
     bot = await start()
-    adapter = bot.runtime.adapter("slack")
-    send = adapter.send
+    deliver = sending.deliver
 
-    async def lose_the_receipt(thread, delivery, content):
-        sent = await send(thread, delivery, content)
+    async def lose_the_receipt(runtime, thread, delivery, *rest):
+        sent = await deliver(runtime, thread, delivery, *rest)
         if not delivery.unsure:
             raise ChannelError("unclear", "Lost.")
         return sent
 
-    monkeypatch.setattr(adapter, "send", lose_the_receipt)
+    monkeypatch.setattr(sending, "deliver", lose_the_receipt)
     talk = await Conversation.start(slack, "count")
     live = await talk.shows("One two")
     go.set()

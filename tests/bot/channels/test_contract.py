@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
+from sayso.adapters.app.channels import slack as slack_channel
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
 from sayso.adapters.sandbox import SlackStandIn
-from sayso.adapters.slack.service import slack as slack_channel
 from sayso.testing import check_adapter
 from sayso.testing.contract import check_channel
 from tests.bot.channels.rooms import TOKEN

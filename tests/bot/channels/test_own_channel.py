@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from sayso import Agent, Approval, Bot, ChatAdapter, Person, Schedule, Webhook
+from sayso.adapters.app.channels import channels_in, chat_adapters
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import start_schedule
-from sayso.adapters.app.wiring import channels_in, chat_adapters
 from sayso.errors import SetupError
 from tests.adapters.slack.conftest import start
 from tests.bot.channels.rooms import TOKEN

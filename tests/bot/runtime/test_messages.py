@@ -7,7 +7,7 @@ from sayso.core.events import MessageChanged, MessageReceived
 from sayso.core.labels import SETTLED, awaiting, decided_by
 from sayso.testing import Call, Harness
 from sayso.testing.channel import THREAD, person
-from tests.support.shop import BIG, LEAD, shop
+from tests.support.shop import BIG, LEAD, posts, shop
 
 
 def change(text, second):
@@ -37,8 +37,9 @@ def test_files_go_with_the_answer_and_one_over_the_limit_is_named():
             "[The file late.csv will be sent with your answer]",
             "[The file all.bin cannot be sent: it is empty, or over SAYSO_FILE_BYTES (100)]",
         ]
-        answers = [sent for _, sent in h._deployment.channel.sent.values()]
-        assert [[file.media_type for file in answer.files] for answer in answers] == [[], ["text/csv"]]
+        (kept,) = (file for event in h._deployment.events for file in getattr(event, "files", ()))
+        assert [[file.name for file in answer.files] for answer in posts(h)] == [[], [kept.name]]
+        assert kept.media_type == "text/csv"
 
 
 def test_labels_follow_the_log():

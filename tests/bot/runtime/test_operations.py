@@ -1,14 +1,14 @@
 """What operators, programs and triggers do to a thread."""
 
 from sayso import Agent
+from sayso.channels.protocol import ChannelError
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.events import ApprovalAsked, MessageReceived, Paused, Resumed, Triggered
 from sayso.core.people import DIRECT, Person, Place
-from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import fork
 from sayso.testing import Call, Harness
-from tests.support.shop import BIG, LEAD, SMALL, cards, shop, told
+from tests.support.shop import BIG, LEAD, SMALL, cards, place_of, posts, shop, told
 
 PROGRAM = Person(id="program", is_member=True)
 
@@ -36,7 +36,7 @@ def test_a_paused_thread_takes_votes_and_messages_and_starts_nothing_until_it_is
 def test_a_fork_starts_paused_and_detached_with_nothing_open():
     with Harness(shop(), script=lambda messages: BIG if len(messages) == 1 else "Fine.") as h:
         h.say("Go")
-        original, request, sent = h._deployment.place, h.request, dict(h._deployment.channel.sent)
+        original, request, sent = h._deployment.place, h.request, posts(h)
         h._deployment.place = Place.of(
             h._loop.run_until_complete(fork(h._deployment.runtime, original.id, ADMIN))
         )
@@ -44,7 +44,7 @@ def test_a_fork_starts_paused_and_detached_with_nothing_open():
         h._run(h._deployment.settle())
         assert (h.status, h.requests) == ("paused", [])
         tell(h, Resumed(author=ADMIN))
-        assert (told(h)["status"], h.status, h._deployment.channel.sent) == ("cancelled", "done", sent)
+        assert (told(h)["status"], h.status, posts(h)) == ("cancelled", "done", sent)
         h._deployment.place = original
         h.approve(by=LEAD, request=request)
         assert h.ran == [BIG]
@@ -58,7 +58,8 @@ def triggered(*, trusted):
 def test_a_trigger_starts_a_thread_under_its_announcement_and_an_untrusted_one_is_an_outsider():
     with Harness(shop(), script=[SMALL]) as h:
         tell(h, triggered(trusted=False), "api:triggers:1")
-        (_, announcement), (place, card) = h._deployment.channel.sent.values()
+        announcement, post = posts(h)
+        place, card = place_of(post), post.card
         assert (announcement.text, place.channel, place.id) == ("A build failed.", "#ops", card.thread_id)
         assert card.request.detail == "An outsider has written in this thread."
 

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from sayso import Agent, Approval, Bot, tool
-from sayso.core.approvals.cards import Card
+from sayso.channels.protocol import ChannelError
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import ApprovalAsked, Paused, Resumed
@@ -15,7 +15,6 @@ from sayso.core.people import Person, Place
 from sayso.core.steps import Step
 from sayso.models.protocol import ModelError
 from sayso.runtime import operations, stuck
-from sayso.runtime.adapter import ChannelError
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.steps import routing
 from sayso.testing import Call, Harness
@@ -49,7 +48,7 @@ def test_the_table_has_a_row_for_every_step():
 
 def test_threads_that_fail_together_come_back_apart_and_none_before_it_was_told():
     with Harness(shop(), script=lambda _: "Hello.") as h:
-        Outage(h, "admit")
+        Outage(h, "identify")
         waits = set()
         for _ in range(10):
             h.new_thread()
@@ -123,15 +122,15 @@ class TestAVoteWhoseAuthorCannotBeLookedUp:
     def test_costs_no_timely_vote_its_turn_before_the_expiry(self, h):
         h.advance("170m")
         h.approve(by=LEAD)
-        world, admit = h._deployment, h._deployment.channel.admit
+        world, identify = h._deployment, h._deployment.channel.identify
 
         async def slowly(*arguments):
             await asyncio.sleep(0.01)
-            return await admit(*arguments)
+            return await identify(*arguments)
 
         vote = response(h.request._request, person(OTHER), "approve")
         h._run(world.store.append(THREAD.id, [world.runtime.stamp(vote)]))
-        world.channel.admit, world.now = slowly, world.now + timedelta(minutes=11)
+        world.channel.identify, world.now = slowly, world.now + timedelta(minutes=11)
         h._run(world.settle())
         assert h.ran == [BIG]
 
@@ -153,7 +152,7 @@ def test_a_late_click_that_is_given_up_takes_none_of_its_authors_other_votes_alo
         h.say("Two coupons")
         first, second = (each._request for each in h.requests)
         h.approve(by=OTHER, request=h.requests[0])
-        Outage(h, "admit", lambda thread, event, by: event.request == first.id)
+        Outage(h, "identify", lambda event, by: event.request == first.id)
         votes = (first, LEAD, "approve"), (second, LEAD, "reject"), (second, OTHER, "approve")
         h._run(h._deployment.receive(*(response(request, person(by), vote) for request, by, vote in votes)))
         assert (h.ran, h.status) == ([BIG], "done")
@@ -175,7 +174,7 @@ class TestAMessageWhoseAuthorCannotBeLookedUp:
 
     def test_does_not_give_each_author_behind_it_another_hour(self):
         with Harness(shop()) as h:
-            Outage(h, "admit")
+            Outage(h, "identify")
             for number in range(5):
                 h.say("Hello", by=f"U{number}")
             h.advance("70m")
@@ -321,7 +320,7 @@ class Pager(Channel):
 
     name = "pager"
 
-    async def contacts(self, thread, policy):
+    async def contacts(self, policy, place):
         if self.state == "down":
             raise ChannelError("not_sent", "The pager is down.")
         if self.state == "slow":
@@ -331,7 +330,7 @@ class Pager(Channel):
 
     @property
     def cards(self):
-        return {place.channel: sent for place, sent in self.sent.values() if isinstance(sent, Card)}
+        return {post.channel: post.card for post in self.posts.values() if post.card}
 
 
 def add_pager(h, state="down"):
@@ -390,7 +389,7 @@ class TestOneChannelOfTwoIsDown:
 
 def test_a_card_that_cannot_be_sent_is_announced_and_tried_until_it_goes():
     with Harness(gated(post_to="#leads"), script=[BIG]) as h:
-        outage = Outage(h, "send", lambda thread, delivery, content: isinstance(content, Card))
+        outage = Outage(h, "send", lambda post: post.card)
         h.say("A coupon")
         h.advance("2h")
         assert len(saying(h, "I cannot deliver the request to #leads just now")) == 1

@@ -11,7 +11,6 @@ from sayso.core import events
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
 from sayso.models.protocol import Reply
-from sayso.runtime.adapter import Sent
 from sayso.runtime.journal import Journal
 from sayso.runtime.limits import Limits
 from sayso.runtime.runtime import Runtime
@@ -99,9 +98,9 @@ async def test_a_log_that_has_lost_its_end_is_folded_again(redis_server, caplog)
     store, given = redis.RedisStore(redis_server.url), []
     runtime = runtime_on(store, given)
 
-    async def forgetful(thread, delivery, content):
+    async def forgetful(post):
         redis_server.client.ltrim(redis_server.client.keys("*:log:*")[0], 0, 1)
-        return Sent()
+        return ""
 
     runtime.adapters["test"].send = forgetful
     await ask(runtime)

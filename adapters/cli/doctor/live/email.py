@@ -4,13 +4,13 @@ import secrets
 from contextlib import AsyncExitStack
 from functools import partial
 
+from sayso.adapters.app.channels import email
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
 from sayso.adapters.cli.doctor.live.probe import Probe, open_probe, until
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.errors import Postponed, ServerError
 from sayso.adapters.email.imap import check_mailbox
-from sayso.adapters.email.service import email
 from sayso.core.events import HumanResponse, StepFailed
 from sayso.core.people import Place
 from sayso.errors import SetupError

@@ -14,13 +14,14 @@ from datetime import timedelta
 from typing import NoReturn, TypeVar
 
 from sayso.adapters.app.background import is_anyone_listening
+from sayso.adapters.app.channels import Service
 from sayso.adapters.app.loading import default_bot
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import has_store, open_store
-from sayso.adapters.app.wiring import Channel
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, ok
 from sayso.adapters.http.server import Http
 from sayso.agent import Agent
+from sayso.channels.progress import Progress
 from sayso.core.approvals.cards import Card, card
 from sayso.core.approvals.requests import Action, Policy, Request
 from sayso.core.delivery.outbox import Delivery
@@ -29,6 +30,7 @@ from sayso.core.people import DIRECT, Person, Place
 from sayso.core.thread import Thread
 from sayso.runtime.redact import Redactor
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.steps.sending import deliver
 from sayso.store.protocol import Appended, Store
 from sayso.store.sqlite import SqliteStore
 from sayso.store.threads import current
@@ -74,18 +76,17 @@ class Probe:
         """Gives the channel's handle on the card."""
         key = self.card.request.key
         delivery = Delivery(id="card", place=place, content=key, since=self.runtime.now())
-        self.thread = replace(self.thread, outbox={delivery.id: delivery})
-        sent = await self.runtime.adapter(place.adapter).send(self.thread, delivery, self.card)
+        sent = await deliver(self.runtime, self.thread, delivery, self.card, Progress())
         self.delivery = replace(delivery, ref=sent.ref, drawn=self.card.state)
         return sent.ref
 
     async def redraw(self, verdict: str, *, by: str = "") -> None:
         assert self.delivery is not None
         closed = replace(self.card, verdict=verdict, decided_by=by, progress="This was only a test.")
-        await self.runtime.adapter(self.delivery.place.adapter).send(self.thread, self.delivery, closed)
+        await deliver(self.runtime, self.thread, self.delivery, closed, Progress())
 
     @asynccontextmanager
-    async def connected(self, channel: Channel, settings: Settings, *, on_port: bool) -> AsyncIterator[None]:
+    async def connected(self, channel: Service, settings: Settings, *, on_port: bool) -> AsyncIterator[None]:
         """Start the channel. It listens only if no bot does, and takes `PORT` only if events come there."""
         if self.beside_a_bot:
             async with channel(self.runtime, settings, None):

@@ -3,18 +3,17 @@
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 
+from sayso.adapters.app.channels import slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.cli.doctor.live.probe import Probe, open_probe
 from sayso.adapters.slack import uploads
-from sayso.adapters.slack.adapter import NAME
-from sayso.adapters.slack.api import TIMEOUT_SECONDS, SlackApi
-from sayso.adapters.slack.directory import Directory
-from sayso.adapters.slack.service import connect, slack
+from sayso.adapters.slack.api import NAME, TIMEOUT_SECONDS, SlackApi, connect
+from sayso.adapters.slack.directory import Workspace
+from sayso.channels.protocol import ChannelError
 from sayso.core.events import HumanResponse
 from sayso.core.people import Place
 from sayso.errors import SetupError
-from sayso.runtime.adapter import ChannelError
 from sayso.store.protocol import StoreUnavailable
 
 _INTERACTIVITY = "Turn on Interactivity in the app's settings"
@@ -38,7 +37,7 @@ async def check(channel: str, settings: Settings, *, seconds: float) -> Findings
 
         click = await probe.answer()
         if isinstance(click, HumanResponse):
-            person = (await probe.runtime.adapter(NAME).admit(probe.thread, click, ())).person
+            person = (await probe.runtime.directory(NAME, probe.thread).identify(click, ())).person
             if person.is_member:
                 yield ok(f"{person.label} clicked, and counts as a member.")
             else:
@@ -104,7 +103,7 @@ async def _stream(api: SlackApi, settings: Settings, place: Place, *, reader: st
         thread_ts=place.thread,
         chunks=first,
         recipient_user_id=reader,
-        recipient_team_id=await Directory(api, settings).team(reader),
+        recipient_team_id=await Workspace(api, settings).team(reader),
     )
     try:
         await api.call("chat.appendStream", channel=place.channel, ts=started["ts"], chunks=rest)

@@ -1,12 +1,11 @@
 """An agent as another's tool."""
 
 from sayso import Agent, Budget, File, tool
-from sayso.core.approvals.cards import Card
 from sayso.core.events import MessageReceived
 from sayso.testing import Call, Harness, crash_drill
 from sayso.testing.channel import THREAD, person
 from sayso.testing.deployment import response
-from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, WITHDRAW, shop, told
+from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, WITHDRAW, place_of, posts, shop, told
 
 TASK = Call("shop", task="Make up for order A1.")
 
@@ -23,7 +22,7 @@ def test_a_child_works_in_its_own_thread_and_its_approval_surfaces_in_the_parent
     with Harness(boss(), script=[TASK, BIG, "I gave 20.", "All done."]) as h:
         h.say("A1 is late, and my birthday is in May")
         assert [message.text.splitlines()[-1] for message in h.seen] == ["Make up for order A1."]
-        ((place, card),) = [sent for sent in h._deployment.channel.sent.values() if isinstance(sent[1], Card)]
+        ((place, card),) = [(place_of(post), post.card) for post in posts(h) if post.card]
         assert (place, card.thread_id, card.requester.id) == (THREAD, child_of(h).id, "UREQUESTER")
         h.approve(by=LEAD)
         assert (h.ran, h.replies, h.status) == ([BIG], ["All done."], "done")
@@ -87,7 +86,7 @@ def test_a_childs_files_go_out_with_the_parents_answer():
 
     with Harness(boss(Agent("shop", tools=[report])), script=[TASK, Call("report"), "Made.", "Here."]) as h:
         h.say("Go")
-        ((_, answer),) = h._deployment.channel.sent.values()
+        (answer,) = posts(h)
         assert [file.name for file in answer.files] == ["late.csv"]
 
 

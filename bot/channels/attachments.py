@@ -1,0 +1,57 @@
+"""Read the text files and images that people share in a chat. A file that is not read is still named."""
+
+import codecs
+import mimetypes
+import re
+from collections.abc import Sequence
+
+from sayso.channels.host import Host
+from sayso.channels.protocol import Download
+from sayso.core.context.messages import Attachment
+from sayso.store import files
+from sayso.tools.context import File
+
+MOST_FILES = 10
+"""How many of one message's files are read."""
+READABLE = re.compile(
+    r"text/.*|image/(png|jpeg|gif|webp)|.*[/+-](json|ndjson|xml|yaml|toml|sql|sh|javascript|octet-stream)"
+)
+"""The media types that may hold text or an image, and so are worth fetching."""
+_IMAGES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
+
+
+async def read(host: Host, place_id: str, file: Download) -> Attachment:
+    """Return a file as the model will get it. An image's bytes are stored beside the log."""
+    name, data = file.name, file.content
+    if data is None:
+        return Attachment(name=name)
+    if kind := next((kind for kind, start in _IMAGES.items() if re.match(start, data)), None):
+        return await files.keep(host.store, place_id, name, data, kind)
+    return Attachment(name=name, text=_as_text(data, file.media_type))
+
+
+async def read_all(host: Host, place_id: str, given: Sequence[File]) -> tuple[Attachment, ...]:
+    """Read the files that came with a message, within the same limits as those that are downloaded."""
+    found = []
+    for number, file in enumerate(given):
+        data = file.content if isinstance(file.content, bytes) else file.content.encode(errors="replace")
+        kind = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+        is_read = number < MOST_FILES and len(data) <= host.file_bytes and READABLE.fullmatch(kind)
+        found.append(await read(host, place_id, Download(file.name, data if is_read else None, kind)))
+    return tuple(found)
+
+
+def _as_text(data: bytes, media_type: str) -> str | None:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        if not media_type.startswith("text/"):
+            return None
+        text = data.decode("cp1252", errors="replace")  # As spreadsheets export it.
+    return None if "\0" in text else text

@@ -1,0 +1,193 @@
+"""What Sayso offers a channel: a way to store events, the store's indexes, and a view of each thread."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+from sayso.channels import forms
+from sayso.channels.protocol import ChannelError
+from sayso.core.approvals import rules
+from sayso.core.approvals.cards import Card, card
+from sayso.core.approvals.requests import Request, RequestKey
+from sayso.core.approvals.state import RequestState
+from sayso.core.context.state import Note, Said, Turn
+from sayso.core.context.transcript import entries
+from sayso.core.events import Event, Inbound, MessageReceived, Remark
+from sayso.core.people import Person
+from sayso.core.thread import Thread
+from sayso.store.protocol import Appended, Store, StoreUnavailable
+from sayso.store.threads import current, family
+from sayso.tools.arguments.parameters import Signature
+from sayso.tools.tool import Tool
+
+log = logging.getLogger("sayso")
+
+T = TypeVar("T")
+Tools = Callable[[str], Mapping[str, Tool[..., Any]]]
+"""Returns an agent's tools, by name."""
+
+
+class Receive(Protocol):
+    async def __call__(self, thread_id: str, event: Event, *, expect: int | None = None) -> Appended:
+        """Redact an event, store it and wake a worker. Acknowledge it only once this has returned."""
+
+
+class RetryStore(Protocol):
+    async def __call__(self, ask: Callable[[], Awaitable[T]], /) -> T:
+        """Repeat a call to the store until the store answers."""
+
+
+class BackgroundTasks:
+    """Best-effort tasks that nothing waits for, such as redrawing a view. Closing cancels them."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            expected = isinstance(error, ChannelError | StoreUnavailable)
+            log.warning("A view in a chat is out of date. %s", error, exc_info=None if expected else error)
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    """The process that a channel runs in. It cannot perform a step, or decide anything about a thread."""
+
+    store: Store
+    receive: Receive
+    retry_store: RetryStore
+    now: Callable[[], datetime]
+    redact: Callable[[str], str]
+    tools: Tools
+    file_bytes: int
+    background: BackgroundTasks = field(default_factory=BackgroundTasks)
+
+    async def has_thread(self, thread_id: str) -> bool:
+        return bool(await self.store.length(thread_id))
+
+    async def view(self, thread_id: str) -> "ThreadView":
+        return ThreadView(await current(self.store, thread_id), self.tools)
+
+    async def view_with_children(self, thread_id: str) -> list["ThreadView"]:
+        """Return a thread, and then the child agents' threads that it waits for."""
+        return [ThreadView(thread, self.tools) for thread in await family(self.store, thread_id)]
+
+    async def author_of(self, thread_id: str, event_id: str) -> Person | None:
+        """Return the author of a stored message or vote, or None if the thread has no such event."""
+        events = await self.store.read(thread_id)
+        return next((e.author for e in events if e.id == event_id and isinstance(e, Inbound)), None)
+
+
+class ThreadView:
+    """What a channel may know of a thread: its cards, and what people and the bot have said in it."""
+
+    def __init__(self, thread: Thread, tools: Tools) -> None:
+        self._thread, self._tools = thread, tools
+        self.id = thread.id
+        self.exists = thread.seq > 0
+        self.conversation = thread.place.id if thread.parent else thread.id
+        """The id of the thread that people write in. For a child agent's thread, that is another."""
+        self.is_running = thread.runs.active is not None
+        self.has_unread = bool(thread.inbox)
+
+    @property
+    def latest_messages(self) -> list[MessageReceived]:
+        """The last message that was read, and any that wait to be."""
+        latest = (self._thread.audience.last_message, *self._thread.inbox)
+        return [each for each in latest if isinstance(each, MessageReceived)]
+
+    @property
+    def remarks(self) -> list[Remark]:
+        """What people wrote in this very thread and have not deleted, and what the model replied."""
+        found = []
+        for entry in entries(self._thread):
+            if isinstance(entry, Said) and entry.at and entry.change != "deleted":
+                found.append(Remark(author=entry.author, text=entry.text, id=entry.id))
+            elif isinstance(entry, Turn) and entry.reply.text:
+                found.append(Remark(text=entry.reply.text))
+        return found
+
+    @property
+    def own_texts(self) -> list[str]:
+        """What the model and staff have written, which a reply may quote."""
+        own = (entry for entry in entries(self._thread) if isinstance(entry, Turn | Note))
+        return [
+            text for entry in own if (text := entry.reply.text if isinstance(entry, Turn) else entry.text)
+        ]
+
+    def shows_message(self, message_id: str) -> bool:
+        """Return whether the model sees this message, even as one recalled from another thread."""
+        return any(isinstance(entry, Said) and entry.id == message_id for entry in entries(self._thread))
+
+    def awaits_typed_answer(self, person: Person) -> bool:
+        return any(asked.takes_typed_answer(person) for asked in self._thread.approvals.open)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every stored vote has had its effect on the cards."""
+        thread = self._thread
+        closing = any(rules.verdict(thread, asked) for asked in thread.approvals.open)
+        return not (thread.inbox or closing or any(call.phase == "proposed" for call in thread.calls.open))
+
+    @property
+    def open_cards(self) -> list[Card]:
+        return [card(self._thread, asked.request.key) for asked in self._thread.approvals.open]
+
+    def request(self, key: RequestKey) -> Request | None:
+        return asked.request if (asked := self._thread.approvals.requests.get(key)) else None
+
+    def card(self, key: RequestKey) -> Card | None:
+        return card(self._thread, key) if key in self._thread.approvals.requests else None
+
+    def cards_awaiting(self, person: Person, roles: Sequence[str], now: datetime) -> list[Card]:
+        """Return the open cards on which this person's vote would count."""
+
+        def awaits(asked: RequestState) -> bool:
+            return (
+                rules.is_named(person, roles, asked.by)
+                and not rules.is_barred(person, asked.request.policy, asked.askers)
+                and not any(map(person.is_same, asked.approvers))
+                and now < asked.expires_at
+            )
+
+        return [
+            card(self._thread, asked.request.key) for asked in self._thread.approvals.open if awaits(asked)
+        ]
+
+    def cards_voted_on(self, person: Person) -> list[tuple[datetime, Card]]:
+        """Return the cards that this person has voted on, each with the time of its request."""
+        return [
+            (asked.at, card(self._thread, key))
+            for key, asked in self._thread.approvals.requests.items()
+            if any(person.is_same(vote.person) for vote in asked.votes)
+        ]
+
+    def edit_fields(self, key: RequestKey) -> list[forms.FormField] | None:
+        """Return the fields of a request's Edit form, or None if the request or its tool is gone."""
+        return forms.fields_of(*found) if (found := self._with_parameters(key)) else None
+
+    def read_edit(self, key: RequestKey, submitted: forms.Submitted) -> tuple[dict[str, Any], dict[str, str]]:
+        """Return what a submitted Edit form changes, or else what is wrong with it, by field."""
+        return forms.read_edit(*found, submitted) if (found := self._with_parameters(key)) else ({}, {})
+
+    def _with_parameters(self, key: RequestKey) -> tuple[Request, Signature] | None:
+        request = self.request(key)
+        tool = (
+            self._tools(self._thread.agent).get(request.action.tool) if request and request.action else None
+        )
+        return (request, tool.parameters) if request and tool else None

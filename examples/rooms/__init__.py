@@ -1,0 +1,1 @@
+"""A complete channel for an imaginary chat service, with Edit, streaming and incoming files."""
