@@ -96,7 +96,7 @@ async def test_a_request_is_rejected_with_a_reason(bot, tab):
     await tab.page.goto(bot.url + url_of(thread_id))
     await prompt(tab.page, "Reject", MARKUP)
     await tab.status_is("done")
-    (asked,) = (await bot.thread(thread_id)).requests.values()
+    (asked,) = (await bot.thread(thread_id)).approvals.requests.values()
     assert (asked.closure, asked.votes[0].text) == ("rejected", MARKUP)
     assert await is_sound(tab.page)
 
@@ -110,7 +110,7 @@ async def test_a_question_is_answered(bot, tab, wish, button):
         await tab.page.get_by_label("Your answer").fill(MARKUP[:40])
     await tab.press(button)
     await tab.status_is("done")
-    (asked,) = (await bot.thread(thread_id)).requests.values()
+    (asked,) = (await bot.thread(thread_id)).approvals.requests.values()
     assert asked.votes[0].text == MARKUP[:40]
 
 

@@ -21,7 +21,7 @@ async def bot(tmp_path):
 
 
 async def press(bot, thread_id, choice, **form):
-    *_, (request, revision) = (await bot.thread(thread_id)).requests
+    *_, (request, revision) = (await bot.thread(thread_id)).approvals.requests
     form = {"request": request, "revision": revision, "choice": choice} | form
     return await bot.call("POST", f"{url_of(thread_id)}/decide", **form)
 
