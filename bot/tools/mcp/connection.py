@@ -1,14 +1,24 @@
-"""One connection to an MCP server, and the calls over it. For a command, it lasts as the process does."""
+"""One connection to an MCP server: hiding its credentials, the two transports, and the calls over them.
+
+A server is reached through a child process's standard streams, or over HTTP. For a command, the connection
+lasts as long as the process does.
+"""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+import logging
+import os
+import re
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, TextIO
 
 import anyio
-from mcp import Client, MCPError, types
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client import Transport
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import SessionMessage
 from mcp_types.methods import validate_server_result
@@ -16,8 +26,137 @@ from pydantic import ValidationError
 
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.context import ToolError
-from sayso.tools.mcp.credentials import Credentials
-from sayso.tools.mcp.transports import Streams, never_arrived
+from sayso.tools.mcp.toolset import Options
+from sayso.tools.secrecy import SecretMasker, is_distinctive
+
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH(?!OR)|COOKIE|PAT$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
+_ASSIGNMENT = re.compile(r"([\w-]+)=([^\s&;]+)")
+_TOKEN = re.compile(r"(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{24,}")
+_SDK_LOGGERS = re.compile(r"client|mcp\.(client|shared)\..+|http(x|core)2(\..+)?")
+
+
+class Credentials(logging.Filter):
+    """Finds the secrets in a server's options, and removes them from text, JSON and the SDK's logs."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        # A server may echo a header without its scheme, and print a key line by line.
+        headers = {part for value in options.headers.values() for part in (value, value.split()[-1])}
+        lines = {line.strip() for secret in _embedded(options) for line in secret.splitlines()}
+        secrets = {part for part in headers if len(part) >= 8} | set(filter(is_distinctive, lines))
+        self.hide = SecretMasker(secrets)
+
+    def hide_within(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.hide(key): self.hide_within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.hide_within(item) for item in value]
+        return self.hide(value) if isinstance(value, str) else value
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        # Its tracebacks quote the server's words cut short, where half a secret would go unnoticed.
+        record.msg, record.args, record.exc_info = self.hide(record.getMessage()), (), None
+        return True
+
+    @contextmanager
+    def hidden_from_sdk_logs(self) -> Iterator[None]:
+        names = filter(_SDK_LOGGERS.fullmatch, list(logging.root.manager.loggerDict))
+        loggers = [logging.getLogger(name) for name in names]
+        for logger in loggers:
+            logger.addFilter(self)
+        try:
+            yield
+        finally:
+            for logger in loggers:
+                logger.removeFilter(self)
+
+
+def _embedded(options: Options) -> Iterator[str]:
+    named = list(options.env.items())
+    for text in (options.url or "", *options.argv, *options.env.values(), *options.headers.values()):
+        named += _ASSIGNMENT.findall(text)
+        yield from _URL_PASSWORD.findall(text)
+        if not text.startswith(("/", ".")):  # A folder's name may look like a token.
+            yield from _TOKEN.findall(text)
+    for flag, value in zip(options.argv, options.argv[1:], strict=False):
+        if flag.startswith("--") and not value.startswith("-"):
+            named.append((flag, value))
+    yield from (value for name, value in named if _SECRET_NAME.search(name))
+
+
+MAX_EVENT_BYTES = 16 * 2**20
+MAX_LINE_CHARS = 10_000
+
+Streams = tuple[Any, Any]
+"""A stream to read and a stream to write. The SDK does not export their types."""
+
+# The SDK gives a server a process group of its own, which would outlive a worker that was killed. So a
+# watcher joins that group, and ends it once the worker ($PPID) or the server ($$, after `exec`) is gone.
+_WATCHED = """
+( (while kill -0 $PPID && kill -0 $$; do sleep 1; done; kill -s KILL -- -$$) </dev/null >/dev/null 2>&1 & )
+exec "$@"
+"""
+
+
+class TurnedAway(httpx2.RequestError):
+    """An HTTP status which says that the request was not acted on."""
+
+
+@asynccontextmanager
+async def over_stdio(options: Options, on_stderr: Callable[[str], None]) -> AsyncIterator[Streams]:
+    server = StdioServerParameters(
+        command="/bin/sh", args=["-c", _WATCHED, "sh", *options.argv], env=dict(options.env)
+    )
+    ours, theirs = os.pipe()
+    reader = threading.Thread(target=_relay, args=(os.fdopen(ours, errors="replace"), on_stderr), daemon=True)
+    reader.start()
+    try:
+        with os.fdopen(theirs, "w") as stderr:
+            async with stdio_client(server, errlog=stderr) as streams:
+                yield streams
+    finally:
+        await asyncio.to_thread(reader.join, 0.5)  # Its last words may say why it ended.
+
+
+def _relay(stderr: TextIO, on_line: Callable[[str], None]) -> None:
+    """Pass on each line of a server's stderr. An overlong one is dropped, as a cut could split a secret."""
+    with stderr:
+        at_start = True
+        while line := stderr.readline(MAX_LINE_CHARS):
+            at_end = line.endswith("\n") or len(line) < MAX_LINE_CHARS
+            if at_start and at_end and line.strip():
+                on_line(line.strip())
+            at_start = at_end
+
+
+@asynccontextmanager
+async def over_http(url: str, options: Options) -> AsyncIterator[Streams]:
+    async with (
+        httpx2.AsyncClient(
+            headers=dict(options.headers),
+            timeout=httpx2.Timeout(10, read=None),
+            event_hooks={"response": [_notice_refusal]},
+        ) as http,
+        streamable_http_client(
+            url, http_client=http, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _notice_refusal(response: httpx2.Response) -> None:
+    """Raise for a status that refuses a request. To the SDK it is a 500, which leaves a write in doubt."""
+    if response.status_code in (401, 403, 429):
+        remedy = "" if response.status_code == 429 else " (check the credentials in `headers`)"
+        raise TurnedAway(f"HTTP {response.status_code}{remedy}", request=response.request)
+
+
+def never_arrived(cause: BaseException | None) -> bool:
+    """Whether a call surely never arrived. Only a POST carries one: a failed GET was fetching its answer."""
+    unsent = TurnedAway | httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout
+    return isinstance(cause, unsent) and cause.request.method == "POST"
+
 
 MAX_PAGES = 100
 MAX_LISTED = 5_000

@@ -17,10 +17,8 @@ from sayso.core.approvals.requests import same_json
 from sayso.core.text import clip
 from sayso.tools.context import ToolError
 from sayso.tools.mcp.catalog import Catalog
-from sayso.tools.mcp.connection import Connection, call, explain
-from sayso.tools.mcp.credentials import Credentials
+from sayso.tools.mcp.connection import Connection, Credentials, call, explain, over_http, over_stdio
 from sayso.tools.mcp.toolset import Options
-from sayso.tools.mcp.transports import over_http, over_stdio
 from sayso.tools.tool import Tool
 
 log = logging.getLogger("sayso.mcp")

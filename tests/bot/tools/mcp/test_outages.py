@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sayso import ToolError
-from sayso.tools.mcp import MCP, server, transports
+from sayso.tools.mcp import MCP, connection, server
 from sayso.tools.mcp.connection import ServerError
 from tests.support.mcp_client import is_running, until, use
 
@@ -83,7 +83,7 @@ async def test_start_up_does_not_wait_for_a_silent_server(monkeypatch, caplog):
 
 
 async def test_a_server_ends_with_a_worker_that_was_killed():
-    deaf_server = ["/bin/sh", "-c", transports._WATCHED, "sh", "sh", "-c", "echo $$; sleep 100"]
+    deaf_server = ["/bin/sh", "-c", connection._WATCHED, "sh", "sh", "-c", "echo $$; sleep 100"]
     code = "import subprocess, sys; subprocess.run(sys.argv[1:], start_new_session=True)"
     worker = await asyncio.create_subprocess_exec(
         sys.executable, "-ISc", code, *deaf_server, stdout=asyncio.subprocess.PIPE
