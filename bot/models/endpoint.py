@@ -11,7 +11,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from sayso.core.context.messages import Api, Replay, Usage
@@ -60,10 +60,6 @@ class Endpoint:
         self._warming = threading.Lock()
         self._headers: dict[str, str] = {}
 
-    def warm_up(self) -> None:
-        """Load the SDK and the prices. This blocks, so run it in a thread. It makes no request."""
-        self._load_client()
-
     async def close(self) -> None:
         client, self._client = self._client, None
         if client:
@@ -76,12 +72,15 @@ class Endpoint:
             raise ModelError(
                 "refused", "OPENAI_BASE_URL is not a web address; start it with https:// or http://."
             )
-        client = self._client or await asyncio.to_thread(self._load_client)
+        client = self._client or await asyncio.to_thread(self.warm_up)
         import openai
 
+        wire_format = FORMATS[request.setup.api]
         # The SDK's exceptions can quote the key, so none is kept as a cause.
         try:
-            return self._finish(request, await self._ask(client, request))
+            async with await self._post(client, wire_format.PATH, request.body) as stream:
+                events = await _receive(stream, lambda event: request.on_text(wire_format.new_text(event)))
+            return self._finish(request, wire_format.read(events))
         except openai.APIStatusError as error:
             wait = faults.retry_after(error.response.headers)
             failure = faults.diagnose(
@@ -96,7 +95,8 @@ class Endpoint:
             failure = faults.explain(faults.OUTAGE, "its reply ended early", api_key=self._api_key)
         raise failure
 
-    def _load_client(self) -> "AsyncOpenAI":
+    def warm_up(self) -> "AsyncOpenAI":
+        """Load the SDK and the prices. This blocks, so run it in a thread. It makes no request."""
         import httpx2
         import openai
 
@@ -113,13 +113,6 @@ class Endpoint:
                     timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
                 )
             return self._client
-
-    async def _ask(self, client: "AsyncOpenAI", request: Request) -> ParsedReply:
-        wire_format = FORMATS[request.setup.api]
-        async with await self._post(client, wire_format.PATH, request.body) as stream:
-            return wire_format.read(
-                await _receive(stream, lambda event: request.on_text(wire_format.new_text(event)))
-            )
 
     async def _post(self, client: "AsyncOpenAI", path: str, body: bytes) -> "AsyncStream[object]":
         import openai
@@ -147,16 +140,14 @@ class Endpoint:
         setup, tokens = request.setup, _estimate_missing(request, parsed)
         # No arguments at all means a tool without parameters, unless the reply was cut before they began.
         nothing = "" if parsed.cut_off else "{}"
-        replay = (
-            Replay(api=setup.api, model=setup.model, data=_clean(parsed.replay)) if parsed.replay else None
-        )
+        data = json.loads(well_formed(json.dumps(parsed.replay, ensure_ascii=False)))
         return Reply(
             text=well_formed(parsed.text),
             calls=tuple(
                 (well_formed(name), well_formed(arguments) if arguments.strip() else nothing)
                 for name, arguments in parsed.calls
             ),
-            replay=replay,
+            replay=Replay(api=setup.api, model=setup.model, data=data) if data else None,
             usage=Usage(
                 input_tokens=tokens.input,
                 output_tokens=tokens.output,
@@ -216,7 +207,3 @@ def _estimate_missing(request: Request, parsed: ParsedReply) -> Tokens:
         input=parsed.tokens.input or request.tokens,
         output=parsed.tokens.output or math.ceil(len(well_formed(parsed.written).encode()) / BYTES_PER_TOKEN),
     )
-
-
-def _clean(data: Json) -> Any:
-    return json.loads(well_formed(json.dumps(data, ensure_ascii=False)))

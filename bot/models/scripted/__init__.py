@@ -29,8 +29,6 @@ TAKE_THAT_BACK = re.compile(
 ASKS_FOR_NEWS = re.compile(
     r"\b(yet|still|news|updates?|status|waiting|approved?|pending)\b\D*$", re.IGNORECASE
 )
-
-
 DONE = "Done."
 NOTHING_WAITING = "Nothing is waiting, so there is nothing to withdraw."
 
