@@ -126,11 +126,8 @@ class ResultReader:
 
     def _in_doubt_if_begun(self, error: ToolError) -> Exception:
         """Turn a `ToolError` into a plain error once a side effect has yielded: it may have happened."""
-        return (
-            RuntimeError(f"It stopped part of the way: {error}")
-            if self._exhaust and self._has_yielded
-            else error
-        )
+        has_begun = self._exhaust and self._has_yielded
+        return RuntimeError(f"It stopped part of the way: {error}") if has_begun else error
 
     def _finished(self, plain: Any) -> Result:
         text = "\n".join(map(_line, plain)) if self._files else _json(plain)
@@ -280,7 +277,7 @@ class _Unpacker:
     Pydantic writes a model's JSON, with a marker for each value that is left to the reader.
 
     Args:
-        most: How many values of a model to search for iterators and secrets.
+        search_limit: How many values of a model to search for iterators and secrets.
     """
 
     def __init__(self, search_limit: int) -> None:
@@ -297,7 +294,7 @@ class _Unpacker:
         """Return a mapping, an iterable or a single value. This never raises, as the action has happened.
 
         Args:
-            is_held: The value is in an object's attributes, so reading it must change nothing.
+            in_attributes: The value is in an object's attributes, so reading it must change nothing.
         """
         if isinstance(value, dict | list | tuple):
             return value

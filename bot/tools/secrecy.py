@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from secrets import token_hex
+from typing import Any
 from urllib.parse import quote, unquote
 
 MASK = "**********"
@@ -27,6 +28,15 @@ class SecretMasker:
         for form in self._forms:
             text = text.replace(form, "[secret]")
         return text
+
+
+def redact_json(value: Any, redact: Callable[[str], str]) -> Any:
+    """Apply `redact` to every string in some JSON, keys included."""
+    if isinstance(value, dict):
+        return {redact(key): redact_json(item, redact) for key, item in value.items()}
+    if isinstance(value, list):
+        return [redact_json(item, redact) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def is_distinctive(secret: str) -> bool:

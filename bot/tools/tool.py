@@ -35,12 +35,12 @@ class Tool(Generic[P, R]):
     parameters: Signature = field(repr=False)
     read_only: bool
     approval: Approval | None
-    public: bool
-    idempotent: bool
-    timeout: float | None
-    check: Callback | None
-    preview: Callback | None
-    reconcile: Callback | None
+    public: bool = False
+    idempotent: bool = False
+    timeout: float | None = None
+    check: Callback | None = None
+    preview: Callback | None = None
+    reconcile: Callback | None = None
     built_in: bool = False
     """Whether this is one of Sayso's own tools, which touch only the store and return the event to record."""
 

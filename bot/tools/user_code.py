@@ -61,10 +61,13 @@ async def call(
 
     def work() -> Any:
         result = function(**wanted)
+        is_async = inspect.isawaitable(result) or isinstance(result, Future | AsyncIterable)
         # In the function's own thread, to which a database cursor may be tied.
-        return reader.read(result) if reader and not _is_async(result) else result
+        return reader.read(result) if reader and not is_async else result
 
-    _ExitGuard.install(asyncio.get_running_loop())
+    loop = asyncio.get_running_loop()
+    if not isinstance(factory := loop.get_task_factory(), _ExitGuard):
+        loop.set_task_factory(_ExitGuard(factory))
     entered = _in_users_code.set(True)
     try:
         result = function(**wanted) if inspect.iscoroutinefunction(function) else await _in_thread(work)
@@ -81,10 +84,6 @@ async def call(
         raise RuntimeError(f"The function raised {error!r}.") from error  # Its own, and not meant for us.
     finally:
         _in_users_code.set(entered.old_value is True)
-
-
-def _is_async(result: Any) -> bool:
-    return inspect.isawaitable(result) or isinstance(result, Future | AsyncIterable)
 
 
 def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
@@ -112,11 +111,6 @@ class _ExitGuard:
 
     def __init__(self, factory: Callable[..., Any] | None) -> None:
         self._factory = factory or (lambda loop, work, **options: asyncio.Task(work, loop=loop, **options))
-
-    @classmethod
-    def install(cls, loop: asyncio.AbstractEventLoop) -> None:
-        if not isinstance(factory := loop.get_task_factory(), cls):
-            loop.set_task_factory(cls(factory))
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
         if not (_in_users_code.get() and isinstance(work, Coroutine)):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from sayso.adapters.http.api import schemas
 from sayso.adapters.http.api.caller import Caller
@@ -19,6 +18,7 @@ from sayso.runtime.operations import thread_of_request
 from sayso.store.catalogue import REQUEST_THREADS
 from sayso.store.protocol import Store
 from sayso.tools.approval import Approval, approver_list
+from sayso.tools.secrecy import redact_json
 
 
 async def ask(caller: Caller, params: schemas.Keyed, body: schemas.Ask) -> RequestSnapshot:
@@ -26,7 +26,7 @@ async def ask(caller: Caller, params: schemas.Keyed, body: schemas.Ask) -> Reque
     redact, request_id = caller.runtime.redact, caller.id_for(params.key, within="requests")
     details = body.details or {}
     caller.check_length(details if isinstance(details, str) else json.dumps(details, ensure_ascii=False))
-    arguments = _redacted({"details": details} if isinstance(details, str) else details, redact)
+    arguments = redact_json({"details": details} if isinstance(details, str) else details, redact)
     asked = ApprovalAsked(
         id=request_id,
         author=caller.person,
@@ -97,17 +97,6 @@ def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
         return approval.policy(approver_list(body.by))
     except ValueError as error:
         raise Refusal("invalid", str(error)) from None
-
-
-def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
-    match value:
-        case str():
-            return redact(value)
-        case list():
-            return [_redacted(item, redact) for item in value]
-        case dict():
-            return {redact(name): _redacted(item, redact) for name, item in value.items()}
-    return value
 
 
 async def _find(caller: Caller, request_id: str) -> RequestSnapshot:

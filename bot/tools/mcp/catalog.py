@@ -13,7 +13,7 @@ from sayso.core.context.messages import ToolSpec
 from sayso.core.text import clip, digest
 from sayso.tools.approval import Approval
 from sayso.tools.mcp.schema import BrokenSchema, JsonSignature
-from sayso.tools.mcp.toolset import Options
+from sayso.tools.mcp.toolset import MCP
 from sayso.tools.tool import Tool
 from sayso.tools.user_code import check_parameters
 
@@ -24,16 +24,16 @@ MAX_DESCRIPTION_CHARS = 2_000
 
 @dataclass(frozen=True)
 class Catalog:
-    options: Options
+    options: MCP
     taken: Collection[str]
     call: Callable[[str, dict[str, Any]], Awaitable[str]]
     warn: Callable[[str], None]
 
     def tools(self, listed: Sequence[types.Tool]) -> tuple[Tool[..., Any], ...]:
-        """Return the allowed tools, sorted so that every worker briefs the model alike."""
+        """Return the allowed tools, sorted so that every worker sends the model the same list."""
         entries = {entry.name: entry for entry in listed}
         self._check_patterns(list(entries))
-        included = sorted(filter(self.options.includes, entries))
+        included = sorted(name for name in entries if any(fnmatchcase(name, p) for p in self.options.include))
         room = max(MAX_TOOLS - len(self.taken), 0)
         if len(included) > room:
             self.warn(
@@ -85,12 +85,7 @@ class Catalog:
             parameters=signature,
             read_only=self.options.is_read_only(entry.name),
             approval=approval and self._adapted(approval, entry.name, signature.names),
-            public=False,
-            idempotent=False,
             timeout=self.options.timeout,
-            check=None,
-            preview=None,
-            reconcile=None,
         )
 
     def _adapted(self, approval: Approval, tool: str, names: Sequence[str]) -> Approval:

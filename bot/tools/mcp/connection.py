@@ -26,8 +26,8 @@ from pydantic import ValidationError
 
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.context import ToolError
-from sayso.tools.mcp.toolset import Options
-from sayso.tools.secrecy import SecretMasker, is_distinctive
+from sayso.tools.mcp.toolset import MCP
+from sayso.tools.secrecy import SecretMasker, is_distinctive, redact_json
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH(?!OR)|COOKIE|PAT$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
@@ -39,20 +39,13 @@ _SDK_LOGGERS = re.compile(r"client|mcp\.(client|shared)\..+|http(x|core)2(\..+)?
 class Credentials(logging.Filter):
     """Finds the secrets in a server's options, and removes them from text, JSON and the SDK's logs."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: MCP) -> None:
         super().__init__()
         # A server may echo a header without its scheme, and print a key line by line.
         headers = {part for value in options.headers.values() for part in (value, value.split()[-1])}
         lines = {line.strip() for secret in _embedded(options) for line in secret.splitlines()}
         secrets = {part for part in headers if len(part) >= 8} | set(filter(is_distinctive, lines))
         self.hide = SecretMasker(secrets)
-
-    def hide_within(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self.hide(key): self.hide_within(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.hide_within(item) for item in value]
-        return self.hide(value) if isinstance(value, str) else value
 
     def filter(self, record: logging.LogRecord) -> bool:
         # Its tracebacks quote the server's words cut short, where half a secret would go unnoticed.
@@ -72,7 +65,7 @@ class Credentials(logging.Filter):
                 logger.removeFilter(self)
 
 
-def _embedded(options: Options) -> Iterator[str]:
+def _embedded(options: MCP) -> Iterator[str]:
     named = list(options.env.items())
     for text in (options.url or "", *options.argv, *options.env.values(), *options.headers.values()):
         named += _ASSIGNMENT.findall(text)
@@ -99,12 +92,12 @@ exec "$@"
 """
 
 
-class TurnedAway(httpx2.RequestError):
+class RequestRefused(httpx2.RequestError):
     """An HTTP status which says that the request was not acted on."""
 
 
 @asynccontextmanager
-async def over_stdio(options: Options, on_stderr: Callable[[str], None]) -> AsyncIterator[Streams]:
+async def over_stdio(options: MCP, on_stderr: Callable[[str], None]) -> AsyncIterator[Streams]:
     server = StdioServerParameters(
         command="/bin/sh", args=["-c", _WATCHED, "sh", *options.argv], env=dict(options.env)
     )
@@ -131,7 +124,7 @@ def _relay(stderr: TextIO, on_line: Callable[[str], None]) -> None:
 
 
 @asynccontextmanager
-async def over_http(url: str, options: Options) -> AsyncIterator[Streams]:
+async def over_http(url: str, options: MCP) -> AsyncIterator[Streams]:
     async with (
         httpx2.AsyncClient(
             headers=dict(options.headers),
@@ -149,13 +142,7 @@ async def _notice_refusal(response: httpx2.Response) -> None:
     """Raise for a status that refuses a request. To the SDK it is a 500, which leaves a write in doubt."""
     if response.status_code in (401, 403, 429):
         remedy = "" if response.status_code == 429 else " (check the credentials in `headers`)"
-        raise TurnedAway(f"HTTP {response.status_code}{remedy}", request=response.request)
-
-
-def never_arrived(cause: BaseException | None) -> bool:
-    """Whether a call surely never arrived. Only a POST carries one: a failed GET was fetching its answer."""
-    unsent = TurnedAway | httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout
-    return isinstance(cause, unsent) and cause.request.method == "POST"
+        raise RequestRefused(f"HTTP {response.status_code}{remedy}", request=response.request)
 
 
 MAX_PAGES = 100
@@ -200,6 +187,25 @@ class Connection:
         self._warn(f"its list runs past {MAX_PAGES} pages or {MAX_LISTED:,} tools, and the rest is left out.")
         return tools[:MAX_LISTED]
 
+    async def call(self, tool: str, arguments: dict[str, Any], *, read_only: bool, seconds: float) -> str:
+        """Make one call. A failure is a `ToolError` if it surely did not happen, or else a `ServerError`.
+
+        Results and errors are not cut here, where a cut could split a secret that only the runtime knows.
+        """
+        try:
+            # Not `client.call_tool`, which may send a call several times.
+            result = await self.client.session.call_tool(tool, arguments, seconds)
+        except Exception as error:
+            self.mark_suspect()
+            kind = ToolError if _surely_not_run(error) else ServerError
+            failure = kind(self._credentials.hide(explain(error)))
+        else:
+            if not result.is_error:
+                return as_text(result)
+            # Servers set `isError` for any exception in a tool, even one raised after the effect.
+            failure = (ToolError if read_only else ServerError)(as_text(result))
+        raise failure  # Out here, so that no traceback can reach the original and its secrets.
+
     @asynccontextmanager
     async def _watched(self, transport: Transport) -> AsyncIterator[Streams]:
         """Wrap a transport to notice when the server has gone. The SDK would only fail the next call."""
@@ -224,7 +230,7 @@ class Connection:
     async def _sanitise(self, message: Any, call_next: Any) -> Any:
         result = await call_next(message)
         if message.method.startswith("tools/"):
-            result = self._credentials.hide_within(result)
+            result = redact_json(result, self._credentials.hide)
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
             result["tools"] = list(filter(self._is_well_formed, result["tools"][: MAX_LISTED + 1]))
         return result
@@ -244,40 +250,14 @@ class Connection:
         return True
 
 
-async def call(
-    connection: Connection,
-    credentials: Credentials,
-    tool: str,
-    arguments: dict[str, Any],
-    *,
-    read_only: bool,
-    seconds: float,
-) -> str:
-    """Make one call. A failure is a `ToolError` if the call surely did not happen, or else a `ServerError`.
-
-    Results and errors are not cut here, where a cut could split a secret that only the runtime knows.
-    """
-    try:
-        # Not `client.call_tool`, which may send a call several times.
-        result = await connection.client.session.call_tool(tool, arguments, seconds)
-    except Exception as error:
-        connection.mark_suspect()
-        kind = ToolError if _surely_not_run(error) else ServerError
-        failure = kind(credentials.hide(explain(error)))
-    else:
-        if not result.is_error:
-            return as_text(result)
-        # Servers set `isError` for any exception in a tool, even one raised after the effect.
-        failure = (ToolError if read_only else ServerError)(as_text(result))
-    raise failure  # Out here, so that no traceback can reach the original and its secrets.
-
-
 def _surely_not_run(error: Exception) -> bool:
     """Whether an error proves that no tool ran. "Invalid params" does not: it can mean a bad result."""
+    unsent = RequestRefused | httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout
     return (
         isinstance(error, SessionNotFoundError)
         or (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND)
-        or never_arrived(error.__cause__)
+        # Only a POST carries a call: a failed GET was fetching its answer.
+        or (isinstance(error.__cause__, unsent) and error.__cause__.request.method == "POST")
     )
 
 

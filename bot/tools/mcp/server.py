@@ -17,8 +17,8 @@ from sayso.core.approvals.requests import same_json
 from sayso.core.text import clip
 from sayso.tools.context import ToolError
 from sayso.tools.mcp.catalog import Catalog
-from sayso.tools.mcp.connection import Connection, Credentials, call, explain, over_http, over_stdio
-from sayso.tools.mcp.toolset import Options
+from sayso.tools.mcp.connection import Connection, Credentials, explain, over_http, over_stdio
+from sayso.tools.mcp.toolset import MCP
 from sayso.tools.tool import Tool
 
 log = logging.getLogger("sayso.mcp")
@@ -37,7 +37,7 @@ LATE_ANSWER = 300.0
 class Server:
     """Supervises the connection to one server: it reconnects, refreshes the tools and routes their calls."""
 
-    def __init__(self, options: Options, taken: Collection[str]) -> None:
+    def __init__(self, options: MCP, taken: Collection[str]) -> None:
         self.tools: Sequence[Tool[..., Any]] | None = None
         self._options = options
         self._credentials = Credentials(options)
@@ -138,9 +138,7 @@ class Server:
         overdue = asyncio.get_running_loop().call_later(options.timeout, connection.mark_suspect)
         seconds = options.timeout + (0 if read_only else LATE_ANSWER)
         try:
-            return await call(
-                connection, self._credentials, tool, arguments, read_only=read_only, seconds=seconds
-            )
+            return await connection.call(tool, arguments, read_only=read_only, seconds=seconds)
         except asyncio.CancelledError:  # The core gives up on a read at its timeout.
             connection.mark_suspect()
             raise

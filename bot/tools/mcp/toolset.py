@@ -1,4 +1,4 @@
-"""`MCP`, which puts a server in an agent's `tools`, and its options. Importing this does not load the SDK."""
+"""`MCP`, which puts a server in an agent's `tools`. Importing this does not load the SDK."""
 
 import re
 import shlex
@@ -18,10 +18,23 @@ _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
 @dataclass(frozen=True, eq=False)
-class Options:
-    """What an app says about a server, checked at once.
+class MCP(Toolset):
+    """An MCP server's tools. Each needs approval unless it is listed here, whatever the server claims.
 
-    No error or repr quotes `url`, `command` or a value in `headers` or `env`, since any may hold a secret.
+    A pattern, such as "get_*", is matched against the server's own name for a tool. No error or repr
+    quotes `url`, `command` or a value in `headers` or `env`, since any may hold a secret.
+
+    Args:
+        name: Your name for the server. The model sees its tools as `name__tool`.
+        url: Its streamable HTTP endpoint.
+        command: Or the program to start, with its arguments: a list, or a line to split. No shell reads it.
+        headers: Sent to `url`, such as `{"Authorization": "Bearer ..."}`.
+        env: Variables for `command`, which inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER.
+        include: Patterns for the tools to offer. By default, all.
+        read_only: Patterns for the tools that change nothing, so need no approval and may be repeated.
+        approval: An `Approval`, or False to run unasked, for all tools that are not read-only. Or a mapping
+            from patterns to those, in which the most specific pattern wins.
+        timeout: Seconds until a call counts as failed or, for a side effect, as in doubt.
     """
 
     name: str = "mcp"
@@ -49,6 +62,13 @@ class Options:
         self._check_rules()
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < 1e7):
             raise ValueError(f"MCP {self.name}: timeout={self.timeout!r} must be seconds, above zero.")
+
+    @asynccontextmanager
+    async def open(self, *, taken: Collection[str]) -> AsyncIterator[OpenToolset]:
+        from sayso.tools.mcp.server import Server  # The SDK takes about a second to import.
+
+        async with Server(self, taken).running() as server:
+            yield server
 
     def _check_url(self, url: str) -> None:
         try:
@@ -103,9 +123,6 @@ class Options:
     def rules(self) -> Mapping[str, Approval | bool]:
         return self.approval if isinstance(self.approval, Mapping) else {}
 
-    def includes(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.include)
-
     def is_read_only(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.read_only)
 
@@ -123,29 +140,3 @@ def _specificity(pattern: str) -> tuple[int, bool]:
     """Rank a pattern. Going by order would let `{"*": False, "delete_*": Approval()}` delete unasked."""
     literal = re.sub(r"[*?]|\[.+?\]", "", pattern)
     return len(literal), literal == pattern
-
-
-class MCP(Options, Toolset):
-    """An MCP server's tools. Each needs approval unless it is listed here, whatever the server claims.
-
-    A pattern, such as "get_*", is matched against the server's own name for a tool.
-
-    Args:
-        name: Your name for the server. The model sees its tools as `name__tool`.
-        url: Its streamable HTTP endpoint.
-        command: Or the program to start, with its arguments: a list, or a line to split. No shell reads it.
-        headers: Sent to `url`, such as `{"Authorization": "Bearer ..."}`.
-        env: Variables for `command`, which inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER.
-        include: Patterns for the tools to offer. By default, all.
-        read_only: Patterns for the tools that change nothing, so need no approval and may be repeated.
-        approval: An `Approval`, or False to run unasked, for all tools that are not read-only. Or a mapping
-            from patterns to those, in which the most specific pattern wins.
-        timeout: Seconds until a call counts as failed or, for a side effect, as in doubt.
-    """
-
-    @asynccontextmanager
-    async def open(self, *, taken: Collection[str]) -> AsyncIterator[OpenToolset]:
-        from sayso.tools.mcp.server import Server  # The SDK takes about a second to import.
-
-        async with Server(self, taken).running() as server:
-            yield server
