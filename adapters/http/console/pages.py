@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from sayso.adapters.http.console.access import ROOT
 from sayso.adapters.http.console.templates import html, templates, with_durations
 from sayso.core import labels
 from sayso.core.approvals.cards import Card, card, show
@@ -25,6 +24,7 @@ from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.damage import Damaged, MissingKey
 from sayso.store.threads import folded
 
+ROOT = "/console"
 _PAGE_SIZE = 25
 _EVENTS_SHOWN = 500
 
