@@ -230,14 +230,10 @@ _EXCERPT_LINES = 5
 
 class Page:
     def __init__(self, sandbox: Sandbox) -> None:
-        self._stage = sandbox
+        self._sandbox = sandbox
         self._templates = templates(__package__)
-        self._templates.globals |= {
-            "slack": sandbox.slack,
-            "personas": sandbox.personas,
-            "worker": sandbox.worker,
-        }
-        self._templates.globals |= {"INBOX": INBOX, "HOME": HOME, "BOT_ADDRESS": BOT_ADDRESS}
+        self._templates.globals.update(slack=sandbox.slack, personas=sandbox.personas, worker=sandbox.worker)
+        self._templates.globals.update(INBOX=INBOX, HOME=HOME, BOT_ADDRESS=BOT_ADDRESS)
         self._templates.filters |= {
             "mrkdwn": sandbox.formatter.mrkdwn,
             "markdown": sandbox.formatter.markdown,
@@ -255,7 +251,7 @@ class Page:
 
     async def render(self, view: View) -> str:
         version, thread_id = await self._version(view), await view.logged_thread()
-        logs = {each.id: await self._stage.store.read(each.id) for each in await self._family(thread_id)}
+        logs = {each.id: await self._sandbox.store.read(each.id) for each in await self._family(thread_id)}
         threads = [fold(name, events) for name, events in logs.items() if events]
         if isinstance(view, MailView) and view.conversation:
             view.conversation.mark_read()
@@ -269,12 +265,12 @@ class Page:
                     await asyncio.sleep(_POLL_SECONDS)
 
     async def _version(self, view: View) -> str:
-        sandbox, thread_id = self._stage, await view.logged_thread()
+        sandbox, thread_id = self._sandbox, await view.logged_thread()
         length = sum(thread.seq for thread in await self._family(thread_id))
         return f"{sandbox.data.name} {sandbox.slack.version} {thread_id} {length}"
 
     async def _family(self, thread_id: str | None) -> list[Thread]:
-        return await family(self._stage.store, thread_id) if thread_id else []
+        return await family(self._sandbox.store, thread_id) if thread_id else []
 
 
 def _is_open_card(message: Message) -> bool:

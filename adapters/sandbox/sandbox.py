@@ -39,11 +39,8 @@ class Sandbox:
         return message
 
     def mailbox(self, person: User) -> Mailbox | None:
-        return (
-            self.mail_server.mailbox(person.email)
-            if person.email and person.id in self.personas.with_mail
-            else None
-        )
+        has_mailbox = person.id in self.personas.with_mail
+        return self.mail_server.mailbox(person.email) if has_mailbox and person.email else None
 
     def send(self, mail: Mail) -> None:
         self._unposted.put_nowait(mail)

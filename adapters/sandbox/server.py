@@ -16,12 +16,12 @@ from urllib.parse import quote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sayso.adapters.http.console.templates import html, static_files
+from sayso.adapters.http.console.templates import browser_headers, html, static_files
 from sayso.adapters.sandbox.page import ChatView, HomeView, MailView, Page, View, is_picture, key_of, view_at
 from sayso.adapters.sandbox.sandbox import Sandbox, open_sandbox
 from sayso.adapters.sandbox.slack import blocks
 from sayso.adapters.sandbox.slack.methods.chat import POST_TEXT_LIMIT
-from sayso.adapters.sandbox.slack.workspace import File, Message
+from sayso.adapters.sandbox.slack.workspace import Message
 from sayso.errors import SetupError
 
 USUAL_PORT = 3000
@@ -36,16 +36,7 @@ MAIL_POLICY = {
     )
 }
 """An HTML mail may style itself inside our page, and do nothing else."""
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "frame-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
+_HEADERS = browser_headers("frame-src 'self'; form-action 'none'")
 _INPUT = "input."
 _WORKER_DOWN = (
     "The worker is down, so that did not reach it. Slack never resends a click: try again when it is back."
@@ -110,7 +101,14 @@ def application(sandbox: Sandbox) -> web.Application:
         raise web.HTTPNotFound(text="That mail is not in this sandbox: reload the page.")
 
     async def show_file(request: web.Request) -> web.Response:
-        return _download(sandbox.slack.files.get(request.match_info["id"]))
+        """Serve a shared file as a download, and never as a page."""
+        if (file := sandbox.slack.files.get(request.match_info["id"])) is None:
+            raise web.HTTPNotFound(text="That file is not in this sandbox: reload the page.")
+        return web.Response(
+            body=file.content,
+            content_type=file.mimetype if is_picture(file) else "application/octet-stream",
+            headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"},
+        )
 
     app = web.Application(middlewares=[only_our_page], client_max_size=_MOST_BYTES)
     app.on_response_prepare.append(add_headers)
@@ -166,17 +164,6 @@ async def only_our_page(request: web.Request, handler: Handler) -> web.StreamRes
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
-
-
-def _download(file: File | None) -> web.Response:
-    """Serve a shared file as a download, and never as a page."""
-    if file is None:
-        raise web.HTTPNotFound(text="That file is not in this sandbox: reload the page.")
-    return web.Response(
-        body=file.content,
-        content_type=file.mimetype if is_picture(file) else "application/octet-stream",
-        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"},
-    )
 
 
 # Each form handler acts as one person, who is shown any `ValueError`. It may return the URL to go to next.

@@ -8,6 +8,7 @@ import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -43,38 +44,30 @@ _PORTS = range(20_000, 30_000)
 State = Literal["starting", "running", "reloading", "crashed", "broken"]
 
 
+@dataclass(eq=False)
 class Supervisor:
     """Starts, kills and reloads the worker, and knows what state it is in."""
 
-    def __init__(
-        self,
-        app: str,
-        slack: SlackStandIn,
-        mail_server: MailServer,
-        data: Path,
-        *,
-        on_report: Callable[[Report], None],
-    ) -> None:
-        self.summary: AppSummary | None = None
-        self.problem = ""
-        """Why the app is broken."""
-        self.last_stop = ""
-        """What ended the previous process."""
-        self.starts = 0
-        self.port = 0
-        """Where the worker takes HTTP requests."""
-        self._app = app
-        self._slack = slack
-        self._mail_server = mail_server
-        self._data = data
-        self._on_report = on_report
-        self._process: Process | None = None
-        self._phase: State = "starting"
-        self._saved = asyncio.Event()
+    app: str
+    slack: SlackStandIn
+    mail_server: MailServer
+    data: Path
+    on_report: Callable[[Report], None]
+    summary: AppSummary | None = None
+    problem: str = ""
+    """Why the app is broken."""
+    last_stop: str = ""
+    """What ended the previous process."""
+    starts: int = 0
+    port: int = 0
+    """Where the worker takes HTTP requests."""
+    _process: Process | None = None
+    _phase: State = "starting"
+    _saved: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def state(self) -> State:
-        return "running" if self._phase == "starting" and self._slack.connected else self._phase
+        return "running" if self._phase == "starting" and self.slack.connected else self._phase
 
     @property
     def pid(self) -> int | None:
@@ -82,14 +75,14 @@ class Supervisor:
 
     @property
     def will_crash(self) -> bool:
-        return (self._data / CRASH_FLAG).exists()
+        return (self.data / CRASH_FLAG).exists()
 
     def crash_after_next_side_effect(self, *, enabled: bool) -> None:
         if enabled:
-            (self._data / CRASH_FLAG).touch()
+            (self.data / CRASH_FLAG).touch()
         else:
-            (self._data / CRASH_FLAG).unlink(missing_ok=True)
-        self._slack.touch()
+            (self.data / CRASH_FLAG).unlink(missing_ok=True)
+        self.slack.touch()
 
     def crash(self) -> None:
         if self._process:
@@ -125,25 +118,25 @@ class Supervisor:
         self.port = free_port()
         # -P keeps the user's files from shadowing our imports. Its own session keeps Ctrl-C for us.
         self._process = process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "sayso.adapters.sandbox.worker", self._app),
-            env=worker_environment(self._slack, self._mail_server, self._data, self.port),
+            *(sys.executable, "-P", "-m", "sayso.adapters.sandbox.worker", self.app),
+            env=worker_environment(self.slack, self.mail_server, self.data, self.port),
             stdin=PIPE,
             stdout=PIPE,
             limit=_LONGEST_REPORT,
             start_new_session=True,
         )
         self.starts += 1
-        self._slack.touch()
+        self.slack.touch()
         try:
             loaded = not self._saved.is_set() and await self._read_reports(process)
         finally:
             self._stop()
             status = await process.wait()
             self._process = None
-            await self._slack.drop_sockets()
+            await self.slack.drop_sockets()
         if self._phase == "starting" and not self.problem:
             if not loaded:
-                raise SetupError(f"The worker ended with status {status} while it loaded {self._app}.")
+                raise SetupError(f"The worker ended with status {status} while it loaded {self.app}.")
             self._set_phase("crashed", f"Ended by itself, with status {status}.")
 
     async def _read_reports(self, process: Process) -> bool:
@@ -155,7 +148,7 @@ class Supervisor:
             self.problem = report.problem
             if report.summary:
                 self.summary, loaded = report.summary, True
-            self._on_report(report)
+            self.on_report(report)
             if tool := report.dying_after:
                 self._set_phase("crashed", f"Killed after {tool} returned, before its outcome was recorded.")
         return loaded
@@ -171,7 +164,7 @@ class Supervisor:
 
     def _set_phase(self, phase: State, because: str = "") -> None:
         self._phase, self.last_stop = phase, because or self.last_stop
-        self._slack.touch()
+        self.slack.touch()
 
 
 def _kill(process: Process | None) -> None:
@@ -196,7 +189,7 @@ def free_port() -> int:
 def worker_environment(slack: SlackStandIn, mail_server: MailServer, data: Path, port: int) -> dict[str, str]:
     """Return the user's environment, with the real services withheld and the stand-ins in their place."""
     given = user_environment()
-    names = [*given, *(field.alias or "" for field in Settings.model_fields.values())]
+    names = [*given, *(setting.alias or "" for setting in Settings.model_fields.values())]
     # Empty rather than absent: that counts as unset, and reading `.env` again cannot fill it in.
     withheld = {name: "" for name in names if name.startswith(_WITHHELD) and name not in _KEPT}
     return {

@@ -27,6 +27,9 @@ from sayso.store.threads import folded
 ROOT = "/console"
 _PAGE_SIZE = 25
 _EVENTS_SHOWN = 500
+_DAYS = 30
+_LEAST_SCALE = 0.04
+_GRID_STEPS = 4
 
 
 def url_of(thread_id: str) -> str:
@@ -83,11 +86,7 @@ class Pages:
         thread_id = request.match_info["id"]
         if not (events := await self._runtime.store.read(thread_id)):
             raise LookupError(f"There is no thread {thread_id}.")
-        until = (
-            whole_number(request.query["until"], "the last event")
-            if "until" in request.query
-            else len(events)
-        )
+        until = whole_number(request.query.get("until", str(len(events))), "the last event")
         relatives = {event.seq: relative for event in events if (relative := _related_thread(event))}
         if twin := History(thread_id, events).twin:
             relatives[1] = twin
@@ -134,11 +133,6 @@ def _related_thread(event: object) -> str:
         case ChildStarted(child=other) | Delegated(parent=other) | Forked(of=other):
             return other
     return ""
-
-
-_DAYS = 30
-_LEAST_SCALE = 0.04
-_GRID_STEPS = 4
 
 
 class Day(NamedTuple):

@@ -14,6 +14,7 @@ from sayso.core import events as e
 from sayso.records.timeline import describe
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
 def templates(package: str = __package__) -> Environment:
@@ -49,6 +50,20 @@ def static_files(package: str = __package__) -> Handler:
     return serve
 
 
+def browser_headers(directives: str) -> dict[str, str]:
+    """Return the headers that confine a page to its own origin, with these further CSP directives."""
+    return {
+        "Content-Security-Policy": (
+            "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+            f"{directives}; base-uri 'none'; frame-ancestors 'none'"
+        ),
+        "Cache-Control": "no-store",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "Referrer-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }
+
+
 def html(text: str, *, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
     body = text.encode(errors="replace")
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=headers)
@@ -57,9 +72,6 @@ def html(text: str, *, status: int = 200, headers: Mapping[str, str] | None = No
 def _usd(amount: float) -> str:
     """One model call often costs less than a cent."""
     return f"${amount:.4f}" if amount < 1 else f"${amount:,.2f}"
-
-
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
 class TimedEvent(NamedTuple):

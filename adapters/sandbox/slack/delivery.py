@@ -39,7 +39,6 @@ class Trigger:
 class Delivery:
     def __init__(self, workspace: Workspace, *, signing_secret: str, auto_retry: bool) -> None:
         self.request_url: str | None = None
-        self.deadline = 3.0
         self.sockets = Sockets(on_open=self._socket_opened, on_close=workspace.touch)
         self.unacknowledged: list[Event] = []
         self.triggers: dict[str, Trigger] = {}
@@ -66,7 +65,7 @@ class Delivery:
         is_command = "command" in payload
         if trigger_id := payload.get("trigger_id"):
             user = payload["user_id"] if is_command else payload["user"]["id"]
-            self.triggers[trigger_id] = Trigger(user, time.monotonic() + self.deadline)
+            self.triggers[trigger_id] = Trigger(user, time.monotonic() + self._workspace.deadline)
         envelope = {
             "type": "slash_commands" if is_command else "interactive",
             "payload": payload,
@@ -126,7 +125,7 @@ class Delivery:
     async def _send(self, envelope: Json, body: str, headers: dict[str, str]) -> Json:
         """Send `envelope` by socket, or else the same payload as an HTTP `body`."""
         try:
-            async with asyncio.timeout(self.deadline):
+            async with asyncio.timeout(self._workspace.deadline):
                 if self.sockets.live:
                     return await self.sockets.exchange(envelope)
                 if self.request_url:

@@ -51,6 +51,8 @@ class SlackStandIn(Workspace):
         self._sockets = self._delivery.sockets
         tokens = {"bot": self.bot_token, "app": self.app_token}
         self._api = WebApi(self, self._delivery, tokens, limited=rate_limits)
+        self.too_soon = self._api.too_soon
+        """The calls that came back before the Retry-After of a `rate_limit` had passed."""
 
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=UPLOAD_BYTES_LIMIT)
@@ -241,15 +243,6 @@ class SlackStandIn(Workspace):
         self._delivery.request_url = url
 
     @property
-    def deadline(self) -> float:
-        """The seconds that an ack may take and a trigger id lasts: 3, unless a test shortens it."""
-        return self._delivery.deadline
-
-    @deadline.setter
-    def deadline(self, seconds: float) -> None:
-        self._delivery.deadline = seconds
-
-    @property
     def connected(self) -> int:
         return len(self._sockets.open)
 
@@ -263,11 +256,6 @@ class SlackStandIn(Workspace):
     def calls(self) -> list[Call]:
         """Every Web API call so far."""
         return self._api.calls
-
-    @property
-    def too_soon(self) -> list[Call]:
-        """The calls that came back before the Retry-After of a `rate_limit` had passed."""
-        return self._api.too_soon
 
     @property
     def unacknowledged(self) -> list[Json]:

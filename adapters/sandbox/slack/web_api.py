@@ -126,7 +126,7 @@ class Fault:
 class RateLimited(Refusal):
     def __init__(self, retry_after: int) -> None:
         super().__init__("ratelimited")
-        self.retry_after = retry_after
+        self.headers = {"Retry-After": str(retry_after)}
 
 
 class TokenBucket:
@@ -176,28 +176,24 @@ class WebApi:
             if self.down:
                 error = "service_unavailable"
                 return web.Response(status=503, text="Service Unavailable")
-            if name not in METHODS:
+            if (method := METHODS.get(name)) is None:
                 raise Refusal("unknown_method", req_method=name)
-            self._authenticate(
-                METHODS[name], http.headers.get("Authorization", token).removeprefix("Bearer ")
-            )
+            self._authenticate(method, http.headers.get("Authorization", token).removeprefix("Bearer "))
             request = Request(arguments, self._workspace, self._delivery, http.host)
             fault = self._admit(name, request)
-            if scope := METHODS[name].scope:
-                request.need(scope)
-            if METHODS[name].agent_feature and not self._workspace.agent_features:
+            if method.scope:
+                request.need(method.scope)
+            if method.agent_feature and not self._workspace.agent_features:
                 raise Refusal("feature_disabled")
             self._workspace.expire_streams()
-            answer = METHODS[name].answer(request)
+            answer = method.answer(request)
             if fault.lose_reply and http.transport:
                 error = "reply_lost"
                 http.transport.abort()
             return self._respond({"ok": True, **answer})
         except RateLimited as limited:
             error = limited.error
-            return web.json_response(
-                limited.body, status=429, headers={"Retry-After": str(limited.retry_after)}
-            )
+            return web.json_response(limited.body, status=429, headers=limited.headers)
         except Refusal as refusal:
             error = refusal.error
             return self._respond(refusal.body)

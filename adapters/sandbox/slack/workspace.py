@@ -110,7 +110,7 @@ class Message:
 
     @property
     def buttons(self) -> list[str]:
-        return _labels(self.blocks)
+        return list(map(shown, buttons(self.blocks)))
 
     @property
     def pings(self) -> list[str]:
@@ -150,11 +150,7 @@ class View:
     @property
     def buttons(self) -> list[str]:
         """The buttons among its blocks. A modal's own two are pressed by `submit` and `dismiss`."""
-        return _labels(self.blocks)
-
-
-def _labels(blocks: list[Json]) -> list[str]:
-    return [shown(button) for button in buttons(blocks)]
+        return list(map(shown, buttons(self.blocks)))
 
 
 @dataclass(kw_only=True)
@@ -243,6 +239,8 @@ class Workspace:
         """Set it for Enterprise Grid. Whoever is not external then belongs to it, whatever their team."""
         self.agent_features = True
         """While false, statuses, suggested prompts and streams are refused with `feature_disabled`."""
+        self.deadline = 3.0
+        """The seconds that an ack may take and a trigger id lasts: Slack's 3, unless a test changes it."""
         self.origin = ""
         self.users = {bot_user_id: User(id=bot_user_id, name="sayso", team_id=team_id, bot_id=bot_id)}
         self.groups: dict[str, Group] = {}
