@@ -62,31 +62,28 @@ class Refusal(Exception):
         return web.json_response(text=self.problem.model_dump_json(), status=status, headers=self.headers)
 
 
-@contextmanager
-def refusals() -> Iterator[None]:
-    """Whatever goes wrong inside comes out as a `Refusal`."""
-    try:
-        yield
-    except Refusal:
-        raise
-    except Illegal as error:
-        raise Refusal("conflict", str(error)) from None
-    except BadCursor as error:
-        raise Refusal("invalid", f"after: {error}") from None
-    except Damaged as error:  # Not a 503, for trying again cannot help.
-        log.warning("An API call is refused. %s", error)
-        raise Refusal("internal", str(error)) from None
-    except UnreadableEvent as error:
-        raise Refusal("unavailable", str(error)) from None
-    except StoreUnavailable as error:
-        log.warning("An API call is refused, because the store does not answer: %s", error)
-        message = "The store does not answer. Try again shortly, with the same Idempotency-Key."
-        raise Refusal("unavailable", message, {"Retry-After": "1"}) from None
-    except Exception as error:
-        if type(error) is LookupError:  # A KeyError or an IndexError is a bug.
-            raise Refusal("not_found", str(error)) from None
-        log.exception("An API call failed.")
-        raise Refusal("internal", "That went wrong on the server, whose log has the cause.") from None
+def refusal_for(error: Exception) -> Refusal:
+    """Decide what a caller is told about an exception, and log it if the fault is ours."""
+    match error:
+        case Refusal():
+            return error
+        case Illegal():
+            return Refusal("conflict", str(error))
+        case BadCursor():
+            return Refusal("invalid", f"after: {error}")
+        case Damaged():  # Not a 503, for trying again cannot help.
+            log.warning("An API call is refused. %s", error)
+            return Refusal("internal", str(error))
+        case UnreadableEvent():
+            return Refusal("unavailable", str(error))
+        case StoreUnavailable():
+            log.warning("An API call is refused, because the store does not answer: %s", error)
+            message = "The store does not answer. Try again shortly, with the same Idempotency-Key."
+            return Refusal("unavailable", message, {"Retry-After": "1"})
+    if type(error) is LookupError:  # A KeyError or an IndexError is a bug.
+        return Refusal("not_found", str(error))
+    log.error("An API call failed.", exc_info=error)
+    return Refusal("internal", "That went wrong on the server, whose log has the cause.")
 
 
 def refusing_in_json(
@@ -96,10 +93,9 @@ def refusing_in_json(
 
     async def handle(*args: P.args, **kwargs: P.kwargs) -> web.StreamResponse:
         try:
-            with refusals():
-                return await handler(*args, **kwargs)
-        except Refusal as refusal:
-            return refusal.response()
+            return await handler(*args, **kwargs)
+        except Exception as error:
+            return refusal_for(error).response()
 
     return handle
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 from aiohttp import StreamReader, web
@@ -44,19 +44,13 @@ class Http:
         return web.json_response({"alive": True})
 
     async def _ready(self, request: web.Request) -> web.Response:
-        checks = {
-            "store": await self._store_answers(),
-            **{name: check() for name, check in self.checks.items()},
-        }
+        checks = {"store": False}
+        with suppress(StoreUnavailable):
+            await READY.at().put(self._runtime.store, "")
+            checks["store"] = True
+        checks |= {name: check() for name, check in self.checks.items()}
         ready = all(checks.values())
         return web.json_response({"ready": ready, **checks}, status=200 if ready else 503)
-
-    async def _store_answers(self) -> bool:
-        try:
-            await READY.at().put(self._runtime.store, "")
-        except StoreUnavailable:
-            return False
-        return True
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:

@@ -82,10 +82,6 @@ class Caller:
         return threads
 
 
-def is_inbox_empty(threads: Sequence[Thread]) -> bool:
-    return not threads[0].inbox
-
-
 async def _creator(log: Log, events: Sequence[Event]) -> Person | None:
     forks = [event for event in events if isinstance(event, Forked)]
     match forks[-1:] or events[:1]:

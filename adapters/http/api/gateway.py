@@ -14,7 +14,6 @@ from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
 from sayso.records import listing
 from sayso.runtime import operations
-from sayso.runtime.operations import thread_of_request
 from sayso.store.catalogue import REQUEST_THREADS
 from sayso.store.protocol import Store
 from sayso.tools.approval import Approval, approver_list
@@ -101,7 +100,7 @@ def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
 
 async def _find(caller: Caller, request_id: str) -> RequestSnapshot:
     try:
-        thread = await caller.thread(await thread_of(caller.runtime.store, request_id))
+        thread = await caller.thread(await _thread_of(caller.runtime.store, request_id))
     except LookupError:  # Whose thread it is in is none of the caller's business.
         raise LookupError(f"There is no request {request_id}.") from None
     request = RequestSnapshot.latest(thread, request_id)
@@ -129,10 +128,11 @@ def gateway_thread(request_id: str) -> str:
     return Place(adapter=DIRECT, channel="requests", thread=request_id).id
 
 
-async def thread_of(store: Store, request_id: str) -> str:
+async def _thread_of(store: Store, request_id: str) -> str:
     if await store.length(gateway_thread(request_id)):
         return gateway_thread(request_id)
-    return await REQUEST_THREADS.at(request_id).get(store) or await thread_of_request(store, request_id)
+    remembered = await REQUEST_THREADS.at(request_id).get(store)
+    return remembered or await operations.thread_of_request(store, request_id)
 
 
 async def remember_thread(store: Store, request: RequestSnapshot) -> None:

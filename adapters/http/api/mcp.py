@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from sayso.adapters.http.api import gateway, schemas
 from sayso.adapters.http.api.caller import Caller
-from sayso.adapters.http.errors import Refusal, refusals, validating
+from sayso.adapters.http.errors import refusal_for, validating
 from sayso.core.snapshot import RequestSnapshot
 from sayso.prompts.library import Prompts, shipped
 
@@ -80,15 +80,13 @@ async def _call_tool(
 ) -> types.CallToolResult:
     result: BaseModel
     try:
-        with refusals():
-            if params.name not in _TOOLS:
-                raise LookupError(f"There is no such tool: use one of {', '.join(_TOOLS)}.")
-            tool = _TOOLS[params.name]
-            with validating():
-                arguments = tool.takes.model_validate(params.arguments or {})
-            result = await tool.run(caller, arguments)
-    except Refusal as refusal:
-        result = refusal.problem
+        if (tool := _TOOLS.get(params.name)) is None:
+            raise LookupError(f"There is no such tool: use one of {', '.join(_TOOLS)}.")
+        with validating():
+            arguments = tool.takes.model_validate(params.arguments or {})
+        result = await tool.run(caller, arguments)
+    except Exception as error:
+        result = refusal_for(error).problem
     return types.CallToolResult(
         content=[types.TextContent(text=result.model_dump_json())],
         structured_content=result.model_dump(mode="json"),

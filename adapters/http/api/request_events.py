@@ -36,10 +36,11 @@ _OVERLAP = timedelta(minutes=1)
 _SEND_SECONDS = 10
 _LONGEST_DELAY = timedelta(hours=1)
 """Far above any backoff. A note that is due later than this was written while the clock was ahead."""
+_Kind = Literal["request.opened", "request.closed"]
 
 
 class RequestEvent(BaseModel):
-    type: Literal["request.opened", "request.closed"]
+    type: _Kind
     timestamp: datetime
     data: RequestSnapshot
 
@@ -169,7 +170,5 @@ def _request_in(thread_id: str, event: Event) -> str:
 def _body(note: RequestEventNote, events: list[Event]) -> bytes:
     with interpreting(note.thread):
         request = RequestSnapshot.latest(folded(note.thread, events), note.request)
-    kind: Literal["request.opened", "request.closed"] = (
-        "request.opened" if request.status == "pending" else "request.closed"
-    )
+    kind: _Kind = "request.opened" if request.status == "pending" else "request.closed"
     return RequestEvent(type=kind, timestamp=note.at, data=request).model_dump_json().encode()

@@ -121,9 +121,7 @@ ROUTES = (
 )
 
 
-@cache
-def _document() -> dict[str, Any]:
-    return openapi.document(ROUTES)
+_document = cache(partial(openapi.document, ROUTES))
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from typing import ClassVar
 from aiohttp import web
 
 from sayso.adapters.http.api import schemas
-from sayso.adapters.http.api.caller import POLL_SECONDS, Caller, is_inbox_empty
+from sayso.adapters.http.api.caller import POLL_SECONDS, Caller
 from sayso.adapters.http.api.gateway import remember_thread
 from sayso.adapters.http.errors import Refusal
 from sayso.core.events import MessageReceived, UnreadableEvent
@@ -125,23 +125,23 @@ async def tell(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Me
 async def pause(caller: Caller, params: schemas.Identified, body: schemas.Pause) -> Snapshot:
     """Start nothing more until the thread is resumed. An action in flight finishes."""
     caller.check_length(body.reason)
-    await _respect_an_operators_pause(caller, params.id)
+    await _refuse_if_operator_paused(caller, params.id)
     await operations.pause(caller.runtime, params.id, caller.person, body.reason)
     return await _snapshot(caller, params.id)
 
 
 async def resume(caller: Caller, params: schemas.Identified) -> Snapshot:
     """Let a paused thread go on."""
-    await _respect_an_operators_pause(caller, params.id)
+    await _refuse_if_operator_paused(caller, params.id)
     await operations.resume(caller.runtime, params.id, caller.person)
     return await _snapshot(caller, params.id)
 
 
 async def cancel(caller: Caller, params: schemas.Identified) -> Snapshot:
     """End the run, and withdraw its requests. An action in flight finishes."""
-    await _respect_an_operators_pause(caller, params.id)
+    await _refuse_if_operator_paused(caller, params.id)
     await operations.cancel(caller.runtime, params.id, caller.person)
-    return Snapshot.of_family(await caller.watch(params.id, is_inbox_empty))
+    return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))
 
 
 async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fork) -> Snapshot:
@@ -155,7 +155,7 @@ async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fo
     return await _snapshot(caller, copy)
 
 
-async def _respect_an_operators_pause(caller: Caller, thread_id: str) -> None:
+async def _refuse_if_operator_paused(caller: Caller, thread_id: str) -> None:
     """Resuming or cancelling would end it, and pausing replace it. Each reaches the thread's children."""
     await caller.thread(thread_id)
     for thread in await family(caller.runtime.store, thread_id):
