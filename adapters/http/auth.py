@@ -1,4 +1,4 @@
-"""Which of the two tokens a request carries. A token that is not set opens nothing."""
+"""Find out whether a request carries the admin token or the API token. An unset token never matches."""
 
 import hmac
 

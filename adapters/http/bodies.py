@@ -27,7 +27,7 @@ async def read(request: web.Request, settings: Settings) -> bytes:
 
 
 def parse(body: bytes, settings: Settings) -> Any:
-    """An empty body is an empty object."""
+    """Parse a body as JSON, within the limit on nesting. An empty body counts as an empty object."""
     limit = settings.json_depth
     too_deep = Refusal("too_large", f"The limit for nesting JSON is {limit} levels (SAYSO_JSON_DEPTH).")
     try:

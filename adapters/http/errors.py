@@ -1,4 +1,4 @@
-"""Why a call was refused, as its caller is told."""
+"""The API's errors: their codes and statuses, and how an exception becomes one."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -102,7 +102,7 @@ def refusing_in_json(
 
 @contextmanager
 def validating() -> Iterator[None]:
-    """For the caller's input only: anywhere else, a value that does not validate is our fault."""
+    """Turn a `ValidationError` into a 422. Wrap only the caller's input: any other failure is our bug."""
     try:
         yield
     except ValidationError as error:

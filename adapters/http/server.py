@@ -1,4 +1,4 @@
-"""The process's way in: one HTTP server with its health routes, and the channels' other listeners."""
+"""The process's HTTP server, with its health routes and timeouts. It also runs the channels' listeners."""
 
 import asyncio
 import math
@@ -18,7 +18,7 @@ from sayso.store.protocol import StoreUnavailable
 
 @web.middleware
 async def _allow_hang_ups(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """One that gave up before its body was read will try again. That is no fault of ours to log."""
+    """Log no error for a client that disconnects before its body is read. It will try again."""
     try:
         return await handler(request)
     except ConnectionResetError:
@@ -33,7 +33,7 @@ class Http:
         self._settings = settings
         self.checks: dict[str, Callable[[], bool]] = {}
         self.listeners: list[Callable[[], Coroutine[None, None, None]]] = []
-        """Each runs until it is cancelled."""
+        """Other ways in, such as Slack's socket. Each runs until it is cancelled."""
         self.app = web.Application(
             client_max_size=settings.http_body_bytes, middlewares=[deadlines, _allow_hang_ups]
         )
@@ -84,6 +84,8 @@ class SlowRequest(TimeoutError):
 
 
 class Connection(web.RequestHandler):
+    """An aiohttp connection that times out a client that is slow to send a request or to read a reply."""
+
     def __init__(self, server: web.Server, settings: Settings) -> None:
         self._read_seconds, self._idle_seconds = settings.http_read_timeout, settings.http_idle_timeout
         loop = asyncio.get_running_loop()
@@ -95,7 +97,7 @@ class Connection(web.RequestHandler):
         self._write_timer: asyncio.TimerHandle | None = None
         """Runs while the client does not read what it is sent."""
         self._body: StreamReader | None = None
-        """Of the request that a handler has."""
+        """The body of the request that is being handled."""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -132,7 +134,7 @@ class Connection(web.RequestHandler):
 
     @contextmanager
     def handling(self, request: web.Request) -> Iterator[None]:
-        """Once a request has arrived whole, its handler may take as long as it likes."""
+        """Time a request's body while its handler runs. Once that has arrived, the handler has no limit."""
         self._body = request.content
         self._expect_request()
         request.content.on_eof(self._arrived)

@@ -14,17 +14,17 @@ _STANDARD = ("webhook-id", "webhook-timestamp", "webhook-signature")
 
 
 class BadSignature(Exception):
-    """The message is for the sender, and gives nothing away."""
+    """A request is unsigned or wrongly signed. The message is safe to show to the sender."""
 
 
 def sign(secret: str, body: bytes, *, id: str, at: datetime) -> dict[str, str]:
-    """The Standard Webhooks headers. A retry keeps its `id`, and is signed again with a new `at`."""
+    """Return the Standard Webhooks headers. A retry keeps its `id`, and is signed again with a new `at`."""
     timestamp = str(int(at.timestamp()))
     return dict(zip(_STANDARD, (id, timestamp, _signature(_key(secret), id, timestamp, body)), strict=True))
 
 
 def verify(secret: str, body: bytes, headers: Mapping[str, str], *, now: datetime) -> str:
-    """Gives what tells this delivery from others, taken only from what was signed. Raises `BadSignature`."""
+    """Check a signature, or raise `BadSignature`. Return a delivery id, made only from what was signed."""
     given = {name.lower(): value for name, value in headers.items()}
     if all(given.get(name) for name in _STANDARD):
         return _verify_standard(secret, body, given, now)
@@ -49,7 +49,7 @@ def _verify_standard(secret: str, body: bytes, given: Mapping[str, str], now: da
 
 
 def _require(signatures: str, expected: str) -> None:
-    """A sender that is changing its secret lists one signature for each."""
+    """Raise unless one of the signatures matches. A sender that is rotating its secret sends several."""
     if not any(hmac.compare_digest(_bytes(each), _bytes(expected)) for each in signatures.split()):
         raise BadSignature("The signature does not match: check that both sides have the same secret.")
 
@@ -59,7 +59,7 @@ def _signature(key: bytes, id: str, timestamp: str, body: bytes) -> str:
 
 
 def _key(secret: str) -> bytes:
-    """The standard writes a key as `whsec_` and base64. Any other secret is its own key."""
+    """Return a secret's key bytes. The standard writes `whsec_` and base64; any other is used as it is."""
     if secret.startswith("whsec_"):
         with suppress(ValueError):
             return b64decode(secret.removeprefix("whsec_") + "==") or _bytes(secret)

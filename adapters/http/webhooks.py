@@ -16,7 +16,7 @@ from sayso.runtime.runtime import Runtime
 ROUTE = "/hooks/{name}"
 _EVENT = re.compile(r"[a-z_]{1,40}")
 _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
-"""Those that JSON leaves as they are."""
+"""Escapes for the line breaks that JSON leaves unescaped."""
 
 
 @refusing_in_json
@@ -40,5 +40,5 @@ async def serve(runtime: Runtime, settings: Settings, request: web.Request) -> w
 
 
 def _on_one_line(payload: object) -> str:
-    """So that nothing in it can pass for the header of another message."""
+    """Write a payload as one line of JSON, so that nothing in it can pass for another message's header."""
     return json.dumps(payload, ensure_ascii=False, separators=(",", ":")).translate(_LINE_BREAKS)

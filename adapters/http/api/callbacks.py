@@ -1,4 +1,4 @@
-"""Where outside work reports back. The docstring is the route's description."""
+"""The route to which a job posts the result of a `Pending` call. Its docstring is its OpenAPI description."""
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http import bodies
@@ -23,7 +23,7 @@ async def finish(
 
 
 def _outcome(body: bytes, settings: Settings) -> tuple[str, bool]:
-    """A job service posts in a shape of its own, which the model can read as well as ours."""
+    """Return the result's text, and whether the job succeeded. A body in another shape is kept whole."""
     whole = body.decode(errors="replace")
     if not whole.lstrip().startswith("{"):
         return whole, True

@@ -1,4 +1,4 @@
-"""One token's holder: what it may see, how much it may send, and how it waits."""
+"""An authenticated API client: which threads it may see, its limits, idempotency keys and long polls."""
 
 import asyncio
 import secrets
@@ -25,18 +25,18 @@ _DEFAULT_WAIT_SECONDS = 2
 class Caller:
     runtime: Runtime
     person: Person
-    has_left: Callable[[], bool] = lambda: False
+    has_disconnected: Callable[[], bool] = lambda: False
     """Whether its connection has closed."""
 
     async def thread(self, thread_id: str) -> Thread:
-        """Another's thread is as good as missing."""
+        """Return a thread that the caller may see. Someone else's is reported as missing."""
         events = await self.runtime.store.read(thread_id)
         if not events or self.person not in (ADMIN, await _creator(self.runtime.store, events)):
             raise LookupError(f"There is no thread {thread_id}.")
         return folded(thread_id, events)
 
     def id_for(self, key: str, *, within: str) -> str:
-        """The same key gives the same id, but never another caller's. No key gives a new one."""
+        """Derive an id from an idempotency key, unique to this caller. With no key, make a random one."""
         return digest(f"{self.person.id} {within} {key}")[:24] if key else secrets.token_hex(12)
 
     def check_length(self, text: str) -> None:
@@ -63,10 +63,10 @@ class Caller:
     async def watch(
         self, thread_id: str, until: Callable[[Sequence[Thread]], bool], seconds: float | None = None
     ) -> list[Thread]:
-        """A thread and its children, once `until` holds for them or the time is up.
+        """Poll a thread and its children until `until` holds for them or the time is up, and return them.
 
-        It asks the store, since the writer may be any process. The default is enough for a worker to take
-        in what was just written. A wait that the caller asked for also ends when the caller leaves.
+        It polls the store, since the writer may be any process. The default is enough for a worker to take
+        in what was just written. A wait that the caller asked for also ends when the caller disconnects.
         """
         store, clock = self.runtime.store, asyncio.get_running_loop().time
         deadline = clock() + (_DEFAULT_WAIT_SECONDS if seconds is None else min(seconds, LONGEST_WAIT))
@@ -74,7 +74,7 @@ class Caller:
         threads = await family(store, thread_id)
         while not until(threads) and clock() < deadline and not self.runtime.stopping:
             await asyncio.sleep(min(pause, deadline - clock()))
-            if seconds is not None and self.has_left():
+            if seconds is not None and self.has_disconnected():
                 break
             pause = min(2 * pause, POLL_SECONDS)
             if [await store.length(thread.id) for thread in threads] != [thread.seq for thread in threads]:

@@ -1,4 +1,4 @@
-"""Approvals for other programs. Each docstring is its route's description."""
+"""Routes by which other programs ask for approval. A handler's docstring is its OpenAPI description."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -124,7 +124,7 @@ def _is_tallied(thread: Thread) -> bool:
 
 
 def gateway_thread(request_id: str) -> str:
-    """Each request made through the gateway has a thread to itself."""
+    """Return the id of a gateway request's thread. Each such request has a thread to itself."""
     return Place(adapter=DIRECT, channel="requests", thread=request_id).id
 
 
@@ -136,7 +136,7 @@ async def _thread_of(store: Store, request_id: str) -> str:
 
 
 async def remember_thread(store: Store, request: RequestSnapshot) -> None:
-    """Whoever has been shown an agent's request can go on asking after it."""
+    """Index an agent's request by its id, so that a client can still read it after it closes."""
     entry = REQUEST_THREADS.at(request.id)
     if request.thread != gateway_thread(request.id) and not await entry.get(store):
         await entry.put(store, request.thread)

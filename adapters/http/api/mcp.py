@@ -97,7 +97,7 @@ async def _call_tool(
 async def _through_asgi(
     app: Callable[..., Awaitable[None]], request: web.Request, body: bytes
 ) -> web.Response:
-    """The SDK's transport is an ASGI app. It is set to answer with one JSON body, so nothing is streamed."""
+    """Pass an aiohttp request to the SDK's ASGI app. That answers with one JSON body, so nothing streams."""
     incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
     incoming.put_nowait({"type": "http.request", "body": body})
     sent: list[MutableMapping[str, Any]] = []

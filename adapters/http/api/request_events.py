@@ -1,7 +1,8 @@
-"""Tell one URL, at least once, of each request that opens or closes.
+"""The outgoing webhook: post each request that opens or closes to one URL, at least once.
 
-The logs are the only source. Those written lately are searched for such events, and each one found gets a
-note in the store, which says whether it has been delivered. The body is folded from the log when it is sent.
+The logs are the only source. Those written lately (the *window*) are searched for such events, and each one
+found gets a note in the store, which says whether it has been delivered. The body is folded from the log
+when it is sent.
 """
 
 import asyncio
@@ -55,7 +56,7 @@ class RequestEvents:
         self._has_warned_of_notes = False
 
     async def window(self) -> RequestEventWindow:
-        """The first one starts now: what happened before this was turned on is not sent."""
+        """Load or start the search window. The first starts now, so earlier events are never sent."""
         now = self._runtime.now()
         try:
             window = await REQUEST_EVENT_WINDOW.at().get(self._store)
@@ -91,7 +92,7 @@ class RequestEvents:
                 await self._attempt(id, note)
 
     async def _notes(self) -> dict[str, RequestEventNote]:
-        """One that is unreadable is written anew if its event is still in the window."""
+        """Load the delivery notes. A damaged one is deleted, and made again if its event is in the window."""
         with collecting_skipped() as skipped:
             notes = await REQUEST_EVENT_NOTES.all(self._store, delete_damaged=True)
         if skipped and not self._has_warned_of_notes:
@@ -142,7 +143,7 @@ class RequestEvents:
         await REQUEST_EVENT_NOTES.at(id).put(self._store, note)
 
     async def _post(self, id: str, body: bytes) -> str:
-        """What went wrong, if anything. It never quotes the URL, which may hold a secret."""
+        """Post one event. Return what went wrong, if anything, without the URL: it may hold a secret."""
         signed = sign(self._secret, body, id=id, at=self._runtime.now())
         headers = {"Content-Type": "application/json"} | signed
         try:
@@ -156,7 +157,7 @@ class RequestEvents:
 
 
 def _request_in(thread_id: str, event: Event) -> str:
-    """The id of the request that the event opens or closes. An edit only opens the next revision."""
+    """Return the id of the request that an event opens or closes. An edit only opens the next revision."""
     match event:
         case HumanRequested():
             return event.request.id

@@ -32,7 +32,7 @@ Access = Literal["either_token", "admin_token", "secret_url"]
 
 @dataclass(frozen=True)
 class Route:
-    """A handler takes any of `caller`, `runtime`, `settings`, `params` (its parameters) and `body`."""
+    """One API route. Its handler takes any of `caller`, `runtime`, `settings`, `params` and `body`."""
 
     operation_id: str
     """Public, for generated clients name their methods after it."""
@@ -76,7 +76,7 @@ def _authorise(runtime: Runtime, settings: Settings, request: web.Request, acces
         raise Refusal("unauthorized", message, {"WWW-Authenticate": "Bearer"})
     if access == "admin_token" and person != ADMIN:
         raise Refusal("forbidden", "That takes SAYSO_ADMIN_TOKEN: the API token neither lists nor decides.")
-    return Caller(runtime, person, has_left=lambda: request.transport is None)
+    return Caller(runtime, person, has_disconnected=lambda: request.transport is None)
 
 
 def _parameters(request: web.Request, model: type[BaseModel]) -> dict[str, str]:
@@ -157,7 +157,7 @@ async def _mcp(runtime: Runtime, settings: Settings, request: web.Request) -> we
 
 @web.middleware
 async def _refuse_unknown_routes(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A call that misses every route is refused in JSON too."""
+    """Answer an unknown path or method under /v1/ with a JSON error, as the routes do."""
     miss = request.match_info.http_exception
     if miss is None or not request.path.startswith("/v1/"):
         return await handler(request)

@@ -1,4 +1,4 @@
-"""What the routes take and give, besides snapshots. The OpenAPI document is made from these."""
+"""The routes' parameters, bodies and results. The OpenAPI document is made from these and the snapshots."""
 
 from typing import Annotated, Any, Literal
 

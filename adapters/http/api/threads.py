@@ -1,4 +1,4 @@
-"""Launch, watch and steer threads. Each docstring is its route's description."""
+"""Routes that launch, watch and steer threads. A handler's docstring is its OpenAPI description."""
 
 import asyncio
 from collections.abc import Sequence
@@ -156,7 +156,7 @@ async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fo
 
 
 async def _refuse_if_operator_paused(caller: Caller, thread_id: str) -> None:
-    """Resuming or cancelling would end it, and pausing replace it. Each reaches the thread's children."""
+    """Refuse to end or replace an operator's pause, on the thread or on any of its children."""
     await caller.thread(thread_id)
     for thread in await family(caller.runtime.store, thread_id):
         if thread.runs.paused and caller.person not in (thread.runs.paused.author, ADMIN):

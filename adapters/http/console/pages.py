@@ -77,7 +77,7 @@ class Pages:
         return await self._render_page("threads", listing=page, after=after, status=status)
 
     async def find(self, request: web.Request) -> web.Response:
-        """By the id of a thread or of an open request, as a log line or a card gives it."""
+        """Redirect to a thread, given its id or an open request's, as a log line or a card shows them."""
         wanted = request.query.get("id", "").strip()
         asking = await self._runtime.store.labelled(labels.of_request(wanted), limit=1)
         return redirect(url_of(asking[0][0] if asking else wanted) if wanted else f"{ROOT}/threads")
@@ -123,7 +123,7 @@ def _cards(thread: Thread) -> list[Card]:
 
 
 def _is_decided(thread: Thread, shown: Card) -> bool:
-    """The administrator has had their say, though a worker or another approver may have yet to."""
+    """Whether the administrator has voted on a card, even if no worker has counted the vote yet."""
     unread = (event for event in thread.inbox if isinstance(event, HumanResponse) and event.author == ADMIN)
     return ADMIN in shown.approvers or shown.request.key in ((one.request, one.revision) for one in unread)
 
@@ -161,7 +161,7 @@ class Spending:
 
     @property
     def grid(self) -> list[float]:
-        """Round amounts for the chart's lines, from zero to at least the dearest day."""
+        """Round amounts for the chart's lines, from zero to at least the costliest day."""
         most = max(_LEAST_SCALE, *(day.usd for day in self.days))
         unit = 10.0 ** math.floor(math.log10(most / _GRID_STEPS))
         step = next(unit * times for times in (1, 2, 5, 10) if unit * times * _GRID_STEPS >= most)

@@ -153,7 +153,7 @@ class Console:
 
 
 def _return_url(request: web.Request) -> str:
-    """The page that a form came from."""
+    """Return the URL of the page that a form came from."""
     thread_id = request.match_info.get("id")
     return url_of(thread_id) if thread_id and request.method == "POST" else ROOT
 
@@ -173,7 +173,7 @@ def _signed(until: bytes, settings: Settings) -> bytes:
 
 
 def _is_cross_site(request: web.Request, settings: Settings) -> bool:
-    """SameSite is not enough: another port or subdomain counts as the same site."""
+    """Whether a form came from another site. SameSite is not enough: it ignores the port and subdomain."""
     if site := request.headers.get("Sec-Fetch-Site"):
         return site != "same-origin"
     if origin := request.headers.get("Origin"):  # Over plain HTTP, browsers send only this.
@@ -196,7 +196,7 @@ async def _read_form(request: web.Request) -> Form:
 
 
 async def _decide(runtime: Runtime, thread_id: str, form: Form) -> None:
-    """The form names the revision that was on the screen, so nothing newer is approved unseen."""
+    """Record a vote on the revision that was on the screen, so that nothing newer is approved unseen."""
     key = form.get("request", ""), whole_number(form.get("revision", ""), "the revision")
     asked = (await operations.existing(runtime.store, thread_id)).approvals.requests.get(key)
     choices = {str(index): button for index, button in enumerate(asked.request.choices)} if asked else {}

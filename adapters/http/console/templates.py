@@ -1,4 +1,4 @@
-"""What the console and the sandbox are both made of. Each finds its own files first, and then these."""
+"""Templates, filters and static files that the console and the sandbox share. The sandbox's own win."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
@@ -35,7 +35,7 @@ def templates(package: str = __package__) -> Environment:
 
 
 def static_files(package: str = __package__) -> Handler:
-    """For a route that ends in `{name}`. The name is only looked up, and never made into a path."""
+    """Make a handler for a route that ends in `{name}`. The name is looked up, and never used as a path."""
     found = {
         file.name: file for owner in (__package__, package) for file in (files(owner) / "static").iterdir()
     }
@@ -70,7 +70,7 @@ def html(text: str, *, status: int = 200, headers: Mapping[str, str] | None = No
 
 
 def _usd(amount: float) -> str:
-    """One model call often costs less than a cent."""
+    """Format dollars, to four places below $1, since one model call often costs less than a cent."""
     return f"${amount:.4f}" if amount < 1 else f"${amount:,.2f}"
 
 
