@@ -28,8 +28,8 @@ from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import INDEXES, MEMORIES, index_of, received_key
 from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
 from sayso.store.index import Entry, Index, OwnerKind, ShelfIndex, ThreadIndex, ValueIndex
+from sayso.store.keyvalue import raw
 from sayso.store.protocol import Store
-from sayso.store.raw import raw
 
 _LONGEST_POSTPONEMENT = timedelta(hours=1)
 """Well above the longest that a worker puts off a thread which it cannot read, and so cannot label."""

@@ -20,9 +20,8 @@ from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
 from sayso.store.catalogue import IMPORTS, SETUPS, index_of
 from sayso.store.damage import skippable
 from sayso.store.index import Index, ShelfIndex, ThreadIndex, ValueIndex, read_thread_shelf
-from sayso.store.keyvalue import Change
+from sayso.store.keyvalue import Change, raw
 from sayso.store.protocol import Appended, Store
-from sayso.store.raw import raw
 
 Result = Literal["imported", "already_here", "erased_here", "differs"]
 _RESULTS: dict[Appended, Result] = {"written": "imported", "duplicate": "erased_here", "conflict": "differs"}

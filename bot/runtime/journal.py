@@ -18,7 +18,7 @@ from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
-from sayso.store import compression
+from sayso.store.backend import SIZE
 from sayso.store.batching import asking_as
 from sayso.store.protocol import Appended, Leased, StoreUnavailable
 
@@ -81,7 +81,7 @@ class Journal:
 
     async def pack(self, *, since: int) -> None:
         """Compress the log if it has filled another pack. A later visit makes up for a failure."""
-        if self.thread.seq // compression.SIZE > since // compression.SIZE:
+        if self.thread.seq // SIZE > since // SIZE:
             with suppress(StoreUnavailable, UnreadableEvent):
                 await self.runtime.store.pack(self.thread.id)
 

@@ -16,8 +16,8 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel
 
 from sayso.store.damage import Damaged, skip
+from sayso.store.keyvalue import raw
 from sayso.store.protocol import Store
-from sayso.store.raw import raw
 
 V = TypeVar("V")
 M = TypeVar("M", bound=BaseModel)

@@ -1,21 +1,36 @@
-"""Shelves and shared values, as the boxes of cells that Redis and SQLite keep.
-
-A shelf is a box, and a shared value is a box of one cell. Both are found by digest, so each cell carries
-its real names inside, where they are encrypted with the value.
-"""
+"""Key-value data stored beside the logs."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from sayso.core.text import digest
 from sayso.store.cipher import Cipher
 from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
-from sayso.store.names import masked, topic
+from sayso.store.protocol import Store
+
+_TOPIC = re.compile(r"[a-z_]{1,20}:")
+
+
+def topic(name: str) -> str:
+    """The word before the first colon, such as `memory:`, or nothing."""
+    return found[0] if (found := _TOPIC.match(name)) else ""
+
+
+def masked(name: str) -> str:
+    """The topic stays readable, so that a scan can be kept to it."""
+    return f"{topic(name)}#{digest(name)}"
+
+
+def fingerprint(name: str) -> int:
+    """64 bits tell apart the events of a thread, or the entries of a tally, and take far less room."""
+    return int(digest(name)[:16], 16) - 2**63
+
 
 Kind = Literal["shelf", "value"]
 Change = Callable[[str | None], str | None]
@@ -35,7 +50,7 @@ def cell_place(box: str, cell: str) -> str:
 
 
 class Boxes(ABC):
-    cipher: Cipher
+    cipher = Cipher()
 
     async def shelve(self, shelf: str, key: str, value: str | None) -> None:
         await self._keep("shelf", shelf, key, value)
@@ -181,3 +196,7 @@ class Boxes(ABC):
 
     @abstractmethod
     async def _delete_cell(self, box: str, cell: str) -> None: ...
+
+
+def raw(store: Store) -> Boxes:
+    return cast(Boxes, store)

@@ -7,12 +7,10 @@ needed, and a count that has moved shows that some process is still writing unde
 from collections.abc import Callable
 
 from sayso.core.events import UnreadableEvent
-from sayso.store import compression
-from sayso.store.backend import Backend
+from sayso.store.backend import SIZE, Backend, log_place
 from sayso.store.cipher import Cipher, key_id_of
 from sayso.store.damage import Skipped, collecting_skipped, skippable
 from sayso.store.keyvalue import cell_place
-from sayso.store.logs import log_place
 from sayso.store.protocol import Store
 
 
@@ -69,11 +67,11 @@ async def _ledger(store: Backend) -> list[tuple[str, str, str]]:
 
 async def _rewrite_log(store: Backend, name: str) -> None:
     after = 0
-    while old := await store.records(name, after, compression.SIZE):
+    while old := await store.records(name, after, SIZE):
         new = [_resealed(store.cipher, data, log_place(name), name) or data for data in old]
         # If they have been packed or erased meanwhile, look at them again.
         if new == old or await store.swap_records(name, after, old, new):
-            after += compression.SIZE
+            after += SIZE
 
 
 async def _rewrite_box(store: Backend, name: str) -> None:

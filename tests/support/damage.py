@@ -3,9 +3,9 @@
 import sqlite3
 from contextlib import closing
 
-from sayso.store.names import masked
+from sayso.store.keyvalue import masked
 from sayso.store.redis.connection import shard_of
-from sayso.store.redis.logs import log_key
+from sayso.store.redis.store import log_key
 
 RECORDS = {
     "not UTF-8": b'{"v":1,"type":"resumed","id":"\xff\xfe"}',

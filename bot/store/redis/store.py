@@ -1,21 +1,167 @@
-"""The store for several processes: Redis or Valkey, with no modules."""
+"""The store for several processes: Redis or Valkey, with no modules.
 
+A log is a list, with a set of its events' ids beside it, and a bucket is a hash. Each write that must be
+atomic is a Lua script in `scripts/`.
+
+Threads are listed from sorted sets that are ordered by their members' text: label, time, thread id. Scores
+would not do, for a page could not start in the middle of equal ones.
+"""
+
+import logging
 import math
+import re
+import struct
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
+from functools import lru_cache, partial
 from itertools import chain
+from typing import Any
 
+from sayso.core.text import digest
 from sayso.store.backend import Backend
-from sayso.store.names import fingerprint, masked
-from sayso.store.protocol import Leased, Row
-from sayso.store.redis.boxes import RedisBoxes
-from sayso.store.redis.connection import pairs, shard_of
-from sayso.store.redis.listing import label_keys
-from sayso.store.redis.logs import RedisLogs, log_key, thread_keys
+from sayso.store.keyvalue import Kind, fingerprint, masked
+from sayso.store.protocol import Appended, Leased, Row
+from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, beside, pairs, shard_of
+from sayso.store.redis.pipeline import (
+    WrongType,
+    as_stored,
+    damaged_on_wrong_type,
+    unavailable_on_error,
+    wrong_type,
+)
+
+_OWN_TYPES = ("list", "set", "hash", "set")
+"""Of the first `thread_keys`. The others are indexes, which a shard's threads share."""
 
 
-class RedisStore(RedisLogs, RedisBoxes, Backend):
+def log_key(thread_id: str) -> str:
+    return f"{shard_of(thread_id)}:log:{thread_id}"
+
+
+@lru_cache(maxsize=1024)
+def thread_keys(thread_id: str) -> tuple[str, ...]:
+    """What appending writes and erasing removes."""
+    shard = shard_of(thread_id)
+    names = [f"log:{thread_id}", f"ids:{thread_id}", f"later-ids:{thread_id}", f"erased:{digest(thread_id)}"]
+    return tuple(f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places"))
+
+
+_SIGN = 1 << 63
+_ALL_BITS = (1 << 64) - 1
+_TIME_DIGITS = 16
+_AFTER_ANY_TIME = "g"
+
+
+def member(thread_id: str, timestamp: float) -> str:
+    """The float's bits, flipped so that the text sorts as the number does."""
+    bits = int.from_bytes(struct.pack(">d", timestamp))
+    return f"{bits ^ (_ALL_BITS if bits & _SIGN else _SIGN):016x}{thread_id}"
+
+
+def label_keys(thread_id: str) -> list[str]:
+    """The index, and the thread's own entries in it."""
+    shard = shard_of(thread_id)
+    return [f"{shard}:labelled", f"{shard}:labels:{thread_id}"]
+
+
+def _row(text: str) -> Row:
+    bits = int(text[:_TIME_DIGITS], 16)
+    (timestamp,) = struct.unpack(">d", (bits ^ (_SIGN if bits & _SIGN else _ALL_BITS)).to_bytes(8))
+    return text[_TIME_DIGITS:], timestamp
+
+
+def _span(prefix: str) -> tuple[str, str]:
+    return f"[{prefix}", f"({prefix}{_AFTER_ANY_TIME}"
+
+
+_BOX = re.compile(r"sayso:\{s\d+\}:(shelf|value):\w*:?#\w+", re.ASCII)
+"""A scan's pattern is not enough, for its `*` can reach into a thread's id."""
+_SCAN_COUNT = 2000
+
+
+class RedisStore(RedisConnection, Backend):
+    async def _append(
+        self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
+    ) -> Appended:
+        shard = shard_of(thread_id)
+        keys = [*thread_keys(thread_id), f"{shard}:ledger"]
+        arguments: list[object] = [thread_id, "" if expect is None else expect, at, member(thread_id, at)]
+        arguments += [self.cipher.key_id, *chain.from_iterable(records)]
+        async with self._blaming_own_keys(thread_id):
+            answer: Appended = await self._call("append", keys, *arguments, replicated=True)
+        return answer
+
+    @asynccontextmanager
+    async def _blaming_own_keys(self, thread_id: str) -> AsyncIterator[None]:
+        """A script does not say which key had the wrong type. If it is the thread's own, raise `Damaged`."""
+        try:
+            yield
+        except WrongType:
+            for key, kind in zip(thread_keys(thread_id), _OWN_TYPES, strict=False):
+                if await self._ask("TYPE", key) not in (kind, "none"):
+                    raise wrong_type(key) from None
+            raise
+
+    async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
+        if limit == 0:
+            return []
+        key, last = log_key(thread_id), -1 if limit is None else after + limit - 1
+        with damaged_on_wrong_type(key):
+            records = await self._ask("LRANGE", key, after, last)
+        if records and self._replicas:
+            # A failover can put another event in the place of one that no replica had. The log would be
+            # as long as its reader expects, and a decision made on the lost event would be stored.
+            records = await self._ask("LRANGE", key, after, last, replicated=True)
+        return list(records)
+
+    async def length(self, thread_id: str) -> int:
+        with damaged_on_wrong_type(key := log_key(thread_id)):
+            return int(await self._ask("LLEN", key))
+
+    async def every_thread(self) -> list[str]:
+        return list(chain.from_iterable(await self._across_shards("HKEYS", "places")))
+
+    async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
+        keys = [log_key(thread_id), f"{shard_of(thread_id)}:ledger"]
+        swaps = map(as_stored, chain.from_iterable(zip(old, new, strict=True)))
+        return bool(await self._call("swap_records", keys, self.cipher.key_id, after, *swaps))
+
+    async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
+        return await self._page("written", "", limit, after, oldest_first)
+
+    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
+        keys, place = label_keys(thread_id), member(thread_id, at.timestamp())
+        await self._mending_labels(thread_id, "label", keys, *(masked(label) + place for label in labels))
+
+    async def _mending_labels(self, thread_id: str, script: str, keys: list[str], *arguments: Any) -> Any:
+        """Call a script that reads the thread's list of its labels. If that is damaged, rebuild it first."""
+        try:
+            return await self._call(script, keys, *arguments)
+        except WrongType:
+            await self._call("mend_labels", label_keys(thread_id), thread_id)
+            return await self._call(script, keys, *arguments)
+
+    async def labelled(
+        self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False
+    ) -> list[Row]:
+        return await self._page("labelled", masked(label), limit, after, oldest_first)
+
+    async def count_labelled(self, label: str) -> int:
+        return sum(await self._across_shards("ZLEXCOUNT", "labelled", *_span(masked(label))))
+
+    async def _page(
+        self, index: str, prefix: str, limit: int, after: Row | None, oldest_first: bool
+    ) -> list[Row]:
+        start, end = _span(prefix) if oldest_first else reversed(_span(prefix))
+        if after:
+            start = f"({prefix}{member(*after)}"
+        order = () if oldest_first else ("REV",)
+        pages = await self._across_shards("ZRANGE", index, start, end, "BYLEX", *order, "LIMIT", 0, limit)
+        found = sorted(chain.from_iterable(pages), reverse=not oldest_first)
+        return [_row(text.removeprefix(prefix)) for text in found[:limit]]
+
     async def erase(
         self, thread_id: str, *, expect: int | None, keep: timedelta, ids: Collection[str] = ()
     ) -> bool:
@@ -61,6 +207,54 @@ class RedisStore(RedisLogs, RedisBoxes, Backend):
 
     async def hold(self, job: str, owner: str, *, seconds: float) -> bool:
         return bool(await self._call("hold", [f"sayso:job:{job}"], owner, math.ceil(seconds * 1000)))
+
+    def _box(self, kind: Kind, name: str) -> str:
+        return f"{shard_of(name)}:{super()._box(kind, name)}"
+
+    def ledgers(self) -> list[str]:
+        return [f"{shard}:ledger" for shard in ALL_SHARDS]
+
+    async def boxes(self, prefix: str) -> list[str]:
+        with unavailable_on_error():
+            found = self._redis.scan_iter(f"sayso:{{s*}}:{prefix}*", count=_SCAN_COUNT)
+            return sorted({box async for box in found if _BOX.fullmatch(box)})
+
+    async def cells(self, box: str) -> dict[str, str]:
+        with damaged_on_wrong_type(box):
+            return dict(pairs(await self._ask("HGETALL", box)))
+
+    async def swap_cell(self, box: str, cell: str, old: str | None, new: str | None) -> bool:
+        return bool(await self._write("swap_cell", box, cell, as_stored(old or ""), new or ""))
+
+    async def _get_cell(self, box: str, cell: str) -> str | None:
+        with damaged_on_wrong_type(box):
+            data: str | None = await self._ask("HGET", box, cell)
+        return data
+
+    async def _set_cell(self, box: str, cell: str, data: str) -> None:
+        await self._write("set_cell", box, cell, data)
+
+    async def _delete_cell(self, box: str, cell: str) -> None:
+        try:
+            await self._ask("HDEL", box, as_stored(cell))
+        except WrongType:
+            await self._clear_wrong_type(box)
+
+    async def _write(self, script: str, box: str, *arguments: object) -> Any:
+        # In a Cluster, the event that relies on this value waits only for another node's replica.
+        write = partial(
+            self._call, script, [box, beside(box, "ledger")], *arguments, self.cipher.key_id, replicated=True
+        )
+        try:
+            return await write()
+        except WrongType:
+            await self._clear_wrong_type(box)
+            return await write()
+
+    async def _clear_wrong_type(self, box: str) -> None:
+        """Such a key holds no cell, so nothing that could be read is lost."""
+        if await self._call("clear_box", [box]):
+            logging.getLogger("sayso").warning("The Redis key %s held the wrong type, and is removed.", box)
 
 
 def _lease_keys(thread_id: str) -> list[str]:

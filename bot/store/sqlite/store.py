@@ -1,4 +1,4 @@
-"""The store that needs nothing installed: one SQLite file."""
+"""The store that needs nothing installed: one SQLite file. `schema.sql` has its tables."""
 
 import sqlite3
 import time
@@ -7,14 +7,116 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from sayso.core.text import digest
-from sayso.store.backend import Backend
-from sayso.store.names import fingerprint, masked
-from sayso.store.protocol import Leased, Row, StoreUnavailable
-from sayso.store.sqlite.boxes import SqliteBoxes
-from sayso.store.sqlite.logs import SqliteLogs
+from sayso.store.backend import Backend, log_place
+from sayso.store.keyvalue import fingerprint, masked
+from sayso.store.protocol import Appended, Leased, Row, StoreUnavailable
+from sayso.store.sqlite.connection import SqliteConnection, stored_texts
+
+_FOUND = """SELECT number, coalesce(length, 0), owner,
+            EXISTS (SELECT 1 FROM event_ids WHERE thread = number AND id = :first)
+            OR EXISTS (SELECT 1 FROM tombstones WHERE thread = :digest AND id = :first AND expires > :now)
+            FROM (SELECT 1) LEFT JOIN threads ON threads.id = :thread"""
+_MARK_DUE = """INSERT INTO threads VALUES (NULL, :thread, 0, :at, :at, NULL)
+               ON CONFLICT (id) DO UPDATE SET due = min(coalesce(due, :at), :at)"""
+_INSERT = "INSERT INTO events (thread, seq, data) VALUES (?, ?, ?)"
 
 
-class SqliteStore(SqliteLogs, SqliteBoxes, Backend):
+_LEDGER = "ledger"
+_CELLS = "SELECT cell, CAST(data AS BLOB) FROM cells WHERE box = ?"
+_DELETE = "DELETE FROM cells WHERE box = ? AND cell = ?"
+
+
+def note_write(db: sqlite3.Connection, key_id: str) -> None:
+    query = """INSERT INTO cells (box, cell, padding, data) VALUES (?, ?, x'', 1)
+               ON CONFLICT (box, cell) DO UPDATE SET data = data + 1"""
+    db.execute(query, (_LEDGER, key_id))
+
+
+def _cell(db: sqlite3.Connection, box: str, cell: str) -> str | None:
+    return stored_texts(db, f"{_CELLS} AND cell = ?", box, cell, place=box).get(cell)
+
+
+class SqliteStore(SqliteConnection, Backend):
+    async def _append(
+        self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
+    ) -> Appended:
+        values = {"thread": thread_id, "digest": digest(thread_id), "first": records[0][0], "at": at}
+
+        def work(db: sqlite3.Connection) -> Appended:
+            number, length, owner, seen = db.execute(_FOUND, values | {"now": time.time()}).fetchone()
+            if seen:
+                return "duplicate"
+            if expect is not None and expect != length:
+                return "conflict"
+            if owner is None:  # A worker that holds the thread cannot release it without reading these.
+                marked = db.execute(_MARK_DUE, values)
+                number = number or marked.lastrowid
+            query = "UPDATE threads SET length = ?, written = ? WHERE number = ?"
+            db.execute(query, (length + len(records), at, number))
+            for seq, (id, data) in enumerate(records, length + 1):
+                db.execute("INSERT INTO event_ids VALUES (?, ?)", (number, id))
+                db.execute(_INSERT, (number, seq, data))
+            note_write(db, self.cipher.key_id)
+            return "written"
+
+        return await self._write(work)
+
+    async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
+        return await self._read(lambda db: _records(db, thread_id, after, limit)[1])
+
+    async def length(self, thread_id: str) -> int:
+        rows = await self._select("SELECT length FROM threads WHERE id = ?", thread_id)
+        return int(rows[0][0]) if rows else 0
+
+    async def every_thread(self) -> list[str]:
+        return [thread_id for (thread_id,) in await self._select("SELECT id FROM threads")]
+
+    async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            number, found = _records(db, thread_id, after, len(old))
+            if found != list(old):
+                return False
+            changed = {seq: data for seq, data in enumerate(new, after + 1) if data != old[seq - after - 1]}
+            query = "DELETE FROM events WHERE thread = ? AND seq = ?"
+            db.executemany(query, [(number, seq) for seq in changed])
+            db.executemany(_INSERT, [(number, seq, data) for seq, data in changed.items() if data])
+            note_write(db, self.cipher.key_id)
+            return True
+
+        return await self._write(work)
+
+    async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
+        return await self._page(
+            "SELECT id AS thread, written AS at FROM threads", [], limit, after, oldest_first
+        )
+
+    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
+        rows = {(masked(label), at.timestamp(), thread_id) for label in labels}
+
+        def work(db: sqlite3.Connection) -> None:
+            db.execute("DELETE FROM labels WHERE thread = ?", (thread_id,))
+            db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+
+        await self._write(work)
+
+    async def labelled(
+        self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False
+    ) -> list[Row]:
+        rows = "SELECT thread, at FROM labels WHERE label = ?"
+        return await self._page(rows, [masked(label)], limit, after, oldest_first)
+
+    async def count_labelled(self, label: str) -> int:
+        [(count,)] = await self._select("SELECT count(*) FROM labels WHERE label = ?", masked(label))
+        return int(count)
+
+    async def _page(
+        self, rows: str, values: list[str], limit: int, after: Row | None, oldest_first: bool
+    ) -> list[Row]:
+        beyond, order = (">", "ASC") if oldest_first else ("<", "DESC")
+        start = f"WHERE (at, thread) {beyond} (?, ?)" if after else ""
+        query = f"SELECT thread, at FROM ({rows}) {start} ORDER BY at {order}, thread {order} LIMIT ?"
+        return await self._select(query, *values, *reversed(after or ()), limit)
+
     async def erase(
         self, thread_id: str, *, expect: int | None, keep: timedelta, ids: Collection[str] = ()
     ) -> bool:
@@ -119,6 +221,56 @@ class SqliteStore(SqliteLogs, SqliteBoxes, Backend):
                    WHERE owner = :owner OR expires <= :now"""
         values = {"job": job, "owner": owner, "now": time.time(), "seconds": seconds}
         return await self._write(lambda db: db.execute(query, values).rowcount == 1)
+
+    def ledgers(self) -> list[str]:
+        return [_LEDGER]
+
+    async def boxes(self, prefix: str) -> list[str]:
+        rows = await self._select("SELECT DISTINCT box FROM cells WHERE box GLOB ?", f"{prefix}*")
+        return [box for (box,) in rows]
+
+    async def cells(self, box: str) -> dict[str, str]:
+        return await self._read(lambda db: stored_texts(db, _CELLS, box, place=box))
+
+    async def swap_cell(self, box: str, cell: str, old: str | None, new: str | None) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            if _cell(db, box, cell) != old:
+                return False
+            if new is None:
+                db.execute(_DELETE, (box, cell))
+            else:
+                self._replace(db, box, cell, new)
+            return True
+
+        swapped = await self._write(work)
+        if swapped and new is None:
+            await self._empty_journal()
+        return swapped
+
+    async def _get_cell(self, box: str, cell: str) -> str | None:
+        return await self._read(lambda db: _cell(db, box, cell))
+
+    async def _set_cell(self, box: str, cell: str, data: str) -> None:
+        await self._write(lambda db: self._replace(db, box, cell, data))
+
+    async def _delete_cell(self, box: str, cell: str) -> None:
+        if await self._write(lambda db: db.execute(_DELETE, (box, cell)).rowcount):
+            await self._empty_journal()
+
+    def _replace(self, db: sqlite3.Connection, box: str, cell: str, data: str) -> None:
+        db.execute("REPLACE INTO cells (box, cell, data) VALUES (?, ?, ?)", (box, cell, data))
+        note_write(db, self.cipher.key_id)
+
+
+def _records(db: sqlite3.Connection, thread_id: str, after: int, limit: int | None) -> tuple[int, list[str]]:
+    """With the thread's number."""
+    number, length = db.execute(
+        "SELECT number, length FROM threads WHERE id = ?", (thread_id,)
+    ).fetchone() or (0, 0)
+    last = length if limit is None else min(length, after + limit)
+    query = "SELECT seq, CAST(data AS BLOB) FROM events WHERE thread = ? AND seq > ? AND seq <= ?"
+    found = stored_texts(db, query, number, after, last, place=log_place(thread_id))
+    return number, [found.get(seq, "") for seq in range(after + 1, last + 1)]
 
 
 def _totals(db: sqlite3.Connection, span: str, names: Collection[str]) -> list[float]:

@@ -82,7 +82,7 @@ async def test_a_thread_from_a_newer_release_is_postponed_and_the_others_go_on(s
     given = []
     runtime = runtime_on(store, given)
     with monkeypatch.context() as newer:
-        newer.setattr("sayso.store.logs.dump", lambda event: events.dump(event).replace('"v":1', '"v":2'))
+        newer.setattr("sayso.store.backend.dump", lambda event: events.dump(event).replace('"v":1', '"v":2'))
         await ask(runtime, "test:chat:newer")
     await ask(runtime)
     worker = Worker(runtime)

@@ -5,7 +5,7 @@ import pytest
 from sayso.core.events import UnreadableEvent, WorkerLost
 from sayso.runtime.operations import write_thread
 from sayso.runtime.worker import Worker
-from sayso.store.compression import SIZE
+from sayso.store.backend import SIZE
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.threads import current
 from sayso.testing.channel import THREAD
