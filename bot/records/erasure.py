@@ -48,7 +48,7 @@ class Plan:
     kept: list[str] = field(default_factory=list)
     """Threads where the person only voted or gave feedback, or the parent of an unreadable child."""
     damaged: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
-    """Shelves and shared values whose damaged cells go, with those cells."""
+    """Shelves and shared values whose damaged fields go, with those fields."""
 
     @property
     def is_empty(self) -> bool:
@@ -84,7 +84,11 @@ async def plan_for_person(runtime: Runtime, name: str) -> Plan:
     """`name` is an id or an address. A channel's word that the two are one person is followed."""
     with collecting_skipped() as skipped:
         plan = await _plan_for_person(runtime, name)
-    going = {*plan.threads, *plan.damaged, *(box for cells in plan.damaged.values() for box, _ in cells)}
+    going = {
+        *plan.threads,
+        *plan.damaged,
+        *(bucket for fields in plan.damaged.values() for bucket, _ in fields),
+    }
     for other in skipped.keys() - going:
         skip(other, skipped[other])
     return plan
@@ -125,10 +129,10 @@ async def _plan_for_damage(store: Store, names: Iterable[str]) -> Plan:
     """Plan to erase all that is damaged in these shelves and shared values."""
     plan = Plan()
     for name in names:
-        if cells := await raw(store).damaged_cells(name):
-            plan.damaged[name] = cells
+        if fields := await raw(store).damaged_fields(name):
+            plan.damaged[name] = fields
         for index in filter(None, [index_of(ShelfIndex, name), index_of(ValueIndex, name)]):
-            with collecting_skipped():  # Those are the cells above.
+            with collecting_skipped():  # Those are the fields above.
                 texts = await stored_texts(store, index, name)
             for entry, text in texts.items():
                 try:

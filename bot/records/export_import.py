@@ -67,7 +67,7 @@ def _goes_with_threads(value: Value) -> bool:
 async def _share(store: Store, item: Value | Shelf) -> None:
     if isinstance(item, Shelf):
         for key, value in item.shelf.items():
-            await raw(store).reshelve(item.name, key, _unless_present(value))
+            await raw(store).update(item.name, _unless_present(value), key=key)
     else:
         await raw(store).update(item.key, _unless_present(item.value))
 

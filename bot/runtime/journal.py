@@ -18,8 +18,8 @@ from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
-from sayso.store.backend import SIZE
-from sayso.store.batching import asking_as
+from sayso.store.backend import CHUNK_SIZE
+from sayso.store.batching import store_priority
 from sayso.store.protocol import Appended, Leased, StoreUnavailable
 
 T = TypeVar("T")
@@ -79,11 +79,11 @@ class Journal:
         await self._catch_up()
         return False
 
-    async def pack(self, *, since: int) -> None:
-        """Compress the log if it has filled another pack. A later visit makes up for a failure."""
-        if self.thread.seq // SIZE > since // SIZE:
+    async def compress(self, *, since: int) -> None:
+        """Compress the log if it has filled another chunk. A later visit makes up for a failure."""
+        if self.thread.seq // CHUNK_SIZE > since // CHUNK_SIZE:
             with suppress(StoreUnavailable, UnreadableEvent):
-                await self.runtime.store.pack(self.thread.id)
+                await self.runtime.store.compress(self.thread.id)
 
     async def _label(self) -> None:
         """Update the labels by which the store lists the thread."""
@@ -222,14 +222,14 @@ class Lease:
         return self._renew_at is not None and self._runtime.now() < self._renew_at
 
     async def take(self) -> Leased:
-        with asking_as("new_work"):  # Until a busy worker gets to it, any other may take the thread.
+        with store_priority("new_work"):  # Until a busy worker gets to it, any other may take the thread.
             leased = await self._runtime.retry_store(self._acquire)
         await self.renew_if_due()  # Much of it may have gone in that wait.
         return leased if self.is_held else "refused"
 
     async def renew_if_due(self) -> None:
         if self.is_held and not self.is_fresh:
-            with asking_as("urgent"):
+            with store_priority("urgent"):
                 await self._runtime.retry_store(self._acquire)
 
     async def release(self, *, seen: int | None, wake_at: datetime | None) -> bool:

@@ -155,7 +155,7 @@ async def write_thread(
     await write_thread_shelf(store, thread_id, shelf)
     appended = await store.append(thread_id, events[after:], expect=after)
     if appended == "written":
-        await store.pack(thread_id)  # No worker may ever come.
+        await store.compress(thread_id)  # No worker may ever come.
     elif appended == "duplicate" and not await store.length(thread_id):
         await store.erase(thread_id, expect=0, keep=timedelta())  # A tombstone has turned it away.
     return appended

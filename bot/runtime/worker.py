@@ -10,7 +10,7 @@ from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
 from sayso.runtime.runtime import Runtime, log
-from sayso.store.batching import asking_as
+from sayso.store.batching import store_priority
 from sayso.store.protocol import StoreUnavailable
 
 SWEEP_SECONDS = 0.5
@@ -39,7 +39,7 @@ class Worker:
             return False
         else:
             journal = Journal(self._runtime, thread_id)
-            with asking_as("work"):
+            with store_priority("work"):
                 self._visits[thread_id] = journal, self._runtime.spawn(self._visit(journal))
         return True
 
@@ -90,7 +90,7 @@ class Worker:
                 await journal.record(WorkerLost())
             await self._drive_apart_from_suspects(journal)
             self._postponements.pop(journal.thread.id, None)
-            await journal.pack(since=found)
+            await journal.compress(since=found)
         except* Exception as errors:
             await self._postpone(journal, errors.exceptions[0])
 

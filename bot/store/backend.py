@@ -14,62 +14,38 @@ from contextlib import suppress
 from pydantic_core import from_json
 
 from sayso.core.events import Event, UnreadableEvent, dump, load
+from sayso.core.text import digest
 from sayso.store.damage import Damaged
-from sayso.store.keyvalue import Boxes, fingerprint
+from sayso.store.keyvalue import KeyValueStore
 from sayso.store.protocol import Appended, Row
 
-SIZE = 32
+CHUNK_SIZE = 32
 """Part of the stored format."""
 
-_PACKED = "zip1:"
-
-
-def pack(texts: Sequence[str]) -> str:
-    """Each text is JSON, which has no line break."""
-    return _PACKED + b64encode(zlib.compress("\n".join(texts).encode())).decode()
-
-
-def unpack(text: str, *, place: str) -> list[str]:
-    """The events in a record, whether or not it is a pack."""
-    if not text.startswith(_PACKED):
-        return [text]
-    try:
-        return zlib.decompress(b64decode(text.removeprefix(_PACKED))).decode().split("\n")
-    except (zlib.error, ValueError):
-        raise Damaged(f"A pack in {place}", "it does not decompress") from None
+_COMPRESSED = "zip1:"
 
 
 def log_place(thread_id: str) -> str:
+    """Return the location that the encryption of a log's records is bound to."""
     return f"log:{thread_id}"
 
 
-def _event(thread_id: str, text: str, seq: int) -> Event:
-    try:
-        return load(text, seq)
-    except UnreadableEvent:
-        if _may_be_newer(text):
-            raise
-    raise Damaged(f"Event {seq} of {thread_id}", "it is not an event in JSON")
+def fingerprint(name: str) -> int:
+    """Return a 64-bit digest. It tells apart a thread's events, or a tally's entries, in little space."""
+    return int(digest(name)[:16], 16) - 2**63
 
 
-def _may_be_newer(text: str) -> bool:
-    """Every release writes an object with its version and its type."""
-    try:
-        fields = from_json(text)
-    except ValueError:
-        return False
-    return isinstance(fields, dict) and {"v", "type"} <= fields.keys()
+class Backend(KeyValueStore):
+    """The part of `Store` that is the same for every database."""
 
-
-class Backend(Boxes):
     async def append(self, thread_id: str, events: Sequence[Event], *, expect: int | None = None) -> Appended:
         place = log_place(thread_id)
         records = [(fingerprint(event.id), self.cipher.seal(dump(event), place=place)) for event in events]
         return await self._append(thread_id, records, events[-1].at.timestamp(), expect)
 
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        to_end_of_stretch = limit and limit + -(after + limit) % SIZE
-        records = await self.records(thread_id, after, to_end_of_stretch)
+        to_end_of_chunk = limit and limit + -(after + limit) % CHUNK_SIZE
+        records = await self.records(thread_id, after, to_end_of_chunk)
         wanted = self._texts(thread_id, records, after)[:limit]
         return [_event(thread_id, text, seq) for seq, text in enumerate(wanted, after + 1)]
 
@@ -77,44 +53,45 @@ class Backend(Boxes):
         events: list[Event] = []
         with suppress(Damaged):
             for last, data in enumerate(await self.records(thread_id, 0, None), 1):
-                texts = self._salvaged(thread_id, data)
-                for seq, text in enumerate(texts, last - len(texts) + 1):
-                    with suppress(UnreadableEvent):
-                        events.append(load(text, seq))
+                with suppress(Damaged):
+                    texts = self._decompressed(thread_id, data) if data else []
+                    for seq, text in enumerate(texts, last - len(texts) + 1):
+                        with suppress(UnreadableEvent):
+                            events.append(load(text, seq))
         return events
 
-    def _salvaged(self, thread_id: str, data: str) -> list[str]:
-        try:
-            return self._unpacked(thread_id, data) if data else []
-        except Damaged:
-            return []
-
-    async def pack(self, thread_id: str) -> None:
+    async def compress(self, thread_id: str) -> None:
         records = await self.records(thread_id, 0, None)
-        for after in range(0, len(records) - SIZE + 1, SIZE):
-            if all(stretch := records[after : after + SIZE]):
-                packed = self.cipher.seal(
-                    pack(self._texts(thread_id, stretch, after)), place=log_place(thread_id)
-                )
-                await self.swap_records(thread_id, after, stretch, [""] * (SIZE - 1) + [packed])
+        for after in range(0, len(records) - CHUNK_SIZE + 1, CHUNK_SIZE):
+            if all(chunk := records[after : after + CHUNK_SIZE]):
+                lines = "\n".join(self._texts(thread_id, chunk, after))  # An event's JSON has no line break.
+                text = _COMPRESSED + b64encode(zlib.compress(lines.encode())).decode()
+                record = self.cipher.seal(text, place=log_place(thread_id))
+                await self.swap_records(thread_id, after, chunk, [""] * (CHUNK_SIZE - 1) + [record])
 
     def _texts(self, thread_id: str, records: Sequence[str], after: int) -> list[str]:
-        """An event for each of the places that follow `after`. None is ever given another's `seq`."""
+        """Return the JSON of the event at each position after `after`. A gap raises, so no `seq` shifts."""
         texts: list[str] = []
-        for places, data in enumerate(records, 1):
+        for positions, data in enumerate(records, 1):
             if data:
-                held = self._unpacked(thread_id, data)
-                held = held[max(0, len(held) - places) :]  # A pack may begin before `after`.
-                if len(texts) + len(held) != places:
+                held = self._decompressed(thread_id, data)
+                held = held[max(0, len(held) - positions) :]  # A chunk may begin before `after`.
+                if len(texts) + len(held) != positions:
                     break
                 texts += held
         if len(texts) != len(records):
             raise Damaged(f"Event {after + len(texts) + 1} of {thread_id}", "it is missing")
         return texts
 
-    def _unpacked(self, thread_id: str, data: str) -> list[str]:
-        place = log_place(thread_id)
-        return unpack(self.cipher.unseal(data, place=place), place=place)
+    def _decompressed(self, thread_id: str, data: str) -> list[str]:
+        """Return the JSON of each event in a record, which holds either one or a whole chunk."""
+        text = self.cipher.unseal(data, place=log_place(thread_id))
+        if not text.startswith(_COMPRESSED):
+            return [text]
+        try:
+            return zlib.decompress(b64decode(text.removeprefix(_COMPRESSED))).decode().split("\n")
+        except (zlib.error, ValueError):
+            raise Damaged(f"A pack in {log_place(thread_id)}", "it does not decompress") from None
 
     async def threads(self, *, limit: int) -> list[str]:
         return [thread_id for thread_id, _ in await self.written(limit=limit)]
@@ -126,7 +103,7 @@ class Backend(Boxes):
 
     @abstractmethod
     async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
-        """As they were at one instant. Bytes that are not UTF-8 come as surrogates."""
+        """Return a log's records as stored at one instant. Bytes that are not UTF-8 come as surrogates."""
 
     @abstractmethod
     async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
@@ -136,8 +113,19 @@ class Backend(Boxes):
     async def _append(
         self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
     ) -> Appended:
-        """Each record is an id's fingerprint and its data."""
+        """Do the atomic write of `append`. Each record is an id's fingerprint and its data."""
 
     @abstractmethod
     async def scrub(self) -> None:
-        """Rid the files of what has been overwritten."""
+        """Remove overwritten and erased text from the database's files."""
+
+
+def _event(thread_id: str, text: str, seq: int) -> Event:
+    try:
+        return load(text, seq)
+    except UnreadableEvent:
+        # Every release writes an object with its version and its type, so this may be a newer one's.
+        with suppress(ValueError):
+            if isinstance(fields := from_json(text), dict) and {"v", "type"} <= fields.keys():
+                raise
+    raise Damaged(f"Event {seq} of {thread_id}", "it is not an event in JSON")

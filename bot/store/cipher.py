@@ -1,4 +1,4 @@
-"""How text is written down: as it is, unless `sayso.store.keyring` encrypts it."""
+"""The cipher of a store with no key, which leaves text as it is. `keyring.py` has the one that encrypts."""
 
 import re
 
@@ -6,7 +6,7 @@ from sayso.core.text import well_formed
 from sayso.store.damage import Damaged, MissingKey
 
 ENCRYPTED = "aes1:"
-"""Nothing else starts like this, for a store's plain text always starts with JSON or is a pack."""
+"""Nothing else starts like this, for a store's plain text always starts with JSON or `zip1:`."""
 
 NO_KEY = "none"
 
@@ -20,13 +20,13 @@ def key_id_of(data: str) -> str:
 
 class Cipher:
     key_id = NO_KEY
-    """Names the key that new writes are under."""
+    """The id of the key that new writes are under."""
 
     def can_read(self, key_id: str) -> bool:
         return key_id == NO_KEY
 
     def seal(self, text: str, *, place: str) -> str:
-        """What is sealed for one place cannot be unsealed in another."""
+        """Return the text to store. `place` names its location, and it cannot be unsealed in any other."""
         return text
 
     def unseal(self, data: str, *, place: str) -> str:

@@ -12,13 +12,13 @@ from contextvars import ContextVar
 from sayso.core.events import UnreadableEvent
 
 Skipped = dict[str, UnreadableEvent]
-"""By the name that `sayso threads forget` takes: a thread's id, or the name of a shelf or a shared value."""
+"""Errors by the name that `sayso threads forget` takes: a thread's id, a shelf's or a shared value's."""
 
 _skipped: ContextVar[Skipped | None] = ContextVar("skipped", default=None)
 
 
 class Damaged(UnreadableEvent):
-    """No release and no key can read it."""
+    """A stored record is corrupt: no release and no key can read it."""
 
     def __init__(
         self, what: str, fault: str, otherwise: str = "erase it with `sayso threads forget`"
@@ -27,7 +27,7 @@ class Damaged(UnreadableEvent):
 
 
 class MissingKey(UnreadableEvent):
-    """The record may be whole, so it is never erased as damaged. Another worker may have the key."""
+    """A record needs a key that this process lacks. It may be whole, so it is never erased as damaged."""
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def skippable(name: str) -> Iterator[None]:
 
 
 def skip(name: str, error: UnreadableEvent) -> None:
-    """Where nobody collects it, damage is logged. The other causes are raised, for they can be cured."""
+    """Record an error for `collecting_skipped`. Outside that, log damage, and raise what can be cured."""
     if (skipped := _skipped.get()) is not None:
         skipped.setdefault(name, error)
     elif isinstance(error, Damaged):

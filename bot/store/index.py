@@ -83,16 +83,14 @@ class Entry(Generic[V]):
 
     async def get(self, store: Store) -> V | None:
         """Return the value, if there is one. Raises `Damaged` if it is not of the index's type."""
-        text = await (
-            raw(store).get(self.name) if self.key is None else raw(store).fetch(self.name, self.key)
-        )
+        text = await raw(store).get(self.name, key=self.key)
         return None if text is None else self.parse(text)
 
     async def put(self, store: Store, value: V) -> None:
-        await self._write(store, self.index.codec.dump(value))
+        await raw(store).put(self.name, self.index.codec.dump(value), key=self.key)
 
     async def delete(self, store: Store) -> None:
-        await self._write(store, None)
+        await raw(store).put(self.name, None, key=self.key)
 
     async def update(self, store: Store, change: Callable[[V | None], V | None]) -> None:
         """Replace the value with `change(value)`, by compare-and-set. None stands for no value.
@@ -106,10 +104,7 @@ class Entry(Generic[V]):
                 old = None if text is None else self.parse(text)
             return None if (new := change(old)) is None else self.index.codec.dump(new)
 
-        if self.key is None:
-            await raw(store).update(self.name, changed)
-        else:
-            await raw(store).reshelve(self.name, self.key, changed)
+        await raw(store).update(self.name, changed, key=self.key)
 
     def parse(self, text: str) -> V:
         # Without encryption, only this step can notice damage.
@@ -117,12 +112,6 @@ class Entry(Generic[V]):
             return self.index.codec.load(text)
         except ValueError:
             raise Damaged(f"A record in {self.name}", "it is not the JSON that belongs there") from None
-
-    async def _write(self, store: Store, text: str | None) -> None:
-        if self.key is None:
-            await raw(store).put(self.name, text)
-        else:
-            await raw(store).shelve(self.name, self.key, text)
 
 
 class ValueIndex(Index[V]):
@@ -170,4 +159,4 @@ async def read_thread_shelf(store: Store, thread_id: str) -> dict[str, str]:
 
 async def write_thread_shelf(store: Store, thread_id: str, shelf: Mapping[str, str]) -> None:
     for key, text in shelf.items():
-        await raw(store).shelve(thread_id, key, text)
+        await raw(store).put(thread_id, text, key=key)

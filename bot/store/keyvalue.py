@@ -1,4 +1,12 @@
-"""Key-value data stored beside the logs."""
+"""Key-value data stored beside the logs, as untyped text. `index.py` puts types and owners on it.
+
+A name stands for either a shared value, which is one text, or a shelf, which holds texts by key. A store
+keeps both as a bucket of fields, like a Redis hash: a shared value is a bucket with one field.
+
+Names and keys can hold a person's address, so buckets and fields go by their digests. The digests take no
+key, and so stay the same when encryption is turned on or its key changes. Each field carries its real name
+and key inside, where they are encrypted with the value.
+"""
 
 import json
 import re
@@ -14,29 +22,27 @@ from sayso.store.cipher import Cipher
 from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
 from sayso.store.protocol import Store
 
+Kind = Literal["shelf", "value"]
+Change = Callable[[str | None], str | None]
+"""A function from a stored text to the next, with None for none. It may be called again on its own result."""
+
 _TOPIC = re.compile(r"[a-z_]{1,20}:")
+_NAMES = TypeAdapter(tuple[str, str])
 
 
 def topic(name: str) -> str:
-    """The word before the first colon, such as `memory:`, or nothing."""
+    """Return the word before a name's first colon, such as `memory:`, or nothing."""
     return found[0] if (found := _TOPIC.match(name)) else ""
 
 
 def masked(name: str) -> str:
-    """The topic stays readable, so that a scan can be kept to it."""
+    """Return a name as it is stored: a digest, after a readable topic that a scan can be limited to."""
     return f"{topic(name)}#{digest(name)}"
 
 
-def fingerprint(name: str) -> int:
-    """64 bits tell apart the events of a thread, or the entries of a tally, and take far less room."""
-    return int(digest(name)[:16], 16) - 2**63
-
-
-Kind = Literal["shelf", "value"]
-Change = Callable[[str | None], str | None]
-"""From a stored text to the next, with None for none. It may be called again on its own result."""
-
-_NAMES = TypeAdapter(tuple[str, str])
+def field_place(bucket: str, field: str) -> str:
+    """Return the location that a field's encryption is bound to."""
+    return f"{bucket}:{field}"
 
 
 class _Entry(NamedTuple):
@@ -45,158 +51,151 @@ class _Entry(NamedTuple):
     value: str
 
 
-def cell_place(box: str, cell: str) -> str:
-    return f"{box}:{cell}"
+class KeyValueStore(ABC):
+    """With a `key`, a method works on the shelf of that name. Without one, it works on the shared value."""
 
-
-class Boxes(ABC):
     cipher = Cipher()
 
-    async def shelve(self, shelf: str, key: str, value: str | None) -> None:
-        await self._keep("shelf", shelf, key, value)
+    async def get(self, name: str, *, key: str | None = None) -> str | None:
+        bucket, field = self._locate(name, key)
+        data = await self._get_field(bucket, field)
+        return None if data is None else self._decode(bucket, field, data).value
 
-    async def reshelve(self, shelf: str, key: str, change: Change) -> None:
-        await self._change("shelf", shelf, key, change)
+    async def put(self, name: str, value: str | None, *, key: str | None = None) -> None:
+        """Write a value, or with None delete it."""
+        bucket, field = self._locate(name, key)
+        if value is None:
+            await self._delete_field(bucket, field)
+        else:
+            await self._set_field(bucket, field, self._encode(name, key, value))
 
-    async def fetch(self, shelf: str, key: str) -> str | None:
-        return await self._find("shelf", shelf, key)
+    async def update(self, name: str, change: Change, *, key: str | None = None) -> None:
+        """Apply a change by compare-and-set, until it goes through. A damaged value counts as none."""
+        bucket, field = self._locate(name, key)
+        while True:
+            data = old = None
+            with suppress(Damaged):
+                data = await self._get_field(bucket, field)
+                old = None if data is None else self._decode(bucket, field, data).value
+            if (new := change(old)) == old:
+                return
+            if await self.swap_field(
+                bucket, field, data, None if new is None else self._encode(name, key, new)
+            ):
+                return
 
-    async def shelf(self, shelf: str) -> dict[str, str]:
-        return {entry.key: entry.value for entry in await self._entries(self._box("shelf", shelf), shelf)}
+    async def shelf(self, name: str) -> dict[str, str]:
+        """Return a shelf's values in order of key. Unreadable ones are skipped."""
+        return {entry.key: entry.value for entry in await self._entries(self._bucket("shelf", name), name)}
 
     async def shelves(self, prefix: str) -> list[str]:
         return await self._names("shelf", prefix)
 
-    async def put(self, key: str, value: str | None) -> None:
-        await self._keep("value", key, "", value)
-
-    async def update(self, key: str, change: Change) -> None:
-        await self._change("value", key, "", change)
-
-    async def get(self, key: str) -> str | None:
-        return await self._find("value", key, "")
-
     async def keys(self, prefix: str) -> list[str]:
         return await self._names("value", prefix)
 
-    async def damaged_cells(self, name: str) -> list[tuple[str, str]]:
-        boxes, found = [self._box(kind, name) for kind in get_args(Kind)], []
-        if "#" in name and name in await self.every_box():
-            boxes = [name]
-        for box in boxes:
+    async def _names(self, kind: Kind, prefix: str) -> list[str]:
+        """List shelves or shared values. One whose name is unreadable is skipped under its bucket's."""
+        names: set[str] = set()
+        with collecting_skipped() as unreadable:
+            for bucket in await self.buckets(f"{kind}:{topic(prefix)}"):
+                if entries := await self._entries(bucket, bucket):
+                    names.add(entries[0].name)
+                    unreadable.pop(bucket, None)
+        owners = await self.threads_by_bucket() if unreadable else {}
+        for bucket, error in unreadable.items():
+            if bucket in owners:
+                names.add(owners[bucket])
+            else:
+                skip(bucket, error)
+        return sorted(name for name in names if name.startswith(prefix))
+
+    async def damaged_fields(self, name: str) -> list[tuple[str, str]]:
+        """Return the bucket and field of each damaged record under a name, which may be a bucket's own."""
+        buckets, found = [self._bucket(kind, name) for kind in get_args(Kind)], []
+        if "#" in name and name in await self.every_bucket():
+            buckets = [name]
+        for bucket in buckets:
             try:
-                cells = await self.cells(box)
+                fields = await self.fields(bucket)
             except Damaged:
-                cells = {"": ""}  # A box that cannot be opened at all counts as one cell.
-            for cell, data in cells.items():
+                fields = {"": ""}  # A bucket that cannot be opened at all counts as one field.
+            for field, data in fields.items():
                 try:
-                    self._entry(box, cell, data)
+                    self._decode(bucket, field, data)
                 except Damaged:
-                    found.append((box, cell))
+                    found.append((bucket, field))
         return found
 
     async def erase_damaged(self, name: str) -> None:
-        for box, cell in await self.damaged_cells(name):
-            await self._delete_cell(box, cell)
+        for bucket, field in await self.damaged_fields(name):
+            await self._delete_field(bucket, field)
 
-    async def every_box(self) -> list[str]:
-        return [box for kind in get_args(Kind) for box in await self.boxes(f"{kind}:")]
+    async def every_bucket(self) -> list[str]:
+        return [bucket for kind in get_args(Kind) for bucket in await self.buckets(f"{kind}:")]
 
-    async def threads_by_box(self) -> dict[str, str]:
-        """The thread that owns each shelf, for when a shelf's own cells cannot say."""
-        return {self._box("shelf", thread_id): thread_id for thread_id in await self.every_thread()}
+    async def threads_by_bucket(self) -> dict[str, str]:
+        """Return the thread that owns each shelf's bucket, for when the fields are too damaged to say."""
+        return {self._bucket("shelf", thread_id): thread_id for thread_id in await self.every_thread()}
 
-    def _box(self, kind: Kind, name: str) -> str:
+    def _bucket(self, kind: Kind, name: str) -> str:
         return f"{kind}:{masked(name)}"
 
-    async def _keep(self, kind: Kind, name: str, key: str, value: str | None) -> None:
-        box, cell = self._box(kind, name), digest(key)
-        if value is None:
-            await self._delete_cell(box, cell)
-        else:
-            await self._set_cell(box, cell, self._sealed(box, cell, _Entry(name, key, value)))
+    def _locate(self, name: str, key: str | None) -> tuple[str, str]:
+        return self._bucket("value" if key is None else "shelf", name), digest(key or "")
 
-    async def _change(self, kind: Kind, name: str, key: str, change: Change) -> None:
-        box, cell = self._box(kind, name), digest(key)
-        while True:
-            data = old = None
-            with suppress(Damaged):
-                data = await self._get_cell(box, cell)
-                old = None if data is None else self._entry(box, cell, data).value
-            if (new := change(old)) == old:
-                return
-            sealed = None if new is None else self._sealed(box, cell, _Entry(name, key, new))
-            if await self.swap_cell(box, cell, data, sealed):
-                return
-
-    async def _find(self, kind: Kind, name: str, key: str) -> str | None:
-        box, cell = self._box(kind, name), digest(key)
-        data = await self._get_cell(box, cell)
-        return None if data is None else self._entry(box, cell, data).value
-
-    async def _names(self, kind: Kind, prefix: str) -> list[str]:
-        """A box whose name cannot be found is skipped under the box's own."""
-        names: set[str] = set()
-        with collecting_skipped() as unreadable:
-            for box in await self.boxes(f"{kind}:{topic(prefix)}"):
-                if entries := await self._entries(box, box):
-                    names.add(entries[0].name)
-                    unreadable.pop(box, None)
-        owners = await self.threads_by_box() if unreadable else {}
-        for box, error in unreadable.items():
-            if box in owners:
-                names.add(owners[box])
-            else:
-                skip(box, error)
-        return sorted(name for name in names if name.startswith(prefix))
-
-    async def _entries(self, box: str, name: str) -> list[_Entry]:
+    async def _entries(self, bucket: str, name: str) -> list[_Entry]:
         entries = []
         with skippable(name):
-            for cell, data in (await self.cells(box)).items():
+            for field, data in (await self.fields(bucket)).items():
                 with skippable(name):
-                    entries.append(self._entry(box, cell, data))
+                    entries.append(self._decode(bucket, field, data))
         return sorted(entries)
 
-    def _sealed(self, box: str, cell: str, entry: _Entry) -> str:
-        text = f"{json.dumps([entry.name, entry.key])}\n{entry.value}"
-        return self.cipher.seal(text, place=cell_place(box, cell))
+    def _encode(self, name: str, key: str | None, value: str) -> str:
+        text = f"{json.dumps([name, key or ''])}\n{value}"
+        return self.cipher.seal(text, place=field_place(*self._locate(name, key)))
 
-    def _entry(self, box: str, cell: str, data: str) -> _Entry:
-        names, newline, value = self.cipher.unseal(data, place=cell_place(box, cell)).partition("\n")
+    def _decode(self, bucket: str, field: str, data: str) -> _Entry:
+        names, newline, value = self.cipher.unseal(data, place=field_place(bucket, field)).partition("\n")
         with suppress(ValidationError):
             name, key = _NAMES.validate_json(names)
-            if newline and box.endswith(masked(name)) and cell == digest(key):
+            if newline and bucket.endswith(masked(name)) and field == digest(key):
                 return _Entry(name, key, value)
-        raise Damaged(f"A record in {cell_place(box, cell)}", "it does not begin with its own name")
+        raise Damaged(f"A record in {field_place(bucket, field)}", "it does not begin with its own name")
 
     @abstractmethod
     async def every_thread(self) -> list[str]: ...
 
     @abstractmethod
     def ledgers(self) -> list[str]:
-        """The boxes that count writes by key id. Each write counts itself, in the same transaction."""
+        """Return the buckets that count writes by key id. A write counts itself, in the same transaction."""
 
     @abstractmethod
-    async def boxes(self, prefix: str) -> list[str]: ...
+    async def buckets(self, prefix: str) -> list[str]: ...
 
     @abstractmethod
-    async def cells(self, box: str) -> dict[str, str]:
-        """Bytes that are not UTF-8 come as surrogates."""
+    async def fields(self, bucket: str) -> dict[str, str]:
+        """Return a bucket's fields as stored. Bytes that are not UTF-8 come as surrogates."""
 
     @abstractmethod
-    async def swap_cell(self, box: str, cell: str, old: str | None, new: str | None) -> bool:
-        """Write or delete a cell, if it still holds `old`. None stands for no cell."""
+    async def swap_field(self, bucket: str, field: str, old: str | None, new: str | None) -> bool:
+        """Write or delete a field, if it still holds `old`. None stands for no field."""
 
     @abstractmethod
-    async def _get_cell(self, box: str, cell: str) -> str | None: ...
+    async def _get_field(self, bucket: str, field: str) -> str | None: ...
 
     @abstractmethod
-    async def _set_cell(self, box: str, cell: str, data: str) -> None: ...
+    async def _set_field(self, bucket: str, field: str, data: str) -> None: ...
 
     @abstractmethod
-    async def _delete_cell(self, box: str, cell: str) -> None: ...
+    async def _delete_field(self, bucket: str, field: str) -> None: ...
 
 
-def raw(store: Store) -> Boxes:
-    return cast(Boxes, store)
+def raw(store: Store) -> KeyValueStore:
+    """Return a store's untyped methods, which bypass the indexes.
+
+    `Store` lacks them, so mypy refuses them, and import-linter lets only the store and the records import
+    this module. Nothing else can therefore keep data that erasure does not know of.
+    """
+    return cast(KeyValueStore, store)

@@ -25,28 +25,28 @@ class Log(Protocol):
         """
 
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        """Raises an `UnreadableEvent` rather than leave an event out."""
+        """Return the events after a `seq`. Raises an `UnreadableEvent` rather than leave an event out."""
 
     async def salvage(self, thread_id: str) -> list[Event]:
-        """Those events of an unreadable log that can still be read. Raises `MissingKey`."""
+        """Return those events of an unreadable log that can still be read. Raises `MissingKey`."""
 
-    async def pack(self, thread_id: str) -> None:
-        """Compress as much of the log as fills whole packs. It reads the same afterwards."""
+    async def compress(self, thread_id: str) -> None:
+        """Compress as much of the log as fills whole chunks. It reads the same afterwards."""
 
     async def length(self, thread_id: str) -> int: ...
 
     async def threads(self, *, limit: int) -> list[str]:
-        """Thread ids, the most recently written first."""
+        """Return thread ids, the most recently written first."""
 
     async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
-        """A page of all threads, each with the time of its last write."""
+        """Return a page of all threads, each with the time of its last write."""
 
     async def every_thread(self) -> list[str]:
-        """Unlike pages of `written`, it cannot miss a thread that is being written to."""
+        """Return every thread id. Unlike pages of `written`, it cannot miss one that is being written to."""
 
 
 class Labels(Protocol):
-    """An index that can be rebuilt from logs."""
+    """Threads by label, such as their status. The labels can be rebuilt from the logs."""
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
         """Replace all of a thread's labels at once."""
@@ -54,16 +54,16 @@ class Labels(Protocol):
     async def labelled(
         self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False
     ) -> list[Row]:
-        """A page of the threads that have the label, each with its `at`."""
+        """Return a page of the threads that have the label, each with its `at`."""
 
     async def count_labelled(self, label: str) -> int: ...
 
 
 class DueIndex(Protocol):
-    """Each thread's next time of attention. While a worker holds a lease, that is the lease's end."""
+    """When each thread next needs a worker. While a worker holds a lease, that is the lease's end."""
 
     async def due(self, now: datetime, *, limit: int) -> list[Row]:
-        """Thread ids that need a worker, each with the timestamp at which it fell due, oldest first."""
+        """Return the threads that need a worker, each with the time at which it fell due, oldest first."""
 
     async def lease(self, thread_id: str, owner: str, *, now: datetime, until: datetime) -> Leased:
         """Take or renew a thread. It is inherited if its last owner never released it."""

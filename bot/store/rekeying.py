@@ -1,4 +1,4 @@
-"""Which keys a store needs, and how to come down to one.
+"""Key rotation: find the keys that a store needs, and re-encrypt it under one.
 
 Every write counts itself in a ledger, under its key's id. So the ledger names each key that may still be
 needed, and a count that has moved shows that some process is still writing under that key.
@@ -7,10 +7,10 @@ needed, and a count that has moved shows that some process is still writing unde
 from collections.abc import Callable
 
 from sayso.core.events import UnreadableEvent
-from sayso.store.backend import SIZE, Backend, log_place
+from sayso.store.backend import CHUNK_SIZE, Backend, log_place
 from sayso.store.cipher import Cipher, key_id_of
 from sayso.store.damage import Skipped, collecting_skipped, skippable
-from sayso.store.keyvalue import cell_place
+from sayso.store.keyvalue import field_place
 from sayso.store.protocol import Store
 
 
@@ -19,7 +19,7 @@ class OldKeyInUse(Exception):
 
 
 class NotAllRewritten(UnreadableEvent):
-    """The old keys stay needed, for a record that is restored from a backup would be under one of them."""
+    """Some records were unreadable. The old keys stay needed, for a restored record would be under one."""
 
     def __init__(self, skipped: Skipped) -> None:
         super().__init__(str(next(iter(skipped.values()))))
@@ -41,18 +41,18 @@ async def reencrypt(store: Store, progress: Callable[[int, int], None]) -> None:
     assert isinstance(store, Backend)
     old = [entry for entry in await _ledger(store) if entry[1] != store.cipher.key_id]
     jobs = [(_rewrite_log, thread_id) for thread_id in await store.every_thread()]
-    jobs += [(_rewrite_box, box) for box in await store.every_box()]
+    jobs += [(_rewrite_bucket, bucket) for bucket in await store.every_bucket()]
     with collecting_skipped() as unreadable:
         for done, (rewrite, name) in enumerate(jobs, 1):
             with skippable(name):
                 await rewrite(store, name)
             progress(done, len(jobs))
     if unreadable:
-        owners = await store.threads_by_box()
+        owners = await store.threads_by_bucket()
         raise NotAllRewritten({owners.get(name, name): error for name, error in unreadable.items()})
 
     for ledger, key_id, writes in old:
-        await store.swap_cell(ledger, key_id, writes, None)
+        await store.swap_field(ledger, key_id, writes, None)
     if await keys_in_use(store) - {store.cipher.key_id}:
         raise OldKeyInUse(
             "Another process still writes under an old key or none: restart it with this "
@@ -62,26 +62,26 @@ async def reencrypt(store: Store, progress: Callable[[int, int], None]) -> None:
 
 
 async def _ledger(store: Backend) -> list[tuple[str, str, str]]:
-    return [(ledger, *entry) for ledger in store.ledgers() for entry in (await store.cells(ledger)).items()]
+    return [(ledger, *entry) for ledger in store.ledgers() for entry in (await store.fields(ledger)).items()]
 
 
 async def _rewrite_log(store: Backend, name: str) -> None:
     after = 0
-    while old := await store.records(name, after, SIZE):
+    while old := await store.records(name, after, CHUNK_SIZE):
         new = [_resealed(store.cipher, data, log_place(name), name) or data for data in old]
-        # If they have been packed or erased meanwhile, look at them again.
+        # If they have been compressed or erased meanwhile, look at them again.
         if new == old or await store.swap_records(name, after, old, new):
-            after += SIZE
+            after += CHUNK_SIZE
 
 
-async def _rewrite_box(store: Backend, name: str) -> None:
-    for cell, old in (await store.cells(name)).items():
-        if new := _resealed(store.cipher, old, cell_place(name, cell), name):
-            await store.swap_cell(name, cell, old, new)
+async def _rewrite_bucket(store: Backend, name: str) -> None:
+    for field, old in (await store.fields(name)).items():
+        if new := _resealed(store.cipher, old, field_place(name, field), name):
+            await store.swap_field(name, field, old, new)
 
 
 def _resealed(cipher: Cipher, data: str, place: str, name: str) -> str | None:
-    """None if it stays as it is."""
+    """Return a record under the current key, or None if it stays as it is."""
     if data and key_id_of(data) != cipher.key_id:
         with skippable(name):
             return cipher.seal(cipher.unseal(data, place=place), place=place)

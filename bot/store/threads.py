@@ -1,4 +1,4 @@
-"""Look at a thread without working on it."""
+"""Load a thread's state from its log, read-only and with no lease."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from sayso.store.protocol import Log
 
 @contextmanager
 def interpreting(thread_id: str) -> Iterator[None]:
-    """For pure code that takes a log at its word, as the fold does. If it trips, the log is damaged."""
+    """Raise `Damaged` if pure code that trusts a log, such as the fold, fails on it."""
     try:
         yield
     except (LookupError, AssertionError, AttributeError, TypeError, ValueError, StopIteration) as error:
@@ -31,7 +31,7 @@ async def current(log: Log, thread_id: str) -> Thread:
 
 
 async def family(log: Log, thread_id: str) -> list[Thread]:
-    """A thread, and then all the children that it waits for. A damaged child is skipped."""
+    """Return a thread, and then all the children that it waits for. A damaged child is skipped."""
     threads = [await current(log, thread_id)]
     for child in (child for thread in threads for child in thread.calls.children):
         with skippable(child):
@@ -40,7 +40,7 @@ async def family(log: Log, thread_id: str) -> list[Thread]:
 
 
 async def relatives(log: Log, thread: Thread) -> list[Thread]:
-    """The other threads of its conversation, finished ones too."""
+    """Return the other threads of its conversation, finished ones too."""
     threads = [thread]
     while parent := threads[0].parent:
         threads = [await current(log, parent.parent)]

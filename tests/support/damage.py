@@ -33,7 +33,7 @@ class SqliteDamage:
     def log(self, thread_id):
         self._run("DELETE FROM events WHERE thread = (SELECT number FROM threads WHERE id = ?)", thread_id)
 
-    def box(self, kind, name, data):
+    def bucket(self, kind, name, data):
         self._run("UPDATE cells SET data = CAST(? AS TEXT) WHERE box = ?", data, f"{kind}:{masked(name)}")
 
 
@@ -48,6 +48,6 @@ class RedisDamage:
         for key in self._client.keys(f"*:{thread_id}"):
             self._client.set(key, "of another type")
 
-    def box(self, kind, name, data):
+    def bucket(self, kind, name, data):
         box = f"{shard_of(name)}:{kind}:{masked(name)}"
         self._client.hset(box, mapping=dict.fromkeys(self._client.hkeys(box), data))

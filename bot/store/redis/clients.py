@@ -28,7 +28,7 @@ _TIMEOUTS = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOU
 
 
 def plain_url(url: str) -> str:
-    """The URL without the options that change the shape of redis-py's replies."""
+    """Return the URL without the options that change the shape of redis-py's replies."""
     address, _, query = url.partition("?")
     options = [pair for pair in parse_qsl(query) if pair[0] not in _SHAPE_OPTIONS]
     return address + (f"?{urlencode(options)}" if options else "")
@@ -94,17 +94,17 @@ class _SentinelPool(SentinelConnectionPool):
 
 class _Cluster(RedisCluster):
     @cached_property
-    def _turns(self) -> asyncio.Semaphore:
+    def _semaphore(self) -> asyncio.Semaphore:
         """Each shard has batches of its own, and a node past its connections fails rather than waits."""
         return asyncio.Semaphore(min(_CLUSTER_CONNECTIONS, self.connection_kwargs["max_connections"]))
 
     def route_of(self, key: str) -> str:
-        """A key in the same slot, and the same one for a whole shard."""
+        """Return a key in the same slot, which is the same for a whole shard."""
         return "".join(key.partition("}")[:2])
 
     @asynccontextmanager
     async def connection_for(self, route: str) -> AsyncIterator[AbstractConnection]:
-        async with self._turns:
+        async with self._semaphore:
             await self.exists(route)  # An ordinary command follows the slot if it has moved.
             node = self.get_node_from_key(route)
             assert node is not None

@@ -10,10 +10,10 @@ from typing import Any
 
 from redis.exceptions import NoPermissionError, NoScriptError, ResponseError
 
-from sayso.store.batching import Batches
+from sayso.store.batching import Batcher
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.redis.clients import client_for
-from sayso.store.redis.pipeline import encoded, replicated_trip, trip, unavailable_on_error
+from sayso.store.redis.pipeline import encoded, execute, execute_replicated, unavailable_on_error
 
 SHARDS = 16
 """Part of the stored format: each key's name holds its shard."""
@@ -22,12 +22,12 @@ OLDEST_VERSION = (6, 2)
 
 
 def shard_of(name: str) -> str:
-    """A key prefix whose hash tag keeps a thread and its indexes in one Cluster slot."""
+    """Return a key prefix whose hash tag keeps a thread and its indexes in one Cluster slot."""
     return ALL_SHARDS[zlib.crc32(name.encode()) % SHARDS]
 
 
-def beside(key: str, name: str) -> str:
-    """The key with that name in the same shard."""
+def in_same_shard(key: str, name: str) -> str:
+    """Return the key with that name in the shard of `key`."""
     return key.partition("}")[0] + "}:" + name
 
 
@@ -39,7 +39,7 @@ class RedisConnection:
         self._redis = client_for(url)
         self._replicas = replicas
         # What waits for replicas has batches of its own, so that a slow replica holds up no lease.
-        self._batches: dict[tuple[str, bool], Batches[bytes]] = {}
+        self._batchers: dict[tuple[str, bool], Batcher[bytes]] = {}
         self._scripts = {
             file.name.removesuffix(".lua"): (source := file.read_bytes(), hashlib.sha1(source).hexdigest())
             for file in files("sayso.store.redis").joinpath("scripts").iterdir()
@@ -47,15 +47,15 @@ class RedisConnection:
         }
 
     async def close(self) -> None:
-        for batches in list(self._batches.values()):
-            await batches.finish()
+        for batcher in list(self._batchers.values()):
+            await batcher.finish()
         await self._redis.aclose()
 
-    async def _ask(self, command: str, key: str, *arguments: Any, replicated: bool = False) -> Any:
+    async def _command(self, command: str, key: str, *arguments: Any, replicated: bool = False) -> Any:
         return await self._send(key, (command, key, *arguments), replicated)
 
-    async def _call(self, script: str, keys: list[str], *arguments: Any, replicated: bool = False) -> Any:
-        """`replicated` is for a write that must outlast a failover."""
+    async def _script(self, script: str, keys: list[str], *arguments: Any, replicated: bool = False) -> Any:
+        """Run a Lua script. `replicated` is for a write that must outlast a failover."""
         (source, sha), given = self._scripts[script], (len(keys), *keys, *arguments)
         try:
             return await self._send(keys[0], ("EVALSHA", sha, *given), replicated)
@@ -68,14 +68,14 @@ class RedisConnection:
 
     def _send(self, key: str, command: tuple[Any, ...], replicated: bool) -> asyncio.Future[Any]:
         lane = route, waits = self._redis.route_of(key), replicated and self._replicas > 0
-        if lane not in self._batches:
-            scratch = beside(route or ALL_SHARDS[0], "waits")
-            run = partial(replicated_trip, replicas=self._replicas, scratch=scratch) if waits else trip
-            self._batches[lane] = Batches(partial(run, self._redis, route))
-        return self._batches[lane].ask(encoded(command))
+        if lane not in self._batchers:
+            scratch = in_same_shard(route or ALL_SHARDS[0], "waits")
+            run = partial(execute_replicated, replicas=self._replicas, scratch=scratch) if waits else execute
+            self._batchers[lane] = Batcher(partial(run, self._redis, route))
+        return self._batchers[lane].submit(encoded(command))
 
     async def info(self) -> dict[str, Any]:
-        """INFO rather than CONFIG, which hosted services block. Empty where INFO is blocked too.
+        """Return the server's INFO, or nothing if that is blocked. Hosted services block CONFIG.
 
         In a Cluster it is the least safe primary's, with the oldest one's version.
         """
@@ -89,7 +89,7 @@ class RedisConnection:
         return min(infos, key=_safety) | {"redis_version": min(infos, key=_version).get("redis_version")}
 
     async def is_too_old(self, info: dict[str, Any]) -> bool:
-        """Also tries the newest command that is needed, for a server may not give its version."""
+        """Check the version, and try the newest command that is needed, for a server may give no version."""
         if _version(info) < OLDEST_VERSION:
             return True
         try:
@@ -102,7 +102,7 @@ class RedisConnection:
 
 
 def _version(info: dict[str, Any]) -> tuple[int, ...]:
-    """Valkey gives that of the Redis which it matches. A server that gives none is not blamed."""
+    """Return the Redis version, or the one that Valkey matches. A server that gives none passes."""
     found = re.match(r"(\d+)\.(\d+)", str(info.get("redis_version")))
     return tuple(map(int, found.groups())) if found else OLDEST_VERSION
 
@@ -113,5 +113,5 @@ def _safety(info: dict[str, Any]) -> tuple[bool, int, int]:
 
 
 def pairs(reply: list[str]) -> list[tuple[str, str]]:
-    """Redis sends a hash, or members with their scores, as one flat list."""
+    """Split the flat list in which Redis sends a hash, or members with their scores."""
     return list(zip(reply[::2], reply[1::2], strict=True))

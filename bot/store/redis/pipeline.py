@@ -1,6 +1,7 @@
 """Send commands to Redis together, in one round trip.
 
-redis-py's own pipeline sets a timer and looks up a callback for each reply, which costs more than the reply.
+redis-py's own pipeline sets a timer and looks up a callback for each reply, which adds about a twentieth to a
+conversation's CPU.
 """
 
 import asyncio
@@ -26,7 +27,7 @@ class WrongType(StoreUnavailable):
 
 
 def as_stored(data: str) -> bytes:
-    """The bytes that a record was read from, even if they are not UTF-8."""
+    """Return the bytes that a record was read from, even if they are not UTF-8."""
     return data.encode(errors="surrogateescape")
 
 
@@ -49,15 +50,15 @@ def wrong_type(key: str) -> Damaged:
 
 @contextmanager
 def damaged_on_wrong_type(key: str) -> Iterator[None]:
-    """For a key that belongs to one thread, shelf or value."""
+    """Report a wrong type as damage, for a key that belongs to one thread, shelf or value."""
     try:
         yield
     except WrongType:
         raise wrong_type(key) from None
 
 
-async def trip(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:
-    """A reply to each command. A refusal is among them, as `NoScriptError` or `StoreUnavailable`."""
+async def execute(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:
+    """Return a reply to each command. A refusal is returned too, as `NoScriptError` or `StoreUnavailable`."""
     with unavailable_on_error():
         try:
             return await _exchange(client, route, commands)
@@ -66,13 +67,13 @@ async def trip(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:
             return await _exchange(client, route, commands)
 
 
-async def replicated_trip(
+async def execute_replicated(
     client: Any, route: str, commands: Sequence[bytes], *, replicas: int, scratch: str
 ) -> list[Any]:
-    """The replies, once the replicas have everything that the commands wrote or saw."""
+    """Return the replies once the replicas have everything that the commands wrote or saw."""
     # WAIT covers only its own connection's writes. A read or a duplicate makes none, hence this one.
     wait = encoded(("EVAL", _ANY_WRITE, 1, scratch)), encoded(("WAIT", replicas, _REPLICA_WAIT_MS))
-    *replies, wrote, copies = await trip(client, route, [*commands, *wait])
+    *replies, wrote, copies = await execute(client, route, [*commands, *wait])
     failure = next((reply for reply in (wrote, copies) if isinstance(reply, Exception)), None)
     if failure is None and copies < replicas:
         failure = StoreUnavailable(f"Redis: {copies} replicas have the write, and {replicas} must.")
@@ -80,15 +81,15 @@ async def replicated_trip(
 
 
 async def _exchange(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:
-    """redis-py closes a connection that is interrupted, so no reply is left over for the next trip."""
+    # redis-py closes a connection that is interrupted, so no reply is left over for the next batch.
     replies: list[Any] = []
     async with client.connection_for(route) as connection:
         await connection.send_packed_command(b"".join(commands))
-        clock, patience = asyncio.get_running_loop().time, connection.socket_timeout
+        clock, timeout = asyncio.get_running_loop().time, connection.socket_timeout
         while len(replies) < len(commands):
-            # One timer serves many replies. Each still has all of `patience` to itself.
-            renew_at = clock() + patience / 10
-            async with asyncio.timeout_at(renew_at + patience):
+            # One timer serves many replies. Each still has all of `timeout` to itself.
+            renew_at = clock() + timeout / 10
+            async with asyncio.timeout_at(renew_at + timeout):
                 while len(replies) < len(commands) and clock() < renew_at:
                     replies.append(await _reply(connection))
     return replies

@@ -15,15 +15,15 @@ import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from sayso.core.text import digest
-from sayso.store.backend import Backend
-from sayso.store.keyvalue import Kind, fingerprint, masked
+from sayso.store.backend import Backend, fingerprint
+from sayso.store.keyvalue import Kind, masked
 from sayso.store.protocol import Appended, Leased, Row
-from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, beside, pairs, shard_of
+from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, in_same_shard, pairs, shard_of
 from sayso.store.redis.pipeline import (
     WrongType,
     as_stored,
@@ -33,35 +33,37 @@ from sayso.store.redis.pipeline import (
 )
 
 _OWN_TYPES = ("list", "set", "hash", "set")
-"""Of the first `thread_keys`. The others are indexes, which a shard's threads share."""
+"""The types of the first `thread_keys`. The others are indexes, which a shard's threads share."""
+_BUCKET = re.compile(r"sayso:\{s\d+\}:(shelf|value):\w*:?#\w+", re.ASCII)
+"""A scan's pattern is not enough, for its `*` can reach into a thread's id."""
+_SCAN_COUNT = 2000
+_SIGN = 1 << 63
+_ALL_BITS = (1 << 64) - 1
+_TIME_DIGITS = 16
+_AFTER_ANY_TIME = "g"
+
+_log = logging.getLogger("sayso")
 
 
 def log_key(thread_id: str) -> str:
     return f"{shard_of(thread_id)}:log:{thread_id}"
 
 
-@lru_cache(maxsize=1024)
 def thread_keys(thread_id: str) -> tuple[str, ...]:
-    """What appending writes and erasing removes."""
+    """Return the keys that appending writes and erasing removes."""
     shard = shard_of(thread_id)
     names = [f"log:{thread_id}", f"ids:{thread_id}", f"later-ids:{thread_id}", f"erased:{digest(thread_id)}"]
     return tuple(f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places"))
 
 
-_SIGN = 1 << 63
-_ALL_BITS = (1 << 64) - 1
-_TIME_DIGITS = 16
-_AFTER_ANY_TIME = "g"
-
-
 def member(thread_id: str, timestamp: float) -> str:
-    """The float's bits, flipped so that the text sorts as the number does."""
+    """Return a thread's member of a sorted set. The time's bits are flipped to sort as the number does."""
     bits = int.from_bytes(struct.pack(">d", timestamp))
     return f"{bits ^ (_ALL_BITS if bits & _SIGN else _SIGN):016x}{thread_id}"
 
 
 def label_keys(thread_id: str) -> list[str]:
-    """The index, and the thread's own entries in it."""
+    """Return the keys of the label index, and of the thread's own entries in it."""
     shard = shard_of(thread_id)
     return [f"{shard}:labelled", f"{shard}:labels:{thread_id}"]
 
@@ -76,11 +78,6 @@ def _span(prefix: str) -> tuple[str, str]:
     return f"[{prefix}", f"({prefix}{_AFTER_ANY_TIME}"
 
 
-_BOX = re.compile(r"sayso:\{s\d+\}:(shelf|value):\w*:?#\w+", re.ASCII)
-"""A scan's pattern is not enough, for its `*` can reach into a thread's id."""
-_SCAN_COUNT = 2000
-
-
 class RedisStore(RedisConnection, Backend):
     async def _append(
         self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
@@ -89,18 +86,18 @@ class RedisStore(RedisConnection, Backend):
         keys = [*thread_keys(thread_id), f"{shard}:ledger"]
         arguments: list[object] = [thread_id, "" if expect is None else expect, at, member(thread_id, at)]
         arguments += [self.cipher.key_id, *chain.from_iterable(records)]
-        async with self._blaming_own_keys(thread_id):
-            answer: Appended = await self._call("append", keys, *arguments, replicated=True)
+        async with self._damaged_on_own_keys(thread_id):
+            answer: Appended = await self._script("append", keys, *arguments, replicated=True)
         return answer
 
     @asynccontextmanager
-    async def _blaming_own_keys(self, thread_id: str) -> AsyncIterator[None]:
-        """A script does not say which key had the wrong type. If it is the thread's own, raise `Damaged`."""
+    async def _damaged_on_own_keys(self, thread_id: str) -> AsyncIterator[None]:
+        """Raise `Damaged` if a thread's own key has the wrong type. A script does not name the key."""
         try:
             yield
         except WrongType:
             for key, kind in zip(thread_keys(thread_id), _OWN_TYPES, strict=False):
-                if await self._ask("TYPE", key) not in (kind, "none"):
+                if await self._command("TYPE", key) not in (kind, "none"):
                     raise wrong_type(key) from None
             raise
 
@@ -109,16 +106,16 @@ class RedisStore(RedisConnection, Backend):
             return []
         key, last = log_key(thread_id), -1 if limit is None else after + limit - 1
         with damaged_on_wrong_type(key):
-            records = await self._ask("LRANGE", key, after, last)
+            records = await self._command("LRANGE", key, after, last)
         if records and self._replicas:
             # A failover can put another event in the place of one that no replica had. The log would be
             # as long as its reader expects, and a decision made on the lost event would be stored.
-            records = await self._ask("LRANGE", key, after, last, replicated=True)
+            records = await self._command("LRANGE", key, after, last, replicated=True)
         return list(records)
 
     async def length(self, thread_id: str) -> int:
         with damaged_on_wrong_type(key := log_key(thread_id)):
-            return int(await self._ask("LLEN", key))
+            return int(await self._command("LLEN", key))
 
     async def every_thread(self) -> list[str]:
         return list(chain.from_iterable(await self._across_shards("HKEYS", "places")))
@@ -126,22 +123,26 @@ class RedisStore(RedisConnection, Backend):
     async def swap_records(self, thread_id: str, after: int, old: Sequence[str], new: Sequence[str]) -> bool:
         keys = [log_key(thread_id), f"{shard_of(thread_id)}:ledger"]
         swaps = map(as_stored, chain.from_iterable(zip(old, new, strict=True)))
-        return bool(await self._call("swap_records", keys, self.cipher.key_id, after, *swaps))
+        return bool(await self._script("swap_records", keys, self.cipher.key_id, after, *swaps))
 
     async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
         return await self._page("written", "", limit, after, oldest_first)
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
         keys, place = label_keys(thread_id), member(thread_id, at.timestamp())
-        await self._mending_labels(thread_id, "label", keys, *(masked(label) + place for label in labels))
+        await self._script_repairing_labels(
+            thread_id, "label", keys, *(masked(label) + place for label in labels)
+        )
 
-    async def _mending_labels(self, thread_id: str, script: str, keys: list[str], *arguments: Any) -> Any:
+    async def _script_repairing_labels(
+        self, thread_id: str, script: str, keys: list[str], *arguments: Any
+    ) -> Any:
         """Call a script that reads the thread's list of its labels. If that is damaged, rebuild it first."""
         try:
-            return await self._call(script, keys, *arguments)
+            return await self._script(script, keys, *arguments)
         except WrongType:
-            await self._call("mend_labels", label_keys(thread_id), thread_id)
-            return await self._call(script, keys, *arguments)
+            await self._script("repair_labels", label_keys(thread_id), thread_id)
+            return await self._script(script, keys, *arguments)
 
     async def labelled(
         self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False
@@ -165,14 +166,14 @@ class RedisStore(RedisConnection, Backend):
     async def erase(
         self, thread_id: str, *, expect: int | None, keep: timedelta, ids: Collection[str] = ()
     ) -> bool:
-        keys = [*thread_keys(thread_id), *label_keys(thread_id), self._box("shelf", thread_id)]
+        keys = [*thread_keys(thread_id), *label_keys(thread_id), self._bucket("shelf", thread_id)]
         arguments = ["" if expect is None else expect, time.time(), keep // timedelta(milliseconds=1)]
         arguments += map(fingerprint, ids)
-        async with self._blaming_own_keys(thread_id):
-            return bool(await self._mending_labels(thread_id, "erase", keys, thread_id, *arguments))
+        async with self._damaged_on_own_keys(thread_id):
+            return bool(await self._script_repairing_labels(thread_id, "erase", keys, thread_id, *arguments))
 
     async def scrub(self) -> None:
-        """Redis rewrites its own files, and hosted services block the commands that ask it to."""
+        """Do nothing: Redis rewrites its own files, and hosted services block the commands that ask it to."""
 
     async def due(self, now: datetime, *, limit: int) -> list[Row]:
         span = "-inf", now.timestamp(), "BYSCORE", "LIMIT", 0, limit, "WITHSCORES"
@@ -182,79 +183,77 @@ class RedisStore(RedisConnection, Backend):
 
     async def lease(self, thread_id: str, owner: str, *, now: datetime, until: datetime) -> Leased:
         arguments = [thread_id, owner, now.timestamp(), until.timestamp()]
-        answer: Leased = await self._call("lease", _lease_keys(thread_id), *arguments)
+        answer: Leased = await self._script("lease", _lease_keys(thread_id), *arguments)
         return answer
 
     async def release(
         self, thread_id: str, owner: str, *, seen: int | None, wake_at: datetime | None
     ) -> bool:
         arguments = [thread_id, owner, "" if seen is None else seen, wake_at.timestamp() if wake_at else ""]
-        async with self._blaming_own_keys(thread_id):
-            return bool(await self._call("release", _lease_keys(thread_id), *arguments))
+        async with self._damaged_on_own_keys(thread_id):
+            return bool(await self._script("release", _lease_keys(thread_id), *arguments))
 
     async def count(
         self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta
     ) -> list[float]:
         keys = [f"{shard_of(window)}:{part}:{masked(window)}" for part in ("tally", "tallied")]
         added = chain.from_iterable((masked(name), amount) for name, amount in amounts.items())
-        return list(
-            map(float, await self._call("count", keys, fingerprint(entry), int(keep.total_seconds()), *added))
-        )
+        totals = await self._script("count", keys, fingerprint(entry), int(keep.total_seconds()), *added)
+        return list(map(float, totals))
 
     async def totals(self, window: str, names: Sequence[str]) -> list[float]:
         key = f"{shard_of(window)}:tally:{masked(window)}"
-        return [float(total or 0) for total in await self._ask("HMGET", key, *map(masked, names))]
+        return [float(total or 0) for total in await self._command("HMGET", key, *map(masked, names))]
 
     async def hold(self, job: str, owner: str, *, seconds: float) -> bool:
-        return bool(await self._call("hold", [f"sayso:job:{job}"], owner, math.ceil(seconds * 1000)))
+        return bool(await self._script("hold", [f"sayso:job:{job}"], owner, math.ceil(seconds * 1000)))
 
-    def _box(self, kind: Kind, name: str) -> str:
-        return f"{shard_of(name)}:{super()._box(kind, name)}"
+    def _bucket(self, kind: Kind, name: str) -> str:
+        return f"{shard_of(name)}:{super()._bucket(kind, name)}"
 
     def ledgers(self) -> list[str]:
         return [f"{shard}:ledger" for shard in ALL_SHARDS]
 
-    async def boxes(self, prefix: str) -> list[str]:
+    async def buckets(self, prefix: str) -> list[str]:
         with unavailable_on_error():
             found = self._redis.scan_iter(f"sayso:{{s*}}:{prefix}*", count=_SCAN_COUNT)
-            return sorted({box async for box in found if _BOX.fullmatch(box)})
+            return sorted({bucket async for bucket in found if _BUCKET.fullmatch(bucket)})
 
-    async def cells(self, box: str) -> dict[str, str]:
-        with damaged_on_wrong_type(box):
-            return dict(pairs(await self._ask("HGETALL", box)))
+    async def fields(self, bucket: str) -> dict[str, str]:
+        with damaged_on_wrong_type(bucket):
+            return dict(pairs(await self._command("HGETALL", bucket)))
 
-    async def swap_cell(self, box: str, cell: str, old: str | None, new: str | None) -> bool:
-        return bool(await self._write("swap_cell", box, cell, as_stored(old or ""), new or ""))
+    async def swap_field(self, bucket: str, field: str, old: str | None, new: str | None) -> bool:
+        return bool(await self._write_field("swap_field", bucket, field, as_stored(old or ""), new or ""))
 
-    async def _get_cell(self, box: str, cell: str) -> str | None:
-        with damaged_on_wrong_type(box):
-            data: str | None = await self._ask("HGET", box, cell)
+    async def _get_field(self, bucket: str, field: str) -> str | None:
+        with damaged_on_wrong_type(bucket):
+            data: str | None = await self._command("HGET", bucket, field)
         return data
 
-    async def _set_cell(self, box: str, cell: str, data: str) -> None:
-        await self._write("set_cell", box, cell, data)
+    async def _set_field(self, bucket: str, field: str, data: str) -> None:
+        await self._write_field("set_field", bucket, field, data)
 
-    async def _delete_cell(self, box: str, cell: str) -> None:
+    async def _delete_field(self, bucket: str, field: str) -> None:
         try:
-            await self._ask("HDEL", box, as_stored(cell))
+            await self._command("HDEL", bucket, as_stored(field))
         except WrongType:
-            await self._clear_wrong_type(box)
+            await self._clear_wrong_type(bucket)
 
-    async def _write(self, script: str, box: str, *arguments: object) -> Any:
+    async def _write_field(self, script: str, bucket: str, *arguments: object) -> Any:
         # In a Cluster, the event that relies on this value waits only for another node's replica.
-        write = partial(
-            self._call, script, [box, beside(box, "ledger")], *arguments, self.cipher.key_id, replicated=True
-        )
+        keys = [bucket, in_same_shard(bucket, "ledger")]
+        write = partial(self._script, script, keys, *arguments, self.cipher.key_id, replicated=True)
         try:
             return await write()
         except WrongType:
-            await self._clear_wrong_type(box)
+            await self._clear_wrong_type(bucket)
             return await write()
 
-    async def _clear_wrong_type(self, box: str) -> None:
-        """Such a key holds no cell, so nothing that could be read is lost."""
-        if await self._call("clear_box", [box]):
-            logging.getLogger("sayso").warning("The Redis key %s held the wrong type, and is removed.", box)
+    async def _clear_wrong_type(self, bucket: str) -> None:
+        """Delete a bucket that is no hash. It holds no field, so nothing that could be read is lost."""
+        if await self._script("clear_bucket", [bucket]):
+            _log.warning("The Redis key %s held the wrong type, and is removed.", bucket)
 
 
 def _lease_keys(thread_id: str) -> list[str]:

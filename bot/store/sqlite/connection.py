@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
-from sayso.store.batching import Batches
+from sayso.store.batching import Batcher
 from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 
@@ -24,7 +24,7 @@ class OtherSchema(Exception):
 
 
 def stored_texts(db: sqlite3.Connection, query: str, *values: object, place: str) -> dict[Any, str]:
-    """For a query that gives a key and `CAST(data AS BLOB)`.
+    """Run a query that selects a key and `CAST(data AS BLOB)`.
 
     sqlite3 would raise for text that is not UTF-8 as it does for a locked file, and so fail a whole batch.
     """
@@ -47,13 +47,13 @@ class SqliteConnection:
 
     _db: sqlite3.Connection
     _thread: ThreadPoolExecutor | None
-    _batches: Batches[_Job]
+    _batcher: Batcher[_Job]
 
     @classmethod
     async def open(cls, path: Path | None) -> Self:
         """Open or create the file, or with None keep everything in memory."""
         store = cls()
-        store._batches = Batches(store._run_together)
+        store._batcher = Batcher(store._run_together)
         store._thread = ThreadPoolExecutor(1, thread_name_prefix="sayso-sqlite") if path else None
         await store._run(lambda: store._connect(path))
         return store
@@ -77,7 +77,7 @@ class SqliteConnection:
             raise OtherSchema(f"{path} has schema {version}, and this release reads {SCHEMA}")
 
     async def close(self) -> None:
-        await self._batches.finish()
+        await self._batcher.finish()
         await self._run(self._db.close)
         if self._thread:
             self._thread.shutdown()
@@ -103,11 +103,11 @@ class SqliteConnection:
     async def _in_batch(self, work: Callable[[sqlite3.Connection], T], *, writes: bool) -> T:
         if self._thread is None:
             return await self._run(lambda: self._transact([work], writes=writes)[0])
-        result: T = await self._batches.ask(_Job(work, writes))
+        result: T = await self._batcher.submit(_Job(work, writes))
         return result
 
     async def _run_together(self, jobs: Sequence[_Job]) -> list[Any]:
-        """In one transaction. Nobody hears a result before the commit."""
+        """Run a batch in one transaction. Nobody gets a result before the commit."""
         works, writes = [job.work for job in jobs], any(job.writes for job in jobs)
         try:
             return await self._run(partial(self._transact, works, writes=writes))
@@ -125,7 +125,7 @@ class SqliteConnection:
             return [work(self._db) for work in works]
 
     async def _empty_journal(self) -> bool:
-        """The write-ahead log keeps old copies of pages. False if another process is in the way."""
+        """Empty the write-ahead log, which keeps old pages. Return False if another process is in the way."""
         [(busy, _, _)] = await self._run(
             lambda: self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         )

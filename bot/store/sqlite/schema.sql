@@ -4,7 +4,7 @@
 -- It copies only what fits in a row's first page. So a page of `padding` comes before each `data`, and pushes
 -- the text to overflow pages, which stay where they are and are zeroed when the row goes.
 
--- The places that a pack has emptied have no row.
+-- The positions that compression has emptied have no row.
 CREATE TABLE IF NOT EXISTS events (
     thread INTEGER NOT NULL,
     seq INTEGER NOT NULL,
@@ -64,6 +64,7 @@ CREATE TABLE IF NOT EXISTS tallies (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS tallies_by_expiry ON tallies (expires);
 
+-- Key-value data. The code calls a `box` a bucket, and a `cell` a field.
 CREATE TABLE IF NOT EXISTS cells (
     box TEXT NOT NULL,
     cell TEXT NOT NULL,

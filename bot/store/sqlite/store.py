@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from sayso.core.text import digest
-from sayso.store.backend import Backend, log_place
-from sayso.store.keyvalue import fingerprint, masked
+from sayso.store.backend import Backend, fingerprint, log_place
+from sayso.store.keyvalue import masked
 from sayso.store.protocol import Appended, Leased, Row, StoreUnavailable
 from sayso.store.sqlite.connection import SqliteConnection, stored_texts
 
@@ -22,18 +22,18 @@ _INSERT = "INSERT INTO events (thread, seq, data) VALUES (?, ?, ?)"
 
 
 _LEDGER = "ledger"
-_CELLS = "SELECT cell, CAST(data AS BLOB) FROM cells WHERE box = ?"
+_FIELDS = "SELECT cell, CAST(data AS BLOB) FROM cells WHERE box = ?"
 _DELETE = "DELETE FROM cells WHERE box = ? AND cell = ?"
 
 
-def note_write(db: sqlite3.Connection, key_id: str) -> None:
+def _count_write(db: sqlite3.Connection, key_id: str) -> None:
     query = """INSERT INTO cells (box, cell, padding, data) VALUES (?, ?, x'', 1)
                ON CONFLICT (box, cell) DO UPDATE SET data = data + 1"""
     db.execute(query, (_LEDGER, key_id))
 
 
-def _cell(db: sqlite3.Connection, box: str, cell: str) -> str | None:
-    return stored_texts(db, f"{_CELLS} AND cell = ?", box, cell, place=box).get(cell)
+def _field(db: sqlite3.Connection, bucket: str, field: str) -> str | None:
+    return stored_texts(db, f"{_FIELDS} AND cell = ?", bucket, field, place=bucket).get(field)
 
 
 class SqliteStore(SqliteConnection, Backend):
@@ -56,7 +56,7 @@ class SqliteStore(SqliteConnection, Backend):
             for seq, (id, data) in enumerate(records, length + 1):
                 db.execute("INSERT INTO event_ids VALUES (?, ?)", (number, id))
                 db.execute(_INSERT, (number, seq, data))
-            note_write(db, self.cipher.key_id)
+            _count_write(db, self.cipher.key_id)
             return "written"
 
         return await self._write(work)
@@ -80,7 +80,7 @@ class SqliteStore(SqliteConnection, Backend):
             query = "DELETE FROM events WHERE thread = ? AND seq = ?"
             db.executemany(query, [(number, seq) for seq in changed])
             db.executemany(_INSERT, [(number, seq, data) for seq, data in changed.items() if data])
-            note_write(db, self.cipher.key_id)
+            _count_write(db, self.cipher.key_id)
             return True
 
         return await self._write(work)
@@ -139,7 +139,7 @@ class SqliteStore(SqliteConnection, Backend):
             db.execute("DELETE FROM event_ids WHERE thread = ?", (number,))
             db.execute("DELETE FROM labels WHERE thread = ?", (thread_id,))
             db.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
-            db.execute("DELETE FROM cells WHERE box = ?", (self._box("shelf", thread_id),))
+            db.execute("DELETE FROM cells WHERE box = ?", (self._bucket("shelf", thread_id),))
             return True
 
         erased = await self._write(work)
@@ -187,7 +187,7 @@ class SqliteStore(SqliteConnection, Backend):
         return await self._write(work)
 
     async def expire_leases(self) -> None:
-        """For the process that holds the serving lock, which knows that the last owner is dead."""
+        """End all leases and jobs. Only the holder of the serving lock knows that their owner is dead."""
         await self._write(lambda db: db.execute("UPDATE threads SET due = 0 WHERE owner IS NOT NULL").close())
         await self._write(lambda db: db.execute("DELETE FROM jobs").close())
 
@@ -225,21 +225,21 @@ class SqliteStore(SqliteConnection, Backend):
     def ledgers(self) -> list[str]:
         return [_LEDGER]
 
-    async def boxes(self, prefix: str) -> list[str]:
+    async def buckets(self, prefix: str) -> list[str]:
         rows = await self._select("SELECT DISTINCT box FROM cells WHERE box GLOB ?", f"{prefix}*")
-        return [box for (box,) in rows]
+        return [bucket for (bucket,) in rows]
 
-    async def cells(self, box: str) -> dict[str, str]:
-        return await self._read(lambda db: stored_texts(db, _CELLS, box, place=box))
+    async def fields(self, bucket: str) -> dict[str, str]:
+        return await self._read(lambda db: stored_texts(db, _FIELDS, bucket, place=bucket))
 
-    async def swap_cell(self, box: str, cell: str, old: str | None, new: str | None) -> bool:
+    async def swap_field(self, bucket: str, field: str, old: str | None, new: str | None) -> bool:
         def work(db: sqlite3.Connection) -> bool:
-            if _cell(db, box, cell) != old:
+            if _field(db, bucket, field) != old:
                 return False
             if new is None:
-                db.execute(_DELETE, (box, cell))
+                db.execute(_DELETE, (bucket, field))
             else:
-                self._replace(db, box, cell, new)
+                self._replace(db, bucket, field, new)
             return True
 
         swapped = await self._write(work)
@@ -247,23 +247,23 @@ class SqliteStore(SqliteConnection, Backend):
             await self._empty_journal()
         return swapped
 
-    async def _get_cell(self, box: str, cell: str) -> str | None:
-        return await self._read(lambda db: _cell(db, box, cell))
+    async def _get_field(self, bucket: str, field: str) -> str | None:
+        return await self._read(lambda db: _field(db, bucket, field))
 
-    async def _set_cell(self, box: str, cell: str, data: str) -> None:
-        await self._write(lambda db: self._replace(db, box, cell, data))
+    async def _set_field(self, bucket: str, field: str, data: str) -> None:
+        await self._write(lambda db: self._replace(db, bucket, field, data))
 
-    async def _delete_cell(self, box: str, cell: str) -> None:
-        if await self._write(lambda db: db.execute(_DELETE, (box, cell)).rowcount):
+    async def _delete_field(self, bucket: str, field: str) -> None:
+        if await self._write(lambda db: db.execute(_DELETE, (bucket, field)).rowcount):
             await self._empty_journal()
 
-    def _replace(self, db: sqlite3.Connection, box: str, cell: str, data: str) -> None:
-        db.execute("REPLACE INTO cells (box, cell, data) VALUES (?, ?, ?)", (box, cell, data))
-        note_write(db, self.cipher.key_id)
+    def _replace(self, db: sqlite3.Connection, bucket: str, field: str, data: str) -> None:
+        db.execute("REPLACE INTO cells (box, cell, data) VALUES (?, ?, ?)", (bucket, field, data))
+        _count_write(db, self.cipher.key_id)
 
 
 def _records(db: sqlite3.Connection, thread_id: str, after: int, limit: int | None) -> tuple[int, list[str]]:
-    """With the thread's number."""
+    """Return a thread's number in the tables, and its records."""
     number, length = db.execute(
         "SELECT number, length FROM threads WHERE id = ?", (thread_id,)
     ).fetchone() or (0, 0)

@@ -138,7 +138,7 @@ async def test_beside_a_damaged_child_an_action_asks_for_approval(site, sqlite):
 async def test_a_damaged_memory_or_value_holds_up_no_thread_and_is_erased_by_its_name(site, sqlite):
     await site.start(site.shop(agent={"memory": True}))
     await site.ask('do remember {"text": "likes tea"}')
-    sqlite.box("shelf", "memory:person:UASK", RECORDS["not UTF-8"])
+    sqlite.bucket("shelf", "memory:person:UASK", RECORDS["not UTF-8"])
     await (await site.ask("hello")).shows("You said")
     name = str((await site.invoke("threads", "export", "first.gz")).exception).splitlines()[1].split()[0]
     await site.run("threads", "forget", name[:-1], "--yes")

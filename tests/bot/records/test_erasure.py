@@ -159,8 +159,8 @@ async def test_notes_on_other_shelves_go_with_their_thread(site):
     gone, kept = await site.ask("hello"), await site.ask("hello")
     for talk in (gone, kept):
         note = RequestEventNote(thread=talk.id, request="r", seq=1, at=datetime.now(UTC), due=None)
-        await site.store.shelve("api:request-events", talk.root.ts, note.model_dump_json())
-        await site.store.shelve(f"slack:streams:{talk.id}", "stream", "{}")
+        await site.store.put("api:request-events", note.model_dump_json(), key=talk.root.ts)
+        await site.store.put(f"slack:streams:{talk.id}", "{}", key="stream")
     await site.run("threads", "forget", gone.id, "--yes")
     assert list(await site.store.shelf("api:request-events")) == [kept.root.ts]
     assert await site.store.shelves("slack:streams:") == [f"slack:streams:{kept.id}"]

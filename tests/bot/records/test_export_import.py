@@ -31,7 +31,7 @@ async def test_a_move_to_redis_survives_an_interruption_and_keeps_a_request_open
     boss = Agent("boss", tools=[site.shop()], memory=True)
     await site.start(boss)
     note = await site.ask('do remember {"text": "likes tea"}')
-    await site.store.shelve(note.id, "file:1", "aGk=")
+    await site.store.put(note.id, "aGk=", key="file:1")
     talk = await site.ask('do shop {"task": "a $20 coupon"}')
     before = await contents(site.store, site.bot.runtime.now())
     assert (len(before["logs"]), len(before["shelves"])) == (3, 2)

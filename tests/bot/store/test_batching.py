@@ -10,7 +10,7 @@ from sayso.core.events import MessageReceived, ModelStarted
 from sayso.core.people import Person
 from sayso.runtime.journal import Lease
 from sayso.runtime.worker import Worker
-from sayso.store.batching import ROOM, ROOM_BESIDE_URGENT, Batches, asking_as
+from sayso.store.batching import BATCH_SIZE, BATCH_SIZE_WITH_URGENT, Batcher, store_priority
 from sayso.store.protocol import StoreUnavailable
 from sayso.testing.channel import THREAD
 from tests.bot.runtime.test_worker import ask, runtime_on
@@ -48,26 +48,28 @@ def echoing(clock, seen):
             raise StoreUnavailable("down")
         return [ValueError(job) if job == "bad" else job for job in jobs]
 
-    return Batches(run)
+    return Batcher(run)
 
 
-def ask_as(priority, batches, job):
-    with asking_as(priority):
-        return batches.ask(job)
+def submit_as(priority, batches, job):
+    with store_priority(priority):
+        return batches.submit(job)
 
 
 async def batches_for(clock, **counts):
     seen = []
     batches, jobs = echoing(clock, seen), [name for name, count in counts.items() for _ in range(count)]
-    assert await asyncio.gather(*(ask_as(job, batches, job) for job in jobs)) == jobs
+    assert await asyncio.gather(*(submit_as(job, batches, job) for job in jobs)) == jobs
     return [Counter(batch) for batch in seen]
 
 
 async def test_what_is_urgent_goes_first_then_work_in_hand_and_last_new_work(clock):
-    assert await batches_for(clock, new_work=ROOM, work=ROOM_BESIDE_URGENT + ROOM + 1, urgent=50) == [
-        {"urgent": 50, "work": ROOM_BESIDE_URGENT},
-        {"work": ROOM},
-        {"work": 1, "new_work": ROOM - 1},
+    assert await batches_for(
+        clock, new_work=BATCH_SIZE, work=BATCH_SIZE_WITH_URGENT + BATCH_SIZE + 1, urgent=50
+    ) == [
+        {"urgent": 50, "work": BATCH_SIZE_WITH_URGENT},
+        {"work": BATCH_SIZE},
+        {"work": 1, "new_work": BATCH_SIZE - 1},
         {"new_work": 1},
     ]
 
@@ -75,9 +77,9 @@ async def test_what_is_urgent_goes_first_then_work_in_hand_and_last_new_work(clo
 async def test_a_busy_process_keeps_neither_work_in_hand_nor_new_work_waiting_for_long(clock):
     clock.batch_seconds = 0.2
     assert await batches_for(clock, new_work=3, work=500) == [
-        {"work": ROOM},
-        {"work": ROOM, "new_work": 1},
-        {"work": 500 - 2 * ROOM, "new_work": 1},
+        {"work": BATCH_SIZE},
+        {"work": BATCH_SIZE, "new_work": 1},
+        {"work": 500 - 2 * BATCH_SIZE, "new_work": 1},
         {"new_work": 1},
     ]
 
@@ -85,12 +87,12 @@ async def test_a_busy_process_keeps_neither_work_in_hand_nor_new_work_waiting_fo
 async def test_a_distant_store_gets_larger_batches(clock):
     clock.batch_seconds, clock.idle = 1 / 32, True
     first, second, *_ = await batches_for(clock, new_work=500)
-    assert (first.total(), second.total()) == (ROOM, ROOM + 63)
+    assert (first.total(), second.total()) == (BATCH_SIZE, BATCH_SIZE + 63)
 
 
 async def test_one_asker_who_fails_or_leaves_spoils_no_other(clock):
     batches = echoing(clock, [])
-    bad, gone, good = map(batches.ask, ["bad", "gone", "good"])
+    bad, gone, good = map(batches.submit, ["bad", "gone", "good"])
     gone.cancel()
     assert await good == "good"
     with pytest.raises(ValueError, match="bad"):
@@ -100,14 +102,14 @@ async def test_one_asker_who_fails_or_leaves_spoils_no_other(clock):
 async def test_an_outage_is_told_to_the_whole_queue_at_once(clock):
     seen = []
     batches = echoing(clock, seen)
-    replies = [ask_as("work", batches, "down") for _ in range(5 * ROOM)]
+    replies = [submit_as("work", batches, "down") for _ in range(5 * BATCH_SIZE)]
     failures = await asyncio.gather(*replies, return_exceptions=True)
     assert ({type(failure) for failure in failures}, len(seen)) == ({StoreUnavailable}, 1)
-    assert await batches.ask("up") == "up"
+    assert await batches.submit("up") == "up"
 
 
 async def test_a_message_is_stored_ahead_of_a_backlog_which_is_worked_off_in_order(store):
-    runtime, threads = runtime_on(store, []), [f"test:chat:{n}" for n in range(4 * ROOM)]
+    runtime, threads = runtime_on(store, []), [f"test:chat:{n}" for n in range(4 * BATCH_SIZE)]
     worker = Worker(runtime)
     for thread_id in threads:
         await runtime.receive(thread_id, MessageReceived(author=Person(id=thread_id), text="Hello"))

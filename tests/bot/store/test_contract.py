@@ -149,11 +149,11 @@ async def test_labels_are_replaced_together(store):
 
 async def test_shelves(store):
     for shelf in ("memory:person:U1", "memory:person:*", "memory:team", T):
-        await store.shelve(shelf, "tea\n", "né\n\0")
-    await store.shelve(T, "empty", "")
-    await store.shelve("memory:person:U1", "tea\n", None)
+        await store.put(shelf, "né\n\0", key="tea\n")
+    await store.put(T, "", key="empty")
+    await store.put("memory:person:U1", None, key="tea\n")
     assert await store.shelf(T) == {"empty": "", "tea\n": "né\n\0"}
-    assert (await store.fetch(T, "empty"), await store.fetch(T, "other"), await store.get(T)) == (
+    assert (await store.get(T, key="empty"), await store.get(T, key="other"), await store.get(T)) == (
         "",
         None,
         None,
@@ -166,7 +166,10 @@ async def test_values_are_listed_and_deleted(store):
     for key in ("cron:a", "cron:b", "cron:[c]", "other"):
         await store.put(key, "aes1:")
     await store.put("cron:a", None)
-    assert (await store.keys("cron:"), await store.keys("cron:[")) == (["cron:[c]", "cron:b"], ["cron:[c]"])
+    assert (await store.keys("cron:"), await store.keys("cron:[")) == (
+        ["cron:[c]", "cron:b"],
+        ["cron:[c]"],
+    )
     assert (await store.get("cron:a"), await store.get("other")) == (None, "aes1:")
 
 
@@ -174,7 +177,7 @@ async def test_erasing_removes_one_thread_from_everywhere(store):
     for thread_id in (T, "a:b:c"):
         await store.append(thread_id, [event("a")])
         await store.label(thread_id, ["open"], at=at(0))
-        await store.shelve(thread_id, "file", "text")
+        await store.put(thread_id, "text", key="file")
     assert await store.erase(T, expect=1, keep=DAY)
     assert (await store.read(T), await store.length(T), await store.shelves("")) == ([], 0, ["a:b:c"])
     assert await store.threads(limit=9) == await due(store, 0) == ["a:b:c"]

@@ -39,13 +39,13 @@ async def test_a_damaged_value_is_skipped_in_lists_and_can_be_replaced_or_erased
     await store.put("index:whole", "1")
     for data in RECORDS.values():
         await store.put("index:broken", "2")
-        damage.box("value", "index:broken", data)
+        damage.bucket("value", "index:broken", data)
         with pytest.raises(Damaged):
             await store.get("index:broken")
         await store.update("index:broken", lambda old: f"was {old}")
         assert await store.get("index:broken") == "was None"
 
-        damage.box("value", "index:broken", data)
+        damage.bucket("value", "index:broken", data)
         with collecting_skipped() as skipped:
             assert await store.keys("index:") == ["index:whole"]
         await store.erase_damaged(*skipped)

@@ -47,9 +47,9 @@ def site(request, tmp_path):
 
 async def fill(store, thread_id=T):
     await store.append(thread_id, [event(f"{PRIVATE} {n}") for n in range(60)])
-    await store.pack(thread_id)
+    await store.compress(thread_id)
     await store.label(thread_id, [f"awaits:{PRIVATE}"], at=at(0))
-    await store.shelve(f"memory:person:{PRIVATE}", PRIVATE, PRIVATE)
+    await store.put(f"memory:person:{PRIVATE}", PRIVATE, key=PRIVATE)
     await store.put(f"email:{PRIVATE}", PRIVATE)
     await store.count(f"rate:{PRIVATE}", PRIVATE, {PRIVATE: 1}, keep=DAY)
 
@@ -127,20 +127,20 @@ async def test_a_rotation_undoes_no_write_made_beside_it(site, monkeypatch):
     async with site.open(OLD) as store:
         await fill(store)
     async with site.open(BOTH) as store, site.open(BOTH) as bot:
-        swap_cell, swap_records = store.swap_cell, store.swap_records
+        swap_field, swap_records = store.swap_field, store.swap_records
 
         async def overwritten_first(*swap):
             await asyncio.gather(
-                bot.put(f"email:{PRIVATE}", "newer"), bot.shelve(f"memory:person:{PRIVATE}", PRIVATE, None)
+                bot.put(f"email:{PRIVATE}", "newer"), bot.put(f"memory:person:{PRIVATE}", None, key=PRIVATE)
             )
-            await swap_cell(*swap)
+            await swap_field(*swap)
 
         async def erased_first(*swap):
             await bot.erase(T, expect=None, keep=DAY)
             await bot.append(T, [event("newer")])
             return await swap_records(*swap)
 
-        monkeypatch.setattr(store, "swap_cell", overwritten_first)
+        monkeypatch.setattr(store, "swap_field", overwritten_first)
         monkeypatch.setattr(store, "swap_records", erased_first)
         await reencrypt(store, lambda done, total: None)
         assert [found.id for found in await bot.read(T)] == [await bot.get(f"email:{PRIVATE}")] == ["newer"]
@@ -154,7 +154,7 @@ async def test_a_rotation_misses_nothing_when_a_log_is_packed_beside_it(site, mo
         swap_records = store.swap_records
 
         async def packed_first(*swap):
-            await bot.pack(T)
+            await bot.compress(T)
             return await swap_records(*swap)
 
         monkeypatch.setattr(store, "swap_records", packed_first)
@@ -194,8 +194,8 @@ async def test_a_record_is_bound_to_its_thread(site):
 async def test_erased_text_leaves_the_store(site):
     async with site.open("") as store:
         await fill(store)
-        await store.shelve(T, "file", PRIVATE * 1000)
-        await store.shelve(f"memory:person:{PRIVATE}", PRIVATE, None)
+        await store.put(T, PRIVATE * 1000, key="file")
+        await store.put(f"memory:person:{PRIVATE}", None, key=PRIVATE)
         await store.put(f"email:{PRIVATE}", None)
         packed = next(filter(None, await store.records(T, 0, None)))[:40].encode()
         assert packed in site.raw()

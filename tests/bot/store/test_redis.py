@@ -53,7 +53,7 @@ async def test_a_threads_keys_share_a_cluster_slot(redis_server):
     await store.append(T, [event("a")])
     await store.lease(T, "w", now=at(0), until=at(1))
     await store.label(T, ["open"], at=at(0))
-    await store.shelve(T, "file", "text")
+    await store.put(T, "text", key="file")
     assert len({key.partition(b"}")[0] for key in redis_server.client.keys("*")}) == 1
     await store.close()
 

@@ -67,8 +67,8 @@ async def test_a_cluster_is_one_store_and_as_safe_as_its_least_safe_node(tmp_pat
         assert set(await asyncio.gather(*(store.append(t, [event("a")]) for t in threads))) == {"written"}
         assert all(node.client.dbsize() for node in cluster.servers)
         assert {thread for thread, _ in await store.due(at(0), limit=999)} == set(threads)
-        await asyncio.gather(*(store.shelve(thread, "file", "text") for thread in threads[:20]))
-        assert len(await store.boxes("shelf:")) == 20
+        await asyncio.gather(*(store.put(thread, "text", key="file") for thread in threads[:20]))
+        assert len(await store.buckets("shelf:")) == 20
         with pytest.raises(StoreUnavailable, match="0 replicas"):
             await careful.put("a mail's link", "to its thread")
 

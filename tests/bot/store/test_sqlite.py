@@ -30,15 +30,15 @@ async def test_no_copy_of_erased_text_is_left_by_rebalancing(store, tmp_path):
     chance, threads = random.Random(5), [f"t:{n}" for n in range(40)]
     for n in range(400):
         thread_id = chance.choice(threads)
-        await store.shelve(thread_id, str(n), f"<{thread_id}>" * chance.randrange(1, 30))
+        await store.put(thread_id, f"<{thread_id}>" * chance.randrange(1, 30), key=str(n))
     for thread_id in chance.sample(threads, len(threads)):
         await store.erase(thread_id, expect=None, keep=DAY)
         assert f"<{thread_id}>".encode() not in raw(tmp_path)
 
 
 async def test_a_deleted_value_leaves_the_files(store, tmp_path):
-    await store.shelve("memory:team", "note", "private")
-    await store.shelve("memory:team", "note", None)
+    await store.put("memory:team", "private", key="note")
+    await store.put("memory:team", None, key="note")
     assert b"private" not in raw(tmp_path)
 
 

@@ -92,7 +92,7 @@ async def test_neither_a_clock_that_comes_back_nor_a_damaged_note_silences_them(
     sender = await receiver.sender(bot)
     for seconds in (10**7, 60, 60, -(10**7)):
         assert await receiver.hears(bot, sender, seconds) == []
-    await bot.runtime.store.shelve("api:request-events", "damaged", '{"thr')
+    await bot.runtime.store.put("api:request-events", '{"thr', key="damaged")
     await bot.program.post("/v1/requests", ASK)
     assert [event[1] for event in await receiver.hears(bot, sender)] == ["request.opened"]
 

@@ -1,4 +1,4 @@
--- KEYS: box. Removes it if it has been replaced by a key of another type.
+-- KEYS: bucket. Removes it if it has been replaced by a key of another type.
 if redis.call("TYPE", KEYS[1]).ok == "hash" then
   return 0
 end
