@@ -32,7 +32,7 @@ def samples(thread, user, word):
         c.SLACK_DMS.at(f"D{user}"): [thread],
         c.SLACK_HOMES.at(user): "yes",
         c.SLACK_STATUSES.at(thread): word,
-        c.SLACK_STREAMS.at(word, shelf=thread): c.StreamNote(opened=NOW),
+        c.STREAMS.at(word, shelf=thread): c.StreamNote(opened=NOW),
         c.SLACK_HOLDS.at(f"chat.postMessage:{user}"): 1.0,
         c.SLACK_UPLOADS.at(thread, "1.answer"): word,
         c.SLACK_ROOT_DELETED.at(thread): "yes",
