@@ -7,7 +7,7 @@ from contextlib import suppress
 from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.quoted_history import new_text
 from sayso.adapters.slack.markdown import defuse, split
-from sayso.adapters.slack.reading import addresses_someone, plain
+from sayso.adapters.slack.parsing import addresses_someone, plain
 from sayso.channels.votes import read_vote
 from sayso.tools.approval import duration
 

@@ -26,7 +26,7 @@ from slack_sdk.signature import SignatureVerifier
 from benchmarks import job
 from benchmarks.app import APPROVER
 from benchmarks.suite import Site
-from sayso.adapters.slack.kit import Pointer
+from sayso.adapters.slack.blocks import Pointer
 from sayso.core.people import Place
 from tests.support.programs import free_port
 

@@ -8,16 +8,13 @@ from typing import Self
 from aiohttp import web
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.slack import downloads, earlier, markdown
+from sayso.adapters.slack import files, history, markdown
 from sayso.adapters.slack.api import BAD_TOKEN, NAME, SlackError, connect
-from sayso.adapters.slack.bolt import build_app, dispatch
-from sayso.adapters.slack.channels import is_dm
-from sayso.adapters.slack.directory import Workspace
 from sayso.adapters.slack.home import Home
+from sayso.adapters.slack.listener import Socket, build_app, dispatch
 from sayso.adapters.slack.posting import Poster
-from sayso.adapters.slack.socket import Socket
-from sayso.adapters.slack.status import StatusLine
-from sayso.adapters.slack.streams import Streamer
+from sayso.adapters.slack.streams import StatusLine, Streamer
+from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.agent import Bot
 from sayso.channels import protocol
 from sayso.channels.host import Host, log
@@ -145,10 +142,10 @@ class SlackAdapter(
         return await self._workspace.channels.among((await self._workspace.resolve(room)).channel, people)
 
     async def earlier(self, place: Place, message: MessageReceived) -> Earlier:
-        return await earlier.before(self._host, self._api, self._workspace, place, message.origin["ts"])
+        return await history.before(self._host, self._api, self._workspace, place, message.origin["ts"])
 
     async def download(self, file_id: str, *, most_bytes: int) -> Download:
-        return await downloads.download(self._api, file_id, most_bytes)
+        return await files.download(self._api, file_id, most_bytes)
 
     # Posting
 

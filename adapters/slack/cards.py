@@ -1,12 +1,27 @@
-"""Draw a card in Block Kit."""
+"""Draw a card in Block Kit, and in two plainer forms for when Slack refuses to draw it.
+
+No form of a card lets anyone approve what it does not show.
+"""
 
 from collections.abc import Mapping, Sequence
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.directory import is_user
-from sayso.adapters.slack.kit import Pointer, button, code, header, line, mrkdwn, quote, rich, shorten, text
+from sayso.adapters.slack.blocks import (
+    Pointer,
+    button,
+    code,
+    from_markdown,
+    header,
+    label,
+    line,
+    mrkdwn,
+    quote,
+    rich,
+    shorten,
+    text,
+)
 from sayso.adapters.slack.markdown import escape
-from sayso.adapters.slack.styling import styled
+from sayso.adapters.slack.workspace import is_user
 from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card
 from sayso.core.people import Person
@@ -19,6 +34,11 @@ _ARGUMENT_BYTES = 4_000
 _ONE_ARGUMENT_BYTES = 2_500
 _MOST_MESSAGES = 4
 _MOST_APPROVERS = 30
+_SECTION_CHARS = 2_900
+_MOST_BYTES = 8_000
+_MOST_SECTIONS = 40
+_HARMLESS = ("reject", "revoke", "reply")
+_ELSEWHERE = "Decide it in the app's Home tab, in the console, or with `sayso requests`."
 
 
 def summary(card: Card) -> str:
@@ -98,7 +118,7 @@ def _talk(card: Card) -> tuple[list[Json], bool]:
 
 def _spoken(who: str, said: str) -> list[Json]:
     """What others wrote is evidence, and is shown to the letter."""
-    return styled(said) if who in _WRITE_MARKDOWN else [text(said)]
+    return from_markdown(said) if who in _WRITE_MARKDOWN else [text(said)]
 
 
 def _what(card: Card) -> tuple[list[Json], bool]:
@@ -148,3 +168,43 @@ def plain_name(person: Person) -> str:
     """Anyone can choose the name on their mail, so it is their address that is shown."""
     name = person.id if is_email(person.id) or not person.is_member else person.label
     return _with_standing(name[:200], person)
+
+
+def in_plain_text(card: Card) -> list[Json]:
+    """Sections with the whole call. If that does not fit, none of it, and no button that says yes."""
+    rows = [*question_rows(card), *card.arguments]
+    sections = [part for name, value in rows for part in _marked(f"{name}: {value}")]
+    fits = len(sections) <= _MOST_SECTIONS and len("".join(sections).encode()) <= _MOST_BYTES
+    if not fits:
+        sections = [f"It is too long to show here. {'' if card.verdict else _ELSEWHERE}".strip()]
+    asked = _marked(f"{plain_name(card.requester)} asked: {shorten(card.quote, 600)}")
+    state = card.outcome if card.verdict else card.tally
+    texts = [_heading(card), *asked, *sections, shorten(card.explanation, 1200), shorten(state, 1200)]
+    offered = [
+        *(drawn for drawn in buttons(card) if fits or drawn["action_id"] in _HARMLESS),
+        button("Show all", SHOW_ALL, Pointer.to(card).encoded()),
+    ]
+    return [
+        *({"type": "section", "text": label(words) | {"emoji": False}} for words in texts if words),
+        {"type": "actions", "elements": offered},
+    ]
+
+
+def without_blocks(card: Card) -> str:
+    """It has no buttons, and none of the call's words: an edit cannot stop Slack from fetching a link."""
+    if card.verdict:
+        return summary(card)
+    where = escape(f"It is request {card.request.id}. {_ELSEWHERE}")
+    return f"{summary(card)}\nSlack refuses to draw this card. {where}"
+
+
+def _heading(card: Card) -> str:
+    action = card.request.action
+    return shorten(f"{card.title}: {action.tool}" if action else card.title, 300)
+
+
+def _marked(row: str) -> list[str]:
+    """Each further line or section of a row starts with a bar, so that it cannot pass for another row."""
+    whole = "\n| ".join(row.splitlines())
+    starts = range(0, len(whole), _SECTION_CHARS)
+    return [("| " if start else "") + whole[start : start + _SECTION_CHARS] for start in starts]

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ValidationError
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.kit import label
+from sayso.adapters.slack.blocks import label
 from sayso.channels.host import Host
 from sayso.core.events import FeedbackGiven
 from sayso.core.people import Person
@@ -31,7 +31,7 @@ def block(thread_id: str, attempt: str) -> Json:
     return {"type": "context_actions", "elements": [thumbs]}
 
 
-async def on_click(host: Host, body: Json) -> None:
+async def on_feedback(host: Host, body: Json) -> None:
     action, user = body["actions"][0], body["user"]["id"]
     try:
         thumb = _Thumb.model_validate_json(action.get("value") or "")

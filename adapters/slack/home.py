@@ -1,17 +1,19 @@
-"""Keep a person's two tabs of the app up to date, after the acknowledgement."""
+"""The app's Home tab, with the cards that wait for one person, and its suggested prompts."""
 
 import asyncio
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from sayso.adapters.slack import home_view
+from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json, SlackApi
-from sayso.adapters.slack.directory import Workspace
-from sayso.adapters.slack.kit import Pointer, shorten
+from sayso.adapters.slack.blocks import Pointer, header, line, rich, shorten, text
+from sayso.adapters.slack.workspace import Workspace
 from sayso.agent import BUILT_IN, Bot
 from sayso.channels.host import Host
 from sayso.core import labels
 from sayso.core.approvals import rules
+from sayso.core.approvals.cards import Card
 from sayso.core.events import UnreadableEvent
 from sayso.store.catalogue import SLACK_HOMES
 
@@ -19,6 +21,10 @@ _MOST_WAITING = 100
 _MOST_DECIDED = 10
 _MOST_PROMPTS = 4
 _PAUSES = (0.1, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+# Slack allows 100 blocks and 250 kB. The rest is for the headings and the decisions.
+_CARD_BLOCKS = 85
+_CARD_BYTES = 180_000
+_DIVIDER = {"type": "divider"}
 
 
 class Home:
@@ -66,7 +72,7 @@ class Home:
         voted = [pair for each in threads for pair in each.cards_voted_on(person)]
         voted.sort(key=lambda pair: pair[0], reverse=True)
         groups = await self._workspace.group_ids([entry for card in waiting for entry in card.by])
-        view = home_view.view(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups)
+        view = _view(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups)
         await self._api.optional(
             "views.publish", user_id=user, view=view, otherwise="Until then, Home is empty."
         )
@@ -94,3 +100,30 @@ class Home:
                 prompts=prompts[:_MOST_PROMPTS],
                 otherwise="Until then, no prompts are suggested.",
             )
+
+
+def _view(open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[str, str]) -> Json:
+    blocks: list[Json] = []
+    for shown, each in enumerate(open_cards):
+        more = [*blocks, *cards.blocks(each, groups), _DIVIDER]
+        if len(more) > _CARD_BLOCKS or len(json.dumps(more)) > _CARD_BYTES:
+            blocks.append(_aside(f"{len(open_cards) - shown} more will appear as you decide these."))
+            break
+        blocks = more
+    blocks = [header("Waiting for you"), *(blocks or [_aside("Nothing is waiting for you.")])]
+    if decided:
+        blocks += [header("Your recent decisions"), *map(_decision, decided)]
+    return {"type": "home", "blocks": blocks}
+
+
+def _decision(decided: Card) -> Json:
+    request = decided.request
+    subject = request.question.text if request.question else request.action.tool if request.action else ""
+    arguments = ", ".join(f"{name}: {value}" for name, value in decided.arguments)
+    about = text(f" {shorten(' '.join(arguments.split()), 150)}\n")
+    outcome = text(shorten(decided.outcome or decided.tally or "Counted.", 300), italic=True)
+    return rich(line(text(shorten(subject or decided.asking, 150), bold=True), about, outcome))
+
+
+def _aside(words: str) -> Json:
+    return rich(line(text(words, italic=True)))

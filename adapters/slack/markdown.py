@@ -1,11 +1,15 @@
-"""Make a model's Markdown safe for Slack, and split it into messages that fit."""
+"""Make a model's Markdown safe for Slack, and split it into messages that fit.
 
+Slack fetches a link to preview it, which would carry off whatever a model put in the address. Only a post can
+forbid that, so in streams and edits an address is written with look-alike characters that lead nowhere.
+"""
+
+import html
 import re
 from collections.abc import Iterator
 
 PART_BYTES = 8_000
 """Well under Slack's 12,000 characters, because it also limits the blocks that Markdown expands into."""
-
 _JOINER = "\u2060"
 _LIVE = re.compile(
     r"""
@@ -16,6 +20,13 @@ _LIVE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FENCE = re.compile(r" {0,3}(`{3,20}|~{3,20})([^`\n]{0,80})\n?")
+_BREAKS = r"\s\u3001\uff0c"  # Chinese and Japanese have commas, but no spaces.
+_WORD = re.compile(rf"[^{_BREAKS}]+")
+_UNSEEN = re.compile(r"[\\*_~`\xad\u200b-\u200f\u2060-\u2064\ufeff]")
+_ADDRESS = re.compile(
+    r"https?:|//.|[\w-]\.(?:[^\W\d]{2}|\d+\.\d+\.\d)|[a-z\d][\u3002\uff0e\uff61][a-z]{2}", re.IGNORECASE
+)
+_LOOKALIKES = str.maketrans(".\u3002\uff0e\uff61:/&", "\u2024\u2024\u2024\u2024\ua789\u2215\uff06")
 
 
 def defuse(text: str) -> str:
@@ -80,3 +91,20 @@ def _short_lines(text: str, most: int) -> Iterator[str]:
             yield piece
             start += _bytes(piece)
         yield data[start:].decode()
+
+
+def has_link(text: str) -> bool:
+    return any(map(_may_be_an_address, _WORD.findall(text)))
+
+
+def inert(text: str) -> str:
+    """It pings no crowd, and holds nothing that Slack could fetch."""
+    return _WORD.sub(_disarmed, defuse(text))
+
+
+def _disarmed(word: re.Match[str]) -> str:
+    return word[0].translate(_LOOKALIKES) if _may_be_an_address(word[0]) else word[0]
+
+
+def _may_be_an_address(word: str) -> bool:
+    return _ADDRESS.search(_UNSEEN.sub("", html.unescape(word))) is not None

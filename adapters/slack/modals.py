@@ -1,15 +1,18 @@
-"""The modals that a card opens for a line of text, or to show everything."""
+"""The modals that a card opens: a line of text, the Edit form, and the whole request."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sayso.adapters.slack.api import Json
+from sayso.adapters.slack.blocks import Pointer, button, code, label, line, rich, text
 from sayso.adapters.slack.cards import SHOW_ALL, question_rows
-from sayso.adapters.slack.kit import Pointer, button, code, label, rich
+from sayso.channels.forms import FormField, Submitted
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Decision
 
 _BLOCK_CHARS = 2_500
 _BLOCKS_PER_PAGE = 6
+_INPUT_CHARS = 3_000
 
 
 class Prompt(NamedTuple):
@@ -71,4 +74,37 @@ def details(card: Card, page: int) -> Json:
         "title": label(f"Details {page + 1}/{pages}" if pages > 1 else "Details"),
         "close": label("Close"),
         "blocks": [*drawn, {"type": "actions", "elements": turns}] if turns else drawn,
+    }
+
+
+def edit_modal(pointer: Pointer, fields: Sequence[FormField]) -> Json:
+    note = rich(line(text("Saving does not approve it: the card asks again, with the new values.")))
+    blocks = [*map(_input, fields), note]
+    return form(pointer, "edit", title="Edit this request", submit="Save", blocks=blocks)
+
+
+def submitted_fields(state: Json) -> Submitted:
+    """Return each input's text, or the index of its selected option."""
+    inputs = {name: block.get(name, {}) for name, block in state.items()}
+    return {name: (each.get("selected_option") or each).get("value") for name, each in inputs.items()}
+
+
+def _input(field: FormField) -> Json:
+    if len(field.text) > _INPUT_CHARS:
+        return rich(line(text(f"{field.name} is too long to edit here.", italic=True)))
+    element: Json
+    if field.choices:
+        options = [{"text": label(c[:75] or "(empty)"), "value": str(n)} for n, c in enumerate(field.choices)]
+        chosen = {} if field.chosen is None else {"initial_option": options[field.chosen]}
+        element = {"type": "static_select", "options": options, **chosen}
+    else:
+        element = {"type": "plain_text_input", "multiline": field.multiline}
+        element |= {"initial_value": field.text} if field.text else {}
+    return {
+        "type": "input",
+        "block_id": field.name,
+        "optional": field.optional,
+        "label": label(field.name),
+        "element": {**element, "action_id": field.name},
+        **({"hint": label(field.hint[:300])} if field.hint else {}),
     }

@@ -4,13 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sayso.adapters.slack import cards, feedback, plain_cards, uploads
+from sayso.adapters.slack import cards, feedback, files
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
-from sayso.adapters.slack.channels import is_dm, is_id
-from sayso.adapters.slack.directory import Workspace, is_user
-from sayso.adapters.slack.kit import shorten
+from sayso.adapters.slack.blocks import shorten
 from sayso.adapters.slack.markdown import defuse, escape
 from sayso.adapters.slack.orphans import Orphans
+from sayso.adapters.slack.workspace import Workspace, is_dm, is_id, is_user
 from sayso.channels.host import Host
 from sayso.channels.protocol import Post, SentCard
 from sayso.core.approvals.cards import Card
@@ -60,7 +59,7 @@ class Poster:
 
     async def _card(self, post: Post, card: Card) -> str:
         groups = await self._workspace.group_ids(() if card.verdict else card.by)
-        summary, bare = cards.summary(card), {"text": plain_cards.without_blocks(card), "blocks": []}
+        summary, bare = cards.summary(card), {"text": cards.without_blocks(card), "blocks": []}
 
         async def draw(fields: Json) -> str:
             if not post.replaces:
@@ -73,7 +72,7 @@ class Poster:
             draw,
             {"text": summary, "blocks": cards.blocks(card, groups)},
             (
-                {"text": summary, "blocks": plain_cards.in_plain_text(card)},
+                {"text": summary, "blocks": cards.in_plain_text(card)},
                 "The card is drawn in plain text.",
             ),
             (bare, "The card only says where else to decide."),
@@ -100,7 +99,7 @@ class Poster:
 
     async def _file(self, post: Post) -> str:
         try:
-            await uploads.upload(self._host, self._api, await self._workspace.resolve(_place_of(post)), post)
+            await files.upload(self._host, self._api, await self._workspace.resolve(_place_of(post)), post)
         except SlackError as error:
             if error.fault != "refused" or error.lacks_parent:
                 raise

@@ -1,22 +1,29 @@
-"""Start, feed, end and remove Slack's streamed messages. `channels/streams.py` decides when."""
+"""Show work in progress in Slack: streamed messages, and the thread's status in the agent view.
+
+`sayso.channels.progress` decides when. While the status is `processing`, Slack shows a stop button.
+"""
 
 from contextlib import suppress
 
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
-from sayso.adapters.slack.channels import is_dm
-from sayso.adapters.slack.directory import Workspace
-from sayso.adapters.slack.kit import line, rich, shorten, text
-from sayso.adapters.slack.links import has_link, inert
+from sayso.adapters.slack.blocks import line, rich, shorten, text
+from sayso.adapters.slack.markdown import has_link, inert
 from sayso.adapters.slack.orphans import Orphans, gone
 from sayso.adapters.slack.posting import answer_fields
 from sayso.adapters.slack.rate_limits import may_call
-from sayso.adapters.slack.status import last_status
+from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.channels.host import Host
+from sayso.channels.progress import Status
 from sayso.channels.protocol import Post
 from sayso.channels.streams import WRITING, Stream, StreamExpired
 from sayso.core.people import Place
+from sayso.store.catalogue import SLACK_STATUSES
+from sayso.store.protocol import StoreUnavailable
 
 _GONE = "This draft was discarded."
+_SET_STATUS = "agents.sessions.setStatus"
+_STATUSES: dict[Status, str] = {"working": "processing", "waiting": "suspended", "idle": "active"}
+_UNKNOWN = "unknown"
 
 
 class Streamer:
@@ -32,7 +39,7 @@ class Streamer:
         team = reader and await self._workspace.team(reader)
         if (reader and not team) or not await self._may("chat.startStream", stream):
             return ""
-        await self._orphans.prevent(_place_of(stream))
+        await self._orphans.prevent(_stream_place(stream))
         try:
             started = await self._api.call(
                 "chat.startStream",
@@ -71,7 +78,9 @@ class Streamer:
             fields = answer_fields(post)
         await self._stop(stream)
         updated = await self._call("chat.update", stream, **fields)
-        if "thread_ts" not in updated.get("message", {}) and await self._orphans.is_gone(_place_of(stream)):
+        if "thread_ts" not in updated.get("message", {}) and await self._orphans.is_gone(
+            _stream_place(stream)
+        ):
             raise gone()
         return True
 
@@ -103,7 +112,7 @@ class Streamer:
         return not any(held) and await may_call(self._host.store, method, stream.channel, self._host.now())
 
     async def _stop(self, stream: Stream) -> None:
-        status = await last_status(self._host, _place_of(stream))
+        status = await last_status(self._host, _stream_place(stream))
         try:
             await self._call("chat.stopStream", stream, session_status=status)
         except SlackError as error:
@@ -112,7 +121,7 @@ class Streamer:
 
     async def _find(self, stream: Stream) -> str:
         otherwise = "Until then, a stream whose reply is lost may stay in its thread."
-        place, since = _place_of(stream), stream.opened.timestamp()
+        place, since = _stream_place(stream), stream.opened.timestamp()
         async for message in self._api.own_messages(place, since, otherwise=otherwise):
             if any(block.get("task_id") == stream.key for block in message.get("blocks") or ()):
                 return str(message["ts"])
@@ -128,5 +137,53 @@ def _task_card(stream: Stream, task: str) -> Json:
     return {"type": "task_update", "id": stream.key, "title": shorten(inert(task), 250), "status": status}
 
 
-def _place_of(stream: Stream) -> Place:
+def _stream_place(stream: Stream) -> Place:
     return Place(adapter=NAME, channel=stream.channel, thread=stream.thread)
+
+
+async def last_status(host: Host, place: Place) -> str:
+    """Return the status that Slack was last given, or `active` if that is not known."""
+    with suppress(StoreUnavailable):
+        if (stored := await SLACK_STATUSES.at(place.id).get(host.store)) and stored != _UNKNOWN:
+            return stored
+    return "active"
+
+
+class StatusLine:
+    """Sets one thread's status. The store has the last one, so that only a change costs a call."""
+
+    def __init__(self, host: Host, api: SlackApi, place: Place) -> None:
+        self._host = host
+        self._api = api
+        self._place = place
+        self._entry = SLACK_STATUSES.at(place.id)
+        self._shown: str | None = None
+        self._refused = self._over_budget = False
+
+    async def show(self, status: Status) -> None:
+        self._shown = self._shown or await self._entry.get(self._host.store) or "active"
+        wanted = _STATUSES[status]
+        if self._refused or wanted == self._shown:
+            return
+        if (self._shown, wanted) == ("active", "processing") and not await self._is_within_budget():
+            return
+        await self._note(_UNKNOWN)
+        self._refused = not await self._api.optional(
+            _SET_STATUS,
+            channel_id=self._place.channel,
+            thread_ts=self._place.thread,
+            status=wanted,
+            otherwise="Until then, threads have no status and no stop button.",
+        )
+        await self._note("active" if self._refused else wanted)
+
+    async def _is_within_budget(self) -> bool:
+        # Better no stop button than one that stays after the answer.
+        if not self._over_budget:
+            host = self._host
+            self._over_budget = not await may_call(host.store, _SET_STATUS, self._place.channel, host.now())
+        return not self._over_budget
+
+    async def _note(self, status: str) -> None:
+        self._shown, store = status, self._host.store
+        await (self._entry.delete(store) if status == "active" else self._entry.put(store, status))

@@ -13,7 +13,7 @@ from benchmarks.suite import Site, Suite
 from benchmarks.workspace import Workspace, deployed, order_of, ts_of
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
-from sayso.adapters.slack.kit import Pointer
+from sayso.adapters.slack.blocks import Pointer
 from sayso.core.events import dump, load
 from sayso.core.labels import OPEN, labels
 from sayso.core.next_steps import wake_at

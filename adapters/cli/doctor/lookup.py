@@ -8,8 +8,7 @@ from sayso.adapters.app.channels import chat_adapters, uses_slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.findings import Finding, failed, ok, skipped, warning
 from sayso.adapters.slack.api import Json, SlackApi, SlackError, connect
-from sayso.adapters.slack.channels import is_id
-from sayso.adapters.slack.directory import Workspace, unconfirmed
+from sayso.adapters.slack.workspace import Workspace, is_id, unconfirmed
 from sayso.agent import Bot
 from sayso.core.addresses import SLACK, User, is_email, parse
 from sayso.core.people import Person

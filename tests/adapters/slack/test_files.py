@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from sayso import Agent, File, tool
-from sayso.adapters.slack import downloads
+from sayso.adapters.slack import files
 from tests.support.model_server import Call
 from tests.support.workspace import Conversation
 
@@ -85,7 +85,7 @@ async def test_a_download_is_guarded(start, slack, seen, trouble, monkeypatch):
 
     bot = await start(environment={"SAYSO_FILE_BYTES": "100"})
     async with server() as other, server() as own:
-        monkeypatch.setattr(downloads, "_AT_SLACK", re.compile(re.escape(str(own.make_url("/")))))
+        monkeypatch.setattr(files, "_AT_SLACK", re.compile(re.escape(str(own.make_url("/")))))
         slack.origin = str((other if trouble == "another host" else own).make_url("/").origin())
         await share(slack, slack.add_file("a.txt", b"small"))
         for _ in range(2):

@@ -5,8 +5,7 @@ import aiohttp
 import pytest
 
 from sayso import Agent, Bot
-from sayso.adapters.slack import earlier
-from sayso.adapters.slack import socket as socket_module
+from sayso.adapters.slack import history, listener
 from sayso.core.people import Place
 from sayso.runtime.limits import Limits
 from sayso.runtime.runtime import Runtime
@@ -93,8 +92,8 @@ async def test_a_dm_knows_its_own_recent_exchanges_and_no_one_elses(start, slack
 async def test_dms_at_once_all_join_the_index(store):
     places = [Place(adapter="slack", channel="D1", thread=str(n)) for n in range(4)]
     host = Runtime(bot=Bot(Agent("a")), model_for=None, store=store, limits=Limits(), redact=str).host
-    await asyncio.gather(*(earlier.in_dm(host, place) for place in places))
-    listed = await earlier.recent_dm_threads(host, "D1")
+    await asyncio.gather(*(history.in_dm(host, place) for place in places))
+    listed = await history.recent_dm_threads(host, "D1")
     assert sorted(thread.id for thread in listed) == [place.id for place in places]
 
 
@@ -137,8 +136,8 @@ async def test_without_a_signing_secret_there_is_no_http_route(start):
 
 @pytest.mark.parametrize("fault", ["drop_sockets", "refresh_sockets", "freeze_sockets"])
 async def test_a_dead_socket_is_rebuilt(start, slack, monkeypatch, fault):
-    monkeypatch.setattr(socket_module, "_PING_SECONDS", 0.3)
-    monkeypatch.setattr(socket_module, "_CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(listener, "_PING_SECONDS", 0.3)
+    monkeypatch.setattr(listener, "_CHECK_SECONDS", 0.05)
     await start(socket=True)
     (old,) = await slack.until(lambda: list(slack._sockets.live))
     if happening := getattr(slack, fault)():

@@ -5,8 +5,8 @@ import aiohttp
 import pytest
 
 from sayso.adapters.slack.api import SlackApi, SlackError
+from sayso.adapters.slack.listener import Socket
 from sayso.adapters.slack.rate_limits import may_call
-from sayso.adapters.slack.socket import Socket
 from tests.support.workspace import CHANNEL
 
 

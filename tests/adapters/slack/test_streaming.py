@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sayso import Agent, Context, tool
 from sayso.adapters.slack import rate_limits
-from sayso.adapters.slack.links import has_link, inert
+from sayso.adapters.slack.markdown import has_link, inert
 from sayso.channels import progress
 from sayso.channels.protocol import ChannelError
 from sayso.channels.streams import whole_words

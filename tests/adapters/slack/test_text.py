@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.adapters.slack.blocks import styled
 from sayso.adapters.slack.markdown import defuse, split
-from sayso.adapters.slack.reading import addresses_someone, plain
-from sayso.adapters.slack.styling import styled
+from sayso.adapters.slack.parsing import addresses_someone, plain
 from sayso.core.text import is_stop
 
 

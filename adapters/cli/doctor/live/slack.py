@@ -7,9 +7,9 @@ from sayso.adapters.app.channels import slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.cli.doctor.live.probe import Probe, open_probe
-from sayso.adapters.slack import uploads
+from sayso.adapters.slack import files
 from sayso.adapters.slack.api import NAME, TIMEOUT_SECONDS, SlackApi, connect
-from sayso.adapters.slack.directory import Workspace
+from sayso.adapters.slack.workspace import Workspace
 from sayso.channels.protocol import ChannelError
 from sayso.core.events import HumanResponse
 from sayso.core.people import Place
@@ -113,4 +113,4 @@ async def _stream(api: SlackApi, settings: Settings, place: Place, *, reader: st
 
 async def _upload(api: SlackApi, place: Place) -> None:
     name = "live-check.txt"
-    await uploads.share(api, await uploads.transfer(api, name, b"Uploads work.\n"), name, place)
+    await files.share(api, await files.transfer(api, name, b"Uploads work.\n"), name, place)

@@ -1,25 +1,36 @@
-"""The Bolt app, which acknowledges only what has been stored, and its HTTP endpoint."""
+"""Receive Slack's deliveries, by HTTP or Socket Mode. Only what has been stored is acknowledged."""
 
+import asyncio
 import logging
 import os
+import random
 import re
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import Any
 
 from aiohttp import web
 from slack_bolt import BoltResponse
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
+from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.error import BoltUnhandledRequestError
 
-from sayso.adapters.slack import clicks, feedback, messages
-from sayso.adapters.slack.api import Json, SlackApi
+from sayso.adapters.slack import events, feedback, interactions
+from sayso.adapters.slack.api import TIMEOUT_SECONDS, Json, SlackApi, SlackError
 from sayso.adapters.slack.home import Home
 from sayso.channels.host import Host, log
+from sayso.core.backoff import backoff, spread
 from sayso.store.protocol import StoreUnavailable
 
 _ANY = re.compile(".*")
+_PING_SECONDS = 3
+_CHECK_SECONDS = 0.5
+_CHECKS_UNTIL_DEAD = 4
+"""Enough for the SDK to follow one of Slack's routine refreshes by itself."""
 
 
 def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | None) -> AsyncApp:
@@ -45,22 +56,22 @@ def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | No
         if body["event"].get("type") == "app_home_opened":
             home.opened(body["event"])
         else:
-            await messages.on_event(host, api, body)
+            await events.on_event(host, api, body)
 
     @app.block_action(feedback.ACTION)
     async def rate(body: Json, ack: AsyncAck) -> None:
-        await feedback.on_click(host, body)
+        await feedback.on_feedback(host, body)
         await ack()
 
     @app.block_action(_ANY)
     async def click(body: Json, ack: AsyncAck) -> None:
-        await clicks.on_click(host, api, body)
+        await interactions.on_click(host, api, body)
         home.follow(body["user"]["id"], body["actions"][0].get("value"))
         await ack()
 
     @app.view(_ANY)
     async def submit(body: Json, ack: AsyncAck) -> None:
-        errors = await clicks.on_submit(host, body)
+        errors = await interactions.on_submit(host, body)
         home.follow(body["user"]["id"], body["view"].get("private_metadata"))
         await (ack(response_action="errors", errors=errors) if errors else ack())
 
@@ -92,3 +103,56 @@ async def dispatch(app: AsyncApp, request: web.Request) -> web.Response:
         return await to_aiohttp_response(await app.async_dispatch(await to_bolt_request(request)))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return web.Response(status=400, text="This is not a Slack payload.")
+
+
+class Socket:
+    def __init__(self, app: AsyncApp, api: SlackApi, app_token: str) -> None:
+        self._app = app
+        self._api = api
+        self._app_token = app_token
+        self._url: str | None = None
+        self.connected = False
+
+    async def check_token(self) -> None:
+        self._url = (await self._api.call("apps.connections.open", token=self._app_token))["url"]
+
+    async def keep_alive(self) -> None:
+        failures = count()
+        while True:
+            try:
+                await self._connect_until_dead()
+                failures = count()
+                log.warning("The Slack socket is dead; opening another.")
+                # Every process may have lost its own, and they must not all come back together.
+                await asyncio.sleep(random.uniform(0, _CHECK_SECONDS))
+            except (SlackError, TimeoutError) as error:
+                delay = spread(
+                    getattr(error, "retry_after", 0), backoff(next(failures)), secrets.token_hex(4)
+                )
+                log.warning("No Slack socket; trying again in %g s. %s", delay, error)
+                await asyncio.sleep(delay)
+
+    async def _connect_until_dead(self) -> None:
+        if self._url is None:
+            await self.check_token()
+        handler = AsyncSocketModeHandler(
+            self._app, self._app_token, web_client=self._api.client, ping_interval=_PING_SECONDS
+        )
+        client: Any = handler.client  # Its methods are untyped.
+        client.wss_uri, self._url = self._url, None
+        client.proxy = self._api.client.proxy
+        client.default_auto_reconnect_enabled = False
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                await client.connect()
+            misses = 0
+            while misses < _CHECKS_UNTIL_DEAD:
+                self.connected = await client.is_connected()
+                misses = 0 if self.connected else misses + 1
+                await asyncio.sleep(_CHECK_SECONDS)
+        finally:
+            self.connected = False
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):  # A dead peer never answers the goodbye.
+                    await client.disconnect()
+            await client.close()

@@ -1,16 +1,20 @@
-"""Turn Slack's events into `message_received`. The acknowledgement waits, so Slack is never called."""
+"""Turn Slack's events into Sayso's: messages, edits and deletions.
 
-from datetime import timedelta
+Slack waits for the acknowledgement, so nothing here calls Slack.
+"""
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from sayso.adapters.slack import changes, downloads, reading
+from sayso.adapters.slack import files, orphans, parsing
 from sayso.adapters.slack.api import NAME, Json, SlackApi
-from sayso.adapters.slack.channels import is_dm
-from sayso.adapters.slack.clicks import respond
-from sayso.adapters.slack.earlier import recent_dm_threads
-from sayso.adapters.slack.kit import Pointer
+from sayso.adapters.slack.blocks import Pointer
+from sayso.adapters.slack.history import recent_dm_threads
+from sayso.adapters.slack.interactions import respond
+from sayso.adapters.slack.workspace import is_dm
 from sayso.channels.host import Host, log
-from sayso.core.events import MessageReceived
+from sayso.core.events import MessageChanged, MessageReceived
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
@@ -18,6 +22,7 @@ from sayso.store.catalogue import SLACK_CARDS, CardPointer
 _SPOKEN = (None, "thread_broadcast", "file_share", "me_message")
 _SYSTEM_USERS = ("USLACK", "USLACKBOT")
 _LONGEST_REDELIVERY = timedelta(hours=26)
+SUBTYPES = ("message_changed", "message_deleted")
 
 
 async def on_event(host: Host, api: SlackApi, body: Json) -> None:
@@ -31,8 +36,8 @@ async def on_event(host: Host, api: SlackApi, body: Json) -> None:
     own_ids = {installation.get("user_id", ""), known} - {""}
     if event.get("type") == "agent_session_stopped":
         await _on_stop_button(host, event)
-    elif event.get("subtype") in changes.SUBTYPES:
-        await changes.on_change(host, event, own_ids)
+    elif event.get("subtype") in SUBTYPES:
+        await on_change(host, event, own_ids)
     elif _is_from_a_person(event):
         await _on_message(host, body, installation, own_ids)
 
@@ -42,7 +47,7 @@ async def _on_stop_button(host: Host, event: Json) -> None:
     if await host.has_thread(place.id):
         ts, author = event["event_ts"], Person(id=event["user"])
         stop = MessageReceived(
-            id=reading.message_id(ts), author=author, text="stop", intent="stop", origin={"ts": ts}
+            id=parsing.message_id(ts), author=author, text="stop", intent="stop", origin={"ts": ts}
         )
         await host.receive(place.id, stop)
 
@@ -52,29 +57,29 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
     wire_text, channel, ts = event.get("text") or "", event["channel"], event["ts"]
     place = Place(adapter=NAME, channel=channel, thread=event.get("thread_ts") or ts)
 
-    tagged = event["type"] == "app_mention" or reading.mentions(wire_text, own_ids) or is_dm(channel)
+    tagged = event["type"] == "app_mention" or parsing.mentions(wire_text, own_ids) or is_dm(channel)
     card = await SLACK_CARDS.at(f"{channel}:{place.thread}").get(host.store) if place.thread != ts else None
     if not (tagged or card or (place.thread != ts and await host.has_thread(place.id))):
         return
     if await _is_second_copy(host, event):
         return
 
-    text = reading.plain(wire_text, own_ids)
-    aside = not tagged and reading.addresses_someone(wire_text)
+    text = parsing.plain(wire_text, own_ids)
+    aside = not tagged and parsing.addresses_someone(wire_text)
     if card and not aside and await _answers_the_card(host, card, place, event, text):
         return
     intent: Literal["ask", "aside", "stop"] = "stop" if is_stop(text) else "ask"
     ours = (None, installation.get("team_id"), installation.get("enterprise_id"))
     flags = {"shared": body.get("is_ext_shared_channel"), "external": event.get("user_team") not in ours}
     message = MessageReceived(
-        id=reading.message_id(ts),
+        id=parsing.message_id(ts),
         author=Person(id=event["user"]),
         text=text,
         intent="aside" if aside else intent,
-        attachments=reading.attachments(event),
+        attachments=parsing.attachments(event),
         origin={
             "ts": ts,
-            **downloads.noted(event),
+            **files.noted(event),
             **({"card": card.model_dump_json()} if card else {}),
             **{flag: "yes" for flag, value in flags.items() if value and installation},
         },
@@ -119,3 +124,30 @@ async def _is_second_copy(host: Host, event: Json) -> bool:
 async def _at_work(host: Host, channel: str) -> list[str]:
     """A bare "stop" in a DM is meant for whatever is going on in it."""
     return [thread.id for thread in await recent_dm_threads(host, channel) if thread.is_running]
+
+
+async def on_change(host: Host, event: Json, own_ids: Collection[str]) -> None:
+    before, after = event.get("previous_message") or {}, event.get("message") or {}
+    # A root that has replies is not deleted, but changed into a tombstone.
+    deleted = event["subtype"] == "message_deleted" or after.get("subtype") == "tombstone"
+    # An unfurl, or a new reply to a root, is also a change, but of no words.
+    edited = after.get("edited") and after.get("text") != before.get("text")
+    message = before | after
+    ts = event.get("deleted_ts") or message.get("ts")
+    if not ts or message.get("bot_id") or not (deleted or edited):
+        return
+    change = MessageChanged(
+        id=f"slack:change:{event['ts']}",
+        message=parsing.message_id(ts),
+        text=None if deleted else parsing.plain(after.get("text") or "", own_ids),
+        changed_at=datetime.fromtimestamp(float(event["ts"]), UTC),
+    )
+    place = Place(adapter=NAME, channel=event["channel"], thread=message.get("thread_ts") or ts)
+    own = place.id
+    if deleted and ts == place.thread:
+        await orphans.note_deletion(host, place)
+    if await host.has_thread(own):
+        await host.receive(own, change)
+    for other in await recent_dm_threads(host, event["channel"]) if is_dm(event["channel"]) else ():
+        if other.id != own and other.shows_message(change.message):
+            await host.receive(other.id, change)

@@ -1,14 +1,13 @@
-"""What was said before a thread's log began: in the Slack thread, or lately in the same DM."""
+"""Read what was said before a thread's log began: in the Slack thread, or lately in the same DM."""
 
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from sayso.adapters.slack import reading
+from sayso.adapters.slack import parsing
 from sayso.adapters.slack.api import Json, SlackApi
-from sayso.adapters.slack.channels import is_dm
-from sayso.adapters.slack.directory import Workspace
+from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.channels.host import Host, ThreadView
 from sayso.channels.protocol import Earlier
 from sayso.core.events import Remark, UnreadableEvent
@@ -58,22 +57,22 @@ async def _in_thread(api: SlackApi, workspace: Workspace, place: Place, *, befor
 
 async def _remark(api: SlackApi, workspace: Workspace, message: Json) -> Remark:
     me = await api.identity()
-    parts = [reading.plain(message.get("text") or "", [me.user_id])]
+    parts = [parsing.plain(message.get("text") or "", [me.user_id])]
     author: Person | None
     if bot_id := message.get("bot_id"):
         # Another app may be passing on anyone's words, so it is an outsider.
         name = message.get("username") or message.get("bot_profile", {}).get("name") or "an app"
         author = None if bot_id == me.bot_id else Person(id=bot_id, name=name)
         parts += (
-            text for block in message.get("blocks") or () if (text := reading.block_text(block)) != parts[0]
+            text for block in message.get("blocks") or () if (text := parsing.block_text(block)) != parts[0]
         )
     else:
         author = await workspace.person(message.get("user") or "unknown")
-    parts += (file.text or file.name for file in reading.attachments(message))
+    parts += (file.text or file.name for file in parsing.attachments(message))
     return Remark(
         author=author,
         text=clip("\n".join(filter(None, parts)), _REMARK_CHARS),
-        id=reading.message_id(message["ts"]),
+        id=parsing.message_id(message["ts"]),
     )
 
 

@@ -1,12 +1,12 @@
-"""Turn clicks and modal submissions into `human_response`. Whether one counts is the core's decision."""
+"""Turn clicks and modal submissions into `human_response`. The core decides whether one counts."""
 
 import asyncio
 from typing import Any, get_args
 
-from sayso.adapters.slack import editing, modals
+from sayso.adapters.slack import modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
+from sayso.adapters.slack.blocks import Pointer
 from sayso.adapters.slack.cards import SHOW_ALL
-from sayso.adapters.slack.kit import Pointer
 from sayso.channels.host import Host, ThreadView, log
 from sayso.core.approvals.requests import Decision
 from sayso.core.events import HumanResponse
@@ -48,7 +48,7 @@ def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | Non
         return None
     if clicked == "edit":
         fields = thread.edit_fields(pointer.key)
-        return None if fields is None else editing.edit_modal(pointer, fields)
+        return None if fields is None else modals.edit_modal(pointer, fields)
     return modals.asking(pointer, clicked) if clicked in modals.PROMPTS else None
 
 
@@ -59,7 +59,7 @@ async def on_submit(host: Host, body: Json) -> dict[str, str]:
     pointer = await _pointer(host, view.get("private_metadata"))
     if pointer and decision == "edit":
         thread = await host.view(pointer.thread)
-        changes, errors = thread.read_edit(pointer.key, editing.submitted_fields(state))
+        changes, errors = thread.read_edit(pointer.key, modals.submitted_fields(state))
         if not errors:
             await respond(host, pointer, user, "edit", delivery=view["id"], changes=changes)
         return errors

@@ -1,4 +1,4 @@
-"""What a Slack message says, and whom it is meant for."""
+"""Read a Slack message: what it says, and whom it is meant for."""
 
 import re
 from collections.abc import Collection, Iterator
