@@ -25,7 +25,7 @@ class Intake:
         self._account = account
 
     async def take(self, raw: bytes) -> None:
-        """Raises `Malformed`, `Postponed` or `StoreUnavailable`."""
+        """Store a mail as an event. Raises `Malformed`, `Postponed` or `StoreUnavailable`."""
         settings, store = self._account.settings, self._host.store
         mail = await parse_off_loop(raw, lists_are_machines=not settings.email_behind_list)
         if mail.bounce:
@@ -53,7 +53,7 @@ class Intake:
         return await self._message(mail, person)
 
     async def _is_our_own(self, mail: Mail, relay: Relay | None) -> bool:
-        """A group may have the bot's address. It may also bring the bot's mail back, without its marks."""
+        """Return whether the bot sent this mail. A group may share its address, or send its mail back."""
         if relay is None:
             return self._account.is_own(mail.sender)
         for key in links.keys_of_sent(mail.message_id):
@@ -62,7 +62,7 @@ class Intake:
         return self._account.is_own(relay.author.address if relay.author else mail.sender)
 
     async def _relayed(self, mail: Mail, relay: Relay, verdict: Verdict) -> None:
-        """Take it as an unverified mail from its author, or else from the relay itself."""
+        """Store a relayed mail as an unverified one from its author, or else from the relay itself."""
         author = relay.author
         if author and (doubt := self._doubt_about(author, mail, relay, verdict)):
             log.warning("Mail from %s names an author, who is not answered: %s.", mail.sender, doubt)
@@ -77,7 +77,7 @@ class Intake:
         return await self._message(mail, person, relayed_by=mail.sender)
 
     def _doubt_about(self, author: relays.Author, mail: Mail, relay: Relay, verdict: Verdict) -> str:
-        """Why not to write to this author. Otherwise anyone could have the bot write to a third party."""
+        """Return why not to answer this author, or "". Anyone could name a third party as one."""
         if not relay.is_ours:
             return f"add {mail.sender} to EMAIL_RELAYS if it is yours"
         if not self._account.can_take_votes:
@@ -89,7 +89,7 @@ class Intake:
         return f"its signature covers neither {author.header.title()} nor the bot's address"
 
     def _is_addressed_to_us(self, mail: Mail, verdict: Verdict) -> bool:
-        """A signed mail that was meant for someone else stays signed when they send it on to us."""
+        """Return whether the signature covers our address. A mail stays signed when it is sent on."""
         ours = (r for r in mail.recipients if r.header in ("to", "cc") and self._account.is_own(r.address))
         return self._account.settings.email_behind_list or any(verdict.covers(r.header) for r in ours)
 
@@ -118,7 +118,7 @@ class Intake:
             await EMAIL_LINKS.at(own_key).put(store, EmailLink(thread=thread.id, person=person.id))
 
     async def _thread_for(self, mail: Mail, person: Person) -> ThreadView | None:
-        """None if it is an unverified copy of a mail that a verified person's thread already has."""
+        """Return a mail's thread, or None for an unverified copy of a verified person's mail."""
         host = self._host
         if found := await links.links_from(host.store, mail, person):
             thread = await host.view(found[0].link.thread)
@@ -138,7 +138,7 @@ class Intake:
             name = digest(f"{name} {'verified' if person.email else 'unverified'}")
 
     async def _receive(self, thread_id: str, event: Inbound, *, expect: int | None = None) -> Appended:
-        """Store it once. A forgery that came first, under the same id, does not make it a duplicate."""
+        """Store an event once. A forgery that came first, under the same id, does not make it a duplicate."""
         appended = await self._host.receive(thread_id, event, expect=expect)
         if appended == "duplicate" and event.author.email:
             earlier = await self._host.author_of(thread_id, event.id)
@@ -222,12 +222,12 @@ def _why_unverified(verdict: Verdict) -> str:
 
 
 def _is_verified(thread: ThreadView) -> bool:
-    """Whether a verified person has written in it, even if no worker has come to their mail yet."""
+    """Return whether a verified person has written in a thread, even if their mail is still unread."""
     return any(message.author.email for message in thread.latest_messages)
 
 
 def _event_id(mail: Mail, person: Person) -> str:
-    """With the text, because some senders give every mail the same Message-ID."""
+    """Return a mail's event id. It covers the text, because some senders reuse one Message-ID."""
     return f"email:{digest(well_formed(' '.join([person.id, mail.message_id, *mail.body.split()])))}"
 
 

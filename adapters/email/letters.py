@@ -32,12 +32,13 @@ def reply(account: Account, last: MessageReceived, text: str, *, markdown: bool,
 
 
 def question(asked: Question) -> str:
-    """To the person whose thread it is, a question is just a mail, and their reply its answer."""
+    """Return a question as the text of an ordinary mail, for the person whose thread it is."""
     choices = "\n".join(f"- {choice}" for choice in asked.choices)
     return "\n\n".join(filter(None, [asked.context, asked.text, choices]))
 
 
 def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
+    """Return the mail that asks an approver to decide a card."""
     action, asked, requester = card.request.action, card.request.question, card.requester
     subject = _subject(card, token)
     rows = [("Asked by", requester.label if requester.is_member else f"{requester.label} (an outsider)")]
@@ -70,7 +71,7 @@ def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
 
 
 def follow_up(account: Account, card: Card, text: str, *, to: str, token: str, topic: str) -> Outgoing:
-    """A later word to an approver. `token` is that of their request, so a reply to this is a vote too."""
+    """Return a later mail to an approver. `token` is their request's, so a reply to this is a vote too."""
     return Outgoing(
         sender=account.address,
         recipient=to,

@@ -29,13 +29,13 @@ class Found:
 
 
 def token_of(thread_id: str, place: Place, delivery: str) -> str:
-    """The same on every retry. A card's place has a random part, so its token cannot be guessed."""
+    """Return a mail's token, the same on every retry. A card's place is random, so nobody can guess it."""
     secret = hashlib.sha256(f"{thread_id} {place.id} {delivery}".encode()).digest()
     return base64.b32encode(secret).decode().lower()[:26]  # Lower case, since some clients fold addresses.
 
 
 def provider_key(message_id: str) -> str | None:
-    """A provider that rewrites Message-ID tells us only the part before the @."""
+    """Return the key for a provider's own Message-ID, of which it tells us only the part before the @."""
     local = message_id.strip("<>").partition("@")[0].lower()
     return digest(well_formed(local)) if len(local) >= _SHORTEST_PROVIDER_ID else None
 
@@ -45,7 +45,7 @@ def keys_of_sent(message_id: str) -> list[str]:
 
 
 async def links_from(store: Store, mail: Mail, person: Person) -> list[Found]:
-    """Every link in a mail that is meant for this person's address, the most telling first."""
+    """Return every link in a mail that is meant for this person's address, the strongest first."""
     found = []
     for key, header in _clues(mail, person):
         link = await EMAIL_LINKS.at(key).get(store)

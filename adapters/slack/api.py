@@ -1,4 +1,4 @@
-"""Slack's Web API, with each failure sorted by what to do about it."""
+"""Call Slack's Web API, and classify each failure as one to retry, to check on, or to give up."""
 
 import time
 from collections.abc import AsyncIterator
@@ -60,12 +60,12 @@ class SlackError(ChannelError):
 
     @property
     def cannot_render(self) -> bool:
-        """Slack might take the same message in a plainer form."""
+        """Whether Slack might take the same message in a plainer form."""
         return self.code in _CANNOT_RENDER
 
     @property
     def lacks_parent(self) -> bool:
-        """Someone has deleted the thread's root, which no change to the set-up would cure."""
+        """Whether someone has deleted the thread's root, which no change to the set-up would cure."""
         return self.code in _NO_PARENT
 
 
@@ -77,7 +77,7 @@ class Identity:
 
 
 class _Listing(NamedTuple):
-    """How far a listing had got, and when."""
+    """The items and cursor of a listing that was cut short."""
 
     items: list[Json]
     cursor: str | None
@@ -120,7 +120,7 @@ class SlackApi:
                 await self.holds.begin(method, arguments.get("channel"), wait)
                 raise _limited(method, wait) from None
             data = getattr(response, "data", None)
-            raise _sorted(method, data if isinstance(data, dict) else {}) from None
+            raise _classify(method, data if isinstance(data, dict) else {}) from None
         except aiohttp.ClientConnectorError as error:
             raise SlackError("not_sent", f"Slack cannot be reached ({error}).") from None
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -129,7 +129,7 @@ class SlackApi:
             ) from None
 
     async def optional(self, method: str, /, *, otherwise: str, **arguments: Any) -> Json | None:
-        """Call a method that a scope or a plan may lack. If refused, log the fix once and give None."""
+        """Call a method that a scope or a plan may lack. If refused, log the fix once and return None."""
         try:
             return await self.call(method, **arguments)
         except SlackError as error:
@@ -142,7 +142,7 @@ class SlackApi:
     async def pages(
         self, method: str, field: str, /, *, otherwise: str, limit: int = 200, **arguments: Any
     ) -> AsyncIterator[Json]:
-        """Every item of a listing. One that a rate limit or an outage cut short goes on where it stopped."""
+        """Yield every item of a listing. One that a rate limit or an outage cut short resumes next time."""
         key, now = f"{method} {sorted(arguments.items())}", time.monotonic()
         self._unfinished = {k: it for k, it in self._unfinished.items() if now - it.at < _RESUME_SECONDS}
         items, cursor, _ = self._unfinished.pop(key, _Listing([], None, now))
@@ -166,7 +166,7 @@ class SlackApi:
                 return
 
     async def own_messages(self, place: Place, since: float, *, otherwise: str) -> AsyncIterator[Json]:
-        """Of a thread that is gone, those at the channel's top level, where Slack puts its replies."""
+        """Yield the bot's messages in a thread. If it is gone, Slack has put them at the channel's top."""
         bot_id, is_empty = (await self.identity()).bot_id, True
         listed = partial(
             self.pages,
@@ -186,6 +186,7 @@ class SlackApi:
                     yield message
 
     def advise(self, advice: str) -> None:
+        """Log a warning, unless it has been logged before."""
         if advice not in self._advised:
             self._advised.add(advice)
             log.warning("%s", advice)
@@ -204,7 +205,7 @@ def _limited(method: str, seconds: float) -> SlackError:
     return SlackError("not_sent", f"Slack is rate limiting {method}.", retry_after=seconds)
 
 
-def _sorted(method: str, data: Json) -> SlackError:
+def _classify(method: str, data: Json) -> SlackError:
     code = str(data.get("error") or "service_unavailable")
     if code in _PASSING:
         error = SlackError("unclear", f"Slack failed at {method} ({code}).")

@@ -15,7 +15,7 @@ _TEXT_STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 
 
 class Pointer(BaseModel):
-    """What a button or a modal carries: which revision of which request it was drawn for."""
+    """The value of a button or a modal: the thread, request and revision that it was drawn for."""
 
     thread: str
     request: str

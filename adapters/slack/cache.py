@@ -25,7 +25,7 @@ class Cache:
         seconds: float = FRESH_SECONDS,
         usable: Callable[[T], bool] = bool,
     ) -> T:
-        """An answer that is younger than `seconds` and `usable`, or else a new one.
+        """Return a cached answer that is younger than `seconds` and `usable`, or else look one up.
 
         By default a miss is not usable, because whoever is fixing one will try again at once.
         """
@@ -42,7 +42,7 @@ class Cache:
         return found
 
     def last(self, key: str) -> Any:
-        """The latest answer, however old. None if there is none."""
+        """Return the latest answer, however old, or None."""
         return self._answers.get(key, (0, None))[1]
 
     def _ended(self, key: str, look_up: asyncio.Future[Any]) -> None:

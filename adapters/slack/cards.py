@@ -42,13 +42,13 @@ _ELSEWHERE = "Decide it in the app's Home tab, in the console, or with `sayso re
 
 
 def summary(card: Card) -> str:
-    """The text of the notification."""
+    """Return the text of the card's notification."""
     action = card.request.action
     return escape(f"{card.title}: {action.tool}" if action else card.title)
 
 
 def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
-    """`groups` has the id of each `@handle` that is known."""
+    """Return a card's blocks. `groups` has the id of each `@handle` that is known."""
     drawn: list[Json] = [header(f"{_ICONS.get(card.verdict, '▫️')} {card.title}")]
     question = card.request.question
     talk, all_talk = _talk(card)
@@ -106,7 +106,7 @@ def mention(approvers: Sequence[str], groups: Mapping[str, str]) -> str:
 
 
 def _talk(card: Card) -> tuple[list[Json], bool]:
-    """The last few messages, and whether that is all of them. Each needs a block, or Slack joins them."""
+    """Return the last few messages, and whether that is all. Each needs a block, or Slack joins them."""
     shown = [(who, shorten(said, 500)) for who, said in card.conversation[-_MOST_MESSAGES:]]
     quotes = [
         quote(text(f"{shorten(who, 80)}: ", bold=True), *_spoken(who, said or "…")) for who, said in shown
@@ -117,12 +117,12 @@ def _talk(card: Card) -> tuple[list[Json], bool]:
 
 
 def _spoken(who: str, said: str) -> list[Json]:
-    """What others wrote is evidence, and is shown to the letter."""
+    """Return a message as rich text. What others wrote is evidence, so its Markdown is not rendered."""
     return from_markdown(said) if who in _WRITE_MARKDOWN else [text(said)]
 
 
 def _what(card: Card) -> tuple[list[Json], bool]:
-    """The question or the action, and whether all of it fits."""
+    """Return the blocks for the question or the action, and whether all of it fits."""
     question, action = card.request.question, card.request.action
     if question:
         asked, context = shorten(question.text, 2500), shorten(question.context, 2500)
@@ -139,7 +139,7 @@ def _what(card: Card) -> tuple[list[Json], bool]:
 
 
 def _fitted(arguments: list[tuple[str, str]]) -> tuple[list[Json], bool]:
-    """Each argument gets an equal share of the card, so that a long one cannot push another off it."""
+    """Return the arguments, and whether they are whole. Equal shares keep one from hiding another."""
     shown = arguments[:_MOST_ARGUMENTS]
     elements: list[Json] = []
     complete = len(shown) == len(arguments)
@@ -165,13 +165,13 @@ def _with_standing(name: str, person: Person) -> str:
 
 
 def plain_name(person: Person) -> str:
-    """Anyone can choose the name on their mail, so it is their address that is shown."""
+    """Return a person's name, or their address for a mail, since anyone can choose the name on that."""
     name = person.id if is_email(person.id) or not person.is_member else person.label
     return _with_standing(name[:200], person)
 
 
 def in_plain_text(card: Card) -> list[Json]:
-    """Sections with the whole call. If that does not fit, none of it, and no button that says yes."""
+    """Return plain sections with the whole call. If it does not fit, offer no button that says yes."""
     rows = [*question_rows(card), *card.arguments]
     sections = [part for name, value in rows for part in _marked(f"{name}: {value}")]
     fits = len(sections) <= _MOST_SECTIONS and len("".join(sections).encode()) <= _MOST_BYTES
@@ -191,7 +191,7 @@ def in_plain_text(card: Card) -> list[Json]:
 
 
 def without_blocks(card: Card) -> str:
-    """It has no buttons, and none of the call's words: an edit cannot stop Slack from fetching a link."""
+    """Return a card as bare text. It omits the call, since an edit cannot stop Slack fetching a link."""
     if card.verdict:
         return summary(card)
     where = escape(f"It is request {card.request.id}. {_ELSEWHERE}")
@@ -204,7 +204,7 @@ def _heading(card: Card) -> str:
 
 
 def _marked(row: str) -> list[str]:
-    """Each further line or section of a row starts with a bar, so that it cannot pass for another row."""
+    """Split a row into sections. Each further line starts with a bar, so none passes for another row."""
     whole = "\n| ".join(row.splitlines())
     starts = range(0, len(whole), _SECTION_CHARS)
     return [("| " if start else "") + whole[start : start + _SECTION_CHARS] for start in starts]

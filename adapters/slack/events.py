@@ -90,7 +90,7 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
 
 
 async def _answers_the_card(host: Host, card: CardPointer, place: Place, event: Json, text: str) -> bool:
-    """A reply under an open question is its answer. Under any other card, it is a question of its own."""
+    """Store a reply under a question's card as its answer. Return False under any other card."""
     pointer, user = Pointer(**card.model_dump()), event["user"]
     request = (await host.view(pointer.thread)).request(pointer.key)
     if request is None or request.question is None:
@@ -111,7 +111,7 @@ def _is_from_a_person(event: Json) -> bool:
 
 
 async def _is_second_copy(host: Host, event: Json) -> bool:
-    """One send can appear under two timestamps. Only the first to arrive is counted."""
+    """Return whether this send has come before under another timestamp, as Slack's sometimes do."""
     if not event.get("client_msg_id"):
         return False
     send = " ".join(
@@ -122,11 +122,12 @@ async def _is_second_copy(host: Host, event: Json) -> bool:
 
 
 async def _at_work(host: Host, channel: str) -> list[str]:
-    """A bare "stop" in a DM is meant for whatever is going on in it."""
+    """Return the threads of a DM that are running, which is what a bare "stop" there is meant for."""
     return [thread.id for thread in await recent_dm_threads(host, channel) if thread.is_running]
 
 
 async def on_change(host: Host, event: Json, own_ids: Collection[str]) -> None:
+    """Store an edit or a deletion in each thread that holds the message."""
     before, after = event.get("previous_message") or {}, event.get("message") or {}
     # A root that has replies is not deleted, but changed into a tombstone.
     deleted = event["subtype"] == "message_deleted" or after.get("subtype") == "tombstone"

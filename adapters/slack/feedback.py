@@ -1,4 +1,4 @@
-"""The thumbs under a final answer."""
+"""Draw the thumbs under a final answer, and store a click on one."""
 
 from pydantic import BaseModel, ValidationError
 

@@ -24,7 +24,7 @@ _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120)
 
 
 def noted(event: Json) -> dict[str, str]:
-    """For the message's `origin`. Its files are fetched later, since the acknowledgement cannot wait."""
+    """Return the files' ids for the message's `origin`. The acknowledgement cannot wait for a download."""
     ids = [file.get("id") or "" for file in event.get("files") or ()]
     return {"files": ",".join(ids[:MOST_FILES])} if any(ids) else {}
 
@@ -61,7 +61,7 @@ async def _fetch(api: SlackApi, file: Json, most: int) -> bytes | None:
 
 
 def _is_slacks(api: SlackApi, address: str) -> bool:
-    """The token goes nowhere else."""
+    """Return whether an address is Slack's, which is the only place that the token may be sent."""
     own = urljoin(api.client.base_url, "/")
     return address.startswith(own) or _AT_SLACK.match(address) is not None
 
@@ -99,7 +99,7 @@ async def share(api: SlackApi, file_id: str, title: str, place: Place) -> None:
 
 
 async def transfer(api: SlackApi, name: str, data: bytes) -> str:
-    """Nobody sees the file yet, so this can be repeated."""
+    """Upload a file's bytes, and return its id. Nobody sees it yet, so this can be repeated."""
     reserved = await api.call("files.getUploadURLExternal", filename=name, length=len(data))
     try:
         async with api.session.post(

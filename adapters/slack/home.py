@@ -81,7 +81,7 @@ class Home:
         return [found for label in wanted for found, _ in await self._store.labelled(label, limit=most)]
 
     async def _suggest(self, user: str, channel: str) -> None:
-        """A prompt is the first line of a tool's description, so only those who may use it get one."""
+        """Suggest prompts in a DM. They come from tools' descriptions, so only those allowed get them."""
         agent, person = self._bot.agent_for([channel]), await self._workspace.person(user)
         roles = await self._workspace.groups_of(user) if agent.allow else ()
         named = rules.is_named(person, roles, agent.allowed_people)

@@ -53,7 +53,7 @@ def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | Non
 
 
 async def on_submit(host: Host, body: Json) -> dict[str, str]:
-    """Gives what is wrong with the form, by field."""
+    """Store a modal's submission, or return what is wrong with it, by field."""
     view, user = body["view"], body["user"]["id"]
     decision, state = view.get("callback_id"), view["state"]["values"]
     pointer = await _pointer(host, view.get("private_metadata"))

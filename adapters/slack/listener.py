@@ -89,7 +89,7 @@ def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | No
 
 @contextmanager
 def _hidden(*names: str) -> Iterator[None]:
-    """Bolt reads these by itself, and the last two would switch it to an OAuth flow."""
+    """Hide environment variables from Bolt. The client id and secret would switch it to an OAuth flow."""
     saved = {name: os.environ.pop(name) for name in names if name in os.environ}
     try:
         yield
@@ -106,6 +106,8 @@ async def dispatch(app: AsyncApp, request: web.Request) -> web.Response:
 
 
 class Socket:
+    """A Socket Mode connection. A dead one is rebuilt, because the SDK's reconnection can stall."""
+
     def __init__(self, app: AsyncApp, api: SlackApi, app_token: str) -> None:
         self._app = app
         self._api = api

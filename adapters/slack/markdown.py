@@ -35,12 +35,12 @@ def defuse(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    """Plain text, for a field in which Slack looks for its own markup."""
+    """Escape plain text for a field in which Slack looks for its own markup."""
     return defuse(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def split(text: str, limit: int = PART_BYTES) -> list[str]:
-    """Parts of about `limit` bytes at most, cut between paragraphs where possible. Nothing is dropped.
+    """Cut text into parts of about `limit` bytes, between paragraphs where possible. Nothing is dropped.
 
     A code block or a table that is cut is opened again in the next part.
     """
@@ -98,7 +98,7 @@ def has_link(text: str) -> bool:
 
 
 def inert(text: str) -> str:
-    """It pings no crowd, and holds nothing that Slack could fetch."""
+    """Return text that pings no crowd, and holds nothing that Slack could fetch."""
     return _WORD.sub(_disarmed, defuse(text))
 
 

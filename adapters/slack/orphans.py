@@ -1,4 +1,4 @@
-"""Slack puts a reply to a deleted message at the channel's top level. Nothing of ours may stay there."""
+"""Keep replies to a deleted message out of the channel's top level, which is where Slack puts them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +17,7 @@ def gone() -> SlackError:
 
 
 async def note_deletion(host: Host, place: Place) -> None:
-    """On the thread's own shelf, so that it is erased with the thread."""
+    """Remember that a thread's root has been deleted."""
     if await host.has_thread(place.id):
         await SLACK_ROOT_DELETED.at(place.id).put(host.store, "yes")
 
@@ -36,7 +36,7 @@ class Orphans:
             raise gone()
 
     async def is_gone(self, place: Place) -> bool:
-        """A deleted root that has replies leaves a placeholder, and its thread lives on under that."""
+        """Return whether a thread is gone. One with replies lives on, under a placeholder for its root."""
         try:
             await self._api.call("conversations.replies", channel=place.channel, ts=place.thread, limit=1)
         except SlackError as error:
@@ -63,7 +63,7 @@ class Orphans:
 
 @contextmanager
 def after_posting() -> Iterator[None]:
-    """A passing failure in here makes the next try look for the post, and not make another."""
+    """Mark a passing failure as unclear, so that the next try looks for the post and makes no other."""
     try:
         yield
     except SlackError as error:

@@ -20,7 +20,7 @@ _IS_AN_OBJECT = re.compile(r"\b(?:to|for|from|with|of|by|about|is|was|ask|tell|a
 
 
 def message_id(ts: str) -> str:
-    """A mention arrives as two events with two event ids, so the message's own timestamp is the id."""
+    """Return a message's event id. It is the timestamp, because a mention arrives as two Slack events."""
     return f"slack:{ts}"
 
 
@@ -41,7 +41,7 @@ def addresses_someone(text: str) -> bool:
 
 
 def plain(text: str, own_ids: Collection[str] = ()) -> str:
-    """Slack's wire form as a person would write it. Mentions of people stay, for tools may need their ids."""
+    """Undo Slack's markup. Mentions of people stay, because tools may need their ids."""
 
     def spell(token: re.Match[str]) -> str:
         target, label = token[1], token[2]
@@ -59,7 +59,7 @@ def plain(text: str, own_ids: Collection[str] = ()) -> str:
 
 
 def attachments(message: Json) -> tuple[Attachment, ...]:
-    """Files by name, and the pasted tables and shared messages that Slack keeps outside `text`."""
+    """Return files by name, and the pasted tables and shared messages that Slack keeps outside `text`."""
     found = [Attachment(name=file.get("name") or "a file") for file in message.get("files") or ()]
     for attached in message.get("attachments") or ():
         parts = [plain(attached.get(field) or "") for field in ("pretext", "title", "text")]

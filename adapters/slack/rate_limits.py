@@ -25,7 +25,7 @@ ALLOWANCES = {
 
 
 class Holds:
-    """What Slack has told one worker to wait for, no worker calls."""
+    """Slack's Retry-After times, shared through the store so that every worker waits."""
 
     def __init__(self, store: Store | None) -> None:
         self._store = store
@@ -49,7 +49,7 @@ class Holds:
 
 
 def _key(method: str, channel: str | None) -> str:
-    """Posting is limited by channel, and everything else by method."""
+    """Return what a limit applies to: a channel for posting, and otherwise the method."""
     return f"{method}:{channel if method == 'chat.postMessage' else ''}"
 
 

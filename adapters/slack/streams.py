@@ -27,6 +27,8 @@ _UNKNOWN = "unknown"
 
 
 class Streamer:
+    """Starts, feeds, ends and removes streamed messages."""
+
     def __init__(self, host: Host, api: SlackApi, workspace: Workspace) -> None:
         self._host = host
         self._api = api

@@ -39,6 +39,8 @@ def unconfirmed(address: str, user_id: str) -> str:
 
 
 class Workspace:
+    """Looks up people and groups, with a short cache."""
+
     def __init__(self, api: SlackApi, settings: Settings, store: Store | None = None) -> None:
         self.channels = Channels(api, store)
         self._api = api
@@ -47,7 +49,7 @@ class Workspace:
         self._cache = Cache()
 
     async def _user(self, user_id: str) -> Json:
-        """Empty if Slack refuses to say."""
+        """Return Slack's user object, or an empty one if Slack refuses to say."""
         otherwise = "Whoever cannot be looked up counts as an outsider."
         found = await self._cache.get(
             f"user {user_id}", lambda: self._api.optional("users.info", user=user_id, otherwise=otherwise)
@@ -58,12 +60,12 @@ class Workspace:
         return (await self._user(user_id)).get("team_id") if is_user(user_id) else None
 
     async def person(self, user_id: str) -> Person:
-        """Someone who cannot be looked up is an outsider."""
+        """Return who an id stands for. Someone who cannot be looked up is an outsider."""
         user = await self._user(user_id)
         return await self.described(user | {"id": user_id}) if user else Person(id=user_id)
 
     async def described(self, user: Json) -> Person:
-        """The person that one of Slack's user objects describes."""
+        """Return the person that one of Slack's user objects describes."""
         ours = await self._is_ours(user)
         return Person(
             id=user["id"],
@@ -76,11 +78,11 @@ class Workspace:
         return not _teams(user).isdisjoint({(await self._api.identity()).team_id, *self._member_teams})
 
     async def is_in_member_team(self, user_id: str) -> bool:
-        """Whether SLACK_MEMBER_TEAMS names their workspace or their organisation."""
+        """Return whether SLACK_MEMBER_TEAMS names their workspace or their organisation."""
         return not self._member_teams.isdisjoint(_teams(await self._user(user_id)))
 
     def _address(self, user: Json, *, ours: bool) -> str | None:
-        """Anyone can type an address into a profile, so Slack or SLACK_ADDRESSES must vouch for it."""
+        """Return a user's email address if Slack or SLACK_ADDRESSES vouches for it. Anyone can type one."""
         typed = (user.get("profile", {}).get("email") or "").lower()
         # Another organisation vouches for its own people's addresses, and we do not.
         confirmed_for = user["id"] if ours and user.get("is_email_confirmed", True) else None
@@ -89,7 +91,7 @@ class Workspace:
         return next((address for address, owner in self._owners.items() if owner == user["id"]), None)
 
     async def _groups(self, *wanted: str) -> dict[str, Json] | None:
-        """One listing serves every handle. It is made again if it lacks one that is `wanted`."""
+        """Return all user groups by handle. The cached listing is used unless it lacks a `wanted` one."""
 
         async def look_up() -> dict[str, Json] | None:
             found = await self._api.optional("usergroups.list", include_users="true", otherwise=_NO_GROUPS)
@@ -104,7 +106,7 @@ class Workspace:
         return [handle for handle, group in groups.items() if user_id in group.get("users", ())]
 
     async def group_ids(self, approvers: Sequence[str]) -> dict[str, str]:
-        """They only make a mention of a handle, so no card waits for them."""
+        """Return the ids of the groups among the approvers. They only make mentions, so errors pass."""
         handles = [entry for entry in approvers if is_group(entry)]
         try:
             groups = await self._groups(*handles) if handles else None
@@ -113,7 +115,7 @@ class Workspace:
         return {handle: groups[handle]["id"] for handle in handles if groups and handle in groups}
 
     async def members(self, handle: str, *, fresh: bool) -> list[str]:
-        """A vote needs the fresh list, so that someone who has just left a group cannot cast one."""
+        """Return a group's members. A vote needs a `fresh` list, in case someone has just left."""
         if (groups := await self._groups(handle)) is None:
             return []
         if (group := groups.get(handle)) is None:
@@ -129,7 +131,7 @@ class Workspace:
         return list(found["users"]) if found else []
 
     async def people(self, approvers: Sequence[str]) -> AsyncIterator[Person]:
-        """Everyone whom a policy's entries name in this workspace, with an address only if named by it.
+        """Yield everyone whom a policy's entries name here, with an address only if named by it.
 
         Those who take the fewest calls come first, since a rate limit may cut the list short.
         """
@@ -149,7 +151,7 @@ class Workspace:
                 raise error
 
     async def _owner(self, address: str, *, among: int) -> Person | None:
-        """A long list takes several tries, so its answers and misses are kept until it can be finished."""
+        """Return an address's owner. A long list takes several tries, so it is cached for longer."""
         if address in self._owners:
             return Person(id=self._owners[address], email=address)
         is_long = among > _ADDRESSES_AT_ONCE
@@ -181,7 +183,7 @@ class Workspace:
         return Person(id=user["id"], email=address)
 
     async def resolve(self, place: Place) -> Place:
-        """The same place by its channel's id, where it was given as a `#name` or a person."""
+        """Return the place under its channel's id, if it was given as a `#name` or a person."""
         look_up = self.dm if is_user(place.channel) else self.channels.id_of
         return place.model_copy(update={"channel": await look_up(place.channel)})
 
@@ -196,7 +198,7 @@ class Workspace:
 
 
 def _teams(user: Json) -> set[str | None]:
-    """Their workspaces and, on Enterprise Grid, their organisation."""
+    """Return a user's workspaces and, on Enterprise Grid, their organisation."""
     grid = user.get("enterprise_user") or {}
     return {user.get("team_id"), grid.get("enterprise_id"), *grid.get("teams", ())}
 
@@ -210,44 +212,46 @@ def is_id(channel: str) -> bool:
 
 
 class Channels:
+    """Looks up which channel a name stands for, and who is in it."""
+
     def __init__(self, api: SlackApi, store: Store | None = None) -> None:
         self._api = api
         self._store = store
         self._cache = Cache()
 
     async def id_of(self, channel: str) -> str:
-        """A name stays with the channel that it first stood for, while the bot can post there.
+        """Return a channel's id. A name keeps its first channel for as long as the bot can post there.
 
         A name that none of the bot's channels has is given back as it is.
         """
         if is_id(channel):
             return channel
         name = _as_name(channel)
-        if (kept := (await self._shelf(SLACK_CHANNELS)).get(name)) and await self._still_serves(name, kept):
+        if (kept := (await self._stored(SLACK_CHANNELS)).get(name)) and await self._still_serves(name, kept):
             return kept
         # A name that takes posts as it is needs no fixing, so a listing that lacks it may be reused.
-        works = name in await self._shelf(SLACK_POSTED_CHANNELS)
+        works = name in await self._stored(SLACK_POSTED_CHANNELS)
         joined = await self._cache.get(
             "joined", self._joined, usable=lambda known: not kept if name in known else works
         )
         if name not in joined:
             return channel
-        await self._shelve(SLACK_CHANNELS, name, joined[name])
+        await self._remember(SLACK_CHANNELS, name, joined[name])
         return joined[name]
 
     async def note_post(self, name: str, channel: str) -> None:
-        """With `chat:write.public` the bot can post to a channel that it is not in, and so learn its id."""
+        """Remember a channel's id from a post. With `chat:write.public`, the bot need not be in it."""
         with suppress(StoreUnavailable):  # The post has been made, and must not be made again.
-            await self._shelve(SLACK_POSTED_CHANNELS, _as_name(name), channel)
+            await self._remember(SLACK_POSTED_CHANNELS, _as_name(name), channel)
 
     async def names(self, channel: str, used: Collection[str]) -> list[str]:
-        """Its `#name`, and then those of the names in `used` that it had before it was renamed."""
+        """Return a channel's `#name`, and then those of the names in `used` that it had before."""
         name = (await self._about(channel)).get("name")
         now = [f"#{name}"] if name else []
-        kept = await self._shelf(SLACK_CHANNELS) if used else {}
+        kept = await self._stored(SLACK_CHANNELS) if used else {}
         is_new = name and now[0] in used and kept.get(now[0]) != channel
         if is_new and not (now[0] in kept and await self._still_serves(now[0], kept[now[0]])):
-            await self._shelve(SLACK_CHANNELS, now[0], channel)  # The bot has joined it since start-up.
+            await self._remember(SLACK_CHANNELS, now[0], channel)  # The bot has joined it since start-up.
         before = [old for old in used if kept.get(old) == channel and old not in now]
         for old in before if name else ():
             self._note_rename(old, channel, str(name))
@@ -274,13 +278,13 @@ class Channels:
         return bool((await self._about(channel)).get("is_ext_shared"))
 
     async def among(self, channel: str, people: Sequence[str]) -> Collection[str]:
-        """Those of `people` who are in the channel. All of them, if Slack refuses to say.
+        """Return those of `people` who are in the channel, or all of them if Slack refuses to say.
 
         It takes at most one call for each of them and one page of members, whatever the channel's size.
         Whoever that leaves in doubt is left out, since a needless copy of a card does no harm.
         """
         if not is_id(channel):
-            channel = (await self._shelf(SLACK_POSTED_CHANNELS)).get(_as_name(channel), channel)
+            channel = (await self._stored(SLACK_POSTED_CHANNELS)).get(_as_name(channel), channel)
         answers: dict[str, bool | None] = dict.fromkeys(people)
         if len(answers) <= _MOST_ASKED_ONE_BY_ONE and (about := await self._about(channel)):
             found = await asyncio.gather(*(self._is_in(about, user) for user in answers))
@@ -291,7 +295,7 @@ class Channels:
         return [user for user, is_in in answers.items() if is_in]
 
     async def _is_in(self, channel: Json, user: str) -> bool | None:
-        """None if the first page of their channels does not say."""
+        """Return whether a user is in a channel, or None if the first page of theirs does not say."""
         kind = "private_channel" if channel.get("is_private") else "public_channel"
         kind = "mpim" if channel.get("is_mpim") else kind
 
@@ -312,7 +316,7 @@ class Channels:
         return False if are_all else None
 
     async def _first_members(self, channel: str) -> set[str]:
-        """Empty if Slack refuses to say."""
+        """Return the first page of a channel's members, or nobody if Slack refuses to say."""
 
         async def look_up() -> set[str]:
             otherwise = "Until then, approvers who are not in a card's channel are not sent it."
@@ -324,7 +328,7 @@ class Channels:
         return await self._cache.get(f"members {channel}", look_up)
 
     async def _joined(self) -> dict[str, str]:
-        """Without `groups:read`, Slack refuses the whole of a listing that asks for private channels too."""
+        """Return the bot's channels by name. Without `groups:read`, only public ones can be listed."""
         return await self._listed("public_channel,private_channel") or await self._listed("public_channel")
 
     async def _listed(self, kinds: str) -> dict[str, str]:
@@ -335,7 +339,7 @@ class Channels:
         return {f"#{channel['name']}": channel["id"] async for channel in listed}
 
     async def _about(self, channel: str) -> Json:
-        """Empty for a direct message, and where Slack refuses to say."""
+        """Return Slack's channel object, or an empty one for a direct message or if Slack refuses."""
         if is_dm(channel):
             return {}
         otherwise = "Until then, name channels by id in `routes` and `allow`; each counts as private."
@@ -354,10 +358,10 @@ class Channels:
     def _note_rename(self, old: str, channel: str, new: str) -> None:
         self._api.advise(f"{old} has been renamed #{new}, and still stands for {channel}: update the app.")
 
-    async def _shelf(self, index: ShelfIndex[str]) -> dict[str, str]:
+    async def _stored(self, index: ShelfIndex[str]) -> dict[str, str]:
         return await index.all(self._store) if self._store else {}
 
-    async def _shelve(self, index: ShelfIndex[str], name: str, channel: str) -> None:
+    async def _remember(self, index: ShelfIndex[str], name: str, channel: str) -> None:
         if self._store:
             await index.at(name).put(self._store, channel)
 

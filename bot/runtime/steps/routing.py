@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 3
 
 @dataclass(frozen=True)
 class Survey:
-    """Where a card can go at once, and the channels that must be asked again."""
+    """The result of asking every channel: where a card can go at once, and whom to ask again."""
 
     contacts: Sequence[Contact]
     places: tuple[Place, ...]
@@ -33,7 +33,7 @@ class Survey:
 
 
 async def survey(journal: Journal, policy: Policy, askers: Sequence[Person], shared: Place | None) -> Survey:
-    """Approvers are taken to be in the main card's room. A later `RouteCard` step finds those who are not."""
+    """Ask all channels where a card can go. A later `RouteCard` finds approvers who are not in its room."""
     adapters = journal.runtime.adapters
     finding = asyncio.create_task(_room(adapters.get(shared.adapter) if shared else None, shared))
     asking = {
@@ -73,7 +73,7 @@ async def survey(journal: Journal, policy: Policy, askers: Sequence[Person], sha
 
 
 def _has_answer(task: asyncio.Task[Any]) -> bool:
-    """Raises whatever is no channel's error, since that is a bug."""
+    """Return whether a task has succeeded. Any error but a channel's is a bug, and is raised."""
     error = task.exception() if task.done() else None
     if error and not isinstance(error, ChannelError):
         raise error
@@ -104,7 +104,7 @@ async def _contacts(
 
 
 def in_private(policy: Policy, by: tuple[str, ...]) -> Policy:
-    """Those whom an escalation adds are told one by one, and not in the main card's room."""
+    """Return the policy for those whom an escalation adds, who are told one by one."""
     return policy.model_copy(update={"by": by, "post_to": None})
 
 

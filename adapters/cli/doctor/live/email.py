@@ -42,7 +42,7 @@ async def check(address: str, settings: Settings, *, seconds: float) -> Findings
 
 
 async def _start_reading(probe: Probe, account: Account) -> None:
-    """A reader begins at the mailbox's end, so it must be there before the reply is."""
+    """Start the mailbox's reader. It begins at the end, so it must be there before the reply is."""
     if account.imap and not probe.beside_a_bot:
         try:
             await check_mailbox(account.imap, tokens=account.tokens)

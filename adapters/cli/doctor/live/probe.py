@@ -46,7 +46,7 @@ _MARGIN = timedelta(minutes=5)
 
 @dataclass(kw_only=True)
 class _Bystander(Runtime):
-    """Acknowledges nothing that is meant for the bot, so that its sender keeps it."""
+    """A runtime that refuses the bot's own events, so that their sender keeps them."""
 
     thread_id: str
     refusal: Callable[[str], Exception]
@@ -73,7 +73,7 @@ class Probe:
         return ok("No bot is running on this store, so doctor listens for the answer itself.")
 
     async def send(self, place: Place) -> str:
-        """Gives the channel's handle on the card."""
+        """Send the card, and return its receipt."""
         key = self.card.request.key
         delivery = Delivery(id="card", place=place, content=key, since=self.runtime.now())
         sent = await deliver(self.runtime, self.thread, delivery, self.card, Progress())
@@ -102,7 +102,7 @@ class Probe:
             yield
 
     async def answer(self) -> HumanResponse | StepFailed | None:
-        """The first response or bounce. None if neither comes in time."""
+        """Wait for the first response or bounce. Return None if neither comes in time."""
 
         async def look() -> HumanResponse | StepFailed | None:
             news = await self.runtime.store.read(self.thread.id, after=self.thread.seq)
@@ -125,7 +125,7 @@ async def until(look: Callable[[], Awaitable[T | None]], *, seconds: float = DEA
 async def open_probe(
     settings: Settings, *, by: str, seconds: float, refusal: Callable[[str], Exception]
 ) -> AsyncIterator[Probe]:
-    """Its thread is erased afterwards.
+    """Open a test request for `by` to answer. Its thread is erased afterwards.
 
     Args:
         refusal: The error that makes the channel leave an event unacknowledged.
@@ -161,7 +161,7 @@ def _no_model(agent: Agent) -> NoReturn:
 
 
 async def _begin(runtime: Runtime, thread_id: str, request: Request) -> None:
-    """The lease keeps the bot's workers off the thread. It needs a log, so that begins with a pause."""
+    """Write the request, under a lease that keeps workers off. A lease needs a log, hence the pause."""
     await runtime.record(thread_id, Paused(author=_DOCTOR))
     end = runtime.now() + request.policy.expires + _MARGIN
 

@@ -65,7 +65,8 @@ async def check(channel: str, settings: Settings, *, seconds: float) -> Findings
 
 
 async def _require_no_other_socket(api: SlackApi, app_token: str) -> None:
-    """Slack deals events out among an app's sockets. This one acknowledges none, so none is lost to it."""
+    """Refuse to go on if the app has another socket, since Slack deals events out among them."""
+    # This socket acknowledges nothing, so no event is lost to it.
     url = (await api.call("apps.connections.open", token=app_token))["url"]
     async with api.session.ws_connect(url, proxy=api.client.proxy) as socket:
         hello = await socket.receive_json(timeout=TIMEOUT_SECONDS)
