@@ -1,12 +1,12 @@
 """The contract that every channel must keep, checked from the side of the people in it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count
-from typing import Any, Protocol, cast
+from typing import Any, Literal, Protocol, cast
 
 from sayso.agent import Agent, Bot
 from sayso.channels.inbox import Inbox, handle_request, keep_listening
@@ -34,6 +34,10 @@ Shown = tuple[str, str, Sequence[str]]
 """A post's thread, its text and its buttons' labels. The thread is empty if it is for one person."""
 
 
+Ability = Literal["rooms", "outsiders", "redraws", "network"]
+"""What a rule may need of a medium: shared places and groups, strangers, editable posts, or lost packets."""
+
+
 class StandIn(Protocol):
     """Plays a platform that has one channel, "general", which every member can read."""
 
@@ -57,7 +61,7 @@ class StandIn(Protocol):
 
 
 def _script(messages: Sequence[Message]) -> Line:
-    """Pays on "pay MEMO APPROVER", and answers anything else with all that it has been told."""
+    """Pay on "pay MEMO APPROVER", and answer anything else with all that has been said."""
     said = [message.text.splitlines()[-1] for message in messages if message.role == "user"]
     if messages[-1].role == "tool" or messages[-1].text.startswith("[Result"):
         return "Finished"
@@ -73,8 +77,10 @@ async def _no_turns() -> int:
 
 
 class _ContractBot:
-    def __init__(self, store: Store, stand_in: StandIn) -> None:
-        self.stand_in = stand_in
+    """A small bot on the real runtime, which the rules talk to through a stand-in."""
+
+    def __init__(self, store: Store, stand_in: StandIn, lacks: Collection[Ability]) -> None:
+        self.stand_in, self.lacks = stand_in, lacks
         self.paid: list[str] = []
         self._store, self._store_is_down = store, False
         self._ahead, self._ids = timedelta(), count(1)
@@ -115,7 +121,7 @@ class _ContractBot:
         return f"contract{next(self._ids)}"
 
     async def say(self, person: Person, text: str, *, thread: str = "") -> str:
-        """Gives the thread."""
+        """Write to the bot, and return the thread."""
         id = self.new_id()
         if not await self.stand_in.say(person, text, id=id, thread=thread or id):
             raise AssertionError(f"{text!r} was not acknowledged")
@@ -135,7 +141,7 @@ class _ContractBot:
         return self.seen(person, text)[-1]
 
     async def until(self, condition: Callable[[], object], otherwise: str) -> None:
-        """A platform may hand an event over some time after it happened."""
+        """Work until the condition holds. A platform may hand an event over a while after it happened."""
         for _ in range(round(_PATIENCE_SECONDS / _POLL_SECONDS)):
             await self.settle()
             if condition():
@@ -153,13 +159,14 @@ async def check_adapter(adapter: ChatAdapter, stand_in: StandIn) -> None:
     await check_channel(partial(_served, adapter), stand_in)
 
 
-async def check_channel(serve: Serve, stand_in: StandIn) -> None:
+async def check_channel(serve: Serve, stand_in: StandIn, *, lacks: Collection[Ability] = ()) -> None:
+    """Check every rule, except for what the medium `lacks`: a mail cannot be redrawn, for example."""
     problems, store = [], await SqliteStore.open(None)
     try:
-        bot = _ContractBot(store, stand_in)
+        bot = _ContractBot(store, stand_in, lacks)
         async with serve(bot.runtime) as url:
             await stand_in.start(url, [ASKER, LEAD, GUEST], {"@leads": [LEAD.id]})
-            for rule in _RULES:
+            for rule in (rule for rule, needs in _RULES.items() if needs not in lacks):
                 try:
                     await rule(bot)
                 except AssertionError as error:
@@ -172,6 +179,7 @@ async def check_channel(serve: Serve, stand_in: StandIn) -> None:
 
 @asynccontextmanager
 async def _served(adapter: ChatAdapter, runtime: Runtime) -> AsyncIterator[str]:
+    """Add an adapter to the runtime, listen for it, and yield the URL of its `handle`."""
     from aiohttp import web  # Here, so that other tests need not load it.
     from aiohttp.test_utils import TestServer
 
@@ -221,19 +229,20 @@ async def only_what_is_stored_is_acknowledged(bot: _ContractBot) -> None:
 
 
 async def only_an_approver_decides_a_card(bot: _ContractBot) -> None:
-    await bot.say(ASKER, "pay rent (at)leads")
+    await bot.say(ASKER, f"pay rent {'lead(at)example.com' if 'rooms' in bot.lacks else '(at)leads'}")
     _, text, buttons = await bot.sees(LEAD, "rent")
     _require(list(buttons) == ["Approve", "Reject"], f"the card's buttons are {buttons}")
     _require("memo" in text and "approver" in text, "the card lacks an argument")
-    await bot.stand_in.press(ASKER, "Approve")
-    await bot.sees(ASKER, "not allowed to decide")
-    _require(not bot.seen(LEAD, "not allowed to decide"), "others saw what was for one person")
+    if "rooms" not in bot.lacks:  # Otherwise only an approver is shown the card.
+        await bot.stand_in.press(ASKER, "Approve")
+        await bot.sees(ASKER, "not allowed to decide")
+        _require(not bot.seen(LEAD, "not allowed to decide"), "others saw what was for one person")
+    _require(not bot.paid, "the tool ran before it was approved")
     await bot.stand_in.press(LEAD, "Approve")
     await bot.until(lambda: "rent" in bot.paid, "the approved tool did not run")
     await bot.sees(LEAD, "Approved by")
-    _require(
-        not any(buttons for _, _, buttons in bot.seen(LEAD, "rent")), "the decided card still has buttons"
-    )
+    has_buttons = any(buttons for _, _, buttons in bot.seen(LEAD, "rent"))
+    _require("redraws" in bot.lacks or not has_buttons, "the decided card still has buttons")
 
 
 async def an_outsider_sees_no_card(bot: _ContractBot) -> None:
@@ -263,12 +272,12 @@ async def a_post_whose_reply_is_lost_appears_once(bot: _ContractBot) -> None:
     _require(len(bot.seen(ASKER, "Heard echo")) == 1, "it was posted twice")
 
 
-_RULES = (
-    a_conversation_stays_in_its_thread,
-    a_message_delivered_twice_is_answered_once,
-    only_what_is_stored_is_acknowledged,
-    only_an_approver_decides_a_card,
-    an_outsider_sees_no_card,
-    a_thread_can_start_under_a_post,
-    a_post_whose_reply_is_lost_appears_once,  # Last, because it moves the clock.
-)
+_RULES: dict[Callable[[_ContractBot], Awaitable[None]], Ability | None] = {
+    a_conversation_stays_in_its_thread: None,
+    a_message_delivered_twice_is_answered_once: "network",
+    only_what_is_stored_is_acknowledged: "network",
+    only_an_approver_decides_a_card: None,
+    an_outsider_sees_no_card: "outsiders",
+    a_thread_can_start_under_a_post: "rooms",
+    a_post_whose_reply_is_lost_appears_once: "network",  # Last, because it moves the clock.
+}

@@ -1,17 +1,19 @@
 import secrets
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from aiohttp import web
 
-from sayso.adapters.app.channels import slack as slack_channel
+from sayso.adapters.app import channels
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.testing import check_adapter
 from sayso.testing.contract import check_channel
 from tests.bot.channels.rooms import TOKEN
+from tests.bot.channels.stand_ins import InMail, InSlack, InTerminal, InTestChannel
 from tests.support.programs import free_port
 
 
@@ -41,60 +43,39 @@ async def test_a_careless_adapter_is_told_each_rule_that_it_breaks(documented, r
     ]
 
 
-class InSlack:
-    def __init__(self, slack):
-        self.slack, self.said = slack, {}
-
-    async def start(self, url, people, groups):
-        self.slack.request_url = url
-        self.slack.add_channel("CGENERAL", "general")
-        for person in people:
-            self.slack.add_user(person.id, person.name, email=person.email, guest=not person.is_member)
-        for handle, members in groups.items():
-            self.slack.add_group(handle.removeprefix("@"), members)
-
-    async def say(self, person, text, *, id, thread):
-        if id not in self.said:
-            root = self.said[thread].ts if thread in self.said else None if thread == id else thread
-            mention = f"<@{self.slack.bot_user_id}> {text}"
-            self.said[id] = self.slack.post(person.id, "CGENERAL", mention, thread_ts=root)
-        return await self.slack.announce(self.said[id])
-
-    async def press(self, person, label):
-        await self.slack.click(person.id, [m for m in self._visible(person) if label in m.buttons][-1], label)
-
-    def shown(self, person):
-        ids = {message.ts: id for id, message in self.said.items()}
-        return [(ids.get(m.thread_ts, m.thread_ts or ""), m.shown, m.buttons) for m in self._visible(person)]
-
-    def lose_reply(self):
-        self.slack.lose_reply("chat.postMessage")
-
-    def _visible(self, person):
-        slack = self.slack
-        seen = [
-            *slack.messages("CGENERAL"),
-            *slack.messages(slack.dm(person.id)),
-            *slack.ephemerals(person.id),
-        ]
-        return sorted((message for message in seen if message.from_bot), key=lambda message: message.ts)
+@asynccontextmanager
+async def served(channel, path, environment, runtime):
+    """Start a channel as `sayso run` does."""
+    settings = Settings.read(environment | {"PORT": str(free_port())})
+    http = Http(runtime, settings)
+    async with channel(runtime, settings, http), http.serving():
+        yield f"http://127.0.0.1:{settings.port}{path}"
 
 
 async def test_slack_keeps_the_contract():
-    @asynccontextmanager
-    async def serve(runtime):
-        settings = Settings.read(
-            {
-                "SLACK_BOT_TOKEN": slack.bot_token,
-                "SLACK_API_URL": slack.api_url,
-                "SLACK_SIGNING_SECRET": slack.signing_secret,
-                "SLACK_STREAMING": "false",
-                "PORT": str(free_port()),
-            }
-        )
-        http = Http(runtime, settings)
-        async with slack_channel(runtime, settings, http), http.serving():
-            yield f"http://127.0.0.1:{settings.port}/slack/events"
-
     async with SlackStandIn(rate_limits=False, auto_retry=False) as slack:
-        await check_channel(serve, InSlack(slack))
+        environment = {
+            "SLACK_BOT_TOKEN": slack.bot_token,
+            "SLACK_API_URL": slack.api_url,
+            "SLACK_SIGNING_SECRET": slack.signing_secret,
+            "SLACK_STREAMING": "false",
+        }
+        await check_channel(partial(served, channels.slack, "/slack/events", environment), InSlack(slack))
+
+
+async def test_email_keeps_the_contract():
+    mail = InMail()
+    async with mail.listening():
+        environment = mail.settings | {"EMAIL_MEMBERS": "@example.com"}
+        serve = partial(served, channels.email, "/email/inbound", environment)
+        await check_channel(serve, mail, lacks={"rooms", "redraws"})
+
+
+async def test_the_terminal_keeps_the_contract():
+    terminal = InTerminal()
+    await check_channel(terminal.serve, terminal, lacks={"rooms", "redraws", "outsiders", "network"})
+
+
+async def test_the_harnesss_channel_keeps_the_contract():
+    channel = InTestChannel()
+    await check_channel(channel.serve, channel)
