@@ -1,5 +1,7 @@
 """Rooms, the imaginary chat service of docs/adapters.md, as a `StandIn`."""
 
+import asyncio
+import json
 from itertools import count
 
 import aiohttp
@@ -11,9 +13,11 @@ TOKEN = "rooms-token"
 
 class RoomsStandIn:
     def __init__(self):
-        self.posts, self._losing, self._presses = {}, False, count()
+        self.posts, self.forms, self._losing, self._presses = {}, [], False, count()
+        self._changed = asyncio.Event()
         app = web.Application()
-        app.add_routes([web.put("/posts/{id}", self._put), web.get("/users", self._users)])
+        app.add_routes([web.put("/posts/{id}", self._put), web.delete("/posts/{id}", self._delete)])
+        app.add_routes([web.get("/users", self._users), web.post("/forms", self._form)])
         self._server = TestServer(app)
 
     async def __aenter__(self):
@@ -29,8 +33,23 @@ class RoomsStandIn:
         if post["room"] not in ("general", ""):
             raise web.HTTPNotFound
         self.posts[request.match_info["id"]] = post
+        self._changed.set()
         lost, self._losing = self._losing, False
         return web.Response(status=502 if lost else 200)
+
+    async def _delete(self, request):
+        found = self.posts.pop(request.match_info["id"], None)
+        self._changed.set()
+        return web.Response(status=200 if found else 404)
+
+    async def _form(self, request):
+        self.forms.append(await request.json())
+        return web.Response()
+
+    async def until(self, condition):
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
 
     async def _users(self, request):
         name = request.query["q"]
@@ -40,6 +59,7 @@ class RoomsStandIn:
     async def deliver(self, person, *, token=TOKEN, **event):
         event, headers = {**event, "user": _user(person)}, {"Authorization": f"Bearer {token}"}
         async with aiohttp.request("POST", self._bot, json=event, headers=headers) as response:
+            self.response = await response.text()
             return response.ok
 
     async def start(self, url, people, groups):
@@ -52,6 +72,12 @@ class RoomsStandIn:
     async def press(self, person, label):
         value = [post["buttons"][label] for post in self._visible(person) if label in post["buttons"]][-1]
         await self.deliver(person, type="press", id=str(next(self._presses)), value=value)
+
+    async def submit(self, person, **fields):
+        """Submit the latest form, and return its errors."""
+        id, value = str(next(self._presses)), self.forms[-1]["value"]
+        assert await self.deliver(person, type="submit", id=id, value=value, fields=fields)
+        return json.loads(self.response)["errors"]
 
     def shown(self, person):
         return [(post["thread"], post["text"], list(post["buttons"])) for post in self._visible(person)]

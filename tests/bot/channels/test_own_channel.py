@@ -1,6 +1,8 @@
 """An app's own adapter, wired in as `sayso run` does it."""
 
 import asyncio
+import json
+from dataclasses import asdict
 
 import pytest
 
@@ -38,15 +40,15 @@ def texts(rooms, person):
 
 
 class Polling(ChatAdapter):
-    def __init__(self, name="polling"):
-        self.name, self.sent = name, asyncio.Queue()
+    def __init__(self, name="polling", text="Hello"):
+        self.name, self.text, self.sent = name, text, asyncio.Queue()
 
     async def send(self, post):
         self.sent.put_nowait(post)
         return "1"
 
     async def listen(self, inbox):
-        await inbox.message(id="1", author=ASKER, text="Hello", channel="!a:b", thread="$c:d")
+        await inbox.message(id="1", author=ASKER, text=self.text, channel="!a:b", thread="$c:d")
         await super().listen(inbox)
 
 
@@ -80,6 +82,12 @@ async def test_an_adapter_can_listen_and_its_ids_may_hold_anything(start):
     await start(Bot(Agent("a"), adapters=[polling := Polling()]))
     post = await polling.sent.get()
     assert (post.channel, post.thread, post.text, post.markdown) == ("!a:b", "$c:d", "You said: Hello", True)
+
+
+async def test_a_plain_adapter_can_send_a_whole_post_as_json(start):
+    await start(Bot(shop(approval=Approval()), adapters=[polling := Polling(text="a $5 coupon")]))
+    post = json.loads(json.dumps(asdict(await polling.sent.get())))
+    assert list(post["buttons"]) == ["Approve", "Reject"]
 
 
 async def test_it_hears_only_its_platform_and_only_what_is_meant_for_it(run, rooms):

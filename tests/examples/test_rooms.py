@@ -1,0 +1,125 @@
+"""The example channel, which has Edit, streaming and incoming files through public names alone."""
+
+import asyncio
+import json
+import re
+from base64 import b64encode
+
+import pytest
+
+from sayso import Agent, Approval, Bot, Person
+from sayso.channels import progress
+from sayso.examples.rooms.adapter import Rooms
+from sayso.testing import check_adapter
+from tests.adapters.slack.conftest import start
+from tests.bot.channels.conftest import rooms
+from tests.bot.channels.rooms import TOKEN
+from tests.bot.channels.test_own_channel import ASKER, LEAD, NO_SLACK, texts
+from tests.support.paths import ROOT
+from tests.support.shop import shop
+
+__all__ = ["rooms", "start"]
+
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+EDITABLE = Approval(by=["lead@example.com"], editable=["amount"])
+
+
+@pytest.fixture
+def run(start, rooms):
+    async def run(agent, **environment):
+        bot = await start(Bot(agent, adapters=[Rooms(rooms.url, TOKEN)]), environment=NO_SLACK | environment)
+        await rooms.start(f"{bot.url}/adapters/rooms", [ASKER, LEAD], {})
+        return bot
+
+    return run
+
+
+async def test_it_is_short_uses_only_public_names_and_keeps_the_contract(rooms):
+    source = (ROOT / "examples/rooms/adapter.py").read_text("utf-8")
+    assert len(source.splitlines()) < 100
+    assert re.findall(r"(?m)^from (sayso\S*)", source) == ["sayso"]
+    await check_adapter(Rooms(rooms.url, TOKEN), rooms)
+
+
+async def open_form(run, rooms):
+    bot = await run(shop(approval=EDITABLE))
+    await rooms.say(ASKER, "a $20 coupon", id="1", thread="1")
+    await bot.settle()
+    await rooms.press(LEAD, "Edit")
+    return bot
+
+
+async def test_an_approver_edits_a_request_and_then_approves_the_new_one(run, rooms):
+    bot = await open_form(run, rooms)
+    (form,) = rooms.forms
+    assert (form["to"], [(f["name"], f["text"]) for f in form["fields"]]) == (LEAD.id, [("amount", "20.0")])
+    assert list(await rooms.submit(LEAD, amount="plenty")) == ["amount"]
+    assert await rooms.submit(LEAD, amount="15") == {}
+    await bot.settle()
+    assert "gave" not in texts(rooms, ASKER)
+    await rooms.press(LEAD, "Approve")
+    await bot.settle()
+    assert "gave 15" in texts(rooms, ASKER)
+
+
+async def test_a_form_gives_no_power_to_someone_who_is_no_approver(run, rooms):
+    bot, stranger = await open_form(run, rooms), Person(id="3", name="Stranger", is_member=True)
+    await rooms.submit(stranger, amount="9000")
+    await bot.settle()
+    assert "not allowed" in texts(rooms, stranger)
+    await rooms.press(LEAD, "Approve")
+    await bot.settle()
+    assert "gave 20" in texts(rooms, ASKER)
+
+
+async def test_edit_on_a_card_that_has_been_decided_opens_no_form(run, rooms):
+    bot = await open_form(run, rooms)
+    await rooms.press(LEAD, "Reject")
+    await bot.settle()
+    await rooms.deliver(LEAD, type="press", id="late", value=rooms.forms[0]["value"])
+    await bot.settle()
+    assert len(rooms.forms) == 1
+    assert "gave" not in texts(rooms, ASKER)
+
+
+async def test_the_model_reads_text_and_images_and_is_told_the_names_of_other_files(run, rooms, model):
+    bot = await run(Agent("a"), SAYSO_FILE_BYTES="100")
+    files = {
+        "notes.csv": "order,café".encode("utf-16"),
+        "screen.png": PNG,
+        "tool.exe": b"MZ\0secret",
+        "long.txt": b"too long " * 20,
+    }
+    encoded = {name: b64encode(data).decode() for name, data in files.items()}
+    await rooms.say(ASKER, "Look", id="1", thread="1", files=encoded)
+    await bot.settle()
+    sent = json.dumps(json.loads(model.requests[-1])["messages"][1:], ensure_ascii=False)
+    assert all(each in sent for each in ["order,café", b64encode(PNG).decode(), "tool.exe", "long.txt"])
+    assert not any(each in sent for each in ["secret", "too long"])
+
+
+@pytest.fixture
+async def writing(run, rooms, model, monkeypatch):
+    """A bot whose stream shows "One two ". Its model goes on when `go` is set."""
+    monkeypatch.setattr(progress, "MOMENT_SECONDS", 0.02)
+    bot = await run(Agent("a"))
+    bot.go = asyncio.Event()
+    model.write("One two thr", bot.go, "ee.")
+    await rooms.say(ASKER, "Count", id="1", thread="1")
+    await rooms.until(lambda: texts(rooms, ASKER) == "One two ")
+    yield bot
+    bot.go.set()
+
+
+async def test_a_stream_becomes_the_answer(writing, rooms):
+    stream = list(rooms.posts)
+    writing.go.set()
+    await writing.settle()
+    assert (list(rooms.posts), rooms.shown(ASKER)) == (stream, [("1", "One two three.", [])])
+
+
+async def test_a_stream_that_is_stopped_is_removed(writing, rooms):
+    await rooms.say(ASKER, "stop", id="2", thread="1")
+    await writing.settle()
+    await rooms.until(lambda: "One two" not in texts(rooms, ASKER))
+    assert [text for _, text, _ in rooms.shown(ASKER)] == ["Stopped."]
