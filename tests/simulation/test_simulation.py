@@ -42,7 +42,7 @@ def without_the_claim(monkeypatch):
         await invocation.run()
         await journal.record(started, ToolFinished(call=call, attempt=started.id, status="ok"))
 
-    monkeypatch.setattr(tools, "start", act_and_then_record)
+    monkeypatch.setattr(tools, "execute", act_and_then_record)
 
 
 def without_deduplication(monkeypatch):

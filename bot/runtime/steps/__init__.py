@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from sayso.core.events import HumanResponse
 from sayso.core.steps import (
     Admit,
     AfterTurn,
@@ -18,7 +19,7 @@ from sayso.core.steps import (
 )
 from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.steps import requests
-from sayso.runtime.steps.admitting import admit, replace_agent
+from sayso.runtime.steps.admitting import admit_message, replace_agent
 from sayso.runtime.steps.doubt import resolve_doubt
 from sayso.runtime.steps.hooks import after_turn
 from sayso.runtime.steps.model import call_model
@@ -26,6 +27,7 @@ from sayso.runtime.steps.requests import ask_for_program, show_draft
 from sayso.runtime.steps.routing import escalate, route_card
 from sayso.runtime.steps.sending import send
 from sayso.runtime.steps.tools import run_tool
+from sayso.runtime.steps.voting import admit_response
 from sayso.runtime.stuck import record_failure
 
 
@@ -41,8 +43,11 @@ async def perform(journal: Journal, step: Step) -> None:
 async def _perform(journal: Journal, step: Step) -> None:
     try:
         match step:
-            case Admit():
-                await admit(journal, step)
+            case Admit(event=event):
+                if isinstance(event, HumanResponse):
+                    await admit_response(journal, step, event)
+                else:
+                    await admit_message(journal, step, event)
             case Conclude():
                 await requests.release_outsider_slots(journal, step)
                 await journal.decide(step, lambda _: step.events)

@@ -1,4 +1,4 @@
-"""Find out who wrote a message or a response, and record whether it counts."""
+"""Find out who wrote a message and who can read its thread, and record whether it counts."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,7 +14,6 @@ from sayso.core.events import (
     Admitted,
     AgentReplaced,
     Event,
-    HumanResponse,
     MessageReceived,
     Remark,
     RunFailed,
@@ -27,7 +26,6 @@ from sayso.core.text import clip
 from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
-from sayso.runtime.steps.invocation import problem_with_edit
 from sayso.store.catalogue import CardPointer
 from sayso.store.threads import current, family
 
@@ -37,13 +35,9 @@ _DOWNLOAD_TRIES = 3
 _CARD_CHARS = 60_000
 
 
-async def admit(journal: Journal, step: Admit) -> None:
-    event = step.event
-    if isinstance(event, HumanResponse):
-        await _admit_response(journal, step, event)
-        return
+async def admit_message(journal: Journal, step: Admit, event: MessageReceived) -> None:
     try:
-        admitted = await _admit_message(journal, event)
+        admitted = await _look_up(journal, event)
     except ChannelError:
         if event.intent != "stop" or not (event.via or admission.known_author(journal.thread, event)):
             raise
@@ -68,24 +62,7 @@ async def replace_agent(journal: Journal, step: Step) -> None:
     await journal.decide(step, lambda _: [event])
 
 
-async def _admit_response(journal: Journal, step: Admit, response: HumanResponse) -> None:
-    asked = journal.thread.approvals.requests.get((response.request, response.revision))
-    # Looking up groups is rate limited, and a late vote is told the outcome whoever cast it.
-    by = asked.by if asked and (not asked.closure or response.decision == "reply") else ()
-    author = await journal.runtime.directory(response.reply_to.adapter, journal.thread).identify(response, by)
-    admitted = Admitted(of=response.seq, person=author.person, roles=author.roles, refusal=author.refusal)
-
-    problem = ""
-    if response.decision == "edit" and not rules.refusal(journal.thread, response, admitted):
-        problem = await problem_with_edit(journal, response)
-
-    def judged(thread: Thread) -> list[Admitted]:
-        return [admitted.model_copy(update={"refusal": rules.refusal(thread, response, admitted) or problem})]
-
-    await journal.decide(step, judged)
-
-
-async def _admit_message(journal: Journal, message: MessageReceived) -> Admitted:
+async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
     runtime, thread = journal.runtime, journal.thread
     bot = runtime.bot
     routed = bool(thread.parent or thread.agent in bot.agents or not bot.routes)

@@ -5,9 +5,9 @@ from sayso.core.calls.state import Call
 from sayso.core.events import Event, RetryAllowed, ToolFinished
 from sayso.core.steps import ResolveDoubt
 from sayso.runtime.journal import Journal
+from sayso.runtime.steps.execution import success_event
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
-from sayso.runtime.steps.tools import success_event
 from sayso.tools.approval import Approval
 from sayso.tools.context import Happened, NotHappened
 

@@ -1,51 +1,39 @@
-"""The tool step: review a call, then ask for approval, or run its tool and record the outcome.
+"""The tool step: review a call, then ask for approval, or have it executed.
 
 A gated call passes through `run_tool` twice. The first review opens a request. Once that is approved, the
-whole review is repeated just before `start`, so nothing that changed during the wait is missed.
+whole review is repeated just before `execute`, so nothing that changed during the wait is missed.
 """
 
-import asyncio
-from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 
 from sayso.core.approvals.requests import Policy
 from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
-from sayso.core.context.messages import Attachment
 from sayso.core.events import (
     ChildStarted,
     Event,
     HandedOff,
     ToolCleared,
     ToolFinished,
-    ToolInDoubt,
-    ToolPending,
-    ToolStarted,
 )
 from sayso.core.inbox import admission
 from sayso.core.people import DIRECT
 from sayso.core.steps import RunTool
-from sayso.core.text import digest, well_formed
 from sayso.core.thread import Thread
 from sayso.runtime.built_ins import BuiltInContext
-from sayso.runtime.callbacks import new_callback
 from sayso.runtime.journal import Journal
 from sayso.runtime.steps.admitting import works_with
+from sayso.runtime.steps.execution import execute
 from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
 from sayso.runtime.stuck import Waiting
-from sayso.store import files
-from sayso.store.catalogue import SECRETS
 from sayso.store.damage import Damaged
 from sayso.store.threads import current, relatives
 from sayso.tools import questions
-from sayso.tools.approval import Approval, duration
-from sayso.tools.context import File, Pending, ToolError
-from sayso.tools.results import Result
-from sayso.tools.secrecy import references_in
+from sayso.tools.approval import Approval
+from sayso.tools.context import ToolError
 
 
 async def run_tool(journal: Journal, step: RunTool) -> None:
@@ -124,7 +112,7 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
             journal, step, "approval", policy, revises=call.approval, call=call.id, action=action, detail=why
         )
     elif step.may_start:
-        await start(invocation, step, granted=grant.request[0] if grant else "")
+        await execute(invocation, step, granted=grant.request[0] if grant else "")
     else:
         await journal.decide(step, lambda _: [ToolCleared(call=call.id, action=action)])
 
@@ -174,141 +162,6 @@ async def _own_rule_asks(invocation: Invocation) -> bool:
     except Exception as error:
         invocation.log_error(error, source="the `when`")
         return True
-
-
-async def start(invocation: Invocation, step: RunTool, *, granted: str) -> None:
-    """Claim the call with `tool_started`, run its tool, and record the outcome."""
-    journal, tool, call_id = invocation.journal, invocation.tool, step.call.id
-    runtime, token = journal.runtime, ""
-    if tool.parameters.context_name:
-        token, url = new_callback(runtime, journal.thread.id)
-        context = replace(invocation.context, callback_url=url)
-        invocation = replace(invocation, context=context, secrets=(*invocation.secrets, token))
-
-    def claim(_: Thread) -> Sequence[Event]:
-        return [
-            ToolStarted(
-                call=call_id,
-                action=invocation.action,
-                deadline=runtime.now() + timedelta(seconds=invocation.timeout),
-                read_only=tool.read_only,
-                recoverable=tool.idempotent or tool.reconcile is not None,
-                granted=granted,
-                callback=token and digest(token),
-            )
-        ]
-
-    started = None if runtime.stopping else await journal.decide(step, claim)
-    if not isinstance(started, ToolStarted):
-        return
-    if not tool.read_only:
-        await journal.refresh()  # One last look, for nothing can take a side effect back.
-
-    def is_current(thread: Thread) -> bool:
-        call = thread.calls.by_id[call_id]
-        return (
-            call.phase == "running"
-            and not call.abandoned
-            and bool(call.attempt and call.attempt.id == started.id)
-        )
-
-    seconds = (started.deadline - runtime.now()).total_seconds()
-    timed_out = ToolFinished(call=call_id, attempt=started.id, status="timeout")
-    if seconds <= 0 or not is_current(journal.thread):
-        # The worker stalled over its claim, and the thread has moved on.
-        await journal.record(timed_out)
-    elif tool.read_only:
-        try:
-            async with asyncio.timeout(seconds):
-                outcome = await journal.only_while(is_current, _run(invocation, started))
-        except TimeoutError:
-            outcome = timed_out
-        if runtime.now() - started.at > timedelta(seconds=runtime.limits.lease / 2):
-            # It may have blocked this process past the lease. It would do so in each next worker too.
-            await journal.refresh()
-            if isinstance(outcome, ToolFinished) and not is_current(journal.thread):
-                outcome = outcome.model_copy(update={"overtaken": True})
-        await journal.record(outcome)
-    else:
-        await _run_side_effect(invocation, started, seconds)
-
-
-async def _run_side_effect(invocation: Invocation, started: ToolStarted, seconds: float) -> None:
-    """Run a side effect, and put it in doubt if it outlasts its timeout.
-
-    It is never cancelled, and records its own outcome, however late.
-    """
-    journal = invocation.journal
-    runtime, thread_id = journal.runtime, journal.thread.id
-
-    async def act() -> None:
-        await runtime.record(thread_id, await _run(invocation, started))
-        runtime.hint(thread_id)
-
-    effect = runtime.spawn(act())
-    runtime.effects.add(effect)
-    effect.add_done_callback(runtime.effects.discard)
-    done, _ = await asyncio.wait([effect], timeout=seconds)
-    if done:
-        await journal.refresh()
-    else:
-        reason = f"it did not finish within {invocation.timeout:g} s, and may still be running"
-        await journal.record(
-            ToolInDoubt(call=started.call, attempt=started.id, reason=reason, still_running=True)
-        )
-
-
-async def _run(invocation: Invocation, started: ToolStarted) -> Event:
-    """Run the tool, and return the event for what it returned or raised."""
-    call, attempt = started.call, started.id
-    try:
-        result = await invocation.run()
-        read = await invocation.read(result.text) if isinstance(result, Pending) else result
-    except ToolError as error:
-        return ToolFinished(
-            call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
-        )
-    except Exception as error:
-        text = invocation.log_error(error, source="a call")
-        if started.read_only:
-            return ToolFinished(call=call, attempt=attempt, status="exception", text=text)
-        return ToolInDoubt(call=call, attempt=attempt, reason=f"it raised {text}")
-    if isinstance(result, Pending):
-        until = invocation.journal.runtime.now() + duration(result.expires)
-        text = invocation.excerpt(read.text, is_whole=read.is_whole)
-        return ToolPending(call=call, attempt=attempt, text=text, until=until)
-    return await success_event(invocation, call, attempt, result)
-
-
-async def success_event(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:
-    """Store the secrets and the files in a tool's result, and return the `tool_finished` event."""
-    runtime, place_id = invocation.journal.runtime, invocation.journal.thread.place.id
-    text = invocation.excerpt(result.text, is_whole=result.is_whole)
-    for reference in filter(result.secrets.__contains__, references_in(text)):
-        entry = SECRETS.at(place_id, reference)
-        await runtime.retry_store(partial(entry.put, runtime.store, result.secrets[reference]))
-    if not result.files:
-        return ToolFinished(call=call, attempt=attempt, status="ok", text=text)
-    kept = [await _store_file(invocation, file) for file in result.files]
-    rest = [text] if text else []
-    told = invocation.journal.agent.render("files", rest=rest, files=kept, limit=runtime.limits.file_bytes)
-    sendable = tuple(file for file in kept if file.key)
-    return ToolFinished(call=call, attempt=attempt, status="ok", text=told, files=sendable)
-
-
-async def _store_file(invocation: Invocation, file: File) -> Attachment:
-    """Store a file that a tool returned. One that is empty or too large keeps only its name."""
-    runtime, content = invocation.journal.runtime, file.content
-    name = " ".join(well_formed(str(file.name)).replace("\\", "/").rpartition("/")[2].split())[:200] or "file"
-    content = content if isinstance(content, bytes) else str(content)
-    if len(content) > runtime.limits.file_bytes:
-        return Attachment(name=name)
-    data = content if isinstance(content, bytes) else invocation.redact(content).encode()
-    if not 0 < len(data) <= runtime.limits.file_bytes:
-        return Attachment(name=name)
-    return await runtime.retry_store(
-        partial(files.keep, runtime.store, invocation.journal.thread.place.id, name, data)
-    )
 
 
 async def _run_built_in(invocation: Invocation, step: RunTool) -> None:
