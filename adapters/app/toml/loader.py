@@ -1,16 +1,24 @@
-"""Turn a file's tables into the very objects that a Python app defines."""
+"""Load a TOML app: its tables and their keys, and how they become the objects that a Python app defines.
+
+A table declares only the keys and their types. The class that it turns into checks the rest.
+"""
 
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from sayso.adapters.app.toml.approvals import approval
-from sayso.adapters.app.toml.tables import AgentTable, AppFile, PromptTable, ServerTable
+from pydantic import BeforeValidator, Field, model_validator
+
+from sayso.adapters.app.toml.approvals import ApprovalTable, Approvers, Rule, approval
 from sayso.adapters.app.toml.validation import (
     ConfigError,
     KeyPath,
+    Strings,
+    Table,
     errors_at,
     read_text,
     suggestion,
@@ -24,12 +32,96 @@ from sayso.pipeline import Pipeline
 from sayso.tools.mcp import MCP
 from sayso.triggers import Schedule, Webhook
 
+_PROMPT_KEYS = ("prompt", "prompt_file")
 _PASTE_HINTS = {
     r"^\s*```": "Delete the ``` lines around it.",
     r"[\u00a0\u200b\u202f]": "That line has a non-breaking or invisible space: type it again.",
     r"[\u2018\u2019\u201c\u201d]": "Check for curly quotes: TOML needs straight ones.",
 }
 """What comes along from a web page or a word processor, and is hard to see."""
+
+Command = Annotated[
+    list[str], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)
+]
+
+
+class PromptTable(Table):
+    prompt: str = ""
+    prompt_file: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_prompt(self) -> Self:
+        if self.prompt and self.prompt_file:
+            raise ValueError("it has both `prompt` and `prompt_file`: keep one")
+        if re.fullmatch(r"\S+\.(md|txt)", self.prompt):
+            raise ConfigError(("prompt",), "it looks like a file's name. Did you mean prompt_file?")
+        return self
+
+
+class BudgetTable(Table):
+    steps: int | None = None
+    usd: float | None = None
+    tokens: int | None = None
+    usd_per_day: float | None = None
+    usd_per_person_per_day: float | None = None
+
+
+class AgentTable(PromptTable):
+    description: str | None = None
+    tools: Strings | None = None
+    model: str | None = None
+    budget: BudgetTable = BudgetTable()
+    transcript: Literal["native", "xml"] | None = None
+    allow: Strings | None = None
+    may_ask: Approvers | None = None
+    escalate_to: Approvers | None = None
+    handoffs: Strings = Field(default_factory=list)
+    memory: bool | None = None
+    prompts: str | None = None
+    context_tokens: int | None = None
+
+
+class DefaultAgentTable(AgentTable):
+    name: str = Field(default="assistant", min_length=1)
+
+
+class PipelineTable(Table):
+    stages: Strings = Field(min_length=1)
+    description: str = ""
+
+
+class ServerTable(Table):
+    url: str | None = None
+    command: Command | None = None
+    headers: dict[str, str] | None = None
+    env: dict[str, str] | None = None
+    include: Strings | None = None
+    read_only: Strings | None = None
+    approval: Rule = ApprovalTable()
+    approval_for: dict[str, Rule] = Field(default_factory=dict)
+    timeout: float | None = None
+
+
+class ScheduleTable(PromptTable):
+    cron: str
+    timezone: str | None = None
+    post_to: str | None = None
+
+
+class WebhookTable(PromptTable):
+    secret: str = Field(repr=False)
+    post_to: str | None = None
+    trusted: bool | None = None
+
+
+class AppFile(Table):
+    agent: DefaultAgentTable
+    agents: dict[str, AgentTable] = Field(default_factory=dict)
+    pipelines: dict[str, PipelineTable] = Field(default_factory=dict)
+    routes: dict[str, str] = Field(default_factory=dict)
+    mcp: dict[str, ServerTable] = Field(default_factory=dict)
+    schedules: dict[str, ScheduleTable] = Field(default_factory=dict)
+    webhooks: dict[str, WebhookTable] = Field(default_factory=dict)
 
 
 def load_toml(path: Path) -> Bot:
@@ -48,9 +140,6 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     number = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
     return next((f" {hint}" for pattern, hint in _PASTE_HINTS.items() if re.search(pattern, line)), "")
-
-
-_PROMPT_KEYS = ("prompt", "prompt_file")
 
 
 class Builder:
