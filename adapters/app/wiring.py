@@ -11,11 +11,10 @@ from typing import Literal
 from sayso.adapters.app.background import heartbeat, repeating
 from sayso.adapters.app.channels import Service, channels_in, own_channels
 from sayso.adapters.app.models import endpoint, fallback
-from sayso.adapters.app.schedules import Scheduler
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.app.telemetry.startup import telemetry
-from sayso.adapters.app.triggers import require_channel, triggers_of
+from sayso.adapters.app.triggers import Scheduler, require_channel, triggers_of
 from sayso.adapters.http import webhooks
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot

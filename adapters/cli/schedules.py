@@ -8,9 +8,8 @@ from zoneinfo import ZoneInfo
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.schedules import firing_id, mark_of
 from sayso.adapters.app.stores import has_store
-from sayso.adapters.app.triggers import start_schedule, thread_id_of
+from sayso.adapters.app.triggers import firing_id, mark_of, start_schedule, thread_id_of
 from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import App, AsJson
 from sayso.adapters.cli.output import print_json

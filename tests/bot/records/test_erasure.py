@@ -10,10 +10,9 @@ import pytest
 
 from sayso import Agent, Approval, Bot, Schedule, Webhook
 from sayso.adapters.app.retention import JOB, retention_job
-from sayso.adapters.app.schedules import Scheduler
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import cipher_of
-from sayso.adapters.app.triggers import start_webhook
+from sayso.adapters.app.triggers import Scheduler, start_webhook
 from sayso.core.context.messages import Attachment
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person

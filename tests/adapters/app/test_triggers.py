@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from sayso import Agent, Bot, Schedule
-from sayso.adapters.app.schedules import Scheduler
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.triggers import Scheduler
 from sayso.adapters.app.wiring import open_runtime
 from sayso.adapters.cli import schedules as commands
 from sayso.errors import SetupError
