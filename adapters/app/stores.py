@@ -77,10 +77,11 @@ async def _set_cipher(store: Backend, cipher: Cipher) -> None:
         )
 
 
-def check_eviction(info: dict[str, Any]) -> None:
+def eviction_problem(info: dict[str, Any]) -> str:
+    """Say what is wrong with Redis's eviction policy, if anything."""
     policy = info.get("maxmemory_policy", "noeviction")
-    if policy != "noeviction":
-        raise SetupError(f"Redis may evict logs ({policy}): set its `maxmemory-policy` to `noeviction`.")
+    problem = f"Redis may evict logs ({policy}): set its `maxmemory-policy` to `noeviction`."
+    return "" if policy == "noeviction" else problem
 
 
 def check_disk(settings: Settings) -> None:
@@ -102,7 +103,11 @@ async def connect_redis(settings: Settings) -> AsyncIterator[tuple["RedisStore",
             info = await store.info()
             _check_topology(settings.redis_url, info)
             if await store.is_too_old(info):
-                raise _too_old(info.get("redis_version"))
+                which = f"Redis {version}" if (version := info.get("redis_version")) else "This Redis"
+                raise SetupError(
+                    f"{which} is too old, for Sayso finds its threads with commands that came in Redis 6.2: "
+                    "upgrade to 6.2 or later, or to Valkey."
+                )
             await _set_cipher(store, cipher)
         except StoreUnavailable as error:
             cause = str(error).removeprefix("Redis: ").rstrip(".")
@@ -122,13 +127,6 @@ def _check_topology(url: str, info: dict[str, Any]) -> None:
         raise SetupError("REDIS_URL names a node of a Cluster: write it as redis+cluster://host:port.")
 
 
-def _too_old(version: object) -> SetupError:
-    return SetupError(
-        f"{f'Redis {version}' if version else 'This Redis'} is too old, for Sayso finds its threads with "
-        "commands that came in Redis 6.2: upgrade to 6.2 or later, or to Valkey."
-    )
-
-
 def _remedy(cause: str) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in cause:
         return "for a self-signed certificate, add ?ssl_ca_certs=FILE or ?ssl_cert_reqs=none to REDIS_URL"
@@ -138,10 +136,10 @@ def _remedy(cause: str) -> str:
 @asynccontextmanager
 async def _open_redis(settings: Settings, serving: bool) -> AsyncIterator[Store]:
     async with connect_redis(settings) as (store, info):
-        if serving:
-            check_eviction(info)
-            if not info.get("aof_enabled"):
-                log.warning(NO_AOF if info else NO_INFO)
+        if serving and (problem := eviction_problem(info)):
+            raise SetupError(problem)
+        if serving and not info.get("aof_enabled"):
+            log.warning(NO_AOF if info else NO_INFO)
         yield store
 
 
@@ -161,16 +159,13 @@ async def _open_sqlite(settings: Settings, serving: bool) -> AsyncIterator[Store
         raise SetupError(
             f"{error}: run the Sayso that wrote it, or set SAYSO_DATA to a new folder."
         ) from None
-    try:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(store.close)
         await _set_cipher(store, cipher)
         if serving:
-            with _serving_lock(settings):
-                await store.expire_leases()
-                yield store
-        else:
-            yield store
-    finally:
-        await store.close()
+            stack.enter_context(_serving_lock(settings))
+            await store.expire_leases()
+        yield store
 
 
 @contextmanager

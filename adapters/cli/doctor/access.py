@@ -7,10 +7,11 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
 from sayso.adapters.cli.doctor.lookup import Lookup, look_up
-from sayso.agent import Bot
 from sayso.core.approvals.rules import count_people
 from sayso.core.text import listed
 from sayso.tools.approval import Approval, approver_list
+
+_OPEN_REQUESTS = 200
 
 
 async def approvers(app: LoadedApp, settings: Settings) -> Findings:
@@ -60,7 +61,10 @@ async def access(app: LoadedApp, settings: Settings) -> Findings:
     for place, agent in routes.items():
         yield ok(f"{place} goes to {agent.name}.")
         if "@" in place and place.lower() != (settings.email_address or "").lower():
-            yield _other_address(settings, place)
+            if settings.uses_email:
+                yield skipped(f"Only a mail can show that {place} is delivered to {settings.email_address}.")
+            else:
+                yield warning(f"{place} needs email: set EMAIL_ADDRESS, or leave the route out.")
 
     people = [name for agent in agents for name in agent.allowed_people]
     channels = [name for agent in agents for name in agent.allowed_channels]
@@ -69,44 +73,23 @@ async def access(app: LoadedApp, settings: Settings) -> Findings:
         yield entry.finding
 
 
-def _other_address(settings: Settings, address: str) -> Finding:
-    if not settings.uses_email:
-        return warning(f"{address} needs email: set EMAIL_ADDRESS, or leave the route out.")
-    return skipped(f"Only a mail can show that {address} is delivered to {settings.email_address}.")
-
-
-_OPEN_REQUESTS = 200
-
-
 async def outsiders(app: LoadedApp, settings: Settings) -> Findings:
-    usd, requests, day = (
-        settings.outsiders_usd_per_day,
-        settings.outsiders_open_requests,
-        settings.usd_per_day,
-    )
+    usd, day = settings.outsiders_usd_per_day, settings.usd_per_day
+    requests = settings.outsiders_open_requests
     half = f"SAYSO_OUTSIDERS_USD_PER_DAY={day / 2:g}"
     leaves_nothing = usd is not None and usd >= day
     if leaves_nothing:
         yield warning(f"Outsiders may spend all of SAYSO_USD_PER_DAY, and leave members nothing: set {half}.")
     unset = [half] * (usd is None) + [f"SAYSO_OUTSIDERS_OPEN_REQUESTS={_OPEN_REQUESTS}"] * (requests is None)
     advice = f"a flood could crowd out members: set {' and '.join(unset)}."
-    known, possible = _known_ways_in(app.bot, settings), _possible_ways_in(app.bot, settings)
+    # Even in a member's name, mail that EMAIL_ALLOW lets in is an outsider's if it fails authentication.
+    known = ["email"] if settings.uses_email and (settings.email_allow or settings.email_relays) else []
+    known += (f"the webhook {hook.name}" for hook in app.bot.webhooks if not hook.trusted)
+    # The settings do not say who can write in these.
+    possible = ["Slack"] * uses_slack(app.bot, settings) + [chat.name for chat in app.bot.adapters]
     if unset and known:
         yield warning(f"Outsiders can reach the bot through {listed(known)}, so {advice}")
     elif unset and possible:
         yield ok(f"If guests or other companies can write in {listed(possible)}, {advice}")
     elif (known or possible) and not leaves_nothing:
         yield ok(f"Outsiders together are held to ${usd:g} of ${day:g} a day, and {requests} open requests.")
-
-
-def _known_ways_in(bot: Bot, settings: Settings) -> list[str]:
-    # Even in a member's name, mail that EMAIL_ALLOW lets in is an outsider's if it fails authentication.
-    by_mail = settings.uses_email and (settings.email_allow or settings.email_relays)
-    return ["email"] * bool(by_mail) + [
-        f"the webhook {hook.name}" for hook in bot.webhooks if not hook.trusted
-    ]
-
-
-def _possible_ways_in(bot: Bot, settings: Settings) -> list[str]:
-    """The settings do not say who is in these."""
-    return ["Slack"] * uses_slack(bot, settings) + [chat.name for chat in bot.adapters]

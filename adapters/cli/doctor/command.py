@@ -1,7 +1,6 @@
 """`sayso doctor`."""
 
 import asyncio
-import json
 from functools import partial
 from typing import Annotated
 
@@ -10,11 +9,11 @@ import typer
 from sayso.adapters.cli.bootstrap import configure, redacted
 from sayso.adapters.cli.doctor.findings import Finding, Report, Status, failed
 from sayso.adapters.cli.options import App, AsJson
+from sayso.adapters.cli.output import print_json
 from sayso.core.text import printable
 from sayso.errors import SetupError
 
 _COLOURS: dict[Status, str] = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "bright_black"}
-
 
 Live = Annotated[
     str | None,
@@ -54,7 +53,7 @@ def _print_json(report: Report, failures: int) -> None:
         for check, findings in report.items()
         for finding in findings
     ]
-    print(json.dumps({"ok": not failures, "findings": rows}, indent=2))
+    print_json({"ok": not failures, "findings": rows})
 
 
 def _print_text(report: Report, failures: int) -> None:

@@ -16,9 +16,9 @@ async def email(app: LoadedApp, settings: Settings) -> Findings:
     if not settings.uses_email:
         return
     account = Account.of(settings, listening=True)
-    for finding in (_writers(account), _plus_addressing(account), *_ineffective_settings(app, account)):
-        yield finding
-    for finding in _relays(app, account):
+    yield _writers(account)
+    yield _plus_addressing(account)
+    for finding in (*_ineffective_settings(app, account), *_relays(app, account)):
         yield finding
     if account.tokens:
         yield await _attempt(account.tokens.token, "The OAuth server gives an access token.")

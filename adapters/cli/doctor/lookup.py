@@ -1,8 +1,9 @@
 """Look up the people, groups and channels that an app names."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from sayso.adapters.app.channels import chat_adapters, uses_slack
 from sayso.adapters.app.settings import Settings
@@ -28,10 +29,23 @@ class Lookup:
 async def look_up(
     bot: Bot, settings: Settings, people: Iterable[str], channels: Iterable[str]
 ) -> dict[str, Lookup]:
-    names = dict.fromkeys(people, False) | dict.fromkeys(channels, True)
-    foreign = {name: entry for name in names if not names[name] and (entry := _in_another_realm(bot, name))}
-    names = {name: is_channel for name, is_channel in names.items() if name not in foreign}
-    return await _look_up(bot, settings, names) | foreign
+    """Look up each name: in Slack if the bot uses it, and otherwise by what the settings say."""
+    is_channel = dict.fromkeys(people, False) | dict.fromkeys(channels, True)
+    users = (name for name in is_channel if not is_channel[name])
+    foreign = {name: entry for name in users if (entry := _in_another_realm(bot, name))}
+    names = [name for name in is_channel if name not in foreign]
+    if not names or not uses_slack(bot, settings):
+        return {name: _without_slack(bot, settings, name, is_channel[name]) for name in names} | foreign
+    async with AsyncExitStack() as stack:
+        try:
+            settings.require_bot_token()
+            api = await stack.enter_async_context(connect(settings))
+            await api.identity()
+        except (SetupError, SlackError):  # Another check reports that.
+            later = "can be looked up once the bot can sign in to Slack."
+            return {name: Lookup(skipped(f"{name} {later}")) for name in names} | foreign
+        in_slack = partial(_in_slack, settings, api, Workspace(api, settings))
+        return {name: await in_slack(name, is_channel[name]) for name in names} | foreign
 
 
 def _in_another_realm(bot: Bot, name: str) -> Lookup | None:
@@ -45,26 +59,8 @@ def _in_another_realm(bot: Bot, name: str) -> Lookup | None:
     )
 
 
-async def _look_up(bot: Bot, settings: Settings, names: dict[str, bool]) -> dict[str, Lookup]:
-    """`names` says of each whether it is a channel."""
-    if not names or not uses_slack(bot, settings):
-        return {
-            name: _without_slack(bot, settings, name, is_channel=is_channel)
-            for name, is_channel in names.items()
-        }
-    async with _signed_in(settings) as api:
-        if api is None:
-            later = "can be looked up once the bot can sign in to Slack."
-            return {name: Lookup(skipped(f"{name} {later}")) for name in names}
-        directory = Workspace(api, settings)
-        return {
-            name: await _in_slack(settings, api, directory, name, is_channel=is_channel)
-            for name, is_channel in names.items()
-        }
-
-
 async def _in_slack(
-    settings: Settings, api: SlackApi, directory: Workspace, name: str, *, is_channel: bool
+    settings: Settings, api: SlackApi, directory: Workspace, name: str, is_channel: bool
 ) -> Lookup:
     try:
         if is_channel:
@@ -76,21 +72,7 @@ async def _in_slack(
         )
 
 
-@asynccontextmanager
-async def _signed_in(settings: Settings) -> AsyncIterator[SlackApi | None]:
-    """None if the token does not work, which another check reports."""
-    async with AsyncExitStack() as stack:
-        try:
-            settings.require_bot_token()
-            api = await stack.enter_async_context(connect(settings))
-            await api.identity()
-        except (SetupError, SlackError):
-            yield None
-        else:
-            yield api
-
-
-def _without_slack(bot: Bot, settings: Settings, name: str, *, is_channel: bool) -> Lookup:
+def _without_slack(bot: Bot, settings: Settings, name: str, is_channel: bool) -> Lookup:
     if bot.adapters and ("@" in name or "#" in name):
         return _by_email(settings, name) or Lookup(skipped(f"Only the app's own adapters can know {name}."))
     if is_channel:
@@ -137,11 +119,9 @@ async def _person(settings: Settings, api: SlackApi, directory: Workspace, name:
     person = await directory.described(user)
     if is_email(name) and person.email != name:
         problem, by_email = _address_mismatch(settings, name, user, person), _by_email(settings, name)
-        return (
-            Lookup(warning(problem), by_email.people)
-            if by_email and by_email.people
-            else Lookup(failed(problem))
-        )
+        if by_email and by_email.people:
+            return Lookup(warning(problem), by_email.people)
+        return Lookup(failed(problem))
     return Lookup(ok(f"{name} is {person.name}."), [Person(id=person.id)])
 
 

@@ -1,6 +1,7 @@
 """Check that each model calls a tool. It is offered a probe, and never the app's own."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 
 from sayso.adapters.app.models import endpoint
@@ -35,8 +36,11 @@ async def _probe_model(agent: Agent, settings: Settings) -> Finding:
         return failed(f"{asked.name}: {error}")
     finally:
         await asked.close()
-    if any(name == probe.name and _is_valid(arguments) for name, arguments in reply.calls):
-        return ok(f"{asked.name} called a tool, over the {asked.api} API.")
+    for name, arguments in reply.calls:
+        with suppress(InvalidArguments):
+            if name == probe.name:
+                probe.parameters.validate(arguments)
+                return ok(f"{asked.name} called a tool, over the {asked.api} API.")
     choice = "model=" if agent.model else "SAYSO_MODEL"
     return failed(f"{asked.name} answered without a valid tool call: choose a {choice} that can make one.")
 
@@ -47,11 +51,3 @@ def _request(asked: Model) -> Request:
     setup = Setup(model=asked.name, api=asked.api, system=words(part="system"), tools=(spec,))
     messages = [Message(role="user", text=words(part="message"))]
     return Request(setup=setup, messages=messages, body=encode(setup, messages))
-
-
-def _is_valid(arguments: str) -> bool:
-    try:
-        probe.parameters.validate(arguments)
-    except InvalidArguments:
-        return False
-    return True

@@ -5,19 +5,10 @@ import secrets
 from datetime import timedelta
 from typing import Any
 
+from sayso.adapters.app import stores
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.stores import (
-    DATABASE,
-    NO_AOF,
-    NO_INFO,
-    check_disk,
-    check_eviction,
-    connect_redis,
-    open_store,
-)
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
-from sayso.errors import SetupError
 from sayso.store.protocol import Store, StoreUnavailable
 
 CONNECTIONS_PER_PROCESS = 20
@@ -28,23 +19,23 @@ async def store(app: LoadedApp, settings: Settings) -> Findings:
     if not settings.redis_url:
         yield await _sqlite(settings)
         return
-    async with connect_redis(settings) as (redis, info):
+    async with stores.connect_redis(settings) as (redis, info):
         yield await _write(redis, "Redis", fix="point REDIS_URL at a primary that has memory to spare")
     if not info:
-        yield warning(NO_INFO)
+        yield warning(stores.NO_INFO)
         return
-    yield _eviction(info)
-    yield ok("It keeps an append-only file.") if info.get("aof_enabled") else warning(NO_AOF)
+    yield failed(problem) if (problem := stores.eviction_problem(info)) else ok("It never evicts.")
+    yield ok("It keeps an append-only file.") if info.get("aof_enabled") else warning(stores.NO_AOF)
     yield _connections(info)
     if (replicas := info.get("connected_slaves", 0)) < settings.redis_replicas:
         yield failed(f"It has {replicas} replicas, so every write would fail: lower SAYSO_REDIS_REPLICAS.")
 
 
 async def _sqlite(settings: Settings) -> Finding:
-    check_disk(settings)
+    stores.check_disk(settings)
     folder, fix = settings.data.absolute(), "set SAYSO_DATA to a writable folder"
-    if (folder / DATABASE).exists():
-        async with open_store(settings) as sqlite:
+    if (folder / stores.DATABASE).exists():
+        async with stores.open_store(settings) as sqlite:
             return await _write(sqlite, f"SQLite in {folder}", fix=fix)
     # Checking must not leave an empty store behind.
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
@@ -60,14 +51,6 @@ async def _write(store: Store, name: str, *, fix: str) -> Finding:
     except StoreUnavailable as error:
         return failed(f"{name} refused a write ({str(error).rstrip('.')}): {fix}.")
     return ok(f"{name} takes writes.")
-
-
-def _eviction(info: dict[str, Any]) -> Finding:
-    try:
-        check_eviction(info)
-    except SetupError as error:
-        return failed(str(error))
-    return ok("It never evicts.")
 
 
 def _connections(info: dict[str, Any]) -> Finding:
