@@ -19,6 +19,8 @@ from sayso.runtime.runtime import Runtime
 from sayso.store.damage import Skipped, collecting_skipped
 from sayso.store.sqlite import SqliteStore
 
+T = TypeVar("T")
+
 
 def redacted(text: str) -> str:
     return Redactor(os.environ)(text)
@@ -28,9 +30,6 @@ def configure() -> Settings:
     settings = load_settings()
     configure_logging(settings)
     return settings
-
-
-T = TypeVar("T")
 
 
 def run_on_store(

@@ -34,7 +34,12 @@ def init(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in _project(app).items():
-            print(f"wrote  {name}" if _create(folder / name, text) else f"kept   {name} (already there)")
+            try:
+                with (folder / name).open("x", encoding="utf-8", newline="\n") as file:
+                    file.write(text)
+                print(f"wrote  {name}")
+            except FileExistsError:
+                print(f"kept   {name} (already there)")
         ignored = (folder / ".gitignore").read_bytes().split()
     except OSError as error:
         raise SetupError(
@@ -59,12 +64,3 @@ def _project(app: str) -> dict[str, str]:
         for name in (*_OWN_FILES[app], *_SHARED_FILES)
     }
     return {**texts, "manifest.yml": as_yaml(manifest())}
-
-
-def _create(path: Path, text: str) -> bool:
-    try:
-        with path.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-    except FileExistsError:
-        return False
-    return True

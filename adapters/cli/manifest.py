@@ -31,15 +31,12 @@ def manifest(
         raise SetupError("--url must be the bot's public address, such as https://bot.example.com.")
     app = describe(name=name, public_url=url and url.rstrip("/").removesuffix("/slack/events"))
     print(json.dumps(app, indent=2) + "\n" if as_json else as_yaml(app), end="", flush=True)
-    print(f"\nCreate the Slack app from this manifest:\n{_create_link(app)}", file=sys.stderr)
+    compact = json.dumps(app, separators=(",", ":"))
+    link = f"https://api.slack.com/apps?new_app=1&manifest_json={quote(compact, safe='')}"
+    print(f"\nCreate the Slack app from this manifest:\n{link}", file=sys.stderr)
 
 
 def as_yaml(app: dict[str, Any]) -> str:
     import yaml
 
     return yaml.safe_dump(app, sort_keys=False)
-
-
-def _create_link(app: dict[str, Any]) -> str:
-    compact = json.dumps(app, separators=(",", ":"))
-    return f"https://api.slack.com/apps?new_app=1&manifest_json={quote(compact, safe='')}"

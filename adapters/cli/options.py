@@ -32,8 +32,6 @@ Since = Annotated[
 Until = Annotated[
     datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="Up to just before this.")
 ]
-
-
 App = Annotated[
     str | None,
     typer.Argument(

@@ -19,6 +19,14 @@ from sayso.records.history import Period
 from sayso.runtime.resolved_agent import open_resources
 from sayso.runtime.runtime import Runtime
 
+if TYPE_CHECKING:
+    from sayso.records.reports.backtest import Treatment, Trial
+
+_NEW_VERDICTS = {
+    "asked": "would now be asked",
+    "let_through": "would now be let through",
+    "refused": "would be refused",
+}
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
@@ -49,16 +57,6 @@ def _csv_cell(value: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
     text = printable(json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
-
-
-if TYPE_CHECKING:
-    from sayso.records.reports.backtest import Treatment, Trial
-
-_NEW_VERDICTS = {
-    "asked": "would now be asked",
-    "let_through": "would now be let through",
-    "refused": "would be refused",
-}
 
 
 @failing_if_partial()
@@ -103,12 +101,10 @@ def _describe_treatment(treatment: "Treatment") -> str:
 
 def _print_trial(trial: "Trial") -> None:
     decided = f"; {trial.decision}" if trial.decision else ""
+    by = f" by {trial.decided_by}" if trial.decided_by else ""
     print_text("", f"{trial.tool}({json.dumps(trial.arguments, ensure_ascii=False)})")
     print_text("  in    ", f"{trial.thread}, {trial.at:%Y-%m-%d %H:%M} UTC")
-    print_text(
-        "  then  ",
-        _describe_treatment(trial.then) + decided + (trial.decided_by and f" by {trial.decided_by}"),
-    )
+    print_text("  then  ", _describe_treatment(trial.then) + decided + by)
     print_text("  now   ", _describe_treatment(trial.now))
     print()
 
@@ -128,15 +124,11 @@ def usage(since: Since = None, until: Until = None, as_json: AsJson = False) -> 
         return
     names = [(total.agent, total.model, total.prompt_version) for total in totals]
     figures = [(total.calls, total.input_tokens, total.output_tokens, total.usd) for total in totals]
-    rows = zip(
-        [*names, ("total", "", "")], [*figures, tuple(map(sum, zip(*figures, strict=True)))], strict=True
-    )
-    print_table(
-        [
-            ("agent", "model", "prompt", "calls", "tokens in", "tokens out", "cost"),
-            *((*name, *(f"{count:,}" for count in counts), f"${usd:,.4f}") for name, (*counts, usd) in rows),
-        ],
-        numbers=4,
-    )
+    sums = tuple(map(sum, zip(*figures, strict=True)))
+    rows: list[tuple[str, ...]]
+    rows = [("agent", "model", "prompt", "calls", "tokens in", "tokens out", "cost")]
+    for name, (*counts, usd) in zip([*names, ("total", "", "")], [*figures, sums], strict=True):
+        rows.append((*name, *(f"{count:,}" for count in counts), f"${usd:,.4f}"))
+    print_table(rows, numbers=4)
     if unpriced := sum(total.unpriced_calls for total in totals):
         print(f"The cost leaves out {counted(unpriced, 'call')} whose price is unknown.")

@@ -19,13 +19,19 @@ from sayso.core.approvals.requests import Decision, Request
 from sayso.core.approvals.state import RequestState
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import printable, well_formed
-from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records import listing
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import skip
 from sayso.store.threads import current
+
+if TYPE_CHECKING:
+    from sayso.client import Client, Verdict
+
+# 1 is any failure to ask, and 2 a mistake in the command line.
+_EXIT_STATUSES = {"approved": 0, "rejected": 3, "expired": 4, "withdrawn": 5}
+_INTERRUPTED = 130
 
 Revision = Annotated[str, typer.Argument(metavar="ID.REVISION", help="As `sayso requests list` prints it.")]
 
@@ -37,25 +43,18 @@ app = typer.Typer(help="Look at and decide requests.", no_args_is_help=True)
 def list_requests(limit: Limit = 50, after: After = None, as_json: AsJson = False) -> None:
     """List the open requests in full, those of the longest idle threads first. The limit counts threads."""
     page = run_on_store(lambda runtime: listing.waiting(runtime.store, limit=limit, after=after))
+    requests = []
     for entry in page.entries:
         if entry.error:
             skip(entry.id, entry.error)
-    requests = [
-        (entry.thread, asked, entry.cursor)
-        for entry in page.entries
-        if entry.thread
-        for asked in entry.thread.approvals.open
-    ]
+        if entry.thread:
+            for asked in entry.thread.approvals.open:
+                requests.append((RequestSnapshot.of(entry.thread, asked), asked, entry.cursor))
     if as_json:
-        print_json(
-            [
-                {**dict(RequestSnapshot.of(thread, asked)), "preview": _preview(asked), "cursor": place}
-                for thread, asked, place in requests
-            ]
-        )
+        print_json([{**dict(shown), "preview": _preview(each), "cursor": at} for shown, each, at in requests])
         return
-    for thread, asked, _ in requests:
-        _print_request(thread, asked)
+    for shown, asked, _ in requests:
+        _print_request(shown, asked)
     print_more(page)
     if not page.entries:
         print("No open requests.")
@@ -92,8 +91,8 @@ def _preview(asked: RequestState) -> str:
     return asked.request.action.preview if asked.request.action else ""
 
 
-def _print_request(thread: Thread, asked: RequestState) -> None:
-    shown, request = RequestSnapshot.of(thread, asked), asked.request
+def _print_request(shown: RequestSnapshot, asked: RequestState) -> None:
+    request = asked.request
     print_text("", f"{shown.id}.{shown.revision}  {shown.kind}  {shown.title}")
     lines = {
         "arguments": json.dumps(shown.details, ensure_ascii=False) if request.action else "",
@@ -129,14 +128,6 @@ def _decide(given: str, decision: Decision, text: str) -> None:
         print("Your approval is in the log." + (f" It needs {awaited} more." if awaited > 0 else ""))
     else:
         print(f"Your {'rejection' if decision == 'reject' else 'answer'} is in the log.")
-
-
-if TYPE_CHECKING:
-    from sayso.client import Client, Verdict
-
-# 1 is any failure to ask, and 2 a mistake in the command line.
-_EXIT_STATUSES = {"approved": 0, "rejected": 3, "expired": 4, "withdrawn": 5}
-_INTERRUPTED = 130
 
 
 @app.command()

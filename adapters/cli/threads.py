@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -23,7 +23,7 @@ from sayso.core.steps import name_of
 from sayso.core.text import printable, well_formed
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
-from sayso.records import listing
+from sayso.records import erasure, listing
 from sayso.records.history import History, history
 from sayso.records.timeline import Change, changes, describe
 from sayso.runtime import operations
@@ -32,6 +32,23 @@ from sayso.runtime.request_builder import rebuild
 from sayso.runtime.runtime import Runtime
 
 _STATUSES = ", ".join(listing.STATUSES)
+_IMPORT_RESULTS = {
+    "imported": "imported",
+    "already_here": "here already",
+    "erased_here": "left out, for it was lately erased here",
+    "differs": "left out, for this store has another log under its id",
+}
+_OUT_OF_REACH = (
+    "messages and cards in Slack, and mail in any mailbox",
+    "what the model's provider and your tools have kept",
+    "exports, archives, backups and process logs; Redis's own files until it rewrites them",
+    "what other threads have quoted, recalled or been told",
+)
+_MEMORIES = "memories that were made in it, which go with --person"
+_ONLY_VOTED = "It keeps these, where they only voted or gave feedback. Forget one by its id:"
+_PARENT = (
+    "It keeps this thread's parent, which holds its task and its result. If that still waits, forget it too:"
+)
 
 app = typer.Typer(help="Look at threads, and steer them.", no_args_is_help=True)
 
@@ -99,11 +116,8 @@ def show(
     settings = configure()
     found = run_on_store(partial(_history, thread_id=thread_id), settings)
     if step is not None:
-        print(
-            run_on_store(
-                lambda runtime: _model_request(runtime, found, step, app or settings.app), settings
-            ).decode()
-        )
+        request = partial(_model_request, found=found, step=step, app=app or settings.app)
+        print(run_on_store(request, settings).decode())
     elif diff is not None:
         _print_diff(found, diff, as_json)
     elif as_json:
@@ -125,11 +139,7 @@ def replay(
     """Step through a log: each event, what it changed, and what was then due. Nothing runs or is sent."""
     found = run_on_store(partial(_history, thread_id=thread_id))
     steps = [
-        (
-            m.event,
-            changes(m.before, m.after),
-            [name_of(step) for step in next_steps(m.after, m.event.at)],
-        )
+        (m.event, changes(m.before, m.after), list(map(name_of, next_steps(m.after, m.event.at))))
         for m in History(found.id, found.events[:to]).moments()
     ]
     if as_json:
@@ -246,14 +256,6 @@ def fork(
         print(copy)
 
 
-_IMPORT_RESULTS = {
-    "imported": "imported",
-    "already_here": "here already",
-    "erased_here": "left out, for it was lately erased here",
-    "differs": "left out, for this store has another log under its id",
-}
-
-
 @app.command()
 @failing_if_partial()
 def export(
@@ -328,23 +330,6 @@ def import_(
         )
 
 
-if TYPE_CHECKING:
-    from sayso.records.erasure import Plan
-    from sayso.records.history import History
-
-_OUT_OF_REACH = (
-    "messages and cards in Slack, and mail in any mailbox",
-    "what the model's provider and your tools have kept",
-    "exports, archives, backups and process logs; Redis's own files until it rewrites them",
-    "what other threads have quoted, recalled or been told",
-)
-_MEMORIES = "memories that were made in it, which go with --person"
-_ONLY_VOTED = "It keeps these, where they only voted or gave feedback. Forget one by its id:"
-_PARENT = (
-    "It keeps this thread's parent, which holds its task and its result. If that still waits, forget it too:"
-)
-
-
 @app.command()
 @failing_if_partial()
 def forget(
@@ -361,8 +346,6 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase a thread or a person for good. It says what will go, and asks first."""
-    from sayso.records import erasure
-
     if bool(thread_id) == bool(person):
         raise SetupError("Say what to forget: give either a thread's id or --person.")
     settings = configure()
@@ -392,11 +375,11 @@ def forget(
         raise SetupError("Nothing was erased. --yes erases without asking.")
 
 
-def _count_entries(plan: "Plan") -> int:
+def _count_entries(plan: erasure.Plan) -> int:
     return len(plan.entries - plan.memories) + sum(map(len, plan.damaged.values()))
 
 
-def _print_plan(plan: "Plan", out_of_reach: tuple[str, ...], why_kept: str) -> None:
+def _print_plan(plan: erasure.Plan, out_of_reach: tuple[str, ...], why_kept: str) -> None:
     entries = counted(_count_entries(plan), "index entry", "index entries")
     memories = counted(len(plan.memories), "memory", "memories")
     print(f"This erases {counted(len(plan.threads), 'thread')}, {memories} and {entries}.")
@@ -408,7 +391,7 @@ def _print_plan(plan: "Plan", out_of_reach: tuple[str, ...], why_kept: str) -> N
     print("It cannot reach:", *out_of_reach, sep="\n  ")
 
 
-def _plan_row(found: "History") -> tuple[str, ...]:
+def _plan_row(found: History) -> tuple[str, ...]:
     if found.error:
         return "", found.id, "unreadable", str(found.error)
     snapshot = Snapshot.of(found.thread)

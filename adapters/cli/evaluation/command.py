@@ -14,6 +14,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import has_store, open_store
 from sayso.adapters.cli.bootstrap import configure
 from sayso.adapters.cli.options import App, AsJson
+from sayso.adapters.cli.output import print_json
 from sayso.errors import SetupError
 
 
@@ -45,7 +46,7 @@ def evaluate(
         scores = asyncio.run(run_cases(bot, settings, cases, against=against, repeat=repeat))
     ok = all(score.pass_rate >= min_rate for score in scores)
     if as_json:
-        print(json.dumps({"ok": ok, "prompts": [score.model_dump() for score in scores]}, indent=2))
+        print_json({"ok": ok, "prompts": scores})
     else:
         print(as_text(scores))
     raise typer.Exit(0 if ok else 1)

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,9 @@ from sayso.tools.hooks import Hooks
 from sayso.tools.tool import Tool
 
 _CONCURRENT_TRIALS = 4
+_CHANNEL = "#sayso-eval"
+_GROUP_SIZE = 10
+_MAX_FAILURES = 3
 
 
 async def run_cases(
@@ -44,16 +47,16 @@ async def run_cases(
         models = {name: endpoint(agent, settings) for name, agent in own.agents.items()}
         for model in models.values():
             stack.push_async_callback(model.close)
-        runner = TrialRunner(settings, models, await stack.enter_async_context(open_resources(own)))
+        resources = await stack.enter_async_context(open_resources(own))
         try:
-            _check_names(cases, own, runner.resources)
+            _check_names(cases, own, resources)
         except ConfigError as error:
             raise SetupError(error.describe(path)) from None
         slots = asyncio.Semaphore(_CONCURRENT_TRIALS)
 
         async def run(variant: Bot, case: Case) -> Trial:
             async with slots:
-                return await runner.run(variant, case)
+                return await _run_trial(variant, case, settings, models, resources)
 
         scores = []
         for name, variant in variants:
@@ -91,11 +94,6 @@ def _tool_names(bot: Bot, resources: Resources) -> list[str]:
     return names
 
 
-_CHANNEL = "#sayso-eval"
-_GROUP_SIZE = 10
-_MAX_FAILURES = 3
-
-
 class _MeteredModel:
     def __init__(self, model: Model, trial: Trial) -> None:
         self.name, self.api = model.name, model.api
@@ -120,39 +118,34 @@ class _FullGroups(Channel):
         return [f"{entry}-{n}" for n in range(_GROUP_SIZE)] if entry.startswith("@") else [entry]
 
 
-@dataclass(frozen=True)
-class TrialRunner:
-    """What all trials share."""
-
-    settings: Settings
-    models: Mapping[str, Model]
-    resources: Resources
-
-    async def run(self, bot: Bot, case: Case) -> Trial:
-        trial, first = Trial(), bot.agents[case.agent or bot.agent.name]
-        routed = replace(bot, routes={**bot.routes, _CHANNEL: first})
-        store = await SqliteStore.open(None)
-        runtime = Runtime(
-            bot=routed.with_tools(ToolStubs(case, Prompts(first.templates))),
-            model_for=lambda agent: _MeteredModel(self.models[agent.name], trial),
-            store=store,
-            limits=self.settings,
-            redact=Redactor(os.environ),
-            approvers=self.settings.approvers,
-            adapters={Channel.name: _FullGroups(known_as=_CHANNEL)},
-            resources=self.resources,
-        )
-        message = MessageReceived(author=person(REQUESTER, member=not case.outsider), text=case.message)
-        try:
-            done = await _run_until_idle(runtime, message)
-        finally:
-            await store.close()
-        if trial.model_error or any(thread.failures.retries for thread in done.threads):
-            found = [f"The model failed. {trial.model_error or 'It took too long.'}"]
-        else:
-            found = problems(case, done, built_in={*BUILT_IN, *bot.agents})
-        trial.problems = [runtime.redact(problem) for problem in found]
-        return trial
+async def _run_trial(
+    bot: Bot, case: Case, settings: Settings, models: Mapping[str, Model], resources: Resources
+) -> Trial:
+    """Run one case once, on a store of its own, and judge what the agent did."""
+    trial, first = Trial(), bot.agents[case.agent or bot.agent.name]
+    routed = replace(bot, routes={**bot.routes, _CHANNEL: first})
+    store = await SqliteStore.open(None)
+    runtime = Runtime(
+        bot=routed.with_tools(ToolStubs(case, Prompts(first.templates))),
+        model_for=lambda agent: _MeteredModel(models[agent.name], trial),
+        store=store,
+        limits=settings,
+        redact=Redactor(os.environ),
+        approvers=settings.approvers,
+        adapters={Channel.name: _FullGroups(known_as=_CHANNEL)},
+        resources=resources,
+    )
+    message = MessageReceived(author=person(REQUESTER, member=not case.outsider), text=case.message)
+    try:
+        done = await _run_until_idle(runtime, message)
+    finally:
+        await store.close()
+    if trial.model_error or any(thread.failures.retries for thread in done.threads):
+        found = [f"The model failed. {trial.model_error or 'It took too long.'}"]
+    else:
+        found = problems(case, done, built_in={*BUILT_IN, *bot.agents})
+    trial.problems = [runtime.redact(problem) for problem in found]
+    return trial
 
 
 async def _run_until_idle(runtime: Runtime, message: MessageReceived) -> Trace:
