@@ -26,6 +26,7 @@ from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list, duration
 
+_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _UNPREFIXED = ("slack_", "openai_", "redis_url", "email_", "smtp_", "imap_", "host", "port", "dyno")
 _REDIS_SCHEMES = [f"redis{tls}{shape}" for tls in ("", "s") for shape in ("", "+sentinel", "+cluster")]
 _FURTHER_SENTINELS = re.compile(r"^(\w+\+sentinel://(?:[^/?]*@)?[^/?@,]*),[^/?@]*(?=[/?]|$)")
@@ -239,9 +240,6 @@ class Settings(Limits):
             raise SetupError("SLACK_SIGNING_SECRET holds a token: copy the secret from Basic Information.")
         if not app and not secret:
             raise SetupError("Set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP.")
-
-
-_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
 def read_dotenv(path: Path) -> dict[str, str]:

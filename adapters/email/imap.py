@@ -273,11 +273,8 @@ class Connection:
             log_in = self._client.login if (user + password).isascii() else self._client.plain_login
             await self._call(lambda: log_in(user, password))
 
-    async def select(self) -> int:
-        """Open the folder, and return its UIDVALIDITY."""
-        return await self._open_folder(b"UIDVALIDITY")
-
-    async def _open_folder(self, wanted: bytes) -> int:
+    async def select(self, wanted: bytes = b"UIDVALIDITY") -> int:
+        """Open the folder, and return one of the numbers that the server reports about it."""
         folder = await self._call(lambda: self._client.select_folder(self._server.folder, readonly=True))
         return int(folder[wanted])
 
@@ -287,7 +284,7 @@ class Connection:
 
     async def last_uids(self, count: int) -> list[int]:
         """Return the newest UIDs, found by position: imaplib will not read a list of every UID."""
-        total = await self._open_folder(b"EXISTS")
+        total = await self.select(b"EXISTS")
         span = f"{max(1, total - count + 1)}:{total}"
         return sorted(await self._call(lambda: self._client.search([span]))) if total else []
 

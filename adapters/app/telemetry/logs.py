@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import partial
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.telemetry.observer import ObservedStep
@@ -31,7 +32,7 @@ def configure_logging(settings: Settings) -> None:
     ours = logging.getLogger("sayso")
     ours.setLevel(settings.log_level)
     # On the logger too, for an app may add handlers of its own, such as an error tracker's.
-    ours.filters = [RedactingFilter(redact)]
+    ours.filters = [partial(_redact_record, redact)]
 
 
 class TextFormatter(logging.Formatter):
@@ -65,19 +66,13 @@ class JsonFormatter(TextFormatter):
         return self._redact(str(value))
 
 
-class RedactingFilter(logging.Filter):
-    """Takes secrets out of a record before any handler sees it."""
-
-    def __init__(self, redact: Callable[[str], str]) -> None:
-        super().__init__()
-        self._redact = redact
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = self._redact(record.getMessage()), ()
-        if record.exc_info:
-            record.exc_text = self._redact(logging.Formatter().formatException(record.exc_info))
-            record.exc_info = None
-        return True
+def _redact_record(redact: Callable[[str], str], record: logging.LogRecord) -> bool:
+    """A logging filter that takes secrets out of a record before any handler sees it."""
+    record.msg, record.args = redact(record.getMessage()), ()
+    if record.exc_info:
+        record.exc_text = redact(logging.Formatter().formatException(record.exc_info))
+        record.exc_info = None
+    return True
 
 
 @contextmanager

@@ -6,16 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+from sayso.core import events as e
 from sayso.core.context.messages import Usage
-from sayso.core.events import (
-    Event,
-    ModelStarted,
-    StepFailed,
-    ToolFinished,
-    ToolInDoubt,
-    ToolPending,
-    ToolStarted,
-)
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime, log
@@ -36,7 +28,7 @@ class Attempt:
     usage: Usage | None
 
     @classmethod
-    def of(cls, name: str, claim: Event, later: Sequence[Event], now: datetime) -> Self:
+    def of(cls, name: str, claim: e.Event, later: Sequence[e.Event], now: datetime) -> Self:
         end = next((event for event in later if getattr(event, "attempt", None) == claim.id), None)
         return cls(
             name=name,
@@ -81,17 +73,17 @@ class ObservedStep:
         return {name: value for name, value in found.items() if value}
 
 
-def _outcome(end: Event | None) -> str:
+def _outcome(end: e.Event | None) -> str:
     match end:
         case None:
             return "cancelled"
-        case StepFailed():
+        case e.StepFailed():
             return end.fault
-        case ToolFinished():
+        case e.ToolFinished():
             return end.status
-        case ToolInDoubt():
+        case e.ToolInDoubt():
             return "in_doubt"
-        case ToolPending():
+        case e.ToolPending():
             return "pending"
         case _:
             return OK
@@ -128,11 +120,11 @@ class Observer:
         now, key = self._runtime.now(), observed.step.key
         for event in events:
             match event:
-                case ModelStarted() if observed.kind == "model":
+                case e.ModelStarted() if observed.kind == "model":
                     observed.model = Attempt.of(await self._model_in(event.setup), event, events, now)
-                case ToolStarted() if key == ("call", event.call):
+                case e.ToolStarted() if key == ("call", event.call):
                     observed.tool = Attempt.of(event.action.tool, event, events, now)
-                case StepFailed() if key == (event.step, event.subject):
+                case e.StepFailed() if key == (event.step, event.subject):
                     observed.fault = event.fault
 
     async def _model_in(self, setup: str) -> str:

@@ -37,15 +37,12 @@ class Spans:
             yield
             if observed.fault:
                 _fail(span, observed.fault)
-            if observed.model:
-                self._call("chat", SpanKind.CLIENT, observed.model, shared | _of_model(observed.model))
-            if observed.tool:
-                self._call(
-                    "execute_tool",
-                    SpanKind.INTERNAL,
-                    observed.tool,
-                    shared | _of_tool(observed.tool, observed),
-                )
+            if model := observed.model:
+                self._call("chat", SpanKind.CLIENT, model, shared | _of_model(model))
+            if tool := observed.tool:
+                about = {"name": tool.name, "type": "function", "call.id": observed.ids["call_id"]}
+                attributes = shared | {f"gen_ai.tool.{name}": value for name, value in about.items()}
+                self._call("execute_tool", SpanKind.INTERNAL, tool, attributes)
 
     def _call(self, operation: str, kind: SpanKind, attempt: Attempt, attributes: Attributes) -> None:
         span = self._tracer.start_span(
@@ -68,14 +65,6 @@ def _of_model(attempt: Attempt) -> Attributes:
         if usage.usd is not None:
             attributes["sayso.usd"] = usage.usd
     return attributes
-
-
-def _of_tool(attempt: Attempt, observed: ObservedStep) -> Attributes:
-    return {
-        "gen_ai.tool.name": attempt.name,
-        "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": observed.ids["call_id"],
-    }
 
 
 def _fail(span: Span, fault: str) -> None:

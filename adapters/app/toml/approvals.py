@@ -189,14 +189,10 @@ def approval(rule: Rule, *, within: Rule = None) -> Approval | bool:
     if escalation := options.get("escalate"):
         options["escalate"] = (escalation.after, escalation.to)
     if others := options.pop("by_when", None):
-        options["by"] = _chooser(others, options.get("by"))
+        if not options.get("by"):
+            raise ValueError("`by_when` needs a `by` beside it, for when none of its conditions holds")
+        options["by"] = partial(_choose, others, options["by"])
     return Approval(**options)
-
-
-def _chooser(others: list[ConditionalApprovers], usual: list[str] | None) -> Callable[..., list[str]]:
-    if not usual:
-        raise ValueError("`by_when` needs a `by` beside it, for when none of its conditions holds")
-    return partial(_choose, others, usual)
 
 
 def _choose(others: list[ConditionalApprovers], usual: list[str], /, **arguments: Any) -> list[str]:

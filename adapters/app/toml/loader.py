@@ -7,9 +7,9 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -40,6 +40,7 @@ _PASTE_HINTS = {
 }
 """What comes along from a web page or a word processor, and is hard to see."""
 
+T = TypeVar("T")
 Command = Annotated[
     list[str], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)
 ]
@@ -166,15 +167,8 @@ class Builder:
                 raise ConfigError(
                     self._keys[name], "nothing uses it: name it in `tools`, `handoffs` or [routes]"
                 )
-        schedules, webhooks = [], []
-        for name, schedule in file.schedules.items():
-            with errors_at("schedules", name):
-                prompt = self._required_prompt(schedule, ("schedules", name))
-                schedules.append(Schedule(name, prompt=prompt, **schedule.set_fields(without=_PROMPT_KEYS)))
-        for name, webhook in file.webhooks.items():
-            with errors_at("webhooks", name):
-                prompt = self._required_prompt(webhook, ("webhooks", name))
-                webhooks.append(Webhook(name, prompt=prompt, **webhook.set_fields(without=_PROMPT_KEYS)))
+        schedules = [self._trigger(Schedule, "schedules", name) for name in file.schedules]
+        webhooks = [self._trigger(Webhook, "webhooks", name) for name in file.webhooks]
         with errors_at():
             return Bot(agent, routes=routes, schedules=schedules, webhooks=webhooks)
 
@@ -232,10 +226,12 @@ class Builder:
         with errors_at(*key, "prompt_file"):
             return read_text(self._folder / table.prompt_file) if table.prompt_file else table.prompt
 
-    def _required_prompt(self, table: PromptTable, key: KeyPath) -> str:
-        if not (prompt := self._prompt(table, key)).strip():
-            raise ConfigError((*key, "prompt"), "it is missing: say what the agent is to do")
-        return prompt
+    def _trigger(self, kind: Callable[..., T], section: str, name: str) -> T:
+        table: PromptTable = getattr(self._file, section)[name]
+        if not (prompt := self._prompt(table, (section, name))).strip():
+            raise ConfigError((section, name, "prompt"), "it is missing: say what the agent is to do")
+        with errors_at(section, name):
+            return kind(name, prompt=prompt, **table.set_fields(without=_PROMPT_KEYS))
 
 
 def _keys_by_name(file: AppFile) -> dict[str, KeyPath]:
