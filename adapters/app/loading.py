@@ -16,7 +16,7 @@ DEFAULT_FILE = "sayso.toml"
 
 
 def default_app() -> str | None:
-    """The app when neither the command nor SAYSO_APP names one."""
+    """Return the app to use when neither the command nor SAYSO_APP names one."""
     return DEFAULT_FILE if Path(DEFAULT_FILE).exists() else None
 
 
@@ -29,7 +29,7 @@ def is_toml(app: str) -> bool:
 
 
 def load_app(app: str | None) -> Bot:
-    """`app` is a `.toml` file, a `.py` file that defines `bot` or `agent`, or `module:name`."""
+    """Load a `.toml` file, a `.py` file that defines `bot` or `agent`, or `module:name`."""
     app = app or default_app()
     if app is None:
         return default_bot()

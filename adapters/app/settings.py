@@ -30,7 +30,7 @@ _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _UNPREFIXED = ("slack_", "openai_", "redis_url", "email_", "smtp_", "imap_", "host", "port", "dyno")
 _REDIS_SCHEMES = [f"redis{tls}{shape}" for tls in ("", "s") for shape in ("", "+sentinel", "+cluster")]
 _FURTHER_SENTINELS = re.compile(r"^(\w+\+sentinel://(?:[^/?]*@)?[^/?@,]*),[^/?@]*(?=[/?]|$)")
-"""`urlsplit` reads only one host."""
+"""Matches a Sentinel URL's hosts after the first, since `urlsplit` reads only one."""
 
 
 def _variable(field: str) -> str:
@@ -84,7 +84,7 @@ def _teams(text: str) -> tuple[str, ...]:
 
 
 def _address_owners(text: str) -> dict[str, str]:
-    """Each email address, with the id of the Slack user who owns it."""
+    """Parse SLACK_ADDRESSES into each email address and the id of the Slack user who owns it."""
     owners: dict[str, str] = {}
     for entry in filter(None, map(str.strip, text.split(","))):
         pair = re.fullmatch(r"([^\s@<>]+@[^\s@<>=]+) *= *([UW][A-Z0-9_]+)", entry)
@@ -175,7 +175,7 @@ class Settings(Limits):
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> Self:
-        """An empty variable counts as unset."""
+        """Validate environment variables, or raise `SetupError`. An empty variable counts as unset."""
         given: dict[str, Any] = {name: value.strip() for name, value in environment.items() if value.strip()}
         if "REDIS_URL" in given and (options := given.get("REDIS_URL_OPTIONS", "").lstrip("?&")):
             given["REDIS_URL"] += ("&" if "?" in given["REDIS_URL"] else "?") + options
@@ -194,7 +194,7 @@ class Settings(Limits):
 
     @property
     def has_model(self) -> bool:
-        """A local endpoint needs no key."""
+        """Whether a model is configured. A local endpoint needs only its URL."""
         return bool(self.openai_api_key or self.openai_base_url)
 
     def require_model(self) -> None:
@@ -205,7 +205,7 @@ class Settings(Limits):
 
     @property
     def uses_slack(self) -> bool:
-        """It is the channel that is expected, unless only others have been set up."""
+        """Whether to start Slack. It is the default, unless only email or the API has been set up."""
         slack = self.slack_bot_token or self.slack_app_token or self.slack_signing_secret
         return bool(slack) or not (self.uses_email or self.api_token or self.admin_token)
 
@@ -269,7 +269,7 @@ def decode_file(path: Path) -> str:
 
 
 def _line_of(entry: Binding) -> int:
-    """The parser counts from the blank lines before an entry."""
+    """Return the line that an entry starts on. The parser's number includes blank lines before it."""
     text = entry.original.string
     return entry.original.line + text.removesuffix(text.lstrip()).count("\n")
 

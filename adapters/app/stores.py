@@ -31,7 +31,7 @@ NO_INFO = (
 
 @asynccontextmanager
 async def open_store(settings: Settings, *, serving: bool = False) -> AsyncIterator[Store]:
-    """With `serving`, also take SQLite's lock, or check how Redis is configured."""
+    """Open Redis or SQLite. With `serving`, also check how Redis is configured, or take SQLite's lock."""
     async with (_open_redis if settings.redis_url else _open_sqlite)(settings, serving) as store:
         if serving and settings.encryption_key:
             assert isinstance(store, Backend)
@@ -91,7 +91,7 @@ def check_disk(settings: Settings) -> None:
 
 @asynccontextmanager
 async def connect_redis(settings: Settings) -> AsyncIterator[tuple["RedisStore", dict[str, Any]]]:
-    """A store that has answered, and its answer to INFO, which is empty if that is not allowed."""
+    """Connect to Redis, and yield the store with its INFO, which is empty if that command is forbidden."""
     from sayso.store.redis import RedisStore
 
     assert settings.redis_url is not None

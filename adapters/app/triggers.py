@@ -22,7 +22,7 @@ from sayso.store.protocol import Store
 from sayso.triggers import Schedule, Trigger, Webhook, destination, firings
 
 _MARKS_EACH_WAY = 16
-"""Beyond these, only a firing's thread or its tombstone keeps it from being repeated."""
+"""How many nearby firings a mark keeps. Beyond these, only the thread or its tombstone stops a repeat."""
 
 
 def triggers_of(bot: Bot) -> list[Trigger]:
@@ -37,7 +37,7 @@ def require_channel(trigger: Trigger, adapters: Collection[str]) -> None:
 
 
 async def start_schedule(runtime: Runtime, schedule: Schedule, firing: str) -> tuple[str, bool]:
-    """Gives the thread's id, and whether it is new."""
+    """Start the thread for one firing. Return its id, and whether it is new."""
     author = Person(id=f"schedule:{schedule.name}", name=f"Schedule {schedule.name}", is_member=True)
     message = MessageReceived(author=author, text=runtime.inbound_text(schedule.prompt), via=DIRECT)
     return await _start(runtime, schedule, f"{author.name} is running.", message, firing)
@@ -87,7 +87,7 @@ class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._checked: dict[str, tuple[datetime, datetime]] = {}
-        """For each schedule, when it was last attended to, and its next time after that."""
+        """For each schedule, when it was last checked, and its next time after that."""
 
     async def tick(self) -> None:
         now = self._runtime.now()
@@ -118,7 +118,7 @@ class Scheduler:
 
 
 def _with_earlier_marks(mark: ScheduleMark, old: ScheduleMark | None) -> ScheduleMark:
-    """The new mark, with the nearest of the times that the stored one held."""
+    """Return the new mark, with the nearest of the firing times that the stored mark held."""
     times = sorted({old.at, *old.others}) if old else []
     earlier, later = [at for at in times if at < mark.at], [at for at in times if at > mark.at]
     others = (*earlier[-_MARKS_EACH_WAY:], *later[:_MARKS_EACH_WAY])
@@ -126,7 +126,7 @@ def _with_earlier_marks(mark: ScheduleMark, old: ScheduleMark | None) -> Schedul
 
 
 def _latest_firing(schedule: Schedule, *, after: datetime, until: datetime) -> datetime | None:
-    """Looks back over a growing span, so that a long downtime is not walked through minute by minute."""
+    """Find the last firing in a period. It looks back over a growing span, so a long downtime is cheap."""
     span, start = timedelta(minutes=1), until
     while start > after:
         start, span = max(after, until - span), span * 4

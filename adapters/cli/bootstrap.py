@@ -1,4 +1,4 @@
-"""How an operator's command reaches the store."""
+"""What a command does first: load the settings, set up logging, and open the store."""
 
 import asyncio
 import os
@@ -35,7 +35,7 @@ def configure() -> Settings:
 def run_on_store(
     work: Callable[[Runtime], Awaitable[T]], settings: Settings | None = None, *, creating: bool = False
 ) -> T:
-    """Do something with the store. It needs no app, model or channel: the bot finds what was written."""
+    """Run `work` on a runtime that has only the store. A running bot picks up whatever it writes."""
     settings = settings or configure()
 
     async def opened() -> T:
@@ -67,7 +67,7 @@ def run_on_store(
 
 @contextmanager
 def failing_if_partial() -> Iterator[None]:
-    """For a command that reads many threads: go on past what is unreadable, then name it and fail."""
+    """Let a command skip threads that cannot be read, then list them and fail at its end."""
     with collecting_skipped() as skipped:
         try:
             yield

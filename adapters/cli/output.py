@@ -13,7 +13,7 @@ from sayso.records.listing import Page
 
 @contextmanager
 def progress(title: str) -> Iterator[Progress]:
-    """A bar on standard error, if that is a terminal."""
+    """Show a progress bar on standard error, if that is a terminal. Yields the function that moves it."""
     from rich import progress as rich
     from rich.console import Console
 
@@ -39,12 +39,12 @@ def print_json(value: object) -> None:
 
 
 def print_text(lead: str, text: str) -> None:
-    """Further lines are indented, so that nobody's words can pass for a line of ours."""
+    """Print text after a label. Later lines are indented, so that they cannot pass for our own output."""
     print(lead + printable(text).replace("\n", "\n" + " " * max(len(lead), 4)))
 
 
 def print_table(rows: Sequence[Sequence[str]], *, numbers: int = 0) -> None:
-    """The last `numbers` columns are aligned to the right."""
+    """Print rows in aligned columns. The last `numbers` columns are aligned to the right."""
     cells = [[printable(" ".join(cell.split())) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     aligns = "<" * (len(widths) - numbers) + ">" * numbers

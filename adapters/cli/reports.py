@@ -1,4 +1,4 @@
-"""`sayso backtest`."""
+"""`sayso audit`, `sayso backtest` and `sayso usage`."""
 
 import csv
 import json
@@ -54,7 +54,7 @@ def audit(
 
 
 def _csv_cell(value: object) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    """Format a CSV cell. A leading apostrophe keeps a spreadsheet from running it as a formula."""
     text = printable(json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 

@@ -1,4 +1,4 @@
-"""`sayso requests`: see what waits for a person, and decide it as the administrator."""
+"""`sayso requests`: list open requests, decide them as the administrator, or make one and wait."""
 
 import asyncio
 import json
@@ -184,7 +184,7 @@ def _parse_details(given: str) -> dict[str, Any] | str:
 async def _wait_for_verdict(
     client: "Client", asking: Coroutine[Any, Any, "Verdict"], *, shared: bool
 ) -> "Verdict":
-    """A job that is cancelled leaves no card behind, unless a later run may pick its request up by key."""
+    """Make the request and wait. If interrupted, withdraw it, unless a later run may share it by key."""
     request = await asking
     if request.status != "pending":
         return request

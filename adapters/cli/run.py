@@ -1,4 +1,4 @@
-"""`sayso run` and `sayso chat`."""
+"""`sayso dev`, `sayso run` and `sayso chat`."""
 
 import asyncio
 from typing import Annotated, Literal

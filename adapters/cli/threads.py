@@ -159,7 +159,7 @@ async def _history(runtime: Runtime, thread_id: str) -> History:
 
 
 async def _model_request(runtime: Runtime, found: History, step: int, app: str | None) -> bytes:
-    """The app is loaded only if the request cannot be built without it."""
+    """Rebuild the body of a model request. The app is loaded only if its transcript function is needed."""
     try:
         return await rebuild(runtime.store, found.id, step)
     except LookupError:
@@ -208,7 +208,7 @@ def _print_markdown(found: History) -> None:
 
 
 def _escape_markdown(text: str) -> str:
-    """Text that can make no link, image or tag, and cannot leave its cell."""
+    """Escape text so that it makes no link, image or tag, and cannot leave its table cell."""
     return re.sub(r"[\\`*_\[\]<>|&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text)).replace("\n", "<br>")
 
 

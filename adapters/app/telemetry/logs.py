@@ -1,4 +1,4 @@
-"""Put a step's ids on whatever is logged during it, and log each call of a model or a tool."""
+"""Set up logging, as text or JSON, with secrets redacted. JSON records carry the ids of the current step."""
 
 import json
 import logging
@@ -60,7 +60,7 @@ class JsonFormatter(TextFormatter):
         return json.dumps({name: self._plain(value) for name, value in fields.items()})
 
     def _plain(self, value: object) -> object:
-        """Each value is redacted before it is encoded, since escaping would disguise a secret."""
+        """Make a value fit for JSON. It is redacted first, since escaping would disguise a secret."""
         if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
         return self._redact(str(value))

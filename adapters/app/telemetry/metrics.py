@@ -58,7 +58,7 @@ class Metrics:
             self._spend.labels(model.name).inc(charge(model.usage))
 
     async def scrape(self) -> bytes:
-        """While the store is down its gauges are left out, which is truer than their last values."""
+        """Render all metrics. While the store is down its gauges are left out, rather than shown stale."""
         try:
             state = generate_latest(await self._state())
         except StoreUnavailable:

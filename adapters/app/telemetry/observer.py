@@ -1,4 +1,4 @@
-"""Stand around each step, and tell the watchers what it did. Nothing that goes wrong here reaches a step."""
+"""Wrap each step, and report what it did to the logs, spans and metrics. No error here reaches a step."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
@@ -50,7 +50,7 @@ class Attempt:
 @dataclass
 class ObservedStep:
     thread: Thread
-    """As it was when the step began."""
+    """The thread as it was when the step began."""
     step: Step
     # The rest is known once the step has ended.
     model: Attempt | None = None
@@ -90,7 +90,7 @@ def _outcome(end: e.Event | None) -> str:
 
 
 Watcher = Callable[[ObservedStep], AbstractContextManager[None]]
-"""Is entered before a step, and left once `Work` says how it went. It never sees the step's exceptions."""
+"""A context that is entered before a step, and left once its outcome is filled in. It sees no exception."""
 
 
 class Observer:
@@ -115,7 +115,7 @@ class Observer:
                 watching.close()
 
     async def _complete(self, observed: ObservedStep) -> None:
-        """Other steps write to the log meanwhile, but only one at a time has this step's key."""
+        """Fill in a step's outcome from the events since it began, picking its own out by its key."""
         events = await self._runtime.store.read(observed.thread.id, after=observed.thread.seq)
         now, key = self._runtime.now(), observed.step.key
         for event in events:

@@ -68,7 +68,7 @@ def _of_model(attempt: Attempt) -> Attributes:
 
 
 def _fail(span: Span, fault: str) -> None:
-    """Only the kind of fault, for an error's message can quote anything."""
+    """Mark a span as failed, with only the kind of fault, since an error's message can quote anything."""
     span.set_attribute("error.type", fault)
     span.set_status(StatusCode.ERROR)
 

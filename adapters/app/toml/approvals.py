@@ -1,4 +1,4 @@
-"""An `Approval` as a table."""
+"""Approval rules in TOML: the tables, their `when` conditions, and how they become an `Approval`."""
 
 import inspect
 import keyword
@@ -23,7 +23,7 @@ from sayso.tools.approval import Approval, approver_list, duration
 
 
 def _kind(value: object) -> str | None:
-    """Python takes True for 1, and NaN is neither above nor below a limit. Neither may pass for a number."""
+    """Classify a value as text, a boolean or a number. True and NaN must not pass for numbers."""
     if isinstance(value, bool | str):
         return type(value).__name__
     return "number" if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else None
@@ -60,7 +60,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class Comparison(Table):
-    """What must all be true of one argument."""
+    """Tests on one argument, such as `above = 10`. All of them must hold."""
 
     above: Number = None
     at_least: Number = None
@@ -75,7 +75,7 @@ class Comparison(Table):
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
-        """One that never holds would leave its tool with no gate."""
+        """Refuse a comparison that can never hold, which would let its tool always run unasked."""
         if not self.model_fields_set:
             raise ValueError("it is empty: add a test, such as above = 10")
         floor = max((limit for limit in (self.above, self.at_least) if limit is not None), default=-math.inf)
@@ -85,7 +85,7 @@ class Comparison(Table):
         return self
 
     def holds(self, value: object) -> bool | None:
-        """None if the value is not of the kind that it compares."""
+        """Whether a value passes every test, or None if it is of a kind that a test cannot compare."""
         verdicts = []
         for name, operand in self.set_fields().items():
             options = operand if isinstance(operand, list) else [operand]
@@ -111,11 +111,11 @@ def _as_clauses(given: object) -> object:
 
 Clause = Annotated[dict[str, Annotated[Comparison, BeforeValidator(_expand_shorthand)]], Field(min_length=1)]
 Condition = Annotated[list[Clause], Field(min_length=1), BeforeValidator(_as_clauses)]
-"""It holds if all of any one clause does."""
+"""A list of clauses. It holds if every comparison in any one clause does."""
 
 
 def holds(condition: Condition, arguments: Mapping[str, Any]) -> bool:
-    """Also if any argument that it names is missing, or of the wrong kind: then a person should look."""
+    """Whether to ask. A missing argument, or one of the wrong kind, also counts: a person should look."""
     clauses = [[test.holds(_find(path, arguments)) for path, test in clause.items()] for clause in condition]
     return any(None in verdicts or all(verdicts) for verdicts in clauses)
 
@@ -128,7 +128,7 @@ def _find(path: str, within: object) -> object:
 
 
 def as_function(condition: Condition) -> Callable[..., bool]:
-    """Its signature has the arguments that it reads, so that a name which the tool lacks gets a warning."""
+    """Make a `when` function. It declares the arguments that it reads, so a misspelt one gets a warning."""
 
     def when(**arguments: Any) -> bool:
         return holds(condition, arguments)
@@ -179,7 +179,7 @@ Rule = Annotated[ApprovalTable | None, WrapValidator(_bool_or_table)]
 
 
 def approval(rule: Rule, *, within: Rule = None) -> Approval | bool:
-    """A tool's rule takes the rest from its server's: a limit on an amount must not drop the approvers."""
+    """Build an `Approval`. A tool's rule inherits from its server's, so a `when` alone keeps the `by`."""
     if rule is None:
         return False
     not_inherited = ("when", "by_when") if rule.by else ("when",)

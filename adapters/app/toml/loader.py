@@ -38,7 +38,7 @@ _PASTE_HINTS = {
     r"[\u00a0\u200b\u202f]": "That line has a non-breaking or invisible space: type it again.",
     r"[\u2018\u2019\u201c\u201d]": "Check for curly quotes: TOML needs straight ones.",
 }
-"""What comes along from a web page or a word processor, and is hard to see."""
+"""Hints for characters that get pasted from a web page or a word processor, and are hard to see."""
 
 T = TypeVar("T")
 Command = Annotated[
@@ -144,7 +144,7 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 
 class Builder:
-    """Tables name each other, so each is built when it is first needed."""
+    """Builds a `Bot` from the tables. They name each other, so each is built when it is first needed."""
 
     def __init__(self, file: AppFile, folder: Path) -> None:
         self._file = file
@@ -218,7 +218,7 @@ class Builder:
         return self._servers[name]
 
     def _handoff(self, name: str, key: KeyPath) -> Agent | str:
-        """By name if it has been begun, which lets two agents hand a thread back and forth."""
+        """Resolve a handoff. One that is already begun goes by name, so two agents can name each other."""
         _require(name, self._agents, "agent", key)
         return name if name in self._visited else self._agent(name, key)
 

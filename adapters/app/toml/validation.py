@@ -14,7 +14,7 @@ from sayso.errors import SetupError
 
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
-"""The way from the top of a file to one value."""
+"""The keys and indexes that lead from the top of a file to one value."""
 
 Strings = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 """A list of texts, or one by itself."""
@@ -35,7 +35,7 @@ class ConfigError(ValueError):
         self.key = key
 
     def describe(self, path: Path, problem: str = "") -> str:
-        """With the key as TOML writes it, and items counted from 1."""
+        """Word the error with its file and key. The key is as TOML writes it, with items counted from 1."""
         place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{_quoted(p)}" for p in self.key)
         problem = problem or str(self)
         sentence = problem if problem.endswith((".", "?")) else f"{problem}."
@@ -43,7 +43,7 @@ class ConfigError(ValueError):
 
 
 class Table(BaseModel):
-    """An unknown key is a mistake, since a misspelt one may have been meant to close a gate."""
+    """A table that refuses unknown keys, since a misspelt one may have been meant to require approval."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -58,7 +58,7 @@ class Table(BaseModel):
         return given
 
     def set_fields(self, *, without: Collection[str] = ()) -> dict[str, Any]:
-        """Only what the file sets, so that each default is kept in one place."""
+        """Return only the keys that the file sets, so that each default is kept in one place."""
         return {name: value for name, value in self if name in self.model_fields_set and name not in without}
 
 
@@ -89,7 +89,7 @@ def validated(kind: type[T], document: object) -> T:
 
 
 def _as_written(key: KeyPath, within: Any) -> Iterator[str | int]:
-    """Leave out the steps that validation added, as when it put a lone value into a list."""
+    """Yield a key's path as the file has it, without steps that validation added, such as a list index."""
     for step in key:
         if isinstance(within, dict) and isinstance(step, str):
             within = within.get(step)
@@ -102,7 +102,7 @@ def _as_written(key: KeyPath, within: Any) -> Iterator[str | int]:
 
 @contextmanager
 def errors_at(*key: str | int) -> Iterator[None]:
-    """Blame this key for whatever is refused inside."""
+    """Report any error that is raised inside as a `ConfigError` at this key."""
     try:
         yield
     except ConfigError:

@@ -20,7 +20,7 @@ class Variables:
         self._used: list[tuple[KeyPath, str, str]] = []
 
     def expand(self, value: Any, key: KeyPath = ()) -> Any:
-        """In values that are already parsed, so that no variable can add a key."""
+        """Expand variables in a parsed document. Doing so after parsing means that none can add a key."""
         if isinstance(value, dict):
             return {name: self.expand(item, (*key, name)) for name, item in value.items()}
         if isinstance(value, list):
@@ -40,7 +40,7 @@ class Variables:
         return reference["default"]
 
     def redact(self, error: ConfigError) -> str:
-        """Its words, with each variable's name in place of its value."""
+        """Return an error's message, with each variable's name in place of its value."""
         names = {
             form.lower(): name
             for key, name, value in self._used
@@ -59,11 +59,11 @@ class Variables:
 
 
 def _forms(value: str) -> set[str]:
-    """As a message may quote it: whole, as one of a list, or as a tidied path."""
+    """Return the ways that a message may quote a value: whole, as one of a list, or as a tidied path."""
     parts = {value, str(Path(value)), *(part.strip() for part in value.split(","))}
     return {form for part in parts for form in (part, repr(part)[1:-1]) if re.search(r"\w", form)}
 
 
 def _pattern(form: str) -> str:
-    """A very short value is hidden only where it is a whole word."""
+    """Return a regex for one form of a value. A very short one matches only as a whole word."""
     return re.escape(form) if len(form) > 3 else rf"(?<!\w){re.escape(form)}(?!\w)"

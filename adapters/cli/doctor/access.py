@@ -1,4 +1,4 @@
-"""Check the people and places that `allow` and `routes` name."""
+"""Check who may approve and use the bot: approvers, quorums, `allow`, `routes` and outsiders' limits."""
 
 from collections.abc import Iterator, Mapping
 
@@ -36,7 +36,7 @@ async def approvers(app: LoadedApp, settings: Settings) -> Findings:
 def _check_quorum(
     tool: str, approval: Approval, settings: Settings, entries: Mapping[str, Lookup]
 ) -> Iterator[Finding]:
-    """Escalation does not count: a request whose quorum cannot be met at the start is never made."""
+    """Check that a tool's approvers can meet its quorum without escalation, or no request is ever made."""
     if callable(approval.by) or (approval.quorum == 1 and approval.allow_requester):
         return
     by = approver_list(approval.by) or settings.approvers

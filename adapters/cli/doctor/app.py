@@ -1,4 +1,4 @@
-"""The app as a worker would have it: loaded, and with the tools that its toolsets supply."""
+"""Load the app as a worker would, with its toolsets' tools, and check its tools and triggers."""
 
 import asyncio
 import sys
@@ -28,7 +28,7 @@ from sayso.triggers import Schedule, Trigger, destination, firings
 class LoadedApp:
     bot: Bot
     tools: dict[str, list[Tool[..., Any]]]
-    """By the name of their agent."""
+    """Each agent's tools, by the agent's name."""
 
     @property
     def every_tool(self) -> list[Tool[..., Any]]:
@@ -36,7 +36,7 @@ class LoadedApp:
 
 
 async def load(source: str | None, *, seconds: float) -> tuple[LoadedApp, list[Finding]]:
-    """An app that does not load gives way to the plain assistant, so that the rest can still be checked."""
+    """Load the app and open its toolsets. If it fails to load, use the default bot, to check the rest."""
     bot, loading = _import(source)
     app = LoadedApp(bot, {name: agent.functions for name, agent in bot.agents.items()})
     openings = (

@@ -42,7 +42,7 @@ async def email_reading(app: LoadedApp, settings: Settings) -> Findings:
 
 
 def _account(settings: Settings) -> Account | None:
-    """`email` says what is wrong with the settings, so the other checks need not."""
+    """Return the account, or None if its settings are wrong, which the `email` check reports."""
     try:
         return Account.of(settings, listening=False)
     except SetupError:
@@ -86,7 +86,7 @@ def _plus_addressing(account: Account) -> Finding:
 
 
 def _relays(app: LoadedApp, account: Account) -> Iterator[Finding]:
-    """Advice on lists, forms and help desks, which no check can see."""
+    """Give advice on mailing lists, contact forms and help desks, which no check can detect."""
     settings = account.settings
     relays = settings.email_relays
     if not relays and settings.email_members and account.can_take_votes:
@@ -111,7 +111,7 @@ def _relays(app: LoadedApp, account: Account) -> Iterator[Finding]:
 
 
 def _ineffective_settings(app: LoadedApp, account: Account) -> Iterator[Finding]:
-    """What is allowed, but will not do what it seems to."""
+    """Warn of settings that are valid, but will not do what they seem to."""
     settings = account.settings
     if not account.can_take_votes:
         yield warning(

@@ -34,7 +34,7 @@ skipped = partial(Finding, "skipped")
 async def collect(
     findings: Findings, seconds: float, *, show: Callable[[Finding], None] = lambda finding: None
 ) -> list[Finding]:
-    """`show` is given each finding as it is made."""
+    """Run one check under a timeout, with any error as a last finding. `show` gets each as it comes."""
     found = []
 
     def add(finding: Finding) -> None:

@@ -23,7 +23,7 @@ _CORRECT = "correct the name in the app or the settings"
 class Lookup:
     finding: Finding
     people: Sequence[Person] = ()
-    """Those whom the name stands for, if they can be reached."""
+    """The people whom the name stands for, if they can be reached."""
 
 
 async def look_up(
@@ -81,7 +81,7 @@ def _without_slack(bot: Bot, settings: Settings, name: str, is_channel: bool) ->
 
 
 def _by_email(settings: Settings, name: str) -> Lookup | None:
-    """For someone whom Slack cannot reach. None if mail is no way to them either."""
+    """Look up someone whom Slack cannot reach. Return None if email cannot reach them either."""
     if not settings.uses_email or not is_email(name):
         return None
     if settings.email_auth == "off":
@@ -126,7 +126,7 @@ async def _person(settings: Settings, api: SlackApi, directory: Workspace, name:
 
 
 def _address_mismatch(settings: Settings, address: str, user: Json, person: Person) -> str:
-    """Why a click of theirs would not count as one from this address."""
+    """Explain why this Slack user's click would not count as a vote from this address."""
     if person.email:
         return (
             f"{person.id} approves in Slack as {person.email}, and not as {address}: name that, or their id."
@@ -152,6 +152,9 @@ async def _channel(api: SlackApi, directory: Workspace, name: str) -> Finding:
 
 
 async def _not_joined(api: SlackApi, name: str) -> Json:
-    """Tells a missing invitation from a wrong name. In a large workspace it may miss, and is then empty."""
+    """Find a channel that the bot has not joined, to tell a missing invitation from a wrong name.
+
+    It reads one page, so in a large workspace it may miss. The result is then empty.
+    """
     listed = (await api.call("conversations.list", limit=999))["channels"]
     return next((channel for channel in listed if channel["name"] == name.removeprefix("#").lower()), {})

@@ -1,4 +1,4 @@
-"""A file of cases: YAML, since unlike TOML it can hold any JSON value."""
+"""Read and write a file of evaluation cases. It is YAML, which unlike TOML can hold any JSON value."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -53,7 +53,7 @@ def read_cases(path: Path) -> list[Case]:
 
 
 def add_case(path: Path, case: Case) -> None:
-    """At the end, so that the file keeps its comments."""
+    """Append a case to the file as text, so that the file keeps its comments."""
     before = read_text(path).rstrip() if path.exists() else ""
     count = len(_parse(before, path))
     entry = yaml.safe_dump([case.model_dump(exclude_defaults=True)], sort_keys=False, allow_unicode=True)
@@ -108,12 +108,15 @@ async def case_from(store: Store, thread_id: str) -> Case:
 
 
 def _name_only(call: TracedCall) -> ExpectedCall:
-    """No model words a task or a question the same way twice, and these tools really run."""
+    """Expect a built-in tool or an agent by name alone: no model words a task the same way twice.
+
+    These tools really run, so they need no result either.
+    """
     return ExpectedCall(tool=call.tool, arguments={"to": call.written["to"]} if "to" in call.written else {})
 
 
 def _without_defaults(received: Any, written: Any) -> Any:
-    """The values that the tool received, without the defaults, which may be generated afresh each time."""
+    """Return the arguments that a tool received, less the defaults, which may differ on each run."""
     if isinstance(received, list) and isinstance(written, list) and len(received) == len(written):
         return list(map(_without_defaults, received, written))
     if not (isinstance(received, dict) and isinstance(written, dict)):

@@ -66,7 +66,7 @@ async def run_cases(
 
 
 def _check_names(cases: Sequence[Case], bot: Bot, resources: Resources) -> None:
-    """Before any money is spent."""
+    """Check that every agent and tool that the cases name exists, before any money is spent."""
     tools = sorted({*BUILT_IN, *_tool_names(bot, resources)})
     agents = [name for name, agent in bot.agents.items() if agent.takes_messages]
     for index, case in enumerate(cases):
@@ -114,7 +114,7 @@ class _MeteredModel:
 
 class _FullGroups(Channel):
     def members(self, entry: str) -> Sequence[str]:
-        """Enough for a quorum."""
+        """Give every group enough members to meet a quorum."""
         return [f"{entry}-{n}" for n in range(_GROUP_SIZE)] if entry.startswith("@") else [entry]
 
 
@@ -149,7 +149,7 @@ async def _run_trial(
 
 
 async def _run_until_idle(runtime: Runtime, message: MessageReceived) -> Trace:
-    """Until it has answered or waits. A rate limit is sat out, and a long outage is not."""
+    """Run until the agent has answered or is waiting. It waits out a rate limit, but not a long outage."""
     worker = Worker(runtime)
     runtime.hint = worker.offer
     await runtime.receive(THREAD.id, message)
@@ -167,7 +167,7 @@ async def _run_until_idle(runtime: Runtime, message: MessageReceived) -> Trace:
 
 
 def without_effects(bot: Bot, prompt: Path | None = None) -> Bot:
-    """Without hooks, lifespan, triggers or `allow`. `prompt` is for the default agent."""
+    """Copy a bot without hooks, lifespan, triggers or `allow`. `prompt` replaces the default agent's."""
     copies: dict[str, Agent] = {}
 
     def copy(item: Any) -> Any:
@@ -197,7 +197,7 @@ def _with_prompt(agent: Agent, prompt: Path) -> Agent:
 
 
 class ToolStubs:
-    """Takes the place of every tool's code for one run of a case. The gates stay as they are."""
+    """Replaces each tool's code with the results that a case gives. Approval rules still apply."""
 
     def __init__(self, case: Case, render: Prompts) -> None:
         self._render = render

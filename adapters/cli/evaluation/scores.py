@@ -1,4 +1,4 @@
-"""How one prompt did, and a table of such scores side by side."""
+"""Judge each run of a case, total the results for each prompt, and show them side by side."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +20,7 @@ class Trial:
     problems: list[str] = field(default_factory=list)
     usages: list[Usage] = field(default_factory=list)
     versions: set[str] = field(default_factory=set)
-    """Of the prompts that it used."""
+    """The versions of the prompts that it used."""
     model_error: str = ""
     """Why the latest model call failed, if it did."""
 
@@ -99,7 +99,7 @@ def _failures(scores: Sequence[Score]) -> Iterator[str]:
 
 
 def matches(wanted: Any, given: Any) -> bool:
-    """A table need have only the keys that matter."""
+    """Whether a value is as expected. An expected mapping need have only the keys that matter."""
     if isinstance(wanted, dict) and isinstance(given, dict):
         return all(key in given and matches(value, given[key]) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(given, list):
@@ -108,7 +108,7 @@ def matches(wanted: Any, given: Any) -> bool:
 
 
 def problems(case: Case, trace: Trace, *, built_in: Collection[str]) -> list[str]:
-    """None of them means a pass."""
+    """List the ways in which a run differs from what its case expects. An empty list is a pass."""
     if trouble := list(_run_failures(trace)):
         return trouble[:1]
     found = [] if case.calls is None else list(_wrong_calls(case.calls, trace.calls, built_in))

@@ -1,4 +1,4 @@
-"""What an agent did about a thread's first message, read from the log."""
+"""Read from a thread's log which calls the agent made in answer to the first message."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +15,7 @@ _INVALID = ("invalid_arguments", "unknown_tool", "duplicate")
 
 @dataclass(frozen=True)
 class TracedCall:
-    """A call that was valid."""
+    """A valid tool call, with its request and its outcome."""
 
     tool: str
     written: dict[str, Any]
@@ -35,7 +35,7 @@ class Trace:
 
 
 async def trace(store: Store, thread_id: str) -> Trace:
-    """It ends with the first turn that asks a person, since nobody answers in an evaluation."""
+    """Collect the calls up to the first turn that asks a person, since nobody answers in an evaluation."""
     events = await store.read(thread_id)
     thread = fold(thread_id, events)
     messages = [event for event in events if isinstance(event, MessageReceived) and event.intent == "ask"]
