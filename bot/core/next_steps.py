@@ -12,8 +12,8 @@ from sayso.core.calls.rules import WITHDRAW_TOOL, earlier_duplicates, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
+from sayso.core.identity_cache import Memo
 from sayso.core.inbox import admission
-from sayso.core.memo import Memo
 from sayso.core.steps import (
     Admit,
     AfterTurn,

@@ -6,7 +6,7 @@ from typing import Any, Protocol, assert_never
 from sayso.core.calls.state import Outcome
 from sayso.core.context.messages import Attachment, Message
 from sayso.core.context.state import Entry, Note, Result, Said, Summary, Turn
-from sayso.core.memo import Memo
+from sayso.core.identity_cache import Memo
 from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.core.thread import Thread

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Protocol
 
 from sayso.core.context.messages import Api, Message, Setup
-from sayso.core.memo import Memo
+from sayso.core.identity_cache import Memo
 from sayso.core.text import well_formed
 from sayso.models.formats import chat_completions, responses
 from sayso.models.formats.common import Json, ParsedReply

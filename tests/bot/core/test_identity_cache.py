@@ -3,7 +3,7 @@ import weakref
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core.memo import Memo
+from sayso.core.identity_cache import Memo
 
 
 class Key:
