@@ -12,7 +12,7 @@ from sayso.core.calls.rules import WITHDRAW_TOOL, earlier_duplicates, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
-from sayso.core.identity_cache import Memo
+from sayso.core.identity_cache import IdentityCache
 from sayso.core.inbox import admission
 from sayso.core.steps import (
     Admit,
@@ -34,7 +34,7 @@ CRASH_LIMIT = 5
 _AT_ONCE = datetime.min.replace(tzinfo=UTC)
 
 Agenda = Iterator[tuple[datetime, Step]]
-_KNOWN: Memo[Thread, list[tuple[datetime, Step]]] = Memo()
+_SCHEDULES: IdentityCache[Thread, list[tuple[datetime, Step]]] = IdentityCache()
 
 
 def next_steps(thread: Thread, now: datetime) -> list[Step]:
@@ -48,8 +48,8 @@ def wake_at(thread: Thread, after: datetime) -> datetime | None:
 
 
 def _timed(thread: Thread) -> list[tuple[datetime, Step]]:
-    """Worked out once for each state, since a step is both started and claimed on it."""
-    return _KNOWN.of(thread, lambda thread: list(_after_retries(thread)))
+    """Return each step with its earliest time. It is cached, since starting and claiming a step both ask."""
+    return _SCHEDULES.get(thread, lambda thread: list(_after_retries(thread)))
 
 
 def _after_retries(thread: Thread) -> Agenda:

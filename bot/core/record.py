@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 else:
 
     def replace(value, /, **changes):
-        """Copy a frozen dataclass or a `Record`, with some fields changed. Nothing is validated."""
+        """Copy a frozen dataclass or a `Record`, with some fields changed. Nothing is validated.
+
+        `dataclasses.replace` runs `__init__` again, which adds about a twentieth to a conversation's CPU.
+        """
         if hasattr(value, "model_copy"):
             return value.model_copy(update=changes)
         copy = object.__new__(type(value))

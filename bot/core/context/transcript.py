@@ -6,7 +6,7 @@ from typing import Any, Protocol, assert_never
 from sayso.core.calls.state import Outcome
 from sayso.core.context.messages import Attachment, Message
 from sayso.core.context.state import Entry, Note, Result, Said, Summary, Turn
-from sayso.core.identity_cache import Memo
+from sayso.core.identity_cache import IdentityCache
 from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.core.thread import Thread
@@ -70,11 +70,11 @@ class Transcript:
         self._render = render
         self._style = style
         self._result_chars = result_chars
-        self._worded: Memo[Entry, Message] = Memo()
+        self._messages: IdentityCache[Entry, Message] = IdentityCache()
 
     def __call__(self, thread: Thread, urls: Mapping[str, str]) -> Sequence[Message]:
         """`urls` has each image's content, by its key."""
-        messages = self._worded.of_each(entries(thread), lambda entry: self._word(entry, urls))
+        messages = self._messages.get_all(entries(thread), lambda entry: self._word(entry, urls))
         return list(self._style(messages)) if callable(self._style) else messages
 
     def _word(self, entry: Entry, urls: Mapping[str, str]) -> Message:

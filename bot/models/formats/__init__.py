@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Protocol
 
 from sayso.core.context.messages import Api, Message, Setup
-from sayso.core.identity_cache import Memo
+from sayso.core.identity_cache import IdentityCache
 from sayso.core.text import well_formed
 from sayso.models.formats import chat_completions, responses
 from sayso.models.formats.common import Json, ParsedReply
@@ -37,12 +37,12 @@ class Format(Protocol):
 
 
 FORMATS: dict[Api, Format] = {"chat": chat_completions, "responses": responses}
-_OPENINGS: Memo[Setup, bytes] = Memo()
+_OPENINGS: IdentityCache[Setup, bytes] = IdentityCache()
 
 
 @lru_cache
-def _encoded_for(api: Api, model: str, required: frozenset[str]) -> Memo[Message, bytes]:
-    return Memo()
+def _encoded_for(api: Api, model: str, required: frozenset[str]) -> IdentityCache[Message, bytes]:
+    return IdentityCache()
 
 
 def encode(setup: Setup, messages: Sequence[Message]) -> bytes:
@@ -55,8 +55,8 @@ def encode(setup: Setup, messages: Sequence[Message]) -> bytes:
     def write(message: Message) -> bytes:
         return b",".join(map(_dump, wire_format.write(message, _replay(setup, message), required)))
 
-    parts = _encoded_for(setup.api, setup.model, required).of_each(messages, write)
-    opening = _OPENINGS.of(setup, lambda setup: _dump(wire_format.envelope(setup)).removesuffix(b"]}"))
+    parts = _encoded_for(setup.api, setup.model, required).get_all(messages, write)
+    opening = _OPENINGS.get(setup, lambda setup: _dump(wire_format.envelope(setup)).removesuffix(b"]}"))
     comma = b"," if parts and not opening.endswith(b"[") else b""
     return b"".join((opening, comma, b",".join(parts), b"]}"))
 

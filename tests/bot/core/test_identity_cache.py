@@ -3,7 +3,7 @@ import weakref
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core.identity_cache import Memo
+from sayso.core.identity_cache import IdentityCache
 
 
 class Key:
@@ -14,24 +14,24 @@ class Key:
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.lists(st.tuples(st.integers(0, 90), st.integers(0, 3), st.integers(0, 40)), max_size=8))
 def test_each_key_is_worked_out_once_however_its_history_is_edited(edits):
-    memo, keys, worked, made = Memo(), [], [], 0
+    cache, keys, worked, made = IdentityCache(), [], [], 0
 
-    def work_out(key):
+    def compute(key):
         worked.append(key.name)
         return key.name
 
     for place, removed, added in edits:
         keys[place : place + removed] = map(Key, range(made, made + added))
         made += added
-        assert memo.of_each(keys, work_out) == [key.name for key in keys]
+        assert cache.get_all(keys, compute) == [key.name for key in keys]
     assert sorted(worked) == list(range(made))
 
 
 def test_it_keeps_no_key_alive_even_one_that_a_history_repeats():
-    memo = Memo()
+    cache = IdentityCache()
     for repeats in (1, 2):
         keys = [Key(n) for n in range(40)] * repeats
-        memo.of_each(keys, lambda key: key.name)
+        cache.get_all(keys, lambda key: key.name)
         watchers = list(map(weakref.ref, keys))
         del keys
         assert not any(watcher() for watcher in watchers)
