@@ -193,7 +193,7 @@ class InboxDirectory(Directory):
 
     async def _people(self, entry: str) -> list[Person]:
         address = addresses.parse(entry)
-        if isinstance(address, addresses.User):
+        if isinstance(address, addresses.User | addresses.Room):
             return [Person(id=entry)] if address.realm == self._adapter.name else []
         found = await call(self._adapter, self._adapter.people(entry))
         # With the address that they were found by, so that a vote here and one by mail are one person's.

@@ -1,4 +1,4 @@
-"""Parse the strings that name approvers and people. The strings themselves are what is stored."""
+"""Parse the strings that name people, groups and rooms. The strings themselves are what is stored."""
 
 import re
 from dataclasses import dataclass
@@ -30,16 +30,27 @@ class Email:
     address: str
 
 
-Address = User | Group | Email
+@dataclass(frozen=True)
+class Room:
+    """A place where many people read, by name, such as Slack's `#ops`."""
+
+    realm: str
+    name: str
+
+
+Address = User | Group | Email | Room
 
 
 def parse(text: str) -> Address:
-    """A realm comes first, because another channel's ids may hold an `@`, as in `matrix:@ann:example.com`."""
+    """Return what a string names. A bare id, such as `U1`, is taken for a Slack user's."""
+    # The realm comes first, because another channel's ids may hold an `@`: `matrix:@ann:example.com`.
     if realm := _REALM.match(text):
         return User(realm[0], text)
     if text.startswith("@"):
         return Group(text)
-    return Email(text) if "@" in text else User(SLACK, text)
+    if "@" in text:
+        return Email(text)
+    return Room(SLACK, text) if text.startswith("#") else User(SLACK, text)
 
 
 def is_group(text: str) -> bool:
@@ -51,5 +62,5 @@ def is_email(text: str) -> bool:
 
 
 def normalised(text: str) -> str:
-    """Case matters only in an account's id."""
-    return text if isinstance(parse(text), User) else text.lower()
+    """Return a handle or an email address in lower case. Case matters in an id."""
+    return text.lower() if isinstance(parse(text), Group | Email) else text

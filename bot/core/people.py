@@ -18,7 +18,8 @@ class Person(Record):
 
     @property
     def label(self) -> str:
-        """Anyone can put any name on a mail, so there the address goes with it."""
+        """The name to show. Anyone can put any name on a mail, so there the address goes with it."""
+        # Not `is_email`: past model requests are rebuilt byte for byte, and showed any id with an `@`.
         return f"{self.name} <{self.id}>" if self.name and "@" in self.id else self.name or self.id
 
     @property

@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Agent, Approval, Person
-from sayso.core.addresses import Email, Group, User, parse
+from sayso.core.addresses import Email, Group, Room, User, parse
 from sayso.core.context.messages import Attachment, Usage
 from sayso.core.events import MessageReceived
 from sayso.core.text import visible
@@ -188,6 +188,8 @@ class TestPassingForSomeoneElse:
     [
         ("U1", User("slack", "U1")),
         ("@leads", Group("@leads")),
+        ("#ops", Room("slack", "#ops")),
+        ("#ann@example.com", Email("#ann@example.com")),
         ("ann@example.com", Email("ann@example.com")),
         ('"rooms:ann"@example.com', Email('"rooms:ann"@example.com')),
         ("rooms:ann@example.com", User("rooms", "rooms:ann@example.com")),
