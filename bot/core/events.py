@@ -13,7 +13,7 @@ from sayso.core.record import Record
 FORMAT = 1
 
 
-class Fact(Record):
+class BaseEvent(Record):
     v: Literal[1] = 1
     id: str = ""
     """Chosen by the writer. The store drops a second event with the same id."""
@@ -25,7 +25,7 @@ class Fact(Record):
 # What people did. A channel appends these before it acknowledges anything.
 
 
-class MessageReceived(Fact):
+class MessageReceived(BaseEvent):
     type: Literal["message_received"] = "message_received"
     author: Person
     text: str
@@ -39,7 +39,7 @@ class MessageReceived(Fact):
     """The adapter that vouches for the author, where that is not the thread's own."""
 
 
-class MessageChanged(Fact):
+class MessageChanged(BaseEvent):
     type: Literal["message_changed"] = "message_changed"
     message: str
     """The id of the message, or of the remark."""
@@ -49,7 +49,7 @@ class MessageChanged(Fact):
     """By the channel's clock, since changes can arrive in any order."""
 
 
-class FeedbackGiven(Fact):
+class FeedbackGiven(BaseEvent):
     type: Literal["feedback_given"] = "feedback_given"
     author: Person
     attempt: str
@@ -57,7 +57,7 @@ class FeedbackGiven(Fact):
     helpful: bool
 
 
-class HumanResponse(Fact):
+class HumanResponse(BaseEvent):
     type: Literal["human_response"] = "human_response"
     author: Person
     request: str
@@ -79,7 +79,7 @@ class Remark(Record):
     id: str = ""
 
 
-class Admitted(Fact):
+class Admitted(BaseEvent):
     """What the channel knows about a waiting message or response, which now takes effect."""
 
     type: Literal["admitted"] = "admitted"
@@ -120,7 +120,7 @@ class Excerpt(Record):
     chars: int
 
 
-class ModelStarted(Fact):
+class ModelStarted(BaseEvent):
     """The claim on a model call. Its id names the attempt."""
 
     type: Literal["model_started"] = "model_started"
@@ -134,7 +134,7 @@ class ModelStarted(Fact):
     """A hook wants to hear how the run ends."""
 
 
-class ModelReplied(Fact):
+class ModelReplied(BaseEvent):
     type: Literal["model_replied"] = "model_replied"
     attempt: str
     text: str = ""
@@ -158,15 +158,15 @@ class ModelReplied(Fact):
         return bool(self.invalid or self.follow_up)
 
 
-class Trimmed(Fact):
-    """From here on the model sees less of what is old."""
+class Trimmed(BaseEvent):
+    """From here on, the model sees old results shortened and old images removed."""
 
     type: Literal["trimmed"] = "trimmed"
     chars: int | None = None
     """As a last resort, how much is left of each text that is new."""
 
 
-class Summarised(Fact):
+class Summarised(BaseEvent):
     type: Literal["summarised"] = "summarised"
     attempt: str
     text: str
@@ -176,7 +176,7 @@ class Summarised(Fact):
 HookPoint = Literal["before_model", "before_tool", "after_tool", "follow_up", "after_turn"]
 
 
-class HookRan(Fact):
+class HookRan(BaseEvent):
     type: Literal["hook_ran"] = "hook_ran"
     point: HookPoint
     name: str
@@ -218,7 +218,7 @@ Status = Literal[
 ]
 
 
-class ToolCleared(Fact):
+class ToolCleared(BaseEvent):
     """The call needs no approval, and waits for an earlier side effect."""
 
     type: Literal["tool_cleared"] = "tool_cleared"
@@ -226,7 +226,7 @@ class ToolCleared(Fact):
     action: Action
 
 
-class ToolStarted(Fact):
+class ToolStarted(BaseEvent):
     """The claim on running a tool. Its id names the attempt."""
 
     type: Literal["tool_started"] = "tool_started"
@@ -242,7 +242,7 @@ class ToolStarted(Fact):
     """The digest of the token in its callback URL."""
 
 
-class ToolFinished(Fact):
+class ToolFinished(BaseEvent):
     type: Literal["tool_finished"] = "tool_finished"
     call: str
     attempt: str = ""
@@ -253,10 +253,10 @@ class ToolFinished(Fact):
     memories: tuple[str, ...] = ()
     """The ids of the entries that it read, wrote or deleted."""
     overtaken: bool = False
-    """It is a read's, and counts although another worker had taken the call over."""
+    """The call only reads, so this result counts although another worker had taken it over."""
 
 
-class ToolPending(Fact):
+class ToolPending(BaseEvent):
     """The tool has started outside work, which is to call back."""
 
     type: Literal["tool_pending"] = "tool_pending"
@@ -266,20 +266,20 @@ class ToolPending(Fact):
     until: datetime
 
 
-class CalledBack(Fact):
+class CalledBack(BaseEvent):
     type: Literal["called_back"] = "called_back"
     call: str
     ok: bool = True
     text: str = ""
 
 
-class SleepStarted(Fact):
+class SleepStarted(BaseEvent):
     type: Literal["sleep_started"] = "sleep_started"
     call: str
     until: datetime
 
 
-class ToolInDoubt(Fact):
+class ToolInDoubt(BaseEvent):
     type: Literal["tool_in_doubt"] = "tool_in_doubt"
     call: str
     attempt: str
@@ -287,7 +287,7 @@ class ToolInDoubt(Fact):
     still_running: bool = False
 
 
-class RetryAllowed(Fact):
+class RetryAllowed(BaseEvent):
     type: Literal["retry_allowed"] = "retry_allowed"
     call: str
     because: Literal["idempotent", "not_happened"]
@@ -296,7 +296,7 @@ class RetryAllowed(Fact):
 # Work that passes between agents.
 
 
-class HandedOff(Fact):
+class HandedOff(BaseEvent):
     type: Literal["handed_off"] = "handed_off"
     call: str
     to: str
@@ -304,7 +304,7 @@ class HandedOff(Fact):
     context: str
 
 
-class AgentReplaced(Fact):
+class AgentReplaced(BaseEvent):
     """The app no longer has the thread's agent, so the one that its place is routed to takes over."""
 
     type: Literal["agent_replaced"] = "agent_replaced"
@@ -324,7 +324,7 @@ class Assignment(Record):
     """A pipeline's arguments."""
 
 
-class ChildStarted(Fact):
+class ChildStarted(BaseEvent):
     type: Literal["child_started"] = "child_started"
     call: str
     action: Action
@@ -332,7 +332,7 @@ class ChildStarted(Fact):
     assignment: Assignment
 
 
-class Delegated(Fact):
+class Delegated(BaseEvent):
     """A child thread's first event: its task, and all that it inherits."""
 
     type: Literal["delegated"] = "delegated"
@@ -360,8 +360,8 @@ class Delegated(Fact):
     draft_policy: Policy | None = None
 
 
-class OutsiderJoined(Fact):
-    """In the parent thread."""
+class OutsiderJoined(BaseEvent):
+    """An outsider has written in the parent thread, or can now read it."""
 
     type: Literal["outsider_joined"] = "outsider_joined"
     has_written: bool
@@ -372,14 +372,14 @@ Awaiting = Literal["", "here", "elsewhere"]
 """Whether a person has been asked something, and if so whether it was in the conversation itself."""
 
 
-class ChildWaiting(Fact):
+class ChildWaiting(BaseEvent):
     type: Literal["child_waiting"] = "child_waiting"
     call: str
     awaiting: Awaiting = ""
 
 
-class Overheard(Fact):
-    """Said in another thread of a conversation that staff see only on cards."""
+class Overheard(BaseEvent):
+    """Something was said in a related thread, in a conversation that staff see only on cards."""
 
     type: Literal["overheard"] = "overheard"
     author: Person | None = None
@@ -387,7 +387,7 @@ class Overheard(Fact):
     text: str
 
 
-class ChildFinished(Fact):
+class ChildFinished(BaseEvent):
     type: Literal["child_finished"] = "child_finished"
     call: str
     ok: bool
@@ -399,7 +399,7 @@ class ChildFinished(Fact):
     """A person granted it the shared budget again, so its parent need not ask too."""
 
 
-class StageChosen(Fact):
+class StageChosen(BaseEvent):
     """A pipeline's code has taken the turn that a model would."""
 
     type: Literal["stage_chosen"] = "stage_chosen"
@@ -412,7 +412,7 @@ class StageChosen(Fact):
 # Requests to people.
 
 
-class HumanRequested(Fact):
+class HumanRequested(BaseEvent):
     type: Literal["human_requested"] = "human_requested"
     request: Request
     places: tuple[Place, ...]
@@ -424,7 +424,7 @@ class HumanRequested(Fact):
     """The channels that may have more approvers to send it to."""
 
 
-class CardRouted(Fact):
+class CardRouted(BaseEvent):
     """One of a request's unrouted channels has named the further places for its card."""
 
     type: Literal["card_routed"] = "card_routed"
@@ -434,13 +434,13 @@ class CardRouted(Fact):
     places: tuple[Place, ...] = ()
 
 
-class Reminded(Fact):
+class Reminded(BaseEvent):
     type: Literal["reminded"] = "reminded"
     request: str
     revision: int
 
 
-class Escalated(Fact):
+class Escalated(BaseEvent):
     type: Literal["escalated"] = "escalated"
     request: str
     revision: int
@@ -449,7 +449,7 @@ class Escalated(Fact):
     unrouted: tuple[str, ...] = ()
 
 
-class GrantEnded(Fact):
+class GrantEnded(BaseEvent):
     """A standing approval has run out."""
 
     type: Literal["grant_ended"] = "grant_ended"
@@ -457,14 +457,14 @@ class GrantEnded(Fact):
     revision: int
 
 
-class DraftDropped(Fact):
-    """Nobody could be asked to approve it."""
+class DraftDropped(BaseEvent):
+    """A draft answer is dropped, because nobody could be asked to approve it."""
 
     type: Literal["draft_dropped"] = "draft_dropped"
     draft: int
 
 
-class RequestClosed(Fact):
+class RequestClosed(BaseEvent):
     type: Literal["request_closed"] = "request_closed"
     request: str
     revision: int
@@ -474,14 +474,14 @@ class RequestClosed(Fact):
 # Sending.
 
 
-class SendStarted(Fact):
+class SendStarted(BaseEvent):
     """The claim on one send. Without its outcome, the next sender looks for the message first."""
 
     type: Literal["send_started"] = "send_started"
     delivery: str
 
 
-class MessageSent(Fact):
+class MessageSent(BaseEvent):
     type: Literal["message_sent"] = "message_sent"
     delivery: str
     part: int = 0
@@ -495,18 +495,18 @@ class MessageSent(Fact):
 # What operators, other programs and the clock do to a thread.
 
 
-class Paused(Fact):
+class Paused(BaseEvent):
     type: Literal["paused"] = "paused"
     author: Person
     text: str = ""
 
 
-class Resumed(Fact):
+class Resumed(BaseEvent):
     type: Literal["resumed"] = "resumed"
     author: Person
 
 
-class Forked(Fact):
+class Forked(BaseEvent):
     """The events before this one were copied from another thread."""
 
     type: Literal["forked"] = "forked"
@@ -514,7 +514,7 @@ class Forked(Fact):
     of: str
 
 
-class Triggered(Fact):
+class Triggered(BaseEvent):
     """Post `text` at `place`, and start a thread under it with `message`."""
 
     type: Literal["triggered"] = "triggered"
@@ -523,7 +523,7 @@ class Triggered(Fact):
     message: MessageReceived
 
 
-class ApprovalAsked(Fact):
+class ApprovalAsked(BaseEvent):
     """Another program wants a decision. No model and no tool is involved."""
 
     type: Literal["approval_asked"] = "approval_asked"
@@ -539,7 +539,7 @@ class ApprovalAsked(Fact):
 StepKind = Literal["admit", "record", "model", "call", "draft", "route", "escalate", "hook", "send"]
 
 
-class StepFailed(Fact):
+class StepFailed(BaseEvent):
     type: Literal["error"] = "error"
     step: StepKind
     subject: str = ""
@@ -554,13 +554,13 @@ class StepFailed(Fact):
     """The step has been stuck for long enough that people must be told."""
 
 
-class WorkerLost(Fact):
+class WorkerLost(BaseEvent):
     """The last worker left without finishing. Whatever it had claimed has no outcome."""
 
     type: Literal["worker_lost"] = "worker_lost"
 
 
-class RunFailed(Fact):
+class RunFailed(BaseEvent):
     type: Literal["run_failed"] = "run_failed"
     cause: Literal["budget", "daily_budget", "errors", "crashes", "stage"]
     detail: str

@@ -3,7 +3,7 @@
 from sayso.core.thread import Thread
 
 OPEN = "open"
-"""It has an open request."""
+"""The thread has an open request."""
 SETTLED = "settled"
 """Nothing more will happen in it unless someone writes."""
 
@@ -13,7 +13,7 @@ def of_status(status: str) -> str:
 
 
 def of_request(request_id: str) -> str:
-    """While that request is open."""
+    """Return the label that a thread has while that request is open."""
     return f"request:{request_id}"
 
 
@@ -32,14 +32,14 @@ def involving(name: str) -> str:
 
 def labels(thread: Thread) -> frozenset[str]:
     approvals = thread.approvals
-    votes = (vote for asked in approvals.requests.values() for vote in asked.votes)
+    votes = (vote for state in approvals.requests.values() for vote in state.votes)
     found = {
         of_status(thread.status),
         *map(involving, thread.audience.people),
         *(decided_by(name) for vote in votes for name in vote.person.names),
     }
-    for asked in approvals.open:
-        found |= {OPEN, of_request(asked.request.id), *map(awaiting, asked.by)}
+    for state in approvals.open:
+        found |= {OPEN, of_request(state.request.id), *map(awaiting, state.by)}
     outstanding = approvals.open or approvals.grants or thread.calls.open or thread.runs.unreported
     unsent = any(not delivery.drawn for delivery in thread.outbox.values())
     if thread.status in ("done", "failed", "cancelled") and not (outstanding or thread.inbox or unsent):

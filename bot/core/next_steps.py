@@ -33,32 +33,32 @@ from sayso.core.thread import Thread
 CRASH_LIMIT = 5
 _AT_ONCE = datetime.min.replace(tzinfo=UTC)
 
-Agenda = Iterator[tuple[datetime, Step]]
+Schedule = Iterator[tuple[datetime, Step]]
 _SCHEDULES: IdentityCache[Thread, list[tuple[datetime, Step]]] = IdentityCache()
 
 
 def next_steps(thread: Thread, now: datetime) -> list[Step]:
-    """Everything that may start now, side by side. What is already claimed is not listed."""
-    return [step for when, step in _timed(thread) if when <= now]
+    """Return every step that may start now, side by side. What is already claimed is not listed."""
+    return [step for when, step in _cached_schedule(thread) if when <= now]
 
 
 def wake_at(thread: Thread, after: datetime) -> datetime | None:
-    """When time alone will give the thread something new to do."""
-    return min((when for when, _ in _timed(thread) if when > after), default=None)
+    """Return when time alone will give the thread something new to do."""
+    return min((when for when, _ in _cached_schedule(thread) if when > after), default=None)
 
 
-def _timed(thread: Thread) -> list[tuple[datetime, Step]]:
-    """Return each step with its earliest time. It is cached, since starting and claiming a step both ask."""
+def _cached_schedule(thread: Thread) -> list[tuple[datetime, Step]]:
+    """Return each step with its earliest time. Starting a step and claiming it both ask, hence the cache."""
     return _SCHEDULES.get(thread, lambda thread: list(_after_retries(thread)))
 
 
-def _after_retries(thread: Thread) -> Agenda:
-    for when, step in _agenda(thread):
+def _after_retries(thread: Thread) -> Schedule:
+    for when, step in _schedule(thread):
         retry = thread.failures.retries.get(step.key)
         yield (max(when, retry.at) if retry else when), step
 
 
-def _agenda(thread: Thread) -> Agenda:
+def _schedule(thread: Thread) -> Schedule:
     if conclusions := _conclusions(thread):
         yield _AT_ONCE, Conclude(conclusions)
         return
@@ -69,18 +69,18 @@ def _agenda(thread: Thread) -> Agenda:
         yield from ((_AT_ONCE, Admit(event)) for event in admissible)
         if not all(map(thread.failures.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
-    for asked in thread.approvals.open:
-        yield from _timers(asked)
+    for state in thread.approvals.open:
+        yield from _timers(state)
     for grant in thread.approvals.grants.values():
         yield grant.until, Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
     for call in thread.calls.open:
         if call.until and call.phase in ("pending", "sleeping"):
             yield call.until, Conclude((_time_is_up(call),))
-    for asked in thread.approvals.open:
-        yield from _copies(thread, asked)
+    for state in thread.approvals.open:
+        yield from _copies(thread, state)
     if admission.holds_up_work(thread):
         return
-    shown = {asked.request.draft for asked in thread.approvals.open}
+    shown = {state.request.draft for state in thread.approvals.open}
     yield from ((_AT_ONCE, ShowDraft(draft)) for draft in thread.approvals.drafts if draft not in shown)
     if thread.runs.paused:
         return
@@ -100,29 +100,29 @@ def _time_is_up(call: Call) -> Event:
     return ToolInDoubt(call=call.id, attempt=call.attempt.id, reason=reason, still_running=True)
 
 
-def _timers(asked: RequestState) -> Agenda:
-    request, policy = asked.request, asked.request.policy
-    yield asked.expires_at, Conclude((_close(asked, "expired"),))
-    if policy.escalate and not asked.added:
-        yield asked.at + policy.escalate.after, Escalate(request.key)
+def _timers(state: RequestState) -> Schedule:
+    request, policy = state.request, state.request.policy
+    yield state.expires_at, Conclude((_close(state, "expired"),))
+    if policy.escalate and not state.added:
+        yield state.at + policy.escalate.after, Escalate(request.key)
     # Counted from the last reminder, so that an outage is followed by one and not by a flood.
-    if policy.remind and (when := (asked.reminded_at or asked.at) + policy.remind) < asked.expires_at:
+    if policy.remind and (when := (state.reminded_at or state.at) + policy.remind) < state.expires_at:
         yield when, Conclude((Reminded(request=request.id, revision=request.revision),))
 
 
-def _copies(thread: Thread, asked: RequestState) -> Agenda:
-    """Finding out who cannot see the main card can be slow, so that card gets its first try before."""
-    key = asked.request.key
-    for channel in asked.unrouted:
+def _copies(thread: Thread, state: RequestState) -> Schedule:
+    """Route a card to more approvers. That can be slow, so the main card gets its first try before."""
+    key = state.request.key
+    for channel in state.unrouted:
         unsent = (d for d in thread.outbox.values() if d.content == key and not d.drawn)
         if all(d.place.adapter != channel or ("send", d.id) in thread.failures.retries for d in unsent):
             yield _AT_ONCE, RouteCard(key, channel)
 
 
 def _conclusions(thread: Thread) -> tuple[Event, ...]:
-    for asked in thread.approvals.open:
-        if closure := rules.verdict(thread, asked):
-            return (_close(asked, closure),)
+    for state in thread.approvals.open:
+        if closure := rules.verdict(thread, state):
+            return (_close(state, closure),)
     crashes = thread.failures.crashes
     if sum(crashes) >= CRASH_LIMIT and (thread.runs.active or thread.inbox or thread.approvals.drafts):
         times = len(crashes)
@@ -134,11 +134,11 @@ def _conclusions(thread: Thread) -> tuple[Event, ...]:
     return ()
 
 
-def _close(asked: RequestState, closure: Closure) -> RequestClosed:
-    return RequestClosed(request=asked.request.id, revision=asked.request.revision, closure=closure)
+def _close(state: RequestState, closure: Closure) -> RequestClosed:
+    return RequestClosed(request=state.request.id, revision=state.request.revision, closure=closure)
 
 
-def _sends(thread: Thread) -> Agenda:
+def _sends(thread: Thread) -> Schedule:
     """New messages go one at a time to each place, in order. Cards are redrawn whenever they are stale."""
     queued, states = set(), dict[RequestKey, str]()
     unvetted, blocked = (
@@ -160,7 +160,7 @@ def _sends(thread: Thread) -> Agenda:
             yield _AT_ONCE, Send(delivery)
 
 
-def _work(thread: Thread) -> Agenda:
+def _work(thread: Thread) -> Schedule:
     """Calls come first, then the model, and last the calls that have waited.
 
     That order means the model reads every message, and can withdraw a call, before that call starts.
@@ -200,7 +200,7 @@ def _run(thread: Thread, call: Call, *, may_start: bool) -> RunTool:
 
 
 def _earliest_start(thread: Thread, call: Call) -> datetime:
-    """An attempt that may still be running somewhere gets its full time before the next."""
+    """Return when a call may start. An attempt that may still be running gets its full time first."""
     if call.read_only or call.action is None:
         return _AT_ONCE
     same = [call, *earlier_duplicates(thread, call, call.action)]

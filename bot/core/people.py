@@ -24,7 +24,7 @@ class Person(Record):
 
     @property
     def account(self) -> str:
-        """Whose limits they use. Anyone can write in an address's name, so unverified mail has its own."""
+        """The key of their limits. Anyone can forge an address, so unverified mail has its own."""
         return f"unverified:{self.id}" if self.email is None and is_email(self.id) else self.id
 
     @property
@@ -32,7 +32,7 @@ class Person(Record):
         return {self.id, self.email or self.id}
 
     def is_same(self, other: "Person") -> bool:
-        """One person, whether they came by Slack or by email."""
+        """Whether two identities are one person, such as a Slack user and their verified address."""
         return bool(self.names & other.names)
 
 

@@ -37,8 +37,8 @@ class RequestSnapshot(BaseModel):
     expires_at: datetime
 
     @classmethod
-    def of(cls, thread: Thread, asked: RequestState) -> Self:
-        request, closure = asked.request, asked.closure
+    def of(cls, thread: Thread, state: RequestState) -> Self:
+        request, closure = state.request, state.closure
         action, question = request.action, request.question
         unasked = _UNDELIVERABLE if closure == "undeliverable" else ""
         return cls(
@@ -49,34 +49,34 @@ class RequestSnapshot(BaseModel):
             status="withdrawn" if closure in ("edited", "undeliverable") else closure or "pending",
             title=action.tool if action else question.text if question else request.detail,
             details=action.arguments if action else {},
-            requester=asked.requester,
-            by=list(asked.by),
+            requester=state.requester,
+            by=list(state.by),
             quorum=request.policy.quorum,
-            approvers=list(asked.approvers),
-            decided_by=asked.deciders,
-            text=asked.votes[-1].text if asked.deciders else unasked,
-            created_at=asked.at,
-            expires_at=asked.expires_at,
+            approvers=list(state.approvers),
+            decided_by=state.deciders,
+            text=state.votes[-1].text if state.deciders else unasked,
+            created_at=state.at,
+            expires_at=state.expires_at,
         )
 
     @classmethod
     def latest(cls, thread: Thread, request_id: str) -> Self:
-        """The request as it now stands, whatever its revision."""
-        revisions = [asked for (id, _), asked in thread.approvals.requests.items() if id == request_id]
+        """Return the request as it now stands, whatever its revision."""
+        revisions = [state for (id, _), state in thread.approvals.requests.items() if id == request_id]
         if not revisions:
             return cls._unopened(thread, request_id)
-        asked = revisions[-1]
-        if asked.closure == "edited" and thread.calls.by_id[asked.request.call].phase == "proposed":
-            return cls.of(thread, replace(asked, closure=None))  # Its next revision is on the way.
-        return cls.of(thread, asked)
+        state = revisions[-1]
+        if state.closure == "edited" and thread.calls.by_id[state.request.call].phase == "proposed":
+            return cls.of(thread, replace(state, closure=None))  # Its next revision is on the way.
+        return cls.of(thread, state)
 
     @classmethod
     def _unopened(cls, thread: Thread, request_id: str) -> Self:
-        """Another program's request, which no worker has put before its approvers."""
+        """Describe another program's request that no worker has yet put before its approvers."""
         external, run = thread.approvals.external, thread.runs.current
         if not (external and run and external.request == request_id):
             raise LookupError(f"There is no request {request_id}.")
-        asked = RequestState(
+        state = RequestState(
             request=Request(id=request_id, kind="external", policy=external.policy, action=external.action),
             at=external.at,
             places=(),
@@ -86,7 +86,7 @@ class RequestSnapshot(BaseModel):
             steering=(),
             closure="withdrawn" if run.ended else None,
         )
-        return cls.of(thread, asked).model_copy(update={"text": run.answer if run.ended == "failed" else ""})
+        return cls.of(thread, state).model_copy(update={"text": run.answer if run.ended == "failed" else ""})
 
 
 class CallSnapshot(BaseModel):
@@ -133,7 +133,7 @@ class Snapshot(BaseModel):
             step=run.steps if run else 0,
             output=(run.answer if run.output is None else run.output) if run and status == "done" else None,
             reason=thread.runs.paused.text if thread.runs.paused else ended_short,
-            requests=[RequestSnapshot.of(thread, asked) for asked in thread.approvals.open],
+            requests=[RequestSnapshot.of(thread, state) for state in thread.approvals.open],
             calls=[
                 CallSnapshot(
                     id=c.id, tool=c.proposal.name, phase=c.phase, until=c.until, child=c.child or None
@@ -146,9 +146,9 @@ class Snapshot(BaseModel):
 
     @classmethod
     def of_family(cls, threads: Sequence[Thread]) -> Self:
-        """Of the first thread, which waits for whomever its children wait for."""
+        """Describe the first thread, counting its children's open requests as its own."""
         snapshot = cls.of(threads[0])
-        snapshot.requests = [RequestSnapshot.of(t, asked) for t in threads for asked in t.approvals.open]
+        snapshot.requests = [RequestSnapshot.of(t, state) for t in threads for state in t.approvals.open]
         if snapshot.status == "awaiting_tool" and any(t.status == "awaiting_human" for t in threads):
             snapshot.status = "awaiting_human"
         return snapshot

@@ -17,7 +17,7 @@ _STOP = re.compile(r"(please[ ,]+)?stop( it| that| now)?([ ,]+please)?[ .!]*", r
 
 
 def is_stop(text: str) -> bool:
-    """Only the bare command counts: "stop the nightly job" is a task for the model."""
+    """Whether a message is the bare command to stop: "stop the nightly job" is a task for the model."""
     return _STOP.fullmatch(text.strip()) is not None
 
 
@@ -34,7 +34,7 @@ def well_formed(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that cannot move a terminal's cursor or retitle its window."""
+    """Return text that cannot move a terminal's cursor or retitle its window."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -67,7 +67,7 @@ def _joins(text: str, index: int) -> bool:
 
 
 def digest(data: str | bytes) -> str:
-    """Part of the stored format: both stores look things up by it."""
+    """Return 128 bits of SHA-256 in hex. It is part of the stored format: stores look things up by it."""
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:32]
 
 

@@ -205,7 +205,7 @@ def _state(thread: Thread) -> Iterator[tuple[str, Any]]:
     yield "transcript.entries", len(entries(thread))
     for call in thread.calls.by_id.values():
         yield f"calls.{call.id}.{call.proposal.name}", call.outcome.status if call.outcome else call.phase
-    for (request_id, revision), asked in thread.approvals.requests.items():
+    for (request_id, revision), state in thread.approvals.requests.items():
         name = f"requests.{request_id}.{revision}"
-        yield name, RequestSnapshot.of(thread, asked).status
-        yield f"{name}.approvers", [person.label for person in asked.approvers] or None
+        yield name, RequestSnapshot.of(thread, state).status
+        yield f"{name}.approvers", [person.label for person in state.approvers] or None

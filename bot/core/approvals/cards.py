@@ -1,7 +1,7 @@
 """A request as people see it. Adapters only lay this out, so a card says the same in every channel."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +12,7 @@ from sayso.core.calls.state import Call
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.people import Person
+from sayso.core.record import replace
 from sayso.core.text import listed, visible
 from sayso.core.thread import Thread
 
@@ -54,7 +55,7 @@ class Card:
     quote: str
     """The message that started the run."""
     conversation: tuple[tuple[str, str], ...]
-    """Who said what besides: the last message that steered the run, or all if approvers cannot see them."""
+    """Later messages with their authors: the last one, or all if approvers cannot see the thread."""
     relayed: bool
     exposed: bool
     before: dict[str, Any]
@@ -140,13 +141,13 @@ class Card:
 
 
 def show(value: Any) -> str:
-    """An argument as text, with invisible characters spelled out so that they cannot disguise it."""
+    """Return an argument as text, with invisible characters spelled out so that they cannot disguise it."""
     plain = isinstance(value, str) and value and value == value.strip()
     return visible(value if plain else json.dumps(value, ensure_ascii=False, indent=2))
 
 
 def speaker(person: Person | None) -> str:
-    """The name beside someone's words. Nobody can choose one that passes for the bot, staff or a member."""
+    """Return the name to put beside someone's words. It cannot pass for the bot, staff or a member."""
     if person is None or person == STAFF:
         return person.id if person else _BOT
     name = _plain(person).label
@@ -160,47 +161,45 @@ def _prose(text: str) -> str:
 
 
 def _plain(person: Person) -> Person:
-    return person.model_copy(update={"id": visible(person.id), "name": " ".join(_prose(person.name).split())})
+    return replace(person, id=visible(person.id), name=" ".join(_prose(person.name).split()))
 
 
 def _legible(request: Request) -> Request:
-    """The request with invisible characters spelled out, in all that a model or a program has worded."""
+    """Return the request with invisible characters spelled out, in all that a model or a program wrote."""
     question, action = request.question, request.action
     if question:
-        words = {"text": _prose(question.text), "context": _prose(question.context)}
-        question = question.model_copy(update={**words, "choices": tuple(map(_prose, question.choices))})
+        text, context = _prose(question.text), _prose(question.context)
+        question = replace(question, text=text, context=context, choices=tuple(map(_prose, question.choices)))
     if action:
-        action = action.model_copy(update={"tool": _prose(action.tool), "summary": _prose(action.summary)})
-    return request.model_copy(
-        update={"question": question, "action": action, "detail": _prose(request.detail)}
-    )
+        action = replace(action, tool=_prose(action.tool), summary=_prose(action.summary))
+    return replace(request, question=question, action=action, detail=_prose(request.detail))
 
 
 def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
-    """A `discreet` card is one that an outsider has come to see. It names nobody more, and no fault."""
-    asked = thread.approvals.requests[key]
-    request, closure = asked.request, asked.closure or ""
-    _, progress = _progress(thread, asked, thread.calls.by_id.get(request.call))
+    """Build a request's card. `discreet` is for one that an outsider can see: it adds no name or error."""
+    state = thread.approvals.requests[key]
+    request, closure = state.request, state.closure or ""
+    _, progress = _progress(thread, state, thread.calls.by_id.get(request.call))
     said = dialogue(thread) if thread.audience.relayed else ()
-    conversation = [(speaker(by), text) for by, text in said] or asked.steering
+    conversation = [(speaker(by), text) for by, text in said] or state.steering
     until = next((grant.until for grant in thread.approvals.grants.values() if grant.request == key), None)
     before, editor = _edits(thread, request)
     return Card(
         thread_id=thread.id,
         request=_legible(request),
-        by=request.policy.by if discreet else asked.by,
-        expires_at=asked.expires_at,
-        requester=_plain(asked.requester),
-        quote=_prose(asked.quote),
+        by=request.policy.by if discreet else state.by,
+        expires_at=state.expires_at,
+        requester=_plain(state.requester),
+        quote=_prose(state.quote),
         conversation=tuple((name, _prose(text)) for name, text in conversation),
         relayed=thread.audience.relayed,
         exposed=thread.audience.exposed or thread.audience.outsider,
         before=before,
         editor=_prose(editor),
-        approvers=tuple(Person(id="someone") if discreet else _plain(person) for person in asked.approvers),
+        approvers=tuple(Person(id="someone") if discreet else _plain(person) for person in state.approvers),
         verdict=(request.kind == "doubt" and _DOUBT_VERDICTS.get(closure)) or closure.capitalize(),
-        decided_by="" if discreet else _prose(asked.deciders),
-        reason=_prose(asked.votes[-1].text) if asked.deciders and not discreet else "",
+        decided_by="" if discreet else _prose(state.deciders),
+        reason=_prose(state.votes[-1].text) if state.deciders and not discreet else "",
         progress="" if discreet else _prose(progress),
         allowed_until=until,
         state=state_of(thread, key),
@@ -208,14 +207,14 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
 
 
 def state_of(thread: Thread, key: RequestKey) -> str:
-    """It changes whenever the card must be redrawn."""
-    asked = thread.approvals.requests[key]
-    stage, _ = _progress(thread, asked, thread.calls.by_id.get(asked.request.call))
-    follows_talk = thread.audience.relayed and asked.closure != "approved"
-    messages = len(dialogue(thread) or asked.steering) if follows_talk else 0
+    """Return a version string for a card, which changes whenever the card must be redrawn."""
+    state = thread.approvals.requests[key]
+    stage, _ = _progress(thread, state, thread.calls.by_id.get(state.request.call))
+    follows_talk = thread.audience.relayed and state.closure != "approved"
+    messages = len(dialogue(thread) or state.steering) if follows_talk else 0
     granted = any(grant.request == key for grant in thread.approvals.grants.values())
-    marks = f"{asked.request.revision}.{len(asked.votes)}.{len(asked.by)}.{messages}.{granted:d}"
-    return f"{asked.closure or 'open'}/{stage}/{marks}"
+    marks = f"{state.request.revision}.{len(state.votes)}.{len(state.by)}.{messages}.{granted:d}"
+    return f"{state.closure or 'open'}/{stage}/{marks}"
 
 
 def drawn_open(delivery: Delivery) -> bool:
@@ -224,22 +223,21 @@ def drawn_open(delivery: Delivery) -> bool:
 
 
 def _edits(thread: Thread, request: Request) -> tuple[dict[str, Any], str]:
-    """What the model first asked for, where that differs, and who last changed it."""
+    """Return what the model first asked for, where that differs, and who last changed it."""
     earlier = [thread.approvals.requests[request.id, revision] for revision in range(1, request.revision)]
-    editors = [asked.deciders for asked in earlier if asked.closure == "edited"]
+    editors = [state.deciders for state in earlier if state.closure == "edited"]
     first = earlier[0].request.action if editors else None
     if first is None or request.action is None:
         return {}, ""
     now = request.action.arguments
-    return {name: old for name, old in first.arguments.items() if not same_json(now.get(name), old)}, editors[
-        -1
-    ]
+    before = {name: old for name, old in first.arguments.items() if not same_json(now.get(name), old)}
+    return before, editors[-1]
 
 
-def _progress(thread: Thread, asked: RequestState, call: Call | None) -> tuple[str, str]:
-    """What became of the call after the decision: a short name for it, and a sentence."""
-    request = asked.request
-    if call is None or request.question or asked.closure not in ("approved", "edited", "withdrawn"):
+def _progress(thread: Thread, state: RequestState, call: Call | None) -> tuple[str, str]:
+    """Return what became of the call after the decision: a short name for it, and a sentence."""
+    request = state.request
+    if call is None or request.question or state.closure not in ("approved", "edited", "withdrawn"):
         return "", ""
     if (request.id, request.revision + 1) in thread.approvals.requests:
         return "replaced", "It did not run: something changed, so a newer request asks again."
@@ -252,6 +250,6 @@ def _progress(thread: Thread, asked: RequestState, call: Call | None) -> tuple[s
             return "", "It will run once the earlier attempt's time limit has passed."
         return "", ""
     status = call.outcome.status
-    if asked.closure == "withdrawn" and status in ("withdrawn", "cancelled"):
+    if state.closure == "withdrawn" and status in ("withdrawn", "cancelled"):
         return "", "It did not run."
     return status, _PROGRESS.get(status) or f"It did not go through: {call.outcome.text[:300] or status}"

@@ -66,7 +66,7 @@ class Action(Record):
 
 
 def same_json(one: Any, other: Any) -> bool:
-    """Equality as JSON has it. Python's own takes `true` for 1."""
+    """Compare two values as JSON does. Python's own equality takes `true` for 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
@@ -78,7 +78,7 @@ class Question(Record):
     text: str
     context: str = ""
     choices: tuple[str, ...] = ()
-    """None of them means free text."""
+    """With no choices, the answer is free text."""
     urgency: Urgency = "normal"
 
 
@@ -120,7 +120,7 @@ class Request(Record):
 
     @property
     def extras(self) -> list[Button]:
-        """What its policy offers besides."""
+        """The further buttons that its policy offers: Edit and Allow."""
         policy = self.policy
         edit = [Button("edit", "Edit")] if policy.editable else []
         return (

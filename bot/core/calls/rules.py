@@ -18,12 +18,12 @@ _MAY_HAVE_HAPPENED = ("ok", "confirmed", "unknown")
 
 
 def approved_by(thread: Thread, call: Call) -> tuple[Person, ...]:
-    asked = thread.approvals.requests[call.approval] if call.approval else None
-    return asked.approvers if asked and asked.closure == "approved" else ()
+    state = thread.approvals.requests[call.approval] if call.approval else None
+    return state.approvers if state and state.closure == "approved" else ()
 
 
 def is_approved(thread: Thread, call: Call, action: Action, policy: Policy) -> bool:
-    """An approval covers exactly the arguments, schema, preview and policy that its card showed."""
+    """Whether a call has an approval of exactly these arguments, schema, preview and policy."""
     if call.approval is None or not approved_by(thread, call):
         return False
     shown = thread.approvals.requests[call.approval].request
@@ -38,7 +38,7 @@ def is_approved(thread: Thread, call: Call, action: Action, policy: Policy) -> b
 def is_granted(
     thread: Thread, grant: Grant, call: Call, action: Action, policy: Policy, now: datetime
 ) -> bool:
-    """A standing approval covers new calls that its giver could have approved under the very same policy."""
+    """Whether a standing approval covers a call: a new one that its giver could approve under that policy."""
     given = thread.approvals.requests[grant.request].request
     return (
         now < grant.until
@@ -50,7 +50,7 @@ def is_granted(
 
 
 def _repeats(call: Call, action: Action) -> Callable[[Call], bool]:
-    """The same input counts too, since a generated default makes each call's arguments its own."""
+    """Return a test for a duplicate. Equal input counts too, since a generated default varies arguments."""
     given = call.given
     return lambda other: (
         other.action is not None
@@ -60,14 +60,14 @@ def _repeats(call: Call, action: Action) -> Callable[[Call], bool]:
 
 
 def earlier_duplicates(thread: Thread, call: Call, action: Action) -> list[Call]:
-    """The earlier side effects with the same tool and arguments."""
+    """Return the earlier side effects with the same tool and arguments."""
     earlier = islice(thread.calls.by_id.values(), indexOf(thread.calls.by_id, call.id))
     repeats = _repeats(call, action)
     return [other for other in earlier if not other.read_only and repeats(other)]
 
 
 def duplicate_of(thread: Thread, call: Call, action: Action) -> Call | None:
-    """The identical side effect whose outcome the model did not know when it asked for this one."""
+    """Return the identical side effect whose outcome the model did not know when it asked for this one."""
     if call.action is not None:
         return None
     for other in earlier_duplicates(thread, call, action):
@@ -79,7 +79,7 @@ def duplicate_of(thread: Thread, call: Call, action: Action) -> Call | None:
 
 
 def repeats_unknown(thread: Thread, call: Call, action: Action) -> Call | None:
-    """The identical side effect that was given up in doubt, if no attempt has worked since."""
+    """Return the identical side effect that was given up in doubt, if no attempt has worked since."""
     unknown = None
     for other in earlier_duplicates(thread, call, action):
         if other.outcome and other.outcome.status in _MAY_HAVE_HAPPENED:

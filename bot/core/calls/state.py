@@ -76,9 +76,9 @@ class Call:
     """When its wait for outside work, or its sleep, is over."""
     child: str = ""
     awaiting: Awaiting = ""
-    """As its child last reported."""
+    """Whether its child thread waits for a person, as the child last reported."""
     callbacks: frozenset[str] = frozenset()
-    """Each attempt's, since a job that is started twice under one key may know only the first."""
+    """Every attempt's callback digest, since a job started twice under one key may know only the first."""
     checked: bool = False
     """The `after_tool` hooks have seen its result."""
     outcome: Outcome | None = None
@@ -100,7 +100,7 @@ class Call:
         return given
 
     def with_edit(self, action: Action, changes: Mapping[str, Any]) -> Self:
-        """The call as it goes back to review. A value that an edit only repeats is left alone."""
+        """Return the call as it goes back to review. A value that an edit only repeats is left alone."""
         inputs = action.inputs
         new = {k: value for k, value in changes.items() if k not in inputs or not same_json(value, inputs[k])}
         return replace(

@@ -15,7 +15,7 @@ OLD_RESULT_CHARS = 200
 
 
 def first_new(shown: Sequence[Entry]) -> int:
-    """Where the model's last turn begins. It has read, and acted on, all that comes before."""
+    """Return where the model's last turn begins. It has read, and acted on, all that comes before."""
     turns = (index for index in reversed(range(len(shown))) if isinstance(shown[index], Turn))
     return next(turns, len(shown) - 1)
 
@@ -33,7 +33,7 @@ def trimmed(thread: Thread, event: Trimmed) -> Thread:
 
 
 def _resolved_errors(shown: Sequence[Entry]) -> set[Entry]:
-    """Each turn whose calls all failed and have since worked, with its results."""
+    """Return each turn whose calls all failed and have since worked, with its results."""
     resolved: set[Entry] = set()
     worked: set[str] = set()
     failures: dict[str, Result] = {}
@@ -57,11 +57,11 @@ def _shortened(entry: Entry, chars: int) -> Entry:
 
 def _cut(entry: Entry, chars: int) -> Entry:
     if isinstance(entry, Said):
-        files = (f.model_copy(update={"text": f.text and clip(f.text, chars)}) for f in entry.attachments)
+        files = (replace(f, text=f.text and clip(f.text, chars)) for f in entry.attachments)
         return without_images(replace(entry, text=clip(entry.text, chars), attachments=tuple(files)))
-    return (
-        replace(entry, text=clip(entry.text, chars)) if isinstance(entry, Note) else _shortened(entry, chars)
-    )
+    if isinstance(entry, Note):
+        return replace(entry, text=clip(entry.text, chars))
+    return _shortened(entry, chars)
 
 
 def summarised(thread: Thread, event: Summarised) -> Thread:

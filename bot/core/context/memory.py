@@ -7,29 +7,24 @@ from sayso.core.calls.state import Call
 from sayso.core.context.memory_entry import Memory, Scope
 from sayso.core.thread import Thread
 
-PREFIX = "memory:"
-
 
 def venue(thread: Thread) -> str:
-    """Where a channel does not say, nothing is known to share this thread's readers."""
+    """Return a name for all threads with this one's readers. If the channel gave none, it stands alone."""
     return thread.audience.venue or thread.place.id
 
 
 def confinement(thread: Thread) -> str:
+    """Return the venue outside which a memory learned here is hidden, or nothing if it is public."""
     return "" if thread.audience.public and not thread.audience.has_outsiders else venue(thread)
 
 
-def person_shelf(person_id: str) -> str:
-    return f"{PREFIX}person:{person_id}"
-
-
 def shelves(thread: Thread, call: Call) -> dict[Scope, str]:
-    """The memory that a call may use. Where several people steer a run, none has the others' own."""
+    """Return the shelf of each scope that a call may use. A run that several steer has no personal one."""
     person = call.requester
-    own: dict[Scope, str] = {"person": person_shelf(person.id)} if len(call.askers) == 1 else {}
+    own: dict[Scope, str] = {"person": f"memory:person:{person.id}"} if len(call.askers) == 1 else {}
     if thread.audience.has_outsiders:
         return {} if person.is_member else own
-    return own | {"channel": f"{PREFIX}channel:{venue(thread)}", "workspace": f"{PREFIX}workspace"}
+    return own | {"channel": f"memory:channel:{venue(thread)}", "workspace": "memory:workspace"}
 
 
 def is_visible(entry: Memory, thread: Thread) -> bool:
@@ -37,7 +32,7 @@ def is_visible(entry: Memory, thread: Thread) -> bool:
 
 
 def best_first(entries: Iterable[Memory], query: str) -> list[Memory]:
-    """By words in common, then the newest. A memory that is out of date is thus seen after its correction."""
+    """Sort by words in common with the query, then newest first, so a correction comes before its error."""
     wanted = _stems(query)
     return sorted(entries, key=lambda entry: (len(wanted & _stems(entry.text)), entry.at), reverse=True)
 

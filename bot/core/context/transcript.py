@@ -21,7 +21,7 @@ class Render(Protocol):
 
 
 def entries(thread: Thread) -> tuple[Entry, ...]:
-    """The history and all that is new, in an order that every API accepts.
+    """Return the history and all that is new, in an order that every API accepts.
 
     Each call of the last turn is answered before anything else, by a stand-in if it is still waiting.
     """
@@ -31,7 +31,7 @@ def entries(thread: Thread) -> tuple[Entry, ...]:
 
 
 def dialogue(thread: Thread) -> list[tuple[Person | None, str]]:
-    """What has really been said, by whom. None is the bot."""
+    """Return the messages that people have sent and received, each with its author. None is the bot."""
     lines: list[tuple[Person | None, str]] = []
     for entry in (*thread.context.past, *entries(thread)):
         match entry:
@@ -56,15 +56,15 @@ def images(shown: Sequence[Entry]) -> list[Attachment]:
 def without_images(entry: Entry) -> Entry:
     if not (isinstance(entry, Said) and images([entry])):
         return entry
-    return replace(entry, attachments=tuple(f.model_copy(update={"key": ""}) for f in entry.attachments))
+    return replace(entry, attachments=tuple(replace(f, key="") for f in entry.attachments))
 
 
 def without_replay(entry: Entry) -> Entry:
-    return Turn(entry.reply.model_copy(update={"replay": None})) if isinstance(entry, Turn) else entry
+    return Turn(replace(entry.reply, replay=None)) if isinstance(entry, Turn) else entry
 
 
 class Transcript:
-    """Turns a thread into messages, one for each entry, wording each only once."""
+    """Turns a thread into messages, one for each entry, rendering each only once."""
 
     def __init__(self, render: Render, *, style: str | Rewrite, result_chars: int) -> None:
         self._render = render
@@ -74,11 +74,13 @@ class Transcript:
 
     def __call__(self, thread: Thread, urls: Mapping[str, str]) -> Sequence[Message]:
         """`urls` has each image's content, by its key."""
-        messages = self._messages.get_all(entries(thread), lambda entry: self._word(entry, urls))
+        messages = self._messages.get_all(entries(thread), lambda entry: self._message(entry, urls))
         return list(self._style(messages)) if callable(self._style) else messages
 
-    def _word(self, entry: Entry, urls: Mapping[str, str]) -> Message:
-        message = self._tagged(entry) if self._style == "xml" else self._native(entry)
+    def _message(self, entry: Entry, urls: Mapping[str, str]) -> Message:
+        # In XML too, each event is a message: one growing message would miss the provider's cache every time.
+        xml = self._style == "xml"
+        message = Message(role="user", text=self.as_event(entry)) if xml else self._native(entry)
         if shown := tuple(urls[file.key] for file in images([entry]) if urls[file.key]):
             message = replace(message, images=shown)
         return message
@@ -90,9 +92,8 @@ class Transcript:
             case Turn(reply=reply):
                 return Message(role="assistant", text=reply.text, calls=reply.calls, replay=reply.replay)
             case Result(call=call, late=True):
-                return Message(
-                    role="user", text=self._render("late_result", call=call, result=self._result(entry))
-                )
+                text = self._render("late_result", call=call, result=self._result(entry))
+                return Message(role="user", text=text)
             case Result(call=call):
                 return Message(role="tool", text=self._result(entry), call_id=call.id)
             case Note():
@@ -101,10 +102,6 @@ class Transcript:
                 return Message(role="user", text=self._render("summary", summary=entry))
             case _:
                 assert_never(entry)
-
-    def _tagged(self, entry: Entry) -> Message:
-        # One message for each event: a single growing one would miss the provider's cache at every step.
-        return Message(role="user", text=self.as_event(entry))
 
     def as_event(self, entry: Entry) -> str:
         text = self._result(entry) if isinstance(entry, Result) else ""

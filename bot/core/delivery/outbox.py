@@ -27,7 +27,7 @@ class Notice:
     text: str
     interim: bool = False
     about: RequestKey | None = None
-    """It is a nudge, for those whom that request still awaits."""
+    """If set, the notice is a reminder, for those who have yet to vote on that request."""
     neutral: str | None = None
     """What to say instead if an outsider can read it by the time that it is sent. Empty for nothing."""
 

@@ -22,7 +22,7 @@ class Contact:
 
 
 def shared_place(thread: Thread, policy: Policy) -> Place | None:
-    """Where the main card goes, if there is one."""
+    """Return where the main card goes, if there is one."""
     if policy.post_to:
         return Place(adapter=SLACK, channel=policy.post_to)
     return None if thread.audience.exposed else thread.place
@@ -37,7 +37,7 @@ def is_known_reader(thread: Thread, contact: Contact, shared: Place | None) -> b
 
 
 def to_look_up(thread: Thread, contacts: Iterable[Contact], room: Place | None) -> list[str]:
-    """The ids of the approvers who may or may not be in the room."""
+    """Return the ids of the approvers who may or may not be in the room."""
     return [
         contact.person.id
         for contact in contacts
@@ -53,7 +53,7 @@ def places(
     room: Place | None,
     readers: Collection[str],
 ) -> tuple[Place, ...]:
-    """The main card's place, and then a private one for each approver who would not see that card.
+    """Return the main card's place, and then a private one for each approver who would not see that card.
 
     Args:
         room: `shared` as its channel knows it, where many people read it. It always gets the card.
@@ -69,30 +69,30 @@ def places(
     return tuple(dict.fromkeys([*([room] if room else []), *map(place_for, contacts)]))
 
 
-def not_yet(asked: RequestState, wanted: Iterable[Place]) -> tuple[Place, ...]:
-    """Those that do not have the card. Each mail is a thread of its own, so threads are not compared."""
+def not_yet(state: RequestState, wanted: Iterable[Place]) -> tuple[Place, ...]:
+    """Return the places that lack the card. Each mail is a thread of its own, so threads are not compared."""
     found = {(place.adapter, place.channel, place.only_for): place for place in wanted}
-    for place in asked.places:
+    for place in state.places:
         found.pop((place.adapter, place.channel, place.only_for), None)
     return tuple(found.values())
 
 
 def is_late_copy(thread: Thread, delivery: Delivery) -> bool:
-    """Whether it would show an approver a request for the first time after it has ended."""
+    """Whether a delivery would show an approver a request for the first time after it has ended."""
     key = delivery.content
     is_new = not (delivery.drawn or delivery.unsure)
     if not (is_new and isinstance(key, tuple) and thread.approvals.requests[key].closure):
         return False
-    asked = thread.approvals.requests[key]
-    return asked.closure != "edited" and delivery.place not in (thread.place, asked.places[0])
+    state = thread.approvals.requests[key]
+    return state.closure != "edited" and delivery.place not in (thread.place, state.places[0])
 
 
 def is_confidential(thread: Thread, delivery: Delivery) -> bool:
-    """Whether it is bound for the thread, and would tell an outsider there too much (G8)."""
+    """Whether a delivery is bound for the thread, and would tell an outsider there too much (G8)."""
     content = delivery.content
     if delivery.place != thread.place or delivery.place.adapter == DIRECT:
         return False
     if isinstance(content, tuple):
-        asked = thread.approvals.requests[content]
-        return not asked.takes_typed_answer(asked.requester)
+        state = thread.approvals.requests[content]
+        return not state.takes_typed_answer(state.requester)
     return isinstance(content, Notice) and content.neutral is not None

@@ -36,7 +36,7 @@ def admissible(thread: Thread) -> Iterator[Inbound]:
 
 
 def held_by(thread: Thread, vote: HumanResponse) -> list[HumanResponse]:
-    """The approvals that wait because this earlier vote may be an objection."""
+    """Return the approvals that wait because this earlier vote may be an objection."""
     return [
         later
         for later in (thread.inbox if vote.decision in _OBJECTING else ())
@@ -53,7 +53,7 @@ def is_blocked(thread: Thread) -> bool:
 
 
 def holds_up_work(thread: Thread) -> bool:
-    """Nothing starts while a message waits, for it may be "stop" or an outsider's. A stuck vote can wait."""
+    """Whether the inbox blocks work. A message may be "stop" or an outsider's; a stuck vote can wait."""
     if not is_blocked(thread):
         return bool(thread.inbox)
     return any(not isinstance(event, HumanResponse) or event.decision == "revoke" for event in thread.inbox)
@@ -65,9 +65,9 @@ def may_hide_outsider(thread: Thread) -> bool:
 
 
 def known_author(thread: Thread, event: Inbound) -> Person | None:
-    """The event's author as the log already knows them, if they have voted or written to the current run."""
+    """Return an event's author as the log knows them, if they have voted or written to the current run."""
     askers = thread.runs.current.askers if thread.runs.current else ()
-    voters = (vote.person for asked in thread.approvals.requests.values() for vote in asked.votes)
+    voters = (vote.person for state in thread.approvals.requests.values() for vote in state.votes)
     return next((person for person in (*askers, *voters) if person.id == event.author.id), None)
 
 

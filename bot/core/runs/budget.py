@@ -1,4 +1,4 @@
-"""What stands between a run and its next model call."""
+"""Budgets, and the other limits that can stop a run before its next model call."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -49,12 +49,12 @@ class Daily(NamedTuple):
 
 
 def charge(usage: Usage) -> float:
-    """What a call counts for. An unknown price must not mean unbounded spend, so tokens stand in for it."""
+    """Return a call's cost for budgets. With an unknown price, tokens stand in, so spend stays bounded."""
     return usage.tokens * NOMINAL_USD_PER_TOKEN if usage.usd is None else usage.usd
 
 
 def obstacle(run: Run, budget: Budget, own: Budget, daily: Iterable[Daily]) -> Obstacle | None:
-    """`budget` is shared with the run's parents, and `own` is for it alone."""
+    """Return the limit that a run has hit, if any. `budget` is shared with its parents, and `own` is not."""
     if run.model_fault:
         return Obstacle("errors", run.model_fault, worth_asking=False)
     if not run.past_daily_budget:

@@ -55,8 +55,8 @@ async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]
 
 def _entry(thread: Thread, moment: Moment) -> Entry | None:
     def about(key: RequestKey, person: Person | None, call: str = "", **fields: Any) -> Entry:
-        asked = thread.approvals.requests[key]
-        shown = RequestSnapshot.of(thread, asked)
+        state = thread.approvals.requests[key]
+        shown = RequestSnapshot.of(thread, state)
         known = {
             "at": moment.event.at,
             "thread": thread.id,
@@ -67,10 +67,10 @@ def _entry(thread: Thread, moment: Moment) -> Entry | None:
             "title": shown.title,
             "arguments": shown.details,
             "requester": shown.requester.id,
-            "status": asked.closure or "pending",
+            "status": state.closure or "pending",
             **({"person": person.id, "person_name": person.name} if person else {}),
         }
-        return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, asked)) | fields)
+        return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, state)) | fields)
 
     match event := moment.event:
         case Admitted():
@@ -97,14 +97,14 @@ def _entry(thread: Thread, moment: Moment) -> Entry | None:
 
 
 def _answered_in_writing(moment: Moment) -> RequestKey | None:
-    keys = (asked.request.key for asked in moment.before.approvals.open)
+    keys = (state.request.key for state in moment.before.approvals.open)
     before, after = moment.before.approvals.requests, moment.after.approvals.requests
     return next((key for key in keys if after[key].votes != before[key].votes), None)
 
 
-def _call_decided(thread: Thread, asked: RequestState) -> str:
+def _call_decided(thread: Thread, state: RequestState) -> str:
     """What became of a later revision is not to be put down to those who saw this one."""
-    request = asked.request
+    request = state.request
     return "" if (request.id, request.revision + 1) in thread.approvals.requests else request.call
 
 

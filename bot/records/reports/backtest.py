@@ -85,8 +85,8 @@ def _first_review(moment: Moment) -> tuple[Call, Action] | None:
 def _then(thread: Thread, moment: Moment, action: Action) -> tuple[Treatment, str, str]:
     event = moment.event
     if isinstance(event, HumanRequested):
-        asked = thread.approvals.requests[event.request.key]
-        return _asked(asked.request.policy), asked.closure or "pending", asked.deciders
+        state = thread.approvals.requests[event.request.key]
+        return _asked(state.request.policy), state.closure or "pending", state.deciders
     if isinstance(event, ToolStarted) and event.granted:
         grant = moment.before.approvals.grants[action.tool]
         return (
