@@ -267,8 +267,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write threads to a compressed file. With SAYSO_ENCRYPTION_KEY it is encrypted."""
-    from sayso.records import export_import
-    from sayso.records.export_file import writing
+    from sayso.records import exports
+    from sayso.records.exports import writing
 
     settings = configure()
     if file.exists():
@@ -277,9 +277,7 @@ def export(
     async def write_all(runtime: Runtime) -> Counter[str]:
         store, written = runtime.store, Counter[str]()
         with progress("Exporting") as advance, writing(file, cipher_of(settings)) as write:
-            items = (
-                export_import.chosen(store, threads) if threads else export_import.everything(store, advance)
-            )
+            items = exports.chosen(store, threads) if threads else exports.everything(store, advance)
             async for item in items:
                 write(item)
                 written[item.kind] += 1
@@ -305,10 +303,10 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Read threads from a file. Without --move, each arrives as a paused fork. It is safe to repeat."""
-    from sayso.records import export_import
-    from sayso.records.export_file import Bundle
+    from sayso.records import exports
+    from sayso.records.exports import Bundle
 
-    settings, bring = configure(), export_import.move_in if move else export_import.copy_in
+    settings, bring = configure(), exports.move_in if move else exports.copy_in
     with progress("Checking") as advance:
         bundle = Bundle(file, cipher_of(settings), advance)
     with progress("Importing") as advance:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from sayso.core.labels import SETTLED, labels
 from sayso.records.erasure import erase, erase_entries, owned_entries
-from sayso.records.export_file import Item, writing
-from sayso.records.export_import import items_of
+from sayso.records.exports import Item, items_of, writing
 from sayso.records.history import History, lineage, parent_of, rows
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import SETUPS

@@ -7,7 +7,7 @@ import pytest
 
 from sayso import Agent
 from sayso.core.text import digest
-from sayso.records import export_import
+from sayso.records import exports
 from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
 
@@ -40,7 +40,7 @@ async def test_a_move_to_redis_survives_an_interruption_and_keeps_a_request_open
     assert (site.folder / FILE).stat().st_mode & 0o077 == 0
 
     await site.start(boss, REDIS_URL=redis_server.url)
-    write_thread, written = export_import.write_thread, []
+    write_thread, written = exports.write_thread, []
 
     async def failing_second(*arguments, **options):
         written.append(arguments[1])
@@ -48,7 +48,7 @@ async def test_a_move_to_redis_survives_an_interruption_and_keeps_a_request_open
             raise StoreUnavailable("gone")
         return await write_thread(*arguments, **options)
 
-    monkeypatch.setattr(export_import, "write_thread", failing_second)
+    monkeypatch.setattr(exports, "write_thread", failing_second)
     with pytest.raises(StoreUnavailable):
         await site.run("threads", "import", FILE, "--move")
     assert "Imported 2 threads; here already: 1" in await site.run("threads", "import", FILE, "--move")
