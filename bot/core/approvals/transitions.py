@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sayso.core import events as e
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import Grant, RequestState, Vote
 from sayso.core.calls.state import Call, Outcome
@@ -10,17 +11,6 @@ from sayso.core.context.state import Note, Said
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer, Notice
 from sayso.core.delivery.transitions import announce_waiting, enqueue, relay
-from sayso.core.events import (
-    Admitted,
-    ApprovalAsked,
-    CardRouted,
-    Escalated,
-    HumanRequested,
-    HumanResponse,
-    Overheard,
-    Reminded,
-    RequestClosed,
-)
 from sayso.core.people import Place
 from sayso.core.record import replace
 from sayso.core.runs.agents import overheard
@@ -32,14 +22,14 @@ from sayso.core.thread import Thread
 _UNDELIVERABLE = "The request could not be delivered to any approver; the bot's log says how to fix that."
 
 
-def asked_externally(thread: Thread, event: ApprovalAsked) -> Thread:
+def asked_externally(thread: Thread, event: e.ApprovalAsked) -> Thread:
     """Start the run in which another program's request waits for its decision."""
     asker = event.author
     run = Run(id=event.seq, requester=asker, may_self_approve=False, goal="", askers=(asker,))
     return replace(thread.with_run(run), approvals=replace(thread.approvals, external=event))
 
 
-def opened(thread: Thread, event: HumanRequested) -> Thread:
+def opened(thread: Thread, event: e.HumanRequested) -> Thread:
     """Queue a request's cards, and make its call or its run wait for the decision."""
     request, run = event.request, thread.runs.current
     assert run is not None
@@ -70,7 +60,7 @@ def opened(thread: Thread, event: HumanRequested) -> Thread:
     return thread if event.here else announce_waiting(thread)
 
 
-def routed(thread: Thread, event: CardRouted) -> Thread:
+def routed(thread: Thread, event: e.CardRouted) -> Thread:
     key = (event.request, event.revision)
     state = thread.approvals.requests[key]
     unrouted = tuple(channel for channel in state.unrouted if channel != event.channel)
@@ -78,7 +68,7 @@ def routed(thread: Thread, event: CardRouted) -> Thread:
     return _queue_cards(thread.without_retry(RouteCard(key, event.channel).key), key, event.places)
 
 
-def reminded(thread: Thread, event: Reminded) -> Thread:
+def reminded(thread: Thread, event: e.Reminded) -> Thread:
     key = (event.request, event.revision)
     thread = thread.with_request(replace(thread.approvals.requests[key], reminded_at=event.at))
     places = [delivery.place for delivery in thread.outbox.values() if delivery.content == key]
@@ -88,7 +78,7 @@ def reminded(thread: Thread, event: Reminded) -> Thread:
     return thread
 
 
-def escalated(thread: Thread, event: Escalated) -> Thread:
+def escalated(thread: Thread, event: e.Escalated) -> Thread:
     key = (event.request, event.revision)
     state = thread.approvals.requests[key]
     shown = [place for place in event.places if place in state.places]
@@ -99,7 +89,7 @@ def escalated(thread: Thread, event: Escalated) -> Thread:
     return _queue_cards(thread, key, [place for place in event.places if place not in shown], revised=False)
 
 
-def responded(thread: Thread, response: HumanResponse, event: Admitted) -> Thread:
+def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> Thread:
     """Apply an admitted response. Whether it counts was decided once, and is in the `Admitted` event."""
     if event.refusal:
         # "Thanks!" in reply to a confirmation is no vote, and needs no answer.
@@ -109,7 +99,7 @@ def responded(thread: Thread, response: HumanResponse, event: Admitted) -> Threa
     state = thread.approvals.requests[key]
     match response.decision:
         case "reply":
-            said, top = Overheard(text=response.text), thread.place.id
+            said, top = e.Overheard(text=response.text), thread.place.id
             thread = relay(thread, "reply", top, said) if thread.parent else overheard(thread, said)
             return enqueue(thread, "answer", Answer(response.text))
         case "revoke":
@@ -129,7 +119,7 @@ def responded(thread: Thread, response: HumanResponse, event: Admitted) -> Threa
     return thread
 
 
-def closed(thread: Thread, event: RequestClosed) -> Thread:
+def closed(thread: Thread, event: e.RequestClosed) -> Thread:
     """Close a request, and apply the decision to the draft, the call or the run that it was about."""
     state = replace(thread.approvals.requests[event.request, event.revision], closure=event.closure)
     thread, request = thread.with_request(state), state.request

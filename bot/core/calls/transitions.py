@@ -1,21 +1,10 @@
 """A tool call's transitions, from its review to its outcome. Only a side effect's latest attempt counts."""
 
+from sayso.core import events as e
 from sayso.core.calls.state import ERRORS, Call, Outcome
 from sayso.core.context.state import Result
 from sayso.core.delivery import notices
 from sayso.core.delivery.transitions import enqueue, relay
-from sayso.core.events import (
-    CalledBack,
-    MessageReceived,
-    RetryAllowed,
-    SleepStarted,
-    Status,
-    ToolCleared,
-    ToolFinished,
-    ToolInDoubt,
-    ToolPending,
-    ToolStarted,
-)
 from sayso.core.people import DIRECT, Person
 from sayso.core.record import replace
 from sayso.core.thread import Thread
@@ -23,11 +12,11 @@ from sayso.core.thread import Thread
 _PARENT = Person(id="parent", name="The parent thread", is_member=True)
 
 
-def cleared(thread: Thread, event: ToolCleared) -> Thread:
+def cleared(thread: Thread, event: e.ToolCleared) -> Thread:
     return move_call(thread, replace(thread.calls.by_id[event.call], phase="ready", action=event.action))
 
 
-def started(thread: Thread, event: ToolStarted) -> Thread:
+def started(thread: Thread, event: e.ToolStarted) -> Thread:
     call = thread.calls.by_id[event.call]
     running = replace(
         call,
@@ -44,7 +33,7 @@ def started(thread: Thread, event: ToolStarted) -> Thread:
     return move_call(thread, running)
 
 
-def finished(thread: Thread, event: ToolFinished) -> Thread:
+def finished(thread: Thread, event: e.ToolFinished) -> Thread:
     before, calls = thread, thread.calls
     thread, outcome = thread.with_progress(("call", event.call)), Outcome(event.status, event.text)
     if event.memories:
@@ -59,7 +48,7 @@ def finished(thread: Thread, event: ToolFinished) -> Thread:
     if call.doubted_before and event.status != "ok":
         # That this attempt did not happen says nothing about the one before.
         reason = f"one attempt was cut short, and the next said: {event.text[:500] or event.status}"
-        return in_doubt(thread, ToolInDoubt(call=call.id, attempt=event.attempt, reason=reason))
+        return in_doubt(thread, e.ToolInDoubt(call=call.id, attempt=event.attempt, reason=reason))
     if call.outcome or call.abandoned:
         thread = enqueue(thread, call.id, notices.finished_after_all(thread, call, outcome))
     elif event.files and (run := thread.runs.current):
@@ -67,7 +56,7 @@ def finished(thread: Thread, event: ToolFinished) -> Thread:
     return finish_call(thread, call, outcome)
 
 
-def in_doubt(thread: Thread, event: ToolInDoubt) -> Thread:
+def in_doubt(thread: Thread, event: e.ToolInDoubt) -> Thread:
     call = thread.calls.attempted(event.call, event.attempt)
     if call is None or call.attempt is None or call.phase not in ("running", "pending"):
         return thread
@@ -82,13 +71,13 @@ def in_doubt(thread: Thread, event: ToolInDoubt) -> Thread:
     return thread
 
 
-def retry_allowed(thread: Thread, event: RetryAllowed) -> Thread:
+def retry_allowed(thread: Thread, event: e.RetryAllowed) -> Thread:
     call = thread.calls.by_id[event.call]
     doubt = "" if event.because == "not_happened" else call.doubt
     return move_call(thread, replace(call, phase="ready", retry=event.because, doubt=doubt))
 
 
-def pending(thread: Thread, event: ToolPending) -> Thread:
+def pending(thread: Thread, event: e.ToolPending) -> Thread:
     # The event may come after its deadline has made the call doubtful, or after the job has called back.
     call = thread.calls.attempted(event.call, event.attempt)
     if call is None or call.phase not in ("running", "in_doubt", "awaiting_verdict"):
@@ -98,14 +87,16 @@ def pending(thread: Thread, event: ToolPending) -> Thread:
     return enqueue(thread, call.id, notices.pending(thread, event.text)) if event.text.strip() else thread
 
 
-def called_back(thread: Thread, event: CalledBack) -> Thread:
+def called_back(thread: Thread, event: e.CalledBack) -> Thread:
     attempt = thread.calls.by_id[event.call].attempt
     assert attempt is not None
-    status: Status = "ok" if event.ok else "tool_error"
-    return finished(thread, ToolFinished(call=event.call, attempt=attempt.id, status=status, text=event.text))
+    status: e.Status = "ok" if event.ok else "tool_error"
+    return finished(
+        thread, e.ToolFinished(call=event.call, attempt=attempt.id, status=status, text=event.text)
+    )
 
 
-def sleep_started(thread: Thread, event: SleepStarted) -> Thread:
+def sleep_started(thread: Thread, event: e.SleepStarted) -> Thread:
     thread = move_call(thread, replace(thread.calls.by_id[event.call], phase="sleeping", until=event.until))
     return enqueue(thread, event.call, notices.sleeping(event.until))
 
@@ -138,7 +129,7 @@ def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
 def drop_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
     """End a call with no further attempt. If an earlier attempt is in doubt, the outcome says so instead."""
     if call.phase == "delegated":
-        stop = MessageReceived(author=_PARENT, text="stop", intent="stop", via=DIRECT)
+        stop = e.MessageReceived(author=_PARENT, text="stop", intent="stop", via=DIRECT)
         return finish_call(relay(thread, call.id, call.child, stop), call, Outcome("stopped"))
     if call.doubt:
         thread = finish_call(thread, call, Outcome("unknown", call.doubt, outcome.by))

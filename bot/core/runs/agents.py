@@ -1,5 +1,6 @@
 """Transitions for handoffs, child threads and pipelines. Parent and child talk through their outboxes."""
 
+from sayso.core import events as e
 from sayso.core.calls.state import Outcome
 from sayso.core.calls.transitions import finish_call, move_call
 from sayso.core.context.messages import Usage
@@ -7,20 +8,6 @@ from sayso.core.context.state import Note, Said
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.context.transitions import model_replied, model_started
 from sayso.core.delivery.transitions import announce_waiting, relay, tell_children
-from sayso.core.events import (
-    ChildFinished,
-    ChildStarted,
-    ChildWaiting,
-    Delegated,
-    HandedOff,
-    ModelReplied,
-    ModelStarted,
-    OutsiderJoined,
-    Overheard,
-    Remark,
-    Spend,
-    StageChosen,
-)
 from sayso.core.inbox.state import Audience
 from sayso.core.record import replace
 from sayso.core.runs.state import Run
@@ -28,7 +15,7 @@ from sayso.core.runs.transitions import add_spend
 from sayso.core.thread import Thread
 
 
-def handed_off(thread: Thread, event: HandedOff) -> Thread:
+def handed_off(thread: Thread, event: e.HandedOff) -> Thread:
     """Switch agents. The next one sees only what the handoff states, and the messages still unread."""
     thread = finish_call(thread, thread.calls.by_id[event.call], Outcome("ok"))
     if run := thread.runs.current:
@@ -46,27 +33,27 @@ def handed_off(thread: Thread, event: HandedOff) -> Thread:
     return replace(thread.without_grants(), agent=event.to, context=context)
 
 
-def child_started(thread: Thread, event: ChildStarted) -> Thread:
+def child_started(thread: Thread, event: e.ChildStarted) -> Thread:
     """Queue the child's first event, which holds its task and all that it inherits."""
     run, call, audience = thread.runs.current, thread.calls.by_id[event.call], thread.audience
     assert run is not None
     before = run.inherited
     said = dialogue(thread) if audience.relayed else ()
-    inheritance = Delegated(
+    inheritance = e.Delegated(
         parent=thread.id,
         call=call.id,
         assignment=event.assignment,
         place=thread.place,
         payer=thread.payer,
         caller=thread.parent.caller if thread.parent and thread.runs.stage else thread.agent,
-        spent=Spend(
+        spent=e.Spend(
             steps=before.steps + run.steps, tokens=before.tokens + run.tokens, usd=before.usd + run.usd
         ),
         requester=call.requester,
         askers=call.askers,
         goal=run.goal,
         last_message=audience.last_message and replace(audience.last_message, attachments=()),
-        conversation=tuple(Remark(author=by, text=text) for by, text in said),
+        conversation=tuple(e.Remark(author=by, text=text) for by, text in said),
         may_self_approve=run.may_self_approve,
         outsider=audience.outsider,
         exposed=audience.exposed,
@@ -79,7 +66,7 @@ def child_started(thread: Thread, event: ChildStarted) -> Thread:
     return relay(thread, "child", event.child, inheritance)
 
 
-def delegated(thread: Thread, event: Delegated) -> Thread:
+def delegated(thread: Thread, event: e.Delegated) -> Thread:
     """Start a child thread's run."""
     task = event.assignment.task
     run = Run(
@@ -113,7 +100,7 @@ def delegated(thread: Thread, event: Delegated) -> Thread:
     )
 
 
-def outsider_joined(thread: Thread, event: OutsiderJoined) -> Thread:
+def outsider_joined(thread: Thread, event: e.OutsiderJoined) -> Thread:
     old = thread.audience
     new = replace(old, exposed=old.exposed or event.can_read, outsider=old.outsider or event.has_written)
     return react_to_outsiders(replace(thread, audience=new), old)
@@ -124,7 +111,7 @@ def react_to_outsiders(thread: Thread, before: Audience) -> Thread:
     now = thread.audience
     if (before.outsider, before.exposed) == (now.outsider, now.exposed):
         return thread
-    joined = OutsiderJoined(has_written=now.outsider, can_read=now.exposed)
+    joined = e.OutsiderJoined(has_written=now.outsider, can_read=now.exposed)
     return tell_children(thread, joined).without_grants()
 
 
@@ -132,11 +119,11 @@ def keep_parent_informed(before: Thread, thread: Thread) -> Thread:
     """Tell the parent thread when this child starts or stops waiting for a person."""
     if thread.parent is None or thread.awaiting == before.awaiting or not thread.runs.active:
         return thread
-    waiting = ChildWaiting(call=thread.parent.call, awaiting=thread.awaiting)
+    waiting = e.ChildWaiting(call=thread.parent.call, awaiting=thread.awaiting)
     return relay(thread, "awaiting", thread.parent.parent, waiting)
 
 
-def child_waiting(thread: Thread, event: ChildWaiting) -> Thread:
+def child_waiting(thread: Thread, event: e.ChildWaiting) -> Thread:
     call = thread.calls.by_id[event.call]
     if call.phase != "delegated":
         return thread
@@ -144,7 +131,7 @@ def child_waiting(thread: Thread, event: ChildWaiting) -> Thread:
     return announce_waiting(thread) if event.awaiting == "elsewhere" else thread
 
 
-def overheard(thread: Thread, event: Overheard) -> Thread:
+def overheard(thread: Thread, event: e.Overheard) -> Thread:
     """Record words from another thread of the conversation. A child shows them on cards, not to its model."""
     if thread.parent:
         past = (*thread.context.past, Said(event.author or STAFF, event.text))
@@ -154,7 +141,7 @@ def overheard(thread: Thread, event: Overheard) -> Thread:
     return tell_children(thread, event)
 
 
-def child_finished(thread: Thread, event: ChildFinished) -> Thread:
+def child_finished(thread: Thread, event: e.ChildFinished) -> Thread:
     thread = add_spend(thread, event.usage, event.steps)
     run, call = thread.runs.current, thread.calls.by_id[event.call]
     if call.phase != "delegated" or run is None:
@@ -165,10 +152,10 @@ def child_finished(thread: Thread, event: ChildFinished) -> Thread:
     return finish_call(thread.with_progress(("call", call.id)), call, outcome)
 
 
-def stage_chosen(thread: Thread, event: StageChosen) -> Thread:
+def stage_chosen(thread: Thread, event: e.StageChosen) -> Thread:
     """Apply a pipeline's choice of its next stage as if it were a model's reply."""
     calls = (event.call,) if event.call else ()
-    reply = ModelReplied(
+    reply = e.ModelReplied(
         seq=event.seq,
         attempt=event.id,
         text=event.text,
@@ -176,7 +163,7 @@ def stage_chosen(thread: Thread, event: StageChosen) -> Thread:
         read_only=tuple(call.id for call in calls if event.read_only),
         usage=Usage(usd=0),
     )
-    thread = model_started(thread, ModelStarted(id=event.id, seen=event.seq - 1, setup="", body=""))
+    thread = model_started(thread, e.ModelStarted(id=event.id, seen=event.seq - 1, setup="", body=""))
     if event.call:
         thread = replace(thread, runs=replace(thread.runs, stage=event.call.name))
     return model_replied(thread, reply)
