@@ -277,7 +277,7 @@ def export(
     async def write_all(runtime: Runtime) -> Counter[str]:
         store, written = runtime.store, Counter[str]()
         with progress("Exporting") as advance, writing(file, cipher_of(settings)) as write:
-            items = exports.chosen(store, threads) if threads else exports.everything(store, advance)
+            items = exports.export_threads(store, threads) if threads else exports.export_all(store, advance)
             async for item in items:
                 write(item)
                 written[item.kind] += 1
@@ -304,13 +304,13 @@ def import_(
 ) -> None:
     """Read threads from a file. Without --move, each arrives as a paused fork. It is safe to repeat."""
     from sayso.records import exports
-    from sayso.records.exports import Bundle
+    from sayso.records.exports import ExportFile
 
     settings, bring = configure(), exports.move_in if move else exports.copy_in
     with progress("Checking") as advance:
-        bundle = Bundle(file, cipher_of(settings), advance)
+        source = ExportFile(file, cipher_of(settings), advance)
     with progress("Importing") as advance:
-        arrivals = run_on_store(lambda runtime: bring(runtime, bundle, advance), settings, creating=True)
+        arrivals = run_on_store(lambda runtime: bring(runtime, source, advance), settings, creating=True)
     results = Counter(arrival.result for arrival in arrivals)
     if as_json:
         print_json(arrivals)

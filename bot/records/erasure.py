@@ -1,6 +1,6 @@
-"""Work out all that is to go with a thread or a person, and then erase it.
+"""Forget a thread or a person: first plan what must be erased, and then erase it.
 
-An unreadable thread goes like any other. What is unreadable and only may belong to them is skipped.
+An unreadable thread is erased like any other. An unreadable record whose owner is uncertain is skipped.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -22,6 +22,7 @@ from sayso.core.events import (
     UnreadableEvent,
 )
 from sayso.core.people import Person, Place
+from sayso.core.record import replace
 from sayso.records.history import History, Progress, parent_of, rows, salvaged
 from sayso.runtime.operations import Illegal, fork_id
 from sayso.runtime.runtime import Runtime
@@ -37,6 +38,8 @@ _LONGEST_POSTPONEMENT = timedelta(hours=1)
 
 @dataclass
 class Plan:
+    """What forgetting will erase, for an operator to confirm."""
+
     threads: dict[str, History] = field(default_factory=dict)
     """Each before its children and forks."""
     thread_entries: list[Entry[Any]] = field(default_factory=list)
@@ -64,7 +67,7 @@ class Plan:
 
 
 async def plan_for_thread(store: Store, thread_id: str) -> Plan:
-    """It also takes the name under which a damaged shelf or shared value was skipped."""
+    """Plan to erase a thread, or else the damaged part of the shelf or shared value of that name."""
     found = await salvaged(store, thread_id)
     if not (found.events or found.error):
         plan = await _plan_for_damage(store, [thread_id])
@@ -81,7 +84,7 @@ async def plan_for_thread(store: Store, thread_id: str) -> Plan:
 
 
 async def plan_for_person(runtime: Runtime, name: str) -> Plan:
-    """`name` is an id or an address. A channel's word that the two are one person is followed."""
+    """Plan to erase a person, named by id or address, under every name that a channel has tied to them."""
     with collecting_skipped() as skipped:
         plan = await _plan_for_person(runtime, name)
     going = {
@@ -119,7 +122,8 @@ async def _plan_for_person(runtime: Runtime, name: str) -> Plan:
     plan = await _plan(store, [await _root(store, each) for each in theirs])
     readable = {thread_id for thread_id, each in found.items() if not each.error} - plan.threads.keys()
     plan.kept = [thread_id for thread_id in dict.fromkeys(involved) if thread_id in readable]
-    own = await _plan_for_damage(store, own_names("person", names))
+    whole = [name for index in _indexes_of("person") for name in _names_by_key(index, names)]
+    own = await _plan_for_damage(store, whole)
     plan.damaged, plan.malformed = own.damaged, own.malformed
     plan.names, plan.person_entries = names, await owned_entries(store, "person", names)
     return plan
@@ -133,7 +137,7 @@ async def _plan_for_damage(store: Store, names: Iterable[str]) -> Plan:
             plan.damaged[name] = fields
         for index in filter(None, [index_of(ShelfIndex, name), index_of(ValueIndex, name)]):
             with collecting_skipped():  # Those are the fields above.
-                texts = await stored_texts(store, index, name)
+                texts = await _stored_texts(store, index, name)
             for entry, text in texts.items():
                 try:
                     entry.parse(text)
@@ -161,6 +165,7 @@ async def _root(store: Store, found: History) -> str:
 
 
 async def _plan(store: Store, roots: Iterable[str]) -> Plan:
+    """Plan to erase these threads with their children, twins, forks and index entries."""
     every, forks = set(await store.every_thread()), list[History]()
     copies: dict[str, list[str]] = {}
     for thread_id in sorted(name for name in every if name.startswith(fork_id(""))):
@@ -193,7 +198,7 @@ def _may_copy(fork: History, original: History) -> bool:
 
 
 async def _dependants(store: Store, thread_ids: Iterable[str]) -> dict[str, list[str]]:
-    """Each thread's children and twin, by their own word, for an unreadable log may have lost their ids."""
+    """Find each thread's children and twin from their own logs, since an unreadable log may not name them."""
     found: dict[str, list[str]] = {}
     for thread_id in thread_ids:
         other = None
@@ -210,7 +215,7 @@ async def _dependants(store: Store, thread_ids: Iterable[str]) -> dict[str, list
 
 
 async def forget(store: Store, plan: Plan, progress: Progress) -> None:
-    """A thread goes after all that is found through it, so that a repeat can finish what was interrupted."""
+    """Carry out a plan. A thread goes after all that is found through it, so a repeat can finish the job."""
     for each in plan.threads.values():
         if not each.error and await store.length(each.id) != len(each.events):
             raise Illegal(f"{each.id} has been written to since, so nothing was erased: run this again.")
@@ -237,21 +242,16 @@ TOMBSTONE = timedelta(days=30)
 
 
 async def erase(store: Store, history: History, *, expect: int | None) -> bool:
-    """False if the log has grown past `expect`, or a worker has the thread."""
+    """Erase one thread. Return False if its log has grown past `expect`, or a worker has it."""
     place = Place.of(history.id)
     for event in history.events:
         if isinstance(event, MessageReceived) and "message_id" in event.origin and not history.is_fork:
             # Once its links are gone, a reply that is delivered again would begin a thread of its own.
             key = received_key(event.author.id, event.origin["message_id"])
-            own = place.model_copy(update={"thread": key}).id
+            own = replace(place, thread=key).id
             with suppress(Damaged):  # Then it is a thread, and `expect` would have refused too.
                 await store.erase(own, expect=0, keep=TOMBSTONE, ids=[event.id])
     return await store.erase(history.id, expect=expect, keep=TOMBSTONE)
-
-
-def own_names(kind: OwnerKind, owner_ids: Collection[str]) -> list[str]:
-    """Return the names of the shelves and shared values that belong whole to these owners."""
-    return [name for index in _indexes_of(kind) for name in _names_by_key(index, owner_ids)]
 
 
 async def owned_entries(store: Store, kind: OwnerKind, owner_ids: Collection[str]) -> list[Entry[Any]]:
@@ -260,10 +260,10 @@ async def owned_entries(store: Store, kind: OwnerKind, owner_ids: Collection[str
     for index in _indexes_of(kind) if owner_ids else ():
         whole = _names_by_key(index, owner_ids)
         for name in whole:
-            found += await stored_texts(store, index, name)
+            found += await _stored_texts(store, index, name)
         if without := index.owner.without:
             for name in await _names_in(store, index) - whole:
-                for entry, text in (await stored_texts(store, index, name)).items():
+                for entry, text in (await _stored_texts(store, index, name)).items():
                     with skippable(name):
                         if without(value := entry.parse(text), owner_ids) != value:
                             found.append(entry)
@@ -280,7 +280,7 @@ async def erase_entries(store: Store, entries: Collection[Entry[Any]], owner_ids
             await entry.update(store, partial(_remainder, without, owner_ids))
 
 
-async def stored_texts(store: Store, index: Index[Any], name: str) -> dict[Entry[Any], str]:
+async def _stored_texts(store: Store, index: Index[Any], name: str) -> dict[Entry[Any], str]:
     """Read one of an index's shelves or shared values without parsing. What is unreadable is skipped."""
     if isinstance(index, ShelfIndex):
         return {Entry(index, name, key): text for key, text in (await raw(store).shelf(name)).items()}
@@ -300,6 +300,7 @@ def _indexes_of(kind: OwnerKind) -> list[Index[Any]]:
 
 
 def _names_by_key(index: Index[Any], owner_ids: Collection[str]) -> set[str]:
+    """Return the names of an index's shelves or shared values that belong whole to these owners."""
     key = index.owner.key
     return {index.prefix + key.format(owner_id) for owner_id in owner_ids} if key else set()
 

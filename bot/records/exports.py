@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
@@ -55,7 +55,7 @@ class Value(Record):
 
 
 class Shelf(Record):
-    """One that is no thread's, such as a person's memory."""
+    """A shelf that belongs to no thread, such as a person's memory."""
 
     kind: Literal["shelf"] = "shelf"
     name: str
@@ -67,10 +67,6 @@ class Log(Record):
     id: str = Field(pattern=r"^[^:]+:[^:]*:")
     events: list[dict[str, Any]] = Field(min_length=1)
     shelf: dict[str, str]
-
-    @classmethod
-    def of(cls, history: History, shelf: dict[str, str]) -> Self:
-        return cls(id=history.id, events=[json.loads(dump(event)) for event in history.events], shelf=shelf)
 
     @property
     def history(self) -> History:
@@ -88,7 +84,7 @@ _LINE: TypeAdapter[Item | End] = TypeAdapter(Annotated[Item | End, Field(discrim
 
 @contextmanager
 def writing(path: Path, cipher: Cipher) -> Iterator[Callable[[Item], None]]:
-    """The file gets its name only once all of it is on the disk. Only its owner can read it."""
+    """Yield a function that writes an item. The file is private, and gets its name once it is all on disk."""
     header = Header(sayso_export=_FORMAT, id=secrets.token_hex(8), key_id=cipher.key_id)
     unfinished, items = path.with_name(f".{path.name}.{header.id}.part"), 0
 
@@ -129,21 +125,18 @@ def _place(header: Header, position: int) -> str:
     return f"export:{header.id}:{position}"
 
 
-class Bundle:
-    """A file that has been read through once, and found whole."""
+class ExportFile:
+    """An export file to import from. Making one reads it through, and raises if it is damaged."""
 
     def __init__(self, path: Path, cipher: Cipher, progress: Progress) -> None:
         self._path, self._cipher = path, cipher
         self.id = ""
         for item in self.items(progress):
             if isinstance(item, Log):
-                self._check(item.history)
-
-    def _check(self, history: History) -> None:
-        try:
-            folded(history.id, history.events)
-        except Damaged:
-            raise self._damaged(f"the events of {history.id} do not follow from each other") from None
+                try:
+                    folded(item.id, item.history.events)
+                except Damaged:
+                    raise self._damaged(f"the events of {item.id} do not follow from each other") from None
 
     def _damaged(self, how: str) -> SetupError:
         return SetupError(f"{self._path} is damaged, or is no export ({how}): copy or export it again.")
@@ -198,44 +191,39 @@ Result = Literal["imported", "already_here", "erased_here", "differs"]
 _RESULTS: dict[Appended, Result] = {"written": "imported", "duplicate": "erased_here", "conflict": "differs"}
 
 
-class Arrival(BaseModel):
+class ImportResult(BaseModel):
     source: str
     id: str
     result: Result
 
 
-async def copy_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[Arrival]:
-    """Each thread becomes a fork. Memory and the channels' indexes stay out, for they would act here."""
-    arrivals = []
-    for item in bundle.items(progress):
+async def copy_in(runtime: Runtime, source: ExportFile, progress: Progress) -> list[ImportResult]:
+    """Import each thread as a fork. Memory and the channels' indexes stay out, for they would act here."""
+    results = []
+    for item in source.items(progress):
         if isinstance(item, Log):
-            arrivals.append(await _copy(runtime, item))
-        elif isinstance(item, Value) and _goes_with_threads(item):
-            await _share(runtime.store, item)
-    return arrivals
+            results.append(await _copy(runtime, item))
+        elif isinstance(item, Value) and _exported(ValueIndex, item.key) == "with_threads":
+            await _import_shared(runtime.store, item)
+    return results
 
 
-async def move_in(runtime: Runtime, bundle: Bundle, progress: Progress) -> list[Arrival]:
-    """Each thread keeps its id, and goes on from where it was."""
-    store, arrivals, receipt = runtime.store, [], IMPORTS.at(bundle.id)
+async def move_in(runtime: Runtime, source: ExportFile, progress: Progress) -> list[ImportResult]:
+    """Import everything. Each thread keeps its id, and goes on from where it was."""
+    store, results, receipt = runtime.store, [], IMPORTS.at(source.id)
     # Otherwise a repeat would bring back a memory that has been forgotten since.
     repeated = await receipt.get(store)
-    for item in bundle.items(progress):
+    for item in source.items(progress):
         if isinstance(item, Log):
             with skippable(item.id):  # This store has an unreadable log under that id.
-                arrivals.append(Arrival(source=item.id, id=item.id, result=await _move(runtime, item)))
+                results.append(ImportResult(source=item.id, id=item.id, result=await _move(runtime, item)))
         elif not repeated:
-            await _share(store, item)
+            await _import_shared(store, item)
     await receipt.put(store, "yes")
-    return arrivals
+    return results
 
 
-def _goes_with_threads(value: Value) -> bool:
-    index = index_of(ValueIndex, value.key)
-    return index is not None and index.exported == "with_threads"
-
-
-async def _share(store: Store, item: Value | Shelf) -> None:
+async def _import_shared(store: Store, item: Value | Shelf) -> None:
     if isinstance(item, Shelf):
         for key, value in item.shelf.items():
             await raw(store).update(item.name, _unless_present(value), key=key)
@@ -247,14 +235,14 @@ def _unless_present(value: str) -> Change:
     return lambda ours: value if ours is None else ours
 
 
-async def _copy(runtime: Runtime, log: Log) -> Arrival:
+async def _copy(runtime: Runtime, log: Log) -> ImportResult:
     events = log.history.events
     copy = fork_id(digest(f"{log.id} {events[-1].id}")[:16])
     if await runtime.store.length(copy):
-        return Arrival(source=log.id, id=copy, result="already_here")
+        return ImportResult(source=log.id, id=copy, result="already_here")
     forked = runtime.stamp(Forked(author=ADMIN, of=log.id))
     appended = await write_thread(runtime.store, copy, [*events, forked], log.shelf)
-    return Arrival(source=log.id, id=copy, result=_RESULTS[appended])
+    return ImportResult(source=log.id, id=copy, result=_RESULTS[appended])
 
 
 async def _move(runtime: Runtime, log: Log) -> Result:
@@ -266,12 +254,12 @@ async def _move(runtime: Runtime, log: Log) -> Result:
     await _count_spend(runtime, history)
     appended = await write_thread(runtime.store, log.id, history.events, log.shelf, after=len(here))
     if appended == "written":
-        await _let_rest(runtime, history)
+        await _clear_due(runtime, history)
     return _RESULTS[appended]
 
 
 async def _count_spend(runtime: Runtime, history: History) -> None:
-    """Under each call's own id, as its worker did, so that none is counted twice."""
+    """Add a log's model calls to the daily spend, each under its own id, so none is counted twice."""
     for moment in history.moments():
         event, thread = moment.event, moment.before
         keep = event.at + timedelta(days=DAYS_KEPT) - runtime.now()
@@ -280,8 +268,8 @@ async def _count_spend(runtime: Runtime, history: History) -> None:
             await runtime.store.count(day_of(event.at), event.attempt, amounts, keep=keep)
 
 
-async def _let_rest(runtime: Runtime, history: History) -> None:
-    """An append makes a thread due. Left so, every old thread would queue ahead of today's work."""
+async def _clear_due(runtime: Runtime, history: History) -> None:
+    """Take an idle thread off the due index, where its import would queue it ahead of today's work."""
     store, thread, now, me = runtime.store, history.thread, runtime.now(), secrets.token_hex(8)
     if thread.has_claims or next_steps(thread, now):
         return
@@ -292,15 +280,15 @@ async def _let_rest(runtime: Runtime, history: History) -> None:
         await store.release(thread.id, me, seen=None, wake_at=now)
 
 
-async def everything(store: Store, progress: Progress) -> AsyncIterator[Item]:
-    """What is shared comes first, so that an import has it in place before any thread needs it."""
+async def export_all(store: Store, progress: Progress) -> AsyncIterator[Item]:
+    """Yield the whole store. Shared data comes first, so that an import has it before a thread needs it."""
     shelves, thread_ids = await raw(store).shelves(""), await store.every_thread()
-    keys = [key for key in await raw(store).keys("") if _is_exported(ValueIndex, key)]
+    keys = [key for key in await raw(store).keys("") if _exported(ValueIndex, key) != "never"]
     for key in keys:
         if value := await _value(store, key):
             yield value
     for name in sorted(set(shelves) - set(thread_ids)):
-        if _is_exported(ShelfIndex, name):
+        if _exported(ShelfIndex, name) != "never":
             yield Shelf(name=name, shelf=await raw(store).shelf(name))
     given = set(keys)
     for done, thread_id in enumerate(thread_ids, 1):
@@ -312,8 +300,8 @@ async def everything(store: Store, progress: Progress) -> AsyncIterator[Item]:
         progress(done, len(thread_ids))
 
 
-async def chosen(store: Store, thread_ids: Sequence[str]) -> AsyncIterator[Item]:
-    """Those threads and their children."""
+async def export_threads(store: Store, thread_ids: Sequence[str]) -> AsyncIterator[Item]:
+    """Yield these threads and their children."""
     found: dict[str, History] = {}
     for thread_id in thread_ids:
         with skippable(thread_id):
@@ -324,7 +312,7 @@ async def chosen(store: Store, thread_ids: Sequence[str]) -> AsyncIterator[Item]
 
 
 async def items_of(store: Store, histories: Iterable[History], given: set[str]) -> list[Item]:
-    """Each log, after the prompts and tools that it refers to. `given` keeps those from repeating."""
+    """Return each log, after the setups that it refers to. `given` holds those already exported."""
     items: list[Item] = []
     for each in histories:
         setups = {SETUPS.name(event.setup) for event in each.events if isinstance(event, ModelStarted)}
@@ -332,14 +320,14 @@ async def items_of(store: Store, histories: Iterable[History], given: set[str]) 
         given |= setups
         if each.events:
             shelf = await read_thread_shelf(store, each.id)
-            items.append(Log.of(each, {key: shelf[key] for key in shelf if _is_exported(ThreadIndex, key)}))
+            shelf = {key: text for key, text in shelf.items() if _exported(ThreadIndex, key) != "never"}
+            items.append(Log(id=each.id, events=[json.loads(dump(e)) for e in each.events], shelf=shelf))
     return items
 
 
-def _is_exported(kind: type[Index[Any]], name: str) -> bool:
-    """What no index declares was written by a later release. It is exported, so that a move loses nothing."""
-    index = index_of(kind, name)
-    return index is None or index.exported != "never"
+def _exported(kind: type[Index[Any]], name: str) -> str:
+    """Return when a name is exported. One that no index declares is a later release's: a move keeps it."""
+    return index.exported if (index := index_of(kind, name)) else "with_store"
 
 
 async def _value(store: Store, key: str) -> Value | None:

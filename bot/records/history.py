@@ -1,4 +1,4 @@
-"""Read many logs, without working on any."""
+"""Read whole logs and step through their states, for reports, export and erasure."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
@@ -6,16 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
 
+from sayso.core import events as e
 from sayso.core.delivery.outbox import Relay
-from sayso.core.events import (
-    ChildStarted,
-    Delegated,
-    Event,
-    Forked,
-    MessageReceived,
-    Triggered,
-    UnreadableEvent,
-)
 from sayso.core.people import DIRECT
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
@@ -35,16 +27,18 @@ _PAGE = 200
 
 @dataclass(frozen=True)
 class Moment:
+    """An event, with the thread's state on either side of it."""
+
     before: Thread
-    event: Event
+    event: e.Event
     after: Thread
 
 
 @dataclass(frozen=True)
 class History:
     id: str
-    events: Sequence[Event]
-    error: UnreadableEvent | None = None
+    events: Sequence[e.Event]
+    error: e.UnreadableEvent | None = None
     """Why the log cannot be read. `events` is then only what could be salvaged, and may have gaps."""
 
     @cached_property
@@ -52,7 +46,7 @@ class History:
         return folded(self.id, self.events)
 
     @property
-    def first(self) -> Event | None:
+    def first(self) -> e.Event | None:
         return self.events[0] if self.events and self.events[0].seq == 1 else None
 
     @property
@@ -60,27 +54,27 @@ class History:
         return self.id.startswith(fork_id(""))
 
     @property
-    def forks(self) -> list[Forked]:
-        """One for each time that these events were copied."""
-        return [event for event in self.events if isinstance(event, Forked)]
+    def forks(self) -> list[e.Forked]:
+        """An event for each time that this log was copied."""
+        return [event for event in self.events if isinstance(event, e.Forked)]
 
     @property
     def children(self) -> list[str]:
-        """Finished ones too. Those that a fork's original started are the original's."""
+        """The ids of its child threads, finished ones too. A fork does not inherit its original's."""
         if self.error and self.is_fork:  # Where its own events begin may be lost.
             return []
         own = self.events[self.forks[-1].seq :] if self.forks else self.events
-        return [event.child for event in own if isinstance(event, ChildStarted)]
+        return [event.child for event in own if isinstance(event, e.ChildStarted)]
 
     @property
     def twin(self) -> str | None:
-        """A trigger with `post_to` has two logs that hold its message: its own, and that of its run."""
+        """The other log with this message. A trigger with `post_to` has two: its own, and its run's."""
         match None if self.is_fork else self.first:
-            case MessageReceived(via=via, origin=origin) if via == DIRECT:
+            case e.MessageReceived(via=via, origin=origin) if via == DIRECT:
                 return origin.get(TRIGGER)
-            case Triggered():
+            case e.Triggered():
                 said = (sent.content for moment in self.moments() for sent in moment.after.outbox.values())
-                with suppress(UnreadableEvent):
+                with suppress(e.UnreadableEvent):
                     run = next((each.thread for each in said if isinstance(each, Relay)), None)
                     return None if run == self.id else run
         return None
@@ -103,7 +97,7 @@ class Period:
 
 
 async def history(store: Store, thread_id: str) -> History:
-    """Raises an `UnreadableEvent` unless the whole log can be read and folded."""
+    """Read a log. Raises an `UnreadableEvent` unless all of it can be read and folded."""
     found = History(thread_id, await store.read(thread_id))
     if found.events:
         _ = found.thread
@@ -111,12 +105,12 @@ async def history(store: Store, thread_id: str) -> History:
 
 
 async def salvaged(store: Store, thread_id: str) -> History:
-    """As much of a log as can be read. Raises only `MissingKey`."""
+    """Read as much of a log as possible. Raises only `MissingKey`."""
     try:
         return await history(store, thread_id)
     except MissingKey:
         raise
-    except UnreadableEvent as error:
+    except e.UnreadableEvent as error:
         return History(thread_id, await store.salvage(thread_id), error)
 
 
@@ -124,7 +118,7 @@ Reader = Callable[[Store, str], Awaitable[History]]
 
 
 async def lineage(store: Store, thread_id: str) -> list[History]:
-    """A thread and all that descend from it, each before its own children. An unreadable one is skipped."""
+    """Read a thread and its descendants, each before its own children. An unreadable one is skipped."""
     found, waiting = [], [thread_id]
     for name in waiting:
         with skippable(name):
@@ -134,15 +128,15 @@ async def lineage(store: Store, thread_id: str) -> list[History]:
 
 
 async def parent_of(store: Store, child: History, read: Reader = history) -> History | None:
-    """None also where the parent has been erased, whether or not a new log has its id."""
-    if child.is_fork or not isinstance(child.first, Delegated):
+    """Read a thread's parent. One that was erased counts as none, even if a new log has its id."""
+    if child.is_fork or not isinstance(child.first, e.Delegated):
         return None
     parent = await read(store, child.first.parent)
     return parent if parent.error or child.id in parent.children else None
 
 
 async def rows(page: Callable[..., Awaitable[list[Row]]], after: Row | None = None) -> AsyncIterator[Row]:
-    """Every row of one of the store's listings."""
+    """Yield every row of one of the store's listings."""
     while found := await page(limit=_PAGE, after=after):
         for row in found:
             yield row
@@ -150,14 +144,14 @@ async def rows(page: Callable[..., Awaitable[list[Row]]], after: Row | None = No
 
 
 def written_since(store: Store, since: datetime) -> AsyncIterator[Row]:
-    """Oldest first, so that a thread which is written to meanwhile moves ahead of the reader, not behind."""
+    """List threads by last write, oldest first, so that one which is written to meanwhile is not missed."""
     return rows(partial(store.written, oldest_first=True), ("", since.timestamp()))
 
 
-async def survey(
+async def scan(
     store: Store, period: Period, progress: Progress
 ) -> AsyncIterator[tuple[Thread, list[Moment]]]:
-    """Each thread as it is now, and its moments in the period. What was copied to a fork is given once.
+    """Yield each thread as it is now, with its moments in the period. What a fork copied is given once.
 
     A thread that cannot be read is skipped.
     """
@@ -183,9 +177,9 @@ async def _active_since(store: Store, since: datetime | None) -> list[str]:
 
 
 async def _inherited(store: Store, found: History) -> int:
-    """How many of its first events are still in the thread that they were copied from."""
+    """Count a fork's first events that are still in the thread that they were copied from."""
     for forked in reversed(found.forks):
-        with suppress(UnreadableEvent):
+        with suppress(e.UnreadableEvent):
             if await store.read(forked.of, limit=1) == list(found.events[:1]):
                 return forked.seq - 1
     return 0

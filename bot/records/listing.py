@@ -61,13 +61,13 @@ class Page:
 
 
 async def threads(store: Store, status: str | None, *, limit: int, after: str | None) -> Page:
-    """The most recently active first."""
+    """List threads, the most recently active first."""
     label = labels.of_status(status) if status else None
     return await _page(store, label, lambda thread: not status or thread.status == status, limit, after)
 
 
 async def waiting(store: Store, *, limit: int, after: str | None) -> Page:
-    """Those with an open request, the longest idle first."""
+    """List the threads with an open request, the longest idle first."""
     return await _page(
         store, labels.OPEN, lambda thread: bool(thread.approvals.open), limit, after, oldest_first=True
     )

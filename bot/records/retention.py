@@ -34,7 +34,7 @@ class Retention:
 
 
 async def retire(runtime: Runtime, retention: Retention, is_my_turn: Callable[[], Awaitable[bool]]) -> int:
-    """Gives how many threads went. One that cannot be read stays, and the process log names it."""
+    """Erase the expired threads, and return their number. An unreadable one stays, and is logged."""
     store, erased = runtime.store, set[str]()
     try:
         async for batch in _batches(store, runtime.now() - retention.period):
@@ -61,7 +61,7 @@ def _warn(skipped: Skipped, consequence: str) -> None:
 
 
 async def _archived(runtime: Runtime, batch: list[Family], folder: Path, cipher: Cipher) -> list[Family]:
-    """Write one archive, and give the families that are in it."""
+    """Write one archive, and return the families that are in it."""
     whole, items, given = [], list[Item](), set[str]()
     for family in batch:
         with collecting_skipped() as skipped:
@@ -102,8 +102,9 @@ async def _batches(store: Store, cutoff: datetime) -> AsyncIterator[list[Family]
 
 
 async def _expired(store: Store, thread_id: str, cutoff: datetime) -> Family:
-    """A label can be out of date, so the logs decide. A child goes with its parent, and not before."""
+    """Return a thread with its descendants if all have expired. The logs decide, as a label can be stale."""
     family = await lineage(store, thread_id)
     threads = [each.thread for each in family]
     is_over = all(SETTLED in labels(thread) and thread.at and thread.at <= cutoff for thread in threads)
+    # A child goes with its parent, and not before.
     return family if family and is_over and not await parent_of(store, family[0]) else []

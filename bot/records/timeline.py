@@ -176,7 +176,7 @@ def _replied(reply: e.ModelReplied) -> str:
 
 
 def _delivery(delivery_id: str) -> str:
-    """Its id is the event that gave rise to it, and a topic that may be numbered."""
+    """Describe a delivery by its id: the `seq` that caused it, and a topic that may be numbered."""
     seq, _, topic = delivery_id.partition(".")
     return f"{_TOPICS.get(re.sub(r'[0-9]+$', '', topic), 'a notice')} for event {seq}"
 

@@ -11,7 +11,7 @@ from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarte
 from sayso.core.people import Person
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
-from sayso.records.history import Moment, Period, Progress, survey
+from sayso.records.history import Moment, Period, Progress, scan
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 from sayso.store.threads import interpreting
@@ -20,7 +20,7 @@ _BY_NOBODY = ("expired", "withdrawn", "undeliverable")
 
 
 class Entry(BaseModel):
-    """Fields are only ever added, and last."""
+    """One decision. Programs read it, so fields are only ever added, at the end."""
 
     at: datetime
     thread: str
@@ -44,10 +44,10 @@ class Entry(BaseModel):
 
 
 async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]:
-    """Oldest first."""
+    """Return every decision of the period, oldest first."""
     # A response is dated by its arrival, which can be well before it is admitted.
     found: list[Entry] = []
-    async for thread, moments in survey(store, Period(since=period.since), progress):
+    async for thread, moments in scan(store, Period(since=period.since), progress):
         with skippable(thread.id), interpreting(thread.id):
             found += [entry for moment in moments if (entry := _entry(thread, moment)) and entry.at in period]
     return sorted(found, key=lambda entry: entry.at)
@@ -103,7 +103,7 @@ def _answered_in_writing(moment: Moment) -> RequestKey | None:
 
 
 def _call_decided(thread: Thread, state: RequestState) -> str:
-    """What became of a later revision is not to be put down to those who saw this one."""
+    """Return the request's call, unless a later revision decided it, which these voters never saw."""
     request = state.request
     return "" if (request.id, request.revision + 1) in thread.approvals.requests else request.call
 

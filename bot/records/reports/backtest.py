@@ -12,7 +12,7 @@ from sayso.core.events import HumanRequested, ToolCleared, ToolStarted
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
-from sayso.records.history import Moment, Period, Progress, survey
+from sayso.records.history import Moment, Period, Progress, scan
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.invocation import Invocation, Refused
@@ -43,9 +43,9 @@ class Trial(BaseModel):
 
 
 async def backtest(runtime: Runtime, period: Period, progress: Progress) -> list[Trial]:
-    """Each call as the model first proposed it, oldest first."""
+    """Judge each call of the period as the model first proposed it, oldest first."""
     trials = []
-    async for thread, moments in survey(runtime.store, period, progress):
+    async for thread, moments in scan(runtime.store, period, progress):
         reviews = []
         with skippable(thread.id), interpreting(thread.id):
             reviews = [
@@ -98,7 +98,7 @@ def _then(thread: Thread, moment: Moment, action: Action) -> tuple[Treatment, st
 
 
 async def _now(runtime: Runtime, thread: Thread, call_id: str, action: Action) -> Treatment:
-    """By the worker's own gate, so that the two cannot come to differ."""
+    """Judge a call by today's policy. It uses the worker's own gate, so that the two cannot differ."""
     journal = Journal(runtime, thread.id)
     # With its action, so that a generated default, such as today's date, is judged as it was then.
     journal.thread, call = thread, replace(thread.calls.by_id[call_id], action=action)

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from sayso.core.context.messages import Usage
 from sayso.core.events import ModelReplied, ModelStarted, Summarised
-from sayso.records.history import Period, Progress, survey
+from sayso.records.history import Period, Progress, scan
 from sayso.store.catalogue import SETUPS
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
@@ -29,10 +29,10 @@ class Total(BaseModel):
 
 
 async def usage(store: Store, period: Period, progress: Progress) -> list[Total]:
-    """Of the calls that began in the period and were answered. The dearest first."""
+    """Total the answered model calls that began in the period, the most expensive first."""
     totals: dict[tuple[str, str, str], Total] = {}
     versions: dict[str, tuple[str, str]] = {}
-    async for _, moments in survey(store, Period(since=period.since), progress):
+    async for _, moments in scan(store, Period(since=period.since), progress):
         events = (moment.event for moment in moments)
         used = {
             event.attempt: event.usage for event in events if isinstance(event, ModelReplied | Summarised)

@@ -112,7 +112,7 @@ async def test_a_forgotten_person_leaves_no_trace_in_any_index(site, filled):
     assert await read(site.store, others) == others
     assert [trace for trace in traces if trace.encode() in files.raw()] == []
     # A thread's id can linger in the unused part of a SQLite page, so it is sought in what can be read.
-    assert thread not in str([item async for item in exports.everything(site.store, lambda *_: None)])
+    assert thread not in str([item async for item in exports.export_all(site.store, lambda *_: None)])
 
 
 async def test_an_export_holds_what_each_index_declares(site, filled):
@@ -126,7 +126,7 @@ async def test_an_export_holds_what_each_index_declares(site, filled):
         return {entry for entry in theirs | others if (entry.name, entry.key) in places}
 
     thread, theirs, others = filled
-    everything = await exported(exports.everything(site.store, lambda *_: None))
+    everything = await exported(exports.export_all(site.store, lambda *_: None))
     assert everything == {entry for entry in theirs | others if entry.index.exported != "never"}
-    one_thread = await exported(exports.chosen(site.store, [thread]))
+    one_thread = await exported(exports.export_threads(site.store, [thread]))
     assert one_thread == {entry for entry in theirs if entry.index.exported == "with_threads"}
