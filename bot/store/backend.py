@@ -2,7 +2,7 @@
 
 Events repeat each other, so they shrink far more together than alone. Each full chunk of `CHUNK_SIZE` events
 is compressed into one record, which error messages call a pack. It takes the chunk's last position, and the
-others are left empty. So every event keeps its position, and a read from any of them reaches its pack.
+others are left empty. So every event keeps its position, and a read from any of them reaches its record.
 """
 
 import zlib
@@ -17,7 +17,7 @@ from sayso.core.events import Event, UnreadableEvent, dump, load
 from sayso.core.text import digest
 from sayso.store.damage import Damaged
 from sayso.store.keyvalue import KeyValueStore
-from sayso.store.protocol import Appended, Row
+from sayso.store.protocol import Appended
 
 CHUNK_SIZE = 32
 """Part of the stored format."""
@@ -95,11 +95,6 @@ class Backend(KeyValueStore):
 
     async def threads(self, *, limit: int) -> list[str]:
         return [thread_id for thread_id, _ in await self.written(limit=limit)]
-
-    @abstractmethod
-    async def written(
-        self, *, limit: int, after: Row | None = None, oldest_first: bool = False
-    ) -> list[Row]: ...
 
     @abstractmethod
     async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:

@@ -10,7 +10,7 @@ and key inside, where they are encrypted with the value.
 
 import json
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple, cast, get_args
@@ -51,7 +51,7 @@ class _Entry(NamedTuple):
     value: str
 
 
-class KeyValueStore(ABC):
+class KeyValueStore(Store):
     """With a `key`, a method works on the shelf of that name. Without one, it works on the shared value."""
 
     cipher = Cipher()
@@ -163,9 +163,6 @@ class KeyValueStore(ABC):
             if newline and bucket.endswith(masked(name)) and field == digest(key):
                 return _Entry(name, key, value)
         raise Damaged(f"A record in {field_place(bucket, field)}", "it does not begin with its own name")
-
-    @abstractmethod
-    async def every_thread(self) -> list[str]: ...
 
     @abstractmethod
     def ledgers(self) -> list[str]:

@@ -14,7 +14,6 @@ import hiredis
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import ConnectionError, NoScriptError, RedisClusterException, RedisError, ResponseError
 
-from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
 
 _REPLICA_WAIT_MS = 1000
@@ -42,19 +41,6 @@ def unavailable_on_error() -> Iterator[None]:
     except (RedisError, RedisClusterException, OSError) as error:
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
         raise StoreUnavailable(f"Redis: {cause}") from error
-
-
-def wrong_type(key: str) -> Damaged:
-    return Damaged(f"The Redis key {key}", "it holds the wrong type")
-
-
-@contextmanager
-def damaged_on_wrong_type(key: str) -> Iterator[None]:
-    """Report a wrong type as damage, for a key that belongs to one thread, shelf or value."""
-    try:
-        yield
-    except WrongType:
-        raise wrong_type(key) from None
 
 
 async def execute(client: Any, route: str, commands: Sequence[bytes]) -> list[Any]:

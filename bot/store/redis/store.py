@@ -21,16 +21,11 @@ from typing import Any
 
 from sayso.core.text import digest
 from sayso.store.backend import Backend, fingerprint
+from sayso.store.damage import Damaged
 from sayso.store.keyvalue import Kind, masked
 from sayso.store.protocol import Appended, Leased, Row
 from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, in_same_shard, pairs, shard_of
-from sayso.store.redis.pipeline import (
-    WrongType,
-    as_stored,
-    damaged_on_wrong_type,
-    unavailable_on_error,
-    wrong_type,
-)
+from sayso.store.redis.pipeline import WrongType, as_stored, unavailable_on_error
 
 _OWN_TYPES = ("list", "set", "hash", "set")
 """The types of the first `thread_keys`. The others are indexes, which a shard's threads share."""
@@ -90,6 +85,13 @@ class RedisStore(RedisConnection, Backend):
             answer: Appended = await self._script("append", keys, *arguments, replicated=True)
         return answer
 
+    async def _read_own(self, command: str, key: str, *arguments: object) -> Any:
+        """Read a key of one thread, shelf or value, where the wrong type is damage and not an outage."""
+        try:
+            return await self._command(command, key, *arguments)
+        except WrongType:
+            raise _wrong_type(key) from None
+
     @asynccontextmanager
     async def _damaged_on_own_keys(self, thread_id: str) -> AsyncIterator[None]:
         """Raise `Damaged` if a thread's own key has the wrong type. A script does not name the key."""
@@ -98,15 +100,14 @@ class RedisStore(RedisConnection, Backend):
         except WrongType:
             for key, kind in zip(thread_keys(thread_id), _OWN_TYPES, strict=False):
                 if await self._command("TYPE", key) not in (kind, "none"):
-                    raise wrong_type(key) from None
+                    raise _wrong_type(key) from None
             raise
 
     async def records(self, thread_id: str, after: int, limit: int | None) -> list[str]:
         if limit == 0:
             return []
         key, last = log_key(thread_id), -1 if limit is None else after + limit - 1
-        with damaged_on_wrong_type(key):
-            records = await self._command("LRANGE", key, after, last)
+        records = await self._read_own("LRANGE", key, after, last)
         if records and self._replicas:
             # A failover can put another event in the place of one that no replica had. The log would be
             # as long as its reader expects, and a decision made on the lost event would be stored.
@@ -114,8 +115,7 @@ class RedisStore(RedisConnection, Backend):
         return list(records)
 
     async def length(self, thread_id: str) -> int:
-        with damaged_on_wrong_type(key := log_key(thread_id)):
-            return int(await self._command("LLEN", key))
+        return int(await self._read_own("LLEN", log_key(thread_id)))
 
     async def every_thread(self) -> list[str]:
         return list(chain.from_iterable(await self._across_shards("HKEYS", "places")))
@@ -130,13 +130,9 @@ class RedisStore(RedisConnection, Backend):
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
         keys, place = label_keys(thread_id), member(thread_id, at.timestamp())
-        await self._script_repairing_labels(
-            thread_id, "label", keys, *(masked(label) + place for label in labels)
-        )
+        await self._label_script(thread_id, "label", keys, *(masked(label) + place for label in labels))
 
-    async def _script_repairing_labels(
-        self, thread_id: str, script: str, keys: list[str], *arguments: Any
-    ) -> Any:
+    async def _label_script(self, thread_id: str, script: str, keys: list[str], *arguments: Any) -> Any:
         """Call a script that reads the thread's list of its labels. If that is damaged, rebuild it first."""
         try:
             return await self._script(script, keys, *arguments)
@@ -170,7 +166,7 @@ class RedisStore(RedisConnection, Backend):
         arguments = ["" if expect is None else expect, time.time(), keep // timedelta(milliseconds=1)]
         arguments += map(fingerprint, ids)
         async with self._damaged_on_own_keys(thread_id):
-            return bool(await self._script_repairing_labels(thread_id, "erase", keys, thread_id, *arguments))
+            return bool(await self._label_script(thread_id, "erase", keys, thread_id, *arguments))
 
     async def scrub(self) -> None:
         """Do nothing: Redis rewrites its own files, and hosted services block the commands that ask it to."""
@@ -220,15 +216,13 @@ class RedisStore(RedisConnection, Backend):
             return sorted({bucket async for bucket in found if _BUCKET.fullmatch(bucket)})
 
     async def fields(self, bucket: str) -> dict[str, str]:
-        with damaged_on_wrong_type(bucket):
-            return dict(pairs(await self._command("HGETALL", bucket)))
+        return dict(pairs(await self._read_own("HGETALL", bucket)))
 
     async def swap_field(self, bucket: str, field: str, old: str | None, new: str | None) -> bool:
         return bool(await self._write_field("swap_field", bucket, field, as_stored(old or ""), new or ""))
 
     async def _get_field(self, bucket: str, field: str) -> str | None:
-        with damaged_on_wrong_type(bucket):
-            data: str | None = await self._command("HGET", bucket, field)
+        data: str | None = await self._read_own("HGET", bucket, field)
         return data
 
     async def _set_field(self, bucket: str, field: str, data: str) -> None:
@@ -254,6 +248,10 @@ class RedisStore(RedisConnection, Backend):
         """Delete a bucket that is no hash. It holds no field, so nothing that could be read is lost."""
         if await self._script("clear_bucket", [bucket]):
             _log.warning("The Redis key %s held the wrong type, and is removed.", bucket)
+
+
+def _wrong_type(key: str) -> Damaged:
+    return Damaged(f"The Redis key {key}", "it holds the wrong type")
 
 
 def _lease_keys(thread_id: str) -> list[str]:
