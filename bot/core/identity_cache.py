@@ -20,17 +20,15 @@ class IdentityCache(Generic[K, V]):
     """Keys are told apart by identity, and a value must not refer to its key."""
 
     def __init__(self) -> None:
-        self._values: dict[int, V] = {}
-        self._watchers: dict[int, ref[K]] = {}
+        self._values: dict[int, tuple[V, ref[K]]] = {}
         self._histories: dict[int, tuple[Sequence[K], list[V]]] = {}
         """By a history's first key: the keys after it, and the values of them all."""
 
     def get(self, key: K, compute: Callable[[K], V]) -> V:
         if id(key) not in self._values:
-            self._values[id(key)] = compute(key)
             # The callback runs before another object can be given that id.
-            self._watchers[id(key)] = ref(key, partial(self._forget, id(key)))
-        return self._values[id(key)]
+            self._values[id(key)] = compute(key), ref(key, partial(self._forget, id(key)))
+        return self._values[id(key)][0]
 
     def get_all(self, keys: Sequence[K], compute: Callable[[K], V]) -> list[V]:
         """Return each key's value. A history grows at its end, so its known start is not looked up again."""
@@ -47,5 +45,5 @@ class IdentityCache(Generic[K, V]):
         return values
 
     def _forget(self, dead: int, _: object) -> None:
-        del self._values[dead], self._watchers[dead]
+        del self._values[dead]
         self._histories.pop(dead, None)

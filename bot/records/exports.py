@@ -93,12 +93,12 @@ def writing(path: Path, cipher: Cipher) -> Iterator[Callable[[Item], None]]:
         line, items = item.model_dump_json(), items + 1
         if cipher.key_id != NO_KEY:
             line = cipher.seal(b64encode(zlib.compress(line.encode())).decode(), place=_place(header, items))
-        packed.write(f"{line}\n".encode())
+        compressed.write(f"{line}\n".encode())
 
     try:
         with open(unfinished, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            with gzip.GzipFile("", "wb", 6, file) as packed:
-                packed.write(f"{header.model_dump_json()}\n".encode())
+            with gzip.GzipFile("", "wb", 6, file) as compressed:
+                compressed.write(f"{header.model_dump_json()}\n".encode())
                 yield write
                 write(End(items=items))
             file.flush()
@@ -180,8 +180,8 @@ class ExportFile:
     def _item(self, line: bytes, header: Header, position: int) -> Item | End:
         try:
             if header.key_id != NO_KEY:
-                packed = self._cipher.unseal(line.decode().strip(), place=_place(header, position))
-                line = zlib.decompress(b64decode(packed))
+                compressed = self._cipher.unseal(line.decode().strip(), place=_place(header, position))
+                line = zlib.decompress(b64decode(compressed))
             return _LINE.validate_json(line)
         except (ValueError, UnreadableEvent):
             raise self._damaged(f"line {position + 1} cannot be read") from None

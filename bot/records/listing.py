@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -62,15 +61,12 @@ class Page:
 
 async def threads(store: Store, status: str | None, *, limit: int, after: str | None) -> Page:
     """List threads, the most recently active first."""
-    label = labels.of_status(status) if status else None
-    return await _page(store, label, lambda thread: not status or thread.status == status, limit, after)
+    return await _page(store, labels.of_status(status) if status else "", limit, after, oldest_first=False)
 
 
 async def waiting(store: Store, *, limit: int, after: str | None) -> Page:
     """List the threads with an open request, the longest idle first."""
-    return await _page(
-        store, labels.OPEN, lambda thread: bool(thread.approvals.open), limit, after, oldest_first=True
-    )
+    return await _page(store, labels.OPEN, limit, after, oldest_first=True)
 
 
 async def count_by_status(store: Store) -> dict[ThreadStatus, int]:
@@ -78,15 +74,7 @@ async def count_by_status(store: Store) -> dict[ThreadStatus, int]:
     return dict(zip(STATUSES, counts, strict=True))
 
 
-async def _page(
-    store: Store,
-    label: str | None,
-    belongs: Callable[[Thread], bool],
-    limit: int,
-    after: str | None,
-    *,
-    oldest_first: bool = False,
-) -> Page:
+async def _page(store: Store, label: str, limit: int, after: str | None, *, oldest_first: bool) -> Page:
     index = partial(store.labelled, label) if label else store.written
     start, entries = _row(after) if after else None, list[Entry]()
     # A label can be behind its log, so it may take more than one look to fill a page.
@@ -94,7 +82,7 @@ async def _page(
         wanted = limit - len(entries)
         rows = await index(limit=wanted + 1, after=start, oldest_first=oldest_first)
         found = [await _entry(store, row) for row in rows[:wanted]]
-        entries += [entry for entry in found if entry.thread is None or belongs(entry.thread)]
+        entries += [e for e in found if not label or e.thread is None or label in labels.labels(e.thread)]
         if len(rows) <= wanted:
             return Page(entries, None)
         if len(entries) == limit:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import RequestState
+from sayso.core.calls.state import Outcome
 from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarted
 from sayso.core.people import Person
 from sayso.core.snapshot import RequestSnapshot
@@ -112,8 +113,5 @@ def _outcome(thread: Thread, call_id: str) -> dict[str, Any]:
     call = thread.calls.by_id.get(call_id)
     if call is None:
         return {}
-    return (
-        {"outcome": call.outcome.status, "result": call.outcome.text}
-        if call.outcome
-        else {"outcome": call.phase}
-    )
+    outcome = call.outcome or Outcome(call.phase)
+    return {"outcome": outcome.status, "result": outcome.text}

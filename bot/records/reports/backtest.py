@@ -89,11 +89,8 @@ def _then(thread: Thread, moment: Moment, action: Action) -> tuple[Treatment, st
         return _asked(state.request.policy), state.closure or "pending", state.deciders
     if isinstance(event, ToolStarted) and event.granted:
         grant = moment.before.approvals.grants[action.tool]
-        return (
-            _asked(thread.approvals.requests[grant.request].request.policy),
-            "allowed beforehand",
-            grant.by.label,
-        )
+        policy = thread.approvals.requests[grant.request].request.policy
+        return _asked(policy), "allowed beforehand", grant.by.label
     return Treatment(verdict="let_through"), "", ""
 
 
