@@ -6,11 +6,6 @@ The code in the folder CHECKOUT makes them, and COMMIT is noted as their source.
 
 import asyncio
 import json
-import os
-import shutil
-import subprocess
-import sys
-import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +16,7 @@ import aiohttp
 import sayso
 from sayso.adapters.sandbox import SlackStandIn
 from tests.frozen import app, dumps
+from tests.frozen.checkouts import in_checkout
 from tests.support.live import live
 from tests.support.model_server import ModelServer
 from tests.support.redis_server import RedisServer
@@ -80,20 +76,5 @@ def write(name, commit):
         file.write(json.dumps({"made_by": commit, "samples": samples}, indent=1) + "\n")
 
 
-def main(name, checkout, commit):
-    """Lay the checkout out as it would be installed, and call `write` in a process that imports it."""
-    checkout = Path(checkout).resolve()
-    layout = tomllib.loads((checkout / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
-    with TemporaryDirectory() as scratch:
-        for package, folder in sorted(layout.items()):
-            shutil.copytree(checkout / folder, Path(scratch, *package.split(".")))
-        path = os.pathsep.join([str(Path(scratch).resolve()), str(checkout)])
-        command = [sys.executable, "-P", Path(__file__).resolve(), "--write", name, commit]
-        subprocess.run(command, cwd=scratch, env=os.environ | {"PYTHONPATH": path}, check=True)
-
-
 if __name__ == "__main__":
-    if sys.argv[1] == "--write":
-        write(*sys.argv[2:])
-    else:
-        main(*sys.argv[1:])
+    in_checkout(__file__, write)

@@ -9,11 +9,6 @@ held, and the store's index entries in plain text.
 
 import asyncio
 import json
-import os
-import shutil
-import subprocess
-import sys
-import tomllib
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -23,6 +18,7 @@ import sayso
 from sayso.adapters.sandbox import SlackStandIn
 from tests.frozen import dumps
 from tests.frozen.channels import app
+from tests.frozen.checkouts import in_checkout
 from tests.support import mail_client
 from tests.support.model_server import ModelServer
 from tests.support.office import CUSTOMER, MANAGER
@@ -117,21 +113,5 @@ def write(name, commit):
         dumps.save(HERE / name / f"{store}.outside.gz", json.dumps({"made_by": commit, **outside}, indent=1))
 
 
-def main(name, checkout, commit):
-    """Call `write` in a process that imports the checkout's package and its test helpers."""
-    checkout = Path(checkout).resolve()
-    layout = tomllib.loads((checkout / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
-    with TemporaryDirectory() as scratch:
-        for package, folder in sorted(layout.items()):
-            shutil.copytree(checkout / folder, Path(scratch, *package.split(".")))
-        # `tests` is a namespace package, so whatever the checkout lacks comes from this one.
-        path = os.pathsep.join(map(str, [Path(scratch).resolve(), checkout, HERE.parents[2]]))
-        command = [sys.executable, "-P", Path(__file__).resolve(), "--write", name, commit]
-        subprocess.run(command, cwd=scratch, env=os.environ | {"PYTHONPATH": path}, check=True)
-
-
 if __name__ == "__main__":
-    if sys.argv[1] == "--write":
-        write(*sys.argv[2:])
-    else:
-        main(*sys.argv[1:])
+    in_checkout(__file__, write)
