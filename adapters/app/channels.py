@@ -9,7 +9,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot
 from sayso.channels.inbox import Inbox, handle_request, keep_listening
-from sayso.channels.protocol import ChatAdapter, Served
+from sayso.channels.protocol import ChatAdapter, OwnRoutes
 from sayso.core.people import DIRECT
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
@@ -70,7 +70,7 @@ async def connect(adapter: ChatAdapter, runtime: Runtime, http: Http | None) -> 
             inbox = Inbox(adapter, runtime.host)
             http.listeners.append(partial(keep_listening, adapter, inbox))
             handler = partial(handle_request, adapter, inbox)
-            if isinstance(adapter, Served):
+            if isinstance(adapter, OwnRoutes):
                 for path in adapter.paths:
                     http.app.router.add_post(path, handler)
                 if adapter.readiness() is not None:

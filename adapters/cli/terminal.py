@@ -12,7 +12,7 @@ from rich.panel import Panel
 from rich.text import Text
 
 from sayso.channels.host import Host
-from sayso.channels.protocol import Author, ChatAdapter, Directory, Post, Visibility
+from sayso.channels.protocol import Author, ChatAdapter, DetailedPost, Directory, Post, Visibility
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Policy, Request
 from sayso.core.delivery.routing import Contact
@@ -27,7 +27,7 @@ class Terminal(ChatAdapter, Directory):
     """One conversation with one person. They could call the tools by hand, so they act as every approver."""
 
     name = "terminal"
-    uses_bare_ids = wants_details = sorts_own_failures = True
+    uses_bare_ids = wants_details = classifies_errors = True
 
     def __init__(self, console: Console, host: Host, user: str) -> None:
         self._console, self._host, self._user = console, host, Person(id=user, is_member=True)
@@ -58,10 +58,11 @@ class Terminal(ChatAdapter, Directory):
         return [Contact(Person(id=f"approver {number}"), place) for number in range(policy.quorum)]
 
     async def send(self, post: Post) -> str:
+        assert isinstance(post, DetailedPost)
         card, text = post.card, post.text
         if card and card.verdict:
             # A terminal cannot redraw, so a decision that has been printed is not printed again.
-            text = card.outcome if post.source.last_shown == "open" else card.progress
+            text = card.outcome if post.last_shown == "open" else card.progress
         if card and not card.verdict:
             self._console.print(_panel(card))
         elif post.markdown:

@@ -23,10 +23,11 @@ from sayso.channels.protocol import (
     Author,
     ChannelError,
     ChatAdapter,
+    DetailedPost,
     Directory,
+    OwnRoutes,
     Post,
     SentCard,
-    Served,
     Visibility,
 )
 from sayso.core.addresses import is_email
@@ -43,9 +44,9 @@ _UNVERIFIED = (
 )
 
 
-class EmailAdapter(ChatAdapter, Directory, Served):
+class EmailAdapter(ChatAdapter, Directory, OwnRoutes):
     name = NAME
-    uses_bare_ids = wants_details = sorts_own_failures = True
+    uses_bare_ids = wants_details = classifies_errors = True
 
     def __init__(self, account: Account, host: Host) -> None:
         self._host = host
@@ -131,62 +132,60 @@ class EmailAdapter(ChatAdapter, Directory, Served):
     # Sending
 
     async def send(self, post: Post) -> str:
+        assert isinstance(post, DetailedPost)
         # A mail cannot be looked for or redrawn, so it needs no id. One sent again has the same Message-ID.
         place = Place(adapter=NAME, channel=post.channel, thread=post.thread)
-        write = self._to_requester if post.source.in_thread else self._to_approver
-        if not post.source.interim and (letter := write(post, place)):
+        write = self._to_requester if post.in_thread else self._to_approver
+        if not post.interim and (letter := write(post, place)):
             mail, link = letter
             if not post.card:
-                await self._count(post, place, mail)
+                await self._enforce_limits(post, place, mail)
             await self._submit(replace(mail, files=post.files), link)
         return ""
 
-    def _to_requester(self, post: Post, place: Place) -> tuple[Outgoing, EmailLink] | None:
+    def _to_requester(self, post: DetailedPost, place: Place) -> tuple[Outgoing, EmailLink] | None:
         """Return a reply in the thread itself. Of cards, only an open question is mailed there."""
-        source, card, text = post.source, post.card, post.text
+        card, text = post.card, post.text
         if card:
-            if card.verdict or source.last_shown or not card.request.question:
+            if card.verdict or post.last_shown or not card.request.question:
                 return None
             text = letters.question(card.request.question)
-        assert source.last_message is not None
-        token = links.token_of(source.log, place, source.delivery)
+        assert post.last_message is not None
+        token = links.token_of(post.log, place, post.delivery)
         markdown = post.markdown or card is not None
-        mail = letters.reply(self._account, source.last_message, text, markdown=markdown, token=token)
-        return mail, EmailLink(thread=source.log, person=mail.recipient, delivery=source.delivery)
+        mail = letters.reply(self._account, post.last_message, text, markdown=markdown, token=token)
+        return mail, EmailLink(thread=post.log, person=mail.recipient, delivery=post.delivery)
 
-    def _to_approver(self, post: Post, place: Place) -> tuple[Outgoing, EmailLink] | None:
+    def _to_approver(self, post: DetailedPost, place: Place) -> tuple[Outgoing, EmailLink] | None:
         """Return a request, its outcome, or a notice that follows it."""
-        source, to = post.source, place.channel
-        first = SentCard(post.card, source.delivery, "") if post.card else source.follows
+        to = place.channel
+        first = SentCard(post.card, post.delivery, "") if post.card else post.follows
         if first is None:
             return None  # Their request bounced.
-        card, token = first.card, links.token_of(source.log, place, first.delivery)
+        card, token = first.card, links.token_of(post.log, place, first.delivery)
         link = EmailLink(
-            thread=source.log, person=to, delivery=first.delivery, request=card.request.key, place=place
+            thread=post.log, person=to, delivery=first.delivery, request=card.request.key, place=place
         )
         follow_up = partial(letters.follow_up, self._account, card, to=to, token=token)
         if not post.card:
-            has_voted = source.reminder and any(person.email == to for person in card.approvers)
-            return None if has_voted else (follow_up(post.text, topic=source.delivery), link)
+            has_voted = post.reminder and any(person.email == to for person in card.approvers)
+            return None if has_voted else (follow_up(post.text, topic=post.delivery), link)
         if not card.verdict:
             return (
-                None
-                if source.last_shown
-                else (letters.request(self._account, card, to=to, token=token), link)
+                None if post.last_shown else (letters.request(self._account, card, to=to, token=token), link)
             )
-        return (follow_up(card.outcome, topic="closed"), link) if source.last_shown == "open" else None
+        return (follow_up(card.outcome, topic="closed"), link) if post.last_shown == "open" else None
 
-    async def _count(self, post: Post, place: Place, mail: Outgoing) -> None:
+    async def _enforce_limits(self, post: DetailedPost, place: Place, mail: Outgoing) -> None:
         """Break a loop with a robot, even one that drops its threading headers or changes its address.
 
         A mail counts against whoever it answers, so that no stranger or forger uses up a member's caps.
         """
-        source = post.source
-        if source.in_thread:
-            assert source.last_message is not None
-            author, exchange = source.last_message.author, source.log
+        if post.in_thread:
+            assert post.last_message is not None
+            author, exchange = post.last_message.author, post.log
             verified, is_team, recipient = bool(author.email), author.is_member, mail.recipient
-        elif source.reminder:
+        elif post.reminder:
             return  # A reminder answers nobody, and is no more frequent than requests are.
         else:
             verified = is_team = post.text != _UNVERIFIED

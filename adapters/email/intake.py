@@ -64,8 +64,8 @@ class Intake:
     async def _relayed(self, mail: Mail, relay: Relay, verdict: Verdict) -> None:
         """Store a relayed mail as an unverified one from its author, or else from the relay itself."""
         author = relay.author
-        if author and (doubt := self._doubt_about(author, mail, relay, verdict)):
-            log.warning("Mail from %s names an author, who is not answered: %s.", mail.sender, doubt)
+        if author and (why := self._why_distrusted(author, mail, relay, verdict)):
+            log.warning("Mail from %s names an author, who is not answered: %s.", mail.sender, why)
             author = None
         if not (author or relay.takes_answers):
             return _ignore(mail, f"{relay.sign}, and there is no author to answer")
@@ -76,7 +76,7 @@ class Intake:
         person = Person(id=address, name=self._host.redact(name)[:200])
         return await self._message(mail, person, relayed_by=mail.sender)
 
-    def _doubt_about(self, author: relays.Author, mail: Mail, relay: Relay, verdict: Verdict) -> str:
+    def _why_distrusted(self, author: relays.Author, mail: Mail, relay: Relay, verdict: Verdict) -> str:
         """Return why not to answer this author, or "". Anyone could name a third party as one."""
         if not relay.is_ours:
             return f"add {mail.sender} to EMAIL_RELAYS if it is yours"

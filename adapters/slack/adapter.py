@@ -20,7 +20,7 @@ from sayso.channels import protocol
 from sayso.channels.host import Host, log
 from sayso.channels.inbox import Inbox
 from sayso.channels.progress import Status, Statuses
-from sayso.channels.protocol import Author, Download, Earlier, PartialContacts, Post, Visibility
+from sayso.channels.protocol import Author, DetailedPost, Download, Earlier, PartialContacts, Post, Visibility
 from sayso.channels.streams import Stream, Streaming
 from sayso.core.addresses import is_group
 from sayso.core.approvals.requests import Policy
@@ -48,13 +48,13 @@ class SlackAdapter(
     protocol.Directory,
     protocol.Downloads,
     protocol.History,
-    protocol.Rooms,
+    protocol.RoomDirectory,
     protocol.Searchable,
-    protocol.Served,
+    protocol.OwnRoutes,
     protocol.Splitting,
 ):
     name = NAME
-    uses_bare_ids = wants_details = sorts_own_failures = True
+    uses_bare_ids = wants_details = classifies_errors = True
 
     def __init__(self, settings: Settings, bot: Bot, host: Host, *, listening: bool) -> None:
         self._settings, self._bot, self._host, self._listening = settings, bot, host, listening
@@ -153,9 +153,10 @@ class SlackAdapter(
         return markdown.split(markdown_text)
 
     async def send(self, post: Post) -> str:
+        assert isinstance(post, DetailedPost)
         return await self._poster.send(post)
 
-    async def find(self, post: Post) -> str:
+    async def find(self, post: DetailedPost) -> str:
         return await self._poster.find_card(post)
 
     async def start_stream(self, stream: Stream) -> str:
@@ -164,8 +165,11 @@ class SlackAdapter(
     async def update_stream(self, stream: Stream, text: str, task: str) -> None:
         await self._streamer.append(stream, text, task)
 
-    async def end_stream(self, stream: Stream, post: Post) -> bool:
-        return await self._streamer.end(stream, post)
+    async def end_stream(self, stream: Stream, post: Post) -> None:
+        await self._streamer.end(stream, post)
+
+    def can_stream(self, post: Post) -> bool:
+        return not markdown.has_link(post.text)  # Only a new post can tell Slack not to fetch a link.
 
     async def remove_stream(self, stream: Stream) -> None:
         await self._streamer.remove(stream)

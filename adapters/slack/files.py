@@ -14,7 +14,7 @@ from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.orphans import Orphans, after_posting, gone
 from sayso.channels.attachments import MOST_FILES, READABLE
 from sayso.channels.host import Host
-from sayso.channels.protocol import Download, Post
+from sayso.channels.protocol import DetailedPost, Download
 from sayso.core.people import Place
 from sayso.store.catalogue import SLACK_UPLOADS
 
@@ -66,10 +66,10 @@ def _is_slacks(api: SlackApi, address: str) -> bool:
     return address.startswith(own) or _AT_SLACK.match(address) is not None
 
 
-async def upload(host: Host, api: SlackApi, place: Place, post: Post) -> None:
+async def upload(host: Host, api: SlackApi, place: Place, post: DetailedPost) -> None:
     """Share a post's one file at `place`, unless an earlier attempt has."""
     (file,), orphans = post.files, Orphans(host, api)
-    entry = SLACK_UPLOADS.at(post.source.log, post.key)
+    entry = SLACK_UPLOADS.at(post.log, post.key)
     file_id = await host.retry_store(partial(entry.get, host.store))
     if post.retry and file_id and (message := await _share_of(api, place, post, file_id)):
         await orphans.remove_if_stray(place, message)
@@ -114,9 +114,9 @@ async def transfer(api: SlackApi, name: str, data: bytes) -> str:
         raise SlackError("not_sent", f"Slack did not take a file ({type(error).__name__}).") from None
 
 
-async def _share_of(api: SlackApi, place: Place, post: Post, file_id: str) -> Json | None:
+async def _share_of(api: SlackApi, place: Place, post: DetailedPost, file_id: str) -> Json | None:
     otherwise = "Until then, a file whose reply is lost may be reported as not attached."
-    async for message in api.own_messages(place, post.source.since, otherwise=otherwise):
+    async for message in api.own_messages(place, post.since, otherwise=otherwise):
         if any(file.get("id") == file_id for file in message.get("files") or ()):
             return message
     return None

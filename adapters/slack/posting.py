@@ -11,7 +11,7 @@ from sayso.adapters.slack.markdown import defuse, escape
 from sayso.adapters.slack.orphans import Orphans
 from sayso.adapters.slack.workspace import Workspace, is_dm, is_id, is_user
 from sayso.channels.host import Host
-from sayso.channels.protocol import Post, SentCard
+from sayso.channels.protocol import DetailedPost, SentCard
 from sayso.core.approvals.cards import Card
 from sayso.core.people import Person, Place
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
@@ -20,12 +20,12 @@ _TAG = "sayso_delivery"
 _NOTIFICATION_BYTES = 3_900
 
 
-def answer_fields(post: Post) -> Json:
+def answer_fields(post: DetailedPost) -> Json:
     """Return one part of an answer as Slack's message fields, with feedback buttons under the last."""
     # Defused after splitting, because a cut can itself put a token at the start of a word.
     blocks = [{"type": "markdown", "text": defuse(post.text)}]
-    if post.source.attempt:
-        blocks.append(feedback.block(post.source.log, post.source.attempt))
+    if post.attempt:
+        blocks.append(feedback.block(post.log, post.attempt))
     return {"text": shorten(escape(post.text), _NOTIFICATION_BYTES), "blocks": blocks}
 
 
@@ -38,15 +38,15 @@ class Poster:
         self._workspace = workspace
         self._orphans = Orphans(host, api)
 
-    async def send(self, post: Post) -> str:
+    async def send(self, post: DetailedPost) -> str:
         if post.card:
             return await self._card(post, post.card)
         if post.files:
             return await self._file(post)
         if post.markdown:
             return await self._answer(post)
-        if post.source.reminder:
-            return await self._reminder(post, post.source.follows) if post.source.follows else ""
+        if post.reminder:
+            return await self._reminder(post, post.follows) if post.follows else ""
         # A click on the Home tab comes from no channel, so its author is told by direct message.
         if post.person and post.person != post.channel:
             where = {"channel": post.channel, "thread_ts": post.thread or None, "user": post.person}
@@ -54,10 +54,10 @@ class Poster:
             return ""
         return await self._post(post, {"text": escape(post.text), "mrkdwn": False})
 
-    async def find_card(self, post: Post) -> str:
+    async def find_card(self, post: DetailedPost) -> str:
         return await self._note_card(post, await self._find(post))
 
-    async def _card(self, post: Post, card: Card) -> str:
+    async def _card(self, post: DetailedPost, card: Card) -> str:
         groups = await self._workspace.group_ids(() if card.verdict else card.by)
         summary, bare = cards.summary(card), {"text": cards.without_blocks(card), "blocks": []}
 
@@ -78,7 +78,7 @@ class Poster:
             (bare, "The card only says where else to decide."),
         )
 
-    async def _note_card(self, post: Post, post_id: str) -> str:
+    async def _note_card(self, post: DetailedPost, post_id: str) -> str:
         """Remember which request a top-level card is for, so that replies to it can be heard."""
         if post_id and post.card and not post.thread:
             request = post.card.request
@@ -86,7 +86,7 @@ class Poster:
             await self._host.retry_store(partial(SLACK_CARDS.at(post_id).put, self._host.store, pointer))
         return post_id
 
-    async def _answer(self, post: Post) -> str:
+    async def _answer(self, post: DetailedPost) -> str:
         return await self._first_rendered(
             partial(self._post, post),
             answer_fields(post),
@@ -97,7 +97,7 @@ class Poster:
             ({"text": escape(post.text)}, "An answer that Slack cannot render is posted as plain text."),
         )
 
-    async def _file(self, post: Post) -> str:
+    async def _file(self, post: DetailedPost) -> str:
         try:
             await files.upload(self._host, self._api, await self._workspace.resolve(_place_of(post)), post)
         except SlackError as error:
@@ -122,7 +122,7 @@ class Poster:
             form = fallback
         return await send(form)
 
-    async def _reminder(self, post: Post, above: SentCard) -> str:
+    async def _reminder(self, post: DetailedPost, above: SentCard) -> str:
         """Post under the card, mentioning those who are awaited. In a DM, nobody else is there to mention."""
         card, (channel, _, ts) = above.card, above.id.partition(":")
         if await self._is_dm_of(channel, card.approvers):
@@ -137,7 +137,7 @@ class Poster:
         users = [person.id for person in people if is_user(person.id)]
         return is_dm(channel) and channel in [await self._workspace.dm(user) for user in users]
 
-    async def _post(self, post: Post, fields: Json) -> str:
+    async def _post(self, post: DetailedPost, fields: Json) -> str:
         if post.retry and (earlier := await self._find(post)):
             return earlier
         place = _place_of(post)
@@ -160,16 +160,16 @@ class Poster:
             await self._orphans.remove_if_stray(place, message | {"ts": posted["ts"]})
         return f"{posted['channel']}:{posted['ts']}"
 
-    async def _find(self, post: Post) -> str:
+    async def _find(self, post: DetailedPost) -> str:
         """Return the id of the message that an earlier attempt posted, if there is one."""
         place = await self._workspace.resolve(_place_of(post))
         otherwise = "Until then, a message whose reply is lost may be posted twice."
-        async for message in self._api.own_messages(place, post.source.since, otherwise=otherwise):
+        async for message in self._api.own_messages(place, post.since, otherwise=otherwise):
             if ((message.get("metadata") or {}).get("event_payload") or {}).get("id") == post.key:
                 await self._orphans.remove_if_stray(place, message)
                 return f"{place.channel}:{message['ts']}"
         return ""
 
 
-def _place_of(post: Post) -> Place:
+def _place_of(post: DetailedPost) -> Place:
     return Place(adapter=NAME, channel=post.channel, thread=post.thread)

@@ -7,15 +7,15 @@ from contextlib import suppress
 
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import line, rich, shorten, text
-from sayso.adapters.slack.markdown import has_link, inert
+from sayso.adapters.slack.markdown import inert
 from sayso.adapters.slack.orphans import Orphans, gone
 from sayso.adapters.slack.posting import answer_fields
 from sayso.adapters.slack.rate_limits import may_call
 from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.channels.host import Host
 from sayso.channels.progress import Status
-from sayso.channels.protocol import Post
-from sayso.channels.streams import WRITING, Stream, StreamExpired
+from sayso.channels.protocol import DetailedPost, Post
+from sayso.channels.streams import TASK_DONE, Stream, StreamExpired
 from sayso.core.people import Place
 from sayso.store.catalogue import SLACK_STATUSES
 from sayso.store.protocol import StoreUnavailable
@@ -58,8 +58,8 @@ class Streamer:
         return str(started["ts"])
 
     async def append(self, stream: Stream, whole: str, task: str) -> None:
-        if not await self._may("chat.appendStream", stream):
-            raise SlackError("not_sent", "Streams have used their share of Slack's rate limit.")
+        if not await self._may("chat.appendStream", stream) or stream.discarded:
+            raise SlackError("not_sent", "The stream is discarded, or over its share of the rate limit.")
         new = whole[len(stream.text) :]
         chunks = [_task_card(stream, task)] if task != stream.task else []
         chunks += [{"type": "markdown_text", "text": inert(new)}] if new else []
@@ -70,21 +70,18 @@ class Streamer:
                 raise StreamExpired(error.fault, str(error)) from None
             raise
 
-    async def end(self, stream: Stream, post: Post) -> bool:
+    async def end(self, stream: Stream, post: Post) -> None:
         """End a stream with exactly this content, whichever of its chunks got through."""
-        if post.source.unfinished:
-            fields = {"blocks": [{"type": "markdown", "text": inert(post.text)}]}
-        elif has_link(post.text):
-            return False  # Only a post can tell Slack not to fetch a link.
-        else:
+        if isinstance(post, DetailedPost):
             fields = answer_fields(post)
+        else:  # It is a full part of an answer that is still being written.
+            fields = {"blocks": [{"type": "markdown", "text": inert(post.text)}]}
         await self._stop(stream)
         updated = await self._call("chat.update", stream, **fields)
         if "thread_ts" not in updated.get("message", {}) and await self._orphans.is_gone(
             _stream_place(stream)
         ):
             raise gone()
-        return True
 
     async def remove(self, stream: Stream) -> None:
         stream.id = stream.id or await self._find(stream)
@@ -135,7 +132,7 @@ class Streamer:
 
 def _task_card(stream: Stream, task: str) -> Json:
     # It has the stream's key, by which the stream can be found: Slack takes no metadata at the start.
-    status = "complete" if task == WRITING else "in_progress"
+    status = "complete" if task == TASK_DONE else "in_progress"
     return {"type": "task_update", "id": stream.key, "title": shorten(inert(task), 250), "status": status}
 
 

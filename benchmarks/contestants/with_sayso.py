@@ -14,7 +14,7 @@ from benchmarks.contestants.protocol import NOTHING_TO_APPROVE, WAITING
 from sayso import Bot
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import dispatch, open_runtime
-from sayso.channels.protocol import Post
+from sayso.channels.protocol import DetailedPost, Post
 from sayso.core.approvals.requests import Request
 from sayso.core.events import HumanResponse, MessageReceived
 from sayso.core.people import Place
@@ -31,13 +31,14 @@ class Sayso(Channel):
         self._stops: defaultdict[str, asyncio.Queue[str]] = defaultdict(asyncio.Queue)
 
     async def send(self, post: Post) -> str:
-        name = Place.of(post.source.log).thread
+        assert isinstance(post, DetailedPost)
+        name = Place.of(post.log).thread
         if not post.card:
             self._stops[name].put_nowait(post.text if post.markdown else NOTHING_TO_APPROVE)
         elif not post.replaces:
             self._cards[name] = post.card.request
             self._stops[name].put_nowait(WAITING)
-        return f"chat:{post.source.delivery}"
+        return f"chat:{post.delivery}"
 
     async def start(self, thread: str, text: str) -> str:
         await self._runtime.receive(

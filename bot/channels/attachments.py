@@ -17,6 +17,8 @@ READABLE = re.compile(
     r"text/.*|image/(png|jpeg|gif|webp)|.*[/+-](json|ndjson|xml|yaml|toml|sql|sh|javascript|octet-stream)"
 )
 """The media types that may hold text or an image, and so are worth fetching."""
+_MOST_NAMED = 50
+_NAME_CHARS = 200
 _IMAGES = {
     "image/png": rb"\x89PNG\r\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -38,12 +40,13 @@ async def read(host: Host, place_id: str, file: Download) -> Attachment:
 async def read_all(host: Host, place_id: str, given: Sequence[File]) -> tuple[Attachment, ...]:
     """Read the files that came with a message, within the same limits as those that are downloaded."""
     found = []
-    for number, file in enumerate(given):
-        data = file.content if isinstance(file.content, bytes) else file.content.encode(errors="replace")
-        kind = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
-        is_read = number < MOST_FILES and len(data) <= host.file_bytes and READABLE.fullmatch(kind)
-        found.append(await read(host, place_id, Download(file.name, data if is_read else None, kind)))
-    return tuple(found)
+    for number, file in enumerate(given[:_MOST_NAMED]):
+        data = file.content.encode(errors="replace") if isinstance(file.content, str) else bytes(file.content)
+        content = data if number < MOST_FILES and len(data) <= host.file_bytes else None
+        kind = mimetypes.guess_type(file.name)[0] or ""
+        found.append(await read(host, place_id, Download(file.name[:_NAME_CHARS], content, kind)))
+    more = len(given) - _MOST_NAMED
+    return (*found, Attachment(name=f"{more} more files")) if more > 0 else tuple(found)
 
 
 def _as_text(data: bytes, media_type: str) -> str | None:

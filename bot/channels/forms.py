@@ -77,12 +77,14 @@ class FormField:
         """Whether it may be left empty."""
         return self._nullable or (self._kind == "string" and not self._options)
 
+    def _offers(self, submitted: str | int | None) -> bool:
+        indexes = map(str, range(len(self._options)))
+        return not self._options or submitted in (None, "") or str(submitted) in indexes
+
     def _read(self, submitted: str | int | None) -> Any:
         if self._options:
             if submitted is None or submitted == "":
                 return self._value if self.chosen is None else None
-            if str(submitted) not in map(str, range(len(self._options))):
-                raise ValueError(f"{self.name} takes the index of one of its choices, not {submitted!r}.")
             return self._options[int(submitted)]
         typed = "" if submitted is None else str(submitted)
         if typed.split() == self.text.split():  # Platforms trim what they hand back.
@@ -111,6 +113,8 @@ def read_edit(
     """Return the arguments that a submitted form changes, or else what is wrong with it, by field."""
     assert request.action is not None
     fields = [field for field in fields_of(request, parameters) if field.name in submitted]
+    if unknown := [field.name for field in fields if not field._offers(submitted[field.name])]:
+        return {}, dict.fromkeys(unknown, "Pick one of the choices, by its index.")
     typed = {field.name: field._read(submitted[field.name]) for field in fields}
     changes = {f.name: typed[f.name] for f in fields if not same_json(typed[f.name], f._value)}
     try:

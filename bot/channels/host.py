@@ -56,7 +56,7 @@ class BackgroundTasks:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             expected = isinstance(error, ChannelError | StoreUnavailable)
-            log.warning("A view in a chat is out of date. %s", error, exc_info=None if expected else error)
+            log.warning("A background update failed. %s", error, exc_info=None if expected else error)
 
     async def aclose(self) -> None:
         for task in self._tasks:

@@ -91,7 +91,8 @@ class Inbox:
         if button.decision == "edit" and isinstance(self._adapter, Forms):
             card, fields = thread.card(pressed.request), thread.edit_fields(pressed.request)
             if card and not card.verdict and fields is not None:
-                await self._adapter.show_form(Form(person=author.id, press=id, value=value, fields=fields))
+                form = Form(person=author.id, press=id, value=value, fields=fields)
+                await call(self._adapter, self._adapter.show_form(form))
                 return
         await self._respond(f"press:{id}", author, pressed, button.decision, text=button.text or text)
 

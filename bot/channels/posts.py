@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.channels.ids import Ids
 from sayso.channels.inbox import buttons_of
-from sayso.channels.protocol import ChatAdapter, Post, SentCard, Source, Splitting
+from sayso.channels.protocol import ChatAdapter, DetailedPost, Post, SentCard, Splitting
 from sayso.core.approvals.cards import Card, card, drawn_open
 from sayso.core.context.messages import Attachment
 from sayso.core.delivery.outbox import Answer, Delivery, Notice
@@ -38,19 +38,6 @@ def next_part(
             texts = adapter.split(text)
             more, is_last_text = number + 1 < len(texts) + len(files), number + 1 == len(texts)
             text, files = (texts[number], ()) if number < len(texts) else ("", (files[number - len(texts)],))
-    source = Source(
-        log=thread.id,
-        seq=thread.seq,
-        delivery=delivery.id,
-        since=delivery.since.timestamp(),
-        in_thread=place == thread.place,
-        last_message=thread.audience.last_message,
-        interim=not isinstance(content, Card) and content.interim,
-        attempt=answer.attempt if answer and is_last_text and not answer.interim else "",
-        last_shown="open" if drawn_open(delivery) else "other" if delivery.drawn else "",
-        reminder=isinstance(content, Notice) and content.about is not None,
-        follows=_card_above(ids, thread, delivery, content) if isinstance(content, Notice) else None,
-    )
     post = Post(
         key=digest(f"{name} {shown.state}" if shown and delivery.ref else name),
         retry=delivery.unsure,
@@ -61,8 +48,23 @@ def next_part(
         markdown=answer is not None,
         buttons=buttons_of(adapter, shown) if shown else {},
         replaces=ids.own_post(delivery.ref),
-        card=shown if adapter.wants_details else None,
-        source=source if adapter.wants_details else Source(),
+    )
+    if not adapter.wants_details:
+        return Part(post, files, more)
+    post = DetailedPost(
+        **vars(post),
+        card=shown,
+        log=thread.id,
+        seq=thread.seq,
+        delivery=delivery.id,
+        since=delivery.since.timestamp(),
+        in_thread=place == thread.place,
+        last_message=thread.audience.last_message,
+        interim=not isinstance(content, Card) and content.interim,
+        attempt=answer.attempt if answer and is_last_text and not answer.interim else "",
+        last_shown="open" if drawn_open(delivery) else "closed" if delivery.drawn else "",
+        reminder=isinstance(content, Notice) and content.about is not None,
+        follows=_card_above(ids, thread, delivery, content) if isinstance(content, Notice) else None,
     )
     return Part(post, files, more)
 

@@ -61,7 +61,7 @@ class Progress:
         return ""
 
     async def close(self) -> None:
-        """The worker means to leave. If late news keeps it, `thread_changed` is called again."""
+        """The worker is about to release the thread. If new events stop that, `thread_changed` follows."""
 
 
 def progress_for(adapter: ChatAdapter | None, host: Host, thread: Thread) -> Progress:

@@ -52,36 +52,6 @@ class SentCard(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
-    """Where in a thread's log a post comes from, for a channel that threads, tags or finds its own posts."""
-
-    log: str = ""
-    """The id of the thread whose log holds the post. For a child agent, that is not the post's place."""
-    seq: int = 0
-    """The last event in that log when the post was made."""
-    delivery: str = ""
-    """The post's id in that log."""
-    since: float = 0
-    """When the post was first due, as a POSIX time. No attempt at it is older."""
-    in_thread: bool = False
-    """The post goes to the conversation itself, and not to an approver elsewhere."""
-    last_message: MessageReceived | None = None
-    """The latest message in the conversation."""
-    interim: bool = False
-    """The run goes on after this post, so a channel in which each message is costly may skip it."""
-    unfinished: bool = False
-    """The text is streamed from an answer that the model is still writing."""
-    attempt: str = ""
-    """On the last text of a final answer, the model call that feedback on it is about."""
-    last_shown: Literal["", "open", "other"] = ""
-    """How this card looked when it was last sent. It is empty for a new card."""
-    reminder: bool = False
-    """The post reminds approvers of the card in `follows`."""
-    follows: SentCard | None = None
-    """For a reminder or a notice to an approver, the card that went to the same place."""
-
-
-@dataclass(frozen=True, kw_only=True)
 class Post:
     """One message for a `ChatAdapter` to show."""
 
@@ -102,10 +72,35 @@ class Post:
     files: Sequence[File] = ()
     replaces: str = ""
     """The id of an earlier post, whose text and buttons give way to these."""
-    card: Card | None = None
-    """The card that `text` and `buttons` spell out. It is filled in only if the adapter `wants_details`."""
-    source: Source = Source()
-    """It too is filled in only if the adapter `wants_details`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetailedPost(Post):
+    """A post with its card and its place in the log, for a channel that lays out and threads posts itself."""
+
+    card: Card | None
+    """The card that `text` and `buttons` spell out."""
+    log: str
+    """The id of the thread whose log holds the post. For a child agent, that is not the post's place."""
+    seq: int
+    """The last event in that log when the post was made."""
+    delivery: str
+    """The post's id in that log."""
+    since: float
+    """When the post was first due, as a POSIX time. No attempt at it is older."""
+    in_thread: bool
+    """The post goes to the conversation itself, and not to an approver elsewhere."""
+    last_message: MessageReceived | None
+    interim: bool
+    """The run goes on after this post, so a channel in which each message is costly may skip it."""
+    attempt: str
+    """On the last text of a final answer, the model call that feedback on it is about."""
+    last_shown: Literal["", "open", "closed"]
+    """Whether this card was open when it was last sent. It is empty for a new card."""
+    reminder: bool
+    """The post reminds approvers of the card in `follows`."""
+    follows: SentCard | None
+    """For a reminder or a notice to an approver, the card that went to the same place."""
 
 
 class ChatAdapter(ABC):
@@ -116,8 +111,8 @@ class ChatAdapter(ABC):
     uses_bare_ids: ClassVar[bool] = False
     """Its ids are stored as they are, as Slack's are. Otherwise they are escaped, and begin with `name`."""
     wants_details: ClassVar[bool] = False
-    """Its posts come with their `card` and `source`, so that it can lay them out and thread them itself."""
-    sorts_own_failures: ClassVar[bool] = False
+    """Each of its posts is a `DetailedPost`."""
+    classifies_errors: ClassVar[bool] = False
     """It keeps its own time limits and raises `ChannelError`, so any other exception is a bug."""
 
     async def __aenter__(self) -> Self:
@@ -147,7 +142,7 @@ class ChatAdapter(ABC):
 
 async def call(adapter: ChatAdapter, work: Awaitable[T]) -> T:
     """Await one of an adapter's methods, turning a failure or a hang into a `ChannelError`."""
-    if adapter.sorts_own_failures:
+    if adapter.classifies_errors:
         return await work
     try:
         async with asyncio.timeout(_CALL_SECONDS):
@@ -155,7 +150,9 @@ async def call(adapter: ChatAdapter, work: Awaitable[T]) -> T:
     except ChannelError:
         raise
     except Exception as error:
-        raise ChannelError("unclear", f"The {adapter.name} adapter raised {error!r}.") from error
+        # Not its repr, which for an HTTP client's error holds the request's headers.
+        cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+        raise ChannelError("unclear", f"The {adapter.name} adapter raised {cause}.") from error
 
 
 @dataclass(frozen=True)
@@ -213,7 +210,7 @@ class Directory(ABC):
         return ()
 
 
-class Rooms(ABC):
+class RoomDirectory(ABC):
     """A channel that has places which many people read, and can find out who does."""
 
     @abstractmethod
@@ -266,14 +263,14 @@ class Splitting(ABC):
 
 
 class Searchable(ABC):
-    """A channel that can look for a card without posting it."""
+    """A channel that `wants_details`, and can look for a card without posting it."""
 
     @abstractmethod
-    async def find(self, post: Post) -> str:
+    async def find(self, post: DetailedPost) -> str:
         """Return the id that an earlier attempt gave the post, or "" if none got through."""
 
 
-class Served(ABC):
+class OwnRoutes(ABC):
     """A channel that has its own routes on the HTTP server, and a part in `/readyz`."""
 
     paths: Sequence[str] = ()

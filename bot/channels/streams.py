@@ -1,6 +1,6 @@
 """Show an answer while the model writes it. A stream either becomes a part of that answer, or is removed.
 
-A channel supplies the four operations of `Streaming`, and this module runs a stream's life. Each stream is
+A channel supplies the operations of `Streaming`, and this module runs a stream's life. Each stream is
 noted in the store before it exists, so that the next worker removes any that a crash leaves behind.
 """
 
@@ -8,20 +8,23 @@ import asyncio
 import re
 import secrets
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
+from typing import TypeVar
 
 from sayso.channels.host import Host, log
 from sayso.channels.ids import Ids
-from sayso.channels.protocol import ChannelError, ChatAdapter, Post, Source, call
+from sayso.channels.protocol import ChannelError, ChatAdapter, Post, call
 from sayso.core.delivery.outbox import Answer, Delivery
 from sayso.core.thread import Thread
 from sayso.store.catalogue import STREAMS, StreamNote
 
-WRITING = "Worked on it"
-"""A stream's task once words arrive."""
+T = TypeVar("T")
+
+TASK_DONE = "Worked on it"
+"""What a stream shows as its task once the answer has begun."""
 _LONGEST_STREAM = timedelta(minutes=4)
 """Slack ends a stream after about five."""
 _WHOLE_WORDS = re.compile(r"(?:.*[\s\u3001\uff0c])?", re.DOTALL)  # Chinese and Japanese have no spaces.
@@ -44,6 +47,8 @@ class Stream:
     """The Markdown that it shows."""
     task: str = ""
     """What the bot is doing, in plain text, to show while there is no `text`."""
+    discarded: bool = False
+    """It is about to be removed, so an update that has had to wait should not be sent."""
 
 
 class StreamExpired(ChannelError):
@@ -64,9 +69,12 @@ class Streaming(ChatAdapter):
         """Show `text`, which begins with `stream.text`, or else `task`. It is called about once a second."""
         await self.send(_draft(stream, secrets.token_hex(8), text, task))
 
-    async def end_stream(self, stream: Stream, post: Post) -> bool:
-        """Turn the stream into this post. Return False to have it removed, and the post sent instead."""
+    async def end_stream(self, stream: Stream, post: Post) -> None:
+        """Turn the stream into this post."""
         await self.send(replace(post, replaces=stream.id))
+
+    def can_stream(self, post: Post) -> bool:
+        """Return False to have the stream removed, and this answer sent as a new post instead."""
         return True
 
     @abstractmethod
@@ -82,7 +90,6 @@ def _draft(stream: Stream, key: str, text: str, task: str = "") -> Post:
         text=text or task,
         markdown=bool(text),
         replaces=stream.id,
-        source=Source(unfinished=True),
     )
 
 
@@ -105,8 +112,8 @@ class _Tracked:
     attempt: str = ""
     """The model call whose words it shows."""
     became: tuple[str, int] | None = None
-    """The delivery, and the part of that delivery, which it has been turned into."""
-    takes_more: bool = True
+    """The answer that it was turned into, as a delivery's id and a part's number."""
+    updatable: bool = True
     expired: bool = False
 
 
@@ -135,7 +142,7 @@ class Streams:
             )
 
     def review(self, thread: Thread, *, is_working: bool) -> None:
-        """Drop words that will be no answer, and a bare task that other messages have overtaken."""
+        """Discard the streams if their model call was abandoned, or if later messages stand below them."""
         contents = [delivery.content for delivery in unsent(thread)]
         answers = [content.attempt for content in contents if isinstance(content, Answer)]
         last_message = thread.audience.last_message.id if thread.audience.last_message else ""
@@ -150,17 +157,19 @@ class Streams:
 
     def drop(self) -> None:
         """Mark every open stream for removal."""
+        for each in self._live.values():
+            each.stream.discarded = True
         self._ended += self._live.values()
         self._live = {}
 
     async def show(self, thread: Thread, attempt: str, parts: Sequence[str], task: str) -> None:
-        """Take one step towards showing `parts`. Time passes between steps, and the thread moves on."""
+        """Send one update towards showing `parts`, so that the thread is checked again before the next."""
         part = max(self._live, default=0)
         last = self._live.get(part)
         if last is None:
             await self._open(thread, part, task, "")
         elif len(parts) > part + 1 and last.attempt:
-            last.takes_more = False
+            last.updatable = False
             try:
                 await self._end(last, _draft(last.stream, secrets.token_hex(8), parts[part]))
             except ChannelError as error:
@@ -171,7 +180,7 @@ class Streams:
         elif last.expired or self._host.now() - last.stream.opened >= _LONGEST_STREAM:
             self._ended.append(self._live.pop(part))
             await self._open(thread, part, task, last.attempt)
-        if (last := self._live.get(part := max(self._live, default=0))) and last.takes_more:
+        if (last := self._live.get(part := max(self._live, default=0))) and last.updatable:
             await self._feed(last, attempt, "".join(parts[part : part + 1]), task)
 
     async def finish(self, delivery: Delivery, post: Post, lock: asyncio.Lock, *, seconds: float) -> str:
@@ -183,15 +192,18 @@ class Streams:
         part = delivery.id, delivery.part
         if done := next((each for each in self._ended if each.became == part), None):
             return self._receipt(done)
-        open_one = None if post.files else self._live.get(delivery.part)
+        open_one = (
+            self._live.get(delivery.part) if self._adapter.can_stream(post) and not post.files else None
+        )
         if open_one and open_one.stream.id and open_one.attempt in ("", delivery.content.attempt):
             del self._live[delivery.part]
             try:
                 async with asyncio.timeout(seconds), lock:
-                    open_one.became = part if await self._end(open_one, post) else None
-                if open_one.became:
-                    await self._note(open_one)
-                    return self._receipt(open_one)
+                    # If this reply is lost the answer is posted anew, which its own key would then prevent.
+                    await self._end(open_one, replace(post, key=secrets.token_hex(8), retry=False))
+                open_one.became = part
+                await self._note(open_one)
+                return self._receipt(open_one)
             except (ChannelError, TimeoutError) as error:
                 self._log_failure(str(error) or f"{self._adapter.name.title()} took more than {seconds:g} s.")
             finally:
@@ -221,7 +233,7 @@ class Streams:
         opened = self._live[part] = _Tracked(stream, attempt)
         try:
             await self._note(opened)
-            stream.id = await call(self._adapter, self._adapter.start_stream(stream))
+            stream.id = str(await self._call(self._adapter.start_stream(stream)))
             await (self._note(opened) if stream.id else self._forget(opened))
         except ChannelError as error:
             if error.fault != "unclear":
@@ -234,30 +246,39 @@ class Streams:
 
     async def _feed(self, target: _Tracked, attempt: str, text: str, task: str) -> None:
         stream = target.stream
-        task = WRITING if text or stream.text else task
+        task = TASK_DONE if text or stream.text else task
         text = text if text[len(stream.text) :].strip() else stream.text
         if (text, task) == (stream.text, stream.task):
             return
         before = target.attempt
         target.attempt = attempt if text != stream.text else before
         try:
-            await call(self._adapter, self._adapter.update_stream(stream, text, task))
+            await self._call(self._adapter.update_stream(stream, text, task))
         except ChannelError as error:
             target.expired = isinstance(error, StreamExpired)
             # After a lost reply nobody knows what it shows, so it is left for the answer to rewrite.
-            target.takes_more = error.fault == "not_sent"
-            target.attempt = before if target.takes_more else target.attempt
+            target.updatable = error.fault == "not_sent"
+            target.attempt = before if target.updatable else target.attempt
         else:
             stream.text, stream.task = text, task
 
-    async def _end(self, target: _Tracked, post: Post) -> bool:
-        return await call(self._adapter, self._adapter.end_stream(target.stream, post))
+    async def _end(self, target: _Tracked, post: Post) -> None:
+        await call(self._adapter, self._adapter.end_stream(target.stream, post))
+
+    async def _call(self, work: Awaitable[T]) -> T:
+        """Call the adapter. Nothing waits for a stream, so an unexpected exception is logged here."""
+        try:
+            return await call(self._adapter, work)
+        except ChannelError as error:
+            if error.__cause__:
+                self._log_failure(str(error), "updated")
+            raise
 
     async def _remove(self, target: _Tracked) -> None:
         # A worker that had stalled may have made it the answer after all.
         note = await STREAMS.at(target.stream.key, shelf=self._thread_id).get(self._host.store)
         if note and not note.became:
-            await call(self._adapter, self._adapter.remove_stream(target.stream))
+            await self._call(self._adapter.remove_stream(target.stream))
             await self._forget(target)
 
     async def _note(self, target: _Tracked) -> None:
@@ -268,8 +289,8 @@ class Streams:
     async def _forget(self, target: _Tracked) -> None:
         await STREAMS.at(target.stream.key, shelf=self._thread_id).delete(self._host.store)
 
-    def _log_failure(self, why: str) -> None:
+    def _log_failure(self, why: str, verb: str = "rewritten") -> None:
         # Only once, for a rewrite in mid-answer is tried again each second.
         if why != self._last_failure:
-            log.warning("%s: a stream could not be rewritten. %s", self._thread_id, why)
+            log.warning("%s: a stream could not be %s. %s", self._thread_id, verb, why)
         self._last_failure = why

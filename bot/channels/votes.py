@@ -71,7 +71,7 @@ def read_decision(text: str, request: Request, *, sender_name: str = "") -> tupl
 
 
 def read_vote(new_text: str, *, sender_name: str = "") -> Vote:
-    """`sender_name` lets a signature in lower case, or in a script without capitals, pass as one."""
+    """Read a reply as a yes, a no, or unclear. `sender_name` lets an uncapitalised signature pass."""
     if len(new_text) > _MAX_LENGTH:
         return _UNCLEAR
     text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", new_text)).replace("\u2019", "'").strip()
@@ -205,7 +205,7 @@ _PERSONAL = re.compile(
 
 
 def is_hedged(text: str) -> bool:
-    """Whether it has a sign of a negation, a question, a condition or second thoughts."""
+    """Return whether text has a sign of a negation, a question, a condition or second thoughts."""
     return bool(_HEDGE.search(text))
 
 
@@ -248,7 +248,7 @@ def _without_contacts(line: str) -> str:
 
 
 def _is_name(line: str, own_words: set[str]) -> bool:
-    """A signature opens with a name, which a title or a firm may follow on the same line."""
+    """Return whether a line can open a signature: a name, perhaps followed by a title or a firm."""
     name, *details = re.split(r" ?[|,·•] ?| [\u2013\u2014-] ", line.strip("*_ \u2013\u2014-"), maxsplit=1)
     words = _WORD.findall(name)
     if not 0 < len(words) <= 4 or re.search(r"[\d:]", name):
@@ -261,7 +261,7 @@ def _is_name(line: str, own_words: set[str]) -> bool:
 
 
 def _is_detail(line: str, own_words: set[str], delimited: bool) -> bool:
-    """A title, a firm or an address, as opposed to a sentence. Below "--" a motto passes too."""
+    """Return whether a line is a title, a firm or an address. Below "--", a sentence may be a motto."""
     if _INSTRUCTION.search(re.sub(r"\bIT\b", "", line)):
         return False
     if delimited and line[0].isupper():
@@ -283,7 +283,7 @@ def without_footers(lines: Sequence[str]) -> list[str]:
 
 
 def _is_footer(text: str) -> bool:
-    """Footers are full of "if" and "not". A real condition would be at an end, so both must be legalese."""
+    """Return whether text is a legal footer. A real condition would be at an end, so both must be legal."""
     pieces = re.split(r"(?<=[.!])[,;]? (?!\d)", text.strip("*_-= "))
     sentences = [piece for piece in pieces if not COURTESY.fullmatch(piece)] or [""]
     if _PERSONAL.search(text) or not (_LEGAL.search(sentences[0]) and _LEGAL.search(sentences[-1])):

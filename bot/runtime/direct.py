@@ -14,7 +14,7 @@ ADMIN = Person(id="admin", name="The administrator", is_member=True)
 
 class Direct(ChatAdapter, Directory):
     name = DIRECT
-    uses_bare_ids = sorts_own_failures = True
+    uses_bare_ids = classifies_errors = True
 
     def __init__(self, *, has_admin: bool = False) -> None:
         self._has_admin = has_admin

@@ -16,7 +16,7 @@ from sayso.channels.host import Host
 from sayso.channels.inbox import InboxDirectory
 from sayso.channels.protocol import ChannelError, ChatAdapter, Directory
 from sayso.core.context.messages import Attachment
-from sayso.core.events import Event, MessageReceived
+from sayso.core.events import Event, HumanResponse, MessageReceived
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model
@@ -26,6 +26,7 @@ from sayso.runtime.limits import Limits
 from sayso.runtime.redact import Excerpt
 from sayso.runtime.resolved_agent import ResolvedAgent, Resources
 from sayso.store.protocol import Appended, Store, StoreUnavailable
+from sayso.tools.secrecy import redact_json
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -128,6 +129,8 @@ class Runtime:
         cleaned: dict[str, object] = {}
         if text := getattr(event, "text", None):
             cleaned["text"] = self.inbound_text(text)
+        if isinstance(event, HumanResponse):
+            cleaned["changes"] = redact_json(event.changes, self.redact)
         if isinstance(event, MessageReceived):
             cleaned["subject"] = self.redact(event.subject)
             cleaned["origin"] = {name: self.redact(value) for name, value in event.origin.items()}

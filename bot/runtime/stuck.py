@@ -1,4 +1,4 @@
-"""The one table of what happens when a step keeps failing: when to retry, tell people and give up (G5).
+"""The one table of what happens when a step keeps failing: when to retry, tell people and give up.
 
 `record_failure` turns each failure into an `error` event, and the step is tried again after `backoff`. Once
 it has failed for `stuck_announce_after` seconds, whoever waits for it is told. After `stuck_give_up_after`
@@ -50,7 +50,7 @@ from sayso.runtime.redact import describe_error
 from sayso.runtime.runtime import log
 from sayso.store.protocol import StoreUnavailable
 
-_TRIES_AT_A_FAULT = 3
+_MOST_TRIES = 3
 
 
 class Waiting(Exception):
@@ -116,10 +116,10 @@ def decide_retry(
         case "waiting":
             return RetryDecision(delay)
         case "bug":  # Any other step that keeps failing this way has its thread set aside by the core.
-            is_last = isinstance(step, Send) and earlier.count + 1 >= _TRIES_AT_A_FAULT
+            is_last = isinstance(step, Send) and earlier.count + 1 >= _MOST_TRIES
             return RetryDecision(None if is_last else delay)
         case "stale_replay" | "images" | "overflow":  # The fold changes the request after each of these.
-            return RetryDecision(None if earlier.count >= _TRIES_AT_A_FAULT else 0)
+            return RetryDecision(None if earlier.count >= _MOST_TRIES else 0)
         case _ if is_the_model and fault not in ("outage", "timeout"):
             return RetryDecision(None)
         case "refused" if isinstance(step, Send):
@@ -162,11 +162,11 @@ def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
     return [
         refuse(each, refusal=notices.MESSAGE_UNCHECKED)
         for each in thread.inbox
-        if each.seq == event.seq or (each.author.id == event.author.id and _is_talk(each))
+        if each.seq == event.seq or (each.author.id == event.author.id and _is_ordinary_message(each))
     ]
 
 
-def _is_talk(event: Inbound) -> bool:
+def _is_ordinary_message(event: Inbound) -> bool:
     return isinstance(event, MessageReceived) and event.intent != "stop"
 
 

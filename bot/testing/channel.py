@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from sayso.channels.protocol import Author, ChatAdapter, Directory, Post, Visibility
+from sayso.channels.protocol import Author, ChatAdapter, DetailedPost, Directory, Post, Visibility
 from sayso.core.addresses import is_email, is_group, normalised
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
@@ -20,10 +20,10 @@ def person(name: str, *, member: bool = True) -> Person:
 
 class Channel(ChatAdapter, Directory):
     name = THREAD.adapter
-    uses_bare_ids = wants_details = sorts_own_failures = True
+    uses_bare_ids = wants_details = classifies_errors = True
 
     def __init__(self, groups: Mapping[str, Sequence[str]] | None = None, *, known_as: str = "") -> None:
-        self.posts: dict[str, Post] = {}
+        self.posts: dict[str, DetailedPost] = {}
         """Each post as it now stands, by its id, oldest first."""
         self._groups = groups or {}
         self._rooms = {THREAD: (known_as, False)}
@@ -55,7 +55,8 @@ class Channel(ChatAdapter, Directory):
         return [Contact(person(name), private, reads_thread=True) for name in names]
 
     async def send(self, post: Post) -> str:
-        post_id = f"{post.channel}:{digest(post.source.log + post.source.delivery)}"
+        assert isinstance(post, DetailedPost)
+        post_id = f"{post.channel}:{digest(post.log + post.delivery)}"
         self.posts[post_id] = post
         return post_id
 

@@ -77,7 +77,7 @@ async def _no_turns() -> int:
 
 
 class _ContractBot:
-    """A small bot on the real runtime, which the rules talk to through a stand-in."""
+    """A small bot on the real runtime. It also wraps the store, so that a rule can take that down."""
 
     def __init__(self, store: Store, stand_in: StandIn, lacks: Collection[Ability]) -> None:
         self.stand_in, self.lacks = stand_in, lacks

@@ -4,10 +4,11 @@ import asyncio
 import json
 import re
 from base64 import b64encode
+from typing import Literal
 
 import pytest
 
-from sayso import Agent, Approval, Bot, Person
+from sayso import Agent, Approval, Bot, Person, tool
 from sayso.channels import progress
 from sayso.examples.rooms.adapter import Rooms
 from sayso.testing import check_adapter
@@ -41,8 +42,8 @@ async def test_it_is_short_uses_only_public_names_and_keeps_the_contract(rooms):
     await check_adapter(Rooms(rooms.url, TOKEN), rooms)
 
 
-async def open_form(run, rooms):
-    bot = await run(shop(approval=EDITABLE))
+async def open_form(run, rooms, agent=None):
+    bot = await run(agent or shop(approval=EDITABLE))
     await rooms.say(ASKER, "a $20 coupon", id="1", thread="1")
     await bot.settle()
     await rooms.press(LEAD, "Edit")
@@ -60,6 +61,36 @@ async def test_an_approver_edits_a_request_and_then_approves_the_new_one(run, ro
     await rooms.press(LEAD, "Approve")
     await bot.settle()
     assert "gave 15" in texts(rooms, ASKER)
+
+
+async def test_a_choice_is_picked_by_its_index(run, rooms):
+    @tool(approval=Approval(by=["lead@example.com"], editable=["size"]))
+    def coupon(amount: float, size: Literal["small", "large"] = "small") -> str:
+        """Give a coupon."""
+        return f"gave a {size} one"
+
+    bot = await open_form(run, rooms, Agent("a", tools=[coupon]))
+    assert rooms.forms[0]["fields"][0]["choices"] == ["small", "large"]
+    for wrong in ("large", 2, -1):
+        assert list(await rooms.submit(LEAD, size=wrong)) == ["size"]
+    assert await rooms.submit(LEAD, size=1) == {}
+    await bot.settle()
+    await rooms.press(LEAD, "Approve")
+    await bot.settle()
+    assert "gave a large one" in texts(rooms, ASKER)
+
+
+async def test_a_secret_that_is_typed_into_the_form_is_not_stored(run, rooms, monkeypatch):
+    @tool(approval=Approval(by=["lead@example.com"], editable=["note"]))
+    def coupon(amount: float, note: str = "") -> None:
+        """Give a coupon."""
+
+    monkeypatch.setenv("SHOP_API_KEY", secret := "k3y-0123456789abcdef")
+    bot = await open_form(run, rooms, Agent("a", tools=[coupon]))
+    await rooms.submit(LEAD, note=f"Use {secret}")
+    await bot.settle()
+    assert "note: Use " in texts(rooms, LEAD)
+    assert secret not in f"{rooms.posts} {await bot.runtime.store.read('rooms:general:1')}"
 
 
 async def test_a_form_gives_no_power_to_someone_who_is_no_approver(run, rooms):
@@ -86,6 +117,7 @@ async def test_the_model_reads_text_and_images_and_is_told_the_names_of_other_fi
     bot = await run(Agent("a"), SAYSO_FILE_BYTES="100")
     files = {
         "notes.csv": "order,café".encode("utf-16"),
+        "job.rb": b"puts 42",
         "screen.png": PNG,
         "tool.exe": b"MZ\0secret",
         "long.txt": b"too long " * 20,
@@ -94,8 +126,27 @@ async def test_the_model_reads_text_and_images_and_is_told_the_names_of_other_fi
     await rooms.say(ASKER, "Look", id="1", thread="1", files=encoded)
     await bot.settle()
     sent = json.dumps(json.loads(model.requests[-1])["messages"][1:], ensure_ascii=False)
-    assert all(each in sent for each in ["order,café", b64encode(PNG).decode(), "tool.exe", "long.txt"])
+    assert all(
+        each in sent for each in ["order,café", "puts 42", b64encode(PNG).decode(), "tool.exe", "long.txt"]
+    )
     assert not any(each in sent for each in ["secret", "too long"])
+
+
+async def test_a_flood_of_files_is_counted_and_not_listed(run, rooms, model):
+    bot = await run(Agent("a"))
+    await rooms.say(ASKER, "Look", id="1", thread="1", files={f"{n}{'x' * 300}": "" for n in range(2000)})
+    await bot.settle()
+    assert b"1950 more files" in model.requests[-1]
+    assert len(model.requests[-1]) < 30_000
+
+
+async def test_a_failed_post_keeps_the_token_out_of_the_logs(run, rooms, caplog):
+    bot = await run(Agent("a"))
+    rooms.lose_reply()
+    await rooms.say(ASKER, "Hello", id="1", thread="1")
+    await bot.settle()
+    assert "502" in caplog.text
+    assert TOKEN not in f"{caplog.text} {await bot.runtime.store.read('rooms:general:1')}"
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from sayso import Agent, Bot, Webhook
+from sayso import Agent, Bot, Form, Stream, Webhook
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.main import app
 from sayso.adapters.sandbox import SlackStandIn
@@ -66,8 +66,11 @@ def names():
             yield from parameters(full, value)
             if inspect.isclass(value) and name not in ONLY_CONSTRUCTED:
                 yield from members(full, value)
-    fields = (field.name for field in dataclasses.fields(OpenRequest))
-    yield from (f"sayso.testing.Harness.request.{name}" for name in fields if not name.startswith("_"))
+    # Programs are given these, and never make one.
+    for prefix, kind in {"testing.Harness.request": OpenRequest, "Form": Form, "Stream": Stream}.items():
+        yield from (
+            f"sayso.{prefix}.{f.name}" for f in dataclasses.fields(kind) if not f.name.startswith("_")
+        )
 
 
 def commands(words, command):

@@ -75,9 +75,7 @@ class Chat:
             return earlier
         self._tags[post.key] = str(len(self.posts))
         place = Place(adapter=self.name, channel=post.channel, thread=post.thread, only_for=post.person)
-        self.posts.append(
-            Post(place, post.card or post, self._world.tick(), post.source.log, post.source.seq)
-        )
+        self.posts.append(Post(place, post.card or post, self._world.tick(), post.log, post.seq))
         return self._tags[post.key]
 
 

@@ -43,7 +43,7 @@ class Remote:
 
 
 class RemoteChat(ChatAdapter, Directory, Searchable):
-    uses_bare_ids = wants_details = sorts_own_failures = True
+    uses_bare_ids = wants_details = classifies_errors = True
 
     def __init__(self, chat, *errors):
         self.name, self._remote = chat.name, Remote(chat, *errors)

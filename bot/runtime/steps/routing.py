@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.channels.protocol import ChannelError, ChatAdapter, PartialContacts, Rooms
+from sayso.channels.protocol import ChannelError, ChatAdapter, PartialContacts, RoomDirectory
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery import routing
@@ -87,7 +87,7 @@ def _found(task: asyncio.Task[list[Contact]]) -> Sequence[Contact]:
 
 
 async def _room(adapter: ChatAdapter | None, shared: Place | None) -> Place | None:
-    return await adapter.room(shared) if shared and isinstance(adapter, Rooms) else None
+    return await adapter.room(shared) if shared and isinstance(adapter, RoomDirectory) else None
 
 
 async def _contacts(
@@ -129,7 +129,9 @@ async def route_card(journal: Journal, step: RouteCard) -> None:
     contacts = await _contacts(journal, adapter, policy, asked.askers)
     unchecked = routing.to_look_up(thread, contacts, room)
     readers = (
-        await adapter.readers(room, unchecked) if room and unchecked and isinstance(adapter, Rooms) else ()
+        await adapter.readers(room, unchecked)
+        if room and unchecked and isinstance(adapter, RoomDirectory)
+        else ()
     )
     added = await _contacts(journal, adapter, in_private(policy, asked.added), asked.askers)
     places = (

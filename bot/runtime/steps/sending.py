@@ -6,7 +6,7 @@ from functools import partial
 from sayso.channels import posts
 from sayso.channels.ids import Ids
 from sayso.channels.progress import Progress
-from sayso.channels.protocol import ChatAdapter, Post, Searchable, call
+from sayso.channels.protocol import ChatAdapter, DetailedPost, Post, Searchable, call
 from sayso.core.approvals.cards import Card, card
 from sayso.core.delivery import routing
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
@@ -70,6 +70,7 @@ async def _find_card(adapter: ChatAdapter, delivery: Delivery, post: Post) -> Me
     """Return a receipt for a card that an earlier attempt posted. Nobody knows what state that shows."""
     if not (isinstance(adapter, Searchable) and delivery.unsure and not delivery.ref):
         return None
+    assert isinstance(post, DetailedPost)
     if not (post_id := await call(adapter, adapter.find(post))):
         return None
     ref = Ids(adapter).stored_post(delivery.place, post_id)

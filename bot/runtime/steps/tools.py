@@ -68,7 +68,7 @@ async def _precheck(invocation: Invocation, step: RunTool) -> None:
 
 
 async def _wait_for_parents(journal: Journal) -> None:
-    """Raise `Waiting` while a parent thread has news to deal with.
+    """Raise `Waiting` while a parent thread has unread messages, or a change that it has yet to pass on.
 
     A "cancel that" in a parent's thread, or an outsider there, counts as it would in this thread.
     """

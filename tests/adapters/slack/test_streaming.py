@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso import Agent, Context, tool
-from sayso.adapters.slack import rate_limits
+from sayso.adapters.slack import rate_limits, streams
 from sayso.adapters.slack.markdown import has_link, inert
 from sayso.channels import progress
 from sayso.channels.protocol import ChannelError
@@ -80,6 +80,50 @@ async def test_it_is_posted_plainly(start, slack, model, go, why, monkeypatch, c
         assert state(talk) == [("One two three.", False)]
     assert all(call.error for call in called(slack, "chat.startStream"))
     assert caplog.text.count("threads have no status") == (why == "no agent features")
+
+
+async def test_an_answer_with_a_link_does_not_wait_for_a_slow_stream(
+    start, slack, model, go, monkeypatch, caplog
+):
+    appending, released = asyncio.Event(), asyncio.Event()
+
+    async def hang(*arguments):
+        appending.set()
+        await released.wait()
+
+    monkeypatch.setattr(streams.Streamer, "append", hang)
+    model.write("See this ", go, "https://example.com/x now")
+    await start()
+    talk = await Conversation.start(slack, "hello")
+    await appending.wait()
+    go.set()
+    await talk.shows("example.com")
+    released.set()
+    assert "could not be rewritten" not in caplog.text
+
+
+async def test_words_that_waited_for_the_allowance_are_not_sent_after_a_stop(
+    start, slack, model, go, monkeypatch
+):
+    asked, allowed = asyncio.Event(), asyncio.Event()
+
+    async def slowly(store, method, *rest):
+        if method == "chat.appendStream":
+            asked.set()
+            await allowed.wait()
+        return True
+
+    monkeypatch.setattr(streams, "may_call", slowly)
+    model.write("Too late ", go, "now")
+    bot = await start()
+    talk = await Conversation.start(slack, "hello")
+    await asked.wait()
+    await talk.say("stop")
+    await talk.shows("Stopped")
+    allowed.set()
+    await bot.settle()
+    go.set()
+    assert (called(slack, "chat.appendStream"), len(called(slack, "chat.delete"))) == ([], 1)
 
 
 async def test_no_ping_or_address_is_streamed_and_the_answer_has_its_links(start, slack, model, go):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from dataclasses import asdict
 
 import pytest
 
@@ -86,7 +85,7 @@ async def test_an_adapter_can_listen_and_its_ids_may_hold_anything(start):
 
 async def test_a_plain_adapter_can_send_a_whole_post_as_json(start):
     await start(Bot(shop(approval=Approval()), adapters=[polling := Polling(text="a $5 coupon")]))
-    post = json.loads(json.dumps(asdict(await polling.sent.get())))
+    post = json.loads(json.dumps(vars(await polling.sent.get())))
     assert list(post["buttons"]) == ["Approve", "Reject"]
 
 
