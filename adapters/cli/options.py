@@ -35,7 +35,6 @@ Until = Annotated[
 App = Annotated[
     str | None,
     typer.Argument(
-        help="A .py file with `bot` or `agent`, a .toml file, or module:name.",
-        show_default="SAYSO_APP",
+        help="A .py file with `bot` or `agent`, a .toml file, or module:name.", show_default="SAYSO_APP"
     ),
 ]

@@ -74,8 +74,7 @@ def reject(request: Revision, reason: Annotated[str, typer.Option(help="Why, for
 
 @app.command()
 def answer(
-    request: Revision,
-    text: Annotated[str, typer.Argument(help="The answer, or a note for the log.")] = "",
+    request: Revision, text: Annotated[str, typer.Argument(help="The answer, or a note for the log.")] = ""
 ) -> None:
     """Answer a question, or say of an action in doubt that it happened."""
     _decide(request, "answer", well_formed(text))

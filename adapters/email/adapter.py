@@ -17,19 +17,10 @@ from sayso.adapters.email.imap import Reader
 from sayso.adapters.email.intake import Intake
 from sayso.adapters.email.smtp import Sender
 from sayso.adapters.email.webhook import PATHS, Webhook
+from sayso.channels import protocol
 from sayso.channels.host import Host, log
 from sayso.channels.inbox import Inbox
-from sayso.channels.protocol import (
-    Author,
-    ChannelError,
-    ChatAdapter,
-    DetailedPost,
-    Directory,
-    OwnRoutes,
-    Post,
-    SentCard,
-    Visibility,
-)
+from sayso.channels.protocol import Author, ChannelError, DetailedPost, Post, SentCard, Visibility
 from sayso.core.addresses import is_email
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
@@ -44,7 +35,7 @@ _UNVERIFIED = (
 )
 
 
-class EmailAdapter(ChatAdapter, Directory, OwnRoutes):
+class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes):
     name = NAME
     uses_bare_ids = wants_details = classifies_errors = True
 

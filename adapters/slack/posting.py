@@ -71,10 +71,7 @@ class Poster:
         return await self._first_rendered(
             draw,
             {"text": summary, "blocks": cards.blocks(card, groups)},
-            (
-                {"text": summary, "blocks": cards.in_plain_text(card)},
-                "The card is drawn in plain text.",
-            ),
+            ({"text": summary, "blocks": cards.in_plain_text(card)}, "The card is drawn in plain text."),
             (bare, "The card only says where else to decide."),
         )
 

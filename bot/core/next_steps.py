@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 
+from sayso.core import steps
 from sayso.core.approvals import rules
 from sayso.core.approvals.cards import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
@@ -14,20 +15,7 @@ from sayso.core.delivery import routing
 from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
 from sayso.core.identity_cache import IdentityCache
 from sayso.core.inbox import admission
-from sayso.core.steps import (
-    Admit,
-    AfterTurn,
-    AskForProgram,
-    CallModel,
-    Conclude,
-    Escalate,
-    ResolveDoubt,
-    RouteCard,
-    RunTool,
-    Send,
-    ShowDraft,
-    Step,
-)
+from sayso.core.steps import Step
 from sayso.core.thread import Thread
 
 CRASH_LIMIT = 5
@@ -60,34 +48,34 @@ def _after_retries(thread: Thread) -> Schedule:
 
 def _schedule(thread: Thread) -> Schedule:
     if conclusions := _conclusions(thread):
-        yield _AT_ONCE, Conclude(conclusions)
+        yield _AT_ONCE, steps.Conclude(conclusions)
         return
     if sum(thread.failures.crashes) < 2 * CRASH_LIMIT:  # Past that, even saying so kills the worker.
         yield from _sends(thread)
     if thread.inbox:
         admissible = list(admission.admissible(thread))
-        yield from ((_AT_ONCE, Admit(event)) for event in admissible)
+        yield from ((_AT_ONCE, steps.Admit(event)) for event in admissible)
         if not all(map(thread.failures.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
     for state in thread.approvals.open:
         yield from _timers(state)
     for grant in thread.approvals.grants.values():
-        yield grant.until, Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
+        yield grant.until, steps.Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
     for call in thread.calls.open:
         if call.until and call.phase in ("pending", "sleeping"):
-            yield call.until, Conclude((_time_is_up(call),))
+            yield call.until, steps.Conclude((_time_is_up(call),))
     for state in thread.approvals.open:
         yield from _copies(thread, state)
     if admission.holds_up_work(thread):
         return
     shown = {state.request.draft for state in thread.approvals.open}
-    yield from ((_AT_ONCE, ShowDraft(draft)) for draft in thread.approvals.drafts if draft not in shown)
+    yield from ((_AT_ONCE, steps.ShowDraft(draft)) for draft in thread.approvals.drafts if draft not in shown)
     if thread.runs.paused:
         return
     if thread.approvals.external and thread.runs.active and not thread.approvals.requests:
-        yield _AT_ONCE, AskForProgram(thread.approvals.external)
+        yield _AT_ONCE, steps.AskForProgram(thread.approvals.external)
     if thread.runs.unreported:
-        yield _AT_ONCE, AfterTurn(thread.runs.unreported[0])
+        yield _AT_ONCE, steps.AfterTurn(thread.runs.unreported[0])
     yield from _work(thread)
 
 
@@ -102,12 +90,12 @@ def _time_is_up(call: Call) -> Event:
 
 def _timers(state: RequestState) -> Schedule:
     request, policy = state.request, state.request.policy
-    yield state.expires_at, Conclude((_close(state, "expired"),))
+    yield state.expires_at, steps.Conclude((_close(state, "expired"),))
     if policy.escalate and not state.added:
-        yield state.at + policy.escalate.after, Escalate(request.key)
+        yield state.at + policy.escalate.after, steps.Escalate(request.key)
     # Counted from the last reminder, so that an outage is followed by one and not by a flood.
     if policy.remind and (when := (state.reminded_at or state.at) + policy.remind) < state.expires_at:
-        yield when, Conclude((Reminded(request=request.id, revision=request.revision),))
+        yield when, steps.Conclude((Reminded(request=request.id, revision=request.revision),))
 
 
 def _copies(thread: Thread, state: RequestState) -> Schedule:
@@ -116,7 +104,7 @@ def _copies(thread: Thread, state: RequestState) -> Schedule:
     for channel in state.unrouted:
         unsent = (d for d in thread.outbox.values() if d.content == key and not d.drawn)
         if all(d.place.adapter != channel or ("send", d.id) in thread.failures.retries for d in unsent):
-            yield _AT_ONCE, RouteCard(key, channel)
+            yield _AT_ONCE, steps.RouteCard(key, channel)
 
 
 def _conclusions(thread: Thread) -> tuple[Event, ...]:
@@ -157,7 +145,7 @@ def _sends(thread: Thread) -> Schedule:
             due = delivery.place not in queued
             queued.add(delivery.place)
         if due and not delivery.claim and (blocked or not held):
-            yield _AT_ONCE, Send(delivery)
+            yield _AT_ONCE, steps.Send(delivery)
 
 
 def _work(thread: Thread) -> Schedule:
@@ -165,7 +153,7 @@ def _work(thread: Thread) -> Schedule:
 
     That order means the model reads every message, and can withdraw a call, before that call starts.
     """
-    fresh: list[RunTool] = []
+    fresh: list[steps.RunTool] = []
     waited: list[Call] = []
     for _, turn in groupby(thread.calls.open, key=lambda call: call.turn):
         head_of_turn = True
@@ -175,7 +163,10 @@ def _work(thread: Thread) -> Schedule:
             elif call.phase == "ready" and (call.read_only or head_of_turn):
                 waited.append(call)
             elif call.phase == "in_doubt" and call.attempt:
-                yield (call.attempt.deadline if call.attempt.recoverable else _AT_ONCE), ResolveDoubt(call)
+                yield (
+                    (call.attempt.deadline if call.attempt.recoverable else _AT_ONCE),
+                    steps.ResolveDoubt(call),
+                )
             head_of_turn = head_of_turn and call.read_only
 
     running = [call for call in thread.calls.open if call.phase == "running"]
@@ -188,15 +179,15 @@ def _work(thread: Thread) -> Schedule:
         return
     if thread.model_is_due:
         if thread.runs.current and not thread.runs.current.halted_by:
-            yield _AT_ONCE, CallModel(thread.runs.current)
+            yield _AT_ONCE, steps.CallModel(thread.runs.current)
     elif waited:
         call = min(waited, key=lambda call: _earliest_start(thread, call))
         yield _earliest_start(thread, call), _run(thread, call, may_start=True)
 
 
-def _run(thread: Thread, call: Call, *, may_start: bool) -> RunTool:
+def _run(thread: Thread, call: Call, *, may_start: bool) -> steps.RunTool:
     grant, audience = thread.approvals.grants.get(call.proposal.name), thread.audience
-    return RunTool(call, may_start, outsider=audience.outsider, exposed=audience.exposed, grant=grant)
+    return steps.RunTool(call, may_start, outsider=audience.outsider, exposed=audience.exposed, grant=grant)
 
 
 def _earliest_start(thread: Thread, call: Call) -> datetime:

@@ -13,35 +13,13 @@ from functools import partial
 from typing import Any
 
 from sayso.channels.protocol import ChannelError
+from sayso.core import events, steps
 from sayso.core.backoff import backoff, spread
 from sayso.core.delivery import notices
-from sayso.core.events import (
-    DraftDropped,
-    Event,
-    HumanResponse,
-    Inbound,
-    MessageReceived,
-    RunFailed,
-    StepFailed,
-    ToolFinished,
-    UnreadableEvent,
-)
+from sayso.core.events import Event, Inbound, UnreadableEvent
 from sayso.core.inbox import admission
 from sayso.core.runs.state import Retry
-from sayso.core.steps import (
-    Admit,
-    AfterTurn,
-    AskForProgram,
-    CallModel,
-    Conclude,
-    Escalate,
-    ResolveDoubt,
-    RouteCard,
-    RunTool,
-    Send,
-    ShowDraft,
-    Step,
-)
+from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.models.protocol import ModelError
 from sayso.runtime.journal import Journal, Rewound
@@ -89,7 +67,7 @@ async def record_failure(journal: Journal, step: Step, error: Exception, *, atte
         "Giving up." if then.delay is None else f"Trying again in {then.delay:.3g} s.",
         exc_info=error if fault == "bug" else None,
     )
-    failure = StepFailed(
+    failure = events.StepFailed(
         step=step.key[0],
         subject=step.key[1],
         attempt=attempt,
@@ -116,16 +94,16 @@ def decide_retry(
         case "waiting":
             return RetryDecision(delay)
         case "bug":  # Any other step that keeps failing this way has its thread set aside by the core.
-            is_last = isinstance(step, Send) and earlier.count + 1 >= _MOST_TRIES
+            is_last = isinstance(step, steps.Send) and earlier.count + 1 >= _MOST_TRIES
             return RetryDecision(None if is_last else delay)
         case "stale_replay" | "images" | "overflow":  # The fold changes the request after each of these.
             return RetryDecision(None if earlier.count >= _MOST_TRIES else 0)
         case _ if is_the_model and fault not in ("outage", "timeout"):
             return RetryDecision(None)
-        case "refused" if isinstance(step, Send):
+        case "refused" if isinstance(step, steps.Send):
             return RetryDecision(None)
     left = limits.stuck_give_up_after - seconds if GIVING_UP[type(step)] else math.inf
-    if isinstance(step, Admit):
+    if isinstance(step, steps.Admit):
         # Messages are looked up in turn, so the time in the queue counts too, once it has had a fair try.
         since_arrival = limits.stuck_give_up_after - (now - step.event.at).total_seconds()
         left = min(left, max(since_arrival, limits.stuck_announce_after - seconds))
@@ -137,26 +115,28 @@ def decide_retry(
 
 def _is_moot(thread: Thread, step: Step) -> bool:
     """Whether the step admits a vote on a request that has ended, which could not count whoever cast it."""
-    if not (isinstance(step, Admit) and isinstance(vote := step.event, HumanResponse)):
+    if not (isinstance(step, steps.Admit) and isinstance(vote := step.event, events.HumanResponse)):
         return False
     asked = thread.approvals.requests.get((vote.request, vote.revision))
     return vote.decision not in ("reply", "revoke") and (asked is None or asked.closure is not None)
 
 
-def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
+def _refuse_unread(thread: Thread, step: steps.Admit, why: str) -> Sequence[Event]:
     """Refuse an event whose author cannot be looked up.
 
     Whatever it held back must not go ahead as if nobody had objected.
     """
     event, refuse = step.event, partial(admission.without_look_up, thread)
-    if isinstance(event, HumanResponse):
+    if isinstance(event, events.HumanResponse):
         held = () if _is_moot(thread, step) else admission.held_by(thread, event)
         return [
             refuse(event, refusal=notices.VOTE_UNCHECKED),
             *(refuse(vote, refusal=notices.VOTE_HELD) for vote in held),
         ]
     if event.intent == "stop" and thread.runs.active:
-        failure = RunFailed(cause="errors", detail=f"Someone said stop, and I could not check who. {why}")
+        failure = events.RunFailed(
+            cause="errors", detail=f"Someone said stop, and I could not check who. {why}"
+        )
         return [refuse(event, refusal=notices.MESSAGE_UNCHECKED), failure]
     # With all that its author has written since, or each of those would be waited for in turn.
     return [
@@ -167,34 +147,34 @@ def _refuse_unread(thread: Thread, step: Admit, why: str) -> Sequence[Event]:
 
 
 def _is_ordinary_message(event: Inbound) -> bool:
-    return isinstance(event, MessageReceived) and event.intent != "stop"
+    return isinstance(event, events.MessageReceived) and event.intent != "stop"
 
 
-def _end_call(thread: Thread, step: RunTool | ResolveDoubt, why: str) -> Sequence[Event]:
-    return [ToolFinished(call=step.call.id, status="unavailable", text=why)]
+def _end_call(thread: Thread, step: steps.RunTool | steps.ResolveDoubt, why: str) -> Sequence[Event]:
+    return [events.ToolFinished(call=step.call.id, status="unavailable", text=why)]
 
 
 def _fail_run(thread: Thread, step: Step, why: str) -> Sequence[Event]:
-    return [RunFailed(cause="errors", detail=why)]
+    return [events.RunFailed(cause="errors", detail=why)]
 
 
-def _drop_draft(thread: Thread, step: ShowDraft, why: str) -> Sequence[Event]:
-    return [DraftDropped(draft=step.draft)]
+def _drop_draft(thread: Thread, step: steps.ShowDraft, why: str) -> Sequence[Event]:
+    return [events.DraftDropped(draft=step.draft)]
 
 
 GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | None] = {
-    Admit: _refuse_unread,
+    steps.Admit: _refuse_unread,
     # If the model itself is down, the `error` event ends the run, or asks a person where calls are open.
-    CallModel: _fail_run,
-    RunTool: _end_call,
-    ResolveDoubt: _end_call,
-    ShowDraft: _drop_draft,
-    AskForProgram: _fail_run,
+    steps.CallModel: _fail_run,
+    steps.RunTool: _end_call,
+    steps.ResolveDoubt: _end_call,
+    steps.ShowDraft: _drop_draft,
+    steps.AskForProgram: _fail_run,
     # A message that is owed is tried until it goes, and a card for as long as its request is open.
-    Send: None,
-    RouteCard: None,
+    steps.Send: None,
+    steps.RouteCard: None,
     # These need no dependency. Only a bug fails them, and the core counts that as a crash.
-    Escalate: None,
-    Conclude: None,
-    AfterTurn: None,
+    steps.Escalate: None,
+    steps.Conclude: None,
+    steps.AfterTurn: None,
 }

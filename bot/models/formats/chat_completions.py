@@ -7,22 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sayso.core.context.messages import Message, Setup, ToolCall
-from sayso.models.formats.common import (
-    Json,
-    ParsedReply,
-    ReportedError,
-    UnfinishedError,
-    as_arguments,
-    as_object,
-    as_objects,
-    as_string,
-    as_text,
-    as_tokens,
-    is_json_object,
-    legal_arguments,
-    legal_content,
-    legal_name,
-)
+from sayso.models.formats import common
+from sayso.models.formats.common import Json, as_object, as_objects
 
 PATH = "/chat/completions"
 
@@ -50,7 +36,7 @@ def required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
 
 
 def write(message: Message, replay: Json, required: frozenset[str]) -> list[Json]:
-    item: Json = {"role": message.role, "content": legal_content(message.text)}
+    item: Json = {"role": message.role, "content": common.legal_content(message.text)}
     if message.images:
         pictures = ({"type": "image_url", "image_url": {"url": url}} for url in message.images)
         item["content"] = [{"type": "text", "text": item["content"]}, *pictures]
@@ -68,7 +54,7 @@ def write(message: Message, replay: Json, required: frozenset[str]) -> list[Json
 
 
 def _write_call(call: ToolCall, signature: str | None) -> Json:
-    function = {"name": legal_name(call.name), "arguments": legal_arguments(call.arguments)}
+    function = {"name": common.legal_name(call.name), "arguments": common.legal_arguments(call.arguments)}
     item: Json = {"id": call.id, "type": "function", "function": function}
     if signature:
         item["extra_content"] = {"google": {"thought_signature": signature}}
@@ -77,31 +63,33 @@ def _write_call(call: ToolCall, signature: str | None) -> Json:
 
 def new_text(event: Json) -> str:
     return "".join(
-        as_text(as_object(c.get("delta")).get("content")) for c in as_objects(event.get("choices"))[:1]
+        common.as_text(as_object(c.get("delta")).get("content")) for c in as_objects(event.get("choices"))[:1]
     )
 
 
-def read(events: Sequence[Json]) -> ParsedReply:
+def read(events: Sequence[Json]) -> common.ParsedReply:
     choices = [choice for event in events for choice in as_objects(event.get("choices"))[:1]]
     deltas = [as_object(choice.get("delta")) or _as_delta(choice.get("message")) for choice in choices]
     finish = next((choice["finish_reason"] for choice in choices[::-1] if choice.get("finish_reason")), None)
     if finish in ("error", "content_filter", "insufficient_system_resource"):
-        raise ReportedError({"code": finish})
+        raise common.ReportedError({"code": finish})
     if not (finish or (choices and _is_last(events[-1]))):
-        raise UnfinishedError
+        raise common.UnfinishedError
 
     calls = _assemble([part for delta in deltas for part in as_objects(delta.get("tool_calls"))])
     replay: Json = {}
-    if reasoning := "".join(as_string(delta.get("reasoning_content")) for delta in deltas):
+    if reasoning := "".join(common.as_string(delta.get("reasoning_content")) for delta in deltas):
         replay["reasoning_content"] = reasoning
     if any(call.signature for call in calls):
         replay["signatures"] = [call.signature for call in calls]
     usage = next((event["usage"] for event in events[::-1] if event.get("usage")), None)
-    return ParsedReply(
-        text="".join(as_text(delta.get("content")) + as_string(delta.get("refusal")) for delta in deltas),
+    return common.ParsedReply(
+        text="".join(
+            common.as_text(delta.get("content")) + common.as_string(delta.get("refusal")) for delta in deltas
+        ),
         calls=[(call.name, call.arguments) for call in calls],
         replay=replay,
-        tokens=as_tokens(usage, input_key="prompt_tokens", output_key="completion_tokens"),
+        tokens=common.as_tokens(usage, input_key="prompt_tokens", output_key="completion_tokens"),
         cut_off=finish in ("length", "model_length"),
     )
 
@@ -157,10 +145,10 @@ def _read_piece(part: Json) -> _Call:
     google = as_object(as_object(part.get("extra_content")).get("google"))
     return _Call(
         index=part.get("index"),
-        id=as_string(part.get("id")),
-        name=as_string(function.get("name")),
-        arguments=as_arguments(function.get("arguments")),
-        signature=as_string(google.get("thought_signature")),
+        id=common.as_string(part.get("id")),
+        name=common.as_string(function.get("name")),
+        arguments=common.as_arguments(function.get("arguments")),
+        signature=common.as_string(google.get("thought_signature")),
     )
 
 
@@ -179,4 +167,4 @@ def _starts_another(call: _Call, piece: _Call) -> bool:
         return True
     if call.arguments == "{}" and not piece.name:
         return False
-    return piece.arguments.lstrip().startswith("{") and is_json_object(call.arguments)
+    return piece.arguments.lstrip().startswith("{") and common.is_json_object(call.arguments)

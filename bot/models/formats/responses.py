@@ -7,21 +7,8 @@ and call only what the transcript lacks, which is its place, id and phase.
 from collections.abc import Sequence
 
 from sayso.core.context.messages import Message, Setup, ToolCall
-from sayso.models.formats.common import (
-    Json,
-    ParsedReply,
-    ReportedError,
-    UnfinishedError,
-    as_arguments,
-    as_object,
-    as_objects,
-    as_string,
-    as_text,
-    as_tokens,
-    legal_arguments,
-    legal_content,
-    legal_name,
-)
+from sayso.models.formats import common
+from sayso.models.formats.common import Json, as_object, as_objects
 
 PATH = "/responses"
 
@@ -46,7 +33,7 @@ def required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
 
 
 def write(message: Message, replay: Json, required: frozenset[str]) -> list[Json]:
-    text = legal_content(message.text)
+    text = common.legal_content(message.text)
     match message.role:
         case "user" if message.images:
             pictures = ({"type": "input_image", "image_url": url, "detail": "auto"} for url in message.images)
@@ -71,7 +58,7 @@ def _write_turn(message: Message, outline: list[Json]) -> list[Json]:
     for slot in outline:
         if slot["type"] == "message":
             end = slot.get("chars", len(text))
-            items.append(_write_message(slot, legal_content(text[:end])))
+            items.append(_write_message(slot, common.legal_content(text[:end])))
             text = text[end:].removeprefix(BETWEEN_MESSAGES)
         elif slot["type"] == "function_call":
             items.append(_write_call(slot, next(calls)))
@@ -90,35 +77,35 @@ def _write_message(slot: Json, text: str) -> Json:
 
 
 def _write_call(slot: Json, call: ToolCall) -> Json:
-    name, arguments = legal_name(call.name), legal_arguments(call.arguments)
+    name, arguments = common.legal_name(call.name), common.legal_arguments(call.arguments)
     return _pick(slot, "type", "id") | {"call_id": call.id, "name": name, "arguments": arguments}
 
 
 def new_text(event: Json) -> str:
-    return as_string(event.get("delta")) if event.get("type") == "response.output_text.delta" else ""
+    return common.as_string(event.get("delta")) if event.get("type") == "response.output_text.delta" else ""
 
 
-def read(events: Sequence[Json]) -> ParsedReply:
+def read(events: Sequence[Json]) -> common.ParsedReply:
     response = _final_response(events)
     reason = as_object(response.get("incomplete_details")).get("reason")
     if response.get("error") or response.get("status") == "failed":
-        raise ReportedError(response.get("error"))
+        raise common.ReportedError(response.get("error"))
     if reason == "content_filter":
-        raise ReportedError({"code": reason})
+        raise common.ReportedError({"code": reason})
 
     items = [item for item in _output(events, response) if _is_usable(item)]
     while items and items[-1]["type"] == "reasoning":
         items.pop()
     outline = _outline(items)
-    return ParsedReply(
+    return common.ParsedReply(
         text=BETWEEN_MESSAGES.join(_text(item) for item in items if item["type"] == "message"),
         calls=[
-            (as_string(item.get("name")), as_arguments(item.get("arguments")))
+            (common.as_string(item.get("name")), common.as_arguments(item.get("arguments")))
             for item in items
             if item["type"] == "function_call"
         ],
         replay={"items": outline} if any("encrypted_content" in s or "phase" in s for s in outline) else {},
-        tokens=as_tokens(response.get("usage"), input_key="input_tokens", output_key="output_tokens"),
+        tokens=common.as_tokens(response.get("usage"), input_key="input_tokens", output_key="output_tokens"),
         cut_off=bool(reason) or response.get("status") == "incomplete",
     )
 
@@ -126,12 +113,12 @@ def read(events: Sequence[Json]) -> ParsedReply:
 def _final_response(events: Sequence[Json]) -> Json:
     for event in events:
         if event.get("type") == "error":
-            raise ReportedError(event)
+            raise common.ReportedError(event)
         if event.get("type") in LAST_EVENTS:
             return {"status": event["type"].removeprefix("response.")} | as_object(event.get("response"))
         if "output" in event and event.get("status") not in ("queued", "in_progress", "cancelled"):
             return event
-    raise UnfinishedError
+    raise common.UnfinishedError
 
 
 def _output(events: Sequence[Json], response: Json) -> list[Json]:
@@ -152,7 +139,7 @@ def _is_usable(item: Json) -> bool:
     match item.get("type"):
         case "reasoning":
             # Nothing is stored on the server, so without its content it could not be sent back.
-            return bool(as_string(item.get("encrypted_content")))
+            return bool(common.as_string(item.get("encrypted_content")))
         case "message":
             return bool(_text(item).strip())
         case kind:
@@ -171,7 +158,7 @@ def _outline(items: Sequence[Json]) -> list[Json]:
 
 
 def _text(item: Json) -> str:
-    return as_text(item.get("content"))
+    return common.as_text(item.get("content"))
 
 
 def _pick(item: Json, *keys: str) -> Json:

@@ -2,21 +2,9 @@
 
 from typing import assert_never
 
+from sayso.core import steps
 from sayso.core.events import HumanResponse
-from sayso.core.steps import (
-    Admit,
-    AfterTurn,
-    AskForProgram,
-    CallModel,
-    Conclude,
-    Escalate,
-    ResolveDoubt,
-    RouteCard,
-    RunTool,
-    Send,
-    ShowDraft,
-    Step,
-)
+from sayso.core.steps import Step
 from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.steps import requests
 from sayso.runtime.steps.admitting import admit_message, replace_agent
@@ -43,33 +31,33 @@ async def perform(journal: Journal, step: Step) -> None:
 async def _perform(journal: Journal, step: Step) -> None:
     try:
         match step:
-            case Admit(event=event):
+            case steps.Admit(event=event):
                 if isinstance(event, HumanResponse):
                     await admit_response(journal, step, event)
                 else:
                     await admit_message(journal, step, event)
-            case Conclude():
+            case steps.Conclude():
                 await requests.release_outsider_slots(journal, step)
                 await journal.decide(step, lambda _: step.events)
-            case CallModel() | RunTool() | ResolveDoubt() if journal.agent_is_gone:
+            case steps.CallModel() | steps.RunTool() | steps.ResolveDoubt() if journal.agent_is_gone:
                 await replace_agent(journal, step)
-            case CallModel():
+            case steps.CallModel():
                 await call_model(journal, step)
-            case RunTool():
+            case steps.RunTool():
                 await run_tool(journal, step)
-            case ResolveDoubt():
+            case steps.ResolveDoubt():
                 await resolve_doubt(journal, step)
-            case RouteCard():
+            case steps.RouteCard():
                 await route_card(journal, step)
-            case Escalate():
+            case steps.Escalate():
                 await escalate(journal, step)
-            case ShowDraft():
+            case steps.ShowDraft():
                 await show_draft(journal, step)
-            case AskForProgram():
+            case steps.AskForProgram():
                 await ask_for_program(journal, step)
-            case AfterTurn():
+            case steps.AfterTurn():
                 await after_turn(journal, step)
-            case Send():
+            case steps.Send():
                 await send(journal, step)
             case _:
                 assert_never(step)

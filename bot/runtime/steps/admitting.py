@@ -7,18 +7,11 @@ from functools import partial
 from sayso.agent import Agent
 from sayso.channels import attachments
 from sayso.channels.protocol import Author, ChannelError, Downloads, Earlier, History, Visibility, call
+from sayso.core import events
 from sayso.core.approvals import rules
 from sayso.core.approvals.cards import card
 from sayso.core.context.messages import Attachment
-from sayso.core.events import (
-    Admitted,
-    AgentReplaced,
-    Event,
-    MessageReceived,
-    Remark,
-    RunFailed,
-    ToolFinished,
-)
+from sayso.core.events import Admitted, MessageReceived, Remark
 from sayso.core.inbox import admission
 from sayso.core.people import Person
 from sayso.core.steps import Admit, Step
@@ -48,17 +41,17 @@ async def admit_message(journal: Journal, step: Admit, event: MessageReceived) -
 async def replace_agent(journal: Journal, step: Step) -> None:
     """Route a thread again whose agent is gone. A child's task fails, since no other agent was given it."""
     thread, bot = journal.thread, journal.runtime.bot
-    event: Event = RunFailed(cause="errors", detail=f"The app no longer has {thread.agent}.")
+    event: events.Event = events.RunFailed(cause="errors", detail=f"The app no longer has {thread.agent}.")
     if not thread.parent:
         names = (
             await _aliases(journal, thread.audience.last_message)
             if bot.routes and thread.audience.last_message
             else ()
         )
-        event = AgentReplaced(by=bot.agent_for(names).name)
+        event = events.AgentReplaced(by=bot.agent_for(names).name)
         log.warning("%s: the app no longer has %s, so %s takes over.", thread.id, thread.agent, event.by)
     elif not thread.runs.active:  # Only an action in doubt is left, and a person settles that.
-        event = ToolFinished(call=step.key[1], status="unknown_tool")
+        event = events.ToolFinished(call=step.key[1], status="unknown_tool")
     await journal.decide(step, lambda _: [event])
 
 

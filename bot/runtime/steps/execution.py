@@ -7,13 +7,7 @@ from datetime import timedelta
 from functools import partial
 
 from sayso.core.context.messages import Attachment
-from sayso.core.events import (
-    Event,
-    ToolFinished,
-    ToolInDoubt,
-    ToolPending,
-    ToolStarted,
-)
+from sayso.core.events import Event, ToolFinished, ToolInDoubt, ToolPending, ToolStarted
 from sayso.core.steps import RunTool
 from sayso.core.text import digest, well_formed
 from sayso.core.thread import Thread

@@ -10,13 +10,7 @@ from functools import partial
 from sayso.core.approvals.requests import Policy
 from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
-from sayso.core.events import (
-    ChildStarted,
-    Event,
-    HandedOff,
-    ToolCleared,
-    ToolFinished,
-)
+from sayso.core.events import ChildStarted, Event, HandedOff, ToolCleared, ToolFinished
 from sayso.core.inbox import admission
 from sayso.core.people import DIRECT
 from sayso.core.steps import RunTool

@@ -1,10 +1,7 @@
 """Find out who cast a vote or gave an answer, and record whether it counts."""
 
 from sayso.core.approvals import rules
-from sayso.core.events import (
-    Admitted,
-    HumanResponse,
-)
+from sayso.core.events import Admitted, HumanResponse
 from sayso.core.steps import Admit
 from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal
