@@ -1,10 +1,14 @@
-"""Work that goes on for as long as a process serves, and jobs that only one process does at a time."""
+"""Background jobs that go on while a process serves: the heartbeat, and retention."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
 
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.http.server import Http
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime, log
@@ -12,6 +16,10 @@ from sayso.store.locks import JobLock
 from sayso.store.protocol import Jobs, StoreUnavailable
 
 _SECONDS_AFTER_A_FAILURE = 10
+_HEARTBEAT_JOB = "listening"
+_HEARTBEAT_SECONDS = 30
+RETENTION_JOB = "retention"
+_LONGEST_PAUSE = timedelta(hours=1)
 
 
 @asynccontextmanager
@@ -38,10 +46,6 @@ async def repeating(
         await asyncio.wait([task])
 
 
-_HEARTBEAT_JOB = "listening"
-_HEARTBEAT_SECONDS = 30
-
-
 @asynccontextmanager
 async def heartbeat(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
     if http is None:
@@ -56,3 +60,40 @@ async def is_anyone_listening(store: Jobs) -> bool:
     lock = JobLock(store, _HEARTBEAT_JOB, seconds=1)
     async with lock:
         return not await lock.acquire()
+
+
+@asynccontextmanager
+async def retention_job(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    if settings.retention is None:
+        if settings.archive:
+            log.warning("SAYSO_ARCHIVE does nothing by itself: set SAYSO_RETENTION too.")
+        yield
+        return
+    if settings.archive:
+        _prepare_archive(settings.archive, settings)
+    pause = min(settings.retention, _LONGEST_PAUSE).total_seconds()
+    lock = JobLock(runtime.store, RETENTION_JOB, seconds=2 * pause)
+    async with lock, repeating(runtime, "Retention", partial(_retire, runtime, settings, lock), pause=pause):
+        yield
+
+
+def _prepare_archive(folder: Path, settings: Settings) -> None:
+    if settings.dyno:
+        raise SetupError(
+            "Heroku wipes a dyno's disk at each restart, and archives with it: unset SAYSO_ARCHIVE."
+        )
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(
+            f"{folder} cannot be used ({error.strerror}): set SAYSO_ARCHIVE to a writable folder."
+        ) from None
+
+
+async def _retire(runtime: Runtime, settings: Settings, lock: JobLock) -> None:
+    from sayso.records.retention import Retention, retire
+
+    assert settings.retention is not None
+    policy = Retention(settings.retention, settings.archive, cipher_of(settings))
+    if await lock.acquire() and (count := await retire(runtime, policy, lock.acquire)):
+        log.info("Retention: threads %s: %d.", "archived" if settings.archive else "deleted", count)

@@ -59,7 +59,7 @@ async def open_runtime(
 
 def services() -> list[Service]:
     """Each does nothing unless it is set up. They start after the channels, which they may post to."""
-    from sayso.adapters.app.retention import retention_job
+    from sayso.adapters.app.background import retention_job
     from sayso.adapters.http.api.routes import api
     from sayso.adapters.http.console.routes import console
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sayso.adapters.cli import init, manifest, rekey, reports, requests, run, schedules, threads
+from sayso.adapters.cli import init, rekey, reports, requests, run, schedules, threads
 from sayso.adapters.cli.bootstrap import redacted
 from sayso.adapters.cli.doctor.command import doctor
 from sayso.adapters.cli.evaluation.command import evaluate
@@ -22,7 +22,7 @@ app.command()(run.dev)
 app.command()(run.run)
 app.command()(run.chat)
 app.command()(init.init)
-app.command()(manifest.manifest)
+app.command()(init.manifest)
 app.command()(doctor)
 app.command("eval")(evaluate)
 app.command()(reports.audit)

@@ -1,19 +1,22 @@
-"""Turn clicks and modal submissions into `human_response`. The core decides whether one counts."""
+"""Turn clicks and modal submissions into events. The core decides whether a vote counts."""
 
 import asyncio
 from typing import Any, get_args
 
+from pydantic import BaseModel, ValidationError
+
 from sayso.adapters.slack import modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
-from sayso.adapters.slack.blocks import Pointer
+from sayso.adapters.slack.blocks import Pointer, label
 from sayso.adapters.slack.cards import SHOW_ALL
 from sayso.channels.host import Host, ThreadView, log
 from sayso.core.approvals.requests import Decision
-from sayso.core.events import HumanResponse
+from sayso.core.events import FeedbackGiven, HumanResponse
 from sayso.core.people import Person, Place
 
 _MODAL_SECONDS = 2.0
 """What is left of Slack's three seconds must be enough to store the click instead."""
+FEEDBACK = "feedback"
 
 
 async def on_click(host: Host, api: SlackApi, body: Json) -> None:
@@ -106,3 +109,39 @@ async def respond(
         **content,
     )
     await host.receive(pointer.thread, response)
+
+
+class _Thumb(BaseModel):
+    thread: str
+    attempt: str
+    helpful: bool
+
+
+def feedback_block(thread_id: str, attempt: str) -> Json:
+    def thumb(words: str, *, helpful: bool) -> Json:
+        value = _Thumb(thread=thread_id, attempt=attempt, helpful=helpful).model_dump_json()
+        return {"text": label(words), "value": value}
+
+    thumbs = {
+        "type": "feedback_buttons",
+        "action_id": FEEDBACK,
+        "positive_button": thumb("Helpful", helpful=True),
+        "negative_button": thumb("Not helpful", helpful=False),
+    }
+    return {"type": "context_actions", "elements": [thumbs]}
+
+
+async def on_feedback(host: Host, body: Json) -> None:
+    action, user = body["actions"][0], body["user"]["id"]
+    try:
+        thumb = _Thumb.model_validate_json(action.get("value") or "")
+    except ValidationError:
+        return
+    if await host.has_thread(thumb.thread):
+        given = FeedbackGiven(
+            id=f"slack:{user}:{action.get('action_ts')}:{FEEDBACK}",
+            author=Person(id=user),
+            attempt=thumb.attempt,
+            helpful=thumb.helpful,
+        )
+        await host.receive(thumb.thread, given)

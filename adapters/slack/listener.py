@@ -19,7 +19,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.error import BoltUnhandledRequestError
 
-from sayso.adapters.slack import events, feedback, interactions
+from sayso.adapters.slack import events, interactions
 from sayso.adapters.slack.api import TIMEOUT_SECONDS, Json, SlackApi, SlackError
 from sayso.adapters.slack.home import Home
 from sayso.channels.host import Host, log
@@ -58,9 +58,9 @@ def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | No
         else:
             await events.on_event(host, api, body)
 
-    @app.block_action(feedback.ACTION)
+    @app.block_action(interactions.FEEDBACK)
     async def rate(body: Json, ack: AsyncAck) -> None:
-        await feedback.on_feedback(host, body)
+        await interactions.on_feedback(host, body)
         await ack()
 
     @app.block_action(_ANY)

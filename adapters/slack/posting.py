@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sayso.adapters.slack import cards, feedback, files
+from sayso.adapters.slack import cards, files, interactions
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import shorten
 from sayso.adapters.slack.markdown import defuse, escape
@@ -25,7 +25,7 @@ def answer_fields(post: DetailedPost) -> Json:
     # Defused after splitting, because a cut can itself put a token at the start of a word.
     blocks = [{"type": "markdown", "text": defuse(post.text)}]
     if post.attempt:
-        blocks.append(feedback.block(post.log, post.attempt))
+        blocks.append(interactions.feedback_block(post.log, post.attempt))
     return {"text": shorten(escape(post.text), _NOTIFICATION_BYTES), "blocks": blocks}
 
 

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from sayso import Agent, Approval, Bot, Schedule, Webhook
-from sayso.adapters.app.retention import JOB, retention_job
+from sayso.adapters.app.background import RETENTION_JOB, retention_job
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.app.triggers import Scheduler, start_webhook
@@ -93,7 +93,7 @@ async def test_the_service_deletes_in_one_process_at_a_time(site):
     async with retention_job(runtime, settings, None):
         while await site.store.length(talk.id):
             await asyncio.sleep(0)
-        assert not await site.store.hold(JOB, "another", seconds=1)
+        assert not await site.store.hold(RETENTION_JOB, "another", seconds=1)
     with pytest.raises(SetupError, match="Heroku"):
         async with retention_job(
             runtime, settings.model_copy(update={"dyno": "web.1", "archive": site.folder}), None

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from sayso import Bot
-from sayso.adapters.app.retention import retention_job
+from sayso.adapters.app.background import retention_job
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.wiring import dispatch, open_runtime
 from sayso.runtime.worker import Worker
