@@ -69,6 +69,14 @@ class SlackError(ChannelError):
         return self.code in _NO_PARENT
 
 
+class SlackRefusal(SlackError):
+    """Slack has said no, and would say so again."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__("refused", message)
+        self.code = code
+
+
 @dataclass(frozen=True)
 class Identity:
     team_id: str
@@ -132,9 +140,7 @@ class SlackApi:
         """Call a method that a scope or a plan may lack. If refused, log the fix once and return None."""
         try:
             return await self.call(method, **arguments)
-        except SlackError as error:
-            if error.fault != "refused":
-                raise
+        except SlackRefusal as error:
             if not error.lacks_parent:
                 self.advise(f"{error} {otherwise}")
             return None
@@ -220,11 +226,7 @@ def _classify(method: str, data: Json) -> SlackError:
             "not_sent", f"Slack refused {setting} ({code}): copy it again from the app's settings."
         )
     else:
-        remedy = (
-            f"Add the {data.get('needed')} scope and reinstall the app." if code == "missing_scope" else ""
-        )
-        error = SlackError(
-            "refused", f"Slack refused {method} ({code}). {remedy or _REMEDIES.get(code, '')}".strip()
-        )
+        remedies = _REMEDIES | {"missing_scope": f"Add the {data.get('needed')} scope and reinstall the app."}
+        return SlackRefusal(f"Slack refused {method} ({code}). {remedies.get(code, '')}".strip(), code)
     error.code = code
     return error

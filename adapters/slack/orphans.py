@@ -4,16 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from sayso.adapters.slack.api import NO_THREAD, Json, SlackApi, SlackError
+from sayso.adapters.slack.api import NO_THREAD, Json, SlackApi, SlackError, SlackRefusal
 from sayso.channels.host import Host
 from sayso.core.people import Place
 from sayso.store.catalogue import SLACK_ROOT_DELETED
 
 
 def gone() -> SlackError:
-    error = SlackError("refused", "The message that began the Slack thread has been deleted.")
-    error.code = NO_THREAD
-    return error
+    return SlackRefusal("The message that began the Slack thread has been deleted.", NO_THREAD)
 
 
 async def note_deletion(host: Host, place: Place) -> None:
@@ -39,9 +37,7 @@ class Orphans:
         """Return whether a thread is gone. One with replies lives on, under a placeholder for its root."""
         try:
             await self._api.call("conversations.replies", channel=place.channel, ts=place.thread, limit=1)
-        except SlackError as error:
-            if error.fault != "refused":
-                raise
+        except SlackRefusal as error:
             return error.code == NO_THREAD
         return False
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from sayso.adapters.slack import cards, files, interactions
-from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
+from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError, SlackRefusal
 from sayso.adapters.slack.blocks import shorten
 from sayso.adapters.slack.markdown import defuse, escape
 from sayso.adapters.slack.orphans import Orphans
 from sayso.adapters.slack.workspace import Workspace, is_dm, is_id, is_user
 from sayso.channels.host import Host
-from sayso.channels.protocol import DetailedPost, SentCard
+from sayso.channels.protocol import DetailedPost, Post, SentCard
+from sayso.channels.streams import Stream
 from sayso.core.approvals.cards import Card
 from sayso.core.people import Person, Place
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
@@ -96,9 +97,9 @@ class Poster:
 
     async def _file(self, post: DetailedPost) -> str:
         try:
-            await files.upload(self._host, self._api, await self._workspace.resolve(_place_of(post)), post)
-        except SlackError as error:
-            if error.fault != "refused" or error.lacks_parent:
+            await files.upload(self._host, self._api, await self._workspace.resolve(place_of(post)), post)
+        except SlackRefusal as error:
+            if error.lacks_parent:
                 raise
             self._api.advise(f"{error} A file that cannot be sent is named instead.")
             words = escape(f"I could not attach {shorten(post.files[0].name, 200)}.")
@@ -137,7 +138,7 @@ class Poster:
     async def _post(self, post: DetailedPost, fields: Json) -> str:
         if post.retry and (earlier := await self._find(post)):
             return earlier
-        place = _place_of(post)
+        place = place_of(post)
         # Slack takes a person's id for a post. Opening each DM first would allow only 50 a minute.
         if not is_user(place.channel):
             place = await self._workspace.resolve(place)
@@ -159,7 +160,7 @@ class Poster:
 
     async def _find(self, post: DetailedPost) -> str:
         """Return the id of the message that an earlier attempt posted, if there is one."""
-        place = await self._workspace.resolve(_place_of(post))
+        place = await self._workspace.resolve(place_of(post))
         otherwise = "Until then, a message whose reply is lost may be posted twice."
         async for message in self._api.own_messages(place, post.since, otherwise=otherwise):
             if ((message.get("metadata") or {}).get("event_payload") or {}).get("id") == post.key:
@@ -168,5 +169,5 @@ class Poster:
         return ""
 
 
-def _place_of(post: DetailedPost) -> Place:
+def place_of(post: Post | Stream) -> Place:
     return Place(adapter=NAME, channel=post.channel, thread=post.thread)

@@ -5,11 +5,11 @@
 
 from contextlib import suppress
 
-from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
+from sayso.adapters.slack.api import Json, SlackApi, SlackError, SlackRefusal
 from sayso.adapters.slack.blocks import line, rich, shorten, text
 from sayso.adapters.slack.markdown import inert
 from sayso.adapters.slack.orphans import Orphans, gone
-from sayso.adapters.slack.posting import answer_fields
+from sayso.adapters.slack.posting import answer_fields, place_of
 from sayso.adapters.slack.rate_limits import may_call
 from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.channels.host import Host
@@ -41,7 +41,7 @@ class Streamer:
         team = reader and await self._workspace.team(reader)
         if (reader and not team) or not await self._may("chat.startStream", stream):
             return ""
-        await self._orphans.prevent(_stream_place(stream))
+        await self._orphans.prevent(place_of(stream))
         try:
             started = await self._api.call(
                 "chat.startStream",
@@ -51,8 +51,8 @@ class Streamer:
                 recipient_user_id=reader,
                 recipient_team_id=team,
             )
-        except SlackError as error:
-            if error.fault == "refused" and not error.lacks_parent:
+        except SlackRefusal as error:
+            if not error.lacks_parent:
                 self._api.advise(f"{error} Until then, answers are posted whole.")
             raise
         return str(started["ts"])
@@ -78,9 +78,7 @@ class Streamer:
             fields = {"blocks": [{"type": "markdown", "text": inert(post.text)}]}
         await self._stop(stream)
         updated = await self._call("chat.update", stream, **fields)
-        if "thread_ts" not in updated.get("message", {}) and await self._orphans.is_gone(
-            _stream_place(stream)
-        ):
+        if "thread_ts" not in updated.get("message", {}) and await self._orphans.is_gone(place_of(stream)):
             raise gone()
 
     async def remove(self, stream: Stream) -> None:
@@ -91,9 +89,7 @@ class Streamer:
             await self._stop(stream)
         try:
             await self._call("chat.delete", stream)
-        except SlackError as error:
-            if error.fault != "refused":
-                raise
+        except SlackRefusal as error:
             if error.code != "message_not_found":
                 await self._stop(stream)
                 await self._api.optional(
@@ -111,16 +107,13 @@ class Streamer:
         return not any(held) and await may_call(self._host.store, method, stream.channel, self._host.now())
 
     async def _stop(self, stream: Stream) -> None:
-        status = await last_status(self._host, _stream_place(stream))
-        try:
+        status = await last_status(self._host, place_of(stream))
+        with suppress(SlackRefusal):  # It has ended already.
             await self._call("chat.stopStream", stream, session_status=status)
-        except SlackError as error:
-            if error.fault != "refused":  # Refused, it has ended already.
-                raise
 
     async def _find(self, stream: Stream) -> str:
         otherwise = "Until then, a stream whose reply is lost may stay in its thread."
-        place, since = _stream_place(stream), stream.opened.timestamp()
+        place, since = place_of(stream), stream.opened.timestamp()
         async for message in self._api.own_messages(place, since, otherwise=otherwise):
             if any(block.get("task_id") == stream.key for block in message.get("blocks") or ()):
                 return str(message["ts"])
@@ -134,10 +127,6 @@ def _task_card(stream: Stream, task: str) -> Json:
     # It has the stream's key, by which the stream can be found: Slack takes no metadata at the start.
     status = "complete" if task == TASK_DONE else "in_progress"
     return {"type": "task_update", "id": stream.key, "title": shorten(inert(task), 250), "status": status}
-
-
-def _stream_place(stream: Stream) -> Place:
-    return Place(adapter=NAME, channel=stream.channel, thread=stream.thread)
 
 
 async def last_status(host: Host, place: Place) -> str:

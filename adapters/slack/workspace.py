@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import suppress
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.slack.api import Json, SlackApi, SlackError
+from sayso.adapters.slack.api import Json, SlackApi, SlackError, SlackRefusal
 from sayso.adapters.slack.cache import FRESH_SECONDS, Cache
 from sayso.channels.host import log
 from sayso.core.addresses import is_email, is_group
@@ -165,9 +165,7 @@ class Workspace:
     async def _look_up(self, address: str) -> Person | None:
         try:
             user = (await self._api.call("users.lookupByEmail", email=address))["user"]
-        except SlackError as error:
-            if error.fault != "refused":
-                raise
+        except SlackRefusal as error:
             if error.code != "users_not_found":
                 self._api.advise(f"{error} Until then, an approver's address is not matched in Slack.")
             return None

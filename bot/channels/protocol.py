@@ -197,9 +197,9 @@ class Directory(ABC):
     async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
         """Return who wrote the event, and which of the `approvers` entries stand for them."""
 
-    @abstractmethod
     async def audience(self, place: Place, message: MessageReceived) -> Visibility:
         """Return who can read the thread at `place`, where the message has just arrived."""
+        return Visibility()
 
     @abstractmethod
     async def contacts(self, policy: Policy, place: Place) -> Sequence[Contact]:

@@ -17,17 +17,8 @@ from urllib.parse import urlsplit
 from sayso.core.context.messages import Api, Replay, Usage
 from sayso.core.text import well_formed
 from sayso.models import faults
-from sayso.models.formats import FORMATS
-from sayso.models.formats.common import (
-    Json,
-    ParsedReply,
-    ReportedError,
-    Tokens,
-    UnfinishedError,
-    as_object,
-    as_objects,
-    is_whole_reply,
-)
+from sayso.models.formats import FORMATS, common
+from sayso.models.formats.common import Json, ReportedError, UnfinishedError
 from sayso.models.pricing import price
 from sayso.models.protocol import BYTES_PER_TOKEN, ModelError, Reply, Request
 
@@ -102,7 +93,7 @@ class Endpoint:
 
         with self._warming:
             if self._client is None:
-                price(Tokens(input=0, output=0), model=self.name, base_url=self._base_url)
+                price(common.Tokens(input=0, output=0), model=self.name, base_url=self._base_url)
                 url = httpx2.URL(self._base_url)
                 login = (url.username, url.password) if url.userinfo else None
                 self._client = openai.AsyncOpenAI(
@@ -135,7 +126,7 @@ class Endpoint:
                 # llama.cpp offers to keep a connection and then drops it, failing the call that reuses it.
                 self._headers = {"Connection": "close"}
 
-    def _finish(self, request: Request, parsed: ParsedReply) -> Reply:
+    def _finish(self, request: Request, parsed: common.ParsedReply) -> Reply:
         """Make a parsed reply fit to store: well-formed text, complete usage, and a price."""
         setup, tokens = request.setup, _estimate_missing(request, parsed)
         # No arguments at all means a tool without parameters, unless the reply was cut before they began.
@@ -185,22 +176,22 @@ async def _receive(stream: "AsyncStream[object]", on_event: Callable[[Json], Non
                 return [_read_unstreamed(body)]
         async for event in stream:
             events.append(event)
-            on_event(as_object(event))
+            on_event(common.as_object(event))
     except breaks:
         pass
-    return as_objects(events)
+    return common.as_objects(events)
 
 
 def _read_unstreamed(body: bytes) -> Json:
     if not body or body.startswith((b"{", b"[")):
         reply = json.loads(body)
-        if is_whole_reply(reply):
-            return as_object(reply)
+        if common.is_whole_reply(reply):
+            return common.as_object(reply)
         raise ReportedError(reply)
     raise faults.explain(faults.NOT_AN_API, "its reply is neither JSON nor a stream", api_key="")
 
 
-def _estimate_missing(request: Request, parsed: ParsedReply) -> Tokens:
+def _estimate_missing(request: Request, parsed: common.ParsedReply) -> common.Tokens:
     """Estimate the token counts that the endpoint left out, so that no call looks free to a budget."""
     return replace(
         parsed.tokens,

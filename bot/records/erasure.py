@@ -10,17 +10,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from sayso.core import labels
+from sayso.core import events, labels
 from sayso.core.addresses import normalised
-from sayso.core.events import (
-    Admitted,
-    ApprovalAsked,
-    ChildStarted,
-    Delegated,
-    MessageReceived,
-    Triggered,
-    UnreadableEvent,
-)
 from sayso.core.people import Person, Place
 from sayso.core.record import replace
 from sayso.records.history import History, Progress, parent_of, rows, salvaged
@@ -115,7 +106,7 @@ async def _plan_for_person(runtime: Runtime, name: str) -> Plan:
         async for thread_id, _ in rows(partial(store.labelled, labels.involving(known))):
             involved.append(thread_id)
             await read(thread_id)
-        people = (e.person for each in found.values() for e in each.events if isinstance(e, Admitted))
+        people = (e.person for each in found.values() for e in each.events if isinstance(e, events.Admitted))
         names += {other for person in people if known in person.names for other in person.names} - set(names)
 
     theirs = [each for each in found.values() if any(p.names & set(names) for p in _writers(each))]
@@ -150,11 +141,11 @@ async def _plan_for_damage(store: Store, names: Iterable[str]) -> Plan:
 
 def _writers(found: History) -> Iterator[Person]:
     for event in found.events:
-        if isinstance(event, MessageReceived | ApprovalAsked):
+        if isinstance(event, events.MessageReceived | events.ApprovalAsked):
             yield event.author
-        elif isinstance(event, Admitted):
+        elif isinstance(event, events.Admitted):
             yield from (remark.author for remark in event.earlier if remark.author)
-        elif isinstance(event, Delegated):
+        elif isinstance(event, events.Delegated):
             yield from event.askers
 
 
@@ -185,7 +176,9 @@ async def _plan(store: Store, roots: Iterable[str]) -> Plan:
             dependants = await _dependants(store, every) if dependants is None else dependants
             waiting += dependants.get(thread_id, ())
         # An imported copy names children that are not here, but whose copies are.
-        absent = [e.child for e in found.events if isinstance(e, ChildStarted) and e.child not in every]
+        absent = [
+            e.child for e in found.events if isinstance(e, events.ChildStarted) and e.child not in every
+        ]
         waiting += (copy for source in (thread_id, *absent) for copy in copies.pop(source, ()))
     for fork in forks:
         if fork.error and fork.id not in threads and any(_may_copy(fork, each) for each in threads.values()):
@@ -202,13 +195,13 @@ async def _dependants(store: Store, thread_ids: Iterable[str]) -> dict[str, list
     found: dict[str, list[str]] = {}
     for thread_id in thread_ids:
         other = None
-        with suppress(UnreadableEvent):
+        with suppress(events.UnreadableEvent):
             other = History(thread_id, await store.read(thread_id, limit=1))
-        if other is None or isinstance(other.first, Triggered):
+        if other is None or isinstance(other.first, events.Triggered):
             with skippable(thread_id):
                 other = await salvaged(store, thread_id)
         if other and not other.is_fork:
-            owner = other.first.parent if isinstance(other.first, Delegated) else other.twin
+            owner = other.first.parent if isinstance(other.first, events.Delegated) else other.twin
             if owner:
                 found.setdefault(owner, []).append(thread_id)
     return found
@@ -245,7 +238,7 @@ async def erase(store: Store, history: History, *, expect: int | None) -> bool:
     """Erase one thread. Return False if its log has grown past `expect`, or a worker has it."""
     place = Place.of(history.id)
     for event in history.events:
-        if isinstance(event, MessageReceived) and "message_id" in event.origin and not history.is_fork:
+        if isinstance(event, events.MessageReceived) and "message_id" in event.origin and not history.is_fork:
             # Once its links are gone, a reply that is delivered again would begin a thread of its own.
             key = received_key(event.author.id, event.origin["message_id"])
             own = replace(place, thread=key).id

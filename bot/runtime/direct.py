@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from sayso.channels.protocol import Author, ChatAdapter, Directory, Post, Visibility
+from sayso.channels.protocol import Author, ChatAdapter, Directory, Post
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
-from sayso.core.events import Inbound, MessageReceived
+from sayso.core.events import Inbound
 from sayso.core.people import DIRECT, Person, Place
 
 ADMIN = Person(id="admin", name="The administrator", is_member=True)
@@ -22,9 +22,6 @@ class Direct(ChatAdapter, Directory):
     async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
         # Whoever appended the event has checked its author's token.
         return Author(event.author, tuple(approvers) if event.author == ADMIN else ())
-
-    async def audience(self, place: Place, message: MessageReceived) -> Visibility:
-        return Visibility()
 
     async def contacts(self, policy: Policy, place: Place) -> Sequence[Contact]:
         return [Contact(ADMIN, place)] if self._has_admin and place.adapter == DIRECT else []

@@ -11,20 +11,8 @@ import inspect
 import io
 import re
 import sqlite3
-from collections import UserString
-from collections.abc import (
-    AsyncIterable,
-    AsyncIterator,
-    Collection,
-    Coroutine,
-    Generator,
-    Iterable,
-    Iterator,
-    Mapping,
-    MappingView,
-    Sequence,
-    Set,
-)
+from collections import UserString, abc
+from collections.abc import AsyncIterable, AsyncIterator, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from enum import Enum
@@ -42,10 +30,10 @@ from sayso.tools.secrecy import MASK, names_a_secret, new_reference
 
 _MAX_DEPTH = 100
 _VALUES_PER_PAUSE = 1_000
-_ASYNC_WORK = (Coroutine, AsyncIterator, Future, asyncio.Future)
+_ASYNC_WORK = (abc.Coroutine, AsyncIterator, Future, asyncio.Future)
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>;,])")
 _SCALARS = {str, int, float, bool, type(None)}
-_COLLECTIONS = (Mapping, Iterator, Set, MappingView, Sequence)
+_COLLECTIONS = (Mapping, Iterator, abc.Set, abc.MappingView, abc.Sequence)
 
 _Pausable = Generator[None, None, Any]
 """Work that pauses now and then, so that it can share the event loop, and returns its result."""
@@ -57,7 +45,7 @@ class Result(NamedTuple):
     text: str
     """The text, which is not yet redacted."""
     is_whole: bool = True
-    files: Sequence[File] = ()
+    files: abc.Sequence[File] = ()
     secrets: Mapping[str, str] = {}
     """The value of each reference in the text."""
 
@@ -191,7 +179,7 @@ class ResultReader:
 
     def _list(self, items: Iterable[Any], *, top: bool) -> _Pausable:
         kept: list[Any] = []
-        lazy, iterator = not isinstance(items, Collection), iter(items)
+        lazy, iterator = not isinstance(items, abc.Collection), iter(items)
         try:
             for item in iterator:
                 self._has_yielded |= lazy
@@ -240,7 +228,7 @@ def _outcome(work: Any) -> Any:
     """Return the result of finished async work inside a return value. Unfinished work is an error."""
     if isinstance(work, Future | asyncio.Future) and work.done():
         return work.result()
-    if isinstance(work, Coroutine):
+    if isinstance(work, abc.Coroutine):
         work.close()
     name = getattr(work, "__qualname__", type(work).__name__)
     raise TypeError(f"The result holds unfinished work, {name}: await it in the tool.")

@@ -81,10 +81,7 @@ async def _wait_for_parents(journal: Journal) -> None:
 
 
 async def _review(invocation: Invocation, step: RunTool) -> None:
-    """Ask for approval if the call needs one that it lacks.
-
-    Otherwise start it, or clear it to start later.
-    """
+    """Ask for approval if the call needs one that it lacks, or else start it or clear it to start later."""
     journal, tool, call = invocation.journal, invocation.tool, step.call
     # On an idempotent retry, `check` and `preview` could trip over the first attempt's own effect.
     retrying = call.retry == "idempotent"

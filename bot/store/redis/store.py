@@ -12,10 +12,9 @@ import math
 import re
 import struct
 import time
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -44,6 +43,7 @@ def log_key(thread_id: str) -> str:
     return f"{shard_of(thread_id)}:log:{thread_id}"
 
 
+@lru_cache(maxsize=1024)
 def thread_keys(thread_id: str) -> tuple[str, ...]:
     """Return the keys that appending writes and erasing removes."""
     shard = shard_of(thread_id)
@@ -81,8 +81,8 @@ class RedisStore(RedisConnection, Backend):
         keys = [*thread_keys(thread_id), f"{shard}:ledger"]
         arguments: list[object] = [thread_id, "" if expect is None else expect, at, member(thread_id, at)]
         arguments += [self.cipher.key_id, *chain.from_iterable(records)]
-        async with self._damaged_on_own_keys(thread_id):
-            answer: Appended = await self._script("append", keys, *arguments, replicated=True)
+        writing = self._script("append", keys, *arguments, replicated=True)
+        answer: Appended = await self._on_own_keys(thread_id, writing)
         return answer
 
     async def _read_own(self, command: str, key: str, *arguments: object) -> Any:
@@ -92,11 +92,10 @@ class RedisStore(RedisConnection, Backend):
         except WrongType:
             raise _wrong_type(key) from None
 
-    @asynccontextmanager
-    async def _damaged_on_own_keys(self, thread_id: str) -> AsyncIterator[None]:
-        """Raise `Damaged` if a thread's own key has the wrong type. A script does not name the key."""
+    async def _on_own_keys(self, thread_id: str, script: Awaitable[Any]) -> Any:
+        """Await a script. If one of the thread's own keys has the wrong type, raise `Damaged` for it."""
         try:
-            yield
+            return await script
         except WrongType:
             for key, kind in zip(thread_keys(thread_id), _OWN_TYPES, strict=False):
                 if await self._command("TYPE", key) not in (kind, "none"):
@@ -165,8 +164,8 @@ class RedisStore(RedisConnection, Backend):
         keys = [*thread_keys(thread_id), *label_keys(thread_id), self._bucket("shelf", thread_id)]
         arguments = ["" if expect is None else expect, time.time(), keep // timedelta(milliseconds=1)]
         arguments += map(fingerprint, ids)
-        async with self._damaged_on_own_keys(thread_id):
-            return bool(await self._label_script(thread_id, "erase", keys, thread_id, *arguments))
+        erasing = self._label_script(thread_id, "erase", keys, thread_id, *arguments)
+        return bool(await self._on_own_keys(thread_id, erasing))
 
     async def scrub(self) -> None:
         """Do nothing: Redis rewrites its own files, and hosted services block the commands that ask it to."""
@@ -186,8 +185,8 @@ class RedisStore(RedisConnection, Backend):
         self, thread_id: str, owner: str, *, seen: int | None, wake_at: datetime | None
     ) -> bool:
         arguments = [thread_id, owner, "" if seen is None else seen, wake_at.timestamp() if wake_at else ""]
-        async with self._damaged_on_own_keys(thread_id):
-            return bool(await self._script("release", _lease_keys(thread_id), *arguments))
+        releasing = self._script("release", _lease_keys(thread_id), *arguments)
+        return bool(await self._on_own_keys(thread_id, releasing))
 
     async def count(
         self, window: str, entry: str, amounts: Mapping[str, float], *, keep: timedelta

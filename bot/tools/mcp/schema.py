@@ -1,7 +1,7 @@
 """Reduce a server's JSON Schema to one that is safe and that providers accept, and validate against it."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice
@@ -47,14 +47,7 @@ class JsonSignature:
         # Most servers would ignore a misspelt `dry_run`, while the card showed it as if it counted.
         self._closed = "additionalProperties" not in self._whole and bool(self.names)
 
-    def validate(
-        self,
-        arguments: str,
-        *,
-        recorded: Json | None = None,
-        edited: Collection[str] = (),
-        redact: Redact = str,
-    ) -> Arguments:
+    def validate(self, arguments: str, **_: object) -> Arguments:
         """Check the input. The same text always gives the same arguments, which are sent as shown."""
         given = _parse(json_text(arguments))
         if self._closed and (unknown := [name for name in given if name not in self.names]):
