@@ -38,18 +38,16 @@ def channels_in(settings: Settings, *, listening: bool, bot: Bot | None = None) 
 def slack(runtime: Runtime, settings: Settings, http: Http | None) -> AbstractAsyncContextManager[None]:
     from sayso.adapters.slack.adapter import SlackAdapter  # Each channel is imported only if it is on.
 
-    return connect(
-        SlackAdapter(settings, runtime.bot, runtime.host, listening=http is not None), runtime, http
-    )
+    adapter = SlackAdapter(settings, runtime.bot, runtime.host, listening=http is not None)
+    return connect(adapter, runtime, http)
 
 
 def email(runtime: Runtime, settings: Settings, http: Http | None) -> AbstractAsyncContextManager[None]:
     from sayso.adapters.email.account import Account
     from sayso.adapters.email.adapter import EmailAdapter
 
-    return connect(
-        EmailAdapter(Account.of(settings, listening=http is not None), runtime.host), runtime, http
-    )
+    adapter = EmailAdapter(Account.of(settings, listening=http is not None), runtime.host)
+    return connect(adapter, runtime, http)
 
 
 @asynccontextmanager

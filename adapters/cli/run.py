@@ -61,11 +61,8 @@ def chat(app: App = None) -> None:
 
     async def converse() -> None:
         async with open_runtime(bot, settings, model=None if settings.has_model else DemoModel()) as runtime:
-            model = (
-                runtime.model_for(bot.agent).name
-                if settings.has_model
-                else "a scripted model (set OPENAI_API_KEY for a real one)"
-            )
+            scripted = "a scripted model (set OPENAI_API_KEY for a real one)"
+            model = runtime.model_for(bot.agent).name if settings.has_model else scripted
             console.print(f"{bot.agent.name}, on {model}. Ctrl-D ends the chat.", style="dim", markup=False)
             await hold_chat(runtime, console)
 

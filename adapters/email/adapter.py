@@ -161,11 +161,10 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         if not post.card:
             has_voted = post.reminder and any(person.email == to for person in card.approvers)
             return None if has_voted else (follow_up(post.text, topic=post.delivery), link)
-        if not card.verdict:
-            return (
-                None if post.last_shown else (letters.request(self._account, card, to=to, token=token), link)
-            )
-        return (follow_up(card.outcome, topic="closed"), link) if post.last_shown == "open" else None
+        if not (card.verdict or post.last_shown):
+            return letters.request(self._account, card, to=to, token=token), link
+        has_closed = card.verdict and post.last_shown == "open"
+        return (follow_up(card.outcome, topic="closed"), link) if has_closed else None
 
     async def _enforce_limits(self, post: DetailedPost, place: Place, mail: Outgoing) -> None:
         """Break a loop with a robot, even one that drops its threading headers or changes its address.

@@ -17,8 +17,7 @@ from sayso.adapters.email import links
 from sayso.adapters.http.console.templates import templates
 from sayso.adapters.sandbox.mail import BOT_ADDRESS, Conversation, Mailbox
 from sayso.adapters.sandbox.markup import link
-from sayso.adapters.sandbox.personas import CUSTOMER, GENERAL, REQUESTER
-from sayso.adapters.sandbox.sandbox import Sandbox
+from sayso.adapters.sandbox.sandbox import CUSTOMER, GENERAL, REQUESTER, Sandbox
 from sayso.adapters.sandbox.slack.blocks import buttons, unescape
 from sayso.adapters.sandbox.slack.wire import Json
 from sayso.adapters.sandbox.slack.workspace import Channel, File, Message, User

@@ -1,6 +1,10 @@
-"""The state that the page shows and acts on: a workspace, mailboxes, people, a worker and its store."""
+"""The state that the page shows and acts on: a workspace, mailboxes, a worker, and the people to act as.
+
+The people and their channels are made up from what the app's policies name.
+"""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -10,14 +14,93 @@ from sayso.adapters.app.stores import DATABASE
 from sayso.adapters.sandbox import file_watcher
 from sayso.adapters.sandbox.mail import Mail, Mailbox, MailServer
 from sayso.adapters.sandbox.markup import Formatter
-from sayso.adapters.sandbox.personas import Personas
+from sayso.adapters.sandbox.reports import Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
-from sayso.adapters.sandbox.slack.workspace import File, Message, User
+from sayso.adapters.sandbox.slack.workspace import File, Message, User, Workspace
 from sayso.adapters.sandbox.supervisor import Supervisor
+from sayso.core.text import digest
 from sayso.store.protocol import Store
 from sayso.store.sqlite import SqliteStore
 
+REQUESTER, BYSTANDER, GUEST = "UREQUESTER", "UBYSTANDER", "UGUEST"
+CUSTOMER = "CUSTOMER"
+GENERAL = "CGENERAL"
+_LONGEST_ACRONYM = 3
 _RETRY_SECONDS = 0.2
+
+
+class Personas:
+    """The sandbox's people. None is removed, as an open request may name someone whom a reload does not."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.roles = {REQUESTER: "A member who asks", BYSTANDER: "A member with no say", GUEST: "An outsider"}
+        self.roles[CUSTOMER] = "An outsider, by email"
+        self.with_mail = {CUSTOMER}
+        """The ids of the people who have a mailbox."""
+        self._customer = User(id=CUSTOMER, name="Customer", team_id="", email="customer@example.com")
+        self._named: dict[str, list[str]] = {}
+        workspace.add_user(REQUESTER, "Requester", email="requester@example.com")
+        workspace.add_user(BYSTANDER, "Bystander", email="bystander@example.com")
+        workspace.add_user(GUEST, "Guest", email=self._customer.email, guest=True)
+        workspace.add_channel(GENERAL, "general")
+
+    @property
+    def people(self) -> list[User]:
+        """Everyone, in the page's order. The customer comes last, and alone is not in Slack."""
+        usual = (REQUESTER, BYSTANDER, GUEST, CUSTOMER)
+        named = dict.fromkeys(user for users in self._named.values() for user in users if user not in usual)
+        order = (REQUESTER, *named, BYSTANDER, GUEST)
+        return [*(self._workspace.users[user] for user in order), self._customer]
+
+    def named_by(self, entries: tuple[str, ...]) -> list[User]:
+        users = [user for entry in entries for user in self._named.get(entry, [entry])]
+        return [self._workspace.users[user] for user in users if user in self._workspace.users]
+
+    def extend(self, report: Report) -> None:
+        """Add the people and channels that a report from the worker names."""
+        summary = report.summary
+        for entry, size in (summary.people if summary else report.people).items():
+            self._named[entry] = self._add_people(entry, max(size, len(self._named.get(entry, ()))))
+        if summary:
+            for channel in (*summary.channels, *summary.card_channels):
+                self._add_channel(channel, private=channel not in summary.channels)
+        if report.card_channel:
+            self._add_channel(report.card_channel, private=True)
+        for each in self._workspace.channels.values():
+            if each.kind == "group":
+                each.members = [user for user in self.roles if user not in (GUEST, CUSTOMER)]
+        self._workspace.touch()
+
+    def _add_people(self, entry: str, size: int) -> list[str]:
+        if entry.startswith("@"):
+            role = re.sub(r"(?<!s)s$", "", re.sub(r"[-_.]", " ", entry[1:])).capitalize()
+            role = entry[1:].upper() if len(entry[1:]) <= _LONGEST_ACRONYM else role
+            numbers = range(1, size + 1)
+            members = [self._add(_id("U", f"{entry} {n}"), f"{role} {n}", f"In {entry}") for n in numbers]
+            return self._workspace.add_group(entry, members).members
+        if "@" in entry:
+            owners = [user.id for user in self.people if user.email == entry]
+            owners = owners or [self._add(_id("U", entry), entry, "Named by address", email=entry)]
+            self.with_mail.update(owners)
+            return owners
+        return [self._add(entry, f"Approver {entry}", "Named by user id")]
+
+    def _add(self, user: str, name: str, role: str, *, email: str | None = None) -> str:
+        if user not in self._workspace.users:
+            self._workspace.add_user(user, name, email=email or f"{user.lower()}@example.com")
+            self.roles[user] = role
+        return user
+
+    def _add_channel(self, given: str, *, private: bool) -> None:
+        name = given.removeprefix("#").lower()
+        channel = given if re.fullmatch(r"[A-Z0-9_]+", given) else _id("C", name)
+        if not any(each.id == channel or each.name == name for each in self._workspace.channels.values()):
+            self._workspace.add_channel(channel, name, private=private)
+
+
+def _id(prefix: str, name: str) -> str:
+    return prefix + digest(name)[:8].upper()
 
 
 class Sandbox:

@@ -1,9 +1,5 @@
 """Build Block Kit's pieces. Other people's words go in rich text, which pings nobody and fetches nothing."""
 
-from collections.abc import Iterator
-from functools import cache
-from typing import TYPE_CHECKING
-
 from pydantic import BaseModel, ValidationError
 
 from sayso.adapters.slack.api import Json
@@ -11,7 +7,6 @@ from sayso.core.approvals.cards import Card
 from sayso.core.people import Place
 
 _BUTTON_STYLES = {"approve": "primary", "reject": "danger", "revoke": "danger"}
-_TEXT_STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 
 
 class Pointer(BaseModel):
@@ -56,10 +51,6 @@ def label(words: str) -> Json:
     return {"type": "plain_text", "text": words}
 
 
-def mrkdwn(markup: str) -> Json:
-    return {"type": "mrkdwn", "text": markup, "verbatim": True}
-
-
 def text(words: str, **style: bool) -> Json:
     return {"type": "text", "text": words, **({"style": style} if style else {})}
 
@@ -83,47 +74,3 @@ def rich(*elements: Json) -> Json:
 def shorten(words: str, most_bytes: int) -> str:
     data = words.encode()
     return words if len(data) <= most_bytes else data[:most_bytes].decode(errors="ignore") + "…"
-
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.token import Token
-
-
-def from_markdown(markdown: str) -> list[Json]:
-    """Return Markdown as rich text, for a quote on a card. A link shows its address, and is not live."""
-    elements: list[Json] = []
-    gap = ""
-    for token in _parser().parse(markdown):
-        if token.type == "list_item_open":
-            gap = f"\n{token.info}. " if token.info else "\n• "
-        elif token.content:
-            elements += [text(gap)] if gap else []
-            elements += _inline(token) if token.children else [text(token.content.rstrip() or " ", code=True)]
-            gap = "\n"
-    return elements or [text(markdown)]
-
-
-def _inline(paragraph: "Token") -> Iterator[Json]:
-    style: dict[str, bool] = {}
-    address = ""
-    for token in paragraph.children or ():
-        if token.tag in _TEXT_STYLES:
-            style[_TEXT_STYLES[token.tag]] = token.nesting > 0
-        elif token.type == "link_open":
-            address = str(token.attrs["href"])
-        elif token.type == "link_close":
-            yield text(f" ({address})")
-        elif words := "\n" if token.tag == "br" else token.content:
-            marks = style | {"code": token.type == "code_inline"}
-            yield text(words, **{name: on for name, on in marks.items() if on})
-
-
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    # What would hide words, such as HTML and link definitions, is left as it was written.
-    return MarkdownIt("zero").enable(
-        ["backticks", "emphasis", "escape", "fence", "heading", "link", "list", "newline", "strikethrough"]
-    )

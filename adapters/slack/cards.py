@@ -6,21 +6,8 @@ No form of a card lets anyone approve what it does not show.
 from collections.abc import Mapping, Sequence
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import (
-    Pointer,
-    button,
-    code,
-    from_markdown,
-    header,
-    label,
-    line,
-    mrkdwn,
-    quote,
-    rich,
-    shorten,
-    text,
-)
-from sayso.adapters.slack.markdown import escape
+from sayso.adapters.slack.blocks import Pointer, button, code, header, label, line, quote, rich, shorten, text
+from sayso.adapters.slack.markdown import as_rich_text, escape
 from sayso.adapters.slack.workspace import is_user
 from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card
@@ -54,7 +41,7 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
     talk, all_talk = _talk(card)
     what, all_of_it = _what(card)
     if not (question and card.by == (card.requester.id,)):
-        drawn += [{"type": "section", "text": mrkdwn(f"{_name(card.requester)} asked:")}, *map(rich, talk)]
+        drawn += [{"type": "section", "text": _mrkdwn(f"{_name(card.requester)} asked:")}, *map(rich, talk)]
     drawn += what
     if card.explanation:
         drawn.append(rich(line(text(shorten(card.explanation, 1200)))))
@@ -68,7 +55,7 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
         drawn.append(
             {
                 "type": "context",
-                "elements": [mrkdwn(f"{mention(card.by, groups)} may {verb} · expires {when}")],
+                "elements": [_mrkdwn(f"{mention(card.by, groups)} may {verb} · expires {when}")],
             }
         )
 
@@ -118,7 +105,7 @@ def _talk(card: Card) -> tuple[list[Json], bool]:
 
 def _spoken(who: str, said: str) -> list[Json]:
     """Return a message as rich text. What others wrote is evidence, so its Markdown is not rendered."""
-    return from_markdown(said) if who in _WRITE_MARKDOWN else [text(said)]
+    return as_rich_text(said) if who in _WRITE_MARKDOWN else [text(said)]
 
 
 def _what(card: Card) -> tuple[list[Json], bool]:
@@ -154,6 +141,10 @@ def _fitted(arguments: list[tuple[str, str]]) -> tuple[list[Json], bool]:
     if not complete:
         elements.append(line(text("This is not all of it: press Show all before you decide.", italic=True)))
     return elements, complete
+
+
+def _mrkdwn(markup: str) -> Json:
+    return {"type": "mrkdwn", "text": markup, "verbatim": True}
 
 
 def _name(person: Person) -> str:

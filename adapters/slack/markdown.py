@@ -1,4 +1,4 @@
-"""Make a model's Markdown safe for Slack, and split it into messages that fit.
+"""Make a model's Markdown safe for Slack, split it into messages that fit, or quote it as rich text.
 
 Slack fetches a link to preview it, which would carry off whatever a model put in the address. Only a post can
 forbid that, so in streams and edits an address is written with look-alike characters that lead nowhere.
@@ -7,9 +7,19 @@ forbid that, so in streams and edits an address is written with look-alike chara
 import html
 import re
 from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from sayso.adapters.slack.api import Json
+from sayso.adapters.slack.blocks import text as plain
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 PART_BYTES = 8_000
 """Well under Slack's 12,000 characters, because it also limits the blocks that Markdown expands into."""
+_TEXT_STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 _JOINER = "\u2060"
 _LIVE = re.compile(
     r"""
@@ -108,3 +118,44 @@ def _disarmed(word: re.Match[str]) -> str:
 
 def _may_be_an_address(word: str) -> bool:
     return _ADDRESS.search(_UNSEEN.sub("", html.unescape(word))) is not None
+
+
+def as_rich_text(markdown: str) -> list[Json]:
+    """Return Markdown as rich text, for a quote on a card. A link shows its address, and is not live."""
+    elements: list[Json] = []
+    gap = ""
+    for token in _parser().parse(markdown):
+        if token.type == "list_item_open":
+            gap = f"\n{token.info}. " if token.info else "\n• "
+        elif token.content:
+            elements += [plain(gap)] if gap else []
+            elements += (
+                _inline(token) if token.children else [plain(token.content.rstrip() or " ", code=True)]
+            )
+            gap = "\n"
+    return elements or [plain(markdown)]
+
+
+def _inline(paragraph: "Token") -> Iterator[Json]:
+    style: dict[str, bool] = {}
+    address = ""
+    for token in paragraph.children or ():
+        if token.tag in _TEXT_STYLES:
+            style[_TEXT_STYLES[token.tag]] = token.nesting > 0
+        elif token.type == "link_open":
+            address = str(token.attrs["href"])
+        elif token.type == "link_close":
+            yield plain(f" ({address})")
+        elif words := "\n" if token.tag == "br" else token.content:
+            marks = style | {"code": token.type == "code_inline"}
+            yield plain(words, **{name: on for name, on in marks.items() if on})
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # What would hide words, such as HTML and link definitions, is left as it was written.
+    return MarkdownIt("zero").enable(
+        ["backticks", "emphasis", "escape", "fence", "heading", "link", "list", "newline", "strikethrough"]
+    )

@@ -186,8 +186,6 @@ class ThreadView:
         return forms.read_edit(*found, submitted) if (found := self._with_parameters(key)) else ({}, {})
 
     def _with_parameters(self, key: RequestKey) -> tuple[Request, Signature] | None:
-        request = self.request(key)
-        tool = (
-            self._tools(self._thread.agent).get(request.action.tool) if request and request.action else None
-        )
+        request, tools = self.request(key), self._tools(self._thread.agent)
+        tool = tools.get(request.action.tool) if request and request.action else None
         return (request, tool.parameters) if request and tool else None

@@ -129,10 +129,8 @@ def _close(state: RequestState, closure: Closure) -> RequestClosed:
 def _sends(thread: Thread) -> Schedule:
     """New messages go one at a time to each place, in order. Cards are redrawn whenever they are stale."""
     queued, states = set(), dict[RequestKey, str]()
-    unvetted, blocked = (
-        admission.may_hide_outsider(thread) and not thread.audience.exposed,
-        admission.is_blocked(thread),
-    )
+    unvetted = admission.may_hide_outsider(thread) and not thread.audience.exposed
+    blocked = admission.is_blocked(thread)
     for delivery in thread.outbox.values():
         content, held = delivery.content, unvetted and routing.is_confidential(thread, delivery)
         if delivery.drawn:

@@ -51,11 +51,8 @@ def describe(event: e.Event) -> str:
         case e.ModelReplied():
             return _replied(event)
         case e.Trimmed():
-            return (
-                f"new texts are cut to {event.chars:,} characters"
-                if event.chars
-                else "old results are shortened"
-            )
+            cut = f"new texts are cut to {event.chars:,} characters"
+            return cut if event.chars else "old results are shortened"
         case e.Summarised():
             return f"{event.text} {_cost(event.usage)}"
         case e.CalledBack():
@@ -83,11 +80,8 @@ def describe(event: e.Event) -> str:
         case e.ChildFinished():
             return _with("ok" if event.ok else "unfinished", event.text) + _files(event.files)
         case e.StageChosen():
-            return (
-                f"{event.call.name}({event.call.arguments})"
-                if event.call
-                else _with("none is left", event.text)
-            )
+            call = event.call
+            return f"{call.name}({call.arguments})" if call else _with("none is left", event.text)
         case e.Paused():
             return _with(event.author.label, event.text)
         case e.Resumed():

@@ -85,11 +85,9 @@ class Runtime:
     def directory(self, name: str, thread: Thread) -> Directory:
         """Return what answers questions about a channel's people and places, on behalf of this thread."""
         adapter = self.adapter(name)
-        return (
-            adapter
-            if isinstance(adapter, Directory)
-            else InboxDirectory(adapter, thread_is_public=thread.audience.public)
-        )
+        if isinstance(adapter, Directory):
+            return adapter
+        return InboxDirectory(adapter, thread_is_public=thread.audience.public)
 
     @cached_property
     def host(self) -> Host:

@@ -122,10 +122,7 @@ def _is_moot(thread: Thread, step: Step) -> bool:
 
 
 def _refuse_unread(thread: Thread, step: steps.Admit, why: str) -> Sequence[Event]:
-    """Refuse an event whose author cannot be looked up.
-
-    Whatever it held back must not go ahead as if nobody had objected.
-    """
+    """Refuse an event whose author cannot be looked up, and whatever it held back, which it may object to."""
     event, refuse = step.event, partial(admission.without_look_up, thread)
     if isinstance(event, events.HumanResponse):
         held = () if _is_moot(thread, step) else admission.held_by(thread, event)

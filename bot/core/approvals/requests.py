@@ -123,8 +123,6 @@ class Request(Record):
         """The further buttons that its policy offers: Edit and Allow."""
         policy = self.policy
         edit = [Button("edit", "Edit")] if policy.editable else []
-        return (
-            [*edit, Button("allow", f"Allow for {spell_duration(policy.allow_for)}")]
-            if policy.allow_for
-            else edit
-        )
+        if not policy.allow_for:
+            return edit
+        return [*edit, Button("allow", f"Allow for {spell_duration(policy.allow_for)}")]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from sayso.agent import Agent
@@ -43,11 +44,8 @@ async def replace_agent(journal: Journal, step: Step) -> None:
     thread, bot = journal.thread, journal.runtime.bot
     event: events.Event = events.RunFailed(cause="errors", detail=f"The app no longer has {thread.agent}.")
     if not thread.parent:
-        names = (
-            await _aliases(journal, thread.audience.last_message)
-            if bot.routes and thread.audience.last_message
-            else ()
-        )
+        last = thread.audience.last_message
+        names = await _aliases(journal, last) if bot.routes and last else ()
         event = events.AgentReplaced(by=bot.agent_for(names).name)
         log.warning("%s: the app no longer has %s, so %s takes over.", thread.id, thread.agent, event.by)
     elif not thread.runs.active:  # Only an action in doubt is left, and a person settles that.
@@ -75,11 +73,7 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
         answers=await _child_that_asked(journal, person) if message.intent == "ask" else "",
         advising=about is not None,
         may_self_approve=author.may_self_approve,
-        exposed=audience.exposed or earlier.has_outsider,
-        relayed=audience.relayed,
-        venue=audience.venue,
-        public=audience.public,
-        draft_policy=audience.draft_policy,
+        **vars(replace(audience, exposed=audience.exposed or earlier.has_outsider)),
         earlier=tuple(
             Remark(author=r.author, text=runtime.inbound_text(r.text), id=r.id) for r in earlier.remarks
         ),
@@ -137,11 +131,9 @@ async def _earlier(journal: Journal, message: MessageReceived, about: Thread | N
         request_id = CardPointer.model_validate_json(message.origin["card"]).request
         return Earlier(_as_remarks(about, request_id) if about else ())
     adapter = journal.runtime.adapter(thread.place.adapter)
-    return (
-        await call(adapter, adapter.earlier(thread.place, message))
-        if isinstance(adapter, History)
-        else Earlier()
-    )
+    if not isinstance(adapter, History):
+        return Earlier()
+    return await call(adapter, adapter.earlier(thread.place, message))
 
 
 def _as_remarks(source: Thread, request_id: str) -> tuple[Remark, ...]:

@@ -1,7 +1,7 @@
 """Ask the channels for the facts from which the core routes a card. One that is down holds up no other."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -128,11 +128,9 @@ async def route_card(journal: Journal, step: RouteCard) -> None:
     room = await _room(adapter, shared) if shared and shared.adapter == adapter.name else None
     contacts = await _contacts(journal, adapter, policy, asked.askers)
     unchecked = routing.to_look_up(thread, contacts, room)
-    readers = (
-        await adapter.readers(room, unchecked)
-        if room and unchecked and isinstance(adapter, RoomDirectory)
-        else ()
-    )
+    readers: Collection[str] = ()
+    if room and unchecked and isinstance(adapter, RoomDirectory):
+        readers = await adapter.readers(room, unchecked)
     added = await _contacts(journal, adapter, in_private(policy, asked.added), asked.askers)
     places = (
         *routing.places(thread, contacts, shared=shared, room=room, readers=set(readers)),

@@ -158,11 +158,8 @@ async def _own_rule_asks(invocation: Invocation) -> bool:
 async def _run_built_in(invocation: Invocation, step: RunTool) -> None:
     """Run a built-in tool. It needs no claim, so its event is a single decision."""
     journal, call = invocation.journal, step.call
-    event = (
-        await _built_in_event(invocation, step)
-        if step.may_start
-        else ToolCleared(call=call.id, action=invocation.action)
-    )
+    cleared = ToolCleared(call=call.id, action=invocation.action)
+    event = await _built_in_event(invocation, step) if step.may_start else cleared
     if isinstance(event, HandedOff | ChildStarted):
         name = event.to if isinstance(event, HandedOff) else event.assignment.agent
         for person in call.askers:

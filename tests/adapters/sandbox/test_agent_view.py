@@ -6,8 +6,7 @@ import pytest_asyncio
 from aiohttp.test_utils import TestServer as Server
 from playwright.async_api import expect
 
-from sayso.adapters.sandbox.personas import GENERAL, REQUESTER
-from sayso.adapters.sandbox.sandbox import open_sandbox
+from sayso.adapters.sandbox.sandbox import GENERAL, REQUESTER, open_sandbox
 from sayso.adapters.sandbox.server import application
 from tests.adapters.sandbox.slack.test_agent_methods import FEEDBACK, heard, task, words
 from tests.adapters.sandbox.slack.test_delivery import Listener, over_socket, plain
