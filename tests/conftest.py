@@ -1,4 +1,5 @@
 import gc
+import logging
 
 import pytest
 
@@ -48,3 +49,13 @@ def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def _restore_logging():
+    """A command that runs in this process sets up logging, which must not change what later tests capture."""
+    log = logging.getLogger("sayso")
+    filters, level = list(log.filters), log.level
+    yield
+    log.filters = filters
+    log.setLevel(level)

@@ -51,8 +51,9 @@ def describe(event: e.Event) -> str:
         case e.ModelReplied():
             return _replied(event)
         case e.Trimmed():
-            cut = f"new texts are cut to {event.chars:,} characters"
-            return cut if event.chars else "old results are shortened"
+            if event.chars:
+                return f"new texts are cut to {event.chars:,} characters"
+            return "old results are shortened"
         case e.Summarised():
             return f"{event.text} {_cost(event.usage)}"
         case e.CalledBack():

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.adapters.slack.blocks import styled
-from sayso.adapters.slack.markdown import defuse, split
+from sayso.adapters.slack.markdown import as_rich_text, defuse, split
 from sayso.adapters.slack.parsing import addresses_someone, plain
 from sayso.core.text import is_stop
 
@@ -82,7 +81,7 @@ def test_splitting_loses_nothing_and_every_part_fits(pieces):
 
 
 def test_markdown_on_a_card_is_styled_and_hides_nothing():
-    elements = styled(
+    elements = as_rich_text(
         "# Hi\n\nYour **order** `A1`:\n\n- [late](https://a.b)\n- <!here>\n\n1. ok\n\n[x]: secret"
     )
     shown = "Hi\nYour order A1:\n• late (https://a.b)\n• <!here>\n1. ok\n[x]: secret"

@@ -9,6 +9,7 @@ from sayso import Approval
 from sayso.core import events as e
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.context.messages import Attachment
+from sayso.core.events import Trimmed
 from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
 from sayso.records import listing
@@ -174,3 +175,8 @@ def test_the_timeline_names_files_and_no_inner_ids():
         "a message now reads: B2",
         "the card for event 7",
     ]
+
+
+def test_the_timeline_says_how_the_context_was_trimmed():
+    assert describe(Trimmed()) == "old results are shortened"
+    assert describe(Trimmed(chars=4000)) == "new texts are cut to 4,000 characters"
