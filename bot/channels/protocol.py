@@ -79,7 +79,7 @@ class DetailedPost(Post):
     """A post with its card and its place in the log, for a channel that lays out and threads posts itself."""
 
     card: Card | None
-    """The card that `text` and `buttons` spell out."""
+    """A card to lay out. `text` and `buttons` are then empty."""
     log: str
     """The id of the thread whose log holds the post. For a child agent, that is not the post's place."""
     seq: int

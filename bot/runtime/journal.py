@@ -104,10 +104,11 @@ class Journal:
 
     async def wait(self) -> None:
         """Return when something may have changed, keeping the lease alive."""
-        seconds = min(_POLL_SECONDS, self.runtime.limits.lease / 4)
-        poll = asyncio.get_running_loop().call_later(seconds, self._poll)
-        await self._changed.wait()
-        poll.cancel()
+        if not self._changed.is_set():
+            seconds = min(_POLL_SECONDS, self.runtime.limits.lease / 4)
+            poll = asyncio.get_running_loop().call_later(seconds, self._poll)
+            await self._changed.wait()
+            poll.cancel()
         await self.lease.renew_if_due()
         if self._is_slow:
             self._is_slow = False

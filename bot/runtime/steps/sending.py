@@ -1,7 +1,6 @@
 """Claim a delivery, turn it into a `Post` for its channel, and record the receipt."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from sayso.core.delivery import routing
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
 from sayso.core.events import MessageSent, SendStarted
 from sayso.core.inbox import admission
+from sayso.core.record import replace
 from sayso.core.steps import Send
 from sayso.core.text import digest
 from sayso.core.thread import Thread
@@ -137,7 +137,8 @@ def _next_part(
     ids, place, number = Ids(adapter), delivery.place, delivery.part
     shown = content if isinstance(content, Card) else None
     answer = content if isinstance(content, Answer) else None
-    text = _spelled_out(content) if isinstance(content, Card) else content.text
+    plain = None if adapter.wants_details else shown
+    text = spelled_out(plain) if plain else "" if isinstance(content, Card) else content.text
     files, more, is_last_text = answer.files if answer else (), False, True
     name = f"{thread.id} {delivery.id}"
     if isinstance(adapter, Splitting):
@@ -154,7 +155,7 @@ def _next_part(
         person=ids.own_person(place.only_for),
         text=text,
         markdown=answer is not None,
-        buttons=buttons_of(adapter, shown) if shown else {},
+        buttons=buttons_of(adapter, plain) if plain else {},
         replaces=ids.own_post(delivery.ref),
     )
     if not adapter.wants_details:
@@ -188,7 +189,7 @@ def _card_above(ids: Ids, thread: Thread, delivery: Delivery, notice: Notice) ->
     return SentCard(card(thread, first.content), first.id, ids.own_post(first.ref))
 
 
-def _spelled_out(shown: Card) -> str:
+def spelled_out(shown: Card) -> str:
     """Return a card as plain text. A value's further lines are indented, so none passes for an argument."""
     action, question = shown.request.action, shown.request.question
     rows = [(f"Asked by {shown.requester.label}", shown.quote), *shown.conversation, *shown.arguments]

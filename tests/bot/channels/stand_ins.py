@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from html import unescape
 from itertools import count
 
@@ -12,7 +13,8 @@ from rich.console import Console
 from sayso import ChannelError
 from sayso.adapters.cli.terminal import Terminal
 from sayso.adapters.sandbox.mail import MailServer
-from sayso.channels.inbox import Inbox
+from sayso.channels.inbox import Inbox, buttons_of
+from sayso.runtime.steps.sending import spelled_out
 from sayso.store.protocol import StoreUnavailable
 from sayso.testing.channel import Channel
 
@@ -198,6 +200,10 @@ class InTestChannel:
 
     def _visible(self, person):
         rooms = ("general", "approvers") if person.id in self._approvers else ("general",)
-        return [
-            post for post in self.channel.posts.values() if post.person == person.id or post.channel in rooms
-        ]
+        posts = self.channel.posts.values()
+        return [self._drawn(post) for post in posts if post.person == person.id or post.channel in rooms]
+
+    def _drawn(self, post):
+        if not post.card:
+            return post
+        return replace(post, text=spelled_out(post.card), buttons=buttons_of(self.channel, post.card))
