@@ -137,8 +137,10 @@ def _next_part(
     ids, place, number = Ids(adapter), delivery.place, delivery.part
     shown = content if isinstance(content, Card) else None
     answer = content if isinstance(content, Answer) else None
-    plain = None if adapter.wants_details else shown
-    text = spelled_out(plain) if plain else "" if isinstance(content, Card) else content.text
+    text = "" if isinstance(content, Card) else content.text
+    buttons: dict[str, str] = {}
+    if shown and not adapter.wants_details:
+        text, buttons = spelled_out(shown), buttons_of(adapter, shown)
     files, more, is_last_text = answer.files if answer else (), False, True
     name = f"{thread.id} {delivery.id}"
     if isinstance(adapter, Splitting):
@@ -155,7 +157,7 @@ def _next_part(
         person=ids.own_person(place.only_for),
         text=text,
         markdown=answer is not None,
-        buttons=buttons_of(adapter, plain) if plain else {},
+        buttons=buttons,
         replaces=ids.own_post(delivery.ref),
     )
     if not adapter.wants_details:
