@@ -156,6 +156,7 @@ class Bot:
         routes: The agent for a Slack channel (an id or `#name`), or for mail to an address.
         adapters: Channels of your own.
         lifespan: An async context manager function, entered once by each worker. It yields `ctx.deps`.
+        hooks: Hooks for every agent and child. They run before the agent's own.
     """
 
     agent: Agent
@@ -165,9 +166,12 @@ class Bot:
     webhooks: Sequence[Webhook] = ()
     adapters: Sequence[ChatAdapter] = ()
     lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None
+    hooks: Hooks = field(default_factory=Hooks)
     _wrap: Callable[[Tool[..., Any]], Tool[..., Any]] = field(default=lambda tool: tool, repr=False)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.hooks, Hooks):
+            raise TypeError("Bot(hooks=) takes a Hooks, such as Hooks(before_tool=my_function).")
         for agent in (self.agent, *self.routes.values()):
             if not isinstance(agent, Agent):
                 raise TypeError(f"Bot takes an Agent, not {type(agent).__name__}.")

@@ -23,6 +23,11 @@ class Person(Record):
         return f"{self.name} <{self.id}>" if self.name and "@" in self.id else self.name or self.id
 
     @property
+    def is_trigger(self) -> bool:
+        """Whether this stands for a schedule or a webhook, whose words are the app's own."""
+        return self.id.startswith(("schedule:", "webhook:")) and not is_email(self.id)
+
+    @property
     def account(self) -> str:
         """The key of their limits. Anyone can forge an address, so unverified mail has its own."""
         return f"unverified:{self.id}" if self.email is None and is_email(self.id) else self.id

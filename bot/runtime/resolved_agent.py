@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from operator import is_
 from typing import Any
 
 from sayso.agent import BUILT_IN, MAX_TOOLS, Agent, Bot
+from sayso.core.events import HookPoint
 from sayso.models.protocol import Model
 from sayso.prompts.library import Prompts
 from sayso.runtime.built_ins import built_ins
@@ -53,6 +54,7 @@ class ResolvedAgent:
         # No one result may take more than about an eighth of the context.
         self.result_chars = min(limits.shown_result_chars, self.context_tokens // 2)
         self._toolsets = [resources.toolsets.get(id(toolset)) for toolset in agent.toolsets]
+        self._hooks = (bot.hooks, agent.hooks)
         self._wrap = bot.wrapped
         self._built_ins = built_ins(agent, bot, self.render)
         self._listed: list[Any] | None = None
@@ -72,6 +74,10 @@ class ResolvedAgent:
             self._tools = {tool.name: tool for tool in (*map(self._wrap, own[:room]), *self._built_ins)}
             self._listed, self._builders = lists, {}
         return self._tools
+
+    def hooks(self, point: HookPoint) -> list[tuple[Callable[..., Any], float]]:
+        """Return the bot's hooks for one point and then the agent's, each with its timeout."""
+        return [(function, hooks.timeout) for hooks in self._hooks for function in hooks.at(point)]
 
     def request_builder(self, model: Model) -> RequestBuilder:
         """Return the builder of this agent's requests to `model`.

@@ -33,6 +33,9 @@ class OpenRequest:
     by: tuple[str, ...]
     approved_by: tuple[str, ...]
     post_to: str | None
+    title: str = ""
+    reason: str = ""
+    """Why it asks, unless that is the tool's own rule."""
     _request: Request = field(repr=False)
 
 
@@ -199,5 +202,7 @@ def _described(asked: RequestState) -> OpenRequest:
         by=asked.by,
         approved_by=tuple(approver.id for approver in asked.approvers),
         post_to=request.policy.post_to,
+        title=action.title if action else "",
+        reason=request.detail,
         _request=request,
     )

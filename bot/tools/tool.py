@@ -3,7 +3,7 @@
 import inspect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -15,11 +15,13 @@ import docstring_parser
 from sayso.core.context.messages import ToolSpec
 from sayso.tools.approval import Approval
 from sayso.tools.arguments.parameters import Parameters, Signature
+from sayso.tools.titles import Title, names_in
 from sayso.tools.user_code import check_parameters, innermost
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Callback = Callable[..., Any]
+_USES = {"edit": "to edit", "title": "for its title"}
 
 
 class _Default(Enum):
@@ -41,6 +43,7 @@ class Tool(Generic[P, R]):
     check: Callback | None = None
     preview: Callback | None = None
     reconcile: Callback | None = None
+    title: Title | None = None
     built_in: bool = False
     """Whether this is one of Sayso's own tools, which touch only the store and return the event to record."""
 
@@ -59,6 +62,31 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, with no gate: for your own code and tests."""
         return self.function(*args, **kwargs)
+
+    def problems(self, more_names: Sequence[str] = ()) -> Iterator[Exception]:
+        """Yield an error for each option that names a parameter which the tool does not have."""
+        names = list(dict.fromkeys((*self.parameters.names, *more_names)))
+        callbacks: list[tuple[str, object]] = [
+            (role, getattr(self, role)) for role in ("check", "preview", "reconcile", "title")
+        ]
+        used = [("title", name) for name in names_in(self.title)] if isinstance(self.title, str) else []
+        if policy := self.approval:
+            callbacks += [("when", policy.when), ("by", policy.by)]
+            used += [("edit", name) for name in policy.editable]
+            if set(policy.editable) & set(self.secrets):
+                yield ValueError(
+                    f"An edit is logged, so {self.name} cannot have a secret among its `editable`."
+                )
+        for role, callback in callbacks:
+            try:
+                if callable(callback):
+                    check_parameters(callback, (*names, "ctx"), role=f"The `{role}` of {self.name}")
+            except TypeError as error:
+                yield error
+        for use, name in used:
+            if name not in names:
+                takes = ", ".join(self.parameters.names)
+                yield ValueError(f"{self.name} has no `{name}` {_USES[use]}: it takes {takes}.")
 
 
 class OpenToolset(Protocol):
@@ -92,6 +120,7 @@ def tool(
     check: Callback | None = ...,
     preview: Callback | None = ...,
     reconcile: Callback | None = ...,
+    title: Title | None = ...,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Callable[P, R] | None = None,
@@ -105,6 +134,7 @@ def tool(
     check: Callback | None = None,
     preview: Callback | None = None,
     reconcile: Callback | None = None,
+    title: Title | None = None,
 ) -> Tool[P, R] | Callable[[Callable[P, R]], Tool[P, R]]:
     """Offer a function to the model. Its signature gives the schema, and its docstring the description.
 
@@ -117,6 +147,7 @@ def tool(
         check: Runs before the card and again before the tool. Raise `ToolError` to refuse the call.
         preview: Says on the card what the call would do. If that changes before it runs, it asks again.
         reconcile: Finds out whether an interrupted call happened: `Happened(result)` or `NotHappened()`.
+        title: Heads the card: a format string such as "Refund ${amount:.2f} to {customer}", or a callback.
     """
     if approval is _Default.UNLESS_READ_ONLY:
         approval = not read_only
@@ -130,20 +161,7 @@ def tool(
 
     def decorate(function: Callable[P, R]) -> Tool[P, R]:
         spec, parameters = _describe(function)
-        names = dict.fromkeys((*parameters.names, *parameters.declared, *parameters.bound))
-        callbacks: dict[str, object] = {"check": check, "preview": preview, "reconcile": reconcile}
-        if policy:
-            callbacks |= {"when": policy.when, "by": policy.by}
-        for role, callback in callbacks.items():
-            if callable(callback):
-                check_parameters(callback, (*names, "ctx"), role=f"The `{role}` of {spec.name}")
-        if unknown := [name for name in (policy.editable if policy else ()) if name not in names]:
-            raise ValueError(
-                f"{spec.name} has no `{unknown[0]}` to edit: it takes {', '.join(parameters.names)}."
-            )
-        if policy and set(policy.editable) & set(parameters.secrets):
-            raise ValueError(f"An edit is logged, so {spec.name} cannot have a secret among its `editable`.")
-        return Tool(
+        made = Tool(
             function=function,
             spec=spec,
             parameters=parameters,
@@ -155,7 +173,11 @@ def tool(
             check=check,
             preview=preview,
             reconcile=reconcile,
+            title=title,
         )
+        if problem := next(made.problems([*parameters.declared, *parameters.bound]), None):
+            raise problem
+        return made
 
     return decorate if function is None else decorate(function)
 

@@ -56,6 +56,8 @@ class Action(Record):
     signature: str = ""
     """A digest of the tool's parameter schema."""
     preview: str = ""
+    title: str = ""
+    """One line that says what the call does, if its tool has a `title`."""
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -99,6 +101,8 @@ class Request(Record):
     action: Action | None = None
     question: Question | None = None
     detail: str = ""
+    descriptions: dict[str, str] = Field(default_factory=dict)
+    """What the tool's schema says of its arguments, by a path such as `lines.price`."""
 
     @property
     def key(self) -> RequestKey:

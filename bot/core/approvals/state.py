@@ -34,11 +34,17 @@ class RequestState:
     requester: Person
     askers: tuple[Person, ...]
     quote: str
+    message: str = ""
+    """The id of the message that `quote` is from."""
+    prompted: bool = False
+    """The quote is the app's own prompt: a schedule or a webhook began the run."""
     steering: tuple[tuple[str, str], ...]
     added: tuple[str, ...] = ()
     reminded_at: datetime | None = None
     votes: tuple[Vote, ...] = ()
     closure: Closure | None = None
+    withdrawn_by: Person | None = None
+    """Who stopped the run. None if the agent itself withdrew the request, or the run failed."""
     asked_again: frozenset[str] = frozenset()
     """Those who have been asked for a plain answer, which happens once each."""
 

@@ -43,6 +43,8 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
         requester=call.requester if call else run.requester,
         askers=call.askers if call else run.askers,
         quote=run.goal,
+        message=run.message,
+        prompted=run.requester.is_trigger,
         steering=run.steering,
         added=event.added,
     )

@@ -121,6 +121,11 @@ class Calls:
         """The ids of the child threads that open calls wait for."""
         return [call.child for call in self.open if call.phase == "delegated"]
 
+    @property
+    def in_flight(self) -> list[Call]:
+        """The side effects that have started and not ended. Nothing can call them back."""
+        return [call for call in self.open if call.phase in ("running", "pending") and not call.read_only]
+
     def attempted(self, call_id: str, attempt: str) -> Call | None:
         """Return a call only if this attempt is its latest."""
         call = self.by_id.get(call_id)

@@ -126,10 +126,12 @@ def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
     return replace(thread, model=replace(thread.model, unread_turns=thread.model.unread_turns | {call.turn}))
 
 
-def drop_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
+def drop_call(thread: Thread, call: Call, outcome: Outcome, *, stopped_by: Person | None = None) -> Thread:
     """End a call with no further attempt. If an earlier attempt is in doubt, the outcome says so instead."""
     if call.phase == "delegated":
-        stop = e.MessageReceived(author=_PARENT, text="stop", intent="stop", via=DIRECT)
+        # The child's cards name whoever stopped it. The parent has already checked that they may.
+        author = replace(_PARENT, name=stopped_by.label) if stopped_by else _PARENT
+        stop = e.MessageReceived(author=author, text="stop", intent="stop", via=DIRECT)
         return finish_call(relay(thread, call.id, call.child, stop), call, Outcome("stopped"))
     if call.doubt:
         thread = finish_call(thread, call, Outcome("unknown", call.doubt, outcome.by))

@@ -9,7 +9,6 @@ from sayso.core.events import Paused, RunFailed
 from sayso.core.text import listed
 from sayso.core.thread import Thread
 
-STOPPED = Notice("Stopped.")
 NOTHING_TO_STOP = Notice("Nothing is running here.")
 WAITING = Notice("This needs a person's decision. I have asked, and will answer here.")
 STILL_WAITING = Notice("I have your message, and will read it once a person has decided whether I go on.")
@@ -31,6 +30,15 @@ _SLOW = "This is taking longer than usual. I will answer here."
 
 def _discreet(thread: Thread, full: str, neutral: str, *, interim: bool = False) -> Notice:
     return Notice(neutral, interim) if thread.audience.exposed else Notice(full, interim, neutral=neutral)
+
+
+def stopped(thread: Thread) -> Notice:
+    names = listed(list(dict.fromkeys(call.proposal.name for call in thread.calls.in_flight)))
+    if not names:
+        return Notice("Stopped.")
+    start = "But" if thread.parent else "Stopped. But"  # A parent has said its own "Stopped."
+    rest = "had already started, and cannot be called back. I will say how it ends."
+    return _discreet(thread, f"{start} {names} {rest}", f"{start} one step {rest}")
 
 
 def failed(thread: Thread, event: RunFailed) -> Notice:

@@ -85,13 +85,16 @@ def _stop(thread: Thread, person: Person, stop: MessageReceived) -> Thread:
         return thread
     # The messages that the stop has overtaken must not start the work again once they are admitted.
     inbox = tuple(_as_aside(each) if _is_stopped(each, person, stop) else each for each in thread.inbox)
-    had_effect, thread = thread.approvals.grants or inbox != thread.inbox, replace(thread, inbox=inbox)
+    had_effect = thread.approvals.grants or thread.calls.in_flight or inbox != thread.inbox
+    thread = replace(thread, inbox=inbox)
     if run:
         pause = None if stop.via else thread.runs.paused  # Saying "stop" must be no way round a pause.
-        thread = abort_run(thread, "cancelled", notices.STOPPED)
+        if thread.parent and thread.calls.in_flight:
+            thread = enqueue(thread, "end", notices.stopped(thread))
+        thread = abort_run(thread, "cancelled", notices.stopped(thread), by=person)
         thread = replace(thread, runs=replace(thread.runs, paused=pause))
     elif not thread.parent:
-        thread = enqueue(thread, "end", notices.STOPPED if had_effect else notices.NOTHING_TO_STOP)
+        thread = enqueue(thread, "end", notices.stopped(thread) if had_effect else notices.NOTHING_TO_STOP)
     return thread.without_grants()
 
 
@@ -121,6 +124,7 @@ def _start_or_steer(thread: Thread, message: MessageReceived, event: Admitted) -
                 requester=person,
                 may_self_approve=event.may_self_approve,
                 goal=text,
+                message=message.id,
                 askers=(person,),
             )
         others = (asker for asker in run.askers if asker.id != person.id)

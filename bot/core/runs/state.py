@@ -26,6 +26,8 @@ class Run:
     requester: Person
     may_self_approve: bool
     goal: str
+    message: str = ""
+    """The id of the message that started the run."""
     brief: str = ""
     """The task that a parent or a handoff has stated. The agent is shown this, and not `goal`."""
     askers: tuple[Person, ...]

@@ -10,7 +10,7 @@ from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
 from sayso.core.delivery.transitions import enqueue, relay, tell_children
 from sayso.core.events import ChildFinished, Forked, Paused, Resumed, Spend
-from sayso.core.people import Place
+from sayso.core.people import Person, Place
 from sayso.core.record import replace
 from sayso.core.runs.budget import charge
 from sayso.core.runs.state import Ending, Failures
@@ -99,14 +99,17 @@ def close_run(thread: Thread, ending: Ending, answer: str, output: Any = None) -
     return replace(thread, runs=replace(runs, current=run, unreported=unreported))
 
 
-def abort_run(thread: Thread, ending: Ending, notice: Notice) -> Thread:
+def abort_run(thread: Thread, ending: Ending, notice: Notice, *, by: Person | None = None) -> Thread:
     """End the current run short of its answer, and drop its work. A child leaves the notice to its parent."""
     thread = close_run(thread if thread.parent else enqueue(thread, "end", notice), ending, notice.text)
+    for state in thread.approvals.open:
+        thread = thread.with_request(replace(state, withdrawn_by=by))
+    in_flight = {call.id for call in thread.calls.in_flight}
     for call in thread.calls.open:
-        if call.phase in ("running", "pending") and not call.read_only:
+        if call.id in in_flight:
             thread = thread.with_call(replace(call, abandoned=True))
         else:
-            thread = drop_call(thread, call, Outcome("cancelled"))
+            thread = drop_call(thread, call, Outcome("cancelled"), stopped_by=by)
     return replace(
         thread.without_retry(("model", "")),
         runs=replace(thread.runs, next=None, paused=None),

@@ -15,10 +15,11 @@ from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal
 from sayso.runtime.request_builder import RequestBuilder
+from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import log
 from sayso.tools import user_code
 from sayso.tools.context import Context
-from sayso.tools.hooks import DECISIONS, Hooks
+from sayso.tools.hooks import DECISIONS
 
 _GUARDS = ("before_tool", "after_tool")
 _HAS_A_RESULT = ("ok", "unfinished")
@@ -32,10 +33,10 @@ async def run_hooks(
     A guard that vetoes or fails is the last to run. Each hook sees the result as the one before left it.
     """
     ran: list[HookRan] = []
-    for function in _hooks(journal).at(point):
+    for function, seconds in _hooked(journal).hooks(point):
         # Copied, so that no hook can change what was approved.
         given = {name: deepcopy(value) if name == "arguments" else value for name, value in values.items()}
-        decision, text = await _decision(journal, point, function, {**given, "ctx": ctx})
+        decision, text = await _decision(journal, point, function, seconds, {**given, "ctx": ctx})
         name = getattr(function, "__name__", type(function).__name__)
         ran.append(HookRan(point=point, name=name, subject=subject, decision=decision, text=text))
         if decision == "replace":
@@ -55,9 +56,8 @@ async def after_turn(journal: Journal, step: AfterTurn) -> None:
 
 def is_prepared(journal: Journal, thread: Thread) -> bool:
     """Whether every hook that must come before the next model call has run."""
-    return (thread.model.prepared or not journal.agent.definition.hooks.before_model) and not unchecked(
-        journal, thread
-    )
+    prepared = thread.model.prepared or not journal.agent.hooks("before_model")
+    return prepared and not unchecked(journal, thread)
 
 
 async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> list[HookRan]:
@@ -73,7 +73,7 @@ async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> list[H
 
 def unchecked(journal: Journal, thread: Thread) -> list[Call]:
     """Return the calls whose results the `after_tool` hooks must see before the model does."""
-    if not journal.agent.definition.hooks.after_tool:
+    if not journal.agent.hooks("after_tool"):
         return []
     new = (
         entry.call.id for entry in entries(thread)[len(thread.context.history) :] if isinstance(entry, Result)
@@ -96,19 +96,18 @@ def context_of(journal: Journal, run: Run) -> Context:
     )
 
 
-def _hooks(journal: Journal) -> Hooks:
-    """Return the hooks that apply. A pipeline has its caller's, or a vetoed tool could run as a stage."""
+def _hooked(journal: Journal) -> ResolvedAgent:
+    """Return whose hooks apply. A pipeline has its caller's, or a vetoed tool could run as a stage."""
     parent = journal.thread.parent
-    agent = journal.runtime.agent(parent.caller) if parent and journal.thread.runs.stage else journal.agent
-    return agent.definition.hooks
+    return journal.runtime.agent(parent.caller) if parent and journal.thread.runs.stage else journal.agent
 
 
 async def _decision(
-    journal: Journal, point: HookPoint, function: Callable[..., Any], values: dict[str, Any]
+    journal: Journal, point: HookPoint, function: Callable[..., Any], seconds: float, values: dict[str, Any]
 ) -> tuple[Any, str]:
     runtime = journal.runtime
     try:
-        async with asyncio.timeout(_hooks(journal).timeout):
+        async with asyncio.timeout(seconds):
             answer = await user_code.call(function, values)
         if answer is None:
             return "pass", ""

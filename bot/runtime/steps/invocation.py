@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -26,7 +26,7 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.redact import Excerpt, describe_error
 from sayso.runtime.runtime import log
 from sayso.store.catalogue import SECRETS
-from sayso.tools import user_code
+from sayso.tools import titles, user_code
 from sayso.tools.approval import approver_list
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.context import Context, ToolError
@@ -92,6 +92,10 @@ class Invocation:
     def timeout(self) -> float:
         return self.tool.timeout or self.journal.runtime.limits.tool_timeout
 
+    @property
+    def descriptions(self) -> dict[str, str]:
+        return titles.descriptions(self.tool.spec.parameters, self.action.arguments)
+
     @cached_property
     def excerpt(self) -> Excerpt:
         return self.journal.runtime.result_excerpt(self.secrets)
@@ -138,6 +142,21 @@ class Invocation:
             callback, "preview", lambda result: self.excerpt(result.text, is_whole=result.is_whole), reader
         )
         return text
+
+    async def title(self) -> str:
+        """Return the call's title. If that fails, the card is still whole without one."""
+        if self.tool.title is None:
+            return ""
+        try:
+            title = str(await self.run_callback(titles.as_callback(self.tool.title)) or "")
+        except Exception as error:
+            self.log_error(error, source="the `title`")
+            return ""
+        return titles.one_line(self.excerpt(title), titles.TITLE_CHARS)
+
+    def showing(self, **fields: Any) -> Self:
+        """Return the invocation with these fields of its action filled in."""
+        return replace(self, action=self.action.model_copy(update=fields))
 
     async def check(self) -> None:
         if self.tool.check:

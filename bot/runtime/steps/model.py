@@ -95,7 +95,7 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
         if isinstance(remedy, Trimmed):
             return [remedy]
         requests.append(builder.request(thread, journal.images, remedy) if remedy else request)
-        body, watched = digest(requests[-1].body), bool(agent.definition.hooks.after_turn)
+        body, watched = digest(requests[-1].body), bool(agent.hooks("after_turn"))
         return [
             ModelStarted(
                 seen=thread.seq, setup=builder.digest, body=body, summarising=remedy, watched=watched
@@ -108,13 +108,12 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
 
 def _with_streaming(journal: Journal, step: CallModel, started: ModelStarted, request: Request) -> Request:
     """Make the request show its text as it arrives, unless that text may yet be held back."""
-    agent = journal.agent.definition
     if (
         step.run.quiet
         or started.summarising
         or journal.thread.audience.draft_policy
-        or agent.output
-        or agent.hooks.follow_up
+        or journal.agent.definition.output
+        or journal.agent.hooks("follow_up")
     ):
         return request
     return replace(request, on_text=partial(journal.progress.model_wrote, started.id))

@@ -6,6 +6,7 @@ whole review is repeated just before `execute`, so nothing that changed during t
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from sayso.core.approvals.requests import Policy
 from sayso.core.approvals.state import Grant
@@ -95,13 +96,19 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
         invocation = replace(invocation, context=replace(invocation.context, approvers=(grant.by,)))
     if policy and tool.preview:
         preview = call.action.preview if retrying and call.action else await invocation.preview(tool.preview)
-        invocation = replace(invocation, action=invocation.action.model_copy(update={"preview": preview}))
+        invocation = invocation.showing(preview=preview)
+    if tool.title:
+        invocation = invocation.showing(title=await invocation.title())
 
     action = invocation.action
     if policy and not rules.is_approved(journal.thread, call, action, policy):
-        await ask(
-            journal, step, "approval", policy, revises=call.approval, call=call.id, action=action, detail=why
-        )
+        about: dict[str, Any] = {
+            "call": call.id,
+            "action": action,
+            "detail": why,
+            "descriptions": invocation.descriptions,
+        }
+        await ask(journal, step, "approval", policy, revises=call.approval, **about)
     elif step.may_start:
         await execute(invocation, step, granted=grant.request[0] if grant else "")
     else:

@@ -89,7 +89,10 @@ def test_stop_lets_a_running_side_effect_finish_and_reports_it():
     texts = [delivery.content.text for delivery in thread.outbox.values()]
     assert (thread.status, texts) == (
         "cancelled",
-        ["Stopped.", "pay had already started, and it went through."],
+        [
+            "Stopped. But pay had already started, and cannot be called back. I will say how it ends.",
+            "pay had already started, and it went through.",
+        ],
     )
     assert [type(step) for step in next_steps(thread, NOW)] == [Send]
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
-from sayso import Agent, Hooks, Replace, Steer, Veto, tool
+from sayso import Agent, Bot, Hooks, Replace, Steer, Veto, tool
 from sayso.core.context.messages import call_id
 from sayso.testing import Call, Harness, crash_drill
 from sayso.testing.channel import THREAD
@@ -187,3 +187,27 @@ def test_fetch_result_gives_nothing_that_a_hook_has_yet_to_see_or_has_vetoed():
         h.say("Show me")
         assert h.seen[-1].text == "Private."
         assert not any("salaries" in message.text for message in h.seen)
+
+
+def test_the_bots_hooks_run_first_at_every_point():
+    def company(): ...
+    def own(): ...
+
+    points = ["before_model", "before_tool", "after_tool", "before_model", "follow_up", "after_turn"]
+    bot = Bot(hooked(before_tool=own), hooks=Hooks(**dict.fromkeys(points, company)))
+    with Harness(bot, script=[SMALL, "Done."]) as h:
+        h.say("Go")
+        ran = [(point, "company", "pass") for point in points]
+        assert logged(h) == [*ran[:2], ("before_tool", "own", "pass"), *ran[2:]]
+
+
+def test_the_bots_veto_holds_in_a_child_and_keeps_its_own_timeout():
+    async def hangs_on_coupons(tool):
+        if tool == "coupon":
+            await hang()
+
+    child = shop()
+    bot = Bot(Agent("front", tools=[child]), hooks=Hooks(before_tool=hangs_on_coupons, timeout=0.05))
+    with Harness(bot, script=[Call(child.name, task="Refund"), SMALL, "Blocked.", "It was blocked."]) as h:
+        h.say("Go")
+        assert (h.ran, h.reply) == ([], "It was blocked.")
