@@ -7,19 +7,20 @@ from contextlib import suppress
 
 from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json, SlackApi
-from sayso.adapters.slack.blocks import Pointer, header, line, rich, shorten, text
+from sayso.adapters.slack.blocks import header, line, rich, shorten, text
 from sayso.adapters.slack.workspace import Workspace
 from sayso.agent import BUILT_IN, Bot
 from sayso.channels.host import Host
 from sayso.core import labels
 from sayso.core.approvals import rules
 from sayso.core.approvals.cards import Card
-from sayso.core.events import UnreadableEvent
+from sayso.core.events import HumanResponse, UnreadableEvent
 from sayso.store.catalogue import SLACK_HOMES
 
 _MOST_WAITING = 100
 _MOST_DECIDED = 10
 _MOST_PROMPTS = 4
+_JUDGING_SECONDS = 60.0
 _PAUSES = (0.1, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 # Slack allows 100 blocks and 250 kB. The rest is for the headings and the decisions.
 _CARD_BLOCKS = 85
@@ -41,21 +42,28 @@ class Home:
         elif event.get("tab") == "messages":
             self._host.background.start(self._suggest(event["user"], event["channel"]))
 
-    def follow(self, user: str, value: str | None) -> None:
-        """Draw the Home tab again once the click that carried `value` has had its effect."""
-        if pointer := Pointer.read(value):
-            self._host.background.start(self._follow(user, pointer.thread))
+    def follow(self, thread_id: str, response: HumanResponse) -> None:
+        """Draw its author's Home tab again once a stored response has had its effect."""
+        self._host.background.start(self._follow(thread_id, response))
 
-    async def _follow(self, user: str, thread_id: str) -> None:
+    def explain(self, user: str, notice: str) -> None:
+        """Draw the Home tab again, under a line that says why a click on it changed nothing."""
+        self._host.background.start(self._publish(user, notice=notice))
+
+    async def _follow(self, thread_id: str, response: HumanResponse) -> None:
+        user = response.author.id
         if not await SLACK_HOMES.at(user).get(self._store):
             return
+        refusal = await self._host.refusal_of(thread_id, response.id, within=_JUDGING_SECONDS)
         for pause in _PAUSES:
             await asyncio.sleep(pause)
             if (await self._host.view(thread_id)).is_settled:
                 break
-        await self._publish(user, thread_id)
+        # A click on Home comes from no channel, so its answer goes to a DM that is out of sight.
+        from_home = response.reply_to.channel == user
+        await self._publish(user, thread_id, notice=refusal if refusal and from_home else "")
 
-    async def _publish(self, user: str, *just_changed: str) -> None:
+    async def _publish(self, user: str, *just_changed: str, notice: str = "") -> None:
         await SLACK_HOMES.at(user).put(self._store, "yes")
         person, roles = await self._workspace.person(user), await self._workspace.groups_of(user)
         ids = {
@@ -72,7 +80,7 @@ class Home:
         voted = [pair for each in threads for pair in each.cards_voted_on(person)]
         voted.sort(key=lambda pair: pair[0], reverse=True)
         groups = await self._workspace.group_ids([entry for card in waiting for entry in card.by])
-        view = _view(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups)
+        view = _view(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups, notice)
         await self._api.optional(
             "views.publish", user_id=user, view=view, otherwise="Until then, Home is empty."
         )
@@ -102,7 +110,9 @@ class Home:
             )
 
 
-def _view(open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[str, str]) -> Json:
+def _view(
+    open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[str, str], notice: str
+) -> Json:
     blocks: list[Json] = []
     for shown, each in enumerate(open_cards):
         more = [*blocks, *cards.blocks(each, groups), _DIVIDER]
@@ -113,6 +123,8 @@ def _view(open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[s
     blocks = [header("Waiting for you"), *(blocks or [_aside("Nothing is waiting for you.")])]
     if decided:
         blocks += [header("Your recent decisions"), *map(_decision, decided)]
+    if notice:
+        blocks.insert(0, rich(line(text(f"⚠️ {shorten(notice, 1200)}", bold=True))))
     return {"type": "home", "blocks": blocks}
 
 

@@ -1,6 +1,7 @@
 """Turn clicks and modal submissions into events. The core decides whether a vote counts."""
 
 import asyncio
+import time
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -9,6 +10,8 @@ from sayso.adapters.slack import modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import Pointer, label
 from sayso.adapters.slack.cards import SHOW_ALL
+from sayso.adapters.slack.home import Home
+from sayso.channels.forms import under_a_field
 from sayso.channels.host import Host, ThreadView, log
 from sayso.core.approvals.requests import Decision
 from sayso.core.events import FeedbackGiven, HumanResponse
@@ -16,12 +19,22 @@ from sayso.core.people import Person, Place
 
 _MODAL_SECONDS = 2.0
 """What is left of Slack's three seconds must be enough to store the click instead."""
+_CHECK_SECONDS = 2.0
+"""How long a submitted Edit form may wait for the tool's `check`, out of Slack's three seconds."""
+_SLOW_CHECK_SECONDS = 300.0
+_ACK_SECONDS = 1.0
+"""Time for an acknowledgement to reach Slack. It would overwrite an update that got there first."""
+_CHECKING = "Checking your edit… You may close this: if the edit is refused, you will get a message."
+_SAVED = "Saved. The card now has the new values."
+_GONE = "That request no longer exists, so nothing has changed."
 FEEDBACK = "feedback"
 
 
-async def on_click(host: Host, api: SlackApi, body: Json) -> None:
+async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
     action, user, container = body["actions"][0], body["user"]["id"], body.get("container", {})
     pointer, clicked = await _pointer(host, action.get("value")), action["action_id"].partition(":")[0]
+    if pointer is None and body.get("view", {}).get("type") == "home":
+        home.explain(user, _GONE)
     if pointer is None or clicked not in (*get_args(Decision), SHOW_ALL):
         return
     where = container.get("channel_id", user)
@@ -35,9 +48,9 @@ async def on_click(host: Host, api: SlackApi, body: Json) -> None:
         # A rejection stands without its reason. The others mean nothing without what is typed.
         if shown or clicked in (SHOW_ALL, "reply") or (view and clicked != "reject"):
             return
-    await respond(
-        host, pointer, user, clicked, delivery=f"{action.get('action_ts')}:{clicked}", text=pointer.text
-    )
+    delivery = f"{action.get('action_ts')}:{clicked}"
+    response = await respond(host, pointer, user, clicked, delivery=delivery, text=pointer.text)
+    home.follow(pointer.thread, response)
 
 
 def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | None:
@@ -55,23 +68,61 @@ def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | Non
     return modals.asking(pointer, clicked) if clicked in modals.PROMPTS else None
 
 
-async def on_submit(host: Host, body: Json) -> dict[str, str]:
-    """Store a modal's submission, or return what is wrong with it, by field."""
+async def on_submit(host: Host, api: SlackApi, home: Home, body: Json) -> Json:
+    """Store a modal's submission, and return the acknowledgement. An empty one closes the modal."""
+    deadline = time.monotonic() + _CHECK_SECONDS
     view, user = body["view"], body["user"]["id"]
     decision, state = view.get("callback_id"), view["state"]["values"]
     pointer = await _pointer(host, view.get("private_metadata"))
     if pointer and decision == "edit":
-        thread = await host.view(pointer.thread)
-        changes, errors = thread.read_edit(pointer.key, modals.submitted_fields(state))
-        if not errors:
-            await respond(host, pointer, user, "edit", delivery=view["id"], changes=changes)
-        return errors
+        return await _on_edit(host, api, home, pointer, body, deadline)
     if pointer and (prompt := modals.PROMPTS.get(decision)):
         text = state.get(prompt.field, {}).get(prompt.field, {}).get("value") or ""
         if decision != "reject" and not text.strip():
-            return {prompt.field: "Write something, or cancel."}
-        await respond(host, pointer, user, decision, delivery=view["id"], text=text)
+            return _showing({prompt.field: "Write something, or cancel."})
+        home.follow(
+            pointer.thread, await respond(host, pointer, user, decision, delivery=view["id"], text=text)
+        )
     return {}
+
+
+async def _on_edit(
+    host: Host, api: SlackApi, home: Home, pointer: Pointer, body: Json, deadline: float
+) -> Json:
+    """Keep the form open until the edit has been judged. Only a worker can run the tool's `check`."""
+    view_id, user = body["view"]["id"], body["user"]["id"]
+    thread, typed = await host.view(pointer.thread), modals.submitted_fields(body["view"]["state"]["values"])
+    changes, errors = thread.read_edit(pointer.key, typed)
+    if errors:
+        return _showing(errors)
+    response = await respond(host, pointer, user, "edit", delivery=view_id, changes=changes)
+    home.follow(thread.id, response)
+
+    async def errors_within(seconds: float) -> dict[str, str] | None:
+        refusal = await host.refusal_of(thread.id, response.id, within=seconds)
+        if refusal is None:
+            return None
+        return under_a_field(refusal, list(changes or typed)) if refusal else {}
+
+    async def show_when_judged() -> None:
+        await asyncio.sleep(_ACK_SECONDS)
+        if (late := await errors_within(_SLOW_CHECK_SECONDS)) is not None:
+            fields = thread.edit_fields(pointer.key) or []
+            view = modals.edit_modal(pointer, fields, typed, late) if late else modals.edit_notice(_SAVED)
+            try:
+                await api.call("views.update", view_id=view_id, view=view)
+            except SlackError as error:
+                if error.code != "not_found":  # They have closed it.
+                    raise
+
+    if (prompt := await errors_within(deadline - time.monotonic())) is not None:
+        return _showing(prompt)
+    host.background.start(show_when_judged())
+    return {"response_action": "update", "view": modals.edit_notice(_CHECKING)}
+
+
+def _showing(errors: dict[str, str]) -> Json:
+    return {"response_action": "errors", "errors": errors} if errors else {}
 
 
 async def _pointer(host: Host, value: str | None) -> Pointer | None:
@@ -97,10 +148,11 @@ async def _show(api: SlackApi, body: Json, view: Json) -> bool:
 
 async def respond(
     host: Host, pointer: Pointer, user: str, decision: Decision, *, delivery: str, **content: Any
-) -> None:
+) -> HumanResponse:
     assert pointer.reply_to is not None
+    response_id = f"slack:{user}:{pointer.request}:{pointer.revision}:{delivery}"
     response = HumanResponse(
-        id=f"slack:{user}:{pointer.request}:{pointer.revision}:{delivery}",
+        id=await host.submission_id(pointer.thread, response_id) if decision == "edit" else response_id,
         author=Person(id=user),
         request=pointer.request,
         revision=pointer.revision,
@@ -109,6 +161,7 @@ async def respond(
         **content,
     )
     await host.receive(pointer.thread, response)
+    return response
 
 
 class _Thumb(BaseModel):

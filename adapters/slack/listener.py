@@ -65,15 +65,12 @@ def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | No
 
     @app.block_action(_ANY)
     async def click(body: Json, ack: AsyncAck) -> None:
-        await interactions.on_click(host, api, body)
-        home.follow(body["user"]["id"], body["actions"][0].get("value"))
+        await interactions.on_click(host, api, home, body)
         await ack()
 
     @app.view(_ANY)
     async def submit(body: Json, ack: AsyncAck) -> None:
-        errors = await interactions.on_submit(host, body)
-        home.follow(body["user"]["id"], body["view"].get("private_metadata"))
-        await (ack(response_action="errors", errors=errors) if errors else ack())
+        await ack(**await interactions.on_submit(host, api, home, body))
 
     @app.error
     async def failed(error: Exception) -> BoltResponse:

@@ -1,6 +1,6 @@
 """The modals that a card opens: a line of text, the Edit form, and the whole request."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sayso.adapters.slack.api import Json
@@ -13,6 +13,7 @@ from sayso.core.approvals.requests import Decision
 _BLOCK_CHARS = 2_500
 _BLOCKS_PER_PAGE = 6
 _INPUT_CHARS = 3_000
+_EDIT_TITLE = "Edit this request"
 
 
 class Prompt(NamedTuple):
@@ -77,10 +78,26 @@ def details(card: Card, page: int) -> Json:
     }
 
 
-def edit_modal(pointer: Pointer, fields: Sequence[FormField]) -> Json:
+def edit_modal(
+    pointer: Pointer,
+    fields: Sequence[FormField],
+    typed: Submitted | None = None,
+    errors: Mapping[str, str] | None = None,
+) -> Json:
+    """Return the Edit form. One that was refused comes back with what was `typed`, and its `errors`."""
+    blocks = []
+    for field in fields:
+        blocks.append(_input(field, typed or {}))
+        if errors and field.name in errors:
+            blocks.append(rich(line(text(f"⚠️ {errors[field.name]}", bold=True))))
     note = rich(line(text("Saving does not approve it: the card asks again, with the new values.")))
-    blocks = [*map(_input, fields), note]
-    return form(pointer, "edit", title="Edit this request", submit="Save", blocks=blocks)
+    return form(pointer, "edit", title=_EDIT_TITLE, submit="Save", blocks=[*blocks, note])
+
+
+def edit_notice(words: str) -> Json:
+    """Return what stands in the Edit form's place while a slow check runs, and once it has passed."""
+    blocks = [rich(line(text(words)))]
+    return {"type": "modal", "title": label(_EDIT_TITLE), "close": label("Close"), "blocks": blocks}
 
 
 def submitted_fields(state: Json) -> Submitted:
@@ -89,17 +106,18 @@ def submitted_fields(state: Json) -> Submitted:
     return {name: (each.get("selected_option") or each).get("value") for name, each in inputs.items()}
 
 
-def _input(field: FormField) -> Json:
+def _input(field: FormField, typed: Submitted) -> Json:
     if len(field.text) > _INPUT_CHARS:
         return rich(line(text(f"{field.name} is too long to edit here.", italic=True)))
     element: Json
     if field.choices:
         options = [{"text": label(c[:75] or "(empty)"), "value": str(n)} for n, c in enumerate(field.choices)]
-        chosen = {} if field.chosen is None else {"initial_option": options[field.chosen]}
+        index = typed.get(field.name, field.chosen)
+        chosen = {} if index is None else {"initial_option": options[int(index)]}
         element = {"type": "static_select", "options": options, **chosen}
     else:
         element = {"type": "plain_text_input", "multiline": field.multiline}
-        element |= {"initial_value": field.text} if field.text else {}
+        element |= {"initial_value": value} if (value := typed.get(field.name, field.text)) else {}
     return {
         "type": "input",
         "block_id": field.name,

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import count
 from typing import Any, Protocol, TypeVar
 
 from sayso.channels import forms
@@ -15,7 +17,7 @@ from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.context.state import Note, Said, Turn
 from sayso.core.context.transcript import entries
-from sayso.core.events import Event, Inbound, MessageReceived, Remark
+from sayso.core.events import Admitted, Event, HumanResponse, Inbound, MessageReceived, Remark
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 from sayso.store.protocol import Appended, Store, StoreUnavailable
@@ -24,6 +26,9 @@ from sayso.tools.arguments.parameters import Signature
 from sayso.tools.tool import Tool
 
 log = logging.getLogger("sayso")
+
+_FIRST_POLL_SECONDS = 0.02
+_LONGEST_POLL_SECONDS = 0.25
 
 T = TypeVar("T")
 Tools = Callable[[str], Mapping[str, Tool[..., Any]]]
@@ -91,6 +96,33 @@ class Host:
         """Return the author of a stored message or vote, or None if the thread has no such event."""
         events = await self.store.read(thread_id)
         return next((e.author for e in events if e.id == event_id and isinstance(e, Inbound)), None)
+
+    async def refusal_of(self, thread_id: str, response_id: str, *, within: float) -> str | None:
+        """Wait for a worker to judge a stored response. Return why it was refused, or "" if it counts.
+
+        None means that it is not known after `within` seconds.
+        """
+        read, stored, pause = 0, None, _FIRST_POLL_SECONDS
+        with suppress(TimeoutError, StoreUnavailable):
+            async with asyncio.timeout(within):
+                while True:
+                    for event in await self.store.read(thread_id, after=read):
+                        read = event.seq
+                        if event.id == response_id:
+                            stored = event.seq
+                        elif isinstance(event, Admitted) and event.of == stored:
+                            return event.refusal
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 2, _LONGEST_POLL_SECONDS)
+        return None
+
+    async def submission_id(self, thread_id: str, form_id: str) -> str:
+        """Return the id for a form's response. A form that was refused may be sent again, and no other."""
+        events = await self.store.read(thread_id)
+        refused = {event.of for event in events if isinstance(event, Admitted) and event.refusal}
+        used = {event.id for event in events if isinstance(event, HumanResponse) and event.seq in refused}
+        ids = (f"{form_id}:{tries}" if tries else form_id for tries in count())
+        return next(each for each in ids if each not in used)
 
 
 class ThreadView:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from sayso.channels import attachments
-from sayso.channels.forms import Form, Forms, Submitted
+from sayso.channels.forms import Form, Forms, Submitted, under_a_field
 from sayso.channels.host import Host, log
 from sayso.channels.ids import Ids
 from sayso.channels.protocol import Author, ChatAdapter, Directory, Visibility, call
@@ -94,27 +94,34 @@ class Inbox:
                 form = Form(person=author.id, press=id, value=value, fields=fields)
                 await call(self._adapter, self._adapter.show_form(form))
                 return
-        await self._respond(f"press:{id}", author, pressed, button.decision, text=button.text or text)
+        response_id = f"{self._adapter.name}:press:{id}"
+        await self._respond(response_id, author, pressed, button.decision, text=button.text or text)
 
-    async def submit(self, *, id: str, author: Person, value: str, fields: Submitted) -> dict[str, str]:
-        """Someone submitted a `Form`. Return its faults by field. If it has any, nothing is stored.
+    async def submit(
+        self, *, id: str, author: Person, value: str, fields: Submitted, wait: float = 0
+    ) -> dict[str, str]:
+        """Someone submitted a `Form`. Return its faults by field. If it has any, nothing has changed.
 
         Args:
             fields: By name, the text that was typed, or the index of the choice that was picked.
+            wait: Seconds to wait for the tool's `check`, so that its refusal is among the faults.
         """
         pressed = _parse_button(id, value)
         thread = await self._host.view(pressed.thread)
         changes, errors = thread.read_edit(pressed.request, fields)
-        if thread.exists and not errors:
-            await self._respond(f"submit:{id}", author, pressed, "edit", changes=changes)
-        return errors
+        if errors or not thread.exists:
+            return errors
+        response_id = await self._host.submission_id(thread.id, f"{self._adapter.name}:submit:{id}")
+        await self._respond(response_id, author, pressed, "edit", changes=changes)
+        refusal = await self._host.refusal_of(thread.id, response_id, within=wait) if wait else None
+        return under_a_field(refusal, list(changes or fields)) if refusal else {}
 
     async def _respond(
         self, id: str, author: Person, pressed: _Pressed, decision: Decision, **content: Any
     ) -> None:
         person, (request, revision) = self._ids.stored_person(author), pressed.request
         response = HumanResponse(
-            id=f"{self._adapter.name}:{id}",
+            id=id,
             author=person,
             request=request,
             revision=revision,

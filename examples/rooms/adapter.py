@@ -32,7 +32,7 @@ class Rooms(Forms, Streaming, ChatAdapter):
         event = await request.json()
         who = {"id": event["id"], "author": person(event["user"])}
         if event["type"] == "submit":
-            errors = await inbox.submit(**who, value=event["value"], fields=event["fields"])
+            errors = await inbox.submit(**who, value=event["value"], fields=event["fields"], wait=2)
             return web.json_response({"errors": errors})
         if event["type"] == "press":
             await inbox.press(**who, value=event["value"])

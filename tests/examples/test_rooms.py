@@ -95,7 +95,7 @@ async def test_a_secret_that_is_typed_into_the_form_is_not_stored(run, rooms, mo
 
 async def test_a_form_gives_no_power_to_someone_who_is_no_approver(run, rooms):
     bot, stranger = await open_form(run, rooms), Person(id="3", name="Stranger", is_member=True)
-    await rooms.submit(stranger, amount="9000")
+    assert "not allowed" in (await rooms.submit(stranger, amount="9000"))["amount"]
     await bot.settle()
     assert "not allowed" in texts(rooms, stranger)
     await rooms.press(LEAD, "Approve")

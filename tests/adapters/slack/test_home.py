@@ -1,3 +1,7 @@
+from datetime import timedelta
+
+import pytest
+
 from sayso import Agent, tool
 from tests.support.model_server import Call
 from tests.support.workspace import Conversation
@@ -41,7 +45,25 @@ async def test_its_buttons_and_modals_work_and_it_keeps_up(start, slack):
     await slack.click("ULEAD2", stale, "Approve")
     (refusal,) = await slack.until(lambda: slack.messages(slack.dm("ULEAD2")))
     assert "has changed since" in refusal.shown
-    assert "decisions" not in (await shows(slack, "ULEAD2", "Nothing is waiting")).shown
+    tab = await shows(slack, "ULEAD2", "Nothing is waiting")
+    assert "has changed since" in tab.shown.splitlines()[0]
+    assert "decisions" not in tab.shown
+    assert "has changed since" not in (await home(slack, "ULEAD2")).shown
+
+
+@pytest.mark.parametrize("erased", [False, True])
+async def test_a_click_on_a_card_that_has_ended_is_explained(start, slack, erased):
+    bot = await start(editable=["amount"])
+    talk = await Conversation.start(slack, "a $20 coupon")
+    await bot.settle()
+    stale = await home(slack, "ULEAD2")
+    await slack.click("ULEAD", await talk.card(), "Approve")
+    await bot.settle()
+    if erased:
+        await bot.runtime.store.erase(talk.id, expect=None, keep=timedelta(days=1))
+    await slack.click("ULEAD2", stale, "Edit")
+    tab = await shows(slack, "ULEAD2", "no longer exists" if erased else "already approved by Lead")
+    assert tab.buttons == []
 
 
 async def test_a_vote_in_the_channel_moves_the_card_to_my_decisions(start, slack):
