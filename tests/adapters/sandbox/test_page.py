@@ -217,8 +217,12 @@ async def test_a_direct_message_fits_a_phone(tab):
     await tab.say(f"give order A1001 a $31 coupon: {'x' * 300}")
     await expect(tab.card.get_by_role("button", name="Approve")).to_be_in_viewport()
     assert await tab.page.evaluate("document.documentElement.scrollWidth") == 360
+    assert (await tab.card.bounding_box())["width"] > 330
+    assert (await tab.messages.bounding_box())["height"] > 740 * 0.6
     await tab.press("Approve")
     await tab.sees("worth $31.00")
+    await tab.page.get_by_role("link", name="Log").click()
+    await expect(tab.page.locator("#status")).to_be_in_viewport()
 
 
 async def test_the_scripted_model_says_how_to_get_a_real_one(tab):
