@@ -17,6 +17,7 @@ from sayso.models.scripted.matching import (
     missing,
     names,
     parameters,
+    suggested,
 )
 from sayso.models.scripted.transcript import WAITING, Line, parse, read_lines, waiting_calls
 
@@ -69,15 +70,16 @@ def _respond(lines: Sequence[Line], offered: Sequence[ToolSpec]) -> str | tuple[
         tool for tool in offered if tool.name not in (WITHDRAW_TOOL, "ask_human", "fetch_result", "sleep")
     ]
     waiting = waiting_calls(lines)
-    tool = choose(text, tools)
+    named = suggested(text, tools)
+    tool = named or choose(text, tools)
     if _takes_back(text, tool, is_waiting=bool(waiting)):
         return (WITHDRAW_TOOL, {}) if waiting else NOTHING_WAITING
 
-    arguments = fill(tool, text, names(tool)) if tool else {}
+    arguments = fill(tool, text, names(tool)) if tool and not named else {}
     asked_about, given = _open_question(lines, tools)
-    if asked_about and _is_answer(text, asked_about, tool):
+    if asked_about and not named and _is_answer(text, asked_about, tool):
         tool, arguments = asked_about, given
-    if tool is None or (waiting and not arguments and ASKS_FOR_NEWS.search(text)):
+    if tool is None or (waiting and not (named or arguments) and ASKS_FOR_NEWS.search(text)):
         return _still_waiting(waiting) or _introduction(tools)
 
     arguments = _recall(tool, lines) | arguments
@@ -122,7 +124,8 @@ def _open_question(
         elif line.kind in ("answer", "call"):
             asked = next((tool for tool in tools if _is_question(line.text, tool)), None)
             if asked is not tool:
-                tool, given = asked, fill(asked, latest, names(asked)) if asked else {}
+                tool = asked
+                given = fill(tool, latest, names(tool)) if tool and not suggested(latest, [tool]) else {}
     return tool, given
 
 

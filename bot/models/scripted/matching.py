@@ -61,6 +61,16 @@ def choose(text: str, tools: Sequence[ToolSpec]) -> ToolSpec | None:
     return tool if best > 0 else None
 
 
+def suggested(text: str, tools: Sequence[ToolSpec]) -> ToolSpec | None:
+    """Return the tool whose name or summary is the whole sentence, as it is in a suggested prompt."""
+    said = re.findall(r"[^\W_]+", text.lower())
+    for tool in tools:
+        forms = (tool.name, tool.description.strip().partition("\n")[0])
+        if said and said in (re.findall(r"[^\W_]+", form.lower()) for form in forms):
+            return tool
+    return None
+
+
 def names(tool: ToolSpec) -> set[str]:
     """Return the words that can stand for this tool in a sentence."""
     own = set(_words(tool.name))
@@ -143,7 +153,7 @@ def _score(tool: ToolSpec, text: str) -> int:
     unused = len(VALUE.findall(command)) - len(values) if len(values) == len(arguments) else 0
     return (
         NAME_WORD * name_hits
-        + EXACT_FORM * len((name - verbs) & set(said))
+        + EXACT_FORM * len(name & set(said))
         + FIRST_VERB * (has_verb and verbs_said[0] in verbs)
         + DESCRIPTION_WORD * min(len(described & stems - names(tool)), 2)
         + VALUE_FOUND * len(values)

@@ -33,6 +33,7 @@ SHOP = (
 )
 DEPLOY = (
     spec("list_tags", "List the tags that can be deployed."),
+    spec("show_status", "Show what is live in each environment."),
     spec("deploy", "Deploy a tag to an environment.", tag=str, environment=Literal["staging", "production"]),
 )
 NOTES = (
@@ -133,6 +134,8 @@ def shop(request):
         (SHOP, "grant_coupon order_id=1001 amount=$7.5", coupon("1001", 7.5)),
         (SHOP, "`grant_coupon order_id=A1 amount=lots`", coupon("A1", "lots")),
         (DEPLOY, "What tags are there?", ("list_tags", {})),
+        (DEPLOY, "Show status", ("show_status", {})),
+        (DEPLOY, "please show me the status", ("show_status", {})),
         (DEPLOY, "what can I deploy?", ("list_tags", {})),
         (DEPLOY, "Deploy v1.2.0 to staging.", deploy("v1.2.0", "staging")),
         (DEPLOY, "ship tag v2.0.0-rc.1 to prod", deploy("v2.0.0-rc.1", "production")),
@@ -177,6 +180,15 @@ async def test_it_asks_for_what_is_missing_until_it_has_all(shop):
     assert await shop.say("give a coupon") == "To run `grant_coupon`, I need the order id and the amount."
     assert await shop.say("order A1001") == "To run `grant_coupon`, I need the amount."
     assert await shop.say("20") == coupon("A1001", 20)
+
+
+@pytest.mark.parametrize("tool", [*SHOP, *DEPLOY, *NOTES, *OTHER], ids=lambda tool: tool.name)
+async def test_a_suggested_prompt_leads_to_its_own_tool_even_during_a_wait(tool):
+    for prompt in (tool.name.replace("_", " ").capitalize(), tool.description):
+        chat = Chat([*SHOP, *DEPLOY, *NOTES, *OTHER])
+        await waiting_for_approval(chat)
+        move = await chat.say(prompt)
+        assert move[0] == tool.name or f"run `{tool.name}`" in move
 
 
 async def test_its_question_can_be_ignored(shop):
