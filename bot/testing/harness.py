@@ -15,7 +15,7 @@ from sayso.core.events import MessageReceived
 from sayso.core.text import is_stop
 from sayso.testing.channel import Channel, person
 from sayso.testing.deployment import Deployment, response
-from sayso.testing.script import Call, Script
+from sayso.testing.script import Call, Script, as_json
 from sayso.tools.approval import approver_list, duration
 
 REQUESTER = "UREQUESTER"
@@ -110,7 +110,7 @@ class Harness:
     def edit(
         self, changes: Mapping[str, Any], *, by: str = REQUESTER, request: OpenRequest | None = None
     ) -> None:
-        self._respond("edit", by, request, changes=dict(changes))
+        self._respond("edit", by, request, changes=as_json(changes))
 
     def allow(self, *, by: str = REQUESTER, request: OpenRequest | None = None) -> None:
         """Approve, and let the tool run unasked for the policy's `allow_for`."""

@@ -4,9 +4,13 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from pydantic import BaseModel, RootModel, SecretStr
+from pydantic_core import to_jsonable_python
+
 from sayso.core.approvals.requests import same_json
 from sayso.core.context.messages import Api, Message, Usage
 from sayso.models.protocol import ModelError, Reply, Request
+from sayso.tools.fields import SEQUENCES, Entry, entries_of, has_fields, stored_fields
 
 
 class Call:
@@ -28,6 +32,32 @@ class Call:
 
     def __repr__(self) -> str:
         return f"Call({', '.join([repr(self.tool), *(f'{k}={v!r}' for k, v in self.arguments.items())])})"
+
+
+def as_json(value: Any) -> Any:
+    """Return the JSON that a model would write for a value, such as a decimal, a date or a pydantic model."""
+    if isinstance(value, RootModel):
+        return as_json(value.root)
+    if has_fields(value):
+        # Not its dump, which is for output: that has other aliases, and may hide or rewrite a field.
+        return {
+            _input_name(each): as_json(each.value) for each in stored_fields(value) if _is_input(each, value)
+        }
+    if (entries := entries_of(value)) is None:
+        return to_jsonable_python(value.get_secret_value() if isinstance(value, SecretStr) else value)
+    if isinstance(value, SEQUENCES):
+        return [as_json(entry.value) for entry in entries]
+    return {entry.label: as_json(entry.value) for entry in entries}
+
+
+def _is_input(field: Entry, owner: Any) -> bool:
+    if isinstance(owner, BaseModel):
+        return field.key in owner.model_fields_set or field.generated
+    return bool(field.field and field.field.init)
+
+
+def _input_name(field: Entry) -> Any:
+    return next(path[0] for path in field.paths if len(path) == 1)
 
 
 Line = str | Call | Sequence[str | Call]
@@ -54,7 +84,9 @@ class ScriptedModel:
         try:
             line = await self._line(request.messages)
             parts = [line] if isinstance(line, str | Call) else line
-            calls = tuple((part.tool, json.dumps(part.arguments)) for part in parts if isinstance(part, Call))
+            calls = tuple(
+                (part.tool, json.dumps(as_json(part.arguments))) for part in parts if isinstance(part, Call)
+            )
         except ModelError:
             raise
         except Exception as error:

@@ -1,6 +1,13 @@
-import pytest
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from enum import Enum
+from uuid import UUID, uuid4
 
-from sayso import Agent, Context, Happened, NotHappened, tool
+import pytest
+from pydantic import BaseModel, Field, computed_field
+
+from sayso import Agent, Approval, Context, Happened, NotHappened, tool
 from sayso.testing import Call, Harness, crash_drill
 from tests.support.shop import BIG, LEAD, LOOKUP, SMALL, WITHDRAW, shop
 
@@ -21,6 +28,42 @@ async def test_it_works_in_an_async_test():
     with Harness(shop(), script=[SMALL, "Done."]) as h:
         h.say("5 please")
         assert h.ran == [SMALL]
+
+
+class Speed(Enum):
+    FAST = "fast"
+
+
+@dataclass
+class Box:
+    sizes: set[int]
+    packed: datetime
+
+
+class Payee(BaseModel):
+    name: str = Field(alias="called", serialization_alias="known_as")
+    key: UUID = Field(default_factory=uuid4)
+    boxes: dict[date, Box] = Field(exclude=True)
+
+    @computed_field
+    def initial(self) -> str:
+        return self.name[0]
+
+
+def test_a_call_and_an_edit_take_the_values_that_the_tool_does():
+    @tool(approval=Approval(editable=["amount"]))
+    def pay(amount: Decimal, speed: Speed, to: Payee) -> None: ...
+
+    payee = Payee(called="Acme", boxes={date(2030, 1, 2): Box({1, 2}, datetime(2030, 1, 1, tzinfo=UTC))})
+    others = {"speed": Speed.FAST, "to": payee}
+    with Harness(
+        Agent("a", tools=[pay]), script=[Call("pay", amount=Decimal("19.90"), **others), "Paid."]
+    ) as h:
+        h.say("pay")
+        assert h.request.arguments["amount"] == "19.90"
+        h.edit({"amount": Decimal("0.10")})
+        h.approve()
+        assert h.ran == [Call("pay", amount=Decimal("0.10"), **others)]
 
 
 def approved(h):
