@@ -2,15 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
 
 from sayso.core.people import Person
 from sayso.tools.approval import Duration, duration
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar  # `typing` has defaults only from Python 3.13.
+
+    Deps = TypeVar("Deps", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    Deps = TypeVar("Deps", covariant=True)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
-    """What a tool or callback with a `ctx` parameter is told. None of it comes from the model."""
+class Context(Generic[Deps]):
+    """What a tool or callback with a `ctx` parameter is told. None of it comes from the model.
+
+    Write `Context[Shop]` to tell a type checker that `deps` is a `Shop`.
+    """
 
     requester: Person
     approvers: tuple[Person, ...]
@@ -18,7 +30,7 @@ class Context:
     thread_id: str
     idempotency_key: str
     """A key that is the same on every attempt at this call. Pass it to any API that takes one."""
-    deps: Any = None
+    deps: Deps = None  # type: ignore[assignment]
     """What the bot's `lifespan` yielded."""
     callback_url: str = field(default="", repr=False)
     """Where a job that this tool starts can post its result, once. See `Pending`."""

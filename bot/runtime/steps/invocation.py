@@ -69,7 +69,7 @@ class Invocation:
         if tool is None:
             raise Refused("unknown_tool")
         try:
-            values, action = _validated(tool, call, journal.runtime.redact)
+            values, action = _validated(tool, call, journal.runtime.redact, lenient=bool(thread.runs.stage))
         except InvalidArguments as error:
             raise Refused("invalid_arguments", str(error)) from None
         # Repeating a call that was given up in doubt is another attempt at the same thing.
@@ -203,14 +203,16 @@ async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
 
 
 def _validated(
-    tool: Tool[..., Any], call: Call, redact: Callable[[str], str]
+    tool: Tool[..., Any], call: Call, redact: Callable[[str], str], *, lenient: bool
 ) -> tuple[dict[str, Any], Action]:
     """Validate the call's input. What was generated for its last card is kept, unless it was edited."""
     parameters, given = tool.parameters, call.given
     recorded = call.action.arguments if call.action else None
     edited = call.edits[-1] if call.edits and call.phase == "proposed" else None
     text = json.dumps(given, ensure_ascii=False) if call.edits else call.proposal.arguments
-    values, plain = parameters.validate(text, recorded=recorded, edited=edited or (), redact=redact)
+    values, plain = parameters.validate(
+        text, recorded=recorded, edited=edited or (), redact=redact, lenient=lenient
+    )
     if call.edited is not None and edited is None and not same_json(plain, recorded):
         # An earlier release made its card from the previous card's arguments, and not from the input.
         with suppress(InvalidArguments):

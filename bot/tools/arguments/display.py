@@ -7,20 +7,23 @@ of the app's secrets, so it is redacted, or masked if its class keeps it out of 
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pydantic import RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 from sayso.core.approvals.requests import same_json
+from sayso.core.text import clip
 from sayso.tools.fields import SEQUENCES, SETS, Entry, entries_of, has_fields
 from sayso.tools.secrecy import MASK, is_mask, is_reference
 
 MAX_DEPTH = 64
+MOST_PROBLEMS = 5
+_PATH_CHARS = 200
 ABSENT = object()
 """Stands for a value that the input or the dump does not have."""
 UNKNOWN = object()
@@ -33,6 +36,20 @@ class InvalidArguments(Exception):
     def __init__(self, message: str, fields: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.fields = fields or {}
+
+    @classmethod
+    def at(cls, problems: Sequence[tuple[Sequence[str | int], str]]) -> Self:
+        """Describe the first few problems, each given with the path of the value that has it."""
+
+        def described(path: Sequence[str | int], why: str) -> str:
+            return f"{clip('.'.join(map(str, path)), _PATH_CHARS) or 'arguments'}: {why}"
+
+        fields = {
+            str(path[0]): described(path, why) if path[1:] else why
+            for path, why in reversed(problems)
+            if path
+        }
+        return cls("; ".join(described(*problem) for problem in problems[:MOST_PROBLEMS]), fields)
 
 
 class Shown(NamedTuple):

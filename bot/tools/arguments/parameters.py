@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Annotated, Any, NamedTuple, Protocol, get_type_hints
+from typing import Annotated, Any, NamedTuple, Protocol, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, SecretStr, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -28,6 +28,7 @@ from sayso.tools.arguments.generated import (
     with_clock,
     with_generated,
 )
+from sayso.tools.arguments.unknown import refuse_unknown_keys
 from sayso.tools.context import Context
 from sayso.tools.secrecy import MASK
 from sayso.tools.user_code import bound_keywords, innermost, signature_of
@@ -63,6 +64,7 @@ class Signature(Protocol):
         recorded: Json | None = None,
         edited: Collection[str] = (),
         redact: Redact = str,
+        lenient: bool = False,
     ) -> Arguments:
         """Check the input, and fill in defaults.
 
@@ -71,6 +73,7 @@ class Signature(Protocol):
                 call does not turn into another.
             edited: The parameters that have been changed since then.
             redact: Hides secrets in a default that pydantic would not have shown.
+            lenient: The input is an earlier stage's result, which may have more keys than this tool takes.
         """
 
     def as_input(self, given: Json, plain: Json, redact: Redact = str) -> Json:
@@ -134,7 +137,7 @@ class Parameters:
                 raise TypeError(
                     f"Tool {name} takes `{parameter}`: give each parameter a name that can be passed."
                 )
-            if parameter.name == "ctx" or (hint := _type_of(function, parameter)) is Context:
+            if parameter.name == "ctx" or _is_context(hint := _type_of(function, parameter)):
                 self.context_name = parameter.name
             else:
                 self.declared[parameter.name] = parameter.replace(
@@ -181,6 +184,7 @@ class Parameters:
         recorded: Json | None = None,
         edited: Collection[str] = (),
         redact: Redact = str,
+        lenient: bool = False,
     ) -> Arguments:
         text, recorded = json_text(arguments), recorded or {}
         # A request from an earlier release lists a partial's bound values among the arguments.
@@ -193,6 +197,8 @@ class Parameters:
         fresh = self._parse(text, redact)
         values = {label: part.value for label, part in fresh.shown.items()}
         plain = {label: part.plain for label, part in fresh.shown.items()}
+        # What is already on a card stands, even if an earlier release dropped a part of its input.
+        self._refuse_unknown_keys(fresh, edited if recorded or lenient else self.names)
         afresh = {self._labels.get(name, name) for name in edited}
         for label in (plain.keys() & recorded.keys()) - afresh:
             if not same_json(plain[label], recorded[label]):
@@ -203,6 +209,14 @@ class Parameters:
             dict(zip(self.declared, values.values(), strict=True)),
             plain if edited else plain | {name: recorded[name] for name in bound},
         )
+
+    def _refuse_unknown_keys(self, fresh: _Parsed, names: Collection[str]) -> None:
+        def plain_of(given: Json) -> Json | None:
+            parsed = self._attempt(given, fresh.redact)
+            return {label: part.plain for label, part in parsed.shown.items()} if parsed else None
+
+        shown = {name: fresh.shown[label] for name, label in self._labels.items() if name in names}
+        refuse_unknown_keys(fresh.given, shown, plain_of)
 
     def _as_recorded(self, fresh: _Parsed, label: str, card: Any) -> Any:
         """Return the value that a card shows for one parameter, or raise `CardMismatch`."""
@@ -296,8 +310,7 @@ class Parameters:
         try:
             return _Parsed(self._model.model_validate_json(text), json.loads(text), redact)
         except ValidationError as error:
-            fields = {str(p["loc"][0]): p["msg"] for p in error.errors(include_input=False) if p["loc"]}
-            raise InvalidArguments(explain(error, whole="arguments"), fields) from None
+            raise _invalid(error) from None
         except (TypeError, AttributeError, LookupError, ArithmeticError) as error:
             # Pydantic lets these through, and a validator raises them at a value of the wrong kind.
             raise InvalidArguments(f"arguments: a validator raised {type(error).__name__}") from None
@@ -321,8 +334,15 @@ def json_text(arguments: str) -> str:
 
 def explain(error: ValidationError, *, whole: str) -> str:
     """Describe the first few problems in a validation error, without quoting the input."""
-    problems = error.errors(include_input=False)[:5]
-    return "; ".join(f"{'.'.join(map(str, p['loc'])) or whole}: {p['msg']}" for p in problems)
+    return str(_invalid(error, whole))
+
+
+def _invalid(error: ValidationError, *whole: str) -> InvalidArguments:
+    return InvalidArguments.at([(p["loc"] or whole, p["msg"]) for p in error.errors(include_input=False)])
+
+
+def _is_context(hint: Any) -> bool:
+    return (get_origin(hint) or hint) is Context
 
 
 def _type_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
@@ -334,11 +354,19 @@ def _type_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
         )
     if parameter.annotation is parameter.empty:
         raise TypeError(f"Tool {tool} needs a type for `{name}`, such as `{name}: str`.")
-    holder = SimpleNamespace(__annotations__={name: parameter.annotation})
     namespace = getattr(innermost(function), "__globals__", {})
-    try:
+
+    def resolve(annotation: Any) -> Any:
+        holder = SimpleNamespace(__annotations__={name: annotation})
         return get_type_hints(holder, namespace, include_extras=True)[name]
+
+    try:
+        return resolve(parameter.annotation)
     except NameError as error:
+        with suppress(NameError, SyntaxError):  # So may the `Shop` of a `Context[Shop]`.
+            written = parameter.annotation
+            if _is_context(resolve(written.partition("[")[0]) if isinstance(written, str) else written):
+                return Context
         raise TypeError(
             f"Tool {tool} cannot find the type of `{name}` ({error}): import it at run time."
         ) from None

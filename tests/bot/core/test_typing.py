@@ -1,4 +1,4 @@
-"""`replace` validates nothing when it runs, so mypy is what catches a mistake in a state change."""
+"""The mistakes that only mypy catches: in a state change by `replace`, and in the use of `ctx.deps`."""
 
 import re
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
 PROGRAM = """
+from sayso import Context, tool
 from sayso.core.calls.state import Call
 from sayso.core.events import Spend
 from sayso.core.record import replace
@@ -18,6 +19,19 @@ def change(thread: Thread, call: Call, spend: Spend) -> None:
     replace(thread.runs, stgae="b")  # call-arg
     replace(call, phase="redy")  # arg-type
     replace(spend, uds=1.0)  # call-arg
+
+class Shop:
+    name: str
+
+def untyped(ctx: Context) -> None:
+    ctx.deps.anything()
+
+@tool
+def typed(ctx: Context[Shop], other: Context[int]) -> str:
+    untyped(ctx)
+    ctx.deps.nmae  # attr-defined
+    typed(other, other)  # arg-type
+    return ctx.deps.name
 """
 
 

@@ -50,6 +50,17 @@ def test_the_schema_comes_from_the_signature_and_the_docstring():
     assert schema["properties"]["boxes"] == {"type": "integer", "minimum": 1, "default": 1}
 
 
+@pytest.mark.parametrize(
+    "hint", [Context, Context[Address], "Context", "Context[Address]", "Context[Unknown]", Context["Unknown"]]
+)
+def test_a_context_is_known_by_its_type_whatever_its_deps(hint):
+    def look(about, order: int): ...
+
+    look.__annotations__["about"] = hint
+    parameters = tool(look).parameters
+    assert (parameters.context_name, parameters.names) == ("about", ("order",))
+
+
 def test_arguments_become_typed_values_with_defaults():
     values, plain = ship.parameters.validate('{"to": {"city": "Oslo"}, "on": "2030-01-02", "boxes": "2"}')
     assert (values["to"], values["on"]) == (Address(city="Oslo"), date(2030, 1, 2))
