@@ -44,7 +44,16 @@ def button(words: str, action_id: str, value: str, *, styled: bool = True) -> Js
 
 
 def header(words: str) -> Json:
-    return {"type": "header", "text": label(words)}
+    return {"type": "header", "text": verbatim(words if len(words) <= 150 else f"{words[:149]}…")}
+
+
+def small_print(words: str) -> Json:
+    return {"type": "context", "elements": [verbatim(words)]}
+
+
+def verbatim(words: str) -> Json:
+    """Return plain text in which `:name:` stays as it is written."""
+    return label(words) | {"emoji": False}
 
 
 def label(words: str) -> Json:
@@ -61,6 +70,11 @@ def line(*elements: Json) -> Json:
 
 def quote(*elements: Json) -> Json:
     return {"type": "rich_text_quote", "elements": list(elements)}
+
+
+def items(*lines: Json, style: str = "bullet", indent: int = 0, offset: int = 0) -> Json:
+    placed = {name: n for name, n in {"indent": min(indent, 8), "offset": offset}.items() if n}
+    return {"type": "rich_text_list", "style": style, **placed, "elements": list(lines)}
 
 
 def code(words: str) -> Json:

@@ -4,21 +4,39 @@ No form of a card lets anyone approve what it does not show.
 """
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
+from sayso.adapters.slack import fields
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import Pointer, button, code, header, label, line, quote, rich, shorten, text
-from sayso.adapters.slack.markdown import as_rich_text, escape
+from sayso.adapters.slack.blocks import (
+    Pointer,
+    button,
+    header,
+    line,
+    quote,
+    rich,
+    shorten,
+    small_print,
+    text,
+    verbatim,
+)
+from sayso.adapters.slack.markdown import as_rich_text, escape, inert
 from sayso.adapters.slack.workspace import is_user
 from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card
+from sayso.core.approvals.outcomes import Tone
 from sayso.core.people import Person
 
 SHOW_ALL = "show_all"
-_ICONS = {"": "⏳", "Approved": "✅", "Answered": "✅", "Confirmed as done": "✅", "Rejected": "⛔"}
+_ICONS: dict[Tone, str] = {
+    "waiting": "⏳",
+    "under_way": "▶️",
+    "good": "✅",
+    "refused": "⛔",
+    "warning": "⚠️",
+    "neutral": "▫️",
+}
 _WRITE_MARKDOWN = ("The bot", "Staff")
-_MOST_ARGUMENTS = 12
-_ARGUMENT_BYTES = 4_000
-_ONE_ARGUMENT_BYTES = 2_500
 _MOST_MESSAGES = 4
 _MOST_APPROVERS = 30
 _SECTION_CHARS = 2_900
@@ -30,35 +48,24 @@ _ELSEWHERE = "Decide it in the app's Home tab, in the console, or with `sayso re
 
 def summary(card: Card) -> str:
     """Return the text of the card's notification."""
-    action = card.request.action
-    return escape(f"{card.title}: {action.tool}" if action else card.title)
+    gap = " " if card.title.endswith("?") else ": "
+    return escape(inert(shorten(gap.join(filter(None, [card.title, card.subject])), 300)))
 
 
 def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
-    """Return a card's blocks. `groups` has the id of each `@handle` that is known."""
-    drawn: list[Json] = [header(f"{_ICONS.get(card.verdict, '▫️')} {card.title}")]
-    question = card.request.question
-    talk, all_talk = _talk(card)
+    """Return a card's blocks: what would happen, why it needs a person, who asked, and who may decide.
+
+    `groups` has the id of each `@handle` that is known.
+    """
     what, all_of_it = _what(card)
-    if not (question and card.by == (card.requester.id,)):
-        drawn += [{"type": "section", "text": _mrkdwn(f"{_name(card.requester)} asked:")}, *map(rich, talk)]
-    drawn += what
-    if card.explanation:
-        drawn.append(rich(line(text(shorten(card.explanation, 1200)))))
-
-    if card.verdict:
-        drawn.append(rich(line(text(shorten(card.outcome, 1200), bold=True))))
-    else:
-        drawn += [rich(line(text(shorten(card.tally, 1000), bold=True)))] if card.tally else []
-        at, verb = card.expires_at, "answer" if question else "decide"
-        when = f"<!date^{int(at.timestamp())}^{{date_short}} {{time}}|{at:%d %b %H:%M} UTC>"
-        drawn.append(
-            {
-                "type": "context",
-                "elements": [_mrkdwn(f"{mention(card.by, groups)} may {verb} · expires {when}")],
-            }
-        )
-
+    who, all_talk = _who(card)
+    drawn = [header(f"{_ICONS[card.tone]} {card.heading}")]
+    drawn += [small_print(shorten(card.caption, 300))] if card.caption else []
+    drawn += [*_sentence(card.outcome, bold=True), *what, *_sentence(card.explanation), *who]
+    if not card.verdict:
+        at, verb = card.expires_at, "answer" if card.request.question else "decide"
+        until = f"{mention(card.by, groups)} may {verb} · expires {_date(at)}"
+        drawn += [*_sentence(card.tally, bold=True), {"type": "context", "elements": [_mrkdwn(until)]}]
     offered = buttons(card)
     if not (all_of_it and all_talk):
         offered.append(button("Show all", SHOW_ALL, Pointer.to(card).encoded()))
@@ -92,15 +99,27 @@ def mention(approvers: Sequence[str], groups: Mapping[str, str]) -> str:
     return ", ".join(map(one, approvers[:_MOST_APPROVERS])) + (f" and {more} more" if more > 0 else "")
 
 
-def _talk(card: Card) -> tuple[list[Json], bool]:
-    """Return the last few messages, and whether that is all. Each needs a block, or Slack joins them."""
-    shown = [(who, shorten(said, 500)) for who, said in card.conversation[-_MOST_MESSAGES:]]
-    quotes = [
-        quote(text(f"{shorten(who, 80)}: ", bold=True), *_spoken(who, said or "…")) for who, said in shown
-    ]
-    if card.relayed:
-        return quotes, shown == list(card.conversation)
-    return [quote(text(shorten(card.quote, 600) or "…")), *quotes], True
+def _sentence(words: str, **style: bool) -> list[Json]:
+    return [rich(line(text(shorten(words, 1000), **style)))] if words else []
+
+
+def _date(at: datetime) -> str:
+    return f"<!date^{int(at.timestamp())}^{{date_short}} {{time}}|{at:%d %b %H:%M} UTC>"
+
+
+def _who(card: Card) -> tuple[list[Json], bool]:
+    """Return who asked with the last few messages, and whether that is all that they said."""
+    if card.request.question and card.by == (card.requester.id,):
+        return [], True
+    whole = [*([] if card.relayed or not card.quote else [("", card.quote)]), *card.conversation]
+    shown = [(who, shorten(said, 400)) for who, said in whole[-_MOST_MESSAGES:]]
+    note = shorten(card.quote_note, 400)
+    drawn = [{"type": "section", "text": _mrkdwn(card.origin.format(_name(card.requester)))}]
+    for who, said in shown:  # Each needs a block, or Slack joins them.
+        name = [text(f"{shorten(who, 80)}: ", bold=True)] if who else []
+        drawn.append(rich(quote(*name, *_spoken(who, said or "(no text)"))))
+        drawn += _sentence(f"⚠️ {note}", italic=True) if note and not who else []
+    return drawn, shown == whole and note == card.quote_note
 
 
 def _spoken(who: str, said: str) -> list[Json]:
@@ -110,37 +129,16 @@ def _spoken(who: str, said: str) -> list[Json]:
 
 def _what(card: Card) -> tuple[list[Json], bool]:
     """Return the blocks for the question or the action, and whether all of it fits."""
-    question, action = card.request.question, card.request.action
-    if question:
+    if question := card.request.question:
         asked, context = shorten(question.text, 2500), shorten(question.context, 2500)
         lines = [line(text(asked, bold=True)), *([line(text(context))] if context else [])]
         return [rich(*lines)], (asked, context) == (question.text, question.context)
-    if action is None:
-        return [], True
-    about = [text(f"  {shorten(action.summary, 300)}")] if action.summary else []
-    arguments, complete = _fitted(card.arguments)
-    return [
-        rich(line(text(action.tool, code=True), *about)),
-        *([rich(*arguments)] if arguments else []),
-    ], complete
-
-
-def _fitted(arguments: list[tuple[str, str]]) -> tuple[list[Json], bool]:
-    """Return the arguments, and whether they are whole. Equal shares keep one from hiding another."""
-    shown = arguments[:_MOST_ARGUMENTS]
-    elements: list[Json] = []
-    complete = len(shown) == len(arguments)
-    for name, value in shown:
-        short = shorten(value, min(_ARGUMENT_BYTES // len(shown), _ONE_ARGUMENT_BYTES))
-        complete = complete and short == value
-        title = text(f"{shorten(name, 80)}: ", bold=True)
-        # Boxed, so that a value with line breaks cannot pass for further arguments.
-        elements += (
-            [line(title), code(short)] if "\n" in short or len(short) > 80 else [line(title, text(short))]
-        )
-    if not complete:
-        elements.append(line(text("This is not all of it: press Show all before you decide.", italic=True)))
-    return elements, complete
+    arguments, all_arguments = fields.folded(card.fields)
+    changes, all_changes = fields.folded_changes(card.changes)
+    drawn = [rich(*elements) for elements in (arguments, changes) if elements]
+    if not (all_arguments or card.verdict):
+        drawn += _sentence("This is not all of it: press Show all before you decide.", italic=True)
+    return drawn, all_arguments and all_changes
 
 
 def _mrkdwn(markup: str) -> Json:
@@ -157,6 +155,8 @@ def _with_standing(name: str, person: Person) -> str:
 
 def plain_name(person: Person) -> str:
     """Return a person's name, or their address for a mail, since anyone can choose the name on that."""
+    if person.is_trigger:
+        return person.label[:200]
     name = person.id if is_email(person.id) or not person.is_member else person.label
     return _with_standing(name[:200], person)
 
@@ -168,25 +168,27 @@ def in_plain_text(card: Card) -> list[Json]:
     fits = len(sections) <= _MOST_SECTIONS and len("".join(sections).encode()) <= _MOST_BYTES
     if not fits:
         sections = [f"It is too long to show here. {'' if card.verdict else _ELSEWHERE}".strip()]
-    asked = _marked(f"{plain_name(card.requester)} asked: {shorten(card.quote, 600)}")
+    said = shorten(f"{card.quote}\n{card.quote_note}".strip(), 900)
+    asked = _marked(f"{card.origin.format(plain_name(card.requester))} {said}".strip())
     state = card.outcome if card.verdict else card.tally
-    texts = [_heading(card), *asked, *sections, shorten(card.explanation, 1200), shorten(state, 1200)]
+    texts = [_heading(card), *sections, shorten(card.explanation, 1200), *asked, shorten(state, 1200)]
     offered = [
         *(drawn for drawn in buttons(card) if fits or drawn["action_id"] in _HARMLESS),
         button("Show all", SHOW_ALL, Pointer.to(card).encoded()),
     ]
     return [
-        *({"type": "section", "text": label(words) | {"emoji": False}} for words in texts if words),
+        *({"type": "section", "text": verbatim(words)} for words in texts if words),
         {"type": "actions", "elements": offered},
     ]
 
 
 def without_blocks(card: Card) -> str:
     """Return a card as bare text. It omits the call, since an edit cannot stop Slack fetching a link."""
+    named = escape(inert(_heading(card)))
     if card.verdict:
-        return summary(card)
+        return named
     where = escape(f"It is request {card.request.id}. {_ELSEWHERE}")
-    return f"{summary(card)}\nSlack refuses to draw this card. {where}"
+    return f"{named}\nSlack refuses to draw this card. {where}"
 
 
 def _heading(card: Card) -> str:

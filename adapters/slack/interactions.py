@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from sayso.adapters.slack import modals
+from sayso.adapters.slack import details, modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import Pointer, label
 from sayso.adapters.slack.cards import SHOW_ALL
@@ -59,7 +59,7 @@ def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | Non
     if card is None:
         return None
     if clicked == SHOW_ALL:
-        return modals.details(card, pointer.page)
+        return details.modal(card, pointer.page)
     if clicked != "reply" and (card.verdict or card.request.kind not in ("approval", "draft", "question")):
         return None
     if clicked == "edit":

@@ -123,22 +123,26 @@ def _may_be_an_address(word: str) -> bool:
 def as_rich_text(markdown: str) -> list[Json]:
     """Return Markdown as rich text, for a quote on a card. A link shows its address, and is not live."""
     elements: list[Json] = []
-    gap = ""
+    gap, in_heading = "", False
     for token in _parser().parse(markdown):
         if token.type == "list_item_open":
-            gap = f"\n{token.info}. " if token.info else "\n• "
+            marker = f"{token.info}. " if token.info else "• "
+            gap = ("\n" if elements else "") + "    " * (token.level // 2) + marker
+        elif token.type.startswith("heading_"):
+            in_heading = token.nesting > 0
         elif token.content:
             elements += [plain(gap)] if gap else []
             elements += (
-                _inline(token) if token.children else [plain(token.content.rstrip() or " ", code=True)]
+                _inline(token, bold=in_heading)
+                if token.children
+                else [plain(token.content.rstrip() or " ", code=True)]
             )
-            gap = "\n"
+            gap = "\n\n"
     return elements or [plain(markdown)]
 
 
-def _inline(paragraph: "Token") -> Iterator[Json]:
-    style: dict[str, bool] = {}
-    address = ""
+def _inline(paragraph: "Token", *, bold: bool) -> Iterator[Json]:
+    style, address = {"bold": bold}, ""
     for token in paragraph.children or ():
         if token.tag in _TEXT_STYLES:
             style[_TEXT_STYLES[token.tag]] = token.nesting > 0

@@ -1,17 +1,13 @@
-"""The modals that a card opens: a line of text, the Edit form, and the whole request."""
+"""The modals that a card opens: a line of text, and the Edit form."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import Pointer, button, code, label, line, rich, text
-from sayso.adapters.slack.cards import SHOW_ALL, question_rows
+from sayso.adapters.slack.blocks import Pointer, label, line, rich, text
 from sayso.channels.forms import FormField, Submitted
-from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Decision
 
-_BLOCK_CHARS = 2_500
-_BLOCKS_PER_PAGE = 6
 _INPUT_CHARS = 3_000
 _EDIT_TITLE = "Edit this request"
 
@@ -57,25 +53,6 @@ def asking(pointer: Pointer, decision: Decision) -> Json:
         },
     }
     return form(pointer, decision, title=prompt.title, submit=prompt.submit, blocks=[field])
-
-
-def details(card: Card, page: int) -> Json:
-    rows = [*question_rows(card), *card.arguments, *card.conversation]
-    whole = "\n\n".join(f"{name}:\n    " + value.replace("\n", "\n    ") for name, value in rows)
-    chunks = [whole[start : start + _BLOCK_CHARS] for start in range(0, len(whole), _BLOCK_CHARS)]
-    pages = -(-len(chunks) // _BLOCKS_PER_PAGE)
-    drawn = [rich(code(chunk)) for chunk in chunks[page * _BLOCKS_PER_PAGE :][:_BLOCKS_PER_PAGE]]
-    turns = [
-        button(words, f"{SHOW_ALL}:{other}", Pointer.to(card).encoded(page=other))
-        for words, other in (("Previous", page - 1), ("Next", page + 1))
-        if 0 <= other < pages
-    ]
-    return {
-        "type": "modal",
-        "title": label(f"Details {page + 1}/{pages}" if pages > 1 else "Details"),
-        "close": label("Close"),
-        "blocks": [*drawn, {"type": "actions", "elements": turns}] if turns else drawn,
-    }
 
 
 def edit_modal(

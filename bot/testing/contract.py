@@ -232,7 +232,7 @@ async def only_an_approver_decides_a_card(bot: _ContractBot) -> None:
     await bot.say(ASKER, f"pay rent {'lead(at)example.com' if 'rooms' in bot.lacks else '(at)leads'}")
     _, text, buttons = await bot.sees(LEAD, "rent")
     _require(list(buttons) == ["Approve", "Reject"], f"the card's buttons are {buttons}")
-    _require("memo" in text and "approver" in text, "the card lacks an argument")
+    _require("memo" in text.lower() and "approver" in text.lower(), "the card lacks an argument")
     if "rooms" not in bot.lacks:  # Otherwise only an approver is shown the card.
         await bot.stand_in.press(ASKER, "Approve")
         await bot.sees(ASKER, "not allowed to decide")

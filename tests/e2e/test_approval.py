@@ -12,7 +12,7 @@ async def test_a_big_coupon_survives_a_kill_and_runs_once_after_five_clicks(depl
     await small.shows("gave 5")
     big = await Conversation.start(slack, "a $20 coupon")
     card = (await big.card()).snapshot()
-    assert all(words in card.shown for words in ("<@UASK>", "coupon", "amount: 20", "@leads"))
+    assert all(words in card.shown for words in ("<@UASK>", "coupon", "Amount: 20", "@leads"))
 
     await deployment.kill(process)
     await slack.until(lambda: not slack.connected)

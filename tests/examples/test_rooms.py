@@ -89,7 +89,7 @@ async def test_a_secret_that_is_typed_into_the_form_is_not_stored(run, rooms, mo
     bot = await open_form(run, rooms, Agent("a", tools=[coupon]))
     await rooms.submit(LEAD, note=f"Use {secret}")
     await bot.settle()
-    assert "note: Use " in texts(rooms, LEAD)
+    assert "Note: Use " in texts(rooms, LEAD)
     assert secret not in f"{rooms.posts} {await bot.runtime.store.read('rooms:general:1')}"
 
 

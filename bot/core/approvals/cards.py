@@ -6,11 +6,14 @@ from datetime import datetime
 from typing import Any
 
 from sayso.core.addresses import is_email
-from sayso.core.approvals.requests import Button, Kind, Request, RequestKey, same_json
+from sayso.core.approvals import layout
+from sayso.core.approvals.layout import Change, Field
+from sayso.core.approvals.outcomes import Tone, progress
+from sayso.core.approvals.requests import Action, Button, Kind, Request, RequestKey, same_json
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls.state import Call
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.delivery.outbox import Delivery
+from sayso.core.events import MessageChanged
 from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.core.text import listed, visible
@@ -33,16 +36,11 @@ _DOUBT_VERDICTS = {
     "rejected": "Given up",
     "withdrawn": "Settled",
 }
-_PROGRESS = {
-    "ok": "Done.",
-    "confirmed": "Done.",
-    "withdrawn": "It was withdrawn before it ran.",
-    "cancelled": "It was stopped before it ran.",
-    "unavailable": "It did not run: something that it needs stayed out of reach.",
-    "unknown_tool": "It did not run: the tool no longer exists.",
-    "unknown": "Nobody knows whether it happened.",
-}
+_TONES: dict[str, Tone] = {"": "waiting", "answered": "good", "rejected": "refused"}
 _BOT = "The bot"
+_TOKENS = ("api", "admin")
+"""The ids under which programs call the API. Nobody knows which person is behind one."""
+_SUMMARY_CHARS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +51,7 @@ class Card:
     expires_at: datetime
     requester: Person
     quote: str
-    """The message that started the run."""
+    """The message that started the run. It is empty if no person wrote one."""
     conversation: tuple[tuple[str, str], ...]
     """Later messages with their authors: the last one, or all if approvers cannot see the thread."""
     relayed: bool
@@ -70,6 +68,15 @@ class Card:
     allowed_until: datetime | None
     state: str
     """Changes whenever the card must be redrawn."""
+    tone: Tone = "waiting"
+    turned_out: str = ""
+    """What became of an approved call that has not gone through, such as "Did not run"."""
+    changes: tuple[Change, ...] = ()
+    """Each value that has been edited, as the model first asked for it and as it is now."""
+    quote_note: str = ""
+    """Says that the quoted message has since been edited or deleted."""
+    bars_askers: bool = False
+    """A person asked for it, and their own vote would be refused."""
 
     @property
     def asking(self) -> str:
@@ -78,10 +85,42 @@ class Card:
 
     @property
     def title(self) -> str:
-        return self.verdict or self.asking
+        return self.turned_out or self.verdict or self.asking
+
+    @property
+    def subject(self) -> str:
+        """What would happen, in one line: the call's title, or else the tool's summary or its name."""
+        action = self.request.action
+        if action is None or self.request.kind == "external":
+            return action.tool if action else ""
+        summary = action.summary.rstrip(".") if len(action.summary) <= _SUMMARY_CHARS else ""
+        return action.title or summary or layout.label_of(action.tool) or action.tool
+
+    @property
+    def heading(self) -> str:
+        """The first line. An open approval leads with what would happen, the others with their state."""
+        if self.subject and not self.verdict and self.request.kind != "doubt":
+            return self.subject
+        gap = " " if self.title.endswith("?") else ": "
+        return gap.join(filter(None, [self.title, self.subject]))
+
+    @property
+    def caption(self) -> str:
+        """The small print under the heading. It names the tool, which a title could misstate."""
+        action, parts = self.request.action, [] if self.heading.startswith(self.title) else [self.title]
+        if action and self.request.call:
+            parts += [action.tool, "" if action.title or self.subject in action.summary else action.summary]
+        return " · ".join(filter(None, parts))
+
+    @property
+    def origin(self) -> str:
+        """Who or what the request comes from, with `{}` in place of the name."""
+        if self.requester.is_trigger:
+            return "Started by {}."
+        return "{} asked:" if self.quote or self.conversation else "Asked by {}."
 
     def as_asked(self) -> "Card":
-        return replace(self, verdict="")
+        return replace(self, verdict="", turned_out="", tone="waiting")
 
     @property
     def buttons(self) -> list[Button]:
@@ -108,6 +147,17 @@ class Card:
         return rows
 
     @property
+    def fields(self) -> tuple[Field, ...]:
+        """Everything that is being approved, laid out for a reader: the arguments and the preview."""
+        if (action := self.request.action) is None:
+            return ()
+        fields = layout.fields_of(action.arguments, self.request.descriptions)
+        if self.request.kind == "draft":
+            return Field("Draft", _prose(action.arguments["text"]), markdown=True), *fields[1:]
+        preview = action.preview.strip()
+        return (*fields, Field("Preview", visible(preview))) if preview else fields
+
+    @property
     def explanation(self) -> str:
         """Why a person is asked, and what the buttons mean."""
         kind, detail = self.request.kind, self.request.detail
@@ -122,7 +172,7 @@ class Card:
     def tally(self) -> str:
         """Who has approved so far, and how many are awaited."""
         policy = self.request.policy
-        barred = "" if policy.allow_requester else "Whoever asked for it cannot decide it."
+        barred = "Whoever asked for it cannot decide it." if self.bars_askers else ""
         if policy.quorum == 1:
             return barred
         so_far = (
@@ -171,7 +221,8 @@ def _legible(request: Request) -> Request:
         text, context = _prose(question.text), _prose(question.context)
         question = replace(question, text=text, context=context, choices=tuple(map(_prose, question.choices)))
     if action:
-        action = replace(action, tool=_prose(action.tool), summary=_prose(action.summary))
+        tool, summary, title = map(_prose, (action.tool, action.summary, action.title))
+        action = replace(action, tool=tool, summary=summary, title=title)
     return replace(request, question=question, action=action, detail=_prose(request.detail))
 
 
@@ -179,42 +230,54 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     """Build a request's card. `discreet` is for one that an outsider can see: it adds no name or error."""
     state = thread.approvals.requests[key]
     request, closure = state.request, state.closure or ""
-    _, progress = _progress(thread, state, thread.calls.by_id.get(request.call))
+    became = progress(thread, state)
     said = dialogue(thread) if thread.audience.relayed else ()
     conversation = [(speaker(by), text) for by, text in said] or state.steering
     until = next((grant.until for grant in thread.approvals.grants.values() if grant.request == key), None)
-    before, editor = _edits(thread, request)
+    first, editor = _before_edits(thread, request)
+    was, now = (first.arguments, request.action.arguments) if first and request.action else ({}, {})
+    # Whether an action went through is itself a detail that an outsider is not told.
+    approved = closure == "approved" and not discreet
     return Card(
         thread_id=thread.id,
         request=_legible(request),
         by=request.policy.by if discreet else state.by,
         expires_at=state.expires_at,
         requester=_plain(state.requester),
-        quote=_prose(state.quote),
+        quote="" if state.prompted else _prose(state.quote),
         conversation=tuple((name, _prose(text)) for name, text in conversation),
         relayed=thread.audience.relayed,
         exposed=thread.audience.exposed or thread.audience.outsider,
-        before=before,
+        before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
         editor=_prose(editor),
         approvers=tuple(Person(id="someone") if discreet else _plain(person) for person in state.approvers),
         verdict=(request.kind == "doubt" and _DOUBT_VERDICTS.get(closure)) or closure.capitalize(),
-        decided_by="" if discreet else _prose(state.deciders),
+        decided_by="" if discreet else _prose(state.deciders or _withdrawer(thread, state)),
         reason=_prose(state.votes[-1].text) if state.deciders and not discreet else "",
-        progress="" if discreet else _prose(progress),
+        progress="" if discreet else _prose(became.sentence),
         allowed_until=until,
         state=state_of(thread, key),
+        tone=became.tone if approved else _TONES.get(closure, "neutral"),
+        turned_out=became.heading if approved else "",
+        changes=layout.changes_between(was, now),
+        quote_note=_quote_note(_later_change(thread, state)),
+        bars_askers=not request.policy.allow_requester
+        and request.kind != "external"
+        and any(map(_is_person, state.askers)),
     )
 
 
 def state_of(thread: Thread, key: RequestKey) -> str:
     """Return a version string for a card, which changes whenever the card must be redrawn."""
     state = thread.approvals.requests[key]
-    stage, _ = _progress(thread, state, thread.calls.by_id.get(state.request.call))
     follows_talk = thread.audience.relayed and state.closure != "approved"
     messages = len(dialogue(thread) or state.steering) if follows_talk else 0
     granted = any(grant.request == key for grant in thread.approvals.grants.values())
     marks = f"{state.request.revision}.{len(state.votes)}.{len(state.by)}.{messages}.{granted:d}"
-    return f"{state.closure or 'open'}/{stage}/{marks}"
+    # Later marks appear only where they apply, so that an upgrade redraws no card that reads the same.
+    if change := _later_change(thread, state):
+        marks += f".changed{change.seq}"
+    return f"{state.closure or 'open'}/{progress(thread, state).mark}/{marks}"
 
 
 def drawn_open(delivery: Delivery) -> bool:
@@ -222,34 +285,37 @@ def drawn_open(delivery: Delivery) -> bool:
     return delivery.drawn.startswith("open/")
 
 
-def _edits(thread: Thread, request: Request) -> tuple[dict[str, Any], str]:
-    """Return what the model first asked for, where that differs, and who last changed it."""
+def _before_edits(thread: Thread, request: Request) -> tuple[Action | None, str]:
+    """Return what the model first asked for and who last changed it, if anyone has."""
     earlier = [thread.approvals.requests[request.id, revision] for revision in range(1, request.revision)]
     editors = [state.deciders for state in earlier if state.closure == "edited"]
-    first = earlier[0].request.action if editors else None
-    if first is None or request.action is None:
-        return {}, ""
-    now = request.action.arguments
-    before = {name: old for name, old in first.arguments.items() if not same_json(now.get(name), old)}
-    return before, editors[-1]
+    return (earlier[0].request.action, editors[-1]) if editors else (None, "")
 
 
-def _progress(thread: Thread, state: RequestState, call: Call | None) -> tuple[str, str]:
-    """Return what became of the call after the decision: a short name for it, and a sentence."""
-    request = state.request
-    if call is None or request.question or state.closure not in ("approved", "edited", "withdrawn"):
-        return "", ""
-    if (request.id, request.revision + 1) in thread.approvals.requests:
-        return "replaced", "It did not run: something changed, so a newer request asks again."
-    if call.outcome is None:
-        if call.phase == "pending":
-            return "pending", "It has started."
-        if call.phase in ("in_doubt", "awaiting_verdict"):
-            return "doubt", "It is not known yet whether it happened."
-        if request.kind == "doubt":
-            return "", "It will run once the earlier attempt's time limit has passed."
-        return "", ""
-    status = call.outcome.status
-    if state.closure == "withdrawn" and status in ("withdrawn", "cancelled"):
-        return "", "It did not run."
-    return status, _PROGRESS.get(status) or f"It did not go through: {call.outcome.text[:300] or status}"
+def _withdrawer(thread: Thread, state: RequestState) -> str:
+    if state.closure != "withdrawn" or state.request.kind == "doubt":
+        return ""
+    if state.withdrawn_by:
+        return _plain(state.withdrawn_by).label
+    call = thread.calls.by_id.get(state.request.call)
+    return "the bot" if call and call.outcome and call.outcome.status == "withdrawn" else ""
+
+
+def _later_change(thread: Thread, state: RequestState) -> MessageChanged | None:
+    """Return the edit or deletion of the quoted message, unless the model knew of it when it asked."""
+    change, call = thread.context.changes.get(state.message), thread.calls.by_id.get(state.request.call)
+    if change and (change.text != state.quote or (call and change.seq > call.seen)):
+        return change
+    return None
+
+
+def _quote_note(change: MessageChanged | None) -> str:
+    if change is None:
+        return ""
+    if change.text is None:
+        return "That message has since been deleted."
+    return f"That message has since been edited. It now reads: {_prose(change.text)}"
+
+
+def _is_person(asker: Person) -> bool:
+    return not (asker.is_trigger or asker.id in _TOKENS)

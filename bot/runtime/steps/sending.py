@@ -9,6 +9,7 @@ from sayso.channels.inbox import buttons_of
 from sayso.channels.progress import Progress
 from sayso.channels.protocol import ChatAdapter, DetailedPost, Post, Searchable, SentCard, Splitting, call
 from sayso.core.approvals.cards import Card, card, drawn_open
+from sayso.core.approvals.layout import Field, as_lines
 from sayso.core.context.messages import Attachment
 from sayso.core.delivery import routing
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
@@ -192,15 +193,21 @@ def _card_above(ids: Ids, thread: Thread, delivery: Delivery, notice: Notice) ->
 
 
 def spelled_out(shown: Card) -> str:
-    """Return a card as plain text. A value's further lines are indented, so none passes for an argument."""
-    action, question = shown.request.action, shown.request.question
-    rows = [(f"Asked by {shown.requester.label}", shown.quote), *shown.conversation, *shown.arguments]
+    """Return a card as plain text, with nothing folded."""
+    question = shown.request.question
+    edits = [Field(f"{label}, before the edit", old) for label, old, _ in shown.changes]
+    origin = shown.origin.format(shown.requester.label)
+    said = [Field(origin.removesuffix(":"), shown.quote)] if shown.quote else []
+    said += [Field(*message) for message in shown.conversation]
     lines = [
-        shown.title,
+        shown.heading,
+        shown.caption,
         *((question.text, question.context) if question else ()),
-        f"{action.tool}  {action.summary}".strip() if action else "",
-        *(f"{name}: " + "\n    ".join(value.splitlines()) for name, value in rows if value),
+        *as_lines([*shown.fields, *edits]),
         shown.explanation,
+        "" if shown.quote else origin,
+        *as_lines(said),
+        " ".join(shown.quote_note.split()),
         shown.outcome
         or f"For {', '.join(shown.by)}, until {shown.expires_at:%d %b %H:%M} UTC. {shown.tally}".strip(),
     ]

@@ -51,7 +51,7 @@ async def ask_for_coupon(tab, amount):
 async def test_three_clicks_lead_from_a_suggestion_to_an_approved_action(tab, sandbox):
     await expect(tab.page.locator("#model")).to_contain_text("Scripted model")
     await tab.page.get_by_role("button", name="Give order A1001 a $25 coupon").click()
-    for text in ("@Requester asked:", "order_id: A1001", "amount: 25.0", "@support-leads may decide"):
+    for text in ("@Requester asked:", "Order ID: A1001", "Amount: 25", "@support-leads may decide"):
         await expect(tab.card).to_contain_text(text)
     await tab.status_is("awaiting_human")
     assert coupons(sandbox, 25) == 0

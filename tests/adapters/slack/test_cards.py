@@ -1,11 +1,15 @@
 import asyncio
-from typing import Any
+from typing import Annotated, Any
 
 import pytest
+from pydantic import Field
 
-from sayso import Agent, Approval, tool
+from sayso import Agent, Approval, Bot, ToolError, Webhook, tool
+from sayso.adapters.app.triggers import start_webhook
+from sayso.core.context.messages import Attachment
 from tests.support.model_server import Call
-from tests.support.workspace import Conversation, brain, told
+from tests.support.shop import shop
+from tests.support.workspace import CHANNEL, Conversation, brain, told
 
 
 @pytest.mark.parametrize("by", ["ULEAD", "@leads", "@LEADS", "Lead@Example.com"])
@@ -134,7 +138,7 @@ async def test_any_arguments_make_a_valid_card_with_nothing_dropped(start, slack
     card = await (await Conversation.start(slack, "<!channel> go")).card()
     assert set(card.pings) == {"<@UASK>"}
     assert "\u202e" not in card.shown
-    assert all(f"{argument}: " in card.shown for argument in "abc")
+    assert all(f"{argument}: " in card.shown for argument in "ABC")
     assert ("Show all" in card.buttons) == (name in ("huge", "nested"))
     if "Show all" in card.buttons:
         await slack.click("UASK", card, "Show all")
@@ -143,3 +147,92 @@ async def test_any_arguments_make_a_valid_card_with_nothing_dropped(start, slack
             await slack.click("UASK", slack.modal("UASK"), "Next")
             shown += slack.modal("UASK").shown
         assert (shown.count("語"), "key299" in shown) == ((15_000, False) if name == "huge" else (0, True))
+
+
+async def test_what_would_happen_comes_first(start, slack, model):
+    @tool(title="Refund ${amount:.2f} to {customer}", approval=Approval(by=["ULEAD"]))
+    def refund(customer: str, amount: Annotated[float, Field(description="In dollars.")], lines: list[dict]):
+        """Pay money back."""
+
+    lines = [{"sku": "A1", "quantity": 2}, {"sku": "B22", "quantity": 10}]
+    model.brain = lambda seen: Call("refund", customer="example.com <!here>", amount=45, lines=lines)
+    await start(Agent("a", tools=[refund]))
+    card = await (await Conversation.start(slack, "pay it back")).card()
+    assert card.shown.splitlines()[:11] == [
+        "⏳ Refund $45.00 to example.com <!here>",
+        "Approval needed · refund",
+        "Customer: example.com <!here>",
+        "Amount: 45  (In dollars)",
+        "Lines: ",
+        "#  SKU  Quantity",
+        "1  A1          2",
+        "2  B22        10",
+        "Quantity, all 2 rows: 12",
+        "<@UASK> asked:",
+        "pay it back",
+    ]
+    assert ("example.com" in card.text, "<!here>" in card.pings) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("error", "heading"),
+    [(None, "✅ Approved"), (ToolError("No."), "⚠️ Failed"), (ConnectionError(), "⚠️ Outcome unknown")],
+)
+async def test_the_heading_follows_the_outcome(start, slack, error, heading):
+    def effect(amount):
+        if error:
+            raise error
+
+    bot = await start(shop(effect))
+    card = await (await Conversation.start(slack, "a $20 coupon")).card()
+    await slack.click("ULEAD", card, "Approve")
+    await bot.settle()
+    assert card.shown.startswith(f"{heading}: Give a coupon\n")
+
+
+async def test_an_approved_action_that_its_check_then_refuses_gets_no_tick(start, slack):
+    refusals = []
+
+    def check():
+        if refusals:
+            raise ToolError(refusals[0])
+
+    bot = await start(shop(check=check))
+    card = await (await Conversation.start(slack, "a $20 coupon")).card()
+    refusals.append("The order is closed.")
+    await slack.click("ULEAD", card, "Approve")
+    await bot.settle()
+    assert card.shown.startswith("⚠️ Did not run: Give a coupon\n")
+    assert "Approved by Lead. It did not go through: The order is closed." in card.shown
+
+
+@pytest.mark.parametrize(("words", "who"), [("stop", "Bystander"), ("cancel that", "the bot")])
+async def test_a_withdrawn_card_says_by_whom(start, slack, words, who):
+    bot = await start()
+    talk = await Conversation.start(slack, "a $20 coupon")
+    card = await talk.card()
+    await talk.say(words, by="UBY")
+    await bot.settle()
+    assert f"Withdrawn by {who}. It did not run." in card.shown
+
+
+async def test_a_card_says_when_its_request_was_edited_or_deleted(start, slack):
+    bot = await start()
+    talk = await Conversation.start(slack, "a $20 coupon")
+    card = await talk.card()
+    await slack.edit(talk.root, "a $2 coupon")
+    await bot.settle()
+    assert "a $20 coupon\n⚠️ That message has since been edited. It now reads: a $2 coupon" in card.shown
+    await slack.delete(talk.root)
+    await bot.settle()
+    assert ("has since been deleted" in card.shown, card.buttons) == (True, ["Approve", "Reject"])
+
+
+async def test_a_webhooks_card_quotes_nobody_and_bars_nobody(start, slack):
+    hook = Webhook("alerts", prompt="Give a $20 coupon.", secret="s" * 32, post_to=CHANNEL)
+    agent = shop(approval=Approval(by=["ULEAD"], allow_requester=False))
+    bot = await start(Bot(agent, webhooks=[hook]))
+    await start_webhook(bot.runtime, hook, "one", Attachment(name="payload", text="{}"))
+    await bot.settle()
+    (card,) = (post for post in slack.messages(CHANNEL, slack.messages(CHANNEL)[0].ts) if post.buttons)
+    assert "\nStarted by Webhook alerts.\n<@ULEAD> may decide" in card.shown

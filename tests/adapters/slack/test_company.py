@@ -35,7 +35,7 @@ def short_pages(monkeypatch):
 def cards(slack, *channels):
     """In these channels, or else in all."""
     messages = (message for channel in channels or slack.channels for message in slack.messages(channel))
-    return [message for message in messages if "amount: 20" in message.shown]
+    return [message for message in messages if "Amount: 20" in message.shown]
 
 
 async def approve(slack, clock, bot, user, card, *, within=0):

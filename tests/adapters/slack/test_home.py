@@ -25,7 +25,7 @@ async def test_it_lists_only_what_i_may_decide(start, slack):
     await bot.settle()
     for user in ("ULEAD", "UMAIL", "UID"):
         tab = await home(slack, user)
-        assert ("amount: 20" in tab.shown, tab.buttons) == (True, ["Approve", "Reject"])
+        assert ("Amount: 20" in tab.shown, tab.buttons) == (True, ["Approve", "Reject"])
     for user in ("UASK", "UBY", "UGUEST"):
         assert (await home(slack, user)).shown == "Waiting for you\nNothing is waiting for you."
 
@@ -37,7 +37,7 @@ async def test_its_buttons_and_modals_work_and_it_keeps_up(start, slack):
     stale = await home(slack, "ULEAD2")
     await slack.click("ULEAD", await home(slack, "ULEAD"), "Edit")
     assert await slack.submit("ULEAD", amount="15")
-    await slack.click("ULEAD", await shows(slack, "ULEAD", "before the edit"), "Approve")
+    await slack.click("ULEAD", await shows(slack, "ULEAD", "20 → 15"), "Approve")
     await talk.shows("gave 15")
     tab = await shows(slack, "ULEAD", "Approved by Lead")
     assert (tab.buttons, "Your recent decisions\ncoupon amount: 15" in tab.shown) == ([], True)
@@ -70,7 +70,7 @@ async def test_a_vote_in_the_channel_moves_the_card_to_my_decisions(start, slack
     bot = await start(quorum=2)
     talk = await Conversation.start(slack, "a $20 coupon")
     await bot.settle()
-    await home(slack, "ULEAD", "amount: 20")
+    await home(slack, "ULEAD", "Amount: 20")
     await slack.click("ULEAD", await talk.card(), "Approve")
     assert (await shows(slack, "ULEAD", "1 of 2 approvals")).buttons == []
 

@@ -96,7 +96,7 @@ async def test_edit_opens_a_form_made_from_the_types_with_errors_at_the_field(st
     assert (modal.errors.keys(), "greater than 0" in modal.errors["boxes"]) == ({"boxes", "on", "to"}, True)
     assert await slack.submit("ULEAD", boxes="3", speed="fast", gift="Yes", to='{"city": "Rome"}', note="007")
     await bot.settle()
-    assert all(words in card.shown for words in ("boxes: 3", "boxes, before the edit: 1", "Edited by Lead"))
+    assert all(words in card.shown for words in ("Boxes: 3", "Boxes: 1 → 3", "Edited by Lead"))
     assert "on, before" not in card.shown
     await slack.click("ULEAD", card, "Approve")
     await talk.shows("A1 3 fast True 2030-01-01 Rome 007 1")
@@ -115,7 +115,7 @@ async def test_the_edit_form_is_valid_for_any_value(start, slack, model, value):
     await slack.click("ULEAD", card, "Edit")
     assert await slack.submit("ULEAD", b="new")
     await bot.settle()
-    assert ("b: new" in card.shown, "a, before" in card.shown) == (True, False)
+    assert ("B: new" in card.shown, "✏️ A" in card.shown) == (True, False)
 
 
 async def test_allow_and_revoke(start, slack):
@@ -129,7 +129,7 @@ async def test_allow_and_revoke(start, slack):
     await slack.click("ULEAD2", card, "Revoke")
     await talk.say("and $40")
     await bot.settle()
-    assert ("amount: 40" in (await talk.card()).shown, card.buttons) == (True, [])
+    assert ("Amount: 40" in (await talk.card()).shown, card.buttons) == (True, [])
 
 
 async def test_a_question_under_a_card_is_answered_there_with_read_only_tools(start, slack, model):

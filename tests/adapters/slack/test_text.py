@@ -84,7 +84,11 @@ def test_markdown_on_a_card_is_styled_and_hides_nothing():
     elements = as_rich_text(
         "# Hi\n\nYour **order** `A1`:\n\n- [late](https://a.b)\n- <!here>\n\n1. ok\n\n[x]: secret"
     )
-    shown = "Hi\nYour order A1:\n• late (https://a.b)\n• <!here>\n1. ok\n[x]: secret"
+    shown = "Hi\n\nYour order A1:\n• late (https://a.b)\n• <!here>\n1. ok\n\n[x]: secret"
     assert "".join(element["text"] for element in elements) == shown
-    assert [(e["text"], *e["style"]) for e in elements if "style" in e] == [("order", "bold"), ("A1", "code")]
+    assert [(e["text"], *e["style"]) for e in elements if "style" in e] == [
+        ("Hi", "bold"),
+        ("order", "bold"),
+        ("A1", "code"),
+    ]
     assert {element["type"] for element in elements} == {"text"}

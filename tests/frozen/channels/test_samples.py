@@ -135,7 +135,7 @@ async def edit_a_card(old, shop):
     (revised,) = (
         each for each in shop.slack.messages(CHANNEL, old.root("edit")) if "Approve" in each.buttons
     )
-    assert "amount: 35" in revised.shown
+    assert "Amount: 35" in revised.shown
     await shop.click("ULEAD", revised, "Approve")
     assert shop.ran[-1] == ("credit", 35)
     assert "gave 35" in shop.slack.messages(CHANNEL, old.root("edit"))[-1].shown

@@ -64,7 +64,7 @@ async def test_a_draft_is_sent_only_once_it_is_approved(desk):
     await desk.start(env=DRAFTS)
     assert await desk.post(desk.letter("hello")) == []
     (card,) = desk.slack.messages("CLEADS")
-    assert "text: You said: hello" in card.shown
+    assert "You said: hello" in card.shown
     await click(desk, card, "Approve", by="UBY")
     assert desk.sink.mails == []
     await click(desk, card, "Approve")

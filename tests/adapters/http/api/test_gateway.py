@@ -38,8 +38,9 @@ async def test_clicks_in_slack_approve_a_request_and_end_its_long_poll(start, sl
     path = await ask(bot.program, quorum=2)
     poll = asyncio.create_task(bot.program.get(path, wait=50))
     shown = await card(slack)
-    assert "A program asked:" in shown.shown
-    assert all(words in shown.shown for words in ("Drop the table", "table: <!channel>"))
+    assert "Asked by A program.\n0 of 2" in shown.shown
+    assert ("…" in shown.shown, "cannot decide" in shown.shown) == (False, False)
+    assert all(words in shown.shown for words in ("Drop the table", "Table: <!channel>"))
     for user in ("UBY", "ULEAD"):
         await slack.click(user, shown, "Approve")
     await bot.settle()

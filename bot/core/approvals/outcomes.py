@@ -1,0 +1,62 @@
+"""What became of a call after its request was decided, in the words of a card."""
+
+from typing import Literal, NamedTuple
+
+from sayso.core.approvals.state import RequestState
+from sayso.core.calls.state import Call
+from sayso.core.thread import Thread
+
+Tone = Literal["waiting", "under_way", "good", "refused", "warning", "neutral"]
+"""How a card stands, for a channel to pick an icon or a colour. Only what has gone through is `good`."""
+
+
+class Progress(NamedTuple):
+    mark: str = ""
+    """Its part of the card's state. Changing a mark redraws every card that was drawn with it."""
+    sentence: str = ""
+    heading: str = ""
+    """What heads an approved card, where the verdict alone would mislead."""
+    tone: Tone = "neutral"
+
+
+_NOT_RUN = "Did not run"
+_UNKNOWN = "Outcome unknown"
+_ENDINGS: dict[str, tuple[str, str, Tone]] = {
+    "ok": ("Done.", "", "good"),
+    "confirmed": ("Done.", "", "good"),
+    "withdrawn": ("It was withdrawn before it ran.", _NOT_RUN, "warning"),
+    "cancelled": ("It was stopped before it ran.", _NOT_RUN, "warning"),
+    "unavailable": ("It did not run: something that it needs stayed out of reach.", _NOT_RUN, "warning"),
+    "unknown_tool": ("It did not run: the tool no longer exists.", _NOT_RUN, "warning"),
+    "unknown": ("Nobody knows whether it happened.", _UNKNOWN, "warning"),
+}
+
+
+def progress(thread: Thread, state: RequestState) -> Progress:
+    request, call = state.request, thread.calls.by_id.get(state.request.call)
+    if call is None or request.question:
+        return Progress(tone="good")
+    if state.closure not in ("approved", "edited", "withdrawn"):
+        return Progress()
+    if (request.id, request.revision + 1) in thread.approvals.requests:
+        sentence = "It did not run: something changed, so a newer request asks again."
+        return Progress("replaced", sentence, "Asked again")
+    if call.outcome is None:
+        return _unfinished(state, call)
+    status = call.outcome.status
+    if state.closure == "withdrawn" and status in ("withdrawn", "cancelled"):
+        return Progress(sentence="It did not run.")
+    if status in _ENDINGS:
+        return Progress(status, *_ENDINGS[status])
+    sentence = f"It did not go through: {call.outcome.text[:300] or status}"
+    return Progress(status, sentence, "Failed" if call.attempt else _NOT_RUN, "warning")
+
+
+def _unfinished(state: RequestState, call: Call) -> Progress:
+    if call.phase == "pending":
+        return Progress("pending", "It has started.", tone="under_way")
+    if call.phase in ("in_doubt", "awaiting_verdict"):
+        return Progress("doubt", "It is not known yet whether it happened.", _UNKNOWN, "warning")
+    if state.request.kind == "doubt":
+        return Progress("", "It will run once the earlier attempt's time limit has passed.", tone="under_way")
+    return Progress(tone="under_way")
