@@ -9,7 +9,7 @@ from sayso.adapters.email.parsing.quoted_history import new_text
 from sayso.adapters.slack.markdown import defuse, split
 from sayso.adapters.slack.parsing import addresses_someone, plain
 from sayso.channels.votes import read_vote
-from sayso.tools.approval import duration
+from sayso.tools.durations import duration
 
 PARSERS: dict[str, tuple[Callable[[str], object], int]] = {
     "reply extraction": (lambda text: new_text(text, sent=["We are on it."]), 5_000),

@@ -12,6 +12,7 @@ from sayso.pipeline import Pipeline
 from sayso.tools.approval import Approval
 from sayso.tools.context import Context, File, Happened, NotHappened, Pending, ToolError
 from sayso.tools.hooks import Hooks, Replace, Steer, Veto
+from sayso.tools.limit import Limit
 from sayso.tools.mcp import MCP
 from sayso.tools.tool import tool
 from sayso.triggers import Schedule, Webhook
@@ -32,6 +33,7 @@ __all__ = [
     "Happened",
     "Hooks",
     "Inbox",
+    "Limit",
     "Message",
     "NotHappened",
     "Pending",

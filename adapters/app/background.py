@@ -11,6 +11,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.http.server import Http
 from sayso.errors import SetupError
+from sayso.runtime import ledgers
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.locks import JobLock
 from sayso.store.protocol import Jobs, StoreUnavailable
@@ -74,6 +75,19 @@ async def retention_job(runtime: Runtime, settings: Settings, http: Http | None)
     pause = min(settings.retention, _LONGEST_PAUSE).total_seconds()
     lock = JobLock(runtime.store, RETENTION_JOB, seconds=2 * pause)
     async with lock, repeating(runtime, "Retention", partial(_retire, runtime, settings, lock), pause=pause):
+        yield
+
+
+@asynccontextmanager
+async def pruning_job(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    pause = timedelta(days=1).total_seconds()
+    lock = JobLock(runtime.store, "pruning", seconds=pause)
+
+    async def prune() -> None:
+        if await lock.acquire():
+            await ledgers.prune(runtime)
+
+    async with lock, repeating(runtime, "Pruning the limits' counts", prune, pause=pause):
         yield
 
 

@@ -24,7 +24,8 @@ from pydantic import (
 
 from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
-from sayso.tools.approval import approver_list, duration
+from sayso.tools.approval import approver_list
+from sayso.tools.durations import duration
 
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _UNPREFIXED = ("slack_", "openai_", "redis_url", "email_", "smtp_", "imap_", "host", "port", "dyno")

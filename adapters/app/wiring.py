@@ -59,11 +59,11 @@ async def open_runtime(
 
 def services() -> list[Service]:
     """Each does nothing unless it is set up. They start after the channels, which they may post to."""
-    from sayso.adapters.app.background import retention_job
+    from sayso.adapters.app.background import pruning_job, retention_job
     from sayso.adapters.http.api.routes import api
     from sayso.adapters.http.console.routes import console
 
-    return [own_channels, telemetry, api, triggers, console, retention_job, heartbeat]
+    return [own_channels, telemetry, api, triggers, console, retention_job, pruning_job, heartbeat]
 
 
 async def serve(

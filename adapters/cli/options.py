@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.tools.approval import duration
+from sayso.tools.durations import duration
 
 
 def _parse_time(text: str) -> datetime:

@@ -215,6 +215,7 @@ Status = Literal[
     "woke",
     "unknown",
     "unavailable",
+    "over_limit",
 ]
 
 
@@ -240,6 +241,8 @@ class ToolStarted(BaseEvent):
     """The request whose standing approval it runs on."""
     callback: str = ""
     """The digest of the token in its callback URL."""
+    reserved: tuple[str, ...] = ()
+    """The ledgers of the limits that it counts towards."""
 
 
 class ToolFinished(BaseEvent):

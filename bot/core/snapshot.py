@@ -35,6 +35,8 @@ class RequestSnapshot(BaseModel):
     text: str = Field(description="The answer, the reason for a rejection, or why nobody could be asked.")
     created_at: datetime
     expires_at: datetime
+    stage: int = Field(default=1, description="Its number among the stages that must approve.")
+    stages: int = 1
 
     @classmethod
     def of(cls, thread: Thread, state: RequestState) -> Self:
@@ -57,6 +59,8 @@ class RequestSnapshot(BaseModel):
             text=state.votes[-1].text if state.deciders else unasked,
             created_at=state.at,
             expires_at=state.expires_at,
+            stage=request.policy.stage or 1,
+            stages=(request.policy.stage or 1) + len(request.policy.then),
         )
 
     @classmethod
@@ -66,8 +70,10 @@ class RequestSnapshot(BaseModel):
         if not revisions:
             return cls._unopened(thread, request_id)
         state = revisions[-1]
-        if state.closure == "edited" and thread.calls.by_id[state.request.call].phase == "proposed":
-            return cls.of(thread, replace(state, closure=None))  # Its next revision is on the way.
+        if state.closure == "edited" or (state.closure == "approved" and state.request.policy.then):
+            goes_on = thread.calls.by_id[state.request.call].phase == "proposed"  # To its next revision.
+            if goes_on or state.closure == "approved":
+                state = replace(state, closure=None if goes_on else "withdrawn")
         return cls.of(thread, state)
 
     @classmethod

@@ -27,8 +27,8 @@ from sayso.store.catalogue import MEMORIES
 from sayso.store.protocol import Store
 from sayso.tools import questions
 from sayso.tools.approval import approver_list
-from sayso.tools.approval import duration as read_duration
 from sayso.tools.context import ToolError
+from sayso.tools.durations import duration as read_duration
 from sayso.tools.tool import Tool, tool
 
 _ROOM_FOR_THE_FOOTER = 100

@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from sayso.core.events import CalledBack
 from sayso.core.text import digest
+from sayso.runtime import ledgers
 from sayso.runtime.operations import existing
 from sayso.runtime.redact import secrets_in
 from sayso.runtime.runtime import Runtime
@@ -34,5 +35,7 @@ async def call_back(runtime: Runtime, thread_id: str, token: str, text: str, *, 
     text = runtime.result_excerpt(hidden)(text)
     event = runtime.stamp(CalledBack(id=f"callback:{digest(token)}", call=call.id, ok=ok, text=text))
     appended = await runtime.store.append(thread_id, [event])
+    if appended == "written" and not ok and call.attempt and call.attempt.callback == digest(token):
+        await ledgers.release(runtime, call.attempt.reserved, call.attempt.id)
     runtime.hint(thread_id)
     return appended == "written"

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import from_json
 
+from sayso.core.calls.ledger import Ledger
 from sayso.core.context.memory_entry import Memory
 from sayso.core.context.messages import Setup
 from sayso.core.people import Place
@@ -65,6 +66,9 @@ MEMORIES = ShelfIndex[Memory](
     keys_have_prefix=True,
 )
 """Memories by id, on a shelf for each person, each channel and the workspace."""
+
+LEDGERS = ValueIndex("limit:", json_of(Ledger, exclude_defaults=True), owner=DEPLOYMENT)
+"""What each `Limit` has counted, by a digest of the tool, the limit and its key."""
 
 
 # Slack

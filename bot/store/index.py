@@ -120,6 +120,9 @@ class ValueIndex(Index[V]):
     def at(self, key: str = "") -> Entry[V]:
         return Entry(self, self.name(key))
 
+    async def entries(self, store: Store) -> list[Entry[V]]:
+        return [Entry(self, name) for name in await raw(store).keys(self.prefix)]
+
 
 class ShelfIndex(Index[V]):
     """Values in groups that can be read whole. An index with only one shelf takes no `shelf`."""

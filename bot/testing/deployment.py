@@ -12,7 +12,6 @@ from urllib.parse import unquote
 
 from sayso.agent import Bot
 from sayso.core.approvals.requests import Decision, Request
-from sayso.core.approvals.rules import is_barred
 from sayso.core.events import CalledBack, Event, HumanResponse, MessageReceived, Paused, Resumed, ToolStarted
 from sayso.core.people import Person
 from sayso.core.reduce import fold, reduce
@@ -173,9 +172,7 @@ class Deployment:
             for asked in self._known[thread_id].approvals.open:
                 if asked.request.kind == "doubt" and asked.request.call == call.id:
                     named = (person(name) for entry in asked.by for name in self.channel.members(entry))
-                    approver = next(
-                        one for one in named if not is_barred(one, asked.request.policy, asked.askers)
-                    )
+                    approver = next(one for one in named if not asked.bars(one))
                     await self.receive(response(asked.request, approver, "answer" if happened else "approve"))
 
 

@@ -16,7 +16,8 @@ from sayso.core.text import is_stop
 from sayso.testing.channel import Channel, person
 from sayso.testing.deployment import Deployment, response
 from sayso.testing.script import Call, Script, as_json
-from sayso.tools.approval import approver_list, duration
+from sayso.tools.approval import approver_list
+from sayso.tools.durations import duration
 
 REQUESTER = "UREQUESTER"
 
@@ -36,6 +37,7 @@ class OpenRequest:
     title: str = ""
     reason: str = ""
     """Why it asks, unless that is the tool's own rule."""
+    stage: int = 1
     _request: Request = field(repr=False)
 
 
@@ -204,5 +206,6 @@ def _described(asked: RequestState) -> OpenRequest:
         post_to=request.policy.post_to,
         title=action.title if action else "",
         reason=request.detail,
+        stage=request.policy.stage or 1,
         _request=request,
     )

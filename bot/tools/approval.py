@@ -6,20 +6,18 @@ Every option of an approval rule is declared and checked here. `Approval.policy`
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
 
 from sayso.core.addresses import normalised
 from sayso.core.approvals.requests import Escalation, Policy
+from sayso.tools.durations import Duration, duration
+from sayso.tools.limit import Limit
 
-Duration = str | timedelta
 People = str | Sequence[str]
 
 _APPROVER = re.compile(r"[UW][A-Z0-9_]+|@[^\s@]+|[^\s@]+@[^\s@]+\.[^\s@]+")
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]) *")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_LONGEST = timedelta(days=3650)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +26,7 @@ class Approval:
 
     Args:
         when: Asks only if this returns true. It takes any of the tool's parameters by name, and `ctx`.
+            With False it asks only past a limit, or where Sayso itself requires it.
         by: Slack user ids, `@group` handles and email addresses, or a function like `when` that gives them.
         quorum: How many different people must approve. One rejection is enough.
         allow_requester: With False, nobody whose message started or steered the run may decide.
@@ -37,9 +36,11 @@ class Approval:
         escalate: A duration, and the approvers to add after it: `("4h", ["@directors"])`.
         editable: The parameters that an approver may change.
         allow_for: Lets an approver allow the tool, unasked, for this long in that thread.
+        limits: How much may run unasked, or at all, within a period. See `Limit`.
+        then: Later stages, asked in order, each if its own `when` holds. Nobody votes in two.
     """
 
-    when: Callable[..., Any] | None = None
+    when: Callable[..., Any] | Literal[False] | None = None
     by: People | Callable[..., Any] | None = None
     quorum: int = 1
     allow_requester: bool = True
@@ -49,10 +50,15 @@ class Approval:
     escalate: tuple[Duration, People] | None = None
     editable: Sequence[str] = ()
     allow_for: Duration | None = None
+    limits: Sequence[Limit] = ()
+    then: Sequence["Approval"] = ()
 
     def __post_init__(self) -> None:
-        if self.when is not None and not callable(self.when):
-            raise TypeError("Approval(when=) takes a function, such as `lambda amount: amount > 10`.")
+        if not (self.when is None or self.when is False or callable(self.when)):
+            raise TypeError(
+                "Approval(when=) takes False, or a function such as `lambda amount: amount > 10`."
+            )
+        self._check_lists()
         if self.by is not None and not callable(self.by) and not approver_list(self.by):
             raise ValueError("Approval(by=) is empty: name an approver, or leave it out to use the defaults.")
         if not isinstance(self.quorum, int) or self.quorum < 1:
@@ -69,13 +75,38 @@ class Approval:
             if after and after >= policy.expires:
                 raise ValueError(f"Approval({name}=) would come after the request expires: shorten it.")
 
+    def _check_lists(self) -> None:
+        for name, given, kind in (("limits", self.limits, Limit), ("then", self.then, Approval)):
+            if not (isinstance(given, list | tuple) and all(isinstance(each, kind) for each in given)):
+                raise TypeError(f"Approval({name}=) takes a list, such as [{kind.__name__}(...)].")
+        for later in self.then:
+            if later.limits or later.allow_for or later.when is False:
+                raise ValueError(
+                    "A later stage cannot have `limits`, `allow_for` or when=False: put those on the first."
+                )
+
+    @cached_property
+    def stages(self) -> tuple["Approval", ...]:
+        """This stage and the later ones, which inherit `allow_requester=False` and by default `editable`."""
+        later = (
+            replace(
+                stage,
+                allow_requester=stage.allow_requester and self.allow_requester,
+                editable=stage.editable or self.editable,
+            )
+            for each in self.then
+            for stage in each.stages
+        )
+        return (self, *later)
+
     @property
     def named(self) -> tuple[str, ...]:
-        """The approvers that are known without a call: for the doctor and the sandbox."""
+        """The approvers of all stages that are known without a call: for the doctor and the sandbox."""
         escalation = self.policy(()).escalate
         return (
             *(() if callable(self.by) else approver_list(self.by)),
             *(escalation.to if escalation else ()),
+            *(name for stage in self.then for name in stage.named),
         )
 
     def policy(self, by: tuple[str, ...]) -> Policy:
@@ -110,16 +141,3 @@ def approver_list(entries: People | None) -> tuple[str, ...]:
                 f"{name!r} is not an approver: use a Slack user id (U012AB3CD), a @group or an address."
             )
     return tuple(dict.fromkeys(normalised(name) for name in names if name))
-
-
-def duration(value: Duration) -> timedelta:
-    """Parse a duration such as "45s", "90m", "1h30m", "7d" or "2w"."""
-    seconds = value.total_seconds() if isinstance(value, timedelta) else 0.0
-    if isinstance(value, str) and not _DURATION_PART.sub("", text := value.strip().lower()):
-        parts = _DURATION_PART.findall(text)
-        seconds = sum(float(count) * timedelta(**{_UNITS[unit]: 1}).total_seconds() for count, unit in parts)
-    if not 0.001 <= seconds <= _LONGEST.total_seconds():
-        raise ValueError(
-            f'{value!r} is not a duration of up to ten years: write it like "90m", "12h" or "7d".'
-        )
-    return timedelta(seconds=seconds)

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
 from sayso.core.people import Person
-from sayso.tools.approval import Duration, duration
+from sayso.tools.durations import Duration, duration
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar  # `typing` has defaults only from Python 3.13.

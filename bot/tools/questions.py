@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from sayso.core.approvals.requests import Policy, Question, Urgency
-from sayso.tools.approval import duration
+from sayso.tools.durations import duration
 from sayso.tools.tool import Tool, tool
 
 NAME = "ask_human"

@@ -21,7 +21,7 @@ from sayso.tools.user_code import check_parameters, innermost
 P = ParamSpec("P")
 R = TypeVar("R")
 Callback = Callable[..., Any]
-_USES = {"edit": "to edit", "title": "for its title"}
+_USES = {"edit": "to edit", "title": "for its title", "limit": "for its limit"}
 
 
 class _Default(Enum):
@@ -70,7 +70,11 @@ class Tool(Generic[P, R]):
             (role, getattr(self, role)) for role in ("check", "preview", "reconcile", "title")
         ]
         used = [("title", name) for name in names_in(self.title)] if isinstance(self.title, str) else []
-        if policy := self.approval:
+        for limit in self.approval.limits if self.approval else ():
+            parts = [("of", limit.of), ("key", limit.key)]
+            callbacks += parts
+            used += [("limit", path.partition(".")[0]) for _, path in parts if isinstance(path, str)]
+        for policy in self.approval.stages if self.approval else ():
             callbacks += [("when", policy.when), ("by", policy.by)]
             used += [("edit", name) for name in policy.editable]
             if set(policy.editable) & set(self.secrets):

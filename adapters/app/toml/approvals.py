@@ -19,7 +19,8 @@ from pydantic import (
 )
 
 from sayso.adapters.app.toml.validation import Strings, Table
-from sayso.tools.approval import Approval, approver_list, duration
+from sayso.tools.approval import Approval, approver_list
+from sayso.tools.durations import duration
 
 
 def _kind(value: object) -> str | None:

@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, S
 from sayso.core.events import Event
 from sayso.core.snapshot import RequestSnapshot, Snapshot
 from sayso.core.thread import ThreadStatus
-from sayso.tools.approval import approver_list, duration
+from sayso.tools.approval import approver_list
+from sayso.tools.durations import duration
 
 LONGEST_WAIT = 55
 """In seconds. Proxies commonly give up on a silent connection after a minute."""

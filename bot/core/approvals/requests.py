@@ -1,11 +1,13 @@
 """A request to people. An approval, a question, an in-doubt card and a budget stop are all this one thing."""
 
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from sayso.core.record import Record
+from sayso.core.people import Person
+from sayso.core.record import Record, replace
 from sayso.core.text import spell_duration
 
 Kind = Literal["approval", "external", "question", "doubt", "draft", "budget", "daily_budget", "errors"]
@@ -42,6 +44,26 @@ class Policy(Record):
     escalate: Escalation | None = None
     editable: tuple[str, ...] = ()
     allow_for: timedelta | None = None
+    stage: int = 0
+    """Its number among the stages that are asked, from 1. It is 0 if there is only one."""
+    then: tuple["Policy", ...] = ()
+    """The stages that are still to come."""
+
+    @property
+    def alone(self) -> "Policy":
+        """The same rules, as if there were no other stage."""
+        return replace(self, stage=0, then=())
+
+    def barring(self, askers: Iterable[Person], earlier: Iterable[Person] = ()) -> tuple[Person, ...]:
+        """Return those who may not vote, whatever `by` says."""
+        return (*(() if self.allow_requester else askers), *earlier)
+
+
+def staged(policies: Sequence[Policy]) -> tuple[Policy, ...]:
+    """Number the policies that one call must meet, and let each name those after it."""
+    if len(policies) < 2:
+        return tuple(policies)
+    return tuple(replace(each, stage=n, then=tuple(policies[n:])) for n, each in enumerate(policies, 1))
 
 
 class Action(Record):
@@ -65,6 +87,10 @@ class Action(Record):
 
     def same_as(self, other: "Action") -> bool:
         return self.tool == other.tool and same_json(self.arguments, other.arguments)
+
+    def covers(self, other: "Action") -> bool:
+        """Whether an approval of this action is one of the other too."""
+        return self.same_as(other) and (self.signature, self.preview) == (other.signature, other.preview)
 
 
 def same_json(one: Any, other: Any) -> bool:
@@ -103,6 +129,8 @@ class Request(Record):
     detail: str = ""
     descriptions: dict[str, str] = Field(default_factory=dict)
     """What the tool's schema says of its arguments, by a path such as `lines.price`."""
+    earlier: tuple[Person, ...] = ()
+    """Those who approved its earlier stages."""
 
     @property
     def key(self) -> RequestKey:

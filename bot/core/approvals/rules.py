@@ -31,7 +31,7 @@ def is_named(person: Person, roles: Sequence[str], entries: Iterable[str]) -> bo
 
 
 def is_barred(person: Person, policy: Policy, askers: Iterable[Person]) -> bool:
-    return not policy.allow_requester and any(map(person.is_same, askers))
+    return any(map(person.is_same, policy.barring(askers)))
 
 
 def count_people(people: Iterable[Person]) -> int:
@@ -98,6 +98,8 @@ def _possible(thread: Thread, state: RequestState) -> set[str]:
 
 def _too_late(thread: Thread, state: RequestState, response: HumanResponse) -> str:
     closure = verdict(thread, state) or ("expired" if response.at >= state.expires_at else None)
+    if closure == "approved" and state.request.policy.then:
+        return f"That stage was already approved by {state.deciders}, {_UNCHANGED}"
     if closure == "edited" or (response.request, response.revision + 1) in thread.approvals.requests:
         return f"That request has changed since, {_UNCHANGED} Please decide on it as it is now."
     if closure == "expired":
@@ -113,6 +115,8 @@ def _against_the_policy(thread: Thread, state: RequestState, response: HumanResp
     request = state.request
     if is_barred(person, request.policy, state.askers):
         return "You asked for this, so someone else must decide it."
+    if state.bars(person):
+        return "You approved an earlier stage, so someone else must decide this one."
     if response.decision == "approve" and any(map(person.is_same, state.approvers)):
         return "Your approval is already counted. It needs someone else's too."
     if response.decision == "allow" and (thread.audience.outsider or thread.audience.exposed):

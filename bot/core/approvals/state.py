@@ -52,6 +52,14 @@ class RequestState:
     def by(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.request.policy.by, *self.added)))
 
+    @property
+    def barred(self) -> tuple[Person, ...]:
+        return self.request.policy.barring(self.askers, self.request.earlier)
+
+    def bars(self, person: Person) -> bool:
+        """Whether someone may not vote because they asked for it, or approved an earlier stage."""
+        return any(map(person.is_same, self.barred))
+
     def takes_typed_answer(self, person: Person) -> bool:
         """Whoever was asked a question in the thread can simply write their answer there."""
         return self.here and self.request.question is not None and self.by == (person.id,)

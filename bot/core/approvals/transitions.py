@@ -158,10 +158,12 @@ def end_grant(thread: Thread, key: RequestKey) -> Thread:
 def _queue_cards(thread: Thread, key: RequestKey, places: Sequence[Place], *, revised: bool = True) -> Thread:
     """Queue a request's card for each place.
 
-    An edit redraws the cards already posted. Any other revision is unexpected, so it gets new ones.
+    An edit redraws the cards already posted. Any other revision is unexpected, or for another stage's
+    approvers, so it gets new ones.
     """
     previous = thread.approvals.requests.get((key[0], key[1] - 1)) if revised else None
-    edited = previous.request.key if previous and previous.closure == "edited" else None
+    is_edit = previous and previous.closure == "edited" and previous.request.policy.stage <= 1
+    edited = previous.request.key if previous and is_edit else None
     posted = {delivery.place: delivery for delivery in thread.outbox.values() if delivery.content == edited}
     for index, place in enumerate(places):
         if place not in posted:
@@ -178,6 +180,9 @@ def _decide_call(thread: Thread, state: RequestState, call: Call) -> Thread:
     # The model writes to outsiders too, so there it learns neither who decided nor why.
     by, note = ("", "") if thread.audience.exposed else (state.deciders, text)
     match state.closure:
+        case "approved" if request.policy.then:
+            call = replace(call, phase="proposed", between_stages=True)
+            return _start_grant(move_call(thread, call), state)
         case "approved":
             call = replace(call, phase="ready", retry="person" if request.kind == "doubt" else call.retry)
             return _read_asides_first(_start_grant(move_call(thread, call), state), call)

@@ -1,7 +1,7 @@
 """Whether a call may run: on its own approval, on a standing one, and not as a repeat."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import islice
 from operator import indexOf
@@ -19,20 +19,22 @@ _MAY_HAVE_HAPPENED = ("ok", "confirmed", "unknown")
 
 def approved_by(thread: Thread, call: Call) -> tuple[Person, ...]:
     state = thread.approvals.requests[call.approval] if call.approval else None
-    return state.approvers if state and state.closure == "approved" else ()
+    return (*state.request.earlier, *state.approvers) if state and state.closure == "approved" else ()
 
 
-def is_approved(thread: Thread, call: Call, action: Action, policy: Policy) -> bool:
-    """Whether a call has an approval of exactly these arguments, schema, preview and policy."""
-    if call.approval is None or not approved_by(thread, call):
-        return False
-    shown = thread.approvals.requests[call.approval].request
-    return (
-        shown.action is not None
-        and shown.action.same_as(action)
-        and (shown.action.signature, shown.action.preview, shown.policy)
-        == (action.signature, action.preview, policy)
-    )
+def stages_passed(thread: Thread, call: Call, action: Action, stages: Sequence[Policy]) -> int:
+    """Count the stages that have approved exactly these arguments, schema, preview and policies.
+
+    If anything differs from what any of them saw, none counts.
+    """
+    passed, (request_id, revision) = 0, call.approval or ("", 0)
+    while (state := thread.approvals.requests.get((request_id, revision))) and state.closure == "approved":
+        shown, number = state.request, state.request.policy.stage or 1
+        if not (shown.action and shown.action.covers(action) and shown.policy in stages):
+            return 0
+        passed = max(passed, number)
+        revision = revision - 1 if number > 1 else 0
+    return passed
 
 
 def is_granted(
@@ -44,7 +46,7 @@ def is_granted(
         now < grant.until
         and call.approval is None
         and given.action is not None
-        and (given.action.signature, given.policy) == (action.signature, policy)
+        and (given.action.signature, given.policy.alone) == (action.signature, policy.alone)
         and not is_barred(grant.by, policy, call.askers)
     )
 

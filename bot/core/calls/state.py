@@ -60,6 +60,8 @@ class Call:
     edited: dict[str, Any] | None = None
     """The arguments on the card that was last edited, with that edit laid over them."""
     phase: Phase = "proposed"
+    between_stages: bool = False
+    """It is back in review because one stage has approved it, and not because of an edit."""
     action: Action | None = None
     approval: RequestKey | None = None
     attempt: ToolStarted | None = None
@@ -103,9 +105,8 @@ class Call:
         """Return the call as it goes back to review. A value that an edit only repeats is left alone."""
         inputs = action.inputs
         new = {k: value for k, value in changes.items() if k not in inputs or not same_json(value, inputs[k])}
-        return replace(
-            self, phase="proposed", edits=(*self.edits, new), edited={**action.arguments, **changes}
-        )
+        edits, edited = (*self.edits, new), {**action.arguments, **changes}
+        return replace(self, phase="proposed", between_stages=False, edits=edits, edited=edited)
 
 
 @dataclass(frozen=True, kw_only=True)

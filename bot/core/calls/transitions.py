@@ -109,7 +109,7 @@ def move_call(thread: Thread, call: Call) -> Thread:
 def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
     """Give a call its outcome, for the model to read."""
     error = f"{call.proposal.name}: {outcome.text or outcome.status}"
-    if thread.audience.exposed and outcome.status in ("exception", "unknown", "unavailable"):
+    if thread.audience.exposed and outcome.status in ("exception", "unknown", "unavailable", "over_limit"):
         outcome = replace(outcome, text="")  # The model could repeat it to the outsider.
     if call.edited is not None:
         outcome = replace(outcome, edited=call.action.arguments if call.action else call.edited)

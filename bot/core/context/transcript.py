@@ -14,6 +14,7 @@ from sayso.core.thread import Thread
 Rewrite = Callable[[Sequence[Message]], Sequence[Message]]
 
 STAFF = Person(id="Staff")
+_TEMPLATES: dict[str, str] = {"unavailable": "unavailable"} | dict.fromkeys(("over_limit",), "policy")
 
 
 class Render(Protocol):
@@ -113,7 +114,7 @@ class Transcript:
         whole = entry.outcome.text
         text = whole[: min(entry.chars or self._result_chars, self._result_chars)]
         # An app's own result.jinja may not know this status, and would then report the call as in doubt.
-        template = "unavailable" if entry.outcome.status == "unavailable" else "result"
+        template = _TEMPLATES.get(entry.outcome.status, "result")
         return self._render(
             template, call=entry.call, outcome=entry.outcome, text=text, cut=len(whole) - len(text)
         )

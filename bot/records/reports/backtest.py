@@ -15,8 +15,8 @@ from sayso.errors import SetupError
 from sayso.records.history import Moment, Period, Progress, scan
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.steps.gate import gate
 from sayso.runtime.steps.invocation import Invocation, Refused
-from sayso.runtime.steps.tools import gate
 from sayso.store.damage import skippable
 from sayso.store.threads import interpreting
 
@@ -107,7 +107,7 @@ async def _now(runtime: Runtime, thread: Thread, call_id: str, action: Action) -
         call, False, outsider=thread.audience.outsider, exposed=thread.audience.exposed, grant=None
     )
     try:
-        policy, _ = await gate(await Invocation.of(journal, call), step)
+        policy = next(iter((await gate(await Invocation.of(journal, call), step)).stages), None)
     except Refused as error:
         return Treatment(verdict="refused", reason=f"{error.status}: {error}".removesuffix(": "))
     if policy is None:

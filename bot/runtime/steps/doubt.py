@@ -4,8 +4,10 @@ from sayso.core.approvals.requests import Policy
 from sayso.core.calls.state import Call
 from sayso.core.events import Event, RetryAllowed, ToolFinished
 from sayso.core.steps import ResolveDoubt
+from sayso.runtime import ledgers
 from sayso.runtime.journal import Journal
 from sayso.runtime.steps.execution import success_event
+from sayso.runtime.steps.gate import policy_of
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, approvers, ask
 from sayso.tools.approval import Approval
@@ -38,11 +40,10 @@ async def _policy(journal: Journal, call: Call) -> Policy:
     else:
         try:
             invocation = await Invocation.of(journal, call)
-            by = approvers(journal, await invocation.named_approvers())
-            policy = (invocation.tool.approval or Approval()).policy(by)
+            policy = await policy_of(invocation, invocation.tool.approval or Approval())
         except Refused:
             policy = Policy(by=approvers(journal, ()))
-    return policy.model_copy(update={"quorum": 1, "editable": (), "allow_for": None})
+    return policy.alone.model_copy(update={"quorum": 1, "editable": (), "allow_for": None})
 
 
 async def _without_a_person(journal: Journal, call: Call) -> Event | None:
@@ -70,5 +71,6 @@ async def _without_a_person(journal: Journal, call: Call) -> Event | None:
         return await success_event(invocation, call.id, call.attempt.id, result)
     # An attempt that overran may yet happen, whatever is true at this moment.
     if isinstance(answer, NotHappened) and may_retry and not call.overran:
+        await ledgers.release(journal.runtime, call.attempt.reserved, call.attempt.id)
         return RetryAllowed(call=call.id, because="not_happened")
     return None

@@ -1,6 +1,7 @@
 """Execute a call that has passed review: claim it, run its tool, and record the outcome."""
 
 import asyncio
+import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -11,18 +12,23 @@ from sayso.core.events import Event, ToolFinished, ToolInDoubt, ToolPending, Too
 from sayso.core.steps import RunTool
 from sayso.core.text import digest, well_formed
 from sayso.core.thread import Thread
+from sayso.runtime import ledgers
 from sayso.runtime.callbacks import new_callback
+from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.invocation import Invocation
 from sayso.store import files
 from sayso.store.catalogue import SECRETS
-from sayso.tools.approval import duration
 from sayso.tools.context import File, Pending, ToolError
+from sayso.tools.durations import duration
 from sayso.tools.results import Result
 from sayso.tools.secrecy import references_in
 
 
-async def execute(invocation: Invocation, step: RunTool, *, granted: str) -> None:
-    """Claim the call with `tool_started`, run its tool, and record the outcome."""
+async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charge], *, granted: str) -> None:
+    """Claim the call with `tool_started`, run its tool, and record the outcome.
+
+    If another call has just taken the room in a limit, nothing is recorded, and the review comes round again.
+    """
     journal, tool, call_id = invocation.journal, invocation.tool, step.call.id
     runtime, token = journal.runtime, ""
     if tool.parameters.context_name:
@@ -30,9 +36,12 @@ async def execute(invocation: Invocation, step: RunTool, *, granted: str) -> Non
         context = replace(invocation.context, callback_url=url)
         invocation = replace(invocation, context=context, secrets=(*invocation.secrets, token))
 
+    attempt, reserved = secrets.token_hex(8), tuple(charge.ledger for charge in charges)
+
     def claim(_: Thread) -> Sequence[Event]:
         return [
             ToolStarted(
+                id=attempt,
                 call=call_id,
                 action=invocation.action,
                 deadline=runtime.now() + timedelta(seconds=invocation.timeout),
@@ -40,11 +49,15 @@ async def execute(invocation: Invocation, step: RunTool, *, granted: str) -> Non
                 recoverable=tool.idempotent or tool.reconcile is not None,
                 granted=granted,
                 callback=token and digest(token),
+                reserved=reserved,
             )
         ]
 
-    started = None if runtime.stopping else await journal.decide(step, claim)
+    if runtime.stopping or not await ledgers.reserve(runtime, charges, attempt):
+        return
+    started = await journal.decide(step, claim)
     if not isinstance(started, ToolStarted):
+        await ledgers.release(runtime, reserved, attempt)
         return
     if not tool.read_only:
         await journal.refresh()  # One last look, for nothing can take a side effect back.
@@ -61,6 +74,7 @@ async def execute(invocation: Invocation, step: RunTool, *, granted: str) -> Non
     timed_out = ToolFinished(call=call_id, attempt=started.id, status="timeout")
     if seconds <= 0 or not is_current(journal.thread):
         # The worker stalled over its claim, and the thread has moved on.
+        await ledgers.release(runtime, reserved, attempt)
         await journal.record(timed_out)
     elif tool.read_only:
         try:
@@ -110,6 +124,7 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
         result = await invocation.run()
         read = await invocation.read(result.text) if isinstance(result, Pending) else result
     except ToolError as error:
+        await ledgers.release(invocation.journal.runtime, started.reserved, attempt)
         return ToolFinished(
             call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
         )

@@ -27,7 +27,7 @@ from sayso.runtime.redact import Excerpt, describe_error
 from sayso.runtime.runtime import log
 from sayso.store.catalogue import SECRETS
 from sayso.tools import titles, user_code
-from sayso.tools.approval import approver_list
+from sayso.tools.approval import Approval, approver_list
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.context import Context, ToolError
 from sayso.tools.results import Result, ResultReader
@@ -162,8 +162,8 @@ class Invocation:
         if self.tool.check:
             await self._require(self.tool.check, "check", _must_pass)
 
-    async def named_approvers(self) -> tuple[str, ...]:
-        by = self.tool.approval.by if self.tool.approval else None
+    async def named_approvers(self, approval: Approval) -> tuple[str, ...]:
+        by = approval.by
         return await self._require(by, "by", _some_approvers) if callable(by) else approver_list(by)
 
     def redact(self, text: str) -> str:
@@ -208,7 +208,7 @@ def _validated(
     """Validate the call's input. What was generated for its last card is kept, unless it was edited."""
     parameters, given = tool.parameters, call.given
     recorded = call.action.arguments if call.action else None
-    edited = call.edits[-1] if call.edits and call.phase == "proposed" else None
+    edited = call.edits[-1] if call.edits and call.phase == "proposed" and not call.between_stages else None
     text = json.dumps(given, ensure_ascii=False) if call.edits else call.proposal.arguments
     values, plain = parameters.validate(
         text, recorded=recorded, edited=edited or (), redact=redact, lenient=lenient
@@ -219,7 +219,7 @@ def _validated(
             earlier = parameters.validate(json.dumps(call.edited), recorded=recorded, redact=redact)
             if same_json(earlier.plain, recorded):
                 (values, plain), given = earlier, call.edited
-    is_read_back = tool.built_in or (tool.approval and tool.approval.editable)
+    is_read_back = tool.built_in or (tool.approval and any(stage.editable for stage in tool.approval.stages))
     given = parameters.as_input(given, plain, redact) if is_read_back else plain
     return values, Action(
         tool=tool.name,

@@ -44,16 +44,17 @@ async def ask(
     thread = journal.thread
     previous = thread.approvals.requests[revises] if revises else None
     # An edit does not undo an escalation.
-    added = previous.added if previous and previous.request.policy.escalate == policy.escalate else ()
+    was = previous and (previous.request.policy.escalate, previous.request.policy.stage or 1)
+    added = previous.added if previous and was == (policy.escalate, policy.stage or 1) else ()
     call, run = thread.calls.by_id.get(about.get("call", "")), thread.runs.current
     assert run is not None
-    unrouted: tuple[str, ...] = ()
-    if not places:
-        found = await _find_approvers(journal, policy, added, call.askers if call else run.askers)
-        places, unrouted = found.places, found.unrouted
     # Random, so that a card left over from another store can never match a request in this one.
     request_id, revision = revises or (request_id or secrets.token_hex(8), 0)
     request = Request(id=request_id, revision=revision + 1, kind=kind, policy=policy, **about)
+    unrouted: tuple[str, ...] = ()
+    if not places:
+        found = await _find_approvers(journal, request, added, call.askers if call else run.askers)
+        places, unrouted = found.places, found.unrouted
     opened = HumanRequested(
         request=request, places=tuple(places), here=thread.place in places, added=added, unrouted=unrouted
     )
@@ -104,21 +105,24 @@ async def release_outsider_slots(journal: Journal, step: Conclude) -> None:
 
 
 async def _find_approvers(
-    journal: Journal, policy: Policy, added: tuple[str, ...], askers: Sequence[Person]
+    journal: Journal, request: Request, added: tuple[str, ...], askers: Sequence[Person]
 ) -> Survey:
     """Find where the approvers can be reached, and raise `NoApprover` if too few can be.
 
     While a channel is down nobody can say that the quorum is out of reach, so whoever can be asked is.
     """
+    policy = request.policy
     if not policy.by:
         _refuse(journal, "Nobody may approve it here: name approvers with Approval(by=) or SAYSO_APPROVERS.")
     everyone = policy.model_copy(update={"by": (*policy.by, *added)})
-    found = await survey(journal, everyone, askers, shared_place(journal.thread, policy))
+    barred = policy.barring(askers, request.earlier)
+    found = await survey(journal, everyone, barred, shared_place(journal.thread, policy))
     if found.errors and not found.places:
         raise found.errors[0]
     able = rules.count_people(contact.person for contact in found.contacts)
     if found.is_complete and able < policy.quorum:
-        names, others = ", ".join(policy.by), "" if policy.allow_requester else " other than whoever asked"
+        who = [*["asked"] * (not policy.allow_requester), *["approved before"] * bool(request.earlier)]
+        names, others = ", ".join(policy.by), f" other than whoever {' or '.join(who)}" if who else ""
         if policy.quorum > 1:
             _refuse(journal, f"It takes {policy.quorum} of {names}{others}, and only {able} can be reached.")
         _refuse(journal, f"None of {names}{others} can be reached; the bot's log may say why.")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.channels.protocol import ChannelError, ChatAdapter, PartialContacts, RoomDirectory
-from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery import routing
 from sayso.core.delivery.routing import Contact
@@ -32,12 +31,12 @@ class Survey:
     """Every channel has said whom it can reach."""
 
 
-async def survey(journal: Journal, policy: Policy, askers: Sequence[Person], shared: Place | None) -> Survey:
+async def survey(journal: Journal, policy: Policy, barred: Sequence[Person], shared: Place | None) -> Survey:
     """Ask all channels where a card can go. A later `RouteCard` finds approvers who are not in its room."""
     adapters = journal.runtime.adapters
     finding = asyncio.create_task(_room(adapters.get(shared.adapter) if shared else None, shared))
     asking = {
-        name: asyncio.create_task(_contacts(journal, adapter, policy, askers))
+        name: asyncio.create_task(_contacts(journal, adapter, policy, barred))
         for name, adapter in adapters.items()
     }
     tasks: list[asyncio.Task[Any]] = [finding, *asking.values()]
@@ -91,10 +90,10 @@ async def _room(adapter: ChatAdapter | None, shared: Place | None) -> Place | No
 
 
 async def _contacts(
-    journal: Journal, adapter: ChatAdapter, policy: Policy, askers: Sequence[Person]
+    journal: Journal, adapter: ChatAdapter, policy: Policy, barred: Sequence[Person]
 ) -> list[Contact]:
     def able(found: Sequence[Contact]) -> list[Contact]:
-        return [contact for contact in found if not rules.is_barred(contact.person, policy, askers)]
+        return [contact for contact in found if not any(map(contact.person.is_same, barred))]
 
     directory = journal.runtime.directory(adapter.name, journal.thread)
     try:
@@ -113,7 +112,7 @@ async def escalate(journal: Journal, step: Escalate) -> None:
     policy, (request, revision) = asked.request.policy, step.request
     assert policy.escalate is not None
     added = policy.escalate.to
-    found = await survey(journal, in_private(policy, added), asked.askers, None)
+    found = await survey(journal, in_private(policy, added), asked.barred, None)
     event = Escalated(
         request=request, revision=revision, added=added, places=found.places, unrouted=found.unrouted
     )
@@ -126,12 +125,12 @@ async def route_card(journal: Journal, step: RouteCard) -> None:
     policy, (request, revision) = asked.request.policy, step.request
     shared = routing.shared_place(thread, policy)
     room = await _room(adapter, shared) if shared and shared.adapter == adapter.name else None
-    contacts = await _contacts(journal, adapter, policy, asked.askers)
+    contacts = await _contacts(journal, adapter, policy, asked.barred)
     unchecked = routing.to_look_up(thread, contacts, room)
     readers: Collection[str] = ()
     if room and unchecked and isinstance(adapter, RoomDirectory):
         readers = await adapter.readers(room, unchecked)
-    added = await _contacts(journal, adapter, in_private(policy, asked.added), asked.askers)
+    added = await _contacts(journal, adapter, in_private(policy, asked.added), asked.barred)
     places = (
         *routing.places(thread, contacts, shared=shared, room=room, readers=set(readers)),
         *routing.places(thread, added, shared=None, room=None, readers=()),

@@ -6,9 +6,7 @@ whole review is repeated just before `execute`, so nothing that changed during t
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from sayso.core.approvals.requests import Policy
 from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
 from sayso.core.events import ChildStarted, Event, HandedOff, ToolCleared, ToolFinished
@@ -16,18 +14,20 @@ from sayso.core.inbox import admission
 from sayso.core.people import DIRECT
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
+from sayso.runtime import ledgers
 from sayso.runtime.built_ins import BuiltInContext
 from sayso.runtime.journal import Journal
+from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.admitting import works_with
+from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.execution import execute
+from sayso.runtime.steps.gate import Gate, gate
 from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
-from sayso.runtime.steps.requests import NoApprover, approvers, ask
+from sayso.runtime.steps.requests import NoApprover, ask
 from sayso.runtime.stuck import Waiting
-from sayso.store.damage import Damaged
-from sayso.store.threads import current, relatives
+from sayso.store.threads import current
 from sayso.tools import questions
-from sayso.tools.approval import Approval
 from sayso.tools.context import ToolError
 
 
@@ -89,77 +89,55 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
     if not retrying:
         await invocation.check()
 
-    policy, why = await gate(invocation, step)
-    grant = _covering_grant(invocation, step, policy) if policy and not why else None
+    charges = await charges_of(invocation, call.id)
+    hard = [charge for charge in charges if charge.hard]
+    if excess := await ledgers.excess(journal.runtime, hard):
+        raise Refused("over_limit", excess)
+    needs, grant = await _needs(invocation, step, [charge for charge in charges if not charge.hard])
+    asks = len(needs.stages) > bool(grant)
+
     if grant:
-        policy = None
         invocation = replace(invocation, context=replace(invocation.context, approvers=(grant.by,)))
-    if policy and tool.preview:
+    if asks and tool.preview:
         preview = call.action.preview if retrying and call.action else await invocation.preview(tool.preview)
         invocation = invocation.showing(preview=preview)
     if tool.title:
         invocation = invocation.showing(title=await invocation.title())
 
     action = invocation.action
-    if policy and not rules.is_approved(journal.thread, call, action, policy):
-        about: dict[str, Any] = {
-            "call": call.id,
-            "action": action,
-            "detail": why,
-            "descriptions": invocation.descriptions,
-        }
-        await ask(journal, step, "approval", policy, revises=call.approval, **about)
+    passed = 1 if grant else rules.stages_passed(journal.thread, call, action, needs.stages)
+    if passed < len(needs.stages):
+        await ask(
+            journal,
+            step,
+            "approval",
+            needs.stages[passed],
+            revises=call.approval,
+            call=call.id,
+            action=action,
+            detail=needs.why,
+            descriptions=invocation.descriptions,
+            earlier=invocation.context.approvers if passed else (),
+        )
     elif step.may_start:
-        await execute(invocation, step, granted=grant.request[0] if grant else "")
+        await execute(invocation, step, hard if asks else charges, granted=grant.request[0] if grant else "")
     else:
         await journal.decide(step, lambda _: [ToolCleared(call=call.id, action=action)])
 
 
-def _covering_grant(invocation: Invocation, step: RunTool, policy: Policy) -> Grant | None:
-    """Return the standing approval that covers this call, if there is one."""
-    thread, now, grant = invocation.journal.thread, invocation.journal.runtime.now(), step.grant
-    covers = grant and rules.is_granted(thread, grant, step.call, invocation.action, policy, now)
-    return grant if covers else None
-
-
-async def gate(invocation: Invocation, step: RunTool) -> tuple[Policy | None, str]:
-    """Return the policy that the call must meet, if any, and the reason unless it is the tool's own rule."""
-    tool, journal = invocation.tool, invocation.journal
-    why = ""
-    if not tool.read_only and rules.repeats_unknown(journal.thread, step.call, invocation.action):
-        why = "An identical call was given up in doubt, and may already have happened."
-    elif not (tool.read_only or step.call.attempt) and (doubt := await _doubt_elsewhere(invocation, step)):
-        why = doubt
-    elif step.outsider and not tool.public:
-        why = "An outsider has written in this thread."
-    elif step.call.edited is None and not await _own_rule_asks(invocation):
-        return None, ""
-    by = approvers(journal, await invocation.named_approvers())
-    return (tool.approval or Approval()).policy(by), why
-
-
-async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
-    """Return why another thread of this conversation may have made the same call, or ""."""
-    runtime, thread = invocation.journal.runtime, invocation.journal.thread
-    try:
-        others = await runtime.retry_store(partial(relatives, runtime.store, thread))
-    except Damaged:
-        return "The log of another task in this thread is damaged, so this may already have happened."
-    if rules.is_unsettled_in(others, step.call, invocation.action):
-        return "Another task in this thread made an identical call, which may already have happened."
-    return ""
-
-
-async def _own_rule_asks(invocation: Invocation) -> bool:
-    """Whether the tool's own `Approval` applies to this call. It does if its `when` raises."""
-    approval = invocation.tool.approval
-    if approval is None or approval.when is None:
-        return approval is not None
-    try:
-        return bool(await invocation.run_callback(approval.when))
-    except Exception as error:
-        invocation.log_error(error, source="the `when`")
-        return True
+async def _needs(invocation: Invocation, step: RunTool, ordinary: list[Charge]) -> tuple[Gate, Grant | None]:
+    """Return the stages that a call must pass, and the standing approval that passes the first, if any."""
+    thread, runtime, grant = invocation.journal.thread, invocation.journal.runtime, step.grant
+    needs = await gate(invocation, step)
+    if grant and (
+        needs.why
+        or not needs.stages
+        or not rules.is_granted(thread, grant, step.call, invocation.action, needs.stages[0], runtime.now())
+    ):
+        grant = None
+    if len(needs.stages) == bool(grant) and (excess := await ledgers.excess(runtime, ordinary)):
+        return await gate(invocation, step, why=excess), None
+    return needs, grant
 
 
 async def _run_built_in(invocation: Invocation, step: RunTool) -> None:

@@ -1,7 +1,7 @@
 """Every index is erased and exported as the catalogue declares."""
 
 import ast
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -45,6 +45,7 @@ def samples(thread, user, word):
 
 DEPLOYMENT_SAMPLES = {
     c.SETUPS.at("1"): Setup(model="m", api="chat", system="Help."),
+    c.LEDGERS.at("1"): c.Ledger(per=timedelta(days=1)),
     c.SLACK_CHANNELS.at("#ops"): "C1",
     c.SLACK_POSTED_CHANNELS.at("#ops"): "C1",
     c.EMAIL_CURSORS.at("bot@example.com"): "{}",

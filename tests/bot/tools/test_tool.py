@@ -7,8 +7,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from sayso import Agent, Approval, Budget, Context, tool
-from sayso.tools.approval import duration
 from sayso.tools.arguments.parameters import InvalidArguments
+from sayso.tools.durations import duration
 
 
 class Address(BaseModel):
