@@ -57,6 +57,8 @@ class Agent:
         memory: Lets it remember things between threads.
         prompts: A folder of `.jinja` files that take the place of Sayso's own.
         context_tokens: What the model's context holds. By default, `SAYSO_CONTEXT_TOKENS`.
+        stop_on_failure: When a side effect is rejected, expires or fails, the later side effects of other
+            tools in the same reply are withdrawn, and the model decides again.
     """
 
     takes_messages: ClassVar[bool] = True
@@ -78,6 +80,7 @@ class Agent:
     memory: bool = False
     prompts: str | Path | None = None
     context_tokens: int | None = None
+    stop_on_failure: bool = False
 
     def __post_init__(self) -> None:
         self._check_tools()

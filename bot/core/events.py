@@ -152,6 +152,8 @@ class ModelReplied(BaseEvent):
     """What a hook wants done before the run ends."""
     excess: str = ""
     """What the model is told of the calls that were past the limit for one reply."""
+    stop_on_failure: bool = False
+    """If one of its side effects does not succeed, those of other tools that come after it are skipped."""
 
     @property
     def is_sent_back(self) -> bool:
@@ -216,6 +218,7 @@ Status = Literal[
     "unknown",
     "unavailable",
     "over_limit",
+    "skipped",
 ]
 
 
@@ -509,6 +512,31 @@ class Resumed(BaseEvent):
     author: Person
 
 
+class Halt(Record):
+    """An operator's order that no side effect may start, in any thread."""
+
+    id: str
+    by: Person
+    reason: str
+    at: datetime
+
+
+class Held(BaseEvent):
+    """Something would start, and must wait until a halt is lifted."""
+
+    type: Literal["held"] = "held"
+    halt: Halt
+    call: str = ""
+    """Empty if what waits is a child's call, or the approval of another program's request."""
+    action: Action | None = None
+    attempt: str = ""
+    """The claim that is taken back, because the halt was seen only after it."""
+
+
+class HaltLifted(BaseEvent):
+    type: Literal["halt_lifted"] = "halt_lifted"
+
+
 class Forked(BaseEvent):
     """The events before this one were copied from another thread."""
 
@@ -611,6 +639,8 @@ Event = (
     | MessageSent
     | Paused
     | Resumed
+    | Held
+    | HaltLifted
     | Forked
     | Triggered
     | ApprovalAsked

@@ -4,6 +4,8 @@ from sayso.core.thread import Thread
 
 OPEN = "open"
 """The thread has an open request."""
+HELD = "held"
+"""Something in it waits for a halt to be lifted."""
 SETTLED = "settled"
 """Nothing more will happen in it unless someone writes."""
 
@@ -40,6 +42,8 @@ def labels(thread: Thread) -> frozenset[str]:
     }
     for state in approvals.open:
         found |= {OPEN, of_request(state.request.id), *map(awaiting, state.by)}
+    if thread.is_held:
+        found.add(HELD)
     outstanding = approvals.open or approvals.grants or thread.calls.open or thread.runs.unreported
     unsent = any(not delivery.drawn for delivery in thread.outbox.values())
     if thread.status in ("done", "failed", "cancelled") and not (outstanding or thread.inbox or unsent):

@@ -57,7 +57,7 @@ def _schedule(thread: Thread) -> Schedule:
         yield from ((_AT_ONCE, steps.Admit(event)) for event in admissible)
         if not all(map(thread.failures.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
-    for state in thread.approvals.open:
+    for state in () if thread.approvals.held else thread.approvals.open:
         yield from _timers(state)
     for grant in thread.approvals.grants.values():
         yield grant.until, steps.Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
@@ -108,8 +108,11 @@ def _copies(thread: Thread, state: RequestState) -> Schedule:
 
 
 def _conclusions(thread: Thread) -> tuple[Event, ...]:
+    if skipped := [call for call in thread.calls.open if call.skip_after]:
+        return tuple(ToolFinished(call=call.id, status="skipped", text=call.skip_after) for call in skipped)
     for state in thread.approvals.open:
-        if closure := rules.verdict(thread, state):
+        closure = rules.verdict(thread, state)
+        if closure and not (closure == "approved" and thread.approvals.held):
             return (_close(state, closure),)
     crashes = thread.failures.crashes
     if sum(crashes) >= CRASH_LIMIT and (thread.runs.active or thread.inbox or thread.approvals.drafts):

@@ -9,6 +9,7 @@ from typing import assert_never
 
 from sayso.core import events as e
 from sayso.core.approvals import transitions as approvals
+from sayso.core.calls import halts
 from sayso.core.calls import transitions as calls
 from sayso.core.context import compaction
 from sayso.core.context import transitions as context
@@ -109,6 +110,10 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return runs.paused(thread, event)
         case e.Resumed():
             return runs.resumed(thread, event)
+        case e.Held():
+            return halts.held(thread, event)
+        case e.HaltLifted():
+            return halts.lifted(thread)
         case e.Forked():
             return runs.forked(thread, event)
         case e.Triggered():

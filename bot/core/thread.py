@@ -61,7 +61,7 @@ class Thread:
             return "done"
         if run.ended:
             return "awaiting_human" if self.approvals.drafts else run.ended
-        if run.halted_by or (self.awaiting and not self.model_is_due):
+        if run.halted_by or ((self.awaiting or "held" in phases) and not self.model_is_due):
             return "awaiting_human"
         if self.model_is_due or not phases:
             return "running"
@@ -84,6 +84,11 @@ class Thread:
     def is_waiting(self) -> bool:
         """Whether the run has calls that are open or unread, so that the model's next reply cannot end it."""
         return bool(self.model.unread_turns) or any(not call.abandoned for call in self.calls.open)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether something in it waits for a halt to be lifted."""
+        return bool(self.calls.held or (self.approvals.held and self.approvals.open))
 
     @property
     def has_claims(self) -> bool:

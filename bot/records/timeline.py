@@ -87,6 +87,10 @@ def describe(event: e.Event) -> str:
             return _with(event.author.label, event.text)
         case e.Resumed():
             return event.author.label
+        case e.Held(halt=halt):
+            return f"{_action(event.action) if event.action else 'work'}, by {halt.by.label}: {halt.reason}"
+        case e.HaltLifted():
+            return "what was held goes on"
         case e.Forked():
             return f"from {event.of}, by {event.author.label}"
         case e.Triggered():

@@ -7,6 +7,7 @@ from sayso.core.backoff import backoff
 from sayso.core.events import UnreadableEvent, WorkerLost
 from sayso.core.next_steps import CRASH_LIMIT
 from sayso.core.thread import Thread
+from sayso.runtime import halting
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
 from sayso.runtime.runtime import Runtime, log
@@ -45,6 +46,7 @@ class Worker:
 
     async def sweep(self) -> int:
         """Offer every due thread. This fires timers, and recovers lost hints and dead workers' threads."""
+        await halting.wake_held(self._runtime)
         due = await self._runtime.store.due(self._runtime.now(), limit=self._runtime.limits.concurrency)
         return sum(self.offer(thread_id) for thread_id, _ in due)
 

@@ -17,6 +17,7 @@ from pydantic_core import from_json
 from sayso.core.calls.ledger import Ledger
 from sayso.core.context.memory_entry import Memory
 from sayso.core.context.messages import Setup
+from sayso.core.events import Halt
 from sayso.core.people import Place
 from sayso.core.record import Record
 from sayso.core.text import digest, well_formed
@@ -223,6 +224,9 @@ class ScheduleMark(Record):
 
 SCHEDULE_MARKS = ValueIndex("schedule:", json_of(ScheduleMark), owner=DEPLOYMENT)
 """Each schedule's position, by its name."""
+
+HALT = ValueIndex("halt", json_of(Halt), owner=DEPLOYMENT)
+"""The halt that is in force, if there is one."""
 
 IMPORTS = ValueIndex("imported:", TEXT, owner=DEPLOYMENT)
 """`yes` for the id of each export that has been moved into this store."""

@@ -12,7 +12,16 @@ from urllib.parse import unquote
 
 from sayso.agent import Bot
 from sayso.core.approvals.requests import Decision, Request
-from sayso.core.events import CalledBack, Event, HumanResponse, MessageReceived, Paused, Resumed, ToolStarted
+from sayso.core.events import (
+    CalledBack,
+    Event,
+    HaltLifted,
+    HumanResponse,
+    MessageReceived,
+    Paused,
+    Resumed,
+    ToolStarted,
+)
 from sayso.core.people import Person
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
@@ -33,7 +42,7 @@ from sayso.tools.tool import Tool
 _MOST_THREADS = 10_000
 
 
-_FROM_OUTSIDE = (MessageReceived, HumanResponse, CalledBack, Paused, Resumed)
+_FROM_OUTSIDE = (MessageReceived, HumanResponse, CalledBack, Paused, Resumed, HaltLifted)
 
 
 class Deployment:

@@ -5,7 +5,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from sayso.agent import Agent, Bot
 from sayso.core.approvals.requests import Decision, Kind, Request
@@ -13,6 +13,8 @@ from sayso.core.approvals.state import RequestState
 from sayso.core.context.messages import Message
 from sayso.core.events import MessageReceived
 from sayso.core.text import is_stop
+from sayso.runtime import halting
+from sayso.runtime.direct import ADMIN
 from sayso.testing.channel import Channel, person
 from sayso.testing.deployment import Deployment, response
 from sayso.testing.script import Call, Script, as_json
@@ -20,6 +22,7 @@ from sayso.tools.approval import approver_list
 from sayso.tools.durations import duration
 
 REQUESTER = "UREQUESTER"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +78,7 @@ class Harness:
         self._run(self._deployment.close())
         self._loop.close()
 
-    def _run(self, work: Coroutine[Any, Any, None]) -> None:
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -132,6 +135,15 @@ class Harness:
     def call_back(self, url: str, result: str = "", *, ok: bool = True) -> None:
         """Post to a tool's `ctx.callback_url`, as the job that it started would."""
         self._run(self._deployment.call_back(url, result, ok=ok))
+
+    def halt(self, reason: str = "A test") -> None:
+        """Halt all side effects, as `sayso halt` does."""
+        self._run(halting.halt(self._deployment.runtime, ADMIN, reason, settle=0))
+
+    def lift(self) -> None:
+        """Lift the halt, and let what it held go on."""
+        self._run(halting.lift(self._deployment.runtime, ADMIN))
+        self._run(self._deployment.settle())
 
     def new_thread(self, *, channel: str = "#general", private: bool = False) -> None:
         """Switch to a new conversation with the same bot, which keeps its memory."""

@@ -120,7 +120,8 @@ def _is_opened(thread: Thread) -> bool:
 
 
 def _is_tallied(thread: Thread) -> bool:
-    return not thread.inbox and not any(rules.verdict(thread, asked) for asked in thread.approvals.open)
+    is_closing = any(rules.verdict(thread, asked) for asked in thread.approvals.open)
+    return not thread.inbox and (thread.is_held or not is_closing)
 
 
 def gateway_thread(request_id: str) -> str:

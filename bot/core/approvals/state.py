@@ -114,6 +114,8 @@ class Approvals:
     """The answers that are held for approval, by the `seq` of their reply."""
     external: ApprovalAsked | None = None
     """Another program's request, if the thread exists only to decide that."""
+    held: bool = False
+    """That request has its approvals, and the program is not told so until a halt is lifted."""
 
     def including(self, state: RequestState) -> Self:
         """Add a request, or replace the one with the same key."""

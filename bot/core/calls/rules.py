@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import islice, takewhile
 from operator import indexOf
 
 from sayso.core.approvals.requests import Action, Policy, same_json
@@ -49,6 +49,14 @@ def is_granted(
         and (given.action.signature, given.policy.alone) == (action.signature, policy.alone)
         and not is_barred(grant.by, policy, call.askers)
     )
+
+
+def waits_for(thread: Thread, call: Call) -> list[Call]:
+    """Return the side effects from the same model reply that must end before this one can start."""
+    if call.read_only or call.outcome:
+        return []
+    earlier = takewhile(lambda other: other.id != call.id, thread.calls.open)
+    return [other for other in earlier if other.turn == call.turn and not other.read_only]
 
 
 def _repeats(call: Call, action: Action) -> Callable[[Call], bool]:
@@ -103,7 +111,7 @@ def is_unsettled_in(threads: Iterable[Thread], call: Call, action: Action) -> bo
 
 
 WITHDRAW_TOOL = "withdraw_request"
-_WITHDRAWABLE = ("proposed", "awaiting_approval", "awaiting_answer", "ready", "delegated", "sleeping")
+_WITHDRAWABLE = ("proposed", "awaiting_approval", "awaiting_answer", "ready", "held", "delegated", "sleeping")
 
 
 def withdraw(thread: Thread, call: Call) -> tuple[Event, ...]:

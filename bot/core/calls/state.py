@@ -18,6 +18,7 @@ Phase = Literal[
     "awaiting_approval",
     "awaiting_answer",
     "ready",
+    "held",
     "running",
     "pending",
     "delegated",
@@ -28,6 +29,7 @@ Phase = Literal[
 ]
 ERRORS = {"unfinished", "tool_error", "invalid_arguments", "unknown_tool", "exception", "timeout"}
 """The outcomes that count towards a run's errors in a row."""
+WORKED = ("ok", "confirmed")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Call:
     advising: bool
     """It was made in answer to a question about a pending request, so it may only read."""
     read_only: bool
+    stop_on_failure: bool = False
+    skip_after: str = ""
+    """The tool of an earlier call that did not succeed, if this call must therefore not run."""
     edits: tuple[dict[str, Any], ...] = ()
     """What approvers changed in its input, in order."""
     edited: dict[str, Any] | None = None
@@ -66,6 +71,8 @@ class Call:
     approval: RequestKey | None = None
     attempt: ToolStarted | None = None
     attempts: int = 0
+    unclaimed: "Call | None" = None
+    """While it runs, the call as it was before the claim, for a halt to go back to."""
     doubt: str = ""
     """Why the last attempt may or may not have happened."""
     doubted_before: bool = False
@@ -89,6 +96,10 @@ class Call:
     @property
     def id(self) -> str:
         return self.proposal.id
+
+    @property
+    def worked(self) -> bool:
+        return self.outcome is not None and self.outcome.status in WORKED
 
     @property
     def given(self) -> dict[str, Any]:
@@ -126,6 +137,10 @@ class Calls:
     def in_flight(self) -> list[Call]:
         """The side effects that have started and not ended. Nothing can call them back."""
         return [call for call in self.open if call.phase in ("running", "pending") and not call.read_only]
+
+    @property
+    def held(self) -> list[Call]:
+        return [call for call in self.open if call.phase == "held"]
 
     def attempted(self, call_id: str, attempt: str) -> Call | None:
         """Return a call only if this attempt is its latest."""

@@ -1,7 +1,9 @@
 """A tool call's transitions, from its review to its outcome. Only a side effect's latest attempt counts."""
 
+from itertools import dropwhile
+
 from sayso.core import events as e
-from sayso.core.calls.state import ERRORS, Call, Outcome
+from sayso.core.calls.state import ERRORS, WORKED, Call, Outcome
 from sayso.core.context.state import Result
 from sayso.core.delivery import notices
 from sayso.core.delivery.transitions import enqueue, relay
@@ -25,6 +27,7 @@ def started(thread: Thread, event: e.ToolStarted) -> Thread:
         read_only=event.read_only,
         attempt=event,
         attempts=call.attempts + 1,
+        unclaimed=replace(call, unclaimed=None),
         doubted_before=bool(call.doubt),
         callbacks=call.callbacks | {event.callback} - {""},
         overran=False,
@@ -113,7 +116,10 @@ def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
         outcome = replace(outcome, text="")  # The model could repeat it to the outsider.
     if call.edited is not None:
         outcome = replace(outcome, edited=call.action.arguments if call.action else call.edited)
-    thread = move_call(thread, replace(call, phase="finished", outcome=outcome, finished_seq=thread.seq))
+    if call.stop_on_failure and not call.read_only and _has_failed(thread, call, outcome):
+        thread = _mark_later_calls(thread, call)
+    ended = replace(call, phase="finished", outcome=outcome, finished_seq=thread.seq, unclaimed=None)
+    thread = move_call(thread, ended)
     if call.id not in thread.context.unanswered:
         thread = thread.with_unread(Result(call.proposal, outcome, late=True))
     run = thread.runs.active
@@ -124,6 +130,21 @@ def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
     elif outcome.status == "ok" and run.errors:
         thread = thread.with_run(replace(run, errors=()))
     return replace(thread, model=replace(thread.model, unread_turns=thread.model.unread_turns | {call.turn}))
+
+
+def _has_failed(thread: Thread, call: Call, outcome: Outcome) -> bool:
+    if outcome.status == "duplicate":  # It has joined another call, which later calls may not be waiting for.
+        twin = thread.calls.by_id[outcome.text]
+        return twin.turn != call.turn and not twin.worked
+    return outcome.status not in (*WORKED, "woke", "skipped")
+
+
+def _mark_later_calls(thread: Thread, failed: Call) -> Thread:
+    """Mark the later side effects of other tools in the same reply. A conclusion then ends each."""
+    after = dropwhile(lambda call: call.id != failed.id, thread.calls.open)
+    name = failed.proposal.name
+    later = (c for c in after if c.turn == failed.turn and not c.read_only and c.proposal.name != name)
+    return replace(thread, calls=thread.calls.including(*(replace(c, skip_after=name) for c in later)))
 
 
 def drop_call(thread: Thread, call: Call, outcome: Outcome, *, stopped_by: Person | None = None) -> Thread:

@@ -14,7 +14,7 @@ from sayso.core.thread import Thread
 Rewrite = Callable[[Sequence[Message]], Sequence[Message]]
 
 STAFF = Person(id="Staff")
-_TEMPLATES: dict[str, str] = {"unavailable": "unavailable"} | dict.fromkeys(("over_limit",), "policy")
+_TEMPLATES = {"unavailable": "unavailable", "over_limit": "policy", "skipped": "policy", "held": "policy"}
 
 
 class Render(Protocol):

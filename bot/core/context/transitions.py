@@ -133,6 +133,7 @@ def _open_calls(thread: Thread, run: Run, event: ModelReplied) -> Thread:
             askers=run.askers,
             advising=run.advising or thread.audience.advising,
             read_only=proposal.id in event.read_only,
+            stop_on_failure=event.stop_on_failure,
         )
         for proposal in event.calls
     ]

@@ -5,7 +5,7 @@ from datetime import datetime
 from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.delivery.outbox import Notice
-from sayso.core.events import Paused, RunFailed
+from sayso.core.events import Halt, Paused, RunFailed
 from sayso.core.text import listed
 from sayso.core.thread import Thread
 
@@ -116,3 +116,9 @@ def sleeping(until: datetime) -> Notice:
 def paused(thread: Thread, event: Paused) -> Notice:
     full = f"Paused by {event.author.label}{': ' if event.text else ''}{event.text.rstrip('.')}."
     return _discreet(thread, full, "This is on hold for now. I will answer here.", interim=True)
+
+
+def halted(thread: Thread, halt: Halt) -> Notice:
+    why = f"{halt.by.label} has halted all actions: {halt.reason.rstrip('.')}."
+    full = f"{why} What is waiting here will go on once that is lifted."
+    return _discreet(thread, full, "This is on hold for now. I will answer here.")

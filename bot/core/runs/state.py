@@ -92,6 +92,8 @@ class Runs:
     trigger: Triggered | None = None
     """A trigger whose run starts once its announcement is posted."""
     paused: Paused | None = None
+    told_of_halt: str = ""
+    """The id of the last halt that the conversation was told of."""
     stage: str = ""
     """A pipeline's current stage."""
     spend: Spend = field(default_factory=Spend)

@@ -6,12 +6,11 @@ from sayso.core import steps
 from sayso.core.events import HumanResponse
 from sayso.core.steps import Step
 from sayso.runtime.journal import Journal, WorkCancelled
-from sayso.runtime.steps import requests
 from sayso.runtime.steps.admitting import admit_message, replace_agent
 from sayso.runtime.steps.doubt import resolve_doubt
 from sayso.runtime.steps.hooks import after_turn
 from sayso.runtime.steps.model import call_model
-from sayso.runtime.steps.requests import ask_for_program, show_draft
+from sayso.runtime.steps.requests import ask_for_program, conclude, show_draft
 from sayso.runtime.steps.routing import escalate, route_card
 from sayso.runtime.steps.sending import send
 from sayso.runtime.steps.tools import run_tool
@@ -37,8 +36,7 @@ async def _perform(journal: Journal, step: Step) -> None:
                 else:
                     await admit_message(journal, step, event)
             case steps.Conclude():
-                await requests.release_outsider_slots(journal, step)
-                await journal.decide(step, lambda _: step.events)
+                await conclude(journal, step)
             case steps.CallModel() | steps.RunTool() | steps.ResolveDoubt() if journal.agent_is_gone:
                 await replace_agent(journal, step)
             case steps.CallModel():

@@ -8,11 +8,11 @@ from datetime import timedelta
 from functools import partial
 
 from sayso.core.context.messages import Attachment
-from sayso.core.events import Event, ToolFinished, ToolInDoubt, ToolPending, ToolStarted
+from sayso.core.events import Event, Halt, Held, ToolFinished, ToolInDoubt, ToolPending, ToolStarted
 from sayso.core.steps import RunTool
 from sayso.core.text import digest, well_formed
 from sayso.core.thread import Thread
-from sayso.runtime import ledgers
+from sayso.runtime import halting, ledgers
 from sayso.runtime.callbacks import new_callback
 from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.invocation import Invocation
@@ -53,6 +53,10 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
             )
         ]
 
+    if halt := await _halt(invocation):
+        held = Held(halt=halt, call=call_id, action=invocation.action)
+        await journal.decide(step, lambda _: [held])
+        return
     if runtime.stopping or not await ledgers.reserve(runtime, charges, attempt):
         return
     started = await journal.decide(step, claim)
@@ -61,6 +65,10 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
         return
     if not tool.read_only:
         await journal.refresh()  # One last look, for nothing can take a side effect back.
+    if halt := await _halt(invocation):
+        await ledgers.release(runtime, reserved, attempt)
+        await journal.record(Held(halt=halt, call=call_id, action=invocation.action, attempt=attempt))
+        return
 
     def is_current(thread: Thread) -> bool:
         call = thread.calls.by_id[call_id]
@@ -90,6 +98,12 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
         await journal.record(outcome)
     else:
         await _run_side_effect(invocation, started, seconds)
+
+
+async def _halt(invocation: Invocation) -> Halt | None:
+    """Return the halt that keeps this call from starting, if there is one."""
+    runtime = invocation.journal.runtime
+    return None if invocation.tool.read_only else await runtime.retry_store(partial(halting.current, runtime))
 
 
 async def _run_side_effect(invocation: Invocation, started: ToolStarted, seconds: float) -> None:

@@ -153,11 +153,15 @@ async def _reply_events(journal: Journal, run: Run, started: ModelStarted, reply
         for index, (name, arguments) in enumerate(written)
     )
     left_out = len(reply.calls) - most
+    stops = journal.agent.definition.stop_on_failure and len(calls) > 1
+    # A misspelt tool may have been meant as the side effect that the later ones rely on.
+    reads = (call for call in calls if (tools[call.name].read_only if call.name in tools else not stops))
     replied = ModelReplied(
         attempt=started.id,
         text=reply.text,
         calls=calls,
-        read_only=tuple(call.id for call in calls if call.name not in tools or tools[call.name].read_only),
+        read_only=tuple(call.id for call in reads),
+        stop_on_failure=stops,
         # It may hold calls that were left out, or spell out a secret that has just been taken out of one.
         replay=reply.replay if tuple(written) == reply.calls else None,
         usage=reply.usage,

@@ -32,9 +32,7 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
 
     def chosen(thread: Thread) -> list[Event]:
         if name is None:
-            return [
-                StageChosen(text=report) if _worked(done[-1]) else RunFailed(cause="stage", detail=report)
-            ]
+            return [StageChosen(text=report) if done[-1].worked else RunFailed(cause="stage", detail=report)]
         arguments = json.dumps(_arguments(journal, pipeline, name, done))
         call = ToolCall(id=call_id(thread.seq, 0), name=name, arguments=arguments)
         return [StageChosen(call=call, read_only=journal.agent.tools[name].read_only)]
@@ -44,7 +42,7 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
 
 async def _next(journal: Journal, step: CallModel, pipeline: Pipeline, done: list[Call]) -> str | None:
     """Return the name of the next stage, or None at the end."""
-    names, last, ok = pipeline.tool_names, done[-1].proposal.name, _worked(done[-1])
+    names, last, ok = pipeline.tool_names, done[-1].proposal.name, done[-1].worked
     if pipeline.next is None:
         # Not by position, for a deployment may have changed the order during a wait.
         return next((name for name in names if name not in _results(done)), None) if ok else None
@@ -81,10 +79,6 @@ def _arguments(journal: Journal, pipeline: Pipeline, stage: str, done: list[Call
         elif name in inputs:
             arguments[name] = inputs[name]
     return arguments
-
-
-def _worked(call: Call) -> bool:
-    return call.outcome is not None and call.outcome.status in ("ok", "confirmed")
 
 
 def _results(done: list[Call]) -> dict[str, str]:

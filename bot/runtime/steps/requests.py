@@ -7,14 +7,16 @@ is a tally for each UTC day: one more as a request opens, and one less as it clo
 import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NoReturn
 
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Action, Kind, Policy, Request, RequestKey
 from sayso.core.delivery.routing import shared_place
-from sayso.core.events import DraftDropped, HumanRequested, RequestClosed, RunFailed
+from sayso.core.events import DraftDropped, Held, HumanRequested, RequestClosed, RunFailed
 from sayso.core.people import Person, Place
 from sayso.core.steps import AskForProgram, Conclude, ShowDraft, Step
+from sayso.runtime import halting
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.steps.routing import Survey, survey
@@ -95,13 +97,19 @@ async def ask_for_program(journal: Journal, step: AskForProgram) -> None:
         await journal.decide(step, lambda _: [failure])
 
 
-async def release_outsider_slots(journal: Journal, step: Conclude) -> None:
-    """Stop counting the outsiders' requests that this step closes."""
-    for event in step.events:
-        if isinstance(event, RequestClosed):
-            asked = journal.thread.approvals.requests[event.request, event.revision]
-            if _is_limited(journal.runtime, asked.request, asked.requester):
-                await _release_slot(journal.runtime, asked.request, asked.at)
+async def conclude(journal: Journal, step: Conclude) -> None:
+    """Record what follows from the log, and stop counting the outsiders' requests that this closes."""
+    runtime, approvals = journal.runtime, journal.thread.approvals
+    closing = [event for event in step.events if isinstance(event, RequestClosed)]
+    # Another program acts as soon as it hears "approved", so that answer waits like a side effect.
+    lets_act = approvals.external and any(event.closure == "approved" for event in closing)
+    if lets_act and (halt := await runtime.retry_store(partial(halting.current, runtime))):
+        await journal.decide(step, lambda _: [Held(halt=halt)])
+        return
+    for asked in (approvals.requests[event.request, event.revision] for event in closing):
+        if _is_limited(runtime, asked.request, asked.requester):
+            await _release_slot(runtime, asked.request, asked.at)
+    await journal.decide(step, lambda _: step.events)
 
 
 async def _find_approvers(

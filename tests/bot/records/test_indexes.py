@@ -45,6 +45,7 @@ def samples(thread, user, word):
 
 DEPLOYMENT_SAMPLES = {
     c.SETUPS.at("1"): Setup(model="m", api="chat", system="Help."),
+    c.HALT.at(): c.Halt(id="1", by=Person(id="admin"), reason="An incident", at=NOW),
     c.LEDGERS.at("1"): c.Ledger(per=timedelta(days=1)),
     c.SLACK_CHANNELS.at("#ops"): "C1",
     c.SLACK_POSTED_CHANNELS.at("#ops"): "C1",

@@ -1,0 +1,61 @@
+"""Halt every side effect in the deployment, and lift the halt.
+
+A halt is one stored value. A worker reads it before it claims a side effect, and again just before it calls
+the tool. After a lift, each worker's sweep wakes the threads that were held, so no crash can strand one.
+"""
+
+import asyncio
+import secrets
+
+from sayso.core import labels
+from sayso.core.events import Halt, HaltLifted
+from sayso.core.people import Person
+from sayso.runtime.runtime import Runtime, log
+from sayso.store import threads
+from sayso.store.catalogue import HALT
+from sayso.store.damage import Damaged, skippable
+from sayso.tools.titles import one_line
+
+SETTLE_SECONDS = 1.0
+"""How long `halt` waits for the workers that read the value just before it was written."""
+_REASON_CHARS = 500
+
+
+async def current(runtime: Runtime) -> Halt | None:
+    """Return the halt that is in force. A record that cannot be read counts as one."""
+    try:
+        return await HALT.at().get(runtime.store)
+    except Damaged:
+        why = "its record is damaged, and `sayso halt --lift` clears it"
+        return Halt(id="damaged", by=Person(id="Someone"), reason=why, at=runtime.now())
+
+
+async def halt(runtime: Runtime, by: Person, reason: str, *, settle: float = SETTLE_SECONDS) -> Halt:
+    """Halt all side effects, and return the halt in force. One that already was stays as it is."""
+    if not (reason := one_line(runtime.inbound_text(reason), _REASON_CHARS)):
+        raise ValueError("A halt needs a reason, which the people who wait are told.")
+    new = Halt(id=secrets.token_hex(8), by=by, reason=reason, at=runtime.now())
+    await HALT.at().update(runtime.store, lambda old: old or new)
+    in_force = await current(runtime) or new
+    if in_force == new:
+        log.warning("%s has halted all actions: %s", by.label, reason)
+    await asyncio.sleep(settle)
+    return in_force
+
+
+async def lift(runtime: Runtime, by: Person) -> Halt | None:
+    """Lift the halt and return it, or return None if there was none."""
+    if lifted := await current(runtime):
+        await HALT.at().delete(runtime.store)
+        log.warning("%s has lifted the halt.", by.label)
+    return lifted
+
+
+async def wake_held(runtime: Runtime) -> None:
+    """Let held threads go on, unless a halt is in force."""
+    found = await runtime.store.labelled(labels.HELD, limit=runtime.limits.concurrency)
+    for thread_id, _ in found if found and not await current(runtime) else ():
+        with skippable(thread_id):
+            thread = await threads.current(runtime.store, thread_id)
+            if thread.is_held:  # If the log has grown meanwhile, the next sweep looks again.
+                await runtime.receive(thread_id, HaltLifted(), expect=thread.seq)
