@@ -61,7 +61,8 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
     who, all_talk = _who(card)
     drawn = [header(f"{_ICONS[card.tone]} {card.heading}")]
     drawn += [small_print(shorten(card.caption, 300))] if card.caption else []
-    drawn += [*_sentence(card.outcome, bold=True), *what, *_sentence(card.explanation), *who]
+    drawn += [*_sentence(card.outcome, bold=True), *what, *_sentence(card.explanation)]
+    drawn += [*_sentence("\n".join(card.notes)), *who]
     if not card.verdict:
         at, verb = card.expires_at, "answer" if card.request.question else "decide"
         until = f"{mention(card.by, groups)} may {verb} · expires {_date(at)}"
@@ -171,7 +172,13 @@ def in_plain_text(card: Card) -> list[Json]:
     said = shorten(f"{card.quote}\n{card.quote_note}".strip(), 900)
     asked = _marked(f"{card.origin.format(plain_name(card.requester))} {said}".strip())
     state = card.outcome if card.verdict else card.tally
-    texts = [_heading(card), *sections, shorten(card.explanation, 1200), *asked, shorten(state, 1200)]
+    texts = [
+        _heading(card),
+        *sections,
+        shorten(" ".join([card.explanation, *card.notes]).strip(), 1200),
+        *asked,
+        shorten(state, 1200),
+    ]
     offered = [
         *(drawn for drawn in buttons(card) if fits or drawn["action_id"] in _HARMLESS),
         button("Show all", SHOW_ALL, Pointer.to(card).encoded()),

@@ -39,7 +39,9 @@ def _elements(card: Card) -> Iterator[Json]:
     yield from fields.drawn(card.fields)
     yield from fields.drawn_changes(card.changes)
     yield from fields.drawn([Field(*row) for row in (*asked, *card.conversation) if row[1]])
-    yield from (line(text(words)) for words in (card.quote_note, card.explanation, card.outcome) if words)
+    yield from (
+        line(text(words)) for words in (card.quote_note, card.explanation, *card.notes, card.outcome) if words
+    )
 
 
 def _blocks(elements: Iterable[Json]) -> Iterator[Json]:

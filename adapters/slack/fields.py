@@ -90,7 +90,7 @@ def _table(table: Table, depth: int, *, more: int) -> Iterator[Json]:
     yield from _more(more, depth, "rows" if more > 1 else "row")
     for column, total in zip(table.columns, table.totals, strict=False):
         if total:
-            label = f"{column}, all {len(table.rows) + more} rows: "
+            label = f"{column} in total: "
             yield _indented(line(text(label, bold=True), text(total)), depth)
 
 

@@ -1,6 +1,7 @@
 """A request as people see it. Adapters only lay this out, so a card says the same in every channel."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,7 @@ from sayso.core.approvals.layout import Change, Field
 from sayso.core.approvals.outcomes import Tone, progress
 from sayso.core.approvals.requests import Action, Button, Kind, Request, RequestKey, same_json
 from sayso.core.approvals.state import RequestState
+from sayso.core.calls.rules import waits_for
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import MessageChanged
@@ -41,6 +43,7 @@ _BOT = "The bot"
 _TOKENS = ("api", "admin")
 """The ids under which programs call the API. Nobody knows which person is behind one."""
 _SUMMARY_CHARS = 60
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +80,8 @@ class Card:
     """Says that the quoted message has since been edited or deleted."""
     bars_askers: bool = False
     """A person asked for it, and their own vote would be refused."""
+    order: str = ""
+    """Names the calls that must end before this one starts."""
 
     @property
     def asking(self) -> str:
@@ -108,6 +113,8 @@ class Card:
     def caption(self) -> str:
         """The small print under the heading. It names the tool, which a title could misstate."""
         action, parts = self.request.action, [] if self.heading.startswith(self.title) else [self.title]
+        if (policy := self.request.policy).stage:
+            parts.append(f"Stage {policy.stage} of {policy.stage + len(policy.then)}")
         if action and self.request.call:
             parts += [action.tool, "" if action.title or self.subject in action.summary else action.summary]
         return " · ".join(filter(None, parts))
@@ -169,6 +176,16 @@ class Card:
         return f"Edited by {self.editor}. {detail}".strip() if self.editor else detail
 
     @property
+    def notes(self) -> list[str]:
+        """What else an approver should know: the other stages, and what it waits for."""
+        notes, earlier = [], [person.label for person in self.request.earlier]
+        if earlier:
+            notes.append(f"Already approved by {listed(earlier)}.")
+        if (then := self.request.policy.then) and not self.verdict:
+            notes.append(f"It will also need {', then '.join(listed(stage.by, 'or') for stage in then)}.")
+        return [*notes, self.order] if self.order else notes
+
+    @property
     def tally(self) -> str:
         """Who has approved so far, and how many are awaited."""
         policy = self.request.policy
@@ -214,6 +231,10 @@ def _plain(person: Person) -> Person:
     return replace(person, id=visible(person.id), name=" ".join(_prose(person.name).split()))
 
 
+def _named(people: Iterable[Person], *, discreet: bool) -> tuple[Person, ...]:
+    return tuple(Person(id="someone") if discreet else _plain(person) for person in people)
+
+
 def _legible(request: Request) -> Request:
     """Return the request with invisible characters spelled out, in all that a model or a program wrote."""
     question, action = request.question, request.action
@@ -228,7 +249,7 @@ def _legible(request: Request) -> Request:
 
 def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     """Build a request's card. `discreet` is for one that an outsider can see: it adds no name or error."""
-    state = thread.approvals.requests[key]
+    state = _as_decided(thread, key)
     request, closure = state.request, state.closure or ""
     became = progress(thread, state)
     said = dialogue(thread) if thread.audience.relayed else ()
@@ -240,7 +261,7 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     approved = closure == "approved" and not discreet
     return Card(
         thread_id=thread.id,
-        request=_legible(request),
+        request=replace(_legible(request), earlier=_named(request.earlier, discreet=discreet)),
         by=request.policy.by if discreet else state.by,
         expires_at=state.expires_at,
         requester=_plain(state.requester),
@@ -250,7 +271,7 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
         exposed=thread.audience.exposed or thread.audience.outsider,
         before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
         editor=_prose(editor),
-        approvers=tuple(Person(id="someone") if discreet else _plain(person) for person in state.approvers),
+        approvers=_named(state.approvers, discreet=discreet),
         verdict=(request.kind == "doubt" and _DOUBT_VERDICTS.get(closure)) or closure.capitalize(),
         decided_by="" if discreet else _prose(state.deciders or _withdrawer(thread, state)),
         reason=_prose(state.votes[-1].text) if state.deciders and not discreet else "",
@@ -260,6 +281,7 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
         tone=became.tone if approved else _TONES.get(closure, "neutral"),
         turned_out=became.heading if approved else "",
         changes=layout.changes_between(was, now),
+        order="" if discreet or became.mark else _prose(_order(thread, state)),
         quote_note=_quote_note(_later_change(thread, state)),
         bars_askers=not request.policy.allow_requester
         and request.kind != "external"
@@ -269,7 +291,7 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
 
 def state_of(thread: Thread, key: RequestKey) -> str:
     """Return a version string for a card, which changes whenever the card must be redrawn."""
-    state = thread.approvals.requests[key]
+    state = _as_decided(thread, key)
     follows_talk = thread.audience.relayed and state.closure != "approved"
     messages = len(dialogue(thread) or state.steering) if follows_talk else 0
     granted = any(grant.request == key for grant in thread.approvals.grants.values())
@@ -283,6 +305,25 @@ def state_of(thread: Thread, key: RequestKey) -> str:
 def drawn_open(delivery: Delivery) -> bool:
     """Whether a card's reader last saw it open. A channel that cannot redraw sends the news once."""
     return delivery.drawn.startswith("open/")
+
+
+def _as_decided(thread: Thread, key: RequestKey) -> RequestState:
+    """Return a request's state. One that a halt keeps open for its program is approved all the same."""
+    state = thread.approvals.requests[key]
+    return replace(state, closure="approved") if thread.approvals.held and not state.closure else state
+
+
+def _order(thread: Thread, state: RequestState) -> str:
+    """Say what a call waits for, in words that stay true as those calls end, so that no redraw is needed."""
+    call = thread.calls.by_id.get(state.request.call)
+    if call is None or state.request.kind != "approval" or not (earlier := waits_for(thread, call)):
+        return ""
+    names = [(other.action and other.action.title) or other.proposal.name for other in earlier]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
+    others = list(dict.fromkeys(c.proposal.name for c in earlier if c.proposal.name != call.proposal.name))
+    skipped = f" It is skipped if {listed(others, 'or')} does not succeed." if others else ""
+    return f"It runs after: {listed(names)}.{skipped if call.stop_on_failure else ''}"
 
 
 def _before_edits(thread: Thread, request: Request) -> tuple[Action | None, str]:

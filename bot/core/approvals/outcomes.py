@@ -21,6 +21,7 @@ class Progress(NamedTuple):
 
 _NOT_RUN = "Did not run"
 _UNKNOWN = "Outcome unknown"
+_HELD = Progress("held", "All actions are halted, so it waits until that is lifted.", "Held", "waiting")
 _ENDINGS: dict[str, tuple[str, str, Tone]] = {
     "ok": ("Done.", "", "good"),
     "confirmed": ("Done.", "", "good"),
@@ -28,6 +29,8 @@ _ENDINGS: dict[str, tuple[str, str, Tone]] = {
     "cancelled": ("It was stopped before it ran.", _NOT_RUN, "warning"),
     "unavailable": ("It did not run: something that it needs stayed out of reach.", _NOT_RUN, "warning"),
     "unknown_tool": ("It did not run: the tool no longer exists.", _NOT_RUN, "warning"),
+    "over_limit": ("It did not run. {}", _NOT_RUN, "warning"),
+    "skipped": ("It did not run, because {} did not succeed.", _NOT_RUN, "warning"),
     "unknown": ("Nobody knows whether it happened.", _UNKNOWN, "warning"),
 }
 
@@ -35,10 +38,17 @@ _ENDINGS: dict[str, tuple[str, str, Tone]] = {
 def progress(thread: Thread, state: RequestState) -> Progress:
     request, call = state.request, thread.calls.by_id.get(state.request.call)
     if call is None or request.question:
-        return Progress(tone="good")
+        return _HELD if thread.approvals.held and state.closure == "approved" else Progress(tone="good")
     if state.closure not in ("approved", "edited", "withdrawn"):
         return Progress()
-    if (request.id, request.revision + 1) in thread.approvals.requests:
+    later, stage = thread.approvals.requests.get((request.id, request.revision + 1)), request.policy.stage
+    goes_on = later.request.policy.stage > stage if later else call.outcome is None
+    if state.closure == "approved" and request.policy.then and goes_on:
+        sentence = f"It goes on to {', '.join(request.policy.then[0].by)}."
+        return Progress("passed_on", sentence, f"Stage {stage} approved")
+    if later and state.closure == "edited" and stage > 1:
+        return Progress("replaced", "Approval starts again from the first stage, on a new card.")
+    if later:
         sentence = "It did not run: something changed, so a newer request asks again."
         return Progress("replaced", sentence, "Asked again")
     if call.outcome is None:
@@ -47,12 +57,15 @@ def progress(thread: Thread, state: RequestState) -> Progress:
     if state.closure == "withdrawn" and status in ("withdrawn", "cancelled"):
         return Progress(sentence="It did not run.")
     if status in _ENDINGS:
-        return Progress(status, *_ENDINGS[status])
+        sentence, heading, tone = _ENDINGS[status]
+        return Progress(status, sentence.format(call.outcome.text[:300]).strip(), heading, tone)
     sentence = f"It did not go through: {call.outcome.text[:300] or status}"
     return Progress(status, sentence, "Failed" if call.attempt else _NOT_RUN, "warning")
 
 
 def _unfinished(state: RequestState, call: Call) -> Progress:
+    if call.phase == "held":
+        return _HELD
     if call.phase == "pending":
         return Progress("pending", "It has started.", tone="under_way")
     if call.phase in ("in_doubt", "awaiting_verdict"):

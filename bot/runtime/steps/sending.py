@@ -205,6 +205,7 @@ def spelled_out(shown: Card) -> str:
         *((question.text, question.context) if question else ()),
         *as_lines([*shown.fields, *edits]),
         shown.explanation,
+        *shown.notes,
         "" if shown.quote else origin,
         *as_lines(said),
         " ".join(shown.quote_note.split()),

@@ -167,7 +167,7 @@ async def test_what_would_happen_comes_first(start, slack, model):
         "#  SKU  Quantity",
         "1  A1          2",
         "2  B22        10",
-        "Quantity, all 2 rows: 12",
+        "Quantity in total: 12",
         "<@UASK> asked:",
         "pay it back",
     ]
