@@ -8,10 +8,12 @@ from functools import partial
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot
+from sayso.channels.host import HaltSwitch
 from sayso.channels.inbox import Inbox, handle_request, keep_listening
 from sayso.channels.protocol import ChatAdapter, OwnRoutes
 from sayso.core.people import DIRECT
 from sayso.errors import SetupError
+from sayso.runtime import halting
 from sayso.runtime.runtime import Runtime
 
 Service = Callable[[Runtime, Settings, Http | None], AbstractAsyncContextManager[None]]
@@ -38,7 +40,12 @@ def channels_in(settings: Settings, *, listening: bool, bot: Bot | None = None) 
 def slack(runtime: Runtime, settings: Settings, http: Http | None) -> AbstractAsyncContextManager[None]:
     from sayso.adapters.slack.adapter import SlackAdapter  # Each channel is imported only if it is on.
 
-    adapter = SlackAdapter(settings, runtime.bot, runtime.host, listening=http is not None)
+    switch = HaltSwitch(
+        current=partial(halting.current, runtime),
+        halt=partial(halting.halt, runtime),
+        lift=partial(halting.lift, runtime),
+    )
+    adapter = SlackAdapter(settings, runtime.bot, runtime.host, switch, listening=http is not None)
     return connect(adapter, runtime, http)
 
 

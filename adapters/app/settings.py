@@ -113,6 +113,7 @@ class Settings(Limits):
 
     app: str | None = None
     approvers: Approvers = ()
+    operators: Approvers = ()
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(str.upper)] = "INFO"
     log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
 

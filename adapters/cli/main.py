@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sayso.adapters.cli import init, rekey, reports, requests, run, schedules, threads
+from sayso.adapters.cli import halt, init, rekey, reports, requests, run, schedules, threads
 from sayso.adapters.cli.bootstrap import redacted
 from sayso.adapters.cli.doctor.command import doctor
 from sayso.adapters.cli.evaluation.command import evaluate
@@ -29,6 +29,7 @@ app.command()(reports.audit)
 app.command()(reports.backtest)
 app.command()(reports.usage)
 app.command()(rekey.rekey)
+app.command()(halt.halt)
 app.add_typer(threads.app, name="threads")
 app.add_typer(requests.app, name="requests")
 app.add_typer(schedules.app, name="schedules")

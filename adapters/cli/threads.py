@@ -31,7 +31,8 @@ from sayso.runtime.direct import ADMIN
 from sayso.runtime.request_builder import rebuild
 from sayso.runtime.runtime import Runtime
 
-_STATUSES = ", ".join(listing.STATUSES)
+_HELD = "held"
+_STATUSES = ", ".join([*listing.STATUSES, _HELD])
 _IMPORT_RESULTS = {
     "imported": "imported",
     "already_here": "here already",
@@ -61,9 +62,10 @@ def list_threads(
     as_json: AsJson = False,
 ) -> None:
     """List threads, the most recently active first."""
-    if status and status not in listing.STATUSES:
+    if status and status not in (*listing.STATUSES, _HELD):
         raise SetupError(f"No thread can have that status: give one of {_STATUSES}.")
-    page = run_on_store(lambda runtime: listing.threads(runtime.store, status, limit=limit, after=after))
+    find = listing.held if status == _HELD else partial(listing.threads, status=status)
+    page = run_on_store(lambda runtime: find(runtime.store, limit=limit, after=after))
     found = list(map(_list_row, page.entries))
     if as_json:
         print_json(found)
@@ -73,7 +75,15 @@ def list_threads(
         print("No threads in this store. REDIS_URL or SAYSO_DATA chooses another.")
     else:
         print_table(
-            [(row["id"], row["status"], (row["updated"] or "")[:16], row["goal"][:60]) for row in found]
+            [
+                (
+                    row["id"],
+                    _HELD if row["held"] else row["status"],
+                    (row["updated"] or "")[:16],
+                    row["goal"][:60],
+                )
+                for row in found
+            ]
         )
         print_more(page)
 
@@ -87,6 +97,7 @@ def _summary(thread: Thread) -> dict[str, Any]:
     return {
         "id": thread.id,
         "status": thread.status,
+        "held": thread.is_held,
         "updated": thread.at.isoformat(timespec="seconds") if thread.at else None,
         "goal": Snapshot.of(thread).goal,
         "steps": thread.runs.spend.steps,
@@ -174,7 +185,8 @@ async def _model_request(runtime: Runtime, found: History, step: int, app: str |
 
 def _totals(thread: Thread) -> str:
     spend = thread.runs.spend
-    return f"{thread.status}  {counted(spend.steps, 'model call')}, {spend.tokens:,} tokens, ${spend.usd:.4f}"
+    status = _HELD if thread.is_held else thread.status
+    return f"{status}  {counted(spend.steps, 'model call')}, {spend.tokens:,} tokens, ${spend.usd:.4f}"
 
 
 def _print_event(event: Event) -> None:

@@ -22,7 +22,6 @@ from sayso.adapters.sandbox.slack.blocks import buttons, unescape
 from sayso.adapters.sandbox.slack.wire import Json
 from sayso.adapters.sandbox.slack.workspace import Channel, File, Message, User
 from sayso.adapters.sandbox.slack.workspace import View as SlackView
-from sayso.core.approvals.rules import is_barred
 from sayso.core.approvals.state import RequestState
 from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
@@ -201,7 +200,7 @@ def _offered(suggestions: dict[str, str]) -> list[Suggestion]:
 def _is_awaited(user: User, asked: RequestState) -> bool:
     person = Person(id=user.id, email=user.email)
     has_approved = any(map(person.is_same, asked.approvers))
-    return not (has_approved or is_barred(person, asked.request.policy, asked.askers))
+    return not (has_approved or asked.bars(person))
 
 
 def view_at(sandbox: Sandbox, query: Mapping[str, str]) -> View:

@@ -10,6 +10,8 @@ from sayso.agent import Agent, Bot
 from sayso.tools.approval import Approval, approver_list
 
 EXAMPLE = "sayso.examples.support.app:bot"
+OPERATOR = "UOPERATOR"
+"""The sandbox's one operator, in place of those in SAYSO_OPERATORS."""
 CRASH_FLAG = "crash-after-next-side-effect"
 """A file in the data folder that orders a crash. As a file, it also reaches a worker yet to start."""
 

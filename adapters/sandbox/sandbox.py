@@ -14,7 +14,7 @@ from sayso.adapters.app.stores import DATABASE
 from sayso.adapters.sandbox import file_watcher
 from sayso.adapters.sandbox.mail import Mail, Mailbox, MailServer
 from sayso.adapters.sandbox.markup import Formatter
-from sayso.adapters.sandbox.reports import Report
+from sayso.adapters.sandbox.reports import OPERATOR, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.adapters.sandbox.slack.workspace import File, Message, User, Workspace
 from sayso.adapters.sandbox.supervisor import Supervisor
@@ -35,22 +35,23 @@ class Personas:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.roles = {REQUESTER: "A member who asks", BYSTANDER: "A member with no say", GUEST: "An outsider"}
-        self.roles[CUSTOMER] = "An outsider, by email"
+        self.roles |= {CUSTOMER: "An outsider, by email", OPERATOR: "May halt all actions"}
         self.with_mail = {CUSTOMER}
         """The ids of the people who have a mailbox."""
         self._customer = User(id=CUSTOMER, name="Customer", team_id="", email="customer@example.com")
         self._named: dict[str, list[str]] = {}
         workspace.add_user(REQUESTER, "Requester", email="requester@example.com")
         workspace.add_user(BYSTANDER, "Bystander", email="bystander@example.com")
+        workspace.add_user(OPERATOR, "Operator", email="operator@example.com")
         workspace.add_user(GUEST, "Guest", email=self._customer.email, guest=True)
         workspace.add_channel(GENERAL, "general")
 
     @property
     def people(self) -> list[User]:
         """Everyone, in the page's order. The customer comes last, and alone is not in Slack."""
-        usual = (REQUESTER, BYSTANDER, GUEST, CUSTOMER)
+        usual = (REQUESTER, OPERATOR, BYSTANDER, GUEST, CUSTOMER)
         named = dict.fromkeys(user for users in self._named.values() for user in users if user not in usual)
-        order = (REQUESTER, *named, BYSTANDER, GUEST)
+        order = (REQUESTER, *named, OPERATOR, BYSTANDER, GUEST)
         return [*(self._workspace.users[user] for user in order), self._customer]
 
     def named_by(self, entries: tuple[str, ...]) -> list[User]:

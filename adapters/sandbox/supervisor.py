@@ -14,7 +14,7 @@ from typing import Literal
 
 from sayso.adapters.app.settings import Settings, read_dotenv
 from sayso.adapters.sandbox.mail import MailServer
-from sayso.adapters.sandbox.reports import CRASH_FLAG, AppSummary, Report
+from sayso.adapters.sandbox.reports import CRASH_FLAG, OPERATOR, AppSummary, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.errors import SetupError
 
@@ -200,6 +200,7 @@ def worker_environment(slack: SlackStandIn, mail_server: MailServer, data: Path,
         "SLACK_BOT_TOKEN": slack.bot_token,
         "SLACK_APP_TOKEN": slack.app_token,
         "SAYSO_DATA": str(data),
+        "SAYSO_OPERATORS": OPERATOR,
         "HOST": "127.0.0.1",
         "PORT": str(port),
         "PYTHONUNBUFFERED": "1",

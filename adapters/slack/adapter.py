@@ -10,6 +10,7 @@ from aiohttp import web
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.slack import files, history, markdown
 from sayso.adapters.slack.api import BAD_TOKEN, NAME, SlackError, connect
+from sayso.adapters.slack.halts import Halts
 from sayso.adapters.slack.home import Home
 from sayso.adapters.slack.listener import Socket, build_app, dispatch
 from sayso.adapters.slack.posting import Poster
@@ -17,7 +18,7 @@ from sayso.adapters.slack.streams import StatusLine, Streamer
 from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.agent import Bot
 from sayso.channels import protocol
-from sayso.channels.host import Host, log
+from sayso.channels.host import HaltSwitch, Host, log
 from sayso.channels.inbox import Inbox
 from sayso.channels.progress import Status, Statuses
 from sayso.channels.protocol import Author, DetailedPost, Download, Earlier, PartialContacts, Post, Visibility
@@ -56,8 +57,11 @@ class SlackAdapter(
     name = NAME
     uses_bare_ids = wants_details = classifies_errors = True
 
-    def __init__(self, settings: Settings, bot: Bot, host: Host, *, listening: bool) -> None:
+    def __init__(
+        self, settings: Settings, bot: Bot, host: Host, switch: HaltSwitch, *, listening: bool
+    ) -> None:
         self._settings, self._bot, self._host, self._listening = settings, bot, host, listening
+        self._switch = switch
         self._resources = AsyncExitStack()
         self._socket: Socket | None = None
         self.streams_answers = settings.slack_streaming
@@ -75,7 +79,9 @@ class SlackAdapter(
             stack.callback(checking.cancel)
             await asyncio.wait([checking], timeout=_CHECK_SECONDS)
             if self._listening:
-                home = Home(host, self._bot, api, workspace)
+                home = Home(
+                    host, self._bot, api, workspace, Halts(self._switch, settings.operators, workspace)
+                )
                 self._app = build_app(host, api, home, signing_secret=settings.slack_signing_secret)
                 if settings.slack_app_token:
                     self._socket = Socket(self._app, api, settings.slack_app_token)

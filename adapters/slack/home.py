@@ -8,6 +8,7 @@ from contextlib import suppress
 from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.blocks import header, line, rich, shorten, text
+from sayso.adapters.slack.halts import Halts
 from sayso.adapters.slack.workspace import Workspace
 from sayso.agent import BUILT_IN, Bot
 from sayso.channels.host import Host
@@ -22,14 +23,15 @@ _MOST_DECIDED = 10
 _MOST_PROMPTS = 4
 _JUDGING_SECONDS = 60.0
 _PAUSES = (0.1, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
-# Slack allows 100 blocks and 250 kB. The rest is for the headings and the decisions.
-_CARD_BLOCKS = 85
+# Slack allows 100 blocks and 250 kB. The rest is for a notice, a halt, the headings and the decisions.
+_CARD_BLOCKS = 82
 _CARD_BYTES = 180_000
 _DIVIDER = {"type": "divider"}
 
 
 class Home:
-    def __init__(self, host: Host, bot: Bot, api: SlackApi, workspace: Workspace) -> None:
+    def __init__(self, host: Host, bot: Bot, api: SlackApi, workspace: Workspace, halts: Halts) -> None:
+        self.halts = halts
         self._host = host
         self._store = host.store
         self._api = api
@@ -46,8 +48,8 @@ class Home:
         """Draw its author's Home tab again once a stored response has had its effect."""
         self._host.background.start(self._follow(thread_id, response))
 
-    def explain(self, user: str, notice: str) -> None:
-        """Draw the Home tab again, under a line that says why a click on it changed nothing."""
+    def redraw(self, user: str, notice: str) -> None:
+        """Draw the Home tab again. A `notice` says why a click on it changed nothing."""
         self._host.background.start(self._publish(user, notice=notice))
 
     async def _follow(self, thread_id: str, response: HumanResponse) -> None:
@@ -80,7 +82,10 @@ class Home:
         voted = [pair for each in threads for pair in each.cards_voted_on(person)]
         voted.sort(key=lambda pair: pair[0], reverse=True)
         groups = await self._workspace.group_ids([entry for card in waiting for entry in card.by])
-        view = _view(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups, notice)
+        top = [rich(line(text(f"⚠️ {shorten(notice, 1200)}", bold=True)))] if notice else []
+        top += await self.halts.blocks(person, roles)
+        blocks = [*top, *_lists(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups)]
+        view = {"type": "home", "blocks": blocks}
         await self._api.optional(
             "views.publish", user_id=user, view=view, otherwise="Until then, Home is empty."
         )
@@ -110,9 +115,7 @@ class Home:
             )
 
 
-def _view(
-    open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[str, str], notice: str
-) -> Json:
+def _lists(open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[str, str]) -> list[Json]:
     blocks: list[Json] = []
     for shown, each in enumerate(open_cards):
         more = [*blocks, *cards.blocks(each, groups), _DIVIDER]
@@ -123,9 +126,7 @@ def _view(
     blocks = [header("Waiting for you"), *(blocks or [_aside("Nothing is waiting for you.")])]
     if decided:
         blocks += [header("Your recent decisions"), *map(_decision, decided)]
-    if notice:
-        blocks.insert(0, rich(line(text(f"⚠️ {shorten(notice, 1200)}", bold=True))))
-    return {"type": "home", "blocks": blocks}
+    return blocks
 
 
 def _decision(decided: Card) -> Json:

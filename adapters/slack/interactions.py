@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from sayso.adapters.slack import details, modals
+from sayso.adapters.slack import details, halts, modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import Pointer, label
 from sayso.adapters.slack.cards import SHOW_ALL
@@ -34,7 +34,7 @@ async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
     action, user, container = body["actions"][0], body["user"]["id"], body.get("container", {})
     pointer, clicked = await _pointer(host, action.get("value")), action["action_id"].partition(":")[0]
     if pointer is None and body.get("view", {}).get("type") == "home":
-        home.explain(user, _GONE)
+        home.redraw(user, _GONE)
     if pointer is None or clicked not in (*get_args(Decision), SHOW_ALL):
         return
     where = container.get("channel_id", user)
@@ -108,7 +108,11 @@ async def _on_edit(
         await asyncio.sleep(_ACK_SECONDS)
         if (late := await errors_within(_SLOW_CHECK_SECONDS)) is not None:
             fields = thread.edit_fields(pointer.key) or []
-            view = modals.edit_modal(pointer, fields, typed, late) if late else modals.edit_notice(_SAVED)
+            view = (
+                modals.edit_modal(pointer, fields, typed, late)
+                if late
+                else modals.notice(modals.EDIT_TITLE, _SAVED)
+            )
             try:
                 await api.call("views.update", view_id=view_id, view=view)
             except SlackError as error:
@@ -118,11 +122,29 @@ async def _on_edit(
     if (prompt := await errors_within(deadline - time.monotonic())) is not None:
         return _showing(prompt)
     host.background.start(show_when_judged())
-    return {"response_action": "update", "view": modals.edit_notice(_CHECKING)}
+    return {"response_action": "update", "view": modals.notice(modals.EDIT_TITLE, _CHECKING)}
 
 
 def _showing(errors: dict[str, str]) -> Json:
     return {"response_action": "errors", "errors": errors} if errors else {}
+
+
+async def on_halt_click(api: SlackApi, body: Json) -> None:
+    await _show(api, body, halts.modal(body["actions"][0]))
+
+
+async def on_halt_submit(home: Home, body: Json) -> Json:
+    user = body["user"]["id"]
+    try:
+        notice = await home.halts.submit(user, body["view"])
+    except ValueError as error:
+        return _showing({halts.REASON: str(error)})
+    except SlackError as error:
+        log.warning("An operator could not be looked up. %s", error)
+        notice = "Slack could not say who you are, so nothing has changed. Try again, or use `sayso halt`."
+        return {"response_action": "update", "view": modals.notice(body["view"]["title"]["text"], notice)}
+    home.redraw(user, notice)
+    return {}
 
 
 async def _pointer(host: Host, value: str | None) -> Pointer | None:

@@ -19,7 +19,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.error import BoltUnhandledRequestError
 
-from sayso.adapters.slack import events, interactions
+from sayso.adapters.slack import events, halts, interactions
 from sayso.adapters.slack.api import TIMEOUT_SECONDS, Json, SlackApi, SlackError
 from sayso.adapters.slack.home import Home
 from sayso.channels.host import Host, log
@@ -27,6 +27,7 @@ from sayso.core.backoff import backoff, spread
 from sayso.store.protocol import StoreUnavailable
 
 _ANY = re.compile(".*")
+_HALTING = re.compile(f"^({halts.HALT}|{halts.LIFT})$")
 _PING_SECONDS = 3
 _CHECK_SECONDS = 0.5
 _CHECKS_UNTIL_DEAD = 4
@@ -62,6 +63,15 @@ def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | No
     async def rate(body: Json, ack: AsyncAck) -> None:
         await interactions.on_feedback(host, body)
         await ack()
+
+    @app.block_action(_HALTING)
+    async def ask_to_halt(body: Json, ack: AsyncAck) -> None:
+        await interactions.on_halt_click(api, body)
+        await ack()
+
+    @app.view(_HALTING)
+    async def halt(body: Json, ack: AsyncAck) -> None:
+        await ack(**await interactions.on_halt_submit(home, body))
 
     @app.block_action(_ANY)
     async def click(body: Json, ack: AsyncAck) -> None:

@@ -9,7 +9,7 @@ from sayso.channels.forms import FormField, Submitted
 from sayso.core.approvals.requests import Decision
 
 _INPUT_CHARS = 3_000
-_EDIT_TITLE = "Edit this request"
+EDIT_TITLE = "Edit this request"
 
 
 class Prompt(NamedTuple):
@@ -68,13 +68,13 @@ def edit_modal(
         if errors and field.name in errors:
             blocks.append(rich(line(text(f"⚠️ {errors[field.name]}", bold=True))))
     note = rich(line(text("Saving does not approve it: the card asks again, with the new values.")))
-    return form(pointer, "edit", title=_EDIT_TITLE, submit="Save", blocks=[*blocks, note])
+    return form(pointer, "edit", title=EDIT_TITLE, submit="Save", blocks=[*blocks, note])
 
 
-def edit_notice(words: str) -> Json:
-    """Return what stands in the Edit form's place while a slow check runs, and once it has passed."""
+def notice(title: str, words: str) -> Json:
+    """Return a modal with only a message, to stand in the place of a form that was submitted."""
     blocks = [rich(line(text(words)))]
-    return {"type": "modal", "title": label(_EDIT_TITLE), "close": label("Close"), "blocks": blocks}
+    return {"type": "modal", "title": label(title), "close": label("Close"), "blocks": blocks}
 
 
 def submitted_fields(state: Json) -> Submitted:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sayso.channels import forms
 from sayso.channels.protocol import ChannelError
@@ -17,7 +17,7 @@ from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.context.state import Note, Said, Turn
 from sayso.core.context.transcript import entries
-from sayso.core.events import Admitted, Event, HumanResponse, Inbound, MessageReceived, Remark
+from sayso.core.events import Admitted, Event, Halt, HumanResponse, Inbound, MessageReceived, Remark
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 from sayso.store.protocol import Appended, Store, StoreUnavailable
@@ -43,6 +43,14 @@ class Receive(Protocol):
 class RetryStore(Protocol):
     async def __call__(self, ask: Callable[[], Awaitable[T]], /) -> T:
         """Repeat a call to the store until the store answers."""
+
+
+class HaltSwitch(NamedTuple):
+    """The halt of all side effects, for a channel that offers it. The channel checks who may use it."""
+
+    current: Callable[[], Awaitable[Halt | None]]
+    halt: Callable[[Person, str], Awaitable[Halt]]
+    lift: Callable[[Person], Awaitable[Halt | None]]
 
 
 class BackgroundTasks:
@@ -192,7 +200,7 @@ class ThreadView:
         def awaits(asked: RequestState) -> bool:
             return (
                 rules.is_named(person, roles, asked.by)
-                and not rules.is_barred(person, asked.request.policy, asked.askers)
+                and not asked.bars(person)
                 and not any(map(person.is_same, asked.approvers))
                 and now < asked.expires_at
             )

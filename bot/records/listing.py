@@ -69,6 +69,11 @@ async def waiting(store: Store, *, limit: int, after: str | None) -> Page:
     return await _page(store, labels.OPEN, limit, after, oldest_first=True)
 
 
+async def held(store: Store, *, limit: int, after: str | None) -> Page:
+    """List the threads that wait for a halt to be lifted, the most recently active first."""
+    return await _page(store, labels.HELD, limit, after, oldest_first=False)
+
+
 async def count_by_status(store: Store) -> dict[ThreadStatus, int]:
     counts = await asyncio.gather(*(store.count_labelled(labels.of_status(each)) for each in STATUSES))
     return dict(zip(STATUSES, counts, strict=True))

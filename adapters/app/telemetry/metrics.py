@@ -10,6 +10,7 @@ from sayso.adapters.app.telemetry.observer import OK, ObservedStep
 from sayso.core import labels
 from sayso.core.runs.budget import charge
 from sayso.records.listing import count_by_status
+from sayso.runtime import halting
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
@@ -75,6 +76,10 @@ class Metrics:
         overdue = max((now.timestamp() - due for _, due in await store.due(now, limit=1)), default=0)
         gauge("oldest_due_seconds", "How long the oldest due thread has waited for a worker.").set(overdue)
         gauge("open_requests", "Threads with an open request.").set(await store.count_labelled(labels.OPEN))
+        gauge("halted", "Whether actions are halted.").set(await halting.current(self._runtime) is not None)
+        gauge("held_threads", "Threads that wait for a halt's end.").set(
+            await store.count_labelled(labels.HELD)
+        )
         (today,) = await store.totals(day_of(now), [EVERYONE])
         gauge("spend_today_usd", "Dollars spent since midnight UTC, as budgets count them.").set(today)
         threads = gauge("threads", "Threads in the store.", "status")

@@ -72,7 +72,7 @@ async def test_an_app_is_kept_apart_from_real_services_and_outlives_its_saves(br
     with sayso_dev(app.parent, **settings) as sandbox:
         tab = await Tab.open(browser, sandbox.url)
         people = ["Requester", "Approver U0OWNER", "Editor 1", "Editor 2", "oncall@example.com", "Admin 1"]
-        people += ["Admin 2", "Bystander", "Guest", "Customer"]
+        people += ["Admin 2", "Operator", "Bystander", "Guest", "Customer"]
         await expect(tab.page.locator(".person")).to_contain_text(people)
         await shows(tab, GREETING="first")
         await open_a_request(tab)

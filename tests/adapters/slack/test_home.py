@@ -2,7 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from sayso import Agent, tool
+from sayso import Agent, Approval, tool
+from sayso.runtime import halting
+from sayso.runtime.direct import ADMIN
 from tests.support.model_server import Call
 from tests.support.workspace import Conversation
 
@@ -98,3 +100,49 @@ async def test_prompts_come_from_the_tools_and_a_guest_gets_none(start, slack):
     prompts = await slack.until(lambda: slack.prompts("UASK"))
     assert [prompt["title"] for prompt in prompts] == ["Find an order", "Give a coupon"]
     assert not slack.prompts("UGUEST")
+
+
+async def test_an_approver_of_one_stage_is_not_offered_the_next(start, slack):
+    bot = await start(then=[Approval(by=["@leads"])])
+    talk = await Conversation.start(slack, "a $20 coupon")
+    await slack.click("ULEAD", await talk.card(), "Approve")
+    await bot.settle()
+    assert (await home(slack, "ULEAD")).buttons == []
+    assert (await home(slack, "ULEAD2")).buttons == ["Approve", "Reject"]
+
+
+async def test_an_operator_halts_and_lifts_and_everyone_sees_it(start, slack):
+    bot = await start(environment={"SAYSO_OPERATORS": "@leads"})
+    await slack.click("ULEAD", await home(slack, "ULEAD"), "Halt all actions")
+    assert not await slack.submit("ULEAD", reason="  ")
+    assert await slack.submit("ULEAD", reason="Bad <!channel> prices")
+    tab = await shows(slack, "ULEAD", "Actions are halted")
+    talk = await Conversation.start(slack, "a $5 coupon")
+    await talk.shows("Lead has halted all actions")
+
+    member, guest = await home(slack, "UBY"), await home(slack, "UGUEST")
+    assert ("Lead halted" in member.shown, "prices" in member.shown, member.buttons) == (True, True, [])
+    assert ("halted" in guest.shown, "Lead" in guest.shown, "prices" in guest.shown) == (True, False, False)
+
+    await slack.click("ULEAD", tab, "Lift the halt")
+    assert await slack.submit("ULEAD")
+    await shows(slack, "ULEAD", "Halt all actions")
+    await bot.settle()
+    await talk.shows("gave 5")
+
+
+async def test_a_stale_lift_changes_nothing_and_says_why(start, slack):
+    runtime = (await start(environment={"SAYSO_OPERATORS": "@leads"})).runtime
+    await halting.halt(runtime, ADMIN, "The first", settle=0)
+    for user in ("ULEAD", "ULEAD2"):
+        await slack.click(user, await home(slack, user), "Lift the halt")
+
+    slack.add_group("leads", ["ULEAD"])
+    assert await slack.submit("ULEAD2")
+    await shows(slack, "ULEAD2", "Only those in SAYSO_OPERATORS")
+    assert await halting.lift(runtime, ADMIN)
+
+    second = await halting.halt(runtime, ADMIN, "The second", settle=0)
+    assert await slack.submit("ULEAD")
+    await shows(slack, "ULEAD", "this is a new one")
+    assert await halting.current(runtime) == second

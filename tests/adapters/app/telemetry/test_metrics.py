@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sayso import ToolError
 from sayso.adapters.app.telemetry.observer import Observer
-from sayso.runtime import operations
+from sayso.runtime import halting, operations
 from sayso.runtime.direct import ADMIN
 from tests.support.model_server import Call
 from tests.support.operated import AS_ADMIN, NOT_AS_ADMIN, operated
@@ -50,6 +50,20 @@ async def test_calls_spend_and_threads_are_counted(tmp_path):
         ("sayso_spend_today_usd",): pytest.approx(spent),
     }
     assert {key: found.get(key) for key in expected} == expected
+
+
+async def test_a_halt_and_the_threads_that_it_holds_are_shown(tmp_path):
+    async def gauges():
+        await bot.settle()
+        found = await scrape(bot)
+        return found["sayso_halted",], found["sayso_held_threads",]
+
+    async with operated(shop(), tmp_path) as bot:
+        await halting.halt(bot.runtime, ADMIN, "An incident", settle=0)
+        await bot.ask("give $5")
+        assert await gauges() == (1, 1)
+        await halting.lift(bot.runtime, ADMIN)
+        assert await gauges() == (0, 0)
 
 
 async def test_the_oldest_due_thread_ages_until_a_worker_takes_it(tmp_path):

@@ -1,0 +1,54 @@
+"""`sayso halt`: stop every side effect in an incident, see whether that is so, and lift it."""
+
+from typing import Annotated
+
+import typer
+
+from sayso.adapters.app.stores import has_store
+from sayso.adapters.cli.bootstrap import configure, run_on_store
+from sayso.adapters.cli.options import AsJson
+from sayso.adapters.cli.output import counted, print_json, print_text
+from sayso.core import labels
+from sayso.core.events import Halt
+from sayso.core.text import well_formed
+from sayso.errors import SetupError
+from sayso.runtime import halting
+from sayso.runtime.direct import ADMIN
+from sayso.runtime.runtime import Runtime
+
+
+def halt(
+    reason: Annotated[str | None, typer.Option(help="Halt, and tell those who wait why.")] = None,
+    lift: Annotated[bool, typer.Option("--lift", help="Let actions start again.")] = False,
+    status: Annotated[bool, typer.Option("--status", help="Only say whether actions are halted.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Let no side effect start, in any thread, until the halt is lifted. Timed undos still run."""
+    # With no option, a line of status could be taken in a hurry for a halt.
+    if sum([reason is not None, lift, status]) != 1:
+        raise SetupError("Nothing has changed: give one of --reason TEXT to halt, --lift, or --status.")
+    settings = configure()
+    if not has_store(settings):
+        raise SetupError(f"There is no store in {settings.data}: set the bot's REDIS_URL or SAYSO_DATA.")
+
+    async def act(runtime: Runtime) -> tuple[Halt | None, Halt | None, int]:
+        before = await (halting.lift(runtime, ADMIN) if lift else halting.current(runtime))
+        if reason is not None:
+            try:
+                await halting.halt(runtime, ADMIN, well_formed(reason))
+            except ValueError as error:
+                raise SetupError(str(error)) from None
+        return before, await halting.current(runtime), await runtime.store.count_labelled(labels.HELD)
+
+    before, now, held = run_on_store(act, settings)
+    if as_json:
+        print_json({"halted": now is not None, "halt": now, "held_threads": held})
+    elif now is None:
+        going_on = f" {counted(held, 'held thread')} will go on." if held else ""
+        print(("The halt is lifted." if before else "Actions are not halted.") + going_on)
+    else:
+        print("Actions were already halted." if before and reason is not None else "Actions are halted.")
+        print_text("  by      ", f"{now.by.label}, at {now.at:%Y-%m-%d %H:%M} UTC")
+        print_text("  reason  ", now.reason)
+        print(f"  held    {counted(held, 'thread')}: see `sayso threads list --status held`")
+        print("What has already started will finish. `sayso halt --lift` lets the rest go on.")
