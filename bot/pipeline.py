@@ -20,10 +20,12 @@ class Pipeline(Agent):
     Args:
         stages: They run in order, each behind its own gate, until one fails.
         next: Takes any of `stage`, `ok` and `results` after each stage, and names the next, or None to end.
+        undo: When it ends at a stage that failed or was rejected, undoes the finished stages in reverse.
     """
 
     takes_messages = False
     next: Callable[..., Any] | None
+    undo: bool
     inputs: list[inspect.Parameter]
 
     def __init__(
@@ -33,13 +35,17 @@ class Pipeline(Agent):
         stages: Sequence[Tool[..., Any] | Agent],
         description: str = "",
         next: Callable[..., Any] | None = None,
+        undo: bool = False,
     ) -> None:
         super().__init__(name, description=description, tools=stages)
         if not stages or self.toolsets:
             raise ValueError(f"Pipeline {name} needs stages, each of them a tool or an agent.")
         if next:
             check_parameters(next, ("stage", "ok", "results", "ctx"), role=f"The `next` of {name}")
+        if undo and not any(stage.undo for stage in self.functions):
+            raise ValueError(f"Pipeline {name} has undo=True, and no stage with an undo: give its tools one.")
         object.__setattr__(self, "next", next)
+        object.__setattr__(self, "undo", undo)
         object.__setattr__(self, "inputs", self._inputs())
 
     def _inputs(self) -> list[inspect.Parameter]:

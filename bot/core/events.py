@@ -299,6 +299,14 @@ class RetryAllowed(BaseEvent):
     because: Literal["idempotent", "not_happened"]
 
 
+class UndoOpened(BaseEvent):
+    """An action is to be undone unasked. A person's own wish for that is a `HumanResponse`."""
+
+    type: Literal["undo_opened"] = "undo_opened"
+    call: str
+    cause: Literal["timed", "rollback"]
+
+
 # Work that passes between agents.
 
 
@@ -619,6 +627,7 @@ Event = (
     | SleepStarted
     | ToolInDoubt
     | RetryAllowed
+    | UndoOpened
     | HandedOff
     | AgentReplaced
     | ChildStarted

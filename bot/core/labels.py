@@ -44,7 +44,13 @@ def labels(thread: Thread) -> frozenset[str]:
         found |= {OPEN, of_request(state.request.id), *map(awaiting, state.by)}
     if thread.is_held:
         found.add(HELD)
-    outstanding = approvals.open or approvals.grants or thread.calls.open or thread.runs.unreported
+    outstanding = (
+        approvals.open
+        or approvals.grants
+        or thread.calls.unfinished
+        or thread.calls.timed
+        or thread.runs.unreported
+    )
     unsent = any(not delivery.drawn for delivery in thread.outbox.values())
     if thread.status in ("done", "failed", "cancelled") and not (outstanding or thread.inbox or unsent):
         found.add(SETTLED)

@@ -12,13 +12,23 @@ from sayso.core.approvals.state import RequestState
 from sayso.core.calls.rules import WITHDRAW_TOOL, earlier_duplicates, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
-from sayso.core.events import Event, GrantEnded, Reminded, RequestClosed, RunFailed, ToolFinished, ToolInDoubt
+from sayso.core.events import (
+    Event,
+    GrantEnded,
+    Reminded,
+    RequestClosed,
+    RunFailed,
+    ToolFinished,
+    ToolInDoubt,
+    UndoOpened,
+)
 from sayso.core.identity_cache import IdentityCache
 from sayso.core.inbox import admission
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 
 CRASH_LIMIT = 5
+_UNDOS_AT_ONCE = 8
 _AT_ONCE = datetime.min.replace(tzinfo=UTC)
 
 Schedule = Iterator[tuple[datetime, Step]]
@@ -61,11 +71,14 @@ def _schedule(thread: Thread) -> Schedule:
         yield from _timers(state)
     for grant in thread.approvals.grants.values():
         yield grant.until, steps.Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
-    for call in thread.calls.open:
+    for call in thread.calls.timed:
+        yield call.undo_due or _AT_ONCE, steps.Conclude((UndoOpened(call=call.id, cause="timed"),))
+    for call in thread.calls.unfinished:
         if call.until and call.phase in ("pending", "sleeping"):
             yield call.until, steps.Conclude((_time_is_up(call),))
     for state in thread.approvals.open:
         yield from _copies(thread, state)
+    yield from _undos(thread, timed=True)
     if admission.holds_up_work(thread):
         return
     shown = {state.request.draft for state in thread.approvals.open}
@@ -76,6 +89,7 @@ def _schedule(thread: Thread) -> Schedule:
         yield _AT_ONCE, steps.AskForProgram(thread.approvals.external)
     if thread.runs.unreported:
         yield _AT_ONCE, steps.AfterTurn(thread.runs.unreported[0])
+    yield from _undos(thread, timed=False)
     yield from _work(thread)
 
 
@@ -163,11 +177,8 @@ def _work(thread: Thread) -> Schedule:
                 fresh.append(_run(thread, call, may_start=call.read_only or head_of_turn))
             elif call.phase == "ready" and (call.read_only or head_of_turn):
                 waited.append(call)
-            elif call.phase == "in_doubt" and call.attempt:
-                yield (
-                    (call.attempt.deadline if call.attempt.recoverable else _AT_ONCE),
-                    steps.ResolveDoubt(call),
-                )
+            elif call.phase == "in_doubt":
+                yield _doubt(call)
             head_of_turn = head_of_turn and call.read_only
 
     running = [call for call in thread.calls.open if call.phase == "running"]
@@ -179,11 +190,28 @@ def _work(thread: Thread) -> Schedule:
     if fresh or running or thread.model.claim:
         return
     if thread.model_is_due:
-        if thread.runs.current and not thread.runs.current.halted_by:
+        rolling_back = thread.runs.stage and any(undo.cause == "rollback" for undo in thread.calls.undoing)
+        if thread.runs.current and not (thread.runs.current.halted_by or rolling_back):
             yield _AT_ONCE, steps.CallModel(thread.runs.current)
     elif waited:
         call = min(waited, key=lambda call: _earliest_start(thread, call))
         yield _earliest_start(thread, call), _run(thread, call, may_start=True)
+
+
+def _undos(thread: Thread, *, timed: bool) -> Schedule:
+    """Undos go beside the run's work. Nothing that holds up a run holds up a timed one."""
+    undos = [undo for undo in thread.calls.undoing if (undo.cause == "timed") == timed]
+    yield from (_doubt(undo) for undo in undos if undo.phase == "in_doubt")
+    room = _UNDOS_AT_ONCE - sum(undo.phase == "running" for undo in undos)
+    for undo in [undo for undo in undos if undo.phase in ("proposed", "ready")][: max(room, 0)]:
+        start = undo.attempt.deadline if undo.attempt and undo.doubt else _AT_ONCE
+        yield start, _run(thread, undo, may_start=True)
+
+
+def _doubt(call: Call) -> tuple[datetime, Step]:
+    """An attempt that can be settled without a person first gets its full time."""
+    waits = call.attempt and call.attempt.recoverable and not call.failure
+    return (call.attempt.deadline if call.attempt and waits else _AT_ONCE), steps.ResolveDoubt(call)
 
 
 def _run(thread: Thread, call: Call, *, may_start: bool) -> steps.RunTool:

@@ -144,7 +144,7 @@ class Snapshot(BaseModel):
                 CallSnapshot(
                     id=c.id, tool=c.proposal.name, phase=c.phase, until=c.until, child=c.child or None
                 )
-                for c in thread.calls.open
+                for c in thread.calls.unfinished
             ],
             spend=replace(thread.runs.spend, usd=round(thread.runs.spend.usd, 6)),
             memories=list(thread.context.memories),

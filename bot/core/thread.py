@@ -50,7 +50,7 @@ class Thread:
 
     @property
     def status(self) -> ThreadStatus:
-        run, phases = self.runs.current, {call.phase for call in self.calls.open}
+        run, phases = self.runs.current, {call.phase for call in self.calls.unfinished}
         if self.runs.paused:
             return "paused"
         if "running" in phases:
@@ -59,6 +59,8 @@ class Thread:
             return "running"
         if run is None:
             return "done"
+        if run.ended and self.calls.undoing:
+            return "awaiting_human" if self.awaiting or "held" in phases else "awaiting_tool"
         if run.ended:
             return "awaiting_human" if self.approvals.drafts else run.ended
         if run.halted_by or ((self.awaiting or "held" in phases) and not self.model_is_due):
@@ -95,7 +97,7 @@ class Thread:
         """Whether a worker has begun a model call, a tool or a send that has no outcome yet."""
         return bool(
             self.model.claim
-            or any(call.phase == "running" for call in self.calls.open)
+            or any(call.phase == "running" for call in self.calls.unfinished)
             or any(delivery.claim for delivery in self.outbox.values())
         )
 
@@ -108,6 +110,7 @@ class Thread:
     def decided(self) -> tuple[RequestState, ...]:
         """The closed requests that were about the current agent's calls."""
         closed = (state for state in self.approvals.requests.values() if state.closure and state.request.call)
+        closed = (state for state in closed if state.request.kind != "receipt")
         calls, since = self.calls.by_id, self.context.handed_over
         return tuple(state for state in closed if calls[state.request.call].turn > since)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from sayso.core import events, labels
 from sayso.core.addresses import normalised
+from sayso.core.calls import undo
 from sayso.core.people import Person, Place
 from sayso.core.record import replace
 from sayso.records.history import History, Progress, parent_of, rows, salvaged
@@ -212,6 +213,11 @@ async def forget(store: Store, plan: Plan, progress: Progress) -> None:
     for each in plan.threads.values():
         if not each.error and await store.length(each.id) != len(each.events):
             raise Illegal(f"{each.id} has been written to since, so nothing was erased: run this again.")
+        if not each.error and (owed := undo.owed(each.thread)):
+            raise Illegal(
+                f"{each.id} has yet to undo {owed[0].proposal.name}, so nothing was erased: "
+                "press Undo on its card, or wait until that has run."
+            )
     for name in plan.damaged:
         await raw(store).erase_damaged(name)
     for entry in plan.malformed:

@@ -107,6 +107,8 @@ def describe(event: e.Event) -> str:
             return event.reason
         case e.RetryAllowed():
             return "the tool is idempotent" if event.because == "idempotent" else "it did not happen"
+        case e.UndoOpened():
+            return f"{event.call}: {'its time is up' if event.cause == 'timed' else 'a later stage failed'}"
         case e.HumanRequested(request=request):
             about = _action(request.action) if request.action else request.detail
             about = request.question.text if request.question else about

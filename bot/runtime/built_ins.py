@@ -125,7 +125,7 @@ async def sleep(ctx: BuiltInContext, duration: str) -> Event:
 async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> Event:
     """Pass the conversation to another agent for good."""
     call = ctx.call
-    others = (other for other in ctx.thread.calls.by_id.values() if other.id != call.id)
+    others = (other for other in ctx.thread.calls.by_id.values() if other.id != call.id and not other.undoes)
     # Their results would reach an agent that never made them, or nobody.
     if any(other.outcome is None or other.finished_seq > call.seen for other in others):
         return ToolFinished(call=call.id, status="busy")

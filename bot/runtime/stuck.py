@@ -118,7 +118,7 @@ def _is_moot(thread: Thread, step: Step) -> bool:
     if not (isinstance(step, steps.Admit) and isinstance(vote := step.event, events.HumanResponse)):
         return False
     asked = thread.approvals.requests.get((vote.request, vote.revision))
-    return vote.decision not in ("reply", "revoke") and (asked is None or asked.closure is not None)
+    return vote.decision not in ("reply", "revoke", "undo") and (asked is None or asked.closure is not None)
 
 
 def _refuse_unread(thread: Thread, step: steps.Admit, why: str) -> Sequence[Event]:

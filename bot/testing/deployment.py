@@ -171,7 +171,7 @@ class Deployment:
     async def _recover(self) -> None:
         """Restart, and truthfully settle each side effect that the crash left in doubt."""
         happened = self._process.last_effect_happened
-        calls = [(thread.id, call) for thread in self.family for call in thread.calls.open]
+        calls = [(thread.id, call) for thread in self.family for call in thread.calls.unfinished]
         cut_short = [(where, call) for where, call in calls if call.phase == "running" and not call.read_only]
         await self.restart()
         await self.settle()
@@ -238,9 +238,8 @@ class Process:
             finally:
                 if not tool.read_only:
                     self._no_effect_in_flight.set()
-            self._ran.append(
-                Call(tool.name, **{k: v for k, v in values.items() if k != tool.parameters.context_name})
-            )
+            not_arguments = (tool.context_name, "result" if tool.undo_context else "")
+            self._ran.append(Call(tool.name, **{k: v for k, v in values.items() if k not in not_arguments}))
             self.last_effect_happened = self.last_effect_happened or not tool.read_only
             return result
 

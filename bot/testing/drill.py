@@ -71,6 +71,7 @@ def _outcome(harness: Harness, effects: Iterable[object] | None) -> Counter[str]
     deployment = harness._deployment
     if effects is None:
         tools = deployment.tools
+        tools |= {undoer.name: undoer for undoer in [tool.undoer() for tool in tools.values() if tool.undo]}
         calls = [call for call in deployment.ran if call.tool in tools and not tools[call.tool].read_only]
         repeatable = [call for call in calls if tools[call.tool].idempotent]
         effects = [*(call for call in calls if call not in repeatable), *set(repeatable)]

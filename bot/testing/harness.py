@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypeVar
 from sayso.agent import Agent, Bot
 from sayso.core.approvals.requests import Decision, Kind, Request
 from sayso.core.approvals.state import RequestState
+from sayso.core.calls import undo as undoing
 from sayso.core.context.messages import Message
 from sayso.core.events import MessageReceived
 from sayso.core.text import is_stop
@@ -23,6 +24,7 @@ from sayso.tools.durations import duration
 
 REQUESTER = "UREQUESTER"
 T = TypeVar("T")
+_UNDO = undoing.name_of("")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +127,20 @@ class Harness:
         """End the standing approval that `allow` gave on this request."""
         self._run(self._deployment.receive(response(request._request, person(by), "revoke")))
 
+    def undo(self, tool: str | None = None, *, by: str = REQUESTER) -> None:
+        """Press Undo on the latest action that offers it, or on the latest such action of one tool."""
+        offers = [
+            asked
+            for thread in self._deployment.family
+            for asked in thread.approvals.requests.values()
+            if (call := thread.calls.by_id.get(asked.request.call)) and undoing.offered(thread, call)
+            if tool in (None, call.proposal.name)
+        ]
+        if not offers:
+            raise AssertionError(f"No card has an Undo button. The last reply was: {self.reply!r}")
+        latest = max(reversed(offers), key=lambda asked: asked.at)
+        self._run(self._deployment.receive(response(latest.request, person(by), "undo")))
+
     def _respond(self, decision: Decision, by: str, request: OpenRequest | None, **content: Any) -> None:
         request = request or self.request
         buttons = [*request._request.choices, *request._request.extras] if request else []
@@ -178,7 +194,13 @@ class Harness:
     @property
     def ran(self) -> list[Call]:
         """The calls whose tool ran and returned."""
-        return list(self._deployment.ran)
+        return [call for call in self._deployment.ran if not call.tool.startswith(_UNDO)]
+
+    @property
+    def undone(self) -> list[Call]:
+        """The calls whose undo ran and returned."""
+        undos = (call for call in self._deployment.ran if call.tool.startswith(_UNDO))
+        return [Call(call.tool.removeprefix(_UNDO), **call.arguments) for call in undos]
 
     @property
     def seen(self) -> Sequence[Message]:

@@ -109,6 +109,11 @@ class Approval:
             *(name for stage in self.then for name in stage.named),
         )
 
+    def for_undo(self) -> "Approval":
+        """Return the rule for undoing a call: the same people, with nothing to count, edit or allow."""
+        later = [stage.for_undo() for stage in self.then]
+        return replace(self, limits=(), editable=(), allow_for=None, then=later)
+
     def policy(self, by: tuple[str, ...]) -> Policy:
         """Return the rules to store with a request, given the approvers that `by` came to."""
         return Policy(

@@ -6,15 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import Enum
 from functools import partial
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import docstring_parser
 
+from sayso.core.calls import undo as undoing
 from sayso.core.context.messages import ToolSpec
 from sayso.tools.approval import Approval
 from sayso.tools.arguments.parameters import Parameters, Signature
+from sayso.tools.durations import Duration, duration
 from sayso.tools.titles import Title, names_in
 from sayso.tools.user_code import check_parameters, innermost
 
@@ -44,6 +47,10 @@ class Tool(Generic[P, R]):
     preview: Callback | None = None
     reconcile: Callback | None = None
     title: Title | None = None
+    undo: Callback | None = None
+    undo_after: timedelta | None = None
+    undo_context: str = ""
+    """If this is another tool's undo, the parameter by which it takes the `Context`."""
     built_in: bool = False
     """Whether this is one of Sayso's own tools, which touch only the store and return the event to record."""
 
@@ -56,12 +63,33 @@ class Tool(Generic[P, R]):
         return self.parameters.bound if isinstance(self.parameters, Parameters) else {}
 
     @property
+    def context_name(self) -> str | None:
+        return self.undo_context or self.parameters.context_name
+
+    @property
     def name(self) -> str:
         return self.spec.name
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, with no gate: for your own code and tests."""
         return self.function(*args, **kwargs)
+
+    def undoer(self) -> "Tool[..., Any]":
+        """Return the undo as a tool with this one's approvers. If it is a `@tool`, it keeps its options."""
+        assert self.undo is not None
+        own = self.undo if isinstance(self.undo, Tool) else None
+        return Tool(
+            function=own.function if own else self.undo,
+            spec=self.spec.model_copy(update={"name": undoing.name_of(self.name)}),
+            parameters=self.parameters,
+            read_only=False,
+            approval=self.approval and self.approval.for_undo(),
+            public=self.public,
+            idempotent=bool(own and own.idempotent),
+            timeout=(own and own.timeout) or self.timeout,
+            reconcile=own.reconcile if own else None,
+            undo_context=(own and own.parameters.context_name) or "ctx",
+        )
 
     def problems(self, more_names: Sequence[str] = ()) -> Iterator[Exception]:
         """Yield an error for each option that names a parameter which the tool does not have."""
@@ -81,12 +109,16 @@ class Tool(Generic[P, R]):
                 yield ValueError(
                     f"An edit is logged, so {self.name} cannot have a secret among its `editable`."
                 )
-        for role, callback in callbacks:
+        undoer = self.undoer() if self.undo else None
+        for role, callback in [*callbacks, ("undo", undoer and undoer.function)]:
+            given = (*names, "ctx", *(("result", undoer.undo_context) if undoer and role == "undo" else ()))
             try:
                 if callable(callback):
-                    check_parameters(callback, (*names, "ctx"), role=f"The `{role}` of {self.name}")
+                    check_parameters(callback, dict.fromkeys(given), role=f"The `{role}` of {self.name}")
             except TypeError as error:
                 yield error
+        if self.undo and "result" in names:
+            yield ValueError(f"An undo is given `result`, so {self.name} must rename that parameter.")
         for use, name in used:
             if name not in names:
                 takes = ", ".join(self.parameters.names)
@@ -125,6 +157,8 @@ def tool(
     preview: Callback | None = ...,
     reconcile: Callback | None = ...,
     title: Title | None = ...,
+    undo: Callback | None = ...,
+    undo_after: Duration | None = ...,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Callable[P, R] | None = None,
@@ -139,6 +173,8 @@ def tool(
     preview: Callback | None = None,
     reconcile: Callback | None = None,
     title: Title | None = None,
+    undo: Callback | None = None,
+    undo_after: Duration | None = None,
 ) -> Tool[P, R] | Callable[[Callable[P, R]], Tool[P, R]]:
     """Offer a function to the model. Its signature gives the schema, and its docstring the description.
 
@@ -152,6 +188,8 @@ def tool(
         preview: Says on the card what the call would do. If that changes before it runs, it asks again.
         reconcile: Finds out whether an interrupted call happened: `Happened(result)` or `NotHappened()`.
         title: Heads the card: a format string such as "Refund ${amount:.2f} to {customer}", or a callback.
+        undo: Takes the call back, when a person presses Undo. It is a callback that may also take `result`.
+        undo_after: Undoes each call after this long, such as "2h". The call's approval covers that.
     """
     if approval is _Default.UNLESS_READ_ONLY:
         approval = not read_only
@@ -161,6 +199,10 @@ def tool(
         )
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e7):
         raise ValueError(f"timeout={timeout!r} must be a number of seconds above zero.")
+    if undo is not None and (read_only or not callable(undo)):
+        raise TypeError("undo= takes a function, and only on a tool that is not read-only.")
+    if undo_after is not None and undo is None:
+        raise ValueError("undo_after= needs undo=, the function that takes the call back.")
     policy = Approval() if approval is True else approval or None
 
     def decorate(function: Callable[P, R]) -> Tool[P, R]:
@@ -178,6 +220,8 @@ def tool(
             preview=preview,
             reconcile=reconcile,
             title=title,
+            undo=undo,
+            undo_after=None if undo_after is None else duration(undo_after),
         )
         if problem := next(made.problems([*parameters.declared, *parameters.bound]), None):
             raise problem

@@ -40,7 +40,7 @@ async def trace(store: Store, thread_id: str) -> Trace:
     thread = fold(thread_id, events)
     messages = [event for event in events if isinstance(event, MessageReceived) and event.intent == "ask"]
     threads, calls, last_turn = [thread], list[TracedCall](), 0
-    for call in thread.calls.by_id.values():
+    for call in (call for call in thread.calls.by_id.values() if not call.undoes):
         if 0 < last_turn < call.turn or (len(messages) > 1 and call.seen >= messages[1].seq):
             break
         if call.outcome and call.outcome.status in _INVALID:
@@ -57,7 +57,9 @@ async def trace(store: Store, thread_id: str) -> Trace:
 
 def _traced(thread: Thread, call: Call) -> TracedCall:
     requests = (
-        asked.request for asked in thread.approvals.requests.values() if asked.request.kind != "doubt"
+        asked.request
+        for asked in thread.approvals.requests.values()
+        if asked.request.kind not in ("doubt", "receipt")
     )
     request, written = next((r for r in requests if r.call == call.id), None), replace(call, edits=()).given
     action = (request and request.action) or call.action

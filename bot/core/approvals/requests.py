@@ -10,7 +10,17 @@ from sayso.core.people import Person
 from sayso.core.record import Record, replace
 from sayso.core.text import spell_duration
 
-Kind = Literal["approval", "external", "question", "doubt", "draft", "budget", "daily_budget", "errors"]
+Kind = Literal[
+    "approval",
+    "external",
+    "question",
+    "doubt",
+    "draft",
+    "budget",
+    "daily_budget",
+    "errors",
+    "receipt",  # Never open: it shows an action that ran unasked, so that it can be undone.
+]
 Closure = Literal["approved", "rejected", "answered", "edited", "expired", "withdrawn", "undeliverable"]
 Decision = Literal[
     "approve",
@@ -19,6 +29,7 @@ Decision = Literal[
     "edit",
     "allow",  # Approve, and let this tool run unasked for a while.
     "revoke",  # End that.
+    "undo",  # Undo the action, or run its timed undo now.
     "reply",  # Staff write to the requester themselves.
     "unclear",  # A mail that was no plain yes or no.
 ]
@@ -80,6 +91,8 @@ class Action(Record):
     preview: str = ""
     title: str = ""
     """One line that says what the call does, if its tool has a `title`."""
+    undoable: bool = False
+    undo_after: timedelta | None = None
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -90,7 +103,8 @@ class Action(Record):
 
     def covers(self, other: "Action") -> bool:
         """Whether an approval of this action is one of the other too."""
-        return self.same_as(other) and (self.signature, self.preview) == (other.signature, other.preview)
+        shown = self.signature, self.preview, self.undo_after
+        return self.same_as(other) and shown == (other.signature, other.preview, other.undo_after)
 
 
 def same_json(one: Any, other: Any) -> bool:
@@ -131,6 +145,8 @@ class Request(Record):
     """What the tool's schema says of its arguments, by a path such as `lines.price`."""
     earlier: tuple[Person, ...] = ()
     """Those who approved its earlier stages."""
+    failed: bool = False
+    """It is about a timed undo that is known to have failed, and not one that may have happened."""
 
     @property
     def key(self) -> RequestKey:

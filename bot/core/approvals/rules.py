@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from sayso.core.addresses import is_email
 from sayso.core.approvals.requests import Closure, Policy, same_json
 from sayso.core.approvals.state import RequestState
+from sayso.core.calls import undo
+from sayso.core.calls.state import Call
 from sayso.core.events import Admitted, HumanResponse
 from sayso.core.people import Person
 from sayso.core.thread import Thread
@@ -84,6 +86,9 @@ def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
     if response.decision == "revoke":  # Any member may, since it only ever makes the bot ask more.
         in_force = any(grant.request == state.request.key for grant in thread.approvals.grants.values())
         return "" if in_force else "That has already ended."
+    if response.decision == "undo":  # Any member may ask. The tool's own policy then decides.
+        call = thread.calls.by_id[state.request.call]
+        return "" if undo.offered(thread, call) else _why_no_undo(thread, call)
     if too_late := _too_late(thread, state, response):
         return too_late
     if not permitted:
@@ -93,7 +98,14 @@ def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
 
 def _possible(thread: Thread, state: RequestState) -> set[str]:
     offered = {button.decision for button in (*state.request.choices, *state.request.extras)}
-    return {*offered, "unclear", "revoke", *(["reply"] if thread.audience.relayed else [])}
+    further = {"reply": thread.audience.relayed, "undo": state.request.call}
+    return {*offered, "unclear", "revoke", *(decision for decision, holds in further.items() if holds)}
+
+
+def _why_no_undo(thread: Thread, call: Call) -> str:
+    if latest := thread.calls.by_id.get(call.undo):
+        return "That has already been undone." if latest.worked else "An undo of that is already under way."
+    return f"That cannot be undone{'' if call.outcome else ' yet'}, {_UNCHANGED}"
 
 
 def _too_late(thread: Thread, state: RequestState, response: HumanResponse) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from sayso.core import events as e
 from sayso.core.approvals.requests import Closure, RequestKey
+from sayso.core.approvals.rules import is_named
 from sayso.core.approvals.state import Grant, RequestState, Vote
+from sayso.core.calls import undo
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.calls.transitions import drop_call, finish_call, move_call
 from sayso.core.context.state import Note, Said
@@ -34,6 +36,8 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
     request, run = event.request, thread.runs.current
     assert run is not None
     call = thread.calls.by_id.get(request.call)
+    # An undo comes from a click or a timer, and not from what was last said.
+    origin = replace(run, goal="", message="", steering=()) if call and call.undoes else run
     state = RequestState(
         request=request,
         at=event.at,
@@ -42,10 +46,10 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
         here=event.here,
         requester=call.requester if call else run.requester,
         askers=call.askers if call else run.askers,
-        quote=run.goal,
-        message=run.message,
+        quote=origin.goal,
+        message=origin.message,
         prompted=run.requester.is_trigger,
-        steering=run.steering,
+        steering=origin.steering,
         added=event.added,
     )
     thread = _queue_cards(thread.with_request(state), request.key, event.places)
@@ -104,6 +108,9 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
             said, top = e.Overheard(text=response.text), thread.place.id
             thread = relay(thread, "reply", top, said) if thread.parent else overheard(thread, said)
             return enqueue(thread, "answer", Answer(response.text))
+        case "undo":
+            may_decide = state.request.kind == "receipt" or is_named(person, event.roles, state.by)
+            return undo.asked(thread, state, person, may_decide=may_decide)
         case "revoke":
             return end_grant(thread, key)
         case "unclear" if person.id in state.asked_again:
@@ -184,7 +191,8 @@ def _decide_call(thread: Thread, state: RequestState, call: Call) -> Thread:
             call = replace(call, phase="proposed", between_stages=True)
             return _start_grant(move_call(thread, call), state)
         case "approved":
-            call = replace(call, phase="ready", retry="person" if request.kind == "doubt" else call.retry)
+            retry = "person" if request.kind == "doubt" else call.retry
+            call = replace(call, phase="ready", retry=retry, failure="")
             return _read_asides_first(_start_grant(move_call(thread, call), state), call)
         case "edited":
             assert request.action is not None
@@ -217,7 +225,9 @@ def _read_asides_first(thread: Thread, call: Call) -> Thread:
     # "Cancel that, @sam has done it" looks like talk between people.
     run, askers = thread.runs.current, {person.id for person in call.askers}
     asides = (entry for entry in thread.context.unread if isinstance(entry, Said) and entry.aside)
-    if not run or thread.model_is_due or not any(said.author and said.author.id in askers for said in asides):
+    if not run or call.undoes or thread.model_is_due:
+        return thread
+    if not any(said.author and said.author.id in askers for said in asides):
         return thread
     return replace(thread.with_run(replace(run, quiet=True)), model=replace(thread.model, reply_owed=True))
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from sayso.core.approvals.requests import Action, RequestKey, same_json
 from sayso.core.context.messages import ToolCall
@@ -30,6 +30,7 @@ Phase = Literal[
 ERRORS = {"unfinished", "tool_error", "invalid_arguments", "unknown_tool", "exception", "timeout"}
 """The outcomes that count towards a run's errors in a row."""
 WORKED = ("ok", "confirmed")
+UndoCause = Literal["person", "timed", "rollback"]
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,18 @@ class Outcome:
     """A hook keeps the result from the model, and `text` says why."""
 
 
+class Returned(NamedTuple):
+    text: str
+    at: datetime
+
+
 @dataclass(frozen=True, kw_only=True)
 class Call:
+    """A call that a model or a pipeline proposed, or the undo of such a call."""
+
     proposal: ToolCall
+    agent: str = ""
+    """Whose tool it is. An undo may come after a handoff."""
     turn: int
     seen: int
     """The last event that the model knew of when it made this call."""
@@ -92,6 +102,18 @@ class Call:
     """The `after_tool` hooks have seen its result."""
     outcome: Outcome | None = None
     finished_seq: int = 0
+    result: Returned | None = None
+    """What it returned, if it can be undone. A hook may change `outcome`, and not this."""
+    undo: str = ""
+    """The id of its latest undo."""
+    timer_spent: bool = False
+    """Its timed undo has been opened, or is no longer needed."""
+    undoes: str = ""
+    """If it is an undo, the id of the call that it takes back."""
+    cause: UndoCause | None = None
+    """If it is an undo, what brought it about."""
+    failure: str = ""
+    """Why this timed undo failed, while a person is asked what to do."""
 
     @property
     def id(self) -> str:
@@ -100,6 +122,21 @@ class Call:
     @property
     def worked(self) -> bool:
         return self.outcome is not None and self.outcome.status in WORKED
+
+    @property
+    def undo_due(self) -> datetime | None:
+        """When its timed undo is to run. It is owed for an attempt that only may have happened too."""
+        attempt = self.attempt
+        if not (attempt and attempt.action.undo_after) or self.timer_spent or self.is_in_flight:
+            return None
+        if self.doubt:
+            return max(attempt.at + attempt.action.undo_after, attempt.deadline)
+        return self.result.at + attempt.action.undo_after if self.result else None
+
+    @property
+    def is_in_flight(self) -> bool:
+        """Whether it is a side effect that has started and not ended. Nothing can call it back."""
+        return self.phase in ("running", "pending") and not self.read_only
 
     @property
     def given(self) -> dict[str, Any]:
@@ -126,7 +163,15 @@ class Calls:
 
     by_id: Mapping[str, Call] = field(default_factory=dict)
     open: tuple[Call, ...] = ()
-    """The calls that have not finished. `including` keeps this in step with `by_id`."""
+    """The calls that have not finished, undos apart. `including` keeps this and the next two in step."""
+    undoing: tuple[Call, ...] = ()
+    """The undos that have not finished. They belong to no run: they hold none up, and outlive it."""
+    timed: tuple[Call, ...] = ()
+    """The calls whose timed undo is yet to be opened."""
+
+    @property
+    def unfinished(self) -> tuple[Call, ...]:
+        return (*self.open, *self.undoing)
 
     @property
     def children(self) -> list[str]:
@@ -135,12 +180,11 @@ class Calls:
 
     @property
     def in_flight(self) -> list[Call]:
-        """The side effects that have started and not ended. Nothing can call them back."""
-        return [call for call in self.open if call.phase in ("running", "pending") and not call.read_only]
+        return [call for call in self.open if call.is_in_flight]
 
     @property
     def held(self) -> list[Call]:
-        return [call for call in self.open if call.phase == "held"]
+        return [call for call in self.unfinished if call.phase == "held"]
 
     def attempted(self, call_id: str, attempt: str) -> Call | None:
         """Return a call only if this attempt is its latest."""
@@ -150,8 +194,15 @@ class Calls:
     def including(self, *calls: Call) -> "Calls":
         """Add calls, or replace those with the same ids."""
         changed = {call.id: call for call in calls}
-        by_id, were_open = {**self.by_id, **changed}, {call.id: call for call in self.open}
-        # A long thread's finished calls are searched only if one of them has changed.
-        all_open = all(id in were_open or id not in self.by_id for id in changed)
-        candidates = were_open | changed if all_open else by_id
-        return Calls(by_id=by_id, open=tuple(c for c in candidates.values() if c.phase != "finished"))
+        by_id, were_open = {**self.by_id, **changed}, {call.id: call for call in self.unfinished}
+        # A long thread's finished calls are searched only if one of them has opened again.
+        reopened = (id for id, call in changed.items() if call.phase != "finished" and id not in were_open)
+        candidates = by_id if any(id in self.by_id for id in reopened) else were_open | changed
+        unfinished = [call for call in candidates.values() if call.phase != "finished"]
+        timed = {call.id: call for call in self.timed} | changed
+        return Calls(
+            by_id=by_id,
+            open=tuple(call for call in unfinished if not call.undoes),
+            undoing=tuple(call for call in unfinished if call.undoes),
+            timed=tuple(call for call in timed.values() if call.undo_due),
+        )

@@ -3,7 +3,8 @@
 from itertools import dropwhile
 
 from sayso.core import events as e
-from sayso.core.calls.state import ERRORS, WORKED, Call, Outcome
+from sayso.core.calls import undo
+from sayso.core.calls.state import ERRORS, WORKED, Call, Outcome, Returned
 from sayso.core.context.state import Result
 from sayso.core.delivery import notices
 from sayso.core.delivery.transitions import enqueue, relay
@@ -32,6 +33,9 @@ def started(thread: Thread, event: e.ToolStarted) -> Thread:
         callbacks=call.callbacks | {event.callback} - {""},
         overran=False,
         retry="",
+        failure="",
+        undo="",  # An undo while the last attempt was in doubt says nothing about this one.
+        timer_spent=False,
     )
     return move_call(thread, running)
 
@@ -52,9 +56,14 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         # That this attempt did not happen says nothing about the one before.
         reason = f"one attempt was cut short, and the next said: {event.text[:500] or event.status}"
         return in_doubt(thread, e.ToolInDoubt(call=call.id, attempt=event.attempt, reason=reason))
-    if call.outcome or call.abandoned:
+    if event.status == "ok" and call.action and call.action.undoable and thread.at:
+        call = replace(call, result=Returned(event.text, thread.at))
+        if call.overran:  # Its effect may have come after its undo.
+            call = replace(call, undo="", timer_spent=False)
+        thread = undo.with_receipt(thread, call)
+    if (call.outcome or call.abandoned) and not call.undoes:
         thread = enqueue(thread, call.id, notices.finished_after_all(thread, call, outcome))
-    elif event.files and (run := thread.runs.current):
+    elif event.files and not call.undoes and (run := thread.runs.current):
         thread = thread.with_run(replace(run, files=(*run.files, *event.files)))
     return finish_call(thread, call, outcome)
 
@@ -111,6 +120,8 @@ def move_call(thread: Thread, call: Call) -> Thread:
 
 def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
     """Give a call its outcome, for the model to read."""
+    if call.undoes:
+        return undo.ended(thread.without_retry(("call", call.id)), call, outcome)
     error = f"{call.proposal.name}: {outcome.text or outcome.status}"
     if thread.audience.exposed and outcome.status in ("exception", "unknown", "unavailable", "over_limit"):
         outcome = replace(outcome, text="")  # The model could repeat it to the outsider.
@@ -157,8 +168,8 @@ def drop_call(thread: Thread, call: Call, outcome: Outcome, *, stopped_by: Perso
     if call.doubt:
         thread = finish_call(thread, call, Outcome("unknown", call.doubt, outcome.by))
         notice = notices.unknown(thread, call)
-        return thread if outcome.status == "rejected" else enqueue(thread, call.id, notice)
+        return thread if outcome.status == "rejected" or call.undoes else enqueue(thread, call.id, notice)
     thread = finish_call(thread, call, outcome)
-    if outcome.status in ("no_approver", "unavailable"):
+    if outcome.status in ("no_approver", "unavailable") and not call.undoes:
         return enqueue(thread, call.id, notices.not_run(thread, call, outcome.text))
     return thread

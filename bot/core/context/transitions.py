@@ -126,6 +126,7 @@ def _open_calls(thread: Thread, run: Run, event: ModelReplied) -> Thread:
     calls = [
         Call(
             proposal=proposal,
+            agent=thread.agent,
             turn=event.seq,
             seen=thread.model.seen,
             model_attempt=event.attempt,

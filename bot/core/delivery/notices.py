@@ -81,6 +81,30 @@ def finished_after_all(thread: Thread, call: Call, outcome: Outcome) -> Notice:
     return _discreet(thread, full, f"What I had already started {verb}.")
 
 
+def _named(call: Call) -> str:
+    return f'"{call.action.title}"' if call.action and call.action.title else call.proposal.name
+
+
+def undo_ended(thread: Thread, original: Call, undo: Call) -> Notice:
+    """Say how an undo ended. An outsider hears nothing of it, since they did not ask for it."""
+    assert undo.outcome is not None
+    name, outcome = _named(original), undo.outcome
+    if undo.worked:
+        on_time = undo.cause == "timed" and undo.requester == original.requester
+        text = f"I have undone {name}{', as planned' if on_time else ''}."
+    elif outcome.status == "unknown":
+        text = f"The undo of {name} may or may not have happened: {undo.doubt}. Please check."
+    else:
+        how = f"{outcome.status.replace('_', ' ')} by {outcome.by}." if outcome.by else outcome.text
+        why = undo.failure or how or f"{outcome.status.replace('_', ' ')}."
+        text = f"I have not undone {name}: {why}"
+    return Notice(text, neutral="")
+
+
+def timed_undo_failed(thread: Thread, original: Call, undo: Call) -> Notice:
+    return Notice(f"It is time to undo {_named(original)}, and that failed: {undo.failure}", neutral="")
+
+
 def not_understood(request: Request) -> Notice:
     words = listed([f'"{button.label}"' for button in request.choices], "or")
     return Notice(

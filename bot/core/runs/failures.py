@@ -40,7 +40,7 @@ def worker_lost(thread: Thread) -> Thread:
     """Release every claim of a worker that died. Its side effects are in doubt, and so are its sends."""
     failures = thread.failures.with_crash(_blame(thread))
     thread = replace(thread, model=replace(thread.model, claim=""), failures=failures)
-    for call in thread.calls.open:
+    for call in thread.calls.unfinished:
         if call.attempt and call.phase == "running":
             reason = "the bot was interrupted while it ran"
             thread = calls.in_doubt(thread, ToolInDoubt(call=call.id, attempt=call.attempt.id, reason=reason))

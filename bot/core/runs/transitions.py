@@ -3,7 +3,7 @@
 from typing import Any
 
 from sayso.core.approvals.state import Approvals
-from sayso.core.calls.state import Calls, Outcome
+from sayso.core.calls.state import Call, Calls, Outcome
 from sayso.core.calls.transitions import drop_call, finish_call
 from sayso.core.context.messages import Usage
 from sayso.core.delivery import notices
@@ -55,10 +55,21 @@ def forked(thread: Thread, event: Forked) -> Thread:
             paused=Paused(author=event.author, text=f"A fork of {event.of}"),
         ),
         model=replace(thread.model, claim="", reply_owed=runs.active is not None),
-        calls=Calls(by_id={id: replace(call, callbacks=frozenset()) for id, call in calls.items()}),
+        calls=Calls(by_id={id: _inert(call) for id, call in calls.items()}),
         approvals=Approvals(requests=closed),
         outbox={},
         failures=Failures(),
+    )
+
+
+def _inert(call: Call) -> Call:
+    """Return a call as a fork has it. Only the original may hear from its job, or undo it."""
+    action, outcome = (
+        call.action and replace(call.action, undoable=False),
+        call.outcome or Outcome("cancelled"),
+    )
+    return replace(
+        call, phase="finished", outcome=outcome, action=action, callbacks=frozenset(), timer_spent=True
     )
 
 
@@ -104,9 +115,9 @@ def abort_run(thread: Thread, ending: Ending, notice: Notice, *, by: Person | No
     thread = close_run(thread if thread.parent else enqueue(thread, "end", notice), ending, notice.text)
     for state in thread.approvals.open:
         thread = thread.with_request(replace(state, withdrawn_by=by))
-    in_flight = {call.id for call in thread.calls.in_flight}
-    for call in thread.calls.open:
-        if call.id in in_flight:
+    unstarted = (undo for undo in thread.calls.undoing if undo.cause != "timed" and not undo.attempt)
+    for call in (*thread.calls.open, *unstarted):
+        if call.is_in_flight:
             thread = thread.with_call(replace(call, abandoned=True))
         else:
             thread = drop_call(thread, call, Outcome("cancelled"), stopped_by=by)

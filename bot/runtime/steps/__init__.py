@@ -37,7 +37,7 @@ async def _perform(journal: Journal, step: Step) -> None:
                     await admit_message(journal, step, event)
             case steps.Conclude():
                 await conclude(journal, step)
-            case steps.CallModel() | steps.RunTool() | steps.ResolveDoubt() if journal.agent_is_gone:
+            case steps.CallModel() | steps.RunTool() | steps.ResolveDoubt() if _lacks_agent(journal, step):
                 await replace_agent(journal, step)
             case steps.CallModel():
                 await call_model(journal, step)
@@ -63,3 +63,8 @@ async def _perform(journal: Journal, step: Step) -> None:
         pass
     except Exception as error:
         await record_failure(journal, step, error)
+
+
+def _lacks_agent(journal: Journal, step: steps.CallModel | steps.RunTool | steps.ResolveDoubt) -> bool:
+    """Whether the thread must be routed to another agent first. An undo names its own."""
+    return journal.agent_is_gone and (isinstance(step, steps.CallModel) or not step.call.undoes)

@@ -1,5 +1,7 @@
 """The doubt step: settle a side effect that may have happened, by retrying, reconciling or asking."""
 
+from typing import Any
+
 from sayso.core.approvals.requests import Policy
 from sayso.core.calls.state import Call
 from sayso.core.events import Event, RetryAllowed, ToolFinished
@@ -22,7 +24,8 @@ async def resolve_doubt(journal: Journal, step: ResolveDoubt) -> None:
     if settled is None:
         policy = await _policy(journal, call)
         try:
-            await ask(journal, step, "doubt", policy, call=call.id, action=call.action, detail=call.doubt)
+            about: dict[str, Any] = {"detail": call.failure or call.doubt, "failed": bool(call.failure)}
+            await ask(journal, step, "doubt", policy, call=call.id, action=call.action, **about)
             return
         except NoApprover as error:
             settled = ToolFinished(call=call.id, status="no_approver", text=str(error))
@@ -34,8 +37,8 @@ async def _policy(journal: Journal, call: Call) -> Policy:
 
     One of them is enough, and there is nothing to edit.
     """
-    if call.approval:
-        asked = journal.thread.approvals.requests[call.approval]
+    if approval := call.approval or journal.thread.calls.by_id[call.undoes or call.id].approval:
+        asked = journal.thread.approvals.requests[approval]
         policy = asked.request.policy.model_copy(update={"by": asked.by})
     else:
         try:
@@ -48,7 +51,7 @@ async def _policy(journal: Journal, call: Call) -> Policy:
 
 async def _without_a_person(journal: Journal, call: Call) -> Event | None:
     """Return the event that settles the doubt by an idempotent retry or by `reconcile`, if any."""
-    if call.attempt is None or not call.attempt.recoverable:
+    if call.attempt is None or call.failure or not call.attempt.recoverable:
         return None
     try:
         invocation = await Invocation.of(journal, call)

@@ -31,7 +31,7 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
     """
     journal, tool, call_id = invocation.journal, invocation.tool, step.call.id
     runtime, token = journal.runtime, ""
-    if tool.parameters.context_name:
+    if tool.context_name:
         token, url = new_callback(runtime, journal.thread.id)
         context = replace(invocation.context, callback_url=url)
         invocation = replace(invocation, context=context, secrets=(*invocation.secrets, token))
@@ -53,7 +53,7 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
             )
         ]
 
-    if halt := await _halt(invocation):
+    if halt := await _halt(invocation, step):
         held = Held(halt=halt, call=call_id, action=invocation.action)
         await journal.decide(step, lambda _: [held])
         return
@@ -65,7 +65,7 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
         return
     if not tool.read_only:
         await journal.refresh()  # One last look, for nothing can take a side effect back.
-    if halt := await _halt(invocation):
+    if halt := await _halt(invocation, step):
         await ledgers.release(runtime, reserved, attempt)
         await journal.record(Held(halt=halt, call=call_id, action=invocation.action, attempt=attempt))
         return
@@ -100,10 +100,12 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
         await _run_side_effect(invocation, started, seconds)
 
 
-async def _halt(invocation: Invocation) -> Halt | None:
+async def _halt(invocation: Invocation, step: RunTool) -> Halt | None:
     """Return the halt that keeps this call from starting, if there is one."""
     runtime = invocation.journal.runtime
-    return None if invocation.tool.read_only else await runtime.retry_store(partial(halting.current, runtime))
+    if invocation.tool.read_only or step.call.cause == "timed":
+        return None
+    return await runtime.retry_store(partial(halting.current, runtime))
 
 
 async def _run_side_effect(invocation: Invocation, started: ToolStarted, seconds: float) -> None:

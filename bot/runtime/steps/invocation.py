@@ -33,6 +33,7 @@ from sayso.tools.context import Context, ToolError
 from sayso.tools.results import Result, ResultReader
 from sayso.tools.secrecy import SecretMasker, is_reference
 from sayso.tools.tool import Tool
+from sayso.tools.undo_result import typed_result
 
 _TRACEBACK_CHARS = 100_000
 _PROGRESS_CHARS = 250
@@ -61,8 +62,11 @@ class Invocation:
     @classmethod
     async def of(cls, journal: Journal, call: Call) -> Self:
         """Find the call's tool, validate its arguments and fetch its secrets, or raise `Refused`."""
-        thread, tool = journal.thread, journal.agent.tools.get(call.proposal.name)
-        if tool is None and call.action and journal.agent.is_incomplete:
+        if call.undoes:
+            return await cls._of_undo(journal, call)
+        thread, agent = journal.thread, journal.runtime.agent(call.agent) if call.undo else journal.agent
+        tool = agent.tools.get(call.proposal.name)
+        if tool is None and call.action and agent.is_incomplete:
             raise ChannelError(
                 "not_sent", f"The server of {call.proposal.name} has not listed its tools yet."
             )
@@ -88,6 +92,36 @@ class Invocation:
         )
         return cls(journal, tool, action, values, context, hidden)
 
+    @classmethod
+    async def _of_undo(cls, journal: Journal, call: Call) -> Self:
+        """Bind an undo to the arguments and the result of the call that it takes back."""
+        assert call.action is not None
+        original = journal.thread.calls.by_id[call.undoes]
+        gone = Refused("unknown_tool", f"The app no longer has {original.proposal.name} with an undo.")
+        try:
+            done = await cls.of(journal, replace(original, undo=call.id))
+        except Refused as error:
+            raise gone if error.status == "unknown_tool" else error from None
+        if done.tool.undo is None:
+            raise gone
+        undoer = done.tool.undoer()
+        try:
+            result = typed_result(undoer.function, original.result.text) if original.result else None
+        except (ValueError, TypeError):
+            raise Refused(
+                "invalid_arguments", "The result does not fit the type that its undo takes."
+            ) from None
+        context = replace(
+            done.context,
+            requester=call.requester,
+            approvers=rules.approved_by(journal.thread, call if call.cause == "person" else original),
+            idempotency_key=digest(f"{call.model_attempt}:{call.id}"),
+            progress=partial(_show_progress, asyncio.get_running_loop(), journal, call.id, done.secrets),
+        )
+        values = {**done.tool.bound, **done.values, "result": result}
+        action = call.action.model_copy(update={"arguments": done.action.arguments})
+        return cls(journal, journal.runtime.bot.wrapped(undoer), action, values, context, done.secrets)
+
     @property
     def timeout(self) -> float:
         return self.tool.timeout or self.journal.runtime.limits.tool_timeout
@@ -102,7 +136,7 @@ class Invocation:
 
     async def run(self) -> Any:
         """Run the tool, and return a `Result` or `Pending`."""
-        name = self.tool.parameters.context_name
+        name = self.tool.context_name
         values = self.values | ({name: self.context} if name else {})
         reader = ResultReader(self.excerpt.reads, exhaust=not self.tool.read_only)
         return await user_code.call(self.tool.function, values, reader)
@@ -227,6 +261,8 @@ def _validated(
         arguments=plain,
         given=None if same_json(given, plain) else given,
         signature=parameters.signature,
+        undoable=tool.undo is not None,
+        undo_after=tool.undo_after,
     )
 
 

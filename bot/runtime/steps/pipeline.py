@@ -5,9 +5,10 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from sayso.core.calls import undo
 from sayso.core.calls.state import Call
 from sayso.core.context.messages import ToolCall, call_id
-from sayso.core.events import Event, RunFailed, StageChosen
+from sayso.core.events import Event, RunFailed, StageChosen, UndoOpened
 from sayso.core.steps import CallModel
 from sayso.core.thread import Thread
 from sayso.pipeline import Pipeline
@@ -19,25 +20,39 @@ from sayso.tools import user_code
 
 
 async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) -> None:
-    done = list(journal.thread.calls.by_id.values())
-    report = journal.agent.render("stages", task="", inputs={}, calls=done)
+    calls = journal.thread.calls.by_id.values()
+    done = [call for call in calls if not call.undoes]
+    report = journal.agent.render(
+        "stages", task="", inputs={}, calls=[call for call in calls if call.outcome]
+    )
+    if any(call.cause == "rollback" for call in calls):
+        await journal.decide(step, lambda thread: [_failure(thread, pipeline, report)])
+        return
     try:
         name = await _next(journal, step, pipeline, done) if done else pipeline.tool_names[0]
     except Exception as error:
         log.warning("%s: the `next` of %s raised.", journal.thread.id, pipeline.name, exc_info=error)
         why = "" if journal.thread.audience.exposed else describe_error(error, journal.runtime.redact)
-        failure = RunFailed(cause="stage", detail=f"{report}\n{why}")
-        await journal.decide(step, lambda _: [failure])
+        await journal.decide(step, lambda thread: [_failure(thread, pipeline, f"{report}\n{why}")])
         return
 
     def chosen(thread: Thread) -> list[Event]:
         if name is None:
-            return [StageChosen(text=report) if done[-1].worked else RunFailed(cause="stage", detail=report)]
+            return [StageChosen(text=report) if done[-1].worked else _failure(thread, pipeline, report)]
         arguments = json.dumps(_arguments(journal, pipeline, name, done))
         call = ToolCall(id=call_id(thread.seq, 0), name=name, arguments=arguments)
         return [StageChosen(call=call, read_only=journal.agent.tools[name].read_only)]
 
     await journal.decide(step, chosen)
+
+
+def _failure(thread: Thread, pipeline: Pipeline, report: str) -> Event:
+    """Fail the run or, while a finished stage is left to undo, undo the latest. Each is tried once."""
+    for call in reversed(list(thread.calls.by_id.values())) if pipeline.undo else ():
+        latest = thread.calls.by_id.get(call.undo)
+        if call.worked and undo.offered(thread, call) and not (latest and latest.cause == "rollback"):
+            return UndoOpened(call=call.id, cause="rollback")
+    return RunFailed(cause="stage", detail=report)
 
 
 async def _next(journal: Journal, step: CallModel, pipeline: Pipeline, done: list[Call]) -> str | None:

@@ -38,6 +38,9 @@ async def run_tool(journal: Journal, step: RunTool) -> None:
         if invocation.tool.name == questions.NAME:
             await _ask_question(invocation, step)
             return
+        if step.call.cause in ("timed", "rollback"):  # The approval of the action has covered its undo.
+            await execute(invocation, step, (), granted="")
+            return
         await _precheck(invocation, step)
         await (_run_built_in if invocation.tool.built_in else _review)(invocation, step)
     except (Refused, NoApprover) as error:
@@ -53,12 +56,16 @@ async def _precheck(invocation: Invocation, step: RunTool) -> None:
         raise Refused("read_only")
     if not tool.read_only and (twin := rules.duplicate_of(journal.thread, call, invocation.action)):
         raise Refused("duplicate", twin.id)
+    if call.undoes and not await works_with(
+        journal, journal.runtime.agent(call.agent).definition, call.requester
+    ):
+        raise Refused("not_allowed", f"this agent does not work with {call.requester.label}.")
     about = {"tool": tool.name, "arguments": invocation.action.arguments}
     if ran := await run_hooks(journal, "before_tool", invocation.context, call.id, **about):
         await journal.record(*ran)
         if ran[-1].decision != "pass":
             raise Refused("vetoed", ran[-1].text if ran[-1].decision == "veto" else "")
-    if not tool.read_only and step.may_start:
+    if not (tool.read_only or call.undoes) and step.may_start:
         await _wait_for_parents(journal)
 
 

@@ -11,7 +11,7 @@ from sayso.runtime.steps.invocation import problem_with_edit
 async def admit_response(journal: Journal, step: Admit, response: HumanResponse) -> None:
     asked = journal.thread.approvals.requests.get((response.request, response.revision))
     # Looking up groups is rate limited, and a late vote is told the outcome whoever cast it.
-    by = asked.by if asked and (not asked.closure or response.decision == "reply") else ()
+    by = asked.by if asked and (not asked.closure or response.decision in ("reply", "undo")) else ()
     author = await journal.runtime.directory(response.reply_to.adapter, journal.thread).identify(response, by)
     admitted = Admitted(of=response.seq, person=author.person, roles=author.roles, refusal=author.refusal)
 

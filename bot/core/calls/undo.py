@@ -1,0 +1,121 @@
+"""Undoing an action. An undo is a call like any other, with its own claim, doubt and outcome."""
+
+from sayso.core.approvals.requests import Action, Policy, Request
+from sayso.core.approvals.state import RequestState
+from sayso.core.calls.state import Call, Outcome, UndoCause
+from sayso.core.context.messages import ToolCall
+from sayso.core.context.state import Result
+from sayso.core.delivery import notices
+from sayso.core.delivery.transitions import enqueue
+from sayso.core.people import DIRECT, Person
+from sayso.core.record import replace
+from sayso.core.text import digest
+from sayso.core.thread import Thread
+
+
+def name_of(tool: str) -> str:
+    """Return the name of a tool's undo. No model can call that, since it has a space."""
+    return f"undo {tool}"
+
+
+def offered(thread: Thread, call: Call) -> bool:
+    """Whether a person may ask for a call to be undone now."""
+    latest = thread.calls.by_id.get(call.undo)
+    is_free = latest is None or (latest.outcome is not None and not latest.worked)
+    may_have_happened = call.worked or (call.outcome is not None and call.outcome.status == "unknown")
+    return bool(call.action and call.action.undoable and may_have_happened and is_free)
+
+
+def owed(thread: Thread) -> list[Call]:
+    """Return the calls whose timed undo has not ended."""
+    begun = (thread.calls.by_id[undo.undoes] for undo in thread.calls.undoing if undo.cause == "timed")
+    in_flight = (call for call in thread.calls.in_flight if call.action and call.action.undo_after)
+    return [*thread.calls.timed, *begun, *in_flight]
+
+
+def opened(thread: Thread, original: Call, cause: UndoCause, by: Person | None = None) -> Thread:
+    """Open a call's undo. If one is open when the time is up, that one becomes the timed undo."""
+    assert original.action is not None
+    undo = thread.calls.by_id.get(original.undo)
+    if undo and not undo.outcome:
+        waits = undo.phase in ("proposed", "awaiting_approval", "held")
+        undo = replace(undo, cause=cause, phase="ready" if waits else undo.phase)
+    else:
+        done, name = original.action, name_of(original.action.tool)
+        undo = Call(
+            proposal=ToolCall(
+                id=f"{original.id}_undo{thread.seq}", name=name, arguments=original.proposal.arguments
+            ),
+            agent=original.agent,
+            turn=thread.seq,
+            seen=thread.seq,
+            model_attempt=original.model_attempt,
+            requester=by or original.requester,
+            askers=(by,) if by and cause == "person" else original.askers,
+            advising=False,
+            read_only=False,
+            action=Action(
+                tool=name,
+                summary=f"Undo {done.tool}.",
+                arguments=done.arguments,
+                title=done.title and f"Undo: {done.title}",
+            ),
+            undoes=original.id,
+            cause=cause,
+        )
+    original = replace(original, undo=undo.id, timer_spent=original.timer_spent or cause == "timed")
+    return replace(thread, calls=thread.calls.including(original, undo))
+
+
+def asked(thread: Thread, state: RequestState, person: Person, *, may_decide: bool) -> Thread:
+    """Open the undo that a person has asked for on a card.
+
+    The approval covers a timed undo, so whoever had a part in it may bring that forward unasked.
+    """
+    call = thread.calls.by_id[state.request.call]
+    had_a_part = may_decide or any(map(person.is_same, (*call.askers, *state.request.earlier)))
+    return opened(thread, call, "timed" if call.undo_due and had_a_part else "person", person)
+
+
+def ended(thread: Thread, undo: Call, outcome: Outcome) -> Thread:
+    """Give an undo its outcome and report it. If a timed one has failed, a person is asked what to do."""
+    original = thread.calls.by_id[undo.undoes]
+    is_decided = undo.failure or undo.doubt or outcome.status in ("ok", "confirmed")
+    if undo.cause == "timed" and not is_decided:
+        undo = replace(undo, phase="in_doubt", failure=outcome.text or outcome.status.replace("_", " "))
+        return enqueue(thread.with_call(undo), undo.id, notices.timed_undo_failed(thread, original, undo))
+    undo = replace(undo, phase="finished", outcome=outcome, finished_seq=thread.seq, unclaimed=None)
+    thread = thread.with_call(undo)
+    if undo.worked:
+        # Unless the action has been run again since.
+        spent = original.timer_spent or original.undo == undo.id
+        thread = thread.with_call(replace(original, timer_spent=spent))
+        thread = thread.with_unread(Result(undo.proposal, outcome, late=True))
+    return enqueue(thread, undo.id, notices.undo_ended(thread, original, undo))
+
+
+def with_receipt(thread: Thread, call: Call) -> Thread:
+    """Post a card for an undoable action that had none, to carry its Undo button."""
+    if call.approval or thread.audience.exposed or thread.place.adapter == DIRECT:
+        return thread
+    assert call.attempt is not None
+    assert thread.at is not None
+    request = Request(
+        id=digest(call.attempt.id)[:16],
+        kind="receipt",
+        policy=Policy(by=()),
+        call=call.id,
+        action=call.action,
+    )
+    state = RequestState(
+        request=request,
+        at=thread.at,
+        places=(thread.place,),
+        here=True,
+        requester=call.requester,
+        askers=call.askers,
+        quote="",
+        steering=(),
+        closure="approved",
+    )
+    return enqueue(thread.with_request(state), "card0", request.key)

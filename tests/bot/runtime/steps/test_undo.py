@@ -1,0 +1,343 @@
+"""Undo: by a person, by a timer, and by a pipeline that has failed."""
+
+import pytest
+from pydantic import BaseModel
+
+from sayso import Agent, Approval, Bot, Context, Hooks, Pending, Pipeline, ToolError, Veto, tool
+from sayso.core import labels
+from sayso.core.events import Paused
+from sayso.records import erasure
+from sayso.runtime import operations
+from sayso.runtime.direct import ADMIN
+from sayso.store.threads import current
+from sayso.testing import Call, Harness, crash_drill
+from tests.support.shop import LEAD, cards
+
+GRANT = Call("grant", who="sam")
+BY_LEAD = Approval(by=[LEAD])
+
+
+def access(revoke=lambda who: None, effect=lambda ctx: "role-7", *, agent=None, **options):
+    @tool(**{"approval": BY_LEAD, "undo": revoke, **options})
+    def grant(ctx: Context, who: str):
+        return effect(ctx)
+
+    return Agent("access", tools=[grant], **(agent or {}))
+
+
+def granted(app, script=(GRANT, "Done.", "Hello."), **options):
+    h = Harness(app, script=script, **options)
+    h.say("Go")
+    if h.request:
+        h.approve(by=LEAD)
+    return h
+
+
+def fails(*errors):
+    """An undo that raises each of these in turn, and then works."""
+    left = list(errors)
+
+    def revoke():
+        if left:
+            raise left.pop(0)
+
+    return revoke
+
+
+def test_a_persons_undo_is_under_the_tools_own_policy_and_the_model_hears_of_it():
+    seen = []
+
+    def revoke(who, result, ctx):
+        seen.append((who, result, ctx.requester.id, [person.id for person in ctx.approvers]))
+
+    with granted(access(revoke, title="Let {who} in")) as h:
+        h.undo(by="UOTHER")
+        assert (seen, h.request.title, h.request.by) == ([], "Undo: Let sam in", (LEAD,))
+        assert h.status == "awaiting_human"
+        h.approve(by=LEAD)
+        assert (seen, h.reply) == ([("sam", "role-7", "UOTHER", [LEAD])], 'I have undone "Let sam in".')
+        assert (h.ran, h.undone, h.status) == ([GRANT], [GRANT], "done")
+        h.say("Hi")
+        assert "undo grant" in h.seen[-2].text
+        with pytest.raises(AssertionError, match="No card has an Undo button"):
+            h.undo()
+
+
+def test_an_action_that_ran_unasked_gets_a_card_with_the_button():
+    with granted(access(approval=False)) as h:
+        assert len(cards(h)) == 1
+        h.undo()
+        assert (h.undone, h.requests) == ([GRANT], [])
+
+
+def test_an_undo_that_is_rejected_or_fails_can_be_asked_for_again():
+    with granted(access(fails(ToolError("The directory is locked.")))) as h:
+        h.undo()
+        h.reject(by=LEAD)
+        assert h.reply.startswith("I have not undone grant: rejected by")
+        for reply in ("I have not undone grant: The directory is locked.", "I have undone grant."):
+            h.undo()
+            h.approve(by=LEAD)
+            assert h.reply == reply
+
+
+def test_a_persons_undo_waits_for_a_halt_and_can_be_vetoed():
+    with granted(access(approval=False)) as h:
+        h.halt()
+        h.undo()
+        assert h.undone == []
+        h.lift()
+        assert h.undone == [GRANT]
+    hooks = Hooks(before_tool=lambda tool: Veto("Frozen.") if tool == "undo grant" else None)
+    with granted(Bot(access(approval=False), hooks=hooks)) as h:
+        h.undo()
+        assert (h.undone, h.reply) == ([], "I have not undone grant: Frozen.")
+
+
+def test_undo_is_no_way_round_the_agents_allow():
+    with granted(access(approval=False, agent={"allow": ["UREQUESTER"]})) as h:
+        h.undo(by="UOTHER")
+        assert (h.undone, "does not work with" in h.reply) == ([], True)
+
+
+class Role(BaseModel):
+    id: int
+
+
+def takes_a_model(result: Role): ...
+def takes_text(result: str | None): ...
+def takes_anything(result): ...
+
+
+@pytest.mark.parametrize(
+    ("declared", "returned", "expected"),
+    [
+        (takes_a_model, Role(id=7), Role(id=7)),
+        (takes_text, "123", "123"),
+        (takes_anything, {"id": 7}, {"id": 7}),
+        (takes_anything, "[ok] granted", "[ok] granted"),
+        (takes_anything, None, None),
+    ],
+)
+def test_the_result_comes_back_as_the_type_that_the_undo_declares(declared, returned, expected):
+    def revoke(result):
+        seen.append(result)
+
+    seen, revoke.__annotations__ = [], declared.__annotations__
+    hidden = {"hooks": Hooks(after_tool=lambda: Veto("Not for the model."))}
+    with granted(access(revoke, lambda ctx: returned, approval=False, agent=hidden)) as h:
+        h.undo()
+        assert seen == [expected]
+
+
+def test_a_thread_cannot_be_forgotten_while_it_owes_an_undo():
+    with granted(access(undo_after="2h")) as h:
+        store = h._deployment.store
+        plan = h._run(erasure.plan_for_thread(store, h._deployment.thread.id))
+        with pytest.raises(operations.Illegal, match="has yet to undo grant"):
+            h._run(erasure.forget(store, plan, lambda *_: None))
+
+
+def pause(h):
+    h._run(h._deployment.receive(Paused(author=ADMIN)))
+
+
+@pytest.mark.parametrize("hindrance", [lambda h: None, lambda h: h.say("stop"), pause, Harness.halt])
+def test_a_timed_undo_runs_once_whatever_has_become_of_the_run(hindrance):
+    hooks = Hooks(before_tool=lambda tool: Veto("Frozen.") if tool == "undo grant" else None)
+    app = access(undo_after="2h", agent={"hooks": hooks})
+    with granted(app, [GRANT, Call("sleep", duration="9d")]) as h:
+        hindrance(h)
+        h.restart()
+        h.advance("119m")
+        assert h.undone == []
+        h.advance("1m")
+        assert (h.undone, h.reply) == ([GRANT], "I have undone grant, as planned.")
+        h.advance("1d")
+        assert (h.undone, h.requests) == ([GRANT], [])
+
+
+def test_a_thread_is_not_settled_while_it_owes_an_undo_and_its_fork_owes_none():
+    with granted(access(undo_after="2h")) as h:
+        deployment = h._deployment
+        assert (h.status, labels.SETTLED in labels.labels(deployment.thread)) == ("done", False)
+        copy = h._run(operations.fork(deployment.runtime, deployment.thread.id, ADMIN))
+        h.advance("3h")
+        assert (h.undone, labels.SETTLED in labels.labels(deployment.thread)) == ([GRANT], True)
+        assert h._run(current(deployment.store, copy)).calls.timed == ()
+
+
+@pytest.mark.parametrize("presser", [LEAD, "UREQUESTER"])
+def test_whoever_asked_or_may_approve_can_run_it_early(presser):
+    with granted(access(undo_after="2h")) as h:
+        h.undo(by=presser)
+        assert h.undone == [GRANT]
+        h.advance("3h")
+        assert h.undone == [GRANT]
+
+
+@pytest.mark.parametrize("then", [lambda h: None, lambda h: h.reject(by=LEAD)])
+def test_a_bystanders_early_undo_asks_and_does_not_put_off_the_timer(then):
+    with granted(access(undo_after="2h")) as h:
+        h.undo(by="UOTHER")
+        assert (h.undone, h.request.tool) == ([], "undo grant")
+        then(h)
+        h.advance("2h")
+        assert (h.undone, h.requests) == ([GRANT], [])
+
+
+@pytest.mark.parametrize("error", [ToolError("It is locked."), OSError("reset")])
+def test_a_timed_undo_that_fails_is_put_to_the_approvers(error):
+    with granted(access(fails(error, error), undo_after="2h")) as h:
+        h.advance("2h")
+        for _ in range(2):
+            assert (h.undone, h.request.kind, h.request.by) == ([], "doubt", (LEAD,))
+            h.approve(by=LEAD)
+            h.advance("10m")
+        assert (h.undone, h.requests) == ([GRANT], [])
+
+
+def test_a_timed_undo_whose_tool_is_gone_is_not_lost_in_silence():
+    with granted(access(undo_after="2h")) as h:
+        h.restart(Agent("renamed"))
+        h.advance("2h")
+        assert h.reply.endswith("that failed: The app no longer has grant with an undo.")
+        h.advance("8d")
+        assert h.reply == "I have not undone grant: The app no longer has grant with an undo."
+
+
+def test_an_undo_that_is_a_tool_keeps_its_options_and_has_its_own_key():
+    keys = []
+
+    @tool(idempotent=True)
+    def revoke(context: Context, who: str):
+        keys.append(context.idempotency_key)
+        assert len(keys) > 2
+
+    with granted(access(revoke, lambda ctx: keys.append(ctx.idempotency_key), undo_after="2h")) as h:
+        h.advance("3h")
+        assert (h.undone, h.requests, keys[0] != keys[1] == keys[2]) == ([GRANT], [], True)
+
+
+def test_an_action_in_doubt_is_undone_too_and_again_if_it_is_run_again():
+    effects = iter([lambda: 1 / 0, str])
+    with granted(access(effect=lambda ctx: next(effects)(), undo_after="2h")) as h:
+        h.advance("2h")
+        assert (h.undone, h.request.kind) == ([GRANT], "doubt")
+        h.approve(by=LEAD)
+        h.advance("2h")
+        assert h.undone == [GRANT, GRANT]
+
+
+def test_an_action_that_did_not_happen_is_not_undone():
+    def decline(ctx):
+        raise ToolError("No such user.")
+
+    with granted(access(effect=decline, undo_after="2h")) as h:
+        h.advance("1d")
+        assert h.undone == []
+
+
+def test_the_time_counts_from_the_end_of_a_job_even_after_a_stop():
+    urls = []
+    app = access(
+        effect=lambda ctx: urls.append(ctx.callback_url) or Pending("Queued.", expires="1d"), undo_after="2h"
+    )
+    with granted(app) as h:
+        h.say("stop")
+        h.advance("3h")
+        h.call_back(urls[0], "role-7")
+        h.advance("1h")
+        assert h.undone == []
+        h.advance("1h")
+        assert h.undone == [GRANT]
+
+
+def test_a_longer_time_in_a_new_deployment_asks_again():
+    with Harness(access(undo_after="2h"), script=[GRANT]) as h:
+        h.say("Go")
+        h.restart(access(undo_after="30d"))
+        h.approve(by=LEAD)
+        assert (h.ran, h.request.kind) == ([], "approval")
+
+
+def test_a_timed_undo_outlives_a_child_and_a_handoff():
+    script = [Call("access", task="Let sam in"), GRANT, "Granted.", "Done."]
+    with granted(Agent("front", tools=[access(undo_after="2h")]), script) as h:
+        h.advance("2h")
+        assert (h.undone, h.reply) == ([GRANT], "I have undone grant, as planned.")
+    app = access(undo_after="2h", agent={"handoffs": [Agent("other")]})
+    with granted(app, [GRANT, Call("hand_off", to="other", reason="Rest", context="Rest"), "Done."]) as h:
+        h.advance("2h")
+        assert h.undone == [GRANT]
+
+
+def test_an_outsider_hears_nothing_of_a_timed_undo():
+    with Harness(access(fails(ToolError("Locked.")), undo_after="2h"), script=[GRANT, "Done."]) as h:
+        h.say("Go", by="someone@example.net", member=False)
+        h.approve(by=LEAD)
+        h.advance("2h")
+        assert (h.reply, h.request.kind) == ("Done.", "doubt")
+
+
+def test_a_timed_undo_survives_a_crash_at_any_write():
+    def scenario(h):
+        h.say("Go")
+        h.approve(by=LEAD)
+        h.advance("3h")
+        assert h.undone == [GRANT]
+
+    crash_drill(access(undo_after="2h"), scenario, script=[GRANT, "Done."])
+
+
+def release(undo_second=lambda: None, **options):
+    @tool(approval=False, undo=lambda: None)
+    def build(version: str): ...
+
+    @tool(approval=BY_LEAD, undo=undo_second)
+    def migrate(version: str): ...
+
+    @tool(approval=BY_LEAD, undo=lambda: None)
+    def ship(version: str): ...
+
+    pipeline = Pipeline("release", stages=[build, migrate, ship], **{"undo": True, **options})
+    return Agent("ops", tools=[pipeline])
+
+
+RELEASE = [Call("release", version="2"), "It was rolled back."]
+
+
+def rolled_back(h):
+    h.say("Go")
+    h.approve(by=LEAD)
+    h.reject(by=LEAD)
+    return [call.tool for call in h.undone]
+
+
+def test_a_pipeline_undoes_its_finished_stages_in_reverse_and_unasked():
+    with Harness(release(), script=RELEASE) as h:
+        assert (rolled_back(h), h.requests, h.status) == (["migrate", "build"], [], "done")
+        assert "Stage undo build: ok" in h.seen[-1].text
+    with Harness(release(undo=False), script=RELEASE) as h:
+        assert rolled_back(h) == []
+
+
+def test_a_rollback_goes_on_past_an_undo_that_fails_and_reports_it():
+    with Harness(release(fails(ToolError("Locked."))), script=RELEASE) as h:
+        assert rolled_back(h) == ["build"]
+        assert "I have not undone migrate: Locked." in h.replies
+        assert "Stage undo migrate: tool_error" in h.seen[-1].text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"undo": None, "undo_after": "2h"}, "needs undo="),
+        ({"undo_after": "soon"}, "is not a duration"),
+        ({"read_only": True}, "not read-only"),
+        ({"undo": lambda user: None}, "The `undo` of grant takes `user`"),
+    ],
+)
+def test_an_undo_that_cannot_work_is_refused_at_once(options, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        access(**options)
