@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from sayso.core.approvals.requests import Action, Closure, Decision, Policy, Request
+from sayso.core.approvals.requests import Action, Closure, Decision, Policy, Request, RequestKey
 from sayso.core.context.messages import Attachment, Replay, ToolCall, Usage
 from sayso.core.people import Person, Place
 from sayso.core.record import Record
@@ -68,6 +68,10 @@ class HumanResponse(BaseEvent):
     """For an edit, the new values."""
     reply_to: Place
     """Where to tell the author if the response does not count."""
+    left_out: tuple[str, ...] = ()
+    """With an approval of a batch's card, the ids of the rows that are rejected instead."""
+    alone: bool = False
+    """It is about this one row of a batch, and not about the whole card."""
 
 
 class Remark(Record):
@@ -108,6 +112,8 @@ class Admitted(BaseEvent):
     """The message's files, where the channel could not read them before it acknowledged."""
     refusal: str = ""
     """Why it does not count, in words for its author."""
+    rows: tuple[str, ...] = ()
+    """For a response to a batch's card, the ids of the rows for which it counts."""
 
 
 # The model, and what it is shown.
@@ -438,6 +444,13 @@ class HumanRequested(BaseEvent):
     """The channels that may have more approvers to send it to."""
 
 
+class Batched(BaseEvent):
+    """These requests are the rows of one card, which is now posted. No row joins it later."""
+
+    type: Literal["batched"] = "batched"
+    rows: tuple[RequestKey, ...]
+
+
 class CardRouted(BaseEvent):
     """One of a request's unrouted channels has named the further places for its card."""
 
@@ -638,6 +651,7 @@ Event = (
     | ChildFinished
     | StageChosen
     | HumanRequested
+    | Batched
     | CardRouted
     | Reminded
     | Escalated

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from sayso.core import steps
-from sayso.core.approvals import rules
+from sayso.core.approvals import batches, rules
 from sayso.core.approvals.cards import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import RequestState
@@ -67,8 +67,8 @@ def _schedule(thread: Thread) -> Schedule:
         yield from ((_AT_ONCE, steps.Admit(event)) for event in admissible)
         if not all(map(thread.failures.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
-    for state in () if thread.approvals.held else thread.approvals.open:
-        yield from _timers(state)
+    for state in () if thread.approvals.held else thread.approvals.open_cards:
+        yield from _timers(thread, state)
     for grant in thread.approvals.grants.values():
         yield grant.until, steps.Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
     for call in thread.calls.timed:
@@ -76,7 +76,7 @@ def _schedule(thread: Thread) -> Schedule:
     for call in thread.calls.unfinished:
         if call.until and call.phase in ("pending", "sleeping"):
             yield call.until, steps.Conclude((_time_is_up(call),))
-    for state in thread.approvals.open:
+    for state in thread.approvals.open_cards:
         yield from _copies(thread, state)
     yield from _undos(thread, timed=True)
     if admission.holds_up_work(thread):
@@ -102,19 +102,20 @@ def _time_is_up(call: Call) -> Event:
     return ToolInDoubt(call=call.id, attempt=call.attempt.id, reason=reason, still_running=True)
 
 
-def _timers(state: RequestState) -> Schedule:
-    request, policy = state.request, state.request.policy
-    yield state.expires_at, steps.Conclude((_close(state, "expired"),))
+def _timers(thread: Thread, state: RequestState) -> Schedule:
+    card, policy = state.card, state.request.policy
+    undecided = (row for row in thread.approvals.rows(card) if not row.closure)
+    yield state.expires_at, steps.Conclude(tuple(_close(row, "expired") for row in undecided))
     if policy.escalate and not state.added:
-        yield state.at + policy.escalate.after, steps.Escalate(request.key)
+        yield state.at + policy.escalate.after, steps.Escalate(card)
     # Counted from the last reminder, so that an outage is followed by one and not by a flood.
     if policy.remind and (when := (state.reminded_at or state.at) + policy.remind) < state.expires_at:
-        yield when, steps.Conclude((Reminded(request=request.id, revision=request.revision),))
+        yield when, steps.Conclude((Reminded(request=card[0], revision=card[1]),))
 
 
 def _copies(thread: Thread, state: RequestState) -> Schedule:
     """Route a card to more approvers. That can be slow, so the main card gets its first try before."""
-    key = state.request.key
+    key = state.card
     for channel in state.unrouted:
         unsent = (d for d in thread.outbox.values() if d.content == key and not d.drawn)
         if all(d.place.adapter != channel or ("send", d.id) in thread.failures.retries for d in unsent):
@@ -127,7 +128,10 @@ def _conclusions(thread: Thread) -> tuple[Event, ...]:
     for state in thread.approvals.open:
         closure = rules.verdict(thread, state)
         if closure and not (closure == "approved" and thread.approvals.held):
-            return (_close(state, closure),)
+            rows = (row for row in thread.approvals.rows(state.request.key) if not row.closure)
+            return tuple(_close(row, verdict) for row in rows if (verdict := rules.verdict(thread, row)))
+    if batch := batches.complete(thread):
+        return (batch,)
     crashes = thread.failures.crashes
     if sum(crashes) >= CRASH_LIMIT and (thread.runs.active or thread.inbox or thread.approvals.drafts):
         times = len(crashes)

@@ -92,6 +92,8 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return agents.stage_chosen(thread, event)
         case e.HumanRequested():
             return approvals.opened(thread, event)
+        case e.Batched():
+            return approvals.batched(thread, event)
         case e.CardRouted():
             return approvals.routed(thread, event)
         case e.Reminded():

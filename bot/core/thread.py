@@ -6,8 +6,9 @@ Each part is defined in its concept's `state.py`, beside the `transitions.py` th
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import Approvals, RequestState
 from sayso.core.calls.state import Call, Calls
 from sayso.core.context.state import Entry, ModelCall, ModelContext
@@ -120,8 +121,12 @@ class Thread:
     def with_call(self, call: Call) -> Self:
         return replace(self, calls=self.calls.including(call))
 
-    def with_request(self, state: RequestState) -> Self:
-        return replace(self, approvals=self.approvals.including(state))
+    def with_request(self, *states: RequestState) -> Self:
+        return replace(self, approvals=self.approvals.including(*states))
+
+    def with_card(self, key: RequestKey, **changes: Any) -> Self:
+        """Change what all the requests on one card have in common."""
+        return self.with_request(*(replace(row, **changes) for row in self.approvals.rows(key)))
 
     def with_delivery(self, delivery: Delivery) -> Self:
         return replace(self, outbox={**self.outbox, delivery.id: delivery})

@@ -117,6 +117,8 @@ def describe(event: e.Event) -> str:
             return f"{request.kind} {request.id}.{request.revision}: {about}, by {by}"
         case e.Reminded() | e.GrantEnded():
             return f"{event.request}.{event.revision}"
+        case e.Batched():
+            return ", ".join(f"{request}.{revision}" for request, revision in event.rows)
         case e.CardRouted():
             return f"{event.request}.{event.revision} to {len(event.places)} more in {event.channel}"
         case e.Escalated():

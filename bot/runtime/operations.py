@@ -110,9 +110,11 @@ async def decide(
         if offered and decision not in offered:
             raise Illegal(f"That request takes only: {', '.join(offered)}.")
         standing = Admitted(of=0, person=ADMIN, roles=asked.by if asked else ())
-        if refusal := rules.refusal(thread, response, standing):
+        # An operator names one request, and has not been shown the other rows of its batch.
+        cast = response.model_copy(update={"alone": bool(asked and asked.request.policy.batch)})
+        if refusal := rules.refusal(thread, cast, standing):
             raise Illegal(refusal)
-        return response
+        return cast
 
     await _apply(runtime, thread_id, vote)
 

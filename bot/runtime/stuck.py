@@ -14,6 +14,7 @@ from typing import Any
 
 from sayso.channels.protocol import ChannelError
 from sayso.core import events, steps
+from sayso.core.approvals import batches
 from sayso.core.backoff import backoff, spread
 from sayso.core.delivery import notices
 from sayso.core.events import Event, Inbound, UnreadableEvent
@@ -117,7 +118,7 @@ def _is_moot(thread: Thread, step: Step) -> bool:
     """Whether the step admits a vote on a request that has ended, which could not count whoever cast it."""
     if not (isinstance(step, steps.Admit) and isinstance(vote := step.event, events.HumanResponse)):
         return False
-    asked = thread.approvals.requests.get((vote.request, vote.revision))
+    asked = next(iter(batches.addressed(thread, vote)), None)
     return vote.decision not in ("reply", "revoke", "undo") and (asked is None or asked.closure is not None)
 
 

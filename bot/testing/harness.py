@@ -50,7 +50,7 @@ class Harness:
     """Runs the real core and loop in memory. Each method returns once the agent has nothing left to do.
 
     Wherever it takes `by`, that is a user id or an address, or "@group" for a group that is not in `groups`.
-    A `request` is by default the oldest open one.
+    A `request` is by default the oldest open one, with its whole batch. One that is named is decided alone.
 
     Args:
         script: The model's turns in order: each an answer, a `Call`, or a list of them. Or a function from
@@ -99,9 +99,15 @@ class Harness:
             )
         )
 
-    def approve(self, *, by: str = REQUESTER, request: OpenRequest | None = None) -> None:
-        """Press Approve, or Run again."""
-        self._respond("approve", by, request)
+    def approve(
+        self,
+        *,
+        by: str = REQUESTER,
+        request: OpenRequest | None = None,
+        leave_out: Sequence[OpenRequest] = (),
+    ) -> None:
+        """Press Approve, or Run again. On a batch's card, `leave_out` has the rows to reject."""
+        self._respond("approve", by, request, left_out=tuple(row._request.id for row in leave_out))
 
     def reject(self, *, by: str = REQUESTER, reason: str = "", request: OpenRequest | None = None) -> None:
         """Press Reject, or Give up."""
@@ -142,6 +148,7 @@ class Harness:
         self._run(self._deployment.receive(response(latest.request, person(by), "undo")))
 
     def _respond(self, decision: Decision, by: str, request: OpenRequest | None, **content: Any) -> None:
+        content["alone"] = bool(request and request._request.policy.batch and not content.get("left_out"))
         request = request or self.request
         buttons = [*request._request.choices, *request._request.extras] if request else []
         if request is None or decision not in (button.decision for button in buttons):

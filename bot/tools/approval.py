@@ -38,6 +38,7 @@ class Approval:
         allow_for: Lets an approver allow the tool, unasked, for this long in that thread.
         limits: How much may run unasked, or at all, within a period. See `Limit`.
         then: Later stages, asked in order, each if its own `when` holds. Nobody votes in two.
+        batch: The calls to this tool from one model reply share a card, on which rows can be left out.
     """
 
     when: Callable[..., Any] | Literal[False] | None = None
@@ -52,6 +53,7 @@ class Approval:
     allow_for: Duration | None = None
     limits: Sequence[Limit] = ()
     then: Sequence["Approval"] = ()
+    batch: bool = False
 
     def __post_init__(self) -> None:
         if not (self.when is None or self.when is False or callable(self.when)):
@@ -87,12 +89,13 @@ class Approval:
 
     @cached_property
     def stages(self) -> tuple["Approval", ...]:
-        """This stage and the later ones, which inherit `allow_requester=False` and by default `editable`."""
+        """This stage and the later ones, which inherit `allow_requester=False`, `batch` and `editable`."""
         later = (
             replace(
                 stage,
                 allow_requester=stage.allow_requester and self.allow_requester,
                 editable=stage.editable or self.editable,
+                batch=stage.batch or self.batch,
             )
             for each in self.then
             for stage in each.stages
@@ -112,7 +115,7 @@ class Approval:
     def for_undo(self) -> "Approval":
         """Return the rule for undoing a call: the same people, with nothing to count, edit or allow."""
         later = [stage.for_undo() for stage in self.then]
-        return replace(self, limits=(), editable=(), allow_for=None, then=later)
+        return replace(self, limits=(), editable=(), allow_for=None, batch=False, then=later)
 
     def policy(self, by: tuple[str, ...]) -> Policy:
         """Return the rules to store with a request, given the approvers that `by` came to."""
@@ -126,6 +129,7 @@ class Approval:
             escalate=None if self.escalate is None else _escalation(self.escalate),
             editable=tuple(self.editable),
             allow_for=None if self.allow_for is None else duration(self.allow_for),
+            batch=bool(self.batch),
         )
 
 

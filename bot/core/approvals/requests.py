@@ -55,6 +55,8 @@ class Policy(Record):
     escalate: Escalation | None = None
     editable: tuple[str, ...] = ()
     allow_for: timedelta | None = None
+    batch: bool = False
+    """The calls to this tool from one model reply share a card."""
     stage: int = 0
     """Its number among the stages that are asked, from 1. It is 0 if there is only one."""
     then: tuple["Policy", ...] = ()

@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Sequence
 
 from sayso.core.addresses import is_email
+from sayso.core.approvals import batches
 from sayso.core.approvals.requests import Closure, Policy, same_json
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo
 from sayso.core.calls.state import Call
 from sayso.core.events import Admitted, HumanResponse
 from sayso.core.people import Person
+from sayso.core.record import replace
 from sayso.core.thread import Thread
 
 _UNCHANGED = "so nothing has changed."
 _NOT_PERMITTED = f"You are not allowed to decide this, {_UNCHANGED}"
+_UNKNOWN = f"I do not know that request, {_UNCHANGED}"
 SAME_ARGUMENTS = f"Those are the same arguments, {_UNCHANGED}"
 _ENDS_AT_ONCE: dict[str, Closure] = {"reject": "rejected", "answer": "answered", "edit": "edited"}
 
@@ -57,9 +60,9 @@ def verdict(thread: Thread, state: RequestState) -> Closure | None:
         return _ENDS_AT_ONCE[state.votes[-1].decision]
     if count_people(state.approvers) >= request.policy.quorum:
         return "approved"
-    if not state.unrouted and not any(delivery.content == request.key for delivery in thread.outbox.values()):
-        return "undeliverable"
-    return None
+    if state.unrouted or state.is_gathering:
+        return None
+    return None if any(d.content == state.card for d in thread.outbox.values()) else "undeliverable"
 
 
 def _is_wanted(thread: Thread, state: RequestState) -> bool:
@@ -73,9 +76,30 @@ def _is_wanted(thread: Thread, state: RequestState) -> bool:
 
 def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
     """Return why a response changes nothing, in words for its author. Empty if it counts."""
-    state, person = thread.approvals.requests.get((response.request, response.revision)), admitted.person
-    if state is None or response.decision not in _possible(thread, state):
-        return f"I do not know that request, {_UNCHANGED}"
+    return judged(thread, response, admitted).refusal
+
+
+def judged(thread: Thread, response: HumanResponse, admitted: Admitted) -> Admitted:
+    """Add to an admission the rows of a batch for which the response counts, or why it counts for none."""
+    rows = batches.addressed(thread, response)
+    # A row that cannot be found was meant to be left out, so the approval must not go ahead without that.
+    if not rows or set(response.left_out) - {row.request.id for row in rows}:
+        return replace(admitted, refusal=_UNKNOWN)
+    refusals = {
+        row.request.id: _refusal(
+            thread, row, replace(response, decision=batches.decision_on(response, row)), admitted
+        )
+        for row in rows
+    }
+    if counting := tuple(row for row, why in refusals.items() if not why):
+        return replace(admitted, refusal="", rows=counting if len(rows) > 1 else ())
+    return replace(admitted, refusal=refusals[rows[0].request.id])
+
+
+def _refusal(thread: Thread, state: RequestState, response: HumanResponse, admitted: Admitted) -> str:
+    person = admitted.person
+    if response.decision not in _possible(thread, state):
+        return _UNKNOWN
     if admitted.refusal:
         return admitted.refusal
     permitted = is_named(person, admitted.roles, state.by)
@@ -84,7 +108,7 @@ def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
     if response.decision == "reply":
         return "" if permitted else f"Only {', '.join(state.by)} may reply, so nothing was sent."
     if response.decision == "revoke":  # Any member may, since it only ever makes the bot ask more.
-        in_force = any(grant.request == state.request.key for grant in thread.approvals.grants.values())
+        in_force = any(grant.request == state.card for grant in thread.approvals.grants.values())
         return "" if in_force else "That has already ended."
     if response.decision == "undo":  # Any member may ask. The tool's own policy then decides.
         call = thread.calls.by_id[state.request.call]
@@ -112,7 +136,7 @@ def _too_late(thread: Thread, state: RequestState, response: HumanResponse) -> s
     closure = verdict(thread, state) or ("expired" if response.at >= state.expires_at else None)
     if closure == "approved" and state.request.policy.then:
         return f"That stage was already approved by {state.deciders}, {_UNCHANGED}"
-    if closure == "edited" or (response.request, response.revision + 1) in thread.approvals.requests:
+    if closure == "edited" or (state.request.id, state.request.revision + 1) in thread.approvals.requests:
         return f"That request has changed since, {_UNCHANGED} Please decide on it as it is now."
     if closure == "expired":
         return f"That request has expired, {_UNCHANGED}"

@@ -47,6 +47,18 @@ class RequestState:
     """Who stopped the run. None if the agent itself withdrew the request, or the run failed."""
     asked_again: frozenset[str] = frozenset()
     """Those who have been asked for a plain answer, which happens once each."""
+    rows: tuple[RequestKey, ...] = ()
+    """In a batch, all the requests on its card."""
+
+    @property
+    def card(self) -> RequestKey:
+        """The key under which its card is delivered: its own, or that of its batch's first row."""
+        return self.rows[0] if self.rows else self.request.key
+
+    @property
+    def is_gathering(self) -> bool:
+        """Whether it has no card yet, because more rows of its batch may follow."""
+        return self.request.policy.batch and not self.rows
 
     @property
     def by(self) -> tuple[str, ...]:
@@ -117,7 +129,25 @@ class Approvals:
     held: bool = False
     """That request has its approvals, and the program is not told so until a halt is lifted."""
 
-    def including(self, state: RequestState) -> Self:
-        """Add a request, or replace the one with the same key."""
-        requests = {**self.requests, state.request.key: state}
+    @property
+    def open_cards(self) -> list[RequestState]:
+        """The first open request of each card that waits for a decision."""
+        first: dict[RequestKey, RequestState] = {}
+        for state in self.open:
+            if not state.is_gathering:
+                first.setdefault(state.card, state)
+        return list(first.values())
+
+    def rows(self, key: RequestKey) -> list[RequestState]:
+        """Return all the requests on the same card as this one. They may differ in their later stages."""
+        state = self.requests[key]
+        return [self.requests[row] for row in state.rows] or [state]
+
+    def shown(self, key: RequestKey) -> RequestState:
+        """Return the request that stands for this one's card: its first open row, or else this one."""
+        return next((row for row in self.rows(key) if not row.closure), self.requests[key])
+
+    def including(self, *states: RequestState) -> Self:
+        """Add requests, or replace those with the same keys."""
+        requests = {**self.requests, **{state.request.key: state for state in states}}
         return replace(self, requests=requests, open=tuple(s for s in requests.values() if not s.closure))

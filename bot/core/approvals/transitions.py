@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sayso.core import events as e
+from sayso.core.approvals import batches
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.rules import is_named
 from sayso.core.approvals.state import Grant, RequestState, Vote
@@ -13,7 +14,7 @@ from sayso.core.context.state import Note, Said
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer, Notice
 from sayso.core.delivery.transitions import announce_waiting, enqueue, relay
-from sayso.core.people import Place
+from sayso.core.people import Person, Place
 from sayso.core.record import replace
 from sayso.core.runs.agents import overheard
 from sayso.core.runs.state import Run
@@ -21,6 +22,7 @@ from sayso.core.runs.transitions import abort_run, close_run
 from sayso.core.steps import RouteCard
 from sayso.core.thread import Thread
 
+LEFT_OUT = "It was left out of its batch."
 _UNDELIVERABLE = "The request could not be delivered to any approver; the bot's log says how to fix that."
 
 
@@ -52,7 +54,7 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
         steering=origin.steering,
         added=event.added,
     )
-    thread = _queue_cards(thread.with_request(state), request.key, event.places)
+    thread = _queue_cards(thread.with_request(state), request.key, () if state.is_gathering else event.places)
     if request.kind == "draft":
         return thread.without_retry(("draft", str(request.draft)))
     if call is None:
@@ -66,17 +68,27 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
     return thread if event.here else announce_waiting(thread)
 
 
+def batched(thread: Thread, event: e.Batched) -> Thread:
+    """Put requests on one card. From here on they share its places and its timers."""
+    key = event.rows[0]
+    first = replace(thread.approvals.requests[key], rows=event.rows)
+    thread = thread.with_request(first).with_card(
+        key, rows=event.rows, at=event.at, places=first.places, unrouted=first.unrouted, here=first.here
+    )
+    return _queue_cards(thread, key, first.places, revised=len(event.rows) == 1)
+
+
 def routed(thread: Thread, event: e.CardRouted) -> Thread:
     key = (event.request, event.revision)
     state = thread.approvals.requests[key]
     unrouted = tuple(channel for channel in state.unrouted if channel != event.channel)
-    thread = thread.with_request(replace(state, unrouted=unrouted, places=(*state.places, *event.places)))
+    thread = thread.with_card(key, unrouted=unrouted, places=(*state.places, *event.places))
     return _queue_cards(thread.without_retry(RouteCard(key, event.channel).key), key, event.places)
 
 
 def reminded(thread: Thread, event: e.Reminded) -> Thread:
     key = (event.request, event.revision)
-    thread = thread.with_request(replace(thread.approvals.requests[key], reminded_at=event.at))
+    thread = thread.with_card(key, reminded_at=event.at)
     places = [delivery.place for delivery in thread.outbox.values() if delivery.content == key]
     for index, place in enumerate(places):
         if not (thread.audience.exposed and place == thread.place):
@@ -89,7 +101,7 @@ def escalated(thread: Thread, event: e.Escalated) -> Thread:
     state = thread.approvals.requests[key]
     shown = [place for place in event.places if place in state.places]
     places, unrouted = (*state.places, *event.places), state.also_unrouted(event.unrouted)
-    thread = thread.with_request(replace(state, added=event.added, places=places, unrouted=unrouted))
+    thread = thread.with_card(key, added=event.added, places=places, unrouted=unrouted)
     for index, place in enumerate(shown):
         thread = enqueue(thread, f"reminder{index}", notices.reminder(key), place)
     return _queue_cards(thread, key, [place for place in event.places if place not in shown], revised=False)
@@ -101,8 +113,8 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
         # "Thanks!" in reply to a confirmation is no vote, and needs no answer.
         silent = response.decision == "unclear"
         return thread if silent else enqueue(thread, "refused", Notice(event.refusal), response.reply_to)
-    key, person = (response.request, response.revision), event.person
-    state = thread.approvals.requests[key]
+    rows = batches.counted(thread, response, event)
+    state, person = rows[0], event.person
     match response.decision:
         case "reply":
             said, top = e.Overheard(text=response.text), thread.place.id
@@ -112,20 +124,25 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
             may_decide = state.request.kind == "receipt" or is_named(person, event.roles, state.by)
             return undo.asked(thread, state, person, may_decide=may_decide)
         case "revoke":
-            return end_grant(thread, key)
+            return end_grant(thread, state.card)
         case "unclear" if person.id in state.asked_again:
             return thread
         case "unclear":
-            thread = thread.with_request(replace(state, asked_again=state.asked_again | {person.id}))
+            thread = thread.with_card(state.card, asked_again=state.asked_again | {person.id})
             return enqueue(thread, "refused", notices.not_understood(state.request), response.reply_to)
         case _:
-            vote = Vote(person, response.decision, response.text, response.changes)
-            thread = thread.with_request(state.with_vote(vote))
+            thread = thread.with_request(*(row.with_vote(_vote(person, response, row)) for row in rows))
     # A card shows the tally. Someone who voted by mail has no card that changes.
     awaited = state.approvals_missing - 1
     if response.decision == "approve" and awaited > 0 and not response.reply_to.only_for:
         return enqueue(thread, "counted", notices.counted(awaited), response.reply_to)
     return thread
+
+
+def _vote(person: Person, response: e.HumanResponse, row: RequestState) -> Vote:
+    if row.request.id in response.left_out:
+        return Vote(person, "reject", response.text or LEFT_OUT)
+    return Vote(person, response.decision, response.text, response.changes)
 
 
 def closed(thread: Thread, event: e.RequestClosed) -> Thread:
@@ -165,12 +182,12 @@ def end_grant(thread: Thread, key: RequestKey) -> Thread:
 def _queue_cards(thread: Thread, key: RequestKey, places: Sequence[Place], *, revised: bool = True) -> Thread:
     """Queue a request's card for each place.
 
-    An edit redraws the cards already posted. Any other revision is unexpected, or for another stage's
-    approvers, so it gets new ones.
+    An edit redraws the cards already posted. Any other revision is unexpected, so it gets new ones. So
+    does an edit whose cards are those of a later stage, or have other rows on them.
     """
     previous = thread.approvals.requests.get((key[0], key[1] - 1)) if revised else None
-    is_edit = previous and previous.closure == "edited" and previous.request.policy.stage <= 1
-    edited = previous.request.key if previous and is_edit else None
+    has_own_card = previous and previous.request.policy.stage <= 1 and len(previous.rows) <= 1
+    edited = previous.request.key if previous and has_own_card and previous.closure == "edited" else None
     posted = {delivery.place: delivery for delivery in thread.outbox.values() if delivery.content == edited}
     for index, place in enumerate(places):
         if place not in posted:
@@ -215,7 +232,7 @@ def _start_grant(thread: Thread, state: RequestState) -> Thread:
     request, vote = state.request, state.votes[-1]
     if vote.decision != "allow" or not (request.action and request.policy.allow_for and thread.at):
         return thread
-    grant = Grant(request.key, vote.person, until=thread.at + request.policy.allow_for)
+    grant = Grant(state.card, vote.person, until=thread.at + request.policy.allow_for)
     grants = {**thread.approvals.grants, request.action.tool: grant}
     return replace(thread, approvals=replace(thread.approvals, grants=grants))
 

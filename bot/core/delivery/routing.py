@@ -81,7 +81,7 @@ def is_late_copy(thread: Thread, delivery: Delivery) -> bool:
     """Whether a delivery would show an approver a request for the first time after it has ended."""
     key = delivery.content
     is_new = not (delivery.drawn or delivery.unsure)
-    if not (is_new and isinstance(key, tuple) and thread.approvals.requests[key].closure):
+    if not (is_new and isinstance(key, tuple) and thread.approvals.shown(key).closure):
         return False
     state = thread.approvals.requests[key]
     return state.closure != "edited" and delivery.place not in (thread.place, state.places[0])

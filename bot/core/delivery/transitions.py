@@ -61,7 +61,7 @@ def message_sent(thread: Thread, event: MessageSent) -> Thread:
         return thread.with_delivery(replace(delivery, ref=event.ref, drawn=event.drawn))
     thread = _dequeue(thread, delivery.id)
     if isinstance(delivery.content, tuple) and delivery.place == thread.place:
-        return _card_withheld(thread, thread.approvals.requests[delivery.content])
+        return _card_withheld(thread, thread.approvals.shown(delivery.content))
     return thread
 
 
@@ -79,7 +79,7 @@ def send_failed(thread: Thread, event: StepFailed) -> Thread:
         return _answer_lost(thread, event.message)
     if delivery is None or delivery.place == thread.place or thread.audience.exposed:
         return thread
-    if isinstance(delivery.content, tuple) and not thread.approvals.requests[delivery.content].closure:
+    if isinstance(delivery.content, tuple) and not thread.approvals.shown(delivery.content).closure:
         what = f"The request to {delivery.place.channel}"
         return enqueue(thread, "lost", notices.undelivered(what, event.message))
     return thread
@@ -108,7 +108,7 @@ def _card_withheld(thread: Thread, state: RequestState) -> Thread:
     if state.closure:
         return thread
     unrouted = state.also_unrouted([thread.place.adapter])
-    return announce_waiting(thread.with_request(replace(state, here=False, unrouted=unrouted)))
+    return announce_waiting(thread.with_card(state.card, here=False, unrouted=unrouted))
 
 
 def _answer_lost(thread: Thread, why: str) -> Thread:

@@ -26,10 +26,10 @@ def admissible(thread: Thread) -> Iterator[Inbound]:
             urgent, behind = event.intent == "stop", message_ahead
             message_ahead = True
         else:
-            key = event.request, event.revision
+            key = _card_of(thread, event)
             urgent = event.reply_to.adapter == DIRECT
             behind = event.decision in _APPROVING and key in contested
-            contested |= {key} if event.decision in _OBJECTING else set()
+            contested |= {key} if _objects(event) else set()
         if urgent or not (behind or (trying and not thread.failures.is_stuck(event))):
             yield event
             trying = trying or not thread.failures.is_stuck(event)
@@ -39,13 +39,22 @@ def held_by(thread: Thread, vote: HumanResponse) -> list[HumanResponse]:
     """Return the approvals that wait because this earlier vote may be an objection."""
     return [
         later
-        for later in (thread.inbox if vote.decision in _OBJECTING else ())
+        for later in (thread.inbox if _objects(vote) else ())
         if isinstance(later, HumanResponse)
         and later.seq > vote.seq
-        and (later.request, later.revision) == (vote.request, vote.revision)
+        and _card_of(thread, later) == _card_of(thread, vote)
         and later.decision in _APPROVING
         and later.reply_to.adapter != DIRECT
     ]
+
+
+def _objects(vote: HumanResponse) -> bool:
+    return vote.decision in _OBJECTING or bool(vote.left_out)
+
+
+def _card_of(thread: Thread, vote: HumanResponse) -> RequestKey:
+    key = vote.request, vote.revision
+    return thread.approvals.requests[key].card if key in thread.approvals.requests else key
 
 
 def is_blocked(thread: Thread) -> bool:

@@ -83,15 +83,15 @@ def _lacks_approvers(thread: Thread) -> bool:
     """Return whether an open request has fewer cards than its quorum, and a channel is still to be asked."""
     copies = Counter(d.content for d in thread.outbox.values() if isinstance(d.content, tuple))
     return any(
-        state.unrouted and copies[state.request.key] < state.request.policy.quorum
-        for state in thread.approvals.open
+        state.unrouted and copies[state.card] < state.request.policy.quorum
+        for state in thread.approvals.open_cards
     )
 
 
 def _is_first_owed(thread: Thread, delivery: Delivery) -> bool:
     """Return whether a delivery is the first unsent copy of an open card. One notice covers every copy."""
     key = delivery.content
-    if not isinstance(key, tuple) or thread.approvals.requests[key].closure or delivery.place == thread.place:
+    if not isinstance(key, tuple) or thread.approvals.shown(key).closure or delivery.place == thread.place:
         return False
     return delivery is next((d for d in thread.outbox.values() if d.content == key and not d.drawn), None)
 

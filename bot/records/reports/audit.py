@@ -1,10 +1,12 @@
 """Who decided what, when and how, and what came of it."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
 
+from sayso.core.approvals import batches
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Outcome
@@ -50,11 +52,11 @@ async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]
     found: list[Entry] = []
     async for thread, moments in scan(store, Period(since=period.since), progress):
         with skippable(thread.id), interpreting(thread.id):
-            found += [entry for moment in moments if (entry := _entry(thread, moment)) and entry.at in period]
+            found += [entry for moment in moments for entry in _entries(thread, moment) if entry.at in period]
     return sorted(found, key=lambda entry: entry.at)
 
 
-def _entry(thread: Thread, moment: Moment) -> Entry | None:
+def _entries(thread: Thread, moment: Moment) -> Iterator[Entry]:
     def about(key: RequestKey, person: Person | None, call: str = "", **fields: Any) -> Entry:
         state = thread.approvals.requests[key]
         shown = RequestSnapshot.of(thread, state)
@@ -75,26 +77,29 @@ def _entry(thread: Thread, moment: Moment) -> Entry | None:
 
     match event := moment.event:
         case Admitted():
-            arrived = moment.before.inbox[0]
+            arrived = next(waiting for waiting in moment.before.inbox if waiting.seq == event.of)
             if isinstance(arrived, HumanResponse):
-                key, via = (arrived.request, arrived.revision), arrived.reply_to.adapter
-                said = arrived.model_dump(include={"at", "decision", "text", "changes"})
-                if key in thread.approvals.requests and arrived.decision != "unclear":
-                    return about(key, event.person, via=via, refusal=event.refusal, **said)
+                said = arrived.model_dump(include={"at", "text", "changes"})
+                said |= {"via": arrived.reply_to.adapter, "refusal": event.refusal}
+                for row in (
+                    batches.counted(moment.before, arrived, event) if arrived.decision != "unclear" else ()
+                ):
+                    yield about(
+                        row.request.key, event.person, decision=batches.decision_on(arrived, row), **said
+                    )
             elif answered := _answered_in_writing(moment):
                 via = arrived.via or moment.before.place.adapter
-                return about(
+                yield about(
                     answered, event.person, at=arrived.at, decision="answer", via=via, text=arrived.text
                 )
         case RequestClosed() if event.closure in _BY_NOBODY:
-            return about((event.request, event.revision), None, decision=event.closure)
+            yield about((event.request, event.revision), None, decision=event.closure)
         case ToolStarted() if grant := event.granted and moment.before.approvals.grants.get(
             event.action.tool
         ):
             requester = thread.calls.by_id[event.call].requester.id
             ran = {"arguments": event.action.arguments, "requester": requester}
-            return about(grant.request, grant.by, event.call, decision="standing", **ran)
-    return None
+            yield about(grant.request, grant.by, event.call, decision="standing", **ran)
 
 
 def _answered_in_writing(moment: Moment) -> RequestKey | None:
@@ -106,7 +111,10 @@ def _answered_in_writing(moment: Moment) -> RequestKey | None:
 def _call_decided(thread: Thread, state: RequestState) -> str:
     """Return the request's call, unless a later revision decided it, which these voters never saw."""
     request = state.request
-    return "" if (request.id, request.revision + 1) in thread.approvals.requests else request.call
+    later = thread.approvals.requests.get((request.id, request.revision + 1))
+    if later is None:
+        return request.call
+    return _call_decided(thread, later) if later.request.policy.stage > 1 else ""
 
 
 def _outcome(thread: Thread, call_id: str) -> dict[str, Any]:

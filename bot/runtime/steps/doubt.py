@@ -46,7 +46,7 @@ async def _policy(journal: Journal, call: Call) -> Policy:
             policy = await policy_of(invocation, invocation.tool.approval or Approval())
         except Refused:
             policy = Policy(by=approvers(journal, ()))
-    return policy.alone.model_copy(update={"quorum": 1, "editable": (), "allow_for": None})
+    return policy.alone.model_copy(update={"quorum": 1, "editable": (), "allow_for": None, "batch": False})
 
 
 async def _without_a_person(journal: Journal, call: Call) -> Event | None:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NoReturn
 
-from sayso.core.approvals import rules
+from sayso.core.approvals import batches, rules
 from sayso.core.approvals.requests import Action, Kind, Policy, Request, RequestKey
 from sayso.core.delivery.routing import shared_place
 from sayso.core.events import DraftDropped, Held, HumanRequested, RequestClosed, RunFailed
@@ -54,7 +54,9 @@ async def ask(
     request_id, revision = revises or (request_id or secrets.token_hex(8), 0)
     request = Request(id=request_id, revision=revision + 1, kind=kind, policy=policy, **about)
     unrouted: tuple[str, ...] = ()
-    if not places:
+    if policy.batch and (rows := batches.gathered_with(thread, request, added)):
+        places, unrouted = rows[0].places, rows[0].unrouted
+    elif not places:
         found = await _find_approvers(journal, request, added, call.askers if call else run.askers)
         places, unrouted = found.places, found.unrouted
     opened = HumanRequested(

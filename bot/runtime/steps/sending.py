@@ -93,7 +93,7 @@ async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery
     if not (top.audience.exposed or admission.may_hide_outsider(top)):
         return False
     if isinstance(key := delivery.content, tuple) and not (
-        delivery.drawn or thread.approvals.requests[key].closure
+        delivery.drawn or thread.approvals.shown(key).closure
     ):
         raise Waiting("The card waits until it is known who has written in its thread.")
     return True
@@ -103,7 +103,7 @@ def _content(thread: Thread, delivery: Delivery, *, discreet: bool) -> Answer | 
     """Return what to send now, or None if there is no longer anything to say."""
     content = delivery.content
     assert not isinstance(content, Relay)
-    if isinstance(content, Notice) and content.about and thread.approvals.requests[content.about].closure:
+    if isinstance(content, Notice) and content.about and thread.approvals.shown(content.about).closure:
         return None
     if isinstance(content, Notice) and discreet:
         return replace(content, text=content.neutral, neutral=None) if content.neutral else None
