@@ -50,7 +50,10 @@ class AppSummary(BaseModel):
         agents = list(bot.agents.values())
         policies = [tool.approval for agent in agents for tool in agent.functions if tool.approval]
         routes = {place: agent for place, agent in bot.routes.items() if "@" not in place}
-        post_to = [*(policy.post_to for policy in policies), settings.email_draft_post_to]
+        post_to = [
+            *(stage.post_to for policy in policies for stage in policy.stages),
+            settings.email_draft_post_to,
+        ]
         suggestions = _EXAMPLE_SUGGESTIONS if app == EXAMPLE else _suggestions(bot.agent)
         return cls(
             name=bot.agent.name,
@@ -80,13 +83,15 @@ class Report(BaseModel):
 
 
 def group_sizes(entries: Iterable[str], policy: Approval | None = None) -> dict[str, int]:
-    """Size each group so that it can meet the quorum even if one member has asked, and so is barred."""
-    needed = policy.quorum + (not policy.allow_requester) if policy else 0
+    """Size each group so that it can meet every stage's quorum, even if a member who asked is barred."""
+    stages = policy.stages if policy else ()
+    needed = sum(stage.quorum for stage in stages) + any(not stage.allow_requester for stage in stages)
     return dict.fromkeys(entries, max(needed, _SMALLEST_GROUP))
 
 
 def approvers_of(policy: Approval, settings: Settings) -> dict[str, int]:
-    return group_sizes([*policy.named, *(settings.approvers if policy.by is None else ())], policy)
+    uses_default = any(stage.by is None for stage in policy.stages)
+    return group_sizes([*policy.named, *(settings.approvers if uses_default else ())], policy)
 
 
 def _people(agents: list[Agent], policies: list[Approval], settings: Settings) -> dict[str, int]:

@@ -21,7 +21,7 @@ from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
 from sayso.runtime.runtime import log
 from sayso.tools import user_code
-from sayso.tools.approval import approver_list
+from sayso.tools.approval import Approval, approver_list
 from sayso.tools.tool import Tool
 from sayso.triggers import destination
 
@@ -54,7 +54,8 @@ def _serve(app: str, send_report: SendReport) -> None:
 
     def instrumented(tool: Tool[..., Any]) -> Tool[..., Any]:
         if policy := tool.approval:  # An MCP server's tools are not in the summary.
-            send_report(Report(people=approvers_of(policy, settings), card_channel=policy.post_to))
+            for stage in policy.stages:
+                send_report(Report(people=approvers_of(policy, settings), card_channel=stage.post_to))
         return _reporting_approvers(_crashable(tool, flag, send_report), send_report)
 
     bot = bot.with_tools(instrumented)
@@ -80,18 +81,22 @@ def _crashable(tool: Tool[..., Any], flag: Path, send_report: SendReport) -> Too
 
 
 def _reporting_approvers(tool: Tool[..., Any], send_report: SendReport) -> Tool[..., Any]:
-    """Wrap a tool's `by` function to report whom it names, so that the page can make those people up."""
-    policy = tool.approval
-    if policy is None or not callable(by := policy.by):
-        return tool
+    """Wrap each stage's `by` function to report whom it names, so that the page can make those people up."""
 
-    @wraps(by)
-    async def reporting(**values: Any) -> Any:
-        named = approver_list(await user_code.call(by, values))
-        send_report(Report(people=group_sizes(named, policy)))
-        return named
+    def reporting(by: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(by)
+        async def report(**values: Any) -> Any:
+            named = approver_list(await user_code.call(by, values))
+            send_report(Report(people=group_sizes(named, tool.approval)))
+            return named
 
-    return replace(tool, approval=replace(policy, by=reporting))
+        return report
+
+    def wrapped(stage: Approval) -> Approval:
+        by = reporting(stage.by) if callable(stage.by) else stage.by
+        return replace(stage, by=by, then=[wrapped(later) for later in stage.then])
+
+    return replace(tool, approval=wrapped(tool.approval)) if tool.approval else tool
 
 
 def _attach_to_parent() -> SendReport:

@@ -17,6 +17,7 @@ from sayso import Agent, Approval, Bot, Pipeline, tool
         allow_requester=False,
         escalate=("1h", ["U0BOSS"]),
         editable=["amount", "method"],
+        then=[Approval(when=lambda amount: amount > 200, by=lambda: ["@treasurers"], post_to="#audit")],
     ),
     preview=lambda amount: f"Leaves {900 - amount}",
 )
@@ -49,18 +50,22 @@ async def test_an_edit_sends_a_refund_to_a_quorum_whom_only_a_function_names(tmp
             amount = page.get_by_role("dialog").get_by_label("amount")
             await amount.fill("lots")
             await amount.press("Enter")
-            await expect(amount).to_have_accessible_description(re.compile("valid integer"))
+            await expect(amount).to_have_accessible_description(re.compile("number in digits"))
             await amount.fill("250")
             await page.get_by_role("dialog").get_by_label("method").select_option("<b>credit</b>")
             await tab.press("Save")
 
             await tab.take_over_as("Treasurer 1")
-            await expect(people).to_contain_text(["Clerk 3", "Treasurer 3"])
+            await expect(people).to_contain_text(["Clerk 4", "Treasurer 4"])
             await expect(tab.card).to_contain_text("Leaves 650")
             assert await tab.card.get_by_role("button", name="Approve").get_attribute("value") != stale
             await tab.press("Approve")
             await tab.take_over_as("Treasurer 2")
             await tab.press("Approve")
+            await tab.take_over_as("Treasurer 3")
+            await expect(page.locator("#place")).to_contain_text("#audit")
+            await tab.press("Approve")
+            await tab.visit("refund amount=50")
             await tab.sees("Refunded 250 by <b>credit</b>.")
             await expect(page.locator("#events")).to_contain_text("Treasurer 2: approve")
             await expect(page.locator("#events")).not_to_contain_text("UREQUESTER")
