@@ -5,7 +5,7 @@ import json
 import re
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,14 +14,15 @@ from pydantic_core import from_json
 
 from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import After, AsJson, Limit
-from sayso.adapters.cli.output import print_json, print_more, print_text
-from sayso.core.approvals.requests import Decision, Request
+from sayso.adapters.cli.output import counted, print_json, print_more, print_text
+from sayso.core.approvals.requests import Decision, Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.snapshot import RequestSnapshot
-from sayso.core.text import printable, well_formed
+from sayso.core.text import printable, spell_duration, well_formed
+from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records import listing
-from sayso.runtime import operations
+from sayso.runtime import halting, operations
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import skip
 from sayso.store.threads import current
@@ -34,6 +35,9 @@ _EXIT_STATUSES = {"approved": 0, "rejected": 3, "expired": 4, "withdrawn": 5}
 _INTERRUPTED = 130
 
 Revision = Annotated[str, typer.Argument(metavar="ID.REVISION", help="As `sayso requests list` prints it.")]
+All = Annotated[
+    bool, typer.Option("--all", help="Decide every open row of its batch, and not just this one.")
+]
 
 app = typer.Typer(help="Look at and decide requests.", no_args_is_help=True)
 
@@ -43,33 +47,45 @@ app = typer.Typer(help="Look at and decide requests.", no_args_is_help=True)
 def list_requests(limit: Limit = 50, after: After = None, as_json: AsJson = False) -> None:
     """List the open requests in full, those of the longest idle threads first. The limit counts threads."""
     page = run_on_store(lambda runtime: listing.waiting(runtime.store, limit=limit, after=after))
-    requests = []
     for entry in page.entries:
         if entry.error:
             skip(entry.id, entry.error)
-        if entry.thread:
-            for asked in entry.thread.approvals.open:
-                requests.append((RequestSnapshot.of(entry.thread, asked), asked, entry.cursor))
+    readable = [(entry.thread, entry.cursor) for entry in page.entries if entry.thread]
     if as_json:
-        print_json([{**dict(shown), "preview": _preview(each), "cursor": at} for shown, each, at in requests])
+        print_json(
+            [_as_json(thread, asked, at) for thread, at in readable for asked in thread.approvals.open]
+        )
         return
-    for shown, asked, _ in requests:
-        _print_request(shown, asked)
+    for thread, _ in readable:
+        for asked in thread.approvals.open_cards:
+            _print_card(thread, asked)
     print_more(page)
     if not page.entries:
         print("No open requests.")
 
 
 @app.command()
-def approve(request: Revision) -> None:
+def approve(
+    request: Revision,
+    whole_card: All = False,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(metavar="ID.REVISION", help="With --all: a row to reject. Repeat it.")
+    ] = None,
+) -> None:
     """Approve the revision that you saw, as one voter."""
-    _decide(request, "approve", "")
+    if leave_out and not whole_card:
+        raise SetupError("--leave-out approves all the other rows of a batch: add --all if you mean that.")
+    _decide(request, "approve", "", whole_card=whole_card, leave_out=leave_out or ())
 
 
 @app.command()
-def reject(request: Revision, reason: Annotated[str, typer.Option(help="Why, for the agent.")] = "") -> None:
+def reject(
+    request: Revision,
+    reason: Annotated[str, typer.Option(help="Why, for the agent.")] = "",
+    whole_card: All = False,
+) -> None:
     """Reject a request."""
-    _decide(request, "reject", well_formed(reason))
+    _decide(request, "reject", well_formed(reason), whole_card=whole_card)
 
 
 @app.command()
@@ -90,43 +106,94 @@ def _preview(asked: RequestState) -> str:
     return asked.request.action.preview if asked.request.action else ""
 
 
-def _print_request(shown: RequestSnapshot, asked: RequestState) -> None:
-    request = asked.request
-    print_text("", f"{shown.id}.{shown.revision}  {shown.kind}  {shown.title}")
-    lines = {
-        "arguments": json.dumps(shown.details, ensure_ascii=False) if request.action else "",
-        "preview": _preview(asked),
-        "why": request.question.context if request.question else request.detail if request.action else "",
-        "choices": _choices(request),
-        "asked by": f"{shown.requester.label}, in {shown.thread}",
-        "needs": f"{shown.quorum} of {', '.join(shown.by)}, by {shown.expires_at:%Y-%m-%d %H:%M} UTC",
-        "approved": ", ".join(person.label for person in shown.approvers),
-    }
-    for name, text in lines.items():
-        if text:
-            print_text(f"  {name:10} ", text)
-    print()
+def _name(key: RequestKey) -> str:
+    return f"{key[0]}.{key[1]}"
 
 
-def _decide(given: str, decision: Decision, text: str) -> None:
+def _parse_name(given: str) -> RequestKey:
     parts = re.fullmatch(r"(.+)\.([0-9]{1,9})", given)
     if parts is None:
         raise SetupError("Name the revision that you saw: write ID.REVISION, as `sayso requests list` does.")
-    request_id, revision = parts[1], int(parts[2])
+    return parts[1], int(parts[2])
 
-    async def vote(runtime: Runtime) -> int:
-        thread_id = await operations.thread_of_request(runtime.store, request_id)
-        asked = (await current(runtime.store, thread_id)).approvals.requests.get((request_id, revision))
-        if asked is None:
-            raise LookupError(f"That request has no revision {revision}: see `sayso requests list`.")
-        await operations.decide(runtime, thread_id, request_id, revision, decision, text)
-        return asked.approvals_missing - 1
 
-    awaited = run_on_store(vote)
-    if decision == "approve":
-        print("Your approval is in the log." + (f" It needs {awaited} more." if awaited > 0 else ""))
-    else:
-        print(f"Your {'rejection' if decision == 'reject' else 'answer'} is in the log.")
+def _as_json(thread: Thread, asked: RequestState, cursor: str) -> dict[str, Any]:
+    shown = dict(RequestSnapshot.of(thread, asked))
+    return {**shown, "preview": _preview(asked), "card": _name(asked.card), "cursor": cursor}
+
+
+def _open_rows(thread: Thread, key: RequestKey) -> list[RequestState]:
+    return [row for row in thread.approvals.rows(key) if not row.closure]
+
+
+def _print_card(thread: Thread, asked: RequestState) -> None:
+    """Print an open request. Those of a batch share the lines that are the same for all."""
+    request, shown, rows = asked.request, RequestSnapshot.of(thread, asked), _open_rows(thread, asked.card)
+    is_batch = len(rows) > 1
+    size = f", a batch of {len(rows)}" if is_batch else ""
+    print_text("", f"{_name(request.key)}  {shown.kind}  {shown.title}{size}")
+    _print_lines(
+        {
+            **({} if is_batch else _own_lines(asked)),
+            "choices": _choices(request),
+            "asked by": f"{shown.requester.label}, in {shown.thread}",
+            "needs": f"{shown.quorum} of {', '.join(shown.by)}, by {shown.expires_at:%Y-%m-%d %H:%M} UTC",
+            "earlier": ", ".join(person.label for person in request.earlier),
+            "held": "it is approved, and waits for the halt to be lifted" if thread.approvals.held else "",
+        }
+    )
+    for row in rows if is_batch else ():
+        print(f"  {_name(row.request.key)}")
+        _print_lines(_own_lines(row), indent=4)
+    print()
+
+
+def _own_lines(asked: RequestState) -> dict[str, str]:
+    """Describe what may differ between the rows of a batch."""
+    request, action, policy = asked.request, asked.request.action, asked.request.policy
+    return {
+        "title": action.title if action else "",
+        "arguments": json.dumps(action.arguments, ensure_ascii=False) if action else "",
+        "preview": _preview(asked),
+        "undone": f"after {spell_duration(action.undo_after)}" if action and action.undo_after else "",
+        "why": request.question.context if request.question else request.detail if action else "",
+        "stage": f"{policy.stage} of {policy.stage + len(policy.then)}" if policy.stage else "",
+        "approved": ", ".join(person.label for person in asked.approvers),
+    }
+
+
+def _print_lines(lines: dict[str, str], *, indent: int = 2) -> None:
+    for name, text in lines.items():
+        if text:
+            print_text(f"{' ' * indent}{name:10} ", text)
+
+
+def _decide(
+    given: str, decision: Decision, text: str, *, whole_card: bool = False, leave_out: Sequence[str] = ()
+) -> None:
+    key, left_out = _parse_name(given), set(map(_parse_name, leave_out))
+
+    async def vote(runtime: Runtime) -> list[str]:
+        thread_id = await operations.thread_of_request(runtime.store, key[0])
+        thread = await current(runtime.store, thread_id)
+        if (asked := thread.approvals.requests.get(key)) is None:
+            raise LookupError(f"That request has no revision {key[1]}: see `sayso requests list`.")
+        if strays := left_out - set(asked.rows):
+            raise LookupError(f"{_name(min(strays))} is no row of that batch: see `sayso requests list`.")
+        ids = sorted(request_id for request_id, _ in left_out)
+        await operations.decide(runtime, thread_id, *key, decision, text, whole_card=whole_card, left_out=ids)
+        notes = []
+        if not whole_card and (others := len(_open_rows(thread, key)) - 1) > 0:
+            notes.append(f"It is for this row alone: --all decides the {counted(others, 'other')} too.")
+        if decision == "approve" and asked.approvals_missing > 1:
+            notes.append(f"It needs {asked.approvals_missing - 1} more.")
+        if decision == "approve" and await halting.current(runtime):
+            notes.append("Actions are halted, so it will wait.")
+        return notes
+
+    notes = run_on_store(vote)
+    noun = {"approve": "approval", "reject": "rejection"}.get(decision, "answer")
+    print(f"Your {noun} is in the log.", *notes)
 
 
 @app.command()

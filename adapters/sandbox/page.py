@@ -103,9 +103,7 @@ class View:
     def _deciders(self, thread: Thread) -> Iterator[Decider]:
         sandbox, slack = self.sandbox, self.sandbox.slack
         for delivery in thread.outbox.values():
-            asked = (
-                thread.approvals.requests[delivery.content] if isinstance(delivery.content, tuple) else None
-            )
+            asked = thread.approvals.shown(delivery.content) if isinstance(delivery.content, tuple) else None
             if asked is None or asked.closure or not delivery.drawn:
                 continue
             place, channel = delivery.place, delivery.ref.partition(":")[0]

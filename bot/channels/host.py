@@ -181,12 +181,12 @@ class ThreadView:
     def is_settled(self) -> bool:
         """Whether every stored vote has had its effect on the cards."""
         thread = self._thread
-        closing = any(rules.verdict(thread, asked) for asked in thread.approvals.open)
-        return not (thread.inbox or closing or any(call.phase == "proposed" for call in thread.calls.open))
+        changing = any(asked.is_gathering or rules.verdict(thread, asked) for asked in thread.approvals.open)
+        return not (thread.inbox or changing or any(call.phase == "proposed" for call in thread.calls.open))
 
     @property
     def open_cards(self) -> list[Card]:
-        return [card(self._thread, asked.request.key) for asked in self._thread.approvals.open]
+        return [card(self._thread, asked.card) for asked in self._thread.approvals.open_cards]
 
     def request(self, key: RequestKey) -> Request | None:
         return asked.request if (asked := self._thread.approvals.requests.get(key)) else None
@@ -203,19 +203,20 @@ class ThreadView:
                 and not asked.bars(person)
                 and not any(map(person.is_same, asked.approvers))
                 and now < asked.expires_at
+                and not asked.is_gathering
             )
 
-        return [
-            card(self._thread, asked.request.key) for asked in self._thread.approvals.open if awaits(asked)
-        ]
+        keys = dict.fromkeys(asked.card for asked in self._thread.approvals.open if awaits(asked))
+        return [card(self._thread, key) for key in keys]
 
     def cards_voted_on(self, person: Person) -> list[tuple[datetime, Card]]:
         """Return the cards that this person has voted on, each with the time of its request."""
-        return [
-            (asked.at, card(self._thread, key))
-            for key, asked in self._thread.approvals.requests.items()
+        times = {
+            asked.card: asked.at
+            for asked in self._thread.approvals.requests.values()
             if any(person.is_same(vote.person) for vote in asked.votes)
-        ]
+        }
+        return [(at, card(self._thread, key)) for key, at in times.items()]
 
     def edit_fields(self, key: RequestKey) -> list[forms.FormField] | None:
         """Return the fields of a request's Edit form, or None if the request or its tool is gone."""

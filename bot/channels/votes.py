@@ -42,6 +42,11 @@ _UNDOES_REJECTION = re.compile(r"\?|(?:if|unless|when|only|or|not(?=\W*$)|nothin
 _UNDOES_NO = re.compile(
     r"\b(?:yes|approved?|go ahead|proceed|fine|ok|okay|good|problems?|worries|objections?)\b", re.I
 )
+_SOME_ROWS = re.compile(
+    r"^[^\w$€£]*\d|#\d|\b(?:rows?|lines?|items?|numbers?) \d|\b(?:except|others|the rest)\b"
+    r"|\bthe (?:first|second|third|last|\d+(?:st|nd|rd|th))\b",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ def read_decision(text: str, request: Request, *, sender_name: str = "") -> tupl
         return "answer", text
     if request.kind != "doubt":
         vote = read_vote(text, sender_name=sender_name)
+        if request.policy.batch and _SOME_ROWS.search(vote.reason):
+            vote = _UNCLEAR  # A typed word decides every row, and "reject 3" does not mean that.
         return vote.decision, text if vote.decision == "unclear" else vote.reason
     # A bare yes could mean either "it happened" or "run it again". A label must stand as plainly as a yes.
     if read_vote(text, sender_name=sender_name).decision == "unclear":

@@ -91,9 +91,20 @@ async def thread_of_request(store: Store, request_id: str) -> str:
 
 
 async def decide(
-    runtime: Runtime, thread_id: str, request_id: str, revision: int, decision: Decision, text: str = ""
+    runtime: Runtime,
+    thread_id: str,
+    request_id: str,
+    revision: int,
+    decision: Decision,
+    text: str = "",
+    *,
+    whole_card: bool = False,
+    left_out: Sequence[str] = (),
 ) -> None:
-    """Respond as the administrator. A response that would not count is refused now, and is not logged."""
+    """Respond as the administrator. A response that would not count is refused now, and is not logged.
+
+    A row of a batch is decided alone, unless it is for the `whole_card`, less the rows that are `left_out`.
+    """
     response = HumanResponse(
         at=runtime.now(),
         author=ADMIN,
@@ -102,6 +113,7 @@ async def decide(
         decision=decision,
         text=text,
         reply_to=_NOWHERE,
+        left_out=tuple(left_out),
     )
 
     def vote(thread: Thread) -> Event:
@@ -110,8 +122,8 @@ async def decide(
         if offered and decision not in offered:
             raise Illegal(f"That request takes only: {', '.join(offered)}.")
         standing = Admitted(of=0, person=ADMIN, roles=asked.by if asked else ())
-        # An operator names one request, and has not been shown the other rows of its batch.
-        cast = response.model_copy(update={"alone": bool(asked and asked.request.policy.batch)})
+        alone = bool(asked and asked.request.policy.batch and not whole_card)
+        cast = response.model_copy(update={"alone": alone})
         if refusal := rules.refusal(thread, cast, standing):
             raise Illegal(refusal)
         return cast

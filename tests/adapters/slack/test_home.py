@@ -146,3 +146,16 @@ async def test_a_stale_lift_changes_nothing_and_says_why(start, slack):
     assert await slack.submit("ULEAD")
     await shows(slack, "ULEAD", "this is a new one")
     assert await halting.current(runtime) == second
+
+
+async def test_a_batch_is_one_card_and_then_one_decision(start, slack, model):
+    model.brain = lambda seen: (
+        [Call("coupon", amount=n) for n in range(20, 50)] if len(seen) == 2 else "Done."
+    )
+    bot = await start(batch=True)
+    await Conversation.start(slack, "many coupons")
+    await bot.settle()
+    tab = await home(slack, "ULEAD")
+    (approve,) = (label for label in tab.buttons if label.startswith("Approve"))
+    await slack.click("ULEAD", tab, approve)
+    assert (await shows(slack, "ULEAD", "Nothing is waiting")).shown.count("by Lead") == 1

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.channels.votes import Vote, read_vote
+from sayso.channels.votes import Vote, read_decision, read_vote
+from sayso.core.approvals.requests import Policy, Request
 
 FOOTER = (
     "CONFIDENTIALITY NOTICE: This email is confidential and may be privileged. If you are not the\n"
@@ -137,6 +138,23 @@ def test_anything_else_is_unclear(text):
 )
 def test_a_rejection_carries_its_reason(text, reason):
     assert read_vote(text) == Vote("reject", reason)
+
+
+@pytest.mark.parametrize(
+    ("text", "decision"),
+    [
+        ("Approve", "approve"),
+        ("Reject: $45 is too much", "reject"),
+        *((f"Approve{rows}", "unclear") for rows in (" 1 and 2", ", 1-3", "\n\n2", " all but the last")),
+        *(
+            (f"Reject{rows}", "unclear")
+            for rows in (" 3", ": row 3", " the last one", " Sam's, pay the rest")
+        ),
+    ],
+)
+def test_a_word_decides_a_whole_batch_and_never_some_of_its_rows(text, decision):
+    batch = Request(id="r", kind="approval", policy=Policy(by=("U1",), batch=True))
+    assert read_decision(text, batch)[0] == decision
 
 
 @pytest.mark.parametrize("phrase", ["best regards ", "approve this request "])

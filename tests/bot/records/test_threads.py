@@ -14,6 +14,7 @@ from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
 from sayso.records import listing
 from sayso.records.timeline import describe
+from tests.support.model_server import Call
 from tests.support.shop import shop
 
 TWO = Approval(by=["@leads"], quorum=2, editable=["amount"])
@@ -180,3 +181,22 @@ def test_the_timeline_names_files_and_no_inner_ids():
 def test_the_timeline_says_how_the_context_was_trimmed():
     assert describe(Trimmed()) == "old results are shortened"
     assert describe(Trimmed(chars=4000)) == "new texts are cut to 4,000 characters"
+
+
+async def test_a_batch_is_one_entry_whose_rows_are_decided_alone_or_together(site):
+    site.model.brain = lambda seen: (
+        [Call("coupon", amount=n) for n in range(1, 6)] if len(seen) == 2 else "Done."
+    )
+    await site.start(site.shop(approval=Approval(by=["@leads"], batch=True)))
+    await site.ask("five coupons")
+    listed = await site.run("requests", "list")
+    assert (listed.count("asked by"), listed.count("arguments"), "a batch of 5" in listed) == (1, 5, True)
+    rows = await site.json("requests", "list")
+    first, second, third, *_ = (f"{row['id']}.1" for row in rows)
+    assert {row["card"] for row in rows} == {first}
+
+    assert "--all decides the 4 others" in await site.run("requests", "reject", first)
+    assert "add --all" in await site.refusal("requests", "approve", second, "--leave-out", third)
+    assert "no row of" in await site.refusal("requests", "approve", second, "--all", "--leave-out", "x.1")
+    await site.run("requests", "approve", second, "--all", "--leave-out", third)
+    assert site.given == [2, 4, 5]
