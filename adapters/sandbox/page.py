@@ -218,7 +218,7 @@ def view_at(sandbox: Sandbox, query: Mapping[str, str]) -> View:
 _POLL_SECONDS = 0.1
 """How often to look at the store, since the worker writes to it without telling this process."""
 _LONG_POLL_SECONDS = 20
-_ON_CLOSED_CARDS = {"Show all", "Reply", "Revoke"}
+_ON_CLOSED_CARDS = {"Show all", "Reply", "Revoke", "Undo", "Undo now"}
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _EXCERPT_BYTES = 600
 _EXCERPT_LINES = 5

@@ -26,6 +26,7 @@ from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.outcomes import Tone
 from sayso.core.people import Person
+from sayso.core.record import replace
 
 SHOW_ALL = "show_all"
 _ICONS: dict[Tone, str] = {
@@ -48,8 +49,7 @@ _ELSEWHERE = "Decide it in the app's Home tab, in the console, or with `sayso re
 
 def summary(card: Card) -> str:
     """Return the text of the card's notification."""
-    gap = " " if card.title.endswith("?") else ": "
-    return escape(inert(shorten(gap.join(filter(None, [card.title, card.subject])), 300)))
+    return escape(inert(shorten(card.headline, 300)))
 
 
 def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
@@ -61,7 +61,7 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
     who, all_talk = _who(card)
     drawn = [header(f"{_ICONS[card.tone]} {card.heading}")]
     drawn += [small_print(shorten(card.caption, 300))] if card.caption else []
-    drawn += [*_sentence(card.outcome, bold=True), *what, *_sentence(card.explanation)]
+    drawn += [*_outcome(card), *what, *_sentence(card.explanation)]
     drawn += [*_sentence("\n".join(card.notes)), *who]
     if not card.verdict:
         at, verb = card.expires_at, "answer" if card.request.question else "decide"
@@ -102,6 +102,14 @@ def mention(approvers: Sequence[str], groups: Mapping[str, str]) -> str:
 
 def _sentence(words: str, **style: bool) -> list[Json]:
     return [rich(line(text(shorten(words, 1000), **style)))] if words else []
+
+
+def _outcome(card: Card) -> list[Json]:
+    """Return what became of it. A time has its own block, where Slack shows it in the reader's zone."""
+    drawn = _sentence(replace(card, undo_due=None).outcome, bold=True)
+    if card.undo_due:
+        drawn.append({"type": "section", "text": _mrkdwn(f"⏱️ It will be undone on {_date(card.undo_due)}.")})
+    return drawn
 
 
 def _date(at: datetime) -> str:

@@ -42,7 +42,7 @@ async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
         adapter=NAME, channel=where, thread=container.get("thread_ts", ""), only_for=user
     )
 
-    if clicked not in ("approve", "allow", "revoke") and not pointer.text:
+    if clicked not in ("approve", "allow", "revoke", "undo") and not pointer.text:
         view = _modal_for(await host.view(pointer.thread), pointer, clicked)
         shown = view is not None and await _show(api, body, view)
         # A rejection stands without its reason. The others mean nothing without what is typed.

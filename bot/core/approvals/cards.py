@@ -1,6 +1,7 @@
 """A request as people see it. Adapters only lay this out, so a card says the same in every channel."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import Any
 from sayso.core.addresses import is_email
 from sayso.core.approvals import layout
 from sayso.core.approvals.layout import Change, Field
-from sayso.core.approvals.outcomes import Tone, progress
+from sayso.core.approvals.outcomes import Tone, progress, undoing
 from sayso.core.approvals.requests import Action, Button, Kind, Request, RequestKey, same_json
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls.rules import waits_for
@@ -18,7 +19,7 @@ from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import MessageChanged
 from sayso.core.people import Person
 from sayso.core.record import replace
-from sayso.core.text import listed, visible
+from sayso.core.text import listed, spell_duration, visible
 from sayso.core.thread import Thread
 
 _TITLES: dict[Kind, str] = {
@@ -30,13 +31,17 @@ _TITLES: dict[Kind, str] = {
     "budget": "Budget used up",
     "daily_budget": "Daily budget used up",
     "errors": "Something keeps failing",
+    "receipt": "Done",
 }
 _QUESTION_TITLES = {"high": "An urgent question", "low": "A question, not urgent"}
-_DOUBT_VERDICTS = {
-    "answered": "Confirmed as done",
-    "approved": "Ordered again",
-    "rejected": "Given up",
-    "withdrawn": "Settled",
+_VERDICTS: dict[Kind, dict[str, str]] = {
+    "doubt": {
+        "answered": "Confirmed as done",
+        "approved": "Ordered again",
+        "rejected": "Given up",
+        "withdrawn": "Settled",
+    },
+    "receipt": {"approved": "Done"},
 }
 _TONES: dict[str, Tone] = {"": "waiting", "answered": "good", "rejected": "refused"}
 _BOT = "The bot"
@@ -82,9 +87,14 @@ class Card:
     """A person asked for it, and their own vote would be refused."""
     order: str = ""
     """Names the calls that must end before this one starts."""
+    may_undo: bool = False
+    undo_due: datetime | None = None
+    """When its timed undo will run."""
 
     @property
     def asking(self) -> str:
+        if self.request.failed:
+            return "Undo failed"
         question = self.request.question
         return (question and _QUESTION_TITLES.get(question.urgency)) or _TITLES[self.request.kind]
 
@@ -99,13 +109,19 @@ class Card:
         if action is None or self.request.kind == "external":
             return action.tool if action else ""
         summary = action.summary.rstrip(".") if len(action.summary) <= _SUMMARY_CHARS else ""
-        return action.title or summary or layout.label_of(action.tool) or action.tool
+        subject = action.title or summary or layout.label_of(action.tool) or action.tool
+        return re.sub(r"^Undo:? ", "", subject) if self.title == "Undo failed" else subject
 
     @property
     def heading(self) -> str:
         """The first line. An open approval leads with what would happen, the others with their state."""
         if self.subject and not self.verdict and self.request.kind != "doubt":
             return self.subject
+        return self.headline
+
+    @property
+    def headline(self) -> str:
+        """Its state and its subject, for a notification or the subject of a mail."""
         gap = " " if self.title.endswith("?") else ": "
         return gap.join(filter(None, [self.title, self.subject]))
 
@@ -132,10 +148,11 @@ class Card:
     @property
     def buttons(self) -> list[Button]:
         # After a yes the bot answers. After anything else, a person may want to.
-        may_reply = self.relayed and self.verdict not in ("Approved", "Answered")
+        may_reply = self.relayed and self.verdict not in ("Approved", "Answered", "Done")
         reply = [Button("reply", "Reply")] if may_reply else []
         if self.verdict:
-            return [Button("revoke", "Revoke")] if self.allowed_until else reply
+            undo = [Button("undo", "Undo now" if self.undo_due else "Undo")] if self.may_undo else []
+            return [*undo, *([Button("revoke", "Revoke")] if self.allowed_until else reply)]
         extras = (
             button for button in self.request.extras if not (self.exposed and button.decision == "allow")
         )
@@ -168,6 +185,9 @@ class Card:
     def explanation(self) -> str:
         """Why a person is asked, and what the buttons mean."""
         kind, detail = self.request.kind, self.request.detail
+        if self.request.failed:
+            told = f"It is time to undo this, and that failed: {detail.rstrip('.')}."
+            return told if self.verdict else f"{told} Run it again, or do it by hand and choose It happened."
         if kind == "doubt":
             told = f"It may or may not have happened: {detail.rstrip('.')}."
             return told if self.verdict else f"{told} Please check, then choose."
@@ -177,12 +197,16 @@ class Card:
 
     @property
     def notes(self) -> list[str]:
-        """What else an approver should know: the other stages, and what it waits for."""
+        """What else an approver should know: the other stages, what it waits for, and its undo."""
         notes, earlier = [], [person.label for person in self.request.earlier]
         if earlier:
             notes.append(f"Already approved by {listed(earlier)}.")
         if (then := self.request.policy.then) and not self.verdict:
             notes.append(f"It will also need {', then '.join(listed(stage.by, 'or') for stage in then)}.")
+        action = self.request.action
+        if action and action.undoable and self.request.kind == "approval" and not self.verdict:
+            after = action.undo_after and spell_duration(action.undo_after)
+            notes.append(f"It will be undone after {after}." if after else "It can be undone afterwards.")
         return [*notes, self.order] if self.order else notes
 
     @property
@@ -200,11 +224,15 @@ class Card:
 
     @property
     def outcome(self) -> str:
+        if not self.verdict:
+            return ""
         by = f" by {self.decided_by}" if self.decided_by else ""
         reason = f": {self.reason.rstrip('.')}" if self.reason else ""
         until = self.allowed_until
         standing = f" It may run again here without asking until {until:%d %b %H:%M} UTC." if until else ""
-        return f"{self.verdict}{by}{reason}. {self.progress}".strip() + standing if self.verdict else ""
+        standing += f" It will be undone at {self.undo_due:%d %b %H:%M} UTC." if self.undo_due else ""
+        decided = "" if self.request.kind == "receipt" else f"{self.verdict}{by}{reason}."
+        return " ".join(filter(None, [decided, self.progress])) + standing or f"{self.verdict}."
 
 
 def show(value: Any) -> str:
@@ -251,7 +279,9 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     """Build a request's card. `discreet` is for one that an outsider can see: it adds no name or error."""
     state = _as_decided(thread, key)
     request, closure = state.request, state.closure or ""
-    became = progress(thread, state)
+    became, undo = progress(thread, state), undoing(thread, state)
+    if undo.is_done:
+        became = became._replace(heading="Undone", tone="neutral")
     said = dialogue(thread) if thread.audience.relayed else ()
     conversation = [(speaker(by), text) for by, text in said] or state.steering
     until = next((grant.until for grant in thread.approvals.grants.values() if grant.request == key), None)
@@ -272,16 +302,22 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
         before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
         editor=_prose(editor),
         approvers=_named(state.approvers, discreet=discreet),
-        verdict=(request.kind == "doubt" and _DOUBT_VERDICTS.get(closure)) or closure.capitalize(),
+        verdict=_VERDICTS.get(request.kind, {}).get(closure) or closure.capitalize(),
         decided_by="" if discreet else _prose(state.deciders or _withdrawer(thread, state)),
         reason=_prose(state.votes[-1].text) if state.deciders and not discreet else "",
-        progress="" if discreet else _prose(became.sentence),
+        progress="" if discreet else _prose(f"{became.sentence} {undo.sentence}".strip()),
         allowed_until=until,
         state=state_of(thread, key),
-        tone=became.tone if approved else _TONES.get(closure, "neutral"),
+        tone=became.tone
+        if approved
+        else "warning"
+        if request.failed and not closure
+        else _TONES.get(closure, "neutral"),
         turned_out=became.heading if approved else "",
         changes=layout.changes_between(was, now),
         order="" if discreet or became.mark else _prose(_order(thread, state)),
+        may_undo=undo.is_offered,
+        undo_due=undo.due,
         quote_note=_quote_note(_later_change(thread, state)),
         bars_askers=not request.policy.allow_requester
         and request.kind != "external"
@@ -299,7 +335,7 @@ def state_of(thread: Thread, key: RequestKey) -> str:
     # Later marks appear only where they apply, so that an upgrade redraws no card that reads the same.
     if change := _later_change(thread, state):
         marks += f".changed{change.seq}"
-    return f"{state.closure or 'open'}/{progress(thread, state).mark}/{marks}"
+    return f"{state.closure or 'open'}/{progress(thread, state).mark}/{marks}{undoing(thread, state).mark}"
 
 
 def drawn_open(delivery: Delivery) -> bool:

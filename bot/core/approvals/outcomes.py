@@ -1,8 +1,10 @@
 """What became of a call after its request was decided, in the words of a card."""
 
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from sayso.core.approvals.state import RequestState
+from sayso.core.calls import undo
 from sayso.core.calls.state import Call
 from sayso.core.thread import Thread
 
@@ -17,6 +19,16 @@ class Progress(NamedTuple):
     heading: str = ""
     """What heads an approved card, where the verdict alone would mislead."""
     tone: Tone = "neutral"
+
+
+class Undo(NamedTuple):
+    """How it stands with taking an action back."""
+
+    mark: str = ""
+    sentence: str = ""
+    is_offered: bool = False
+    is_done: bool = False
+    due: datetime | None = None
 
 
 _NOT_RUN = "Did not run"
@@ -54,6 +66,8 @@ def progress(thread: Thread, state: RequestState) -> Progress:
     if call.outcome is None:
         return _unfinished(state, call)
     status = call.outcome.status
+    if request.kind == "receipt":
+        return Progress(status, "It ran without asking.", tone="good")
     if state.closure == "withdrawn" and status in ("withdrawn", "cancelled"):
         return Progress(sentence="It did not run.")
     if status in _ENDINGS:
@@ -73,3 +87,40 @@ def _unfinished(state: RequestState, call: Call) -> Progress:
     if state.request.kind == "doubt":
         return Progress("", "It will run once the earlier attempt's time limit has passed.", tone="under_way")
     return Progress(tone="under_way")
+
+
+def undoing(thread: Thread, state: RequestState) -> Undo:
+    """Return how it stands with a call's undo, if this request's card is the one that carries it."""
+    call = thread.calls.by_id.get(state.request.call)
+    if not (call and call.action and call.action.undoable and state.closure):
+        return Undo()
+    if not (call.approval == state.request.key if call.approval else state.request.kind != "approval"):
+        return Undo()
+    latest, offered, due = thread.calls.by_id.get(call.undo), undo.offered(thread, call), call.undo_due
+    if not (latest or offered or due):
+        return Undo()
+    stage, sentence = _undo_stage(call, latest) if latest else ("", "")
+    mark = f".undo{offered:d}{stage}{f'{due.timestamp():.0f}' if due else ''}"
+    return Undo(mark, sentence, offered, bool(latest and latest.worked), due)
+
+
+def _undo_stage(original: Call, latest: Call) -> tuple[str, str]:
+    who, outcome = latest.requester.label, latest.outcome
+    if latest.worked:
+        if latest.cause == "rollback":
+            return "done", "It was undone, because a later stage did not succeed."
+        on_time = latest.cause == "timed" and latest.requester == original.requester
+        return "done", f"It was undone, as {'planned' if on_time else f'{who} asked'}."
+    if latest.failure:
+        return f"failed{latest.attempts}", f"Its timed undo failed: {latest.failure[:300]}"
+    if latest.phase in ("in_doubt", "awaiting_verdict") or (outcome and outcome.status == "unknown"):
+        return "doubt", "It is not known whether its undo happened."
+    if outcome:
+        how = outcome.status.replace("_", " ")
+        why = f"that was {how} by {outcome.by}." if outcome.by else outcome.text[:300] or f"{how}."
+        return f"ended{latest.finished_seq}", f"It was not undone: {why}"
+    if latest.phase == "awaiting_approval":
+        return "asked", f"{who} has asked to undo it, and that waits for approval."
+    if latest.phase == "held":
+        return "held", "Its undo waits until the halt is lifted."
+    return "begun", "It is being undone."

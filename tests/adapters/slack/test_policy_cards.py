@@ -1,6 +1,6 @@
-"""What limits, stages, halts and the order of calls add to a card."""
+"""What limits, stages, halts, undos and the order of calls add to a card."""
 
-from sayso import Agent, Approval, Limit, tool
+from sayso import Agent, Approval, Limit, ToolError, tool
 from sayso.adapters.http.api.gateway import gateway_thread
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.events import ApprovalAsked
@@ -8,6 +8,7 @@ from sayso.core.people import Person
 from sayso.runtime import halting
 from sayso.runtime.direct import ADMIN
 from tests.support.model_server import Call
+from tests.support.shop import shop
 from tests.support.workspace import CHANNEL, Conversation, brain
 
 
@@ -86,3 +87,57 @@ async def test_an_approved_card_says_that_a_halt_holds_it(start, slack):
     await bot.settle(60)
     await bot.settle()
     assert [each.shown[:11] for each in cards] == ["✅ Approved:"] * 2
+
+
+async def test_an_undo_is_offered_and_its_card_follows_it(start, slack):
+    undone = []
+    bot = await start(shop(undo=lambda amount: undone.append(amount)))
+    talk = await Conversation.start(slack, "a $20 coupon")
+    card = await talk.card()
+    assert "It can be undone afterwards." in card.shown
+    await slack.click("ULEAD", card, "Approve")
+    await bot.settle()
+    for answer, words in (
+        ("Reject", "not undone: that was rejected by Lead."),
+        ("Approve", "as Requester asked"),
+    ):
+        await slack.click("UASK", card, "Undo")
+        await bot.settle()
+        assert ("Requester has asked to undo it" in card.shown, card.buttons) == (True, [])
+        await slack.click("ULEAD", await talk.card(), answer)
+        if answer == "Reject":
+            assert await slack.submit("ULEAD")
+        await bot.settle()
+        assert words in card.shown
+    assert (card.shown.splitlines()[0], card.buttons, undone) == ("▫️ Undone: Give a coupon", [], [20])
+
+
+async def test_a_receipt_says_when_its_undo_is_due_and_can_run_it_early(start, slack):
+    undone = []
+    bot = await start(shop(undo=lambda amount: undone.append(amount), undo_after="2h"))
+    receipt = await (await Conversation.start(slack, "a $5 coupon")).card("Undo now")
+    assert receipt.shown.startswith(
+        "✅ Done: Give a coupon\ncoupon\nIt ran without asking.\n⏱️ It will be undone"
+    )
+    await slack.click("UASK", receipt, "Undo now")
+    await bot.settle()
+    assert (receipt.shown[:10], "will be" in receipt.shown, undone) == ("▫️ Undone:", False, [5])
+
+
+async def test_a_timed_undo_that_fails_says_so_on_both_cards(start, slack):
+    def take_back():
+        raise ToolError("It is spent.")
+
+    bot = await start(shop(undo=take_back, undo_after="2h", title="Give ${amount:g}"))
+    talk = await Conversation.start(slack, "a $20 coupon")
+    card = await talk.card()
+    assert "It will be undone after 2 hours." in card.shown
+    await slack.click("ULEAD", card, "Approve")
+    await bot.settle(7201)
+    failed = await talk.card("Run again")
+    await bot.settle()
+    assert failed.shown.startswith("⚠️ Undo failed: Give $20\n")
+    assert ("may or may not" in failed.shown, "timed undo failed: It is spent." in card.shown) == (
+        False,
+        True,
+    )
