@@ -7,7 +7,7 @@ from unittest import mock
 
 from pydantic import AfterValidator, SecretStr
 
-from sayso import Agent, Approval, Budget, Context, File, Hooks, Pending, Pipeline, tool
+from sayso import Agent, Approval, Budget, Context, File, Hooks, Limit, Pending, Pipeline, tool
 from sayso.models.protocol import ModelError
 from sayso.store.keyring import Keyring
 from sayso.store.redis import RedisStore
@@ -52,6 +52,27 @@ async def job(ctx: Context, flaky: bool = False) -> Pending:
     return Pending("Started.", expires="1m" if flaky else "30d")
 
 
+@tool(
+    title="Let {who} in",
+    undo=lambda who: None,
+    undo_after="6h",
+    approval=Approval(
+        by=["ULEAD"],
+        limits=[Limit(3, per="1d", hard=True)],
+        then=[Approval(when=lambda who: who == "root", by=["UBOSS"])],
+        batch=True,
+    ),
+)
+async def grant(who: str) -> str:
+    """Grant access."""
+    return f"granted {who}"
+
+
+@tool(undo=lambda: None, undo_after="1h", approval=False)
+async def unlock() -> None:
+    """Unlock."""
+
+
 @tool(read_only=True)
 async def read(page: int) -> str:
     """Read."""
@@ -59,7 +80,7 @@ async def read(page: int) -> str:
 
 
 reader = Agent("reader", tools=[read], context_tokens=4000, budget=Budget(steps=99))
-tools = [refund, restart, pay, charge, job, Pipeline("claim", stages=[read, refund])]
+tools = [refund, restart, pay, charge, job, grant, unlock, Pipeline("claim", stages=[read, refund])]
 AGENT = Agent("desk", tools=tools, handoffs=[reader], memory=True, hooks=Hooks(before_tool=lambda: None))
 
 

@@ -44,6 +44,11 @@ def finished_threads(h):
     h.call_back(app.urls[-1], "Built.")
 
     h.new_thread()
+    h.halt()
+    do(h, Call("unlock"))
+    h.lift()
+
+    h.new_thread()
     do(h, Call("hand_off", to="reader", reason="It is long.", context="Read it."))
     for page in range(12):
         do(h, Call("read", page=page))
@@ -99,6 +104,10 @@ def open_threads(h):
         if name == "second vote":
             h.edit({"amount": 90}, by="ULEAD")
             h.approve(by="ULEAD")
+    h.new_thread()
+    do(h, *(Call("grant", who=who) for who in ("left out", "first", "root")))
+    h.approve(by="ULEAD", leave_out=h.requests[:1])
+    waiting["second stage"] = h._deployment.place.id
     h._deployment.place = Place.of(waiting.setdefault("gateway", "api:requests:r1"))
     action, policy = Action(tool="Drop a table"), Policy(by=("ULEAD",))
     tell(h, events.ApprovalAsked(author=Person(id="api"), request="r1", action=action, policy=policy))

@@ -82,8 +82,15 @@ def test_its_open_work_is_finished(opened):
     assert finish("question", lambda: h.answer("A1")) == "Heard: A1"
     assert finish("callback", lambda: h.call_back(notes["callback"], "Built.")) == "Heard: Built."
     finish("gateway", lambda: h.approve(by="ULEAD"))
+    if "second stage" in notes["waiting"]:
+        assert finish("second stage", lambda: h.approve(by="UBOSS")) == "Heard: granted root"
+        app.do(h, Call("grant", who="third"), Call("grant", who="fourth"))
+        h.approve(by="ULEAD")
+        assert "3 used" in h.reply
     assert "woke" in finish("timer", lambda: h.advance("3d"))
-    assert [call.tool for call in h.ran] == ["refund", "refund", "restart"]
+    assert [call.tool for call in h.ran if call.tool != "grant"] == ["refund", "refund", "restart"]
+    granted = ["first", "root", "third"] if "second stage" in notes["waiting"] else []
+    assert [call.arguments["who"] for call in h.undone] == granted
     if "input" in notes["waiting"]:
         paid = finish("input", lambda: (h.edit({"note": "Late."}, by="ULEAD"), h.approve(by="ULEAD")))
         assert paid.endswith("paid 2500")
