@@ -14,7 +14,7 @@ from rich.text import Text
 from sayso.channels.host import Host
 from sayso.channels.protocol import Author, ChatAdapter, DetailedPost, Directory, Post, Visibility
 from sayso.core.approvals.cards import Card
-from sayso.core.approvals.requests import Policy, Request
+from sayso.core.approvals.requests import Policy, Request, RequestKey
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person, Place
@@ -32,19 +32,24 @@ class Terminal(ChatAdapter, Directory):
     def __init__(self, console: Console, host: Host, user: str) -> None:
         self._console, self._host, self._user = console, host, Person(id=user, is_member=True)
         self.place = Place(adapter=self.name, channel="chat", thread=secrets.token_hex(4))
+        self._undoable: dict[RequestKey, Card] = {}
+        """The cards that offer Undo, the latest last."""
 
     async def take(self, line: str) -> None:
         """Store a typed line. A label decides the oldest open card, and any line answers a question."""
         threads = await self._host.view_with_children(self.place.id)
         card = next((card for thread in threads for card in thread.open_cards), None)
         content = _response(card.request, line) if card and not is_stop(line) else None
+        if content is None and self._undoable and line.lower().rstrip(".!") in ("undo", "undo now"):
+            card, content = next(reversed(self._undoable.values())), {"decision": "undo"}
         if card is None or content is None:
             message = MessageReceived(author=self._user, text=line, intent="stop" if is_stop(line) else "ask")
             await self._host.receive(self.place.id, message)
             return
         voter, policy, (request, revision) = self._user, card.request.policy, card.request.key
-        if policy.quorum > 1 or not policy.allow_requester:
-            voter = Person(id=f"{voter.id} as approver {len(card.approvers) + 1}", is_member=True)
+        if not card.verdict and (policy.quorum > 1 or policy.stage or not policy.allow_requester):
+            number = len(card.request.earlier) + len(card.approvers) + 1
+            voter = Person(id=f"{voter.id} as approver {number}", is_member=True)
         vote = HumanResponse(author=voter, request=request, revision=revision, reply_to=self.place, **content)
         await self._host.receive(card.thread_id, vote)
 
@@ -63,6 +68,12 @@ class Terminal(ChatAdapter, Directory):
         if card and card.verdict:
             # A terminal cannot redraw, so a decision that has been printed is not printed again.
             text = card.outcome if post.last_shown == "open" else card.progress
+            if card.may_undo:
+                self._undoable[card.request.key] = card
+                due = f" It is due at {card.undo_due:%d %b %H:%M} UTC." if card.undo_due else ""
+                text = f"{text} To undo “{card.subject}”, type: undo.{due}".strip()
+            else:
+                self._undoable.pop(card.request.key, None)
         if card and not card.verdict:
             self._console.print(_panel(card))
         elif post.markdown:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _LISTEN_AGAIN_SECONDS = 5
 _BUTTON = re.compile(r"(\d{1,3})\.(\d{1,9})\.([^.]+)\.([^:]+:[^:]*:.*)")
 """The button's index, the revision, the request and the thread."""
+_UNDO = 999
+"""Undo's index, which stays the same if the channel gains or loses its forms."""
 
 
 class _Pressed(NamedTuple):
@@ -84,10 +86,8 @@ class Inbox:
         pressed = _parse_button(id, value)
         thread = await self._host.view(pressed.thread)
         request = thread.request(pressed.request)
-        offered = _offered(self._adapter, request) if request else []
-        if pressed.button >= len(offered):
+        if request is None or (button := _offered(self._adapter, request).get(pressed.button)) is None:
             return  # Its thread has been erased.
-        button = offered[pressed.button]
         if button.decision == "edit" and isinstance(self._adapter, Forms):
             card, fields = thread.card(pressed.request), thread.edit_fields(pressed.request)
             if card and not card.verdict and fields is not None:
@@ -155,15 +155,19 @@ async def keep_listening(adapter: ChatAdapter, inbox: Inbox) -> None:
 def buttons_of(adapter: ChatAdapter, card: Card) -> dict[str, str]:
     """Return each of a card's labels, with the value that `Inbox.press` takes for it."""
     request = quote(card.request.id, safe="").replace(".", "%2E")
+    indexes = {(each.decision, each.text): index for index, each in _offered(adapter, card.request).items()}
     return {
-        button.label: f"{index}.{card.request.revision}.{request}.{card.thread_id}"
-        for index, button in enumerate(() if card.verdict else _offered(adapter, card.request))
+        label: f"{indexes[decision, text]}.{card.request.revision}.{request}.{card.thread_id}"
+        for decision, label, text in card.buttons
+        if (decision, text) in indexes
     }
 
 
-def _offered(adapter: ChatAdapter, request: Request) -> list[Button]:
+def _offered(adapter: ChatAdapter, request: Request) -> dict[int, Button]:
+    """Return each button that a request's card may ever have here, by the index that its value holds."""
     extras = request.extras if isinstance(adapter, Forms) else ()
-    return [*request.choices, *(button for button in extras if button.decision == "edit")]
+    buttons = [*request.choices, *(button for button in extras if button.decision == "edit")]
+    return {**dict(enumerate(buttons)), _UNDO: Button("undo", "Undo")}
 
 
 def _parse_button(id: str, value: str) -> _Pressed:

@@ -143,3 +143,17 @@ async def test_an_id_with_an_at_sign_is_no_email_address(run, rooms, slack, id):
     await bot.settle()
     assert "gave 20" in texts(rooms, ann)
     assert "users.lookupByEmail" not in [call.method for call in slack.calls]
+
+
+async def test_a_finished_action_can_be_undone_under_its_own_policy(run, rooms):
+    undone = []
+    bot = await run(
+        shop(approval=Approval(by=["lead@example.com"]), undo=lambda amount: undone.append(amount))
+    )
+    await rooms.say(ASKER, "a $20 coupon", id="1", thread="1")
+    for person, label in [(LEAD, "Approve"), (ASKER, "Undo"), (LEAD, "Approve")]:
+        await bot.settle()
+        assert undone == []
+        await rooms.press(person, label)
+    await bot.settle()
+    assert (undone, [buttons for _, _, buttons in rooms.shown(LEAD) if buttons]) == ([20], [])

@@ -1,0 +1,41 @@
+"""`sayso chat`, where one person stands in for everyone."""
+
+import io
+
+from rich.console import Console
+
+from sayso import Agent, Approval, Bot, tool
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.wiring import open_runtime
+from sayso.adapters.cli.chat import hold_chat
+from sayso.testing import Call
+from sayso.testing.script import ScriptedModel
+
+
+async def chat(monkeypatch, calls, lines, **options):
+    """Type the lines to a bot that makes these calls. Return what ran and was undone, and what was shown."""
+    ran = []
+
+    @tool(undo=lambda amount: ran.append(-amount), **options)
+    def refund(amount: int) -> None:
+        ran.append(amount)
+
+    model = ScriptedModel(
+        lambda seen: [Call("refund", amount=n) for n in calls] if len(seen) == 1 else "Done.", None
+    )
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(["Go", *lines])))
+    console, settings = Console(file=io.StringIO(), width=200), Settings.read({"SAYSO_DATA": "data"})
+    async with open_runtime(Bot(Agent("a", tools=[refund])), settings, model=model) as runtime:
+        await hold_chat(runtime, console)
+    return ran, console.file.getvalue()
+
+
+async def test_one_person_approves_every_stage_and_then_the_undo(monkeypatch):
+    staged = Approval(by=["@leads"], then=[Approval(by=["@finance"], quorum=2)])
+    ran, shown = await chat(monkeypatch, [5], [*"yyy", "undo", *"yyy"], approval=staged)
+    assert (ran, "type: undo" in shown) == ([5, -5], True), shown
+
+
+async def test_undo_takes_back_the_latest_action_first(monkeypatch):
+    ran, shown = await chat(monkeypatch, [1, 2], ["undo", "Undo now"], approval=False, undo_after="2h")
+    assert (ran, "It is due at" in shown) == ([1, 2, -2, -1], True), shown
