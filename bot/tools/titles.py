@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from string import Formatter
 from typing import Any
 
@@ -24,9 +25,16 @@ def as_callback(title: Title) -> Callable[..., Any]:
         return title
 
     async def formatted(**values: Any) -> str:
-        return title.format_map(values)
+        return _BoundedFormatter().vformat(title, (), values)
 
     return formatted
+
+
+class _BoundedFormatter(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> Any:
+        # A model can write 1e999999999, which takes a gigabyte to spell out.
+        is_vast = isinstance(value, Decimal) and abs(value.adjusted()) > TITLE_CHARS
+        return str(value) if is_vast else super().format_field(value, format_spec)
 
 
 def one_line(text: str, limit: int) -> str:
@@ -39,7 +47,10 @@ def descriptions(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> dic
     found: dict[str, str] = {}
 
     def visit(value: Any, shapes: list[Mapping[str, Any]], path: tuple[str, ...]) -> None:
-        shapes = [each for shape in shapes for each in _alternatives(shape, schema, set())]
+        # Each once, or a union that refers to itself would double them at every level.
+        shapes = [
+            *{id(each): each for shape in shapes for each in _alternatives(shape, schema, set())}.values()
+        ]
         if isinstance(value, list):
             items = [shape["items"] for shape in shapes if "items" in shape]
             for item in value if items else ():

@@ -16,7 +16,10 @@ def held(thread: Thread, event: e.Held) -> Thread:
             return thread  # Another worker has taken over, and has put the attempt in doubt.
         if call.abandoned:
             return finished(thread, e.ToolFinished(call=call.id, attempt=event.attempt, status="cancelled"))
-        call = call.unclaimed
+        assert call.unclaimed is not None
+        call = replace(call.unclaimed, cause=call.cause)
+        if call.cause == "timed":  # Its time came meanwhile, so the halt no longer applies.
+            return move_call(thread, replace(call, phase="ready"))
     if call:
         thread = move_call(thread, replace(call, phase="held", action=event.action))
     if thread.parent:

@@ -24,7 +24,8 @@ from sayso.core.events import HumanResponse, Status
 from sayso.core.text import digest
 from sayso.runtime.journal import Journal
 from sayso.runtime.redact import Excerpt, describe_error
-from sayso.runtime.runtime import log
+from sayso.runtime.resolved_agent import ResolvedAgent
+from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import SECRETS
 from sayso.tools import titles, user_code
 from sayso.tools.approval import Approval, approver_list
@@ -64,8 +65,11 @@ class Invocation:
         """Find the call's tool, validate its arguments and fetch its secrets, or raise `Refused`."""
         if call.undoes:
             return await cls._of_undo(journal, call)
-        thread, agent = journal.thread, journal.runtime.agent(call.agent) if call.undo else journal.agent
-        tool = agent.tools.get(call.proposal.name)
+        return await cls._of_call(journal, journal.agent, call)
+
+    @classmethod
+    async def _of_call(cls, journal: Journal, agent: ResolvedAgent, call: Call) -> Self:
+        thread, tool = journal.thread, agent.tools.get(call.proposal.name)
         if tool is None and call.action and agent.is_incomplete:
             raise ChannelError(
                 "not_sent", f"The server of {call.proposal.name} has not listed its tools yet."
@@ -99,7 +103,7 @@ class Invocation:
         original = journal.thread.calls.by_id[call.undoes]
         gone = Refused("unknown_tool", f"The app no longer has {original.proposal.name} with an undo.")
         try:
-            done = await cls.of(journal, replace(original, undo=call.id))
+            done = await cls._of_call(journal, _owner(journal.runtime, original), original)
         except Refused as error:
             raise gone if error.status == "unknown_tool" else error from None
         if done.tool.undo is None:
@@ -234,6 +238,14 @@ async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
     except Refused as error:
         return f"That edit was refused, so nothing has changed. {error}".strip()
     return ""
+
+
+def _owner(runtime: Runtime, call: Call) -> ResolvedAgent:
+    """Return the agent that made a past call or, if that has been renamed, one that has the call's tool."""
+    if call.agent in runtime.bot.agents:
+        return runtime.agent(call.agent)
+    heirs = (agent for agent in map(runtime.agent, runtime.bot.agents) if call.proposal.name in agent.tools)
+    return next(heirs, runtime.agent(call.agent))
 
 
 def _validated(

@@ -33,6 +33,10 @@ def test_a_title_is_one_short_line_and_an_argument_is_not_formatted_again():
     assert (title[:16], len(title), title[-1]) == ("To A {amount} bb", 150, "…")
 
 
+def test_a_vast_number_is_not_spelled_out():
+    assert asked("Refund {amount:.2f}", amount="1e999999999").title == "Refund 1E+999999999"
+
+
 def test_a_title_that_fails_leaves_the_card_without_one(caplog):
     assert asked("{note:.2f}").title == ""
     assert "the `title` of refund raised" in caplog.text

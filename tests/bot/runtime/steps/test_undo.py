@@ -206,6 +206,13 @@ def test_a_timed_undo_whose_tool_is_gone_is_not_lost_in_silence():
         assert h.reply == "I have not undone grant: The app no longer has grant with an undo."
 
 
+def test_a_timed_undo_is_found_after_its_agent_is_renamed():
+    with granted(access(undo_after="2h")) as h:
+        h.restart(Bot(Agent("other"), routes={"#it": Agent("renamed", tools=access().tools)}))
+        h.advance("2h")
+        assert h.undone == [GRANT]
+
+
 def test_an_undo_that_is_a_tool_keeps_its_options_and_has_its_own_key():
     keys = []
 
