@@ -127,7 +127,11 @@ async def _form(request: web.Request) -> Form:
         fields = (await request.post()).items()
     except web.HTTPRequestEntityTooLarge:
         raise ValueError(f"The sandbox takes {_MOST_BYTES // 10**6} MB at a time: attach less.") from None
-    form = Form((name, value.replace("\r\n", "\n")) for name, value in fields if isinstance(value, str))
+    texts: dict[str, list[str]] = {}  # The boxes that are ticked in one group share its name.
+    for name, value in fields:
+        if isinstance(value, str):
+            texts.setdefault(name, []).append(value.replace("\r\n", "\n"))
+    form = Form((name, "\n".join(values)) for name, values in texts.items())
     form.files = [value for _, value in fields if isinstance(value, web.FileField)]
     return form
 

@@ -29,6 +29,7 @@ from sayso.core.people import Person
 from sayso.core.record import replace
 
 SHOW_ALL = "show_all"
+LEAVE_OUT = "leave_out"
 _ICONS: dict[Tone, str] = {
     "waiting": "⏳",
     "under_way": "▶️",
@@ -39,6 +40,7 @@ _ICONS: dict[Tone, str] = {
 }
 _WRITE_MARKDOWN = ("The bot", "Staff")
 _MOST_MESSAGES = 4
+_MOST_NOTES = 4
 _MOST_APPROVERS = 30
 _SECTION_CHARS = 2_900
 _MOST_BYTES = 8_000
@@ -59,16 +61,19 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
     """
     what, all_of_it = _what(card)
     who, all_talk = _who(card)
+    notes, all_notes = _notes(card)
     drawn = [header(f"{_ICONS[card.tone]} {card.heading}")]
     drawn += [small_print(shorten(card.caption, 300))] if card.caption else []
     drawn += [*_outcome(card), *what, *_sentence(card.explanation)]
-    drawn += [*_sentence("\n".join(card.notes)), *who]
+    drawn += [*_sentence("\n".join(notes)), *who]
     if not card.verdict:
         at, verb = card.expires_at, "answer" if card.request.question else "decide"
         until = f"{mention(card.by, groups)} may {verb} · expires {_date(at)}"
         drawn += [*_sentence(card.tally, bold=True), {"type": "context", "elements": [_mrkdwn(until)]}]
     offered = buttons(card)
-    if not (all_of_it and all_talk):
+    if card.rows and not card.verdict:
+        offered.insert(1, button("Leave some out", LEAVE_OUT, Pointer.to(card).encoded()))
+    if not (all_of_it and all_talk and all_notes):
         offered.append(button("Show all", SHOW_ALL, Pointer.to(card).encoded()))
     return [*drawn, {"type": "actions", "elements": offered}] if offered else drawn
 
@@ -100,8 +105,24 @@ def mention(approvers: Sequence[str], groups: Mapping[str, str]) -> str:
     return ", ".join(map(one, approvers[:_MOST_APPROVERS])) + (f" and {more} more" if more > 0 else "")
 
 
+def row_buttons(row: Card) -> list[Json]:
+    """Return what can be done to one row of a batch alone."""
+    return [each for each in buttons(row) if each["action_id"] in ("edit", "undo")]
+
+
+def _notes(card: Card) -> tuple[list[str], bool]:
+    """Return the first few notes, and whether Show all would add nothing to them."""
+    notes = card.notes
+    shown = [shorten(note, 300) for note in notes[:_MOST_NOTES]]
+    if notes[_MOST_NOTES:]:
+        shown.append(f"… and {len(notes) - _MOST_NOTES} more.")
+    if verbs := sorted({each["action_id"] for row in card.rows for each in row_buttons(row)}):
+        shown.append(f"To {' or '.join(verbs)} one row, press Show all.")
+    return shown, shown == notes
+
+
 def _sentence(words: str, **style: bool) -> list[Json]:
-    return [rich(line(text(shorten(words, 1000), **style)))] if words else []
+    return [rich(line(text(shorten(words, 1600), **style)))] if words else []
 
 
 def _outcome(card: Card) -> list[Json]:

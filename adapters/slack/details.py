@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from sayso.adapters.slack import fields
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import Pointer, button, header, label, line, rich, text
-from sayso.adapters.slack.cards import SHOW_ALL, question_rows
-from sayso.core.approvals.cards import Card
+from sayso.adapters.slack.blocks import Pointer, button, header, label, line, rich, shorten, text, verbatim
+from sayso.adapters.slack.cards import SHOW_ALL, question_rows, row_buttons
+from sayso.core.approvals.cards import BatchCard, Card
 from sayso.core.approvals.layout import Field
 
 _BLOCK_CHARS = 2_500
@@ -17,7 +17,7 @@ _PAGE_BYTES = 100_000
 
 
 def modal(card: Card, page: int) -> Json:
-    pages = _pages(_blocks(_elements(card)))
+    pages = _pages([*_blocks(_elements(card)), *_rows(card)])
     page = min(page, len(pages) - 1)
     turns = [
         button(words, f"{SHOW_ALL}:{other}", Pointer.to(card).encoded(page=other))
@@ -42,6 +42,13 @@ def _elements(card: Card) -> Iterator[Json]:
     yield from (
         line(text(words)) for words in (card.quote_note, card.explanation, *card.notes, card.outcome) if words
     )
+
+
+def _rows(card: Card) -> Iterator[Json]:
+    """Yield a line for each row of a batch that can be edited or undone, with its button."""
+    for words, row in zip(card.labels, card.rows, strict=True) if isinstance(card, BatchCard) else ():
+        for offered in row_buttons(row):
+            yield {"type": "section", "text": verbatim(shorten(words, 200)), "accessory": offered}
 
 
 def _blocks(elements: Iterable[Json]) -> Iterator[Json]:

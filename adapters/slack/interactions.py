@@ -9,10 +9,11 @@ from pydantic import BaseModel, ValidationError
 from sayso.adapters.slack import details, halts, modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import Pointer, label
-from sayso.adapters.slack.cards import SHOW_ALL
+from sayso.adapters.slack.cards import LEAVE_OUT, SHOW_ALL
 from sayso.adapters.slack.home import Home
 from sayso.channels.forms import under_a_field
 from sayso.channels.host import Host, ThreadView, log
+from sayso.core.approvals.cards import BatchCard
 from sayso.core.approvals.requests import Decision
 from sayso.core.events import FeedbackGiven, HumanResponse
 from sayso.core.people import Person, Place
@@ -26,6 +27,7 @@ _ACK_SECONDS = 1.0
 """Time for an acknowledgement to reach Slack. It would overwrite an update that got there first."""
 _CHECKING = "Checking your edit… You may close this: if the edit is refused, you will get a message."
 _SAVED = "Saved. The card now has the new values."
+_PASSED_ON = "Sent. The card will show what comes of it."
 _GONE = "That request no longer exists, so nothing has changed."
 FEEDBACK = "feedback"
 
@@ -35,7 +37,7 @@ async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
     pointer, clicked = await _pointer(host, action.get("value")), action["action_id"].partition(":")[0]
     if pointer is None and body.get("view", {}).get("type") == "home":
         home.redraw(user, _GONE)
-    if pointer is None or clicked not in (*get_args(Decision), SHOW_ALL):
+    if pointer is None or clicked not in (*get_args(Decision), SHOW_ALL, LEAVE_OUT):
         return
     where = container.get("channel_id", user)
     pointer.reply_to = Place(
@@ -46,11 +48,13 @@ async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
         view = _modal_for(await host.view(pointer.thread), pointer, clicked)
         shown = view is not None and await _show(api, body, view)
         # A rejection stands without its reason. The others mean nothing without what is typed.
-        if shown or clicked in (SHOW_ALL, "reply") or (view and clicked != "reject"):
+        if shown or clicked in (SHOW_ALL, LEAVE_OUT, "reply") or (view and clicked != "reject"):
             return
     delivery = f"{action.get('action_ts')}:{clicked}"
     response = await respond(host, pointer, user, clicked, delivery=delivery, text=pointer.text)
     home.follow(pointer.thread, response)
+    if body.get("view", {}).get("type") == "modal":  # It has no way to follow the card.
+        await _show(api, body, modals.notice("Details", _PASSED_ON))
 
 
 def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | None:
@@ -58,7 +62,9 @@ def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | Non
     card = thread.card(pointer.key)
     if card is None:
         return None
-    if clicked == SHOW_ALL:
+    if clicked == LEAVE_OUT and isinstance(card, BatchCard) and not card.verdict:
+        return modals.leaving_out(pointer, card)
+    if clicked in (SHOW_ALL, LEAVE_OUT):
         return details.modal(card, pointer.page)
     if clicked != "reply" and (card.verdict or card.request.kind not in ("approval", "draft", "question")):
         return None
@@ -76,6 +82,11 @@ async def on_submit(host: Host, api: SlackApi, home: Home, body: Json) -> Json:
     pointer = await _pointer(host, view.get("private_metadata"))
     if pointer and decision == "edit":
         return await _on_edit(host, api, home, pointer, body, deadline)
+    if pointer and decision == "approve":
+        if not (left_out := modals.ticked_rows(state)):
+            return _showing({modals.FIRST_ROWS: "Tick a row, or cancel and press Approve all."})
+        response = await respond(host, pointer, user, "approve", delivery=view["id"], left_out=left_out)
+        home.follow(pointer.thread, response)
     if pointer and (prompt := modals.PROMPTS.get(decision)):
         text = state.get(prompt.field, {}).get(prompt.field, {}).get("value") or ""
         if decision != "reject" and not text.strip():

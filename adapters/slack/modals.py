@@ -1,14 +1,17 @@
-"""The modals that a card opens: a line of text, and the Edit form."""
+"""The modals that a card opens: a line of text, the Edit form, and the rows to leave out of a batch."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import Pointer, label, line, rich, text
+from sayso.adapters.slack.blocks import Pointer, label, line, rich, shorten, text, verbatim
 from sayso.channels.forms import FormField, Submitted
+from sayso.core.approvals.cards import BatchCard
 from sayso.core.approvals.requests import Decision
 
 _INPUT_CHARS = 3_000
+_BOXES_IN_A_GROUP = 10
+FIRST_ROWS = "rows0"
 EDIT_TITLE = "Edit this request"
 
 
@@ -53,6 +56,35 @@ def asking(pointer: Pointer, decision: Decision) -> Json:
         },
     }
     return form(pointer, decision, title=prompt.title, submit=prompt.submit, blocks=[field])
+
+
+def leaving_out(pointer: Pointer, card: BatchCard) -> Json:
+    """Return a tick box for each open row. Submitting the form approves those that are not ticked."""
+    options = [
+        {"text": verbatim(shorten(words, 74)), "value": row.request.id}
+        for words, row in zip(card.labels, card.rows, strict=True)
+        if not row.verdict
+    ]
+    blocks = [
+        {
+            "type": "input",
+            "block_id": f"rows{start}",
+            "optional": True,
+            "label": label("More rows" if start else "Tick the rows to reject"),
+            "element": {
+                "type": "checkboxes",
+                "action_id": f"rows{start}",
+                "options": options[start : start + _BOXES_IN_A_GROUP],
+            },
+        }
+        for start in range(0, len(options), _BOXES_IN_A_GROUP)
+    ]
+    return form(pointer, "approve", title="Leave rows out", submit="Approve the rest", blocks=blocks)
+
+
+def ticked_rows(state: Json) -> tuple[str, ...]:
+    groups = (block.get(name, {}).get("selected_options") or () for name, block in state.items())
+    return tuple(option["value"] for group in groups for option in group)
 
 
 def edit_modal(

@@ -119,6 +119,12 @@ class StaticSelect(Strict):
         return self
 
 
+class Checkboxes(Strict):
+    type: Literal["checkboxes"]
+    action_id: Id = ABSENT
+    options: Annotated[list[Option], Field(min_length=1, max_length=10)]
+
+
 class Style(Strict):
     bold: bool = False
     italic: bool = False
@@ -239,7 +245,7 @@ class RichText(Block):
 class Input(Block):
     type: Literal["input"]
     label: Annotated[PlainText, up_to(2000)]
-    element: Annotated[TextInput | NumberInput | StaticSelect, BY_TYPE]
+    element: Annotated[TextInput | NumberInput | StaticSelect | Checkboxes, BY_TYPE]
     hint: Annotated[PlainText, up_to(2000)] = ABSENT
     optional: bool = False
     dispatch_action: bool = False

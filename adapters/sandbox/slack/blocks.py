@@ -28,7 +28,7 @@ TOKENS = {
     "channel": "<#{channel_id}>",
     "emoji": ":{name}:",
 }
-CONTROLS = ("button", "feedback_buttons", "plain_text_input", "number_input", "static_select")
+CONTROLS = ("button", "feedback_buttons", "plain_text_input", "number_input", "static_select", "checkboxes")
 SHOWN_PARTS = ("title", "label", "text", "fields", "blocks", "elements", "element", "accessory", "hint")
 
 
@@ -144,6 +144,8 @@ def shown(node: Json | list[Json]) -> str:
             return "\n".join(filter(None, [node["title"], shown(parts)]))
         case "plain_text_input" | "number_input":
             return str(node.get("initial_value", ""))
+        case "checkboxes":
+            return shown(node["options"])
         case "rich_text_section" | "rich_text_preformatted" | "rich_text_quote":
             return "".join(map(shown, node["elements"]))
         case kind if kind in TOKENS:

@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from sayso.core.addresses import is_email
@@ -19,7 +21,7 @@ from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import MessageChanged
 from sayso.core.people import Person
 from sayso.core.record import replace
-from sayso.core.text import listed, spell_duration, visible
+from sayso.core.text import digest, listed, spell_duration, visible
 from sayso.core.thread import Thread
 
 _TITLES: dict[Kind, str] = {
@@ -49,6 +51,7 @@ _TOKENS = ("api", "admin")
 """The ids under which programs call the API. Nobody knows which person is behind one."""
 _SUMMARY_CHARS = 60
 _MOST_NAMED = 3
+_WORST_FIRST: tuple[Tone, ...] = ("waiting", "warning", "under_way", "good", "neutral")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +93,8 @@ class Card:
     may_undo: bool = False
     undo_due: datetime | None = None
     """When its timed undo will run."""
+    rows: "tuple[Card, ...]" = ()
+    """For a batch, each request as a card of its own. A row's number is its place here, from 1."""
 
     @property
     def asking(self) -> str:
@@ -129,11 +134,16 @@ class Card:
     def caption(self) -> str:
         """The small print under the heading. It names the tool, which a title could misstate."""
         action, parts = self.request.action, [] if self.heading.startswith(self.title) else [self.title]
-        if (policy := self.request.policy).stage:
-            parts.append(f"Stage {policy.stage} of {policy.stage + len(policy.then)}")
+        parts.append(self.stage)
         if action and self.request.call:
-            parts += [action.tool, "" if action.title or self.subject in action.summary else action.summary]
+            is_said = self.rows or action.title or self.subject in action.summary
+            parts += [action.tool, "" if is_said else action.summary]
         return " · ".join(filter(None, parts))
+
+    @property
+    def stage(self) -> str:
+        policy = self.request.policy
+        return f"Stage {policy.stage} of {policy.stage + len(policy.then)}" if policy.stage else ""
 
     @property
     def origin(self) -> str:
@@ -143,7 +153,8 @@ class Card:
         return "{} asked:" if self.quote or self.conversation else "Asked by {}."
 
     def as_asked(self) -> "Card":
-        return replace(self, verdict="", turned_out="", tone="waiting")
+        rows = tuple(row.as_asked() for row in self.rows)
+        return replace(self, verdict="", turned_out="", tone="waiting", rows=rows)
 
     @property
     def buttons(self) -> list[Button]:
@@ -235,6 +246,127 @@ class Card:
         return " ".join(filter(None, [decided, self.progress])) + standing or f"{self.verdict}."
 
 
+class BatchCard(Card):
+    """The card that several calls of one tool share. It speaks for all of its `rows`."""
+
+    @property
+    def subject(self) -> str:
+        action, sums = self.request.action, self._sums
+        assert action is not None
+        total = f", {sums[0].label.lower()} {sums[0].text} in all" if len(sums) == 1 else ""
+        return f"{layout.label_of(action.tool) or action.tool} ({len(self._counted)} rows{total})"
+
+    @property
+    def stage(self) -> str:
+        return _shared(row.stage for row in self.rows)
+
+    @property
+    def buttons(self) -> list[Button]:
+        """Those that apply to every row. Edit and Undo are among each row's own."""
+        return [
+            button._replace(label=f"{button.label} all") if button in self.request.choices else button
+            for button in super().buttons
+            if button.decision != "edit"
+        ]
+
+    @property
+    def statuses(self) -> list[str]:
+        """How each row stands, in a word or two. Rows count as done together, which spares a redraw each."""
+        is_running = any(row.tone == "under_way" for row in self.rows)
+        is_partial = any(row.verdict in ("", "Approved") for row in self.rows)
+
+        def status(row: Card) -> str:
+            if row.tone == "good" and not is_running:
+                return "Done"
+            return (
+                "Left out"
+                if row.verdict == "Rejected" and is_partial
+                else row.turned_out or row.verdict or "Waiting"
+            )
+
+        return [status(row) for row in self.rows]
+
+    @property
+    def counts(self) -> str:
+        return (
+            ", ".join(f"{count} {word.lower()}" for word, count in Counter(self.statuses).most_common()) + "."
+        )
+
+    @property
+    def labels(self) -> list[str]:
+        """A line that tells each row from the others: its number, and its title or its own values."""
+        fields = [row.fields for row in self.rows]
+        common = [field for field in fields[0] if all(field in each for each in fields)]
+        own = (
+            ", ".join(field.text for field in each if field.text and field not in common) for each in fields
+        )
+        titles = [row.subject for row in self.rows]
+        names = titles if len({*titles}) == len(titles) else own
+        return [" ".join(f"{number}. {name}".split()) for number, name in enumerate(names, 1)]
+
+    @property
+    def arguments(self) -> list[tuple[str, str]]:
+        return [
+            (f"Row {number}, {name}", value)
+            for number, row in enumerate(self.rows, 1)
+            for name, value in row.arguments
+        ]
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        sums = (replace(each, label=f"{each.label} in total") for each in self._sums)
+        return *sums, *layout.rows_as_fields([row.fields for row in self.rows], self.statuses)
+
+    @property
+    def explanation(self) -> str:
+        return _shared(row.explanation for row in self.rows)
+
+    @property
+    def notes(self) -> list[str]:
+        """What is to be said of each row, once for all the rows that it is true of."""
+        numbers: dict[str, list[int]] = {}
+        statuses, explanation = self.statuses, self.explanation
+        for number, (row, status) in enumerate(zip(self.rows, statuses, strict=True), 1):
+            stands_out = row.verdict != self.verdict or row.progress not in ("", "Done.", self.progress)
+            outcome = (
+                f"Left out by {row.decided_by or 'an approver'}." if status == "Left out" else row.outcome
+            )
+            own = replace(row, order="").notes
+            for note in filter(
+                None, ["" if explanation else row.explanation, *own, outcome if stands_out else ""]
+            ):
+                numbers.setdefault(note, []).append(number)
+        notes = [
+            note if len(rows) == len(statuses) else f"{_numbered(rows)}: {note}"
+            for note, rows in numbers.items()
+        ]
+        return [*notes, self.order] if self.order else notes
+
+    @property
+    def _counted(self) -> list[Card]:
+        """The rows that wait or were approved, or all of them if none was."""
+        return [row for row in self.rows if row.verdict in ("", "Approved")] or list(self.rows)
+
+    @property
+    def _sums(self) -> tuple[Field, ...]:
+        return layout.sums_of([row.fields for row in self._counted])
+
+
+def _shared(texts: Iterable[str]) -> str:
+    first, *others = set(texts)
+    return "" if others else first
+
+
+def _numbered(numbers: Sequence[int]) -> str:
+    """Name rows by their numbers, as in "Rows 1 to 4 and 9"."""
+    runs = (
+        [number for _, number in run]
+        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    )
+    parts = [part for run in runs for part in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))]
+    return f"{'Rows' if numbers[1:] else 'Row'} {listed(parts)}"
+
+
 def show(value: Any) -> str:
     """Return an argument as text, with invisible characters spelled out so that they cannot disguise it."""
     plain = isinstance(value, str) and value and value == value.strip()
@@ -277,18 +409,48 @@ def _legible(request: Request) -> Request:
 
 def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     """Build a request's card. `discreet` is for one that an outsider can see: it adds no name or error."""
-    state = _as_decided(thread, key)
+    said = dialogue(thread) if thread.audience.relayed else ()
+    talk = tuple((speaker(by), _prose(text)) for by, text in said)
+    states, version = _as_decided(thread, key), state_of(thread, key)
+    rows = tuple(_one_card(thread, state, talk, version, discreet=discreet) for state in states)
+    return _batch_card(rows, states.index(_leading(states))) if rows[1:] else rows[0]
+
+
+def _batch_card(rows: tuple[Card, ...], leading: int) -> Card:
+    """Return the card of a batch. It stands as its `leading` row does, unless an approved row went wrong."""
+    batch = replace(
+        BatchCard(**vars(rows[leading])), rows=rows, request=rows[0].request, order=rows[-1].order
+    )
+    batch = replace(batch, before={}, editor="", changes=(), may_undo=False)  # Each row has its own.
+    if batch.verdict != "Approved":
+        return batch
+    approved = [row for row in rows if row.verdict == "Approved"]
+    tone = next(tone for tone in _WORST_FIRST if any(row.tone == tone for row in approved))
+    mixed = {"waiting": "Held", "warning": "Not all done"}.get(tone, "")
+    progress = _shared(row.progress for row in rows)
+    return replace(
+        batch,
+        tone=tone,
+        turned_out=_shared(row.turned_out for row in approved) or mixed,
+        progress=progress or batch.counts,
+        undo_due=min((row.undo_due for row in rows if row.undo_due), default=None),
+    )
+
+
+def _one_card(
+    thread: Thread, state: RequestState, talk: tuple[tuple[str, str], ...], version: str, *, discreet: bool
+) -> Card:
     request, closure = state.request, state.closure or ""
     became, undo = progress(thread, state), undoing(thread, state)
     if undo.is_done:
         became = became._replace(heading="Undone", tone="neutral")
-    said = dialogue(thread) if thread.audience.relayed else ()
-    conversation = [(speaker(by), text) for by, text in said] or state.steering
-    until = next((grant.until for grant in thread.approvals.grants.values() if grant.request == key), None)
+    grants = (grant for grant in thread.approvals.grants.values() if grant.request == state.card)
     first, editor = _before_edits(thread, request)
     was, now = (first.arguments, request.action.arguments) if first and request.action else ({}, {})
     # Whether an action went through is itself a detail that an outsider is not told.
     approved = closure == "approved" and not discreet
+    tone = "warning" if request.failed and not closure else _TONES.get(closure, "neutral")
+    may_be_barred = not request.policy.allow_requester and request.kind != "external"
     return Card(
         thread_id=thread.id,
         request=replace(_legible(request), earlier=_named(request.earlier, discreet=discreet)),
@@ -296,7 +458,7 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
         expires_at=state.expires_at,
         requester=_plain(state.requester),
         quote="" if state.prompted else _prose(state.quote),
-        conversation=tuple((name, _prose(text)) for name, text in conversation),
+        conversation=talk or tuple((name, _prose(text)) for name, text in state.steering),
         relayed=thread.audience.relayed,
         exposed=thread.audience.exposed or thread.audience.outsider,
         before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
@@ -306,36 +468,52 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
         decided_by="" if discreet else _prose(state.deciders or _withdrawer(thread, state)),
         reason=_prose(state.votes[-1].text) if state.deciders and not discreet else "",
         progress="" if discreet else _prose(f"{became.sentence} {undo.sentence}".strip()),
-        allowed_until=until,
-        state=state_of(thread, key),
-        tone=became.tone
-        if approved
-        else "warning"
-        if request.failed and not closure
-        else _TONES.get(closure, "neutral"),
+        allowed_until=next((grant.until for grant in grants), None),
+        state=version,
+        tone=became.tone if approved else tone,
         turned_out=became.heading if approved else "",
         changes=layout.changes_between(was, now),
         order="" if discreet or became.mark else _prose(_order(thread, state)),
         may_undo=undo.is_offered,
         undo_due=undo.due,
         quote_note=_quote_note(_later_change(thread, state)),
-        bars_askers=not request.policy.allow_requester
-        and request.kind != "external"
-        and any(map(_is_person, state.askers)),
+        bars_askers=may_be_barred and any(map(_is_person, state.askers)),
     )
 
 
 def state_of(thread: Thread, key: RequestKey) -> str:
     """Return a version string for a card, which changes whenever the card must be redrawn."""
-    state = _as_decided(thread, key)
+    rows = _as_decided(thread, key)
+    state = _leading(rows)
     follows_talk = thread.audience.relayed and state.closure != "approved"
     messages = len(dialogue(thread) or state.steering) if follows_talk else 0
-    granted = any(grant.request == key for grant in thread.approvals.grants.values())
+    granted = any(grant.request == state.card for grant in thread.approvals.grants.values())
     marks = f"{state.request.revision}.{len(state.votes)}.{len(state.by)}.{messages}.{granted:d}"
     # Later marks appear only where they apply, so that an upgrade redraws no card that reads the same.
     if change := _later_change(thread, state):
         marks += f".changed{change.seq}"
+    if rows[1:]:
+        return f"{state.closure or 'open'}/{_mark_of_batch(thread, rows)}/{marks}"
     return f"{state.closure or 'open'}/{progress(thread, state).mark}/{marks}{undoing(thread, state).mark}"
+
+
+def _mark_of_batch(thread: Thread, rows: Sequence[RequestState]) -> str:
+    """Sum up how the rows stand. While some still run, one that is done changes nothing."""
+    became = [progress(thread, row) for row in rows]
+    unremarkable = ("good", "under_way") if any(each.tone == "under_way" for each in became) else ()
+    return digest(
+        " ".join(
+            "running" if each.tone in unremarkable else f"{row.closure}{each.mark}{undoing(thread, row).mark}"
+            for row, each in zip(rows, became, strict=True)
+        )
+    )[:16]
+
+
+def _leading(rows: Sequence[RequestState]) -> RequestState:
+    """Return the row that a card stands as: one that is open, else approved, else not edited away."""
+    return min(
+        rows, key=lambda row: (row.closure is not None, row.closure != "approved", row.closure == "edited")
+    )
 
 
 def drawn_open(delivery: Delivery) -> bool:
@@ -343,16 +521,22 @@ def drawn_open(delivery: Delivery) -> bool:
     return delivery.drawn.startswith("open/")
 
 
-def _as_decided(thread: Thread, key: RequestKey) -> RequestState:
-    """Return a request's state. One that a halt keeps open for its program is approved all the same."""
-    state = thread.approvals.requests[key]
-    return replace(state, closure="approved") if thread.approvals.held and not state.closure else state
+def _as_decided(thread: Thread, key: RequestKey) -> list[RequestState]:
+    """Return the requests on a card. One that a halt keeps open for its program is approved all the same."""
+    rows = thread.approvals.rows(key)
+    return (
+        [replace(row, closure=row.closure or "approved") for row in rows] if thread.approvals.held else rows
+    )
 
 
 def _order(thread: Thread, state: RequestState) -> str:
     """Say what a call waits for, in words that stay true as those calls end, so that no redraw is needed."""
     call = thread.calls.by_id.get(state.request.call)
-    if call is None or state.request.kind != "approval" or not (earlier := waits_for(thread, call)):
+    is_last_row = state.request.key in state.rows[-1:] or not state.rows  # It speaks for its batch.
+    if call is None or state.request.kind != "approval" or not is_last_row:
+        return ""
+    own = {row.request.call for row in thread.approvals.rows(state.request.key)}
+    if not (earlier := [other for other in waits_for(thread, call) if other.id not in own]):
         return ""
     names = [(other.action and other.action.title) or other.proposal.name for other in earlier]
     if len(names) > _MOST_NAMED:

@@ -91,6 +91,34 @@ def fields_of(arguments: Mapping[str, Any], descriptions: Mapping[str, str]) -> 
     return of_object(arguments, "")
 
 
+def rows_as_fields(rows: Sequence[Sequence[Field]], statuses: Sequence[str]) -> tuple[Field, ...]:
+    """Return the fields of many calls as one set: what all have in common, then a table of the rest."""
+    common = [field for field in rows[0] if all(field in row for row in rows)]
+    rest = [[field for field in row if field not in common] for row in rows]
+    columns = tuple(dict.fromkeys(field.label for row in rest for field in row))
+    status = [[each] if len({*statuses}) > 1 else [] for each in statuses]
+    texts = [
+        {field.label: field.text for field in row if field.text and "\n" not in field.text} for row in rest
+    ]
+    if 0 < len(columns) <= _MOST_COLUMNS and [*map(len, texts)] == [*map(len, rest)]:
+        cells = (tuple(row.get(column, "") for column in columns) for row in texts)
+        lines = tuple((*row, *last) for row, last in zip(cells, status, strict=True))
+        return *common, Field("Rows", table=Table((*columns, *["State"] * len(status[0])), lines))
+    groups = (
+        Field(" ".join([f"#{number}", *last]), fields=tuple(row))
+        for number, (row, last) in enumerate(zip(rest, status, strict=True), 1)
+    )
+    return *common, Field("Rows", fields=tuple(groups))
+
+
+def sums_of(rows: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
+    """Return the sum of each amount that many calls have, labelled as the amount is."""
+    texts = [{field.label: field.text for field in row} for row in rows]
+    columns = list(dict.fromkeys(label for row in texts for label in row))
+    sums = totals(columns, [[row.get(column, "") for column in columns] for row in texts])
+    return tuple(Field(column, total) for column, total in zip(columns, sums, strict=False) if total)
+
+
 def table_of(items: Sequence[Any]) -> Table | None:
     """Return a list of objects as a table, or None if a cell would need more than a line."""
     if not all(isinstance(item, Mapping) and item for item in items):

@@ -66,6 +66,9 @@ def filled_in(modal: View, values: dict[str, str]) -> Json:
         if element["type"] == "static_select":
             state[block["block_id"]] = {name: _selected(block, values.get(name))}
             continue
+        if element["type"] == "checkboxes":
+            state[block["block_id"]] = {name: _ticked(block, values.get(name, "").splitlines())}
+            continue
         value = values.get(name, element.get("initial_value")) or None
         shortest, longest = element.get("min_length", 0), element.get("max_length", MAX_INPUT)
         if value is None and not block.get("optional"):
@@ -96,6 +99,16 @@ def _selected(block: Json, label: str | None) -> Json:
     if option is None and (label or not block.get("optional")):
         raise ValueError(f"The input {element['action_id']!r} takes one of {list(options)}.")
     return {"type": "static_select", "selected_option": option}
+
+
+def _ticked(block: Json, labels: list[str]) -> Json:
+    element = block["element"]
+    options = {option["text"]["text"]: option for option in element["options"]}
+    if not options.keys() >= {*labels} or not (labels or block.get("optional")):
+        raise ValueError(
+            f"The input {element['action_id']!r} takes some of {list(options)}, one on each line."
+        )
+    return {"type": "checkboxes", "selected_options": [options[label] for label in labels]}
 
 
 def apply_response_action(workspace: Workspace, modal: View, answer: Json) -> None:
