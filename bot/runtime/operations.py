@@ -121,11 +121,6 @@ async def decide(
         offered = dict.fromkeys(button.decision for button in asked.request.choices) if asked else {}
         if offered and decision not in offered:
             raise Illegal(f"That request takes only: {', '.join(offered)}.")
-        if asked and asked.request.policy.stage:  # Whoever has the token may have voted in another stage.
-            raise Illegal(
-                "That request has stages, and only people who are named may decide those. "
-                "To end it, cancel its thread."
-            )
         standing = Admitted(of=0, person=ADMIN, roles=asked.by if asked else ())
         alone = bool(asked and asked.request.policy.batch and not whole_card)
         cast = response.model_copy(update={"alone": alone})
