@@ -14,7 +14,7 @@ from rich.text import Text
 from sayso.channels.host import Host
 from sayso.channels.protocol import Author, ChatAdapter, DetailedPost, Directory, Post, Visibility
 from sayso.core.approvals.cards import Card
-from sayso.core.approvals.requests import Policy, Request, RequestKey
+from sayso.core.approvals.requests import Policy, RequestKey
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person, Place
@@ -39,13 +39,14 @@ class Terminal(ChatAdapter, Directory):
         """Store a typed line. A label decides the oldest open card, and any line answers a question."""
         threads = await self._host.view_with_children(self.place.id)
         card = next((card for thread in threads for card in thread.open_cards), None)
-        content = _response(card.request, line) if card and not is_stop(line) else None
-        if content is None and self._undoable and line.lower().rstrip(".!") in ("undo", "undo now"):
-            card, content = next(reversed(self._undoable.values())), {"decision": "undo"}
-        if card is None or content is None:
+        response = _response(card, line) if card and not is_stop(line) else None
+        if response is None and self._undoable and line.lower().rstrip(".!") in ("undo", "undo now"):
+            response = next(reversed(self._undoable.values())), {"decision": "undo"}
+        if response is None:
             message = MessageReceived(author=self._user, text=line, intent="stop" if is_stop(line) else "ask")
             await self._host.receive(self.place.id, message)
             return
+        card, content = response
         voter, policy, (request, revision) = self._user, card.request.policy, card.request.key
         if not card.verdict and (policy.quorum > 1 or policy.stage or not policy.allow_requester):
             number = len(card.request.earlier) + len(card.approvers) + 1
@@ -68,12 +69,7 @@ class Terminal(ChatAdapter, Directory):
         if card and card.verdict:
             # A terminal cannot redraw, so a decision that has been printed is not printed again.
             text = card.outcome if post.last_shown == "open" else card.progress
-            if card.may_undo:
-                self._undoable[card.request.key] = card
-                due = f" It is due at {card.undo_due:%d %b %H:%M} UTC." if card.undo_due else ""
-                text = f"{text} To undo “{card.subject}”, type: undo.{due}".strip()
-            else:
-                self._undoable.pop(card.request.key, None)
+            text = f"{text} {self._offer_undo(card)}".strip()
         if card and not card.verdict:
             self._console.print(_panel(card))
         elif post.markdown:
@@ -82,32 +78,60 @@ class Terminal(ChatAdapter, Directory):
             self._console.print(Text(printable(text), style="yellow"))
         return ""
 
+    def _offer_undo(self, card: Card) -> str:
+        """Note which of a decided card's actions can be undone, and return the words that say so."""
+        rows = card.rows or (card,)
+        for row in rows:
+            self._undoable.pop(row.request.key, None)
+        offered = {row.request.key: row for row in rows if row.may_undo}
+        self._undoable |= offered
+        if not offered:
+            return ""
+        due = f" It is due at {card.undo_due:%d %b %H:%M} UTC." if card.undo_due else ""
+        return f"To undo {'its rows, the last first' if card.rows else f'“{card.subject}”'}, type: undo.{due}"
+
 
 def _panel(open_card: Card) -> Panel:
     action, question = open_card.request.action, open_card.request.question
-    heading = question.text if question else f"{action.tool}  {action.summary}" if action else ""
+    about = open_card.subject if open_card.rows else action and (action.title or action.summary)
+    heading = question.text if question else f"{action.tool}  {about}" if action else ""
     rows = [f"  {name}: " + value.replace("\n", "\n      ") for name, value in open_card.arguments]
-    notes = [question.context if question else "", open_card.explanation, open_card.tally]
+    notes = [question.context if question else "", open_card.explanation, *open_card.notes, open_card.tally]
     lines = [Text(printable(heading), style="bold"), *(Text(printable(row)) for row in (*rows, *notes))]
     typed = ['edit: {"name": value}' if b.decision == "edit" else b.label.lower() for b in open_card.buttons]
+    if open_card.rows:
+        typed += [
+            "leave out: 1, 2",
+            *(['edit 1: {"name": value}'] if open_card.request.policy.editable else []),
+        ]
     words = "your answer" if question and not question.choices else " / ".join(typed)
     lines.append(Text(f"You stand in for {', '.join(open_card.by)}.", style="dim"))
     lines.append(Text(printable(f"Type: {words}"), style="bold"))
     body = Group(*(line for line in lines if line.plain))
-    return Panel(body, title=open_card.title, title_align="left", border_style="yellow", expand=False)
+    title = " · ".join(filter(None, [open_card.title, open_card.stage]))
+    return Panel(body, title=title, title_align="left", border_style="yellow", expand=False)
 
 
-def _response(request: Request, line: str) -> dict[str, Any] | None:
-    """Return the fields of the response that a line gives, or None if it is just a message."""
+def _response(card: Card, line: str) -> tuple[Card, dict[str, Any]] | None:
+    """Return the card or the row that a line responds to, and the response's fields. None for a message."""
+    request = card.request
     if request.question:
-        return {"decision": "answer", "text": line}
+        return card, {"decision": "answer", "text": line}
     word, _, rest = (part.strip() for part in line.partition(":"))
     word = word.lower().rstrip(".!")
     word = word if request.kind == "doubt" else _SHORTHAND.get(word, word)
-    for decision, label, _ in (*request.choices, *request.extras):
-        if word == label.lower() and decision == "edit":
+    rows = {str(number): row for number, row in enumerate(card.rows, 1)}
+    if row := rows.get(word.removeprefix("edit ")) if word.startswith("edit ") else None:
+        return _response(row, f"edit: {rest}")
+    numbers = rest.replace(",", " ").split()
+    if word == "leave out" and numbers and rows.keys() >= set(numbers):
+        return card, {"decision": "approve", "left_out": tuple(rows[each].request.id for each in numbers)}
+    for decision, label, _ in card.buttons:
+        if word not in (label.lower(), label.lower().removesuffix(" all")):
+            continue
+        if decision == "edit":
             with suppress(ValueError, TypeError):
-                return {"decision": decision, "changes": dict(json.loads(rest))}
-        elif word == label.lower() and (decision == "reject" or not rest):
-            return {"decision": decision, "text": rest}
+                return card, {"decision": decision, "changes": dict(json.loads(rest))}
+        elif decision == "reject" or not rest:
+            return card, {"decision": decision, "text": rest}
     return None

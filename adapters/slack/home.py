@@ -133,6 +133,8 @@ def _decision(decided: Card) -> Json:
     request = decided.request
     subject = request.question.text if request.question else request.action.tool if request.action else ""
     arguments = ", ".join(f"{name}: {value}" for name, value in decided.arguments)
+    if decided.rows or (request.action and request.action.title):
+        subject, arguments = decided.subject, ""
     about = text(f" {shorten(' '.join(arguments.split()), 150)}\n")
     outcome = text(shorten(decided.outcome or decided.tally or "Counted.", 300), italic=True)
     return rich(line(text(shorten(subject or decided.asking, 150), bold=True), about, outcome))

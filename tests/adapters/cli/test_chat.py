@@ -39,3 +39,12 @@ async def test_one_person_approves_every_stage_and_then_the_undo(monkeypatch):
 async def test_undo_takes_back_the_latest_action_first(monkeypatch):
     ran, shown = await chat(monkeypatch, [1, 2], ["undo", "Undo now"], approval=False, undo_after="2h")
     assert (ran, "It is due at" in shown) == ([1, 2, -2, -1], True), shown
+
+
+async def test_the_rows_of_a_batch_are_edited_left_out_and_undone_by_themselves(monkeypatch):
+    lines = ['edit 2: {"amount": 20}', "leave out: 9", "leave out: 1, 4", "y", "undo", "y"]
+    ran, shown = await chat(
+        monkeypatch, [1, 2, 3, 4], lines, approval=Approval(batch=True, editable=["amount"])
+    )
+    assert (sorted(ran[:2]), len(ran), -ran[2] in ran) == ([3, 20], 3, True), shown
+    assert (await chat(monkeypatch, [1, 2], ["Approve all"], approval=Approval(batch=True)))[0] == [1, 2]

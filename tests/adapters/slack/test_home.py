@@ -156,6 +156,7 @@ async def test_a_batch_is_one_card_and_then_one_decision(start, slack, model):
     await Conversation.start(slack, "many coupons")
     await bot.settle()
     tab = await home(slack, "ULEAD")
-    (approve,) = (label for label in tab.buttons if label.startswith("Approve"))
-    await slack.click("ULEAD", tab, approve)
-    assert (await shows(slack, "ULEAD", "Nothing is waiting")).shown.count("by Lead") == 1
+    assert tab.buttons.count("Approve all") == 1
+    await slack.click("ULEAD", tab, "Approve all")
+    decided = (await shows(slack, "ULEAD", "Nothing is waiting")).shown
+    assert (decided.count("by Lead"), "30 rows" in decided) == (1, True)

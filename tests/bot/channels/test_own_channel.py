@@ -12,6 +12,7 @@ from sayso.adapters.app.triggers import start_schedule
 from sayso.errors import SetupError
 from tests.adapters.slack.conftest import start
 from tests.bot.channels.rooms import TOKEN
+from tests.support.model_server import Call
 from tests.support.shop import shop
 from tests.support.workspace import Conversation
 
@@ -157,3 +158,18 @@ async def test_a_finished_action_can_be_undone_under_its_own_policy(run, rooms):
         await rooms.press(person, label)
     await bot.settle()
     assert (undone, [buttons for _, _, buttons in rooms.shown(LEAD) if buttons]) == ([20], [])
+
+
+async def test_a_batch_is_one_post_that_shows_and_decides_every_row(run, rooms, model):
+    given = []
+    model.brain = lambda seen: [Call("coupon", amount=n) for n in (21, 22, 23)] if len(seen) == 2 else "Done."
+    bot = await run(
+        shop(lambda amount: given.append(amount), approval=Approval(by=["lead@example.com"], batch=True))
+    )
+    await rooms.say(ASKER, "three coupons", id="1", thread="1")
+    await bot.settle()
+    ((text, buttons),) = [(text, buttons) for _, text, buttons in rooms.shown(LEAD) if buttons]
+    assert (buttons, all(str(n) in text for n in (21, 22, 23))) == (["Approve all", "Reject all"], True)
+    await rooms.press(LEAD, "Approve all")
+    await bot.settle()
+    assert given == [21, 22, 23]
