@@ -20,7 +20,7 @@ from sayso.tools.fields import SETS
 Json = dict[str, Any]
 Path = tuple[str | int, ...]
 
-_MOST_TRIALS = 50
+_MOST_TRIALS = 20
 _NONSENSE = {"?": ["?"]}
 
 
@@ -38,9 +38,10 @@ def refuse_unknown_keys(
         for path in _unclaimed(given.get(name), node, (name,)):
             alike.setdefault(tuple(step for step in path if isinstance(step, str)), []).append(path)
     found: list[Path] = []
+    before = validate(given) if alike else None
     for paths in islice(alike.values(), _MOST_TRIALS):
         is_inside_one = any(paths[0][: len(other)] == other for other in found)
-        if len(found) < MOST_PROBLEMS and not is_inside_one and not _is_read(given, paths, validate):
+        if len(found) < MOST_PROBLEMS and not is_inside_one and not _is_read(given, paths, validate, before):
             found.append(paths[0])
     if found:
         raise InvalidArguments.at([(path, "there is no such field") for path in found])
@@ -67,13 +68,14 @@ def _unclaimed(written: Any, node: Shown | None, at: Path) -> Iterator[Path]:
             yield from _unclaimed(item, claimed.get(key), (*at, key))
 
 
-def _is_read(given: Json, paths: list[Path], validate: Callable[[Json], Json | None]) -> bool:
+def _is_read(given: Json, paths: list[Path], validate: Callable[[Json], Json | None], before: Any) -> bool:
     changed = json.loads(json.dumps(given))
     for *above, key in paths:
         reduce(getitem, above, changed)[key] = _NONSENSE
-    # In this order, a clock that is the same before and after is the same in the trial.
-    before, trial, after = validate(given), validate(changed), validate(given)
-    return trial is None or _differs(before, trial, after)
+    if (trial := validate(changed)) is None:
+        return True
+    # In this order, a clock that is the same before and after was the same in the trial.
+    return not same_json(before, trial) and _differs(before, trial, validate(given))
 
 
 def _differs(before: Any, trial: Any, after: Any) -> bool:
