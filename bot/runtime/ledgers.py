@@ -79,7 +79,8 @@ async def excess(runtime: Runtime, charges: Iterable[Charge]) -> str:
 async def reserve(runtime: Runtime, charges: Sequence[Charge], attempt: str) -> bool:
     """Count an attempt towards all these limits or, if another call has just taken the room, towards none."""
     # The narrow ones first, so that a call which fails holds no room in a wide one meanwhile.
-    ordered = sorted(charges, key=lambda charge: not charge.scope)
+    # Limits that differ only in `most` share a ledger, where the first to count the call decides.
+    ordered = sorted(charges, key=lambda charge: (not charge.scope, charge.most))
     for index, charge in enumerate(ordered):
         async with _TURNS.setdefault((id(runtime), charge.ledger), asyncio.Lock()):
             fitted = await runtime.retry_store(partial(_reserve, runtime, charge, attempt))

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,12 +15,14 @@ from pydantic import (
     Field,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    field_validator,
     model_validator,
 )
 
-from sayso.adapters.app.toml.validation import Strings, Table
+from sayso.adapters.app.toml.validation import KeyPath, Strings, Table, errors_at
 from sayso.tools.approval import Approval, approver_list
 from sayso.tools.durations import duration
+from sayso.tools.limit import Limit, as_amount
 
 
 def _kind(value: object) -> str | None:
@@ -104,14 +106,19 @@ def _expand_shorthand(given: object) -> object:
     return {"one_of" if isinstance(given, list) else "equals": given}
 
 
-def _as_clauses(given: object) -> object:
-    if not isinstance(given, dict | list):
-        raise ValueError("write it as a table, such as when.amount.above = 10")
-    return [given] if isinstance(given, dict) else given
+def _tables_like(example: str) -> BeforeValidator:
+    """Take a list of tables, or one by itself."""
+
+    def as_list(given: object) -> object:
+        if not isinstance(given, dict | list):
+            raise ValueError(f"write it as a table, such as {example}")
+        return [given] if isinstance(given, dict) else given
+
+    return BeforeValidator(as_list)
 
 
 Clause = Annotated[dict[str, Annotated[Comparison, BeforeValidator(_expand_shorthand)]], Field(min_length=1)]
-Condition = Annotated[list[Clause], Field(min_length=1), BeforeValidator(_as_clauses)]
+Condition = Annotated[list[Clause], Field(min_length=1), _tables_like("when.amount.above = 10")]
 """A list of clauses. It holds if every comparison in any one clause does."""
 
 
@@ -155,8 +162,37 @@ class ConditionalApprovers(Table):
     by: NonEmptyApprovers
 
 
+class LimitTable(Table):
+    most: Number
+    per: Duration
+    of: str | None = Field(default=None, min_length=1)
+    key: str | None = Field(default=None, min_length=1)
+    hard: bool | None = None
+
+    @field_validator("most")
+    @classmethod
+    def _is_an_amount(cls, most: float) -> float:
+        if as_amount(most) is None:
+            raise ValueError("it should be a number from 0, of up to 18 digits")
+        return most
+
+
+def _false_or_condition(given: object, as_condition: ValidatorFunctionWrapHandler) -> object:
+    if given is True:
+        raise ValueError("to ask about every call, leave `when` out")
+    return False if given is False else as_condition(given)
+
+
 class ApprovalTable(Table):
-    when: Condition | None = None
+    misplaced: ClassVar = {
+        **{
+            key: f"beside `approval`, under the tool's name: {key}.TOOL"
+            for key in ("title", "undo", "undo_after")
+        },
+        **dict.fromkeys(LimitTable.model_fields, 'in a limit, as limits = [{ most = 5, per = "1d" }]'),
+    }
+
+    when: Annotated[Condition | None, WrapValidator(_false_or_condition)] = None
     by: NonEmptyApprovers | None = None
     by_when: list[ConditionalApprovers] = Field(default_factory=list)
     quorum: int | None = None
@@ -167,6 +203,9 @@ class ApprovalTable(Table):
     escalate: Escalation | None = None
     editable: Strings = Field(default_factory=list)
     allow_for: Duration = None
+    limits: Annotated[list[LimitTable], _tables_like('{ most = 5, per = "1d" }')] = Field([], min_length=1)
+    then: Annotated[list["ApprovalTable"], _tables_like('{ by = ["@finance"] }')] = Field([], min_length=1)
+    batch: bool | None = None
 
 
 def _bool_or_table(given: object, as_table: ValidatorFunctionWrapHandler) -> object:
@@ -179,21 +218,25 @@ Rule = Annotated[ApprovalTable | None, WrapValidator(_bool_or_table)]
 """`true` is an empty table, and `false` is None."""
 
 
-def approval(rule: Rule, *, within: Rule = None) -> Approval | bool:
+def approval(rule: Rule, key: KeyPath, *, within: Rule = None) -> Approval | bool:
     """Build an `Approval`. A tool's rule inherits from its server's, so a `when` alone keeps the `by`."""
     if rule is None:
         return False
-    not_inherited = ("when", "by_when") if rule.by else ("when",)
+    # `MCP` adds up the limits and the stages of all the rules that cover a tool.
+    not_inherited = ["when", "limits", "then", *(["by_when"] if rule.by else [])]
     options = (within.set_fields(without=not_inherited) if within else {}) | rule.set_fields()
-    if "when" in options:
-        options["when"] = as_function(options["when"])
+    if rule.when:
+        options["when"] = as_function(rule.when)
     if escalation := options.get("escalate"):
         options["escalate"] = (escalation.after, escalation.to)
-    if others := options.pop("by_when", None):
-        if not options.get("by"):
-            raise ValueError("`by_when` needs a `by` beside it, for when none of its conditions holds")
-        options["by"] = partial(_choose, others, options["by"])
-    return Approval(**options)
+    options["limits"] = [Limit(**limit.set_fields()) for limit in rule.limits]
+    options["then"] = [approval(stage, (*key, "then", index)) for index, stage in enumerate(rule.then)]
+    with errors_at(*key):
+        if others := options.pop("by_when", None):
+            if not options.get("by"):
+                raise ValueError("`by_when` needs a `by` beside it, for when none of its conditions holds")
+            options["by"] = partial(_choose, others, options["by"])
+        return Approval(**options)
 
 
 def _choose(others: list[ConditionalApprovers], usual: list[str], /, **arguments: Any) -> list[str]:

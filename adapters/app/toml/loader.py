@@ -11,9 +11,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from sayso.adapters.app.toml.approvals import ApprovalTable, Approvers, Rule, approval
+from sayso.adapters.app.toml.approvals import ApprovalTable, Approvers, Duration, Rule, approval
 from sayso.adapters.app.toml.validation import (
     ConfigError,
     KeyPath,
@@ -30,6 +30,7 @@ from sayso.core.runs.budget import Budget
 from sayso.errors import SetupError
 from sayso.pipeline import Pipeline
 from sayso.tools.mcp import MCP
+from sayso.tools.titles import names_in
 from sayso.triggers import Schedule, Webhook
 
 _PROMPT_KEYS = ("prompt", "prompt_file")
@@ -80,6 +81,7 @@ class AgentTable(PromptTable):
     memory: bool | None = None
     prompts: str | None = None
     context_tokens: int | None = None
+    stop_on_failure: bool | None = None
 
 
 class DefaultAgentTable(AgentTable):
@@ -89,6 +91,24 @@ class DefaultAgentTable(AgentTable):
 class PipelineTable(Table):
     stages: Strings = Field(min_length=1)
     description: str = ""
+    undo: bool = False
+
+    @field_validator("undo")
+    @classmethod
+    def _has_nothing_to_undo(cls, undo: bool) -> bool:
+        if undo:
+            raise ValueError(
+                "a pipeline undoes only stages that are tools, and these are agents: write it in Python"
+            )
+        return undo
+
+
+def _well_formed(title: str) -> str:
+    names_in(title)
+    return title
+
+
+Name = Annotated[str, Field(min_length=1)]
 
 
 class ServerTable(Table):
@@ -100,6 +120,9 @@ class ServerTable(Table):
     read_only: Strings | None = None
     approval: Rule = ApprovalTable()
     approval_for: dict[str, Rule] = Field(default_factory=dict)
+    title: dict[str, Annotated[Name, AfterValidator(_well_formed)]] | None = None
+    undo: dict[str, Name] | None = None
+    undo_after: dict[str, Duration] | None = None
     timeout: float | None = None
 
 
@@ -251,12 +274,11 @@ def _require(name: str, defined: Collection[str], kind: str, key: KeyPath) -> No
 
 
 def _server(name: str, table: ServerTable) -> MCP:
-    with errors_at("mcp", name, "approval"):
-        otherwise = approval(table.approval)
-    rules = {}
-    for pattern, rule in table.approval_for.items():
-        with errors_at("mcp", name, "approval_for", pattern):
-            rules[pattern] = approval(rule, within=table.approval)
+    otherwise = approval(table.approval, ("mcp", name, "approval"))
+    rules = {
+        pattern: approval(rule, ("mcp", name, "approval_for", pattern), within=table.approval)
+        for pattern, rule in table.approval_for.items()
+    }
     with errors_at("mcp", name):
         options = table.set_fields(without=("approval", "approval_for"))
         return MCP(name, approval=rules, _otherwise=otherwise, **options)

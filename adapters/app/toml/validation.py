@@ -1,11 +1,11 @@
 """Read a file that a person wrote, and say where its mistakes are. Apps and eval cases both use this."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
@@ -46,11 +46,15 @@ class Table(BaseModel):
     """A table that refuses unknown keys, since a misspelt one may have been meant to require approval."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    misplaced: ClassVar[Mapping[str, str]] = {}
+    """Keys that people put here by mistake, each with where it goes."""
 
     @model_validator(mode="before")
     @classmethod
     def _reject_unknown_keys(cls, given: Any) -> Any:
         for name in given if isinstance(given, dict) else ():
+            if name in cls.misplaced:
+                raise ConfigError((name,), f"it goes {cls.misplaced[name]}")
             if name not in cls.model_fields:
                 raise ConfigError(
                     (str(name),), f"there is no such key. {suggestion(str(name), cls.model_fields)}"

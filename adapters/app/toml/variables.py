@@ -21,6 +21,8 @@ class Variables:
 
     def expand(self, value: Any, key: KeyPath = ()) -> Any:
         """Expand variables in a parsed document. Doing so after parsing means that none can add a key."""
+        if key[:1] == ("mcp",) and key[2:] == ("title",):
+            return value  # In "Refund ${amount}", that is a dollar sign before an argument.
         if isinstance(value, dict):
             return {name: self.expand(item, (*key, name)) for name, item in value.items()}
         if isinstance(value, list):

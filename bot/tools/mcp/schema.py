@@ -31,7 +31,7 @@ Schema = dict[str, Any]
 
 
 class BrokenSchema(Exception):
-    """A tool's schema cannot be used. The message completes "its schema ..."."""
+    """A tool's schema cannot be used. The message completes "a schema that ..."."""
 
 
 class JsonSignature:

@@ -2,17 +2,22 @@
 
 import re
 import shlex
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from fnmatch import fnmatchcase
 from os import PathLike, fspath
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from sayso.tools.approval import Approval
-from sayso.tools.tool import OpenToolset, Toolset
+from sayso.tools.durations import Duration, duration
+from sayso.tools.titles import Title, names_in
+from sayso.tools.tool import Callback, OpenToolset, Toolset
 
+T = TypeVar("T")
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
+_WILDCARD = re.compile(r"[*?]|\[.+?\]")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
@@ -33,7 +38,12 @@ class MCP(Toolset):
         include: Patterns for the tools to offer. By default, all.
         read_only: Patterns for the tools that change nothing, so need no approval and may be repeated.
         approval: An `Approval`, or False to run unasked, for all tools that are not read-only. Or a mapping
-            from patterns to those, in which the most specific pattern wins.
+            from patterns to those, in which the most specific pattern wins. It keeps the limits and the later
+            stages of the others that match.
+        title: A mapping from patterns to the titles of their cards, as for `tool`.
+        undo: A mapping from patterns to what takes a call back: a callback, or the name of another of the
+            server's tools, which is given the arguments that the two share.
+        undo_after: A mapping from patterns to how long a call stands before it is undone.
         timeout: Seconds until a call counts as failed or, for a side effect, as in doubt.
     """
 
@@ -46,6 +56,9 @@ class MCP(Toolset):
     include: Sequence[str] = ("*",)
     read_only: Sequence[str] = ()
     approval: Approval | bool | Mapping[str, Approval | bool] = True
+    title: Mapping[str, Title] = field(default_factory=dict)
+    undo: Mapping[str, str | Callback] = field(default_factory=dict)
+    undo_after: Mapping[str, Duration] = field(default_factory=dict)
     timeout: float = 120
     _otherwise: Approval | bool = field(default=True, repr=False)
     """The rule for the tools that a mapping leaves out. A TOML app can give both kinds of rule at once."""
@@ -60,6 +73,8 @@ class MCP(Toolset):
             raise ValueError(f"MCP {self.name} needs either `url` or `command`: give just one.")
         self._check_command() if self.url is None else self._check_url(self.url)
         self._check_rules()
+        self._check_mappings()
+        self._check_undos()
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < 1e7):
             raise ValueError(f"MCP {self.name}: timeout={self.timeout!r} must be seconds, above zero.")
 
@@ -114,6 +129,38 @@ class MCP(Toolset):
                     "pass an Approval, or False to run without asking."
                 )
 
+    def _check_mappings(self) -> None:
+        for option, example in {"title": "Grant {role}", "undo": "revoke", "undo_after": "2h"}.items():
+            given = getattr(self, option)
+            if not isinstance(given, Mapping) or not all(isinstance(pattern, str) for pattern in given):
+                raise TypeError(
+                    f'MCP {self.name}: `{option}` goes by tool, such as {{"grant": "{example}"}}.'
+                )
+        for option, given in {"title": self.title, "undo": self.undo}.items():
+            for pattern, value in given.items():
+                if not (callable(value) or (isinstance(value, str) and value)):
+                    raise TypeError(
+                        f"MCP {self.name}: the `{option}` of {pattern} must be text or a function."
+                    )
+        for title in self.title.values():
+            if isinstance(title, str):
+                names_in(title)
+        for after in self.undo_after.values():
+            duration(after)
+
+    def _check_undos(self) -> None:
+        """Refuse what is wrong whichever tools the server lists. The rest is checked against its list."""
+        for pattern, undo in self.undo.items():
+            if undo == pattern or (isinstance(undo, str) and self.is_read_only(undo)):
+                raise ValueError(
+                    f"MCP {self.name}: {undo} cannot undo {pattern}. Name another tool that is not read-only."
+                )
+        for name in filter(_is_exact, [*self.undo, *self.undo_after]):
+            if self.is_read_only(name):
+                raise ValueError(f"MCP {self.name}: {name} is read-only, so it has nothing to undo.")
+            if not best_match(self.undo, name):
+                raise ValueError(f"MCP {self.name}: {name} has an `undo_after`, so give it an `undo` too.")
+
     @property
     def argv(self) -> list[str]:
         command = self.command or ()
@@ -127,16 +174,40 @@ class MCP(Toolset):
         return any(fnmatchcase(tool, pattern) for pattern in self.read_only)
 
     def approval_for(self, tool: str) -> Approval | None:
-        if matching := [pattern for pattern in self.rules if fnmatchcase(tool, pattern)]:
-            rule = self.rules[max(matching, key=_specificity)]
-        elif self.is_read_only(tool):
-            rule = False
-        else:
-            rule = self._otherwise if isinstance(self.approval, Mapping) else self.approval
-        return Approval() if rule is True else rule or None
+        """Return a tool's most specific rule, with the limits and the later stages of its wider ones."""
+        rules = _matches(self.rules, tool)
+        if not self.is_read_only(tool):
+            rules.append(self._otherwise if isinstance(self.approval, Mapping) else self.approval)
+        own = rules[0] if rules else False
+        tables = [rule for rule in rules if isinstance(rule, Approval)]
+        limits = _distinct(limit for rule in tables for limit in rule.limits)
+        if own is False:  # That says not to ask, and a hard limit never does.
+            hard = [limit for limit in limits if limit.hard]
+            return Approval(when=False, limits=hard) if hard else None
+        then = _distinct(stage for rule in tables for stage in rule.then)
+        return replace(Approval() if own is True else own, limits=limits, then=then)
+
+
+def best_match(by_pattern: Mapping[str, T], tool: str) -> T | None:
+    return next(iter(_matches(by_pattern, tool)), None)
+
+
+def _matches(by_pattern: Mapping[str, T], tool: str) -> list[T]:
+    """Return the values whose patterns match a tool, the most specific first."""
+    ranked = sorted(by_pattern, key=_specificity, reverse=True)
+    return [by_pattern[pattern] for pattern in ranked if fnmatchcase(tool, pattern)]
 
 
 def _specificity(pattern: str) -> tuple[int, bool]:
     """Rank a pattern. Going by order would let `{"*": False, "delete_*": Approval()}` delete unasked."""
-    literal = re.sub(r"[*?]|\[.+?\]", "", pattern)
-    return len(literal), literal == pattern
+    return len(_WILDCARD.sub("", pattern)), _is_exact(pattern)
+
+
+def _is_exact(pattern: str) -> bool:
+    return not _WILDCARD.search(pattern)
+
+
+def _distinct(items: Iterable[T]) -> tuple[T, ...]:
+    """Drop repeats by equality, since an `Approval` that holds a list has no hash."""
+    given = list(items)
+    return tuple(item for index, item in enumerate(given) if item not in given[:index])

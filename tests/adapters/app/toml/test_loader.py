@@ -119,6 +119,40 @@ def test_each_call_meets_the_rule_for_its_tool_and_its_arguments(load, tmp_path)
     assert [name for name, _ in folder.noted("calls")] == ["get_order", "note", "refund"]
 
 
+def test_a_file_sets_limits_stages_batches_titles_and_undos(load, tmp_path):
+    folder = Folder(tmp_path)
+    folder.offer(entry("pay", {"to": {}, "amount": {}}), entry("recall", {"to": {}}))
+    bot = load(f"""
+        [agent]
+        stop_on_failure = true
+        [mcp.shop]
+        command = {json.dumps(list(map(str, folder.command)))}
+        title.pay = "Pay ${{amount:.2f}} to {{to}}"
+        undo.pay = "recall"
+        undo_after.pay = "2h"
+
+        [mcp.shop.approval]
+        by = "ULEAD"
+        batch = true
+        limits = {{ most = 3, per = "1d", hard = true }}
+        then = {{ when.amount.above = 500, by = "UFINANCE" }}
+
+        [mcp.shop.approval_for.pay]
+        when = false
+        limits = [{{ most = "${{MOST:-100}}", of = "amount", per = "1d", key = "to" }}]
+    """)
+    assert (bot.agent.stop_on_failure, bot.agent.tools[0].approval_for("pay").batch) == (True, True)
+    script = [Call("shop__pay", to="a", amount=amount) for amount in (60, 70, 600, 1)]
+    with Harness(bot, script=[*script, "Done."]) as h:
+        h.say("Go")
+        assert (h.request.title, "60 used" in h.request.reason) == ("Pay $70.00 to a", True)
+        h.approve(by="ULEAD")
+        h.approve(by="UFINANCE")
+        assert "hard limit of 3 calls per day" in h.seen[-1].text
+        h.advance("2h")
+    assert [name for name, _ in folder.noted("calls")] == ["pay"] * 3 + ["recall"] * 3
+
+
 def test_a_tools_rule_takes_no_condition_from_its_servers(load):
     (shop,) = load(f"""{SERVER}
         approval = {{ by = "@a", expires = "1d", when.n = 1, by_when = [{{ when.n = 2, by = "@b" }}] }}
@@ -164,6 +198,23 @@ def test_a_tools_rule_takes_no_condition_from_its_servers(load):
         (SERVER + "approval.when.n.above = nan", "approval.when.n.above: it should be a number"),
         (SERVER + "approval.when.n = {above = 9, below = 0}", "when.n: no number is within these limits"),
         (SERVER + 'approval.by_when = [{when.n = 1, by = "@a"}]', "`by_when` needs a `by`"),
+        (SERVER + "approval.when = true", "approval.when: to ask about every call, leave `when` out"),
+        (SERVER + "approval.limits = 5", "approval.limits: write it as a table, such as { most = 5"),
+        (SERVER + "approval.limits = [{most = 5}]", "approval.limits[1].per: it is missing"),
+        (SERVER + 'approval.limits = {most = -5, per = "1d"}', "limits.most: it should be a number from 0"),
+        (SERVER + 'approval.limits = {most = "1,000", per = "1d"}', "limits.most: it should be a number"),
+        (SERVER + 'approval.limits = {most = 5, per = "day"}', "limits.per: 'day' is not a duration"),
+        (SERVER + "approval_for.pay.limits = []", "approval_for.pay.limits: it is empty"),
+        (SERVER + "approval.hard = true", "mcp.shop.approval.hard: it goes in a limit"),
+        (SERVER + 'approval.then = "@finance"', "approval.then: write it as a table, such as { by ="),
+        (SERVER + "approval.then = [{}, {quorum = 0}]", "approval.then[2]: Approval(quorum=0) must be"),
+        (SERVER + "approval.then = [{when = false}]", "approval: A later stage cannot have"),
+        (SERVER + 'approval_for.pay.undo = "refund"', "approval_for.pay.undo: it goes beside `approval`"),
+        (SERVER + 'title.pay = "Pay {amount"', "mcp.shop.title.pay: The title 'Pay {amount' is malformed"),
+        (SERVER + 'undo = "refund"', "mcp.shop.undo: it should be a table"),
+        (SERVER + 'undo_after.pay = "2h"', "pay has an `undo_after`, so give it an `undo` too"),
+        (SERVER + "undo_after.pay = 2", "mcp.shop.undo_after.pay: 2 is not a duration"),
+        ('[agent]\n[pipelines.p]\nstages = "a"\nundo = true', "pipelines.p.undo: a pipeline undoes only"),
         ('[agent]\n[schedules.a]\ncron = "0 9 * * *"', "schedules.a.prompt: it is missing"),
     ],
 )
@@ -184,6 +235,7 @@ def test_a_mistake_names_its_key(load, text, told):
         '[agent]\n[schedules.a]\nprompt = "Go"\ncron = "* * * * *"\ntimezone = "${VALUE}"\n[agents.idle]',
         SERVER + 'approval.by = ["@a", "${VALUE}"]',
         SERVER + 'approval.expires = "${VALUE}"',
+        SERVER + 'approval.then.expires = "${VALUE}"',
         SERVER + 'approval.when.n.above = "${VALUE}"',
     ],
 )

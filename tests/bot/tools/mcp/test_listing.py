@@ -65,7 +65,7 @@ async def test_a_rule_that_fits_nothing_is_warned_about(folder, caplog):
     assert "'dorp' in `include` matches none of its tools. The nearest is 'drop'" in caplog.text
     assert "'get_leads' in `read_only` matches none of its tools. The nearest is 'get_lead'" in caplog.text
     assert "'ad_lead' in `approval`" in caplog.text
-    assert "the `when` of 'add_lead' takes `amount`" in caplog.text
+    assert "The `when` of crm__add_lead takes `amount`" in caplog.text
 
 
 async def test_an_announced_change_is_picked_up(folder, monkeypatch):

@@ -32,6 +32,14 @@ URL = "http://127.0.0.1/mcp?key=hunter2-hunter2"
         ("crm", {"command": "crm", "approval": None}, "ambiguous"),
         ("crm", {"command": "crm", "approval": {"*": None}}, "ambiguous"),
         ("crm", {"command": "crm", "timeout": 0}, "above zero"),
+        ("crm", {"command": "crm", "title": "Add {name}"}, "`title` goes by tool"),
+        ("crm", {"command": "crm", "title": {"add": "Add {name"}}, "malformed"),
+        ("crm", {"command": "crm", "undo": {"add": True}}, "must be text or a function"),
+        ("crm", {"command": "crm", "undo": {"add": "add"}}, "add cannot undo add"),
+        ("crm", {"command": "crm", "undo": {"add": "get"}, "read_only": ["get"]}, "get cannot undo add"),
+        ("crm", {"command": "crm", "undo": {"get": "add"}, "read_only": ["get"]}, "nothing to undo"),
+        ("crm", {"command": "crm", "undo_after": {"add": "2h"}}, "give it an `undo` too"),
+        ("crm", {"command": "crm", "undo": {"add": "drop"}, "undo_after": {"add": 2}}, "not a duration"),
     ],
 )
 def test_a_mistake_is_named_without_quoting_a_secret(name, options, complaint):
