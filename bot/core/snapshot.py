@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from sayso.core.approvals.requests import Kind, Request
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls.state import Phase
+from sayso.core.calls import undo
+from sayso.core.calls.state import Call, Phase
 from sayso.core.events import Spend
 from sayso.core.people import Person
 from sayso.core.record import replace
@@ -37,6 +38,11 @@ class RequestSnapshot(BaseModel):
     expires_at: datetime
     stage: int = Field(default=1, description="Its number among the stages that must approve.")
     stages: int = 1
+    earlier_approvers: list[Person] = Field(default=[], description="Those who approved its earlier stages.")
+    heading: str = Field(default="", description="What the call does in one line, if its tool has a `title`.")
+    call: str | None = Field(default=None, description="The id of the call that it is about.")
+    batch: list[str] = Field(default=[], description="The ids of all the rows on its card, in order.")
+    held: bool = Field(default=False, description="It has its approvals, and waits for a halt to be lifted.")
 
     @classmethod
     def of(cls, thread: Thread, state: RequestState) -> Self:
@@ -61,6 +67,11 @@ class RequestSnapshot(BaseModel):
             expires_at=state.expires_at,
             stage=request.policy.stage or 1,
             stages=(request.policy.stage or 1) + len(request.policy.then),
+            earlier_approvers=list(request.earlier),
+            heading=action.title if action else "",
+            call=request.call or None,
+            batch=[row for row, _ in state.rows] if state.rows[1:] else [],
+            held=thread.approvals.held and not closure,
         )
 
     @classmethod
@@ -101,6 +112,50 @@ class CallSnapshot(BaseModel):
     phase: Phase
     until: datetime | None = Field(description="When its sleep, or its wait for a callback, is over.")
     child: str | None = Field(description="The thread that is working on it.")
+    heading: str = Field(default="", description="What it does in one line, if its tool has a `title`.")
+    undoes: str | None = Field(default=None, description="The id of the call that it takes back.")
+
+    @classmethod
+    def of(cls, call: Call) -> Self:
+        return cls(
+            id=call.id,
+            tool=call.proposal.name,
+            phase=call.phase,
+            until=call.until,
+            child=call.child or None,
+            heading=call.action.title if call.action else "",
+            undoes=call.undoes or None,
+        )
+
+
+class UndoableSnapshot(BaseModel):
+    """An action that has run, and whose tool has an undo."""
+
+    call: str
+    tool: str
+    heading: str
+    details: dict[str, Any] = Field(description="The arguments.")
+    status: Literal["in_effect", "undoing", "undone"]
+    undo_due: datetime | None = Field(description="When its timed undo will run.")
+
+    @classmethod
+    def all_of(cls, thread: Thread) -> list[Self]:
+        found = []
+        for call in thread.calls.by_id.values():
+            latest = thread.calls.by_id.get(call.undo)
+            if call.action and (latest or call.undo_due or undo.offered(thread, call)):
+                is_undone, is_undoing = latest and latest.worked, latest and not latest.outcome
+                found.append(
+                    cls(
+                        call=call.id,
+                        tool=call.action.tool,
+                        heading=call.action.title,
+                        details=call.action.arguments,
+                        status="undone" if is_undone else "undoing" if is_undoing else "in_effect",
+                        undo_due=call.undo_due,
+                    )
+                )
+        return found
 
 
 class Snapshot(BaseModel):
@@ -121,6 +176,8 @@ class Snapshot(BaseModel):
     calls: list[CallSnapshot] = Field(description="The calls that it waits for.")
     spend: Spend = Field(description="Of the whole thread, with its children.")
     memories: list[str] = Field(description="The ids of the entries that it has used.")
+    held: bool = Field(default=False, description="Something in it waits for a halt to be lifted.")
+    undoable: list[UndoableSnapshot] = Field(default=[], description="Its actions that have an undo.")
 
     @classmethod
     def of(cls, thread: Thread) -> Self:
@@ -140,14 +197,11 @@ class Snapshot(BaseModel):
             output=(run.answer if run.output is None else run.output) if run and status == "done" else None,
             reason=thread.runs.paused.text if thread.runs.paused else ended_short,
             requests=[RequestSnapshot.of(thread, state) for state in thread.approvals.open],
-            calls=[
-                CallSnapshot(
-                    id=c.id, tool=c.proposal.name, phase=c.phase, until=c.until, child=c.child or None
-                )
-                for c in thread.calls.unfinished
-            ],
+            calls=[CallSnapshot.of(call) for call in thread.calls.unfinished],
             spend=replace(thread.runs.spend, usd=round(thread.runs.spend.usd, 6)),
             memories=list(thread.context.memories),
+            held=thread.is_held,
+            undoable=UndoableSnapshot.all_of(thread),
         )
 
     @classmethod
@@ -155,6 +209,7 @@ class Snapshot(BaseModel):
         """Describe the first thread, counting its children's open requests as its own."""
         snapshot = cls.of(threads[0])
         snapshot.requests = [RequestSnapshot.of(t, state) for t in threads for state in t.approvals.open]
+        snapshot.held = any(thread.is_held for thread in threads)
         if snapshot.status == "awaiting_tool" and any(t.status == "awaiting_human" for t in threads):
             snapshot.status = "awaiting_human"
         return snapshot

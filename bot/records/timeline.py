@@ -8,7 +8,7 @@ from typing import Any, assert_never
 from pydantic import BaseModel
 
 from sayso.core import events as e
-from sayso.core.approvals.requests import Action
+from sayso.core.approvals.requests import Action, Request
 from sayso.core.context.messages import Attachment, Usage
 from sayso.core.context.transcript import entries
 from sayso.core.snapshot import RequestSnapshot, Snapshot
@@ -25,6 +25,7 @@ _TOPICS = {
         "word to a child thread",
     ),
     **dict.fromkeys(("awaiting", "reply"), "word to its parent"),
+    "held": "word of the halt",
     "report": "the report to its parent",
 }
 
@@ -38,12 +39,12 @@ def describe(event: e.Event) -> str:
         case e.FeedbackGiven():
             return f"{event.author.label}: {'helpful' if event.helpful else 'not helpful'}"
         case e.HumanResponse():
-            response = f"{event.author.label}: {event.decision} {event.request}.{event.revision}"
-            return _with(response, _assignments(event.changes) or event.text)
+            return _responded(event)
         case e.Admitted():
             standing = ", ".join(["member" if event.person.is_member else "outsider", *event.roles])
             refusal = event.refusal and f", and does not count: {event.refusal}"
-            return f"event {event.of} is from {event.person.label} ({standing}){refusal}"
+            rows = f", and counts for {len(event.rows)} of the rows" if event.rows else ""
+            return f"event {event.of} is from {event.person.label} ({standing}){refusal or rows}"
         case e.ModelStarted() if event.summarising:
             return f"is to summarise the first {event.summarising.entries} entries"
         case e.ModelStarted():
@@ -88,7 +89,8 @@ def describe(event: e.Event) -> str:
         case e.Resumed():
             return event.author.label
         case e.Held(halt=halt):
-            return f"{_action(event.action) if event.action else 'work'}, by {halt.by.label}: {halt.reason}"
+            what = _action(event.action) if event.action else "it"
+            return f"{what} waits, because {halt.by.label} has halted all actions: {halt.reason}"
         case e.HaltLifted():
             return "what was held goes on"
         case e.Forked():
@@ -108,17 +110,14 @@ def describe(event: e.Event) -> str:
         case e.RetryAllowed():
             return "the tool is idempotent" if event.because == "idempotent" else "it did not happen"
         case e.UndoOpened():
-            return f"{event.call}: {'its time is up' if event.cause == 'timed' else 'a later stage failed'}"
-        case e.HumanRequested(request=request):
-            about = _action(request.action) if request.action else request.detail
-            about = request.question.text if request.question else about
-            policy = request.policy
-            by = (f"{policy.quorum} of " if policy.quorum > 1 else "") + ", ".join(policy.by)
-            return f"{request.kind} {request.id}.{request.revision}: {about}, by {by}"
+            why = "its time is up" if event.cause == "timed" else "a later stage did not succeed"
+            return f"call {event.call} is to be undone, because {why}"
+        case e.HumanRequested():
+            return _requested(event.request)
         case e.Reminded() | e.GrantEnded():
             return f"{event.request}.{event.revision}"
         case e.Batched():
-            return ", ".join(f"{request}.{revision}" for request, revision in event.rows)
+            return "one card for " + ", ".join(f"{request}.{revision}" for request, revision in event.rows)
         case e.CardRouted():
             return f"{event.request}.{event.revision} to {len(event.places)} more in {event.channel}"
         case e.Escalated():
@@ -142,6 +141,25 @@ def describe(event: e.Event) -> str:
 
 def _action(action: Action) -> str:
     return f"{action.tool}({json.dumps(action.arguments, ensure_ascii=False)})"
+
+
+def _requested(request: Request) -> str:
+    about = _action(request.action) if request.action else request.detail
+    about = request.question.text if request.question else about
+    policy, kind = request.policy, "failed undo" if request.failed else request.kind
+    stage = f" (stage {policy.stage} of {policy.stage + len(policy.then)})" if policy.stage else ""
+    by = (f"{policy.quorum} of " if policy.quorum > 1 else "") + ", ".join(policy.by)
+    why = f" [{request.detail}]" if request.action and request.detail else ""
+    return f"{kind} {request.id}.{request.revision}{stage}: {about}, by {by}{why}"
+
+
+def _responded(response: e.HumanResponse) -> str:
+    lead = f"{response.author.label}: {response.decision} {response.request}.{response.revision}"
+    if response.left_out:
+        lead += f" and its batch, except {', '.join(response.left_out)}"
+    elif response.alone:
+        lead += ", this row only"
+    return _with(lead, _assignments(response.changes) or response.text)
 
 
 def _with(lead: str, text: str) -> str:
@@ -201,14 +219,17 @@ def changes(before: Thread, after: Thread) -> list[Change]:
 
 def _state(thread: Thread) -> Iterator[tuple[str, Any]]:
     snapshot = Snapshot.of(thread)
-    plain = snapshot.model_dump(mode="json", exclude={"seq", "updated_at", "requests", "calls", "spend"})
-    yield from plain.items()
+    apart = {"seq", "updated_at", "requests", "calls", "spend", "undoable"}
+    yield from snapshot.model_dump(mode="json", exclude=apart).items()
     yield from ((f"spend.{name}", amount) for name, amount in snapshot.spend)
     yield "outsider", thread.audience.outsider
     yield "transcript.entries", len(entries(thread))
     for call in thread.calls.by_id.values():
         yield f"calls.{call.id}.{call.proposal.name}", call.outcome.status if call.outcome else call.phase
+        yield f"calls.{call.id}.undo_due", call.undo_due and call.undo_due.isoformat(timespec="seconds")
     for (request_id, revision), state in thread.approvals.requests.items():
+        if state.request.kind == "receipt":  # Nobody was asked, so it must not read as approved.
+            continue
         name = f"requests.{request_id}.{revision}"
         yield name, RequestSnapshot.of(thread, state).status
         yield f"{name}.approvers", [person.label for person in state.approvers] or None

@@ -7,6 +7,7 @@ from datetime import timedelta
 from sayso.core import labels
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Decision
+from sayso.core.calls.undo import requests_by_call
 from sayso.core.events import Admitted, Event, Forked, HumanResponse, MessageReceived, Paused, Resumed
 from sayso.core.people import DIRECT, Person, Place
 from sayso.core.reduce import fold
@@ -129,6 +130,25 @@ async def decide(
         return cast
 
     await _apply(runtime, thread_id, vote)
+
+
+async def undo(runtime: Runtime, thread_id: str, author: Person, call_id: str) -> None:
+    """Ask for an action to be undone, as its Undo button does. The tool's own policy then applies."""
+
+    def wish(thread: Thread) -> Event:
+        if call_id not in thread.calls.by_id:
+            raise LookupError(f"That thread has no call {call_id}.")
+        if (asked := requests_by_call(thread).get(call_id)) is None:
+            raise Illegal("That call has not run, or its tool has no undo.")
+        request, revision = asked.request.key
+        response = HumanResponse(
+            author=author, request=request, revision=revision, decision="undo", reply_to=_NOWHERE
+        )
+        if refusal := rules.refusal(thread, response, Admitted(of=0, person=author)):
+            raise Illegal(refusal)
+        return response
+
+    await _apply(runtime, thread_id, wish)
 
 
 def fork_id(name: str) -> str:

@@ -69,7 +69,7 @@ async def withdraw(caller: Caller, params: schemas.Identified) -> RequestSnapsho
 
 
 async def respond(caller: Caller, params: schemas.Identified, body: schemas.Response) -> RequestSnapshot:
-    """Vote on any open request, as the administrator."""
+    """Vote on any open request, as the administrator. In a batch, the vote is for this one row."""
     caller.check_length(body.text)
     request = await _find(caller, params.id)
     if body.revision != request.revision:
@@ -120,8 +120,10 @@ def _is_opened(thread: Thread) -> bool:
 
 
 def _is_tallied(thread: Thread) -> bool:
-    is_closing = any(rules.verdict(thread, asked) for asked in thread.approvals.open)
-    return not thread.inbox and (thread.is_held or not is_closing)
+    stays_open = (None, "approved") if thread.approvals.held else (None,)
+    verdicts = (rules.verdict(thread, asked) for asked in thread.approvals.open)
+    in_review = any(call.between_stages and call.phase == "proposed" for call in thread.calls.unfinished)
+    return not (thread.inbox or in_review) and all(verdict in stays_open for verdict in verdicts)
 
 
 def gateway_thread(request_id: str) -> str:

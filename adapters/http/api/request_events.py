@@ -7,6 +7,7 @@ when it is sent.
 
 import asyncio
 from datetime import datetime, timedelta
+from itertools import accumulate
 from typing import Literal
 
 import aiohttp
@@ -17,6 +18,7 @@ from sayso.adapters.http.signatures import sign
 from sayso.core.backoff import backoff
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
 from sayso.core.people import Place
+from sayso.core.reduce import reduce
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import digest
 from sayso.records.history import written_since
@@ -37,6 +39,8 @@ _OVERLAP = timedelta(minutes=1)
 _SEND_SECONDS = 10
 _LONGEST_DELAY = timedelta(hours=1)
 """Far above any backoff. A note that is due later than this was written while the clock was ahead."""
+_REVIEW = timedelta(seconds=5)
+"""How long to wait before looking again at a request that is between two revisions."""
 _Kind = Literal["request.opened", "request.closed"]
 
 
@@ -44,6 +48,10 @@ class RequestEvent(BaseModel):
     type: _Kind
     timestamp: datetime
     data: RequestSnapshot
+
+
+class _InReview(Exception):
+    """A revision has closed, and the log does not say yet whether another follows."""
 
 
 class RequestEvents:
@@ -129,10 +137,12 @@ class RequestEvents:
     async def _attempt(self, id: str, note: RequestEventNote) -> None:
         problem, due = "", None
         try:
-            events = await self._store.read(note.thread, limit=note.seq)
-            erased = not events or events[-1].at != note.at
-            if not erased and (answer := await self._post(id, _body(note, events))):
+            if (event := _announcement(note, await self._store.read(note.thread))) and (
+                answer := await self._post(id, event.model_dump_json().encode())
+            ):
                 problem = f"SAYSO_REQUEST_EVENTS_URL {answer}."
+        except _InReview:
+            due = self._runtime.now() + _REVIEW
         except UnreadableEvent as error:
             problem = f"{note.thread} cannot be read. {error}"
         if problem:
@@ -157,19 +167,30 @@ class RequestEvents:
 
 
 def _request_in(thread_id: str, event: Event) -> str:
-    """Return the id of the request that an event opens or closes. An edit only opens the next revision."""
+    """Return the id of the request that an event opens or closes."""
     match event:
         case HumanRequested():
             return event.request.id
-        case RequestClosed() if event.closure != "edited":
+        case RequestClosed():
             return event.request
         case RunFailed() if thread_id == gateway_thread(name := Place.of(thread_id).thread):
             return name
     return ""
 
 
-def _body(note: RequestEventNote, events: list[Event]) -> bytes:
+def _announcement(note: RequestEventNote, events: list[Event]) -> RequestEvent | None:
+    """Return what to post for a note, or None if its thread was erased or its request has only moved on.
+
+    An edit, or the approval of a stage that is not the last, closes a request only if no revision follows.
+    """
+    if len(events) < note.seq or events[note.seq - 1].at != note.at:
+        return None
     with interpreting(note.thread):
-        request = RequestSnapshot.latest(folded(note.thread, events), note.request)
-    kind: _Kind = "request.opened" if request.status == "pending" else "request.closed"
-    return RequestEvent(type=kind, timestamp=note.at, data=request).model_dump_json().encode()
+        for thread in accumulate(events[note.seq :], reduce, initial=folded(note.thread, events[: note.seq])):
+            request, event = RequestSnapshot.latest(thread, note.request), events[thread.seq - 1]
+            if request.status != "pending":
+                return RequestEvent(type="request.closed", timestamp=event.at, data=request)
+            if isinstance(event, HumanRequested) and event.request.id == note.request:
+                opened = RequestEvent(type="request.opened", timestamp=event.at, data=request)
+                return opened if event.seq == note.seq else None
+    raise _InReview

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
-from sayso.core.events import Event
+from sayso.core.events import Event, Halt
 from sayso.core.snapshot import RequestSnapshot, Snapshot
 from sayso.core.thread import ThreadStatus
 from sayso.tools.approval import approver_list
@@ -112,6 +112,10 @@ class Fork(Input):
     at: StrictInt | None = Field(default=None, ge=1, description="The last `seq` to copy. By default, all.")
 
 
+class Undo(Input):
+    call: str = Field(description="The `call` of an entry in the thread's `undoable`.")
+
+
 class Escalation(Input):
     after: Duration
     to: Approvers
@@ -161,6 +165,10 @@ class RequestPage(BaseModel):
     requests: list[RequestSnapshot]
     next: str | None
     unreadable: Unreadable = []
+
+
+class HaltStatus(BaseModel):
+    halt: Halt | None = Field(description="Null unless all side effects are halted.")
 
 
 class Received(BaseModel):

@@ -17,7 +17,7 @@ from sayso.core.people import DIRECT, Place
 from sayso.core.snapshot import Snapshot
 from sayso.core.thread import Thread
 from sayso.records import listing
-from sayso.runtime import operations
+from sayso.runtime import halting, operations
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import StoreUnavailable
@@ -142,6 +142,18 @@ async def cancel(caller: Caller, params: schemas.Identified) -> Snapshot:
     await _refuse_if_operator_paused(caller, params.id)
     await operations.cancel(caller.runtime, params.id, caller.person)
     return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))
+
+
+async def undo(caller: Caller, params: schemas.Identified, body: schemas.Undo) -> Snapshot:
+    """Ask for an action to be undone, or run its timed undo now. The tool's own policy may ask a person."""
+    await _refuse_if_operator_paused(caller, params.id)
+    await operations.undo(caller.runtime, params.id, caller.person, body.call)
+    return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))
+
+
+async def halt(caller: Caller) -> schemas.HaltStatus:
+    """Read the halt that is in force, with who ordered it and why."""
+    return schemas.HaltStatus(halt=await halting.current(caller.runtime))
 
 
 async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fork) -> Snapshot:

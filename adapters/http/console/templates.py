@@ -98,8 +98,8 @@ def _begins(event: e.Event) -> object:
             return event.request.key
         case e.SendStarted():
             return event.delivery
-        case e.Paused():
-            return e.Paused
+        case e.Paused() | e.Held():
+            return type(event)
     return None
 
 
@@ -115,6 +115,8 @@ def _ends(event: e.Event) -> object:
             return event.delivery
         case e.Resumed():
             return e.Paused
+        case e.HaltLifted():
+            return e.Held
     return None
 
 

@@ -26,6 +26,16 @@ def offered(thread: Thread, call: Call) -> bool:
     return bool(call.action and call.action.undoable and may_have_happened and is_free)
 
 
+def requests_by_call(thread: Thread) -> dict[str, RequestState]:
+    """Return the request on which each undoable call's undo is asked for: its approval, or its receipt."""
+    latest = {state.request.call: state for state in thread.approvals.requests.values()}
+    return {
+        call.id: thread.approvals.requests[call.approval] if call.approval else latest[call.id]
+        for call in thread.calls.by_id.values()
+        if call.attempt and call.attempt.action.undoable and call.id in latest
+    }
+
+
 def owed(thread: Thread) -> list[Call]:
     """Return the calls whose timed undo has not ended."""
     begun = (thread.calls.by_id[undo.undoes] for undo in thread.calls.undoing if undo.cause == "timed")
@@ -95,9 +105,10 @@ def ended(thread: Thread, undo: Call, outcome: Outcome) -> Thread:
 
 
 def with_receipt(thread: Thread, call: Call) -> Thread:
-    """Post a card for an undoable action that had none, to carry its Undo button."""
-    if call.approval or thread.audience.exposed or thread.place.adapter == DIRECT:
+    """Give an undoable action that had no request one to carry its Undo. Only members are shown its card."""
+    if call.approval:
         return thread
+    is_posted = not thread.audience.exposed and thread.place.adapter != DIRECT
     assert call.attempt is not None
     assert thread.at is not None
     request = Request(
@@ -110,12 +121,13 @@ def with_receipt(thread: Thread, call: Call) -> Thread:
     state = RequestState(
         request=request,
         at=thread.at,
-        places=(thread.place,),
-        here=True,
+        places=(thread.place,) if is_posted else (),
+        here=is_posted,
         requester=call.requester,
         askers=call.askers,
         quote="",
         steering=(),
         closure="approved",
     )
-    return enqueue(thread.with_request(state), "card0", request.key)
+    thread = thread.with_request(state)
+    return enqueue(thread, "card0", request.key) if is_posted else thread

@@ -44,6 +44,8 @@ class Entry(BaseModel):
     status: str
     outcome: str = ""
     result: str = ""
+    heading: str = ""
+    stage: int = 1
 
 
 async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]:
@@ -70,7 +72,9 @@ def _entries(thread: Thread, moment: Moment) -> Iterator[Entry]:
             "title": shown.title,
             "arguments": shown.details,
             "requester": shown.requester.id,
-            "status": state.closure or "pending",
+            "status": "unasked" if shown.kind == "receipt" else state.closure or "pending",
+            "heading": shown.heading,
+            "stage": shown.stage,
             **({"person": person.id, "person_name": person.name} if person else {}),
         }
         return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, state)) | fields)
@@ -84,9 +88,9 @@ def _entries(thread: Thread, moment: Moment) -> Iterator[Entry]:
                 for row in (
                     batches.counted(moment.before, arrived, event) if arrived.decision != "unclear" else ()
                 ):
-                    yield about(
-                        row.request.key, event.person, decision=batches.decision_on(arrived, row), **said
-                    )
+                    decision = batches.decision_on(arrived, row)
+                    undo = _undo_opened(moment, row) if decision == "undo" else ""
+                    yield about(row.request.key, event.person, undo, decision=decision, **said)
             elif answered := _answered_in_writing(moment):
                 via = arrived.via or moment.before.place.adapter
                 yield about(
@@ -106,6 +110,12 @@ def _answered_in_writing(moment: Moment) -> RequestKey | None:
     keys = (state.request.key for state in moment.before.approvals.open)
     before, after = moment.before.approvals.requests, moment.after.approvals.requests
     return next((key for key in keys if after[key].votes != before[key].votes), None)
+
+
+def _undo_opened(moment: Moment, state: RequestState) -> str:
+    """Return the undo that a response has opened, if it has. Its outcome is the one to report."""
+    before, after = (each.calls.by_id.get(state.request.call) for each in (moment.before, moment.after))
+    return after.undo if before and after and after.undo != before.undo else ""
 
 
 def _call_decided(thread: Thread, state: RequestState) -> str:

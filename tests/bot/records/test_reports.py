@@ -106,3 +106,22 @@ async def test_usage_is_split_by_agent_and_prompt_and_counts_each_call_once(site
 
     await site.store.erase(second.id, expect=None, keep=site.bot.ahead)
     assert await site.json("usage") == totals
+
+
+async def test_an_undo_of_an_unasked_action_is_reported_as_neither_asked_nor_approved(site):
+    await site.start(site.shop(title="Give ${amount:g}", undo=lambda amount: f"took back {amount:g}"))
+    talk = await site.ask("a $5 coupon")
+    assert (await audit(site), await site.json("requests", "list")) == ([], [])
+    await site.click(talk, by="UASK", label="Undo")
+    (entry,) = await audit(site)
+    fields = ("kind", "heading", "person", "decision", "status", "result")
+    assert [*map(entry.get, fields)] == ["receipt", "Give $5", "UASK", "undo", "unasked", "took back 5"]
+
+
+async def test_the_audit_and_the_timeline_say_which_stage_each_vote_was_in(site):
+    await site.start(site.shop(approval=Approval(by=["ULEAD"], then=[Approval(by=["ULEAD2"])])))
+    talk = await site.ask("a $20 coupon")
+    for approver in ("ULEAD", "ULEAD2"):
+        await site.click(talk, by=approver)
+    assert [(entry["stage"], entry["person"]) for entry in await audit(site)] == [(1, "ULEAD"), (2, "ULEAD2")]
+    assert '(stage 2 of 2): coupon({"amount": 20.0}), by ULEAD2' in await site.run("threads", "show", talk.id)

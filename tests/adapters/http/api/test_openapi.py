@@ -3,7 +3,7 @@
 from sayso.adapters.http.api.routes import document
 
 OPERATIONS = {
-    "threads": "launch status events tell pause resume cancel fork",
+    "threads": "launch status events tell pause resume cancel fork undo halt",
     "gateway": "ask read withdraw respond",
     "listing": "threads requests",
     "callbacks": "finish",

@@ -6,11 +6,16 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from sayso import Approval
 from sayso.adapters.http.api.request_events import RequestEvents
 from sayso.adapters.http.signatures import verify
 from sayso.core.events import RequestClosed
 from sayso.errors import SetupError
+from sayso.runtime import halting
+from sayso.runtime.direct import ADMIN
 from tests.support.mcp_client import until
+from tests.support.shop import shop
+from tests.support.workspace import Conversation
 
 SECRET = "whsec_c2VjcmV0LW9mLXRoZS10ZXN0"
 ASK = {"title": "Go?", "by": "ULEAD"}
@@ -112,3 +117,41 @@ async def test_an_agents_request_is_announced_but_not_its_fork_and_a_late_write_
     await bot.runtime.store.append(thread, [stamped])
     await sender.catch_up()
     assert [event[2] for event in receiver.take()] == ["expired"]
+
+
+@pytest.mark.parametrize(("finance", "end"), [("ULEAD2", "approved"), ("ULEAD", "withdrawn")])
+async def test_a_staged_request_closes_once_and_only_at_its_end(start, receiver, slack, finance, end):
+    bot = await start(shop(approval=Approval(by=["ULEAD"], then=[Approval(by=[finance])])))
+    sender, talk = await receiver.sender(bot), await Conversation.start(slack, "a $20 coupon")
+    await slack.click("ULEAD", await talk.card(), "Approve")
+    heard = await receiver.hears(bot, sender)
+    if end == "approved":
+        assert [event[1:] for event in heard] == [("request.opened", "pending")] * 2
+        await slack.click(finance, await talk.card(), "Approve")
+        heard = await receiver.hears(bot, sender, 10)
+    else:  # Nobody is left for the second stage.
+        del heard[0]
+    assert [event[1:] for event in heard] == [("request.closed", end)]
+
+
+async def test_nothing_is_announced_while_a_request_is_between_stages(start, receiver, slack):
+    bot = await start(shop(approval=Approval(by=["ULEAD"], then=[Approval(by=["ULEAD2"])])))
+    sender, talk = await receiver.sender(bot), await Conversation.start(slack, "a $20 coupon")
+    card = await talk.card()
+    await bot.admin.post(f"/v1/threads/{talk.id}/pause")
+    assert len(await receiver.hears(bot, sender)) == 1
+    await slack.click("ULEAD", card, "Approve")
+    assert await receiver.hears(bot, sender) == []
+    await bot.admin.post(f"/v1/threads/{talk.id}/cancel")
+    assert [event[1:] for event in await receiver.hears(bot, sender, 10)] == [("request.closed", "withdrawn")]
+
+
+async def test_a_halt_holds_back_the_news_of_an_approval(start, receiver):
+    bot = await start()
+    sender, request = await receiver.sender(bot), await bot.program.post("/v1/requests", ASK)
+    await halting.halt(bot.runtime, ADMIN, "An incident.", settle=0)
+    await bot.admin.post(f"/v1/requests/{request['id']}/response", {"decision": "approve", "revision": 1})
+    assert [event[1] for event in await receiver.hears(bot, sender)] == ["request.opened"]
+    await halting.lift(bot.runtime, ADMIN)
+    await bot.settle(60)
+    assert [event[1:] for event in await receiver.hears(bot, sender)] == [("request.closed", "approved")]
