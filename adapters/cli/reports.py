@@ -85,18 +85,29 @@ def backtest(app: App = None, since: Since = None, until: Until = None, as_json:
     print(f"{counted(len(trials), 'call')}: {len(trials) - len(changed):,} unchanged.")
     for change, count in Counter(map(_describe_change, changed)).most_common():
         print(f"{count:6,} {change}")
+    before, after = sum(trial.then.cards for trial in trials), sum(trial.now.cards for trial in trials)
+    if before != after:
+        difference = f"{abs(after - before):,} {'more' if after > before else 'fewer'}"
+        print(f"{counted(after, 'card')} in place of {before:,}: {difference}.")
 
 
 def _describe_change(trial: "Trial") -> str:
     if trial.then.verdict == trial.now.verdict:
         return "would need other approvers"
-    return _NEW_VERDICTS[trial.now.verdict] + (f", and had been {trial.decision}" if trial.decision else "")
+    change = _NEW_VERDICTS[trial.now.verdict]
+    if trial.now.verdict == "asked" and trial.now.reason:
+        change += " because of a limit"
+    elif trial.now.reason.startswith("over_limit"):
+        change += " by a hard limit"
+    return change + (f", and had been {trial.decision}" if trial.decision else "")
 
 
 def _describe_treatment(treatment: "Treatment") -> str:
-    if treatment.verdict == "asked":
-        return f"asked {treatment.quorum} of {', '.join(treatment.by)}"
-    return f"refused ({treatment.reason})" if treatment.reason else "let through"
+    reason = f" ({treatment.reason.removesuffix('.')})" if treatment.reason else ""
+    if treatment.verdict != "asked":
+        return treatment.verdict.replace("_", " ") + reason
+    stages = [(treatment.quorum, treatment.by), *((stage.quorum, stage.by) for stage in treatment.later)]
+    return "asked " + ", then ".join(f"{quorum} of {', '.join(by)}" for quorum, by in stages) + reason
 
 
 def _print_trial(trial: "Trial") -> None:

@@ -1,32 +1,55 @@
-"""Put past calls before today's policies. It consults `when` and `by`, runs no tool and writes nothing."""
+"""Put past calls before today's policies. It runs no tool and writes nothing.
 
-from dataclasses import replace
-from datetime import datetime
+Each thread's calls first pass the worker's own gate. Limits span threads, so all the calls are then replayed
+in time order, against ledgers in memory.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from sayso.core.approvals.requests import Action, Policy, Request
+from sayso.core.calls import rules
+from sayso.core.calls.ledger import Ledger
 from sayso.core.calls.state import Call
-from sayso.core.events import HumanRequested, ToolCleared, ToolStarted
+from sayso.core.events import Held, HumanRequested, ToolCleared, ToolFinished, ToolStarted
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records.history import Moment, Period, Progress, scan
 from sayso.runtime.journal import Journal
+from sayso.runtime.ledgers import Charge
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.gate import gate
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.store.damage import skippable
 from sayso.store.threads import interpreting
+from sayso.tools.durations import duration
+
+
+class Stage(BaseModel):
+    by: list[str]
+    quorum: int
 
 
 class Treatment(BaseModel):
     verdict: Literal["asked", "let_through", "refused"]
     by: list[str] = []
     quorum: int = 0
+    later: list[Stage] = []
+    """The stages after the first."""
     reason: str = ""
-    """Why it is refused."""
+    """Why it is refused, or which limit makes it ask."""
+    cards: int = 0
+    """The cards that it takes if every stage approves. A batch's are counted on its first row."""
+
+    def differs_from(self, other: "Treatment") -> bool:
+        details = {"reason", "cards"}
+        return self.model_dump(exclude=details) != other.model_dump(exclude=details)
 
 
 class Trial(BaseModel):
@@ -42,78 +65,274 @@ class Trial(BaseModel):
     changed: bool
 
 
+@dataclass(frozen=True)
+class _Ruling:
+    """What a policy makes of a call."""
+
+    stages: Sequence[Policy] = ()
+    is_granted: bool = False
+    """A standing approval passes the first stage."""
+    refusal: str = ""
+    limit: str = ""
+    """The limit that makes it ask."""
+
+    @property
+    def asked(self) -> Sequence[Policy]:
+        return self.stages[self.is_granted :]
+
+
+@dataclass(kw_only=True)
+class _Review:
+    """A call as the model first proposed it. It holds no thread, since every review is kept."""
+
+    at: datetime
+    thread: str
+    call: str
+    turn: int
+    tool: str
+    arguments: dict[str, Any]
+    happened: bool
+    then: _Ruling
+    decision: str
+    decided_by: str
+    now: _Ruling = _Ruling()
+    past_limit: _Ruling = _Ruling()
+    """What takes the place of `now` if the call would pass an ordinary limit."""
+    charges: Sequence[Charge] = ()
+
+
+@dataclass(frozen=True)
+class _Start:
+    """A call that happened, as it ran. That may be long after its review, and after an edit."""
+
+    at: datetime
+    thread: str
+    call: str
+    charges: Sequence[Charge]
+    """Its hard limits."""
+
+
 async def backtest(runtime: Runtime, period: Period, progress: Progress) -> list[Trial]:
     """Judge each call of the period as the model first proposed it, oldest first."""
-    trials = []
-    async for thread, moments in scan(runtime.store, period, progress):
-        reviews = []
-        with skippable(thread.id), interpreting(thread.id):
-            reviews = [
-                (moment, *first, _then(thread, moment, first[1]))
-                for moment in moments
-                if (first := _first_review(moment))
-            ]
-        for moment, call, action, (then, decision, decided_by) in reviews:
-            now = await _now(runtime, moment.before, call.id, action)
-            trials.append(
-                Trial(
-                    at=moment.event.at,
-                    thread=thread.id,
-                    tool=action.tool,
-                    arguments=action.arguments,
-                    then=then,
-                    decision=decision,
-                    decided_by=decided_by,
-                    now=now,
-                    changed=now != then,
-                )
-            )
-    return sorted(trials, key=lambda trial: trial.at)
+    window = _longest_window(runtime)
+    timeline: list[_Review | _Start] = []
+    async for thread, moments in scan(runtime.store, _widened(period, window), progress):
+        for moment in moments:
+            if review := await _review(runtime, thread, moment):
+                timeline.append(review)
+            if window and (start := await _start(runtime, thread, moment)):
+                timeline.append(start)
+    reviews = _replayed(sorted(timeline, key=lambda entry: entry.at))
+    shared_then, shared_now = set[Hashable](), set[Hashable]()
+    return [_trial(review, shared_then, shared_now) for review in reviews if review.at in period]
 
 
-def _first_review(moment: Moment) -> tuple[Call, Action] | None:
-    event = moment.event
-    review = (
-        event.request if isinstance(event, HumanRequested) and event.request.kind == "approval" else event
-    )
-    if not isinstance(review, Request | ToolCleared | ToolStarted) or review.action is None:
-        return None
-    call = moment.before.calls.by_id[review.call]
-    return None if call.action else (call, review.action)
-
-
-def _then(thread: Thread, moment: Moment, action: Action) -> tuple[Treatment, str, str]:
-    event = moment.event
-    if isinstance(event, HumanRequested):
-        state = thread.approvals.requests[event.request.key]
-        return _asked(state.request.policy), state.closure or "pending", state.deciders
-    if isinstance(event, ToolStarted) and event.granted:
-        grant = moment.before.approvals.grants[action.tool]
-        policy = thread.approvals.requests[grant.request].request.policy
-        return _asked(policy), "allowed beforehand", grant.by.label
-    return Treatment(verdict="let_through"), "", ""
-
-
-async def _now(runtime: Runtime, thread: Thread, call_id: str, action: Action) -> Treatment:
-    """Judge a call by today's policy. It uses the worker's own gate, so that the two cannot differ."""
-    journal = Journal(runtime, thread.id)
-    # With its action, so that a generated default, such as today's date, is judged as it was then.
-    journal.thread, call = thread, replace(thread.calls.by_id[call_id], action=action)
-    if action.tool not in journal.agent.tools and journal.agent.is_incomplete:
-        raise SetupError(
-            f"An MCP server has not listed its tools, so {action.tool} cannot be judged: start it."
-        )
-    step = RunTool(
-        call, False, outsider=thread.audience.outsider, exposed=thread.audience.exposed, grant=None
-    )
+def _widened(period: Period, window: timedelta) -> Period:
+    """Begin a window early, since the calls just before a period count towards its limits."""
     try:
-        policy = next(iter((await gate(await Invocation.of(journal, call), step)).stages), None)
+        return replace(period, since=period.since and period.since - window)
+    except OverflowError:
+        return replace(period, since=None)
+
+
+def _longest_window(runtime: Runtime) -> timedelta:
+    tools = (tool for name in runtime.bot.agents for tool in runtime.agent(name).tools.values())
+    limits = (limit for tool in tools if tool.approval for limit in tool.approval.limits)
+    return max((duration(limit.per) for limit in limits), default=timedelta())
+
+
+# One call at a time.
+
+
+async def _review(runtime: Runtime, thread: Thread, moment: Moment) -> _Review | None:
+    """If an event is the first review of a call, return what came of it then, and what the gate says now."""
+    review = None
+    with skippable(thread.id), interpreting(thread.id):
+        if not (call := _first_reviewed(moment)):
+            return None
+        then, decision, decided_by = _then(thread, moment)
+        review = _Review(
+            at=moment.event.at,
+            thread=thread.id,
+            call=call.id,
+            turn=call.turn,
+            tool=call.proposal.name,
+            arguments=call.action.arguments if call.action else call.given,
+            happened=_may_have_happened(thread.calls.by_id[call.id]),
+            then=then,
+            decision=decision,
+            decided_by=decided_by,
+        )
+    if review and call:
+        await _judge(runtime, moment.before, call, review)
+    return review
+
+
+def _first_reviewed(moment: Moment) -> Call | None:
+    """Return the call with its action, so that a generated default, such as the date, stays as it was."""
+    action: Action | None
+    match moment.event:
+        case (
+            HumanRequested(request=Request(kind="approval", call=call_id, action=Action() as action))
+            | ToolCleared(call=call_id, action=action)
+            | ToolStarted(call=call_id, action=action)
+            | Held(call=call_id, action=Action() as action)
+        ):
+            pass
+        case ToolFinished(call=call_id, status="over_limit"):
+            action = None
+        case _:
+            return None
+    call = moment.before.calls.by_id[call_id]
+    return None if call.action else replace(call, action=action)
+
+
+def _may_have_happened(call: Call) -> bool:
+    return call.worked or call.is_in_flight or bool(call.doubt)
+
+
+def _then(thread: Thread, moment: Moment) -> tuple[_Ruling, str, str]:
+    """Return how a call was treated, how the last stage that it reached ended, and who ended it."""
+    event, requests = moment.event, thread.approvals.requests
+    if isinstance(event, HumanRequested):
+        state, policy = requests[event.request.key], event.request.policy
+        while state.closure == "approved" and state.request.policy.then:
+            if not (following := requests.get((state.request.id, state.request.revision + 1))):
+                break
+            state = following
+        passed = _granted_policy(thread, moment, event.request.action) if policy.stage > 1 else ()
+        ruling = _Ruling((*passed, policy, *policy.then), is_granted=bool(passed))
+        return ruling, state.closure or "pending", state.deciders
+    if isinstance(event, ToolStarted) and event.granted:
+        ruling = _Ruling(_granted_policy(thread, moment, event.action), is_granted=True)
+        return ruling, "allowed beforehand", moment.before.approvals.grants[event.action.tool].by.label
+    return _Ruling(refusal=f"over_limit: {event.text}" if isinstance(event, ToolFinished) else ""), "", ""
+
+
+def _granted_policy(thread: Thread, moment: Moment, action: Action | None) -> tuple[Policy, ...]:
+    grant = moment.before.approvals.grants.get(action.tool) if action else None
+    return (thread.approvals.requests[grant.request].request.policy,) if grant else ()
+
+
+async def _judge(runtime: Runtime, thread: Thread, call: Call, review: _Review) -> None:
+    """Put a call before the worker's own gate, so that the two cannot differ."""
+    audience, grant = thread.audience, thread.approvals.grants.get(review.tool)
+    step = RunTool(call, False, outsider=audience.outsider, exposed=audience.exposed, grant=grant)
+    try:
+        invocation = await _invocation(runtime, thread, call)
     except Refused as error:
-        return Treatment(verdict="refused", reason=f"{error.status}: {error}".removesuffix(": "))
-    if policy is None:
+        review.now = _refused(error)
+        return
+    review.charges = await charges_of(invocation, call.id)
+    review.now = await _ruling(invocation, step, review.at)
+    if not review.now.asked and any(not charge.hard for charge in review.charges):
+        review.past_limit = await _ruling(invocation, step, review.at, why="It would pass a limit.")
+
+
+async def _ruling(invocation: Invocation, step: RunTool, at: datetime, *, why: str = "") -> _Ruling:
+    try:
+        needs = await gate(invocation, step, why=why)
+    except Refused as error:
+        return _refused(error)
+    if not all(stage.by for stage in needs.stages):
+        return _Ruling(refusal="no_approver")
+    if not (step.grant and needs.stages) or needs.why:
+        return _Ruling(needs.stages)
+    thread, first = invocation.journal.thread, needs.stages[0]
+    return _Ruling(
+        needs.stages, rules.is_granted(thread, step.grant, step.call, invocation.action, first, at)
+    )
+
+
+def _refused(error: Refused) -> _Ruling:
+    return _Ruling(refusal=f"{error.status}: {error}".removesuffix(": "))
+
+
+async def _start(runtime: Runtime, thread: Thread, moment: Moment) -> _Start | None:
+    event = moment.event
+    call = thread.calls.attempted(event.call, event.id) if isinstance(event, ToolStarted) else None
+    if call is None or call.undoes or not _may_have_happened(call):
+        return None
+    try:
+        invocation = await _invocation(runtime, moment.before, moment.after.calls.by_id[call.id])
+    except Refused:
+        return None
+    hard = [charge for charge in await charges_of(invocation, call.id) if charge.hard]
+    return _Start(event.at, thread.id, call.id, hard) if hard else None
+
+
+async def _invocation(runtime: Runtime, thread: Thread, call: Call) -> Invocation:
+    journal, tool = Journal(runtime, thread.id), call.proposal.name
+    journal.thread = thread
+    if tool not in journal.agent.tools and journal.agent.is_incomplete:
+        raise SetupError(f"An MCP server has not listed its tools, so {tool} cannot be judged: start it.")
+    return await Invocation.of(journal, call)
+
+
+# All calls, in time order.
+
+
+@dataclass
+class _Ledgers:
+    by_name: dict[str, Ledger] = field(default_factory=dict)
+
+    def excess(self, charges: Iterable[Charge], at: datetime) -> str:
+        return next(filter(None, (each.excess(self.by_name.get(each.ledger), at) for each in charges)), "")
+
+    def count(self, charges: Iterable[Charge], at: datetime) -> None:
+        for charge in charges:
+            self.by_name[charge.ledger] = charge.added_to(self.by_name.get(charge.ledger), charge.call, at)
+
+
+def _replayed(timeline: Iterable[_Review | _Start]) -> Iterable[_Review]:
+    """Apply the limits. A call that runs unasked counts at once, and one that asks counts when it ran."""
+    ledgers, reviews = _Ledgers(), dict[tuple[str, str], _Review]()
+    for entry in timeline:
+        if isinstance(entry, _Review):
+            reviews[entry.thread, entry.call] = entry
+            entry.now = _within_limits(entry, ledgers)
+            if entry.happened and not (entry.now.asked or entry.now.refusal):
+                ledgers.count(entry.charges, entry.at)
+        # It has no review if that came before the first window.
+        elif (review := reviews.get((entry.thread, entry.call))) is None or review.now.asked:
+            if not (excess := ledgers.excess(entry.charges, entry.at)):
+                ledgers.count(entry.charges, entry.at)
+            elif review:  # Others took the room while it waited.
+                review.now = replace(review.now, refusal=f"over_limit: {excess}")
+    return reviews.values()
+
+
+def _within_limits(review: _Review, ledgers: _Ledgers) -> _Ruling:
+    if excess := ledgers.excess((charge for charge in review.charges if charge.hard), review.at):
+        return _Ruling(refusal=f"over_limit: {excess}")
+    if review.now.asked or review.now.refusal or not (excess := ledgers.excess(review.charges, review.at)):
+        return review.now
+    return replace(review.past_limit, limit=excess)
+
+
+def _trial(review: _Review, shared_then: set[Hashable], shared_now: set[Hashable]) -> Trial:
+    then, now = _treatment(review, review.then, shared_then), _treatment(review, review.now, shared_now)
+    return Trial(
+        at=review.at,
+        thread=review.thread,
+        tool=review.tool,
+        arguments=review.arguments,
+        then=then,
+        decision=review.decision,
+        decided_by=review.decided_by,
+        now=now,
+        changed=now.differs_from(then),
+    )
+
+
+def _treatment(review: _Review, ruling: _Ruling, shared: set[Hashable]) -> Treatment:
+    """Describe a ruling. `shared` has the batches' cards that are already counted, and gains this call's."""
+    batches = {(review.thread, review.turn, review.tool, stage) for stage in ruling.asked if stage.batch}
+    cards = len(ruling.asked) - len(batches & shared)
+    shared |= batches
+    if ruling.refusal:
+        return Treatment(verdict="refused", reason=ruling.refusal, cards=cards)
+    if not ruling.stages:
         return Treatment(verdict="let_through")
-    return _asked(policy) if policy.by else Treatment(verdict="refused", reason="no_approver")
-
-
-def _asked(policy: Policy) -> Treatment:
-    return Treatment(verdict="asked", by=sorted(policy.by), quorum=policy.quorum)
+    first, *later = (Stage(by=sorted(stage.by), quorum=stage.quorum) for stage in ruling.stages)
+    return Treatment(verdict="asked", **dict(first), later=later, reason=ruling.limit, cards=cards)

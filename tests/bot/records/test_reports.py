@@ -82,6 +82,18 @@ async def test_a_backtest_sets_todays_policy_beside_what_people_decided(site):
     assert (site.given, (site.folder / "ran").exists()) == ([5, 40], False)
     assert "no app" in await site.refusal("backtest")
 
+    limits = 'Limit(4, of="amount", per="1d"), Limit(1, per="1d", hard=True)'
+    limited = (
+        f'odd = Approval(when=False, by="UA", limits=[{limits}], then=[Approval(when=odd.when, by="UB")])\n'
+    )
+    limited = TODAY.replace("Approval, ", "Approval, Limit, ").replace("@tool", f"{limited}@tool")
+    (site.folder / "limited.py").write_text(limited.replace("amount < 10 or ", ""))
+    report = await site.run("backtest", "limited.py")
+    assert "now   asked 1 of UA (This would pass the limit of 4 in amount per day: 0 used" in report
+    assert "1 would now be asked because of a limit" in report
+    assert "1 would be refused by a hard limit, and had been approved" in report
+    assert report.endswith("1 card in place of 2: 1 fewer.\n")
+
 
 async def test_usage_is_split_by_agent_and_prompt_and_counts_each_call_once(site):
     await site.start(Agent("boss", prompt="Be brief.", tools=[site.shop()]))
