@@ -64,8 +64,9 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
     notes, all_notes = _notes(card)
     drawn = [header(f"{_ICONS[card.tone]} {card.heading}")]
     drawn += [small_print(shorten(card.caption, 300))] if card.caption else []
-    drawn += [*_outcome(card), *what, *_sentence(card.explanation)]
-    drawn += [*_sentence("\n".join(notes)), *who]
+    why = [*_sentence(card.explanation), *_sentence("\n".join(notes))]
+    # Once a batch is decided, the rows that stand out matter more than its table.
+    drawn += [*_outcome(card), *([*why, *what] if card.rows and card.verdict else [*what, *why]), *who]
     if not card.verdict:
         at, verb = card.expires_at, "answer" if card.request.question else "decide"
         until = f"{mention(card.by, groups)} may {verb} · expires {_date(at)}"

@@ -3,6 +3,7 @@
 Slack's own table block is not used: a message may have only one, and a modal none.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 
 from sayso.adapters.slack.api import Json
@@ -18,6 +19,7 @@ _DRAFT_CHARS = 1_200
 _INLINE_CHARS = 80
 _HINT_CHARS = 60
 _PHONE_COLUMNS = 36
+_UNLABELLED_COLUMNS = 4
 _ROWS_AT_ONCE = 25
 _MOST_CHANGES = 6
 _CHANGE_CHARS = 160
@@ -80,12 +82,17 @@ def size(node: Json | list[Json]) -> int:
 
 def _table(table: Table, depth: int, *, more: int) -> Iterator[Json]:
     """Yield a grid if one fits across a phone, or else a numbered line for each row."""
-    grid = _grid(table)
+    grid, few = _grid(table), len(table.columns) <= _UNLABELLED_COLUMNS
+    if few and not grid and table.rows:
+        yield _indented(line(text(" · ".join(table.columns), italic=True)), depth)
     for start in range(0, len(table.rows), _ROWS_AT_ONCE):
         if grid:
             yield code("\n".join([grid[0], *grid[1:][start : start + _ROWS_AT_ONCE]]))
         else:
-            rows = (line(*_labelled(table.columns, row)) for row in table.rows[start : start + _ROWS_AT_ONCE])
+            rows = (
+                line(*(_dotted(row) if few else _labelled(table.columns, row)))
+                for row in table.rows[start : start + _ROWS_AT_ONCE]
+            )
             yield items(*rows, style="ordered", indent=depth, offset=start)
     yield from _more(more, depth, "rows" if more > 1 else "row")
     for column, total in zip(table.columns, table.totals, strict=False):
@@ -115,6 +122,13 @@ def _grid(table: Table) -> list[str]:
             f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)
         ).rstrip()
         for row in rows
+    ]
+
+
+def _dotted(row: Sequence[str]) -> list[Json]:
+    """Return a row's cells with dots between them. One that has a dot of its own is quoted."""
+    return [
+        text(" · ".join(json.dumps(cell, ensure_ascii=False) if "·" in cell else cell or "-" for cell in row))
     ]
 
 

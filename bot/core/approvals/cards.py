@@ -188,7 +188,7 @@ class Card:
             return ()
         fields = layout.fields_of(action.arguments, self.request.descriptions)
         if self.request.kind == "draft":
-            return Field("Draft", _prose(action.arguments["text"]), markdown=True), *fields[1:]
+            return Field("Draft", _prose(action.arguments["text"]) or "(no text)", markdown=True), *fields[1:]
         preview = action.preview.strip()
         return (*fields, Field("Preview", visible(preview))) if preview else fields
 
@@ -251,10 +251,10 @@ class BatchCard(Card):
 
     @property
     def subject(self) -> str:
-        action, sums = self.request.action, self._sums
+        action, count, sums = self.request.action, len(self._counted), self._sums
         assert action is not None
         total = f", {sums[0].label.lower()} {sums[0].text} in all" if len(sums) == 1 else ""
-        return f"{layout.label_of(action.tool) or action.tool} ({len(self._counted)} rows{total})"
+        return f"{layout.label_of(action.tool) or action.tool} ({count} row{'s' * (count > 1)}{total})"
 
     @property
     def stage(self) -> str:
@@ -314,7 +314,8 @@ class BatchCard(Card):
 
     @property
     def fields(self) -> tuple[Field, ...]:
-        sums = (replace(each, label=f"{each.label} in total") for each in self._sums)
+        which = "approved" if self.verdict == "Approved" else "in total"  # Some may not have gone through.
+        sums = (replace(each, label=f"{each.label} {which}") for each in self._sums)
         return *sums, *layout.rows_as_fields([row.fields for row in self.rows], self.statuses)
 
     @property
@@ -325,22 +326,33 @@ class BatchCard(Card):
     def notes(self) -> list[str]:
         """What is to be said of each row, once for all the rows that it is true of."""
         numbers: dict[str, list[int]] = {}
-        statuses, explanation = self.statuses, self.explanation
-        for number, (row, status) in enumerate(zip(self.rows, statuses, strict=True), 1):
-            stands_out = row.verdict != self.verdict or row.progress not in ("", "Done.", self.progress)
-            outcome = (
-                f"Left out by {row.decided_by or 'an approver'}." if status == "Left out" else row.outcome
-            )
-            own = replace(row, order="").notes
-            for note in filter(
-                None, ["" if explanation else row.explanation, *own, outcome if stands_out else ""]
-            ):
+        explanation = self.explanation
+        for number, (row, status) in enumerate(zip(self.rows, self.statuses, strict=True), 1):
+            own = ["" if explanation else row.explanation, *replace(row, order="").notes]
+            for note in filter(None, [*own, self._exception(row, status)]):
                 numbers.setdefault(note, []).append(number)
         notes = [
-            note if len(rows) == len(statuses) else f"{_numbered(rows)}: {note}"
+            note if len(rows) == len(self.rows) else f"{self._named(rows)}: {note}"
             for note, rows in numbers.items()
         ]
         return [*notes, self.order] if self.order else notes
+
+    def _exception(self, row: Card, status: str) -> str:
+        """Say how a row ended, if that is not what the card says of all."""
+        if status == "Left out":
+            return f"Left out by {row.decided_by or 'an approver'}."
+        if row.verdict != self.verdict:
+            return row.outcome
+        return "" if row.progress in ("Done.", self.progress) else row.progress
+
+    def _named(self, numbers: Sequence[int]) -> str:
+        """Name rows by their numbers, as in "Rows 1 to 4 and 9". A single one gets its title too."""
+        if not numbers[1:]:
+            action = self.rows[numbers[0] - 1].request.action
+            return f"Row {numbers[0]}" + (f" ({action.title})" if action and action.title else "")
+        runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+        parts = [part for run in runs for part in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))]
+        return f"Rows {listed(parts)}"
 
     @property
     def _counted(self) -> list[Card]:
@@ -355,16 +367,6 @@ class BatchCard(Card):
 def _shared(texts: Iterable[str]) -> str:
     first, *others = set(texts)
     return "" if others else first
-
-
-def _numbered(numbers: Sequence[int]) -> str:
-    """Name rows by their numbers, as in "Rows 1 to 4 and 9"."""
-    runs = (
-        [number for _, number in run]
-        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
-    )
-    parts = [part for run in runs for part in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))]
-    return f"{'Rows' if numbers[1:] else 'Row'} {listed(parts)}"
 
 
 def show(value: Any) -> str:
@@ -442,8 +444,8 @@ def _one_card(
 ) -> Card:
     request, closure = state.request, state.closure or ""
     became, undo = progress(thread, state), undoing(thread, state)
-    if undo.is_done:
-        became = became._replace(heading="Undone", tone="neutral")
+    if undo.heading:
+        became = became._replace(heading=undo.heading, tone=undo.tone)
     grants = (grant for grant in thread.approvals.grants.values() if grant.request == state.card)
     first, editor = _before_edits(thread, request)
     was, now = (first.arguments, request.action.arguments) if first and request.action else ({}, {})

@@ -116,7 +116,9 @@ def sums_of(rows: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
     texts = [{field.label: field.text for field in row} for row in rows]
     columns = list(dict.fromkeys(label for row in texts for label in row))
     sums = totals(columns, [[row.get(column, "") for column in columns] for row in texts])
-    return tuple(Field(column, total) for column, total in zip(columns, sums, strict=False) if total)
+    hints = {field.label: field.hint for field in rows[0]}
+    named = zip(columns, sums, strict=False)
+    return tuple(Field(column, total, hint=hints[column]) for column, total in named if total)
 
 
 def table_of(items: Sequence[Any]) -> Table | None:

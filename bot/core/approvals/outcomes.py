@@ -27,8 +27,10 @@ class Undo(NamedTuple):
     mark: str = ""
     sentence: str = ""
     is_offered: bool = False
-    is_done: bool = False
     due: datetime | None = None
+    heading: str = ""
+    """What heads the card, with `tone`, once the undo matters more than the action."""
+    tone: Tone = "neutral"
 
 
 _NOT_RUN = "Did not run"
@@ -101,7 +103,13 @@ def undoing(thread: Thread, state: RequestState) -> Undo:
         return Undo()
     stage, sentence = _undo_stage(call, latest) if latest else ("", "")
     mark = f".undo{offered:d}{stage}{f'{due.timestamp():.0f}' if due else ''}"
-    return Undo(mark, sentence, offered, bool(latest and latest.worked), due)
+    if latest and latest.worked:
+        return Undo(mark, sentence, offered, due, "Undone")
+    if (
+        latest and latest.cause != "person" and stage not in ("begun", "doubt")
+    ):  # It was owed, and has not happened.
+        return Undo(mark, sentence, offered, due, "Not undone", "warning")
+    return Undo(mark, sentence, offered, due)
 
 
 def _undo_stage(original: Call, latest: Call) -> tuple[str, str]:

@@ -69,6 +69,7 @@ async def test_200_rows_with_three_left_out_fit_and_exactly_the_rest_run(refunds
     assert (len(talk.posts), last.shown) == (5, "All over.")
     assert first.shown.startswith("✅ Approved: Refund (48 rows, amount 1,237 in all)")
     assert all(words in first.shown for words in ("48 done, 2 left out.", "Rows 1 and 37: Left out by Lead."))
+    assert "Customer · Amount · State\ncustomer-1@example.com · 1 · Left out\n" in first.shown
     assert [call.method for call in slack.calls if call.error] == []
     assert sum(call.method == "chat.update" for call in slack.calls) <= 2 * len(replies)
 

@@ -137,6 +137,7 @@ async def test_a_timed_undo_that_fails_says_so_on_both_cards(start, slack):
     failed = await talk.card("Run again")
     await bot.settle()
     assert failed.shown.startswith("⚠️ Undo failed: Give $20\n")
+    assert card.shown.startswith("⚠️ Not undone: Give $20\n")
     assert ("may or may not" in failed.shown, "timed undo failed: It is spent." in card.shown) == (
         False,
         True,
