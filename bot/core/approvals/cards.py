@@ -113,6 +113,8 @@ class Card:
         action = self.request.action
         if action is None or self.request.kind == "external":
             return action.tool if action else ""
+        if self.request.kind == "draft" and is_email(self.requester.id):  # A mail thread has one sender.
+            return f"Send this answer to {self.requester.id}"
         summary = action.summary.rstrip(".") if len(action.summary) <= _SUMMARY_CHARS else ""
         subject = action.title or summary or layout.label_of(action.tool) or action.tool
         return re.sub(r"^Undo:? ", "", subject) if self.title == "Undo failed" else subject
