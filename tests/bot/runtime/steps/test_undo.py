@@ -70,6 +70,16 @@ def test_an_action_that_ran_unasked_gets_a_card_with_the_button():
         assert (h.undone, h.requests) == ([GRANT], [])
 
 
+def test_a_thread_can_be_forked_after_that_button_was_pressed():
+    with granted(access(approval=False)) as h:
+        h.undo()
+        deployment = h._deployment
+        copy = h._run(operations.fork(deployment.runtime, deployment.thread.id, ADMIN))
+        assert (
+            h._run(current(deployment.store, copy)).calls.by_id.keys() == deployment.thread.calls.by_id.keys()
+        )
+
+
 def test_an_undo_that_is_rejected_or_fails_can_be_asked_for_again():
     with granted(access(fails(ToolError("The directory is locked.")))) as h:
         h.undo()
