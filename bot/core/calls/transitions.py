@@ -147,7 +147,7 @@ def _has_failed(thread: Thread, call: Call, outcome: Outcome) -> bool:
     if outcome.status == "duplicate":  # It has joined another call, which later calls may not be waiting for.
         twin = thread.calls.by_id[outcome.text]
         return twin.turn != call.turn and not twin.worked
-    return outcome.status not in (*WORKED, "woke", "skipped")
+    return outcome.status not in (*WORKED, "woke")
 
 
 def _mark_later_calls(thread: Thread, failed: Call) -> Thread:
@@ -155,7 +155,8 @@ def _mark_later_calls(thread: Thread, failed: Call) -> Thread:
     after = dropwhile(lambda call: call.id != failed.id, thread.calls.open)
     name = failed.proposal.name
     later = (c for c in after if c.turn == failed.turn and not c.read_only and c.proposal.name != name)
-    return replace(thread, calls=thread.calls.including(*(replace(c, skip_after=name) for c in later)))
+    marked = (replace(call, skip_after=name) for call in later if not call.skip_after)
+    return replace(thread, calls=thread.calls.including(*marked))
 
 
 def drop_call(thread: Thread, call: Call, outcome: Outcome, *, stopped_by: Person | None = None) -> Thread:

@@ -66,6 +66,15 @@ def test_calls_of_the_same_tool_and_earlier_calls_go_on():
         assert h.ran == [DROP, other]
 
 
+def test_a_drop_does_not_run_after_its_backup_was_skipped():
+    calls = [DROP, Call("backup", table="b"), Call("drop", table="b")]
+    with Harness(database(), script=[calls, "I stopped."]) as h:
+        h.say("Go")
+        h.approve(request=h.requests[2])
+        h.reject(request=h.requests[0])
+        assert (h.ran, h.requests, h.reply) == ([], [], "I stopped.")
+
+
 def test_by_default_the_later_call_runs_and_is_known_to_wait():
     with Harness(database(stop_on_failure=False), script=[[BACKUP, DROP], "Done."]) as h:
         h.say("Go")
