@@ -39,10 +39,10 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         why = "A copy of a pipeline cannot go on: fork the thread that called it."
         await journal.decide(step, lambda _: [RunFailed(cause="errors", detail=why)])
         return
-    if await budget.blocks_run(journal, step):
-        return
     if isinstance(agent.definition, Pipeline):
         await choose_stage(journal, step, agent.definition)
+        return
+    if await budget.blocks_run(journal, step):
         return
     model = runtime.fallback.choose(agent.model, runtime.now())
     claimed = await _claim(journal, step, model)

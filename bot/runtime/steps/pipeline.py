@@ -15,6 +15,7 @@ from sayso.pipeline import Pipeline
 from sayso.runtime.journal import Journal
 from sayso.runtime.redact import describe_error
 from sayso.runtime.runtime import log
+from sayso.runtime.steps import budget
 from sayso.runtime.steps.hooks import context_of
 from sayso.tools import user_code
 
@@ -35,10 +36,15 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
         why = "" if journal.thread.audience.exposed else describe_error(error, journal.runtime.redact)
         await journal.decide(step, lambda thread: [_failure(thread, pipeline, f"{report}\n{why}")])
         return
+    if name is None and not done[-1].worked:  # Failing spends nothing, so no budget holds up a rollback.
+        await journal.decide(step, lambda thread: [_failure(thread, pipeline, report)])
+        return
+    if await budget.blocks_run(journal, step):
+        return
 
     def chosen(thread: Thread) -> list[Event]:
         if name is None:
-            return [StageChosen(text=report) if done[-1].worked else _failure(thread, pipeline, report)]
+            return [StageChosen(text=report)]
         arguments = json.dumps(_arguments(journal, pipeline, name, done))
         call = ToolCall(id=call_id(thread.seq, 0), name=name, arguments=arguments)
         return [StageChosen(call=call, read_only=journal.agent.tools[name].read_only)]

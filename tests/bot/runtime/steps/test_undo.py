@@ -3,7 +3,7 @@
 import pytest
 from pydantic import BaseModel
 
-from sayso import Agent, Approval, Bot, Context, Hooks, Pending, Pipeline, ToolError, Veto, tool
+from sayso import Agent, Approval, Bot, Budget, Context, Hooks, Pending, Pipeline, ToolError, Veto, tool
 from sayso.core import labels
 from sayso.core.events import Paused
 from sayso.records import erasure
@@ -307,7 +307,7 @@ def test_a_timed_undo_survives_a_crash_at_any_write():
     crash_drill(access(undo_after="2h"), scenario, script=[GRANT, "Done."])
 
 
-def release(undo_second=lambda: None, **options):
+def release(undo_second=lambda: None, budget=None, **options):
     @tool(approval=False, undo=lambda: None)
     def build(version: str): ...
 
@@ -318,7 +318,7 @@ def release(undo_second=lambda: None, **options):
     def ship(version: str): ...
 
     pipeline = Pipeline("release", stages=[build, migrate, ship], **{"undo": True, **options})
-    return Agent("ops", tools=[pipeline])
+    return Agent("ops", tools=[pipeline], budget=budget or Budget())
 
 
 RELEASE = [Call("release", version="2"), "It was rolled back."]
@@ -337,6 +337,11 @@ def test_a_pipeline_undoes_its_finished_stages_in_reverse_and_unasked():
         assert "Stage undo build: ok" in h.seen[-1].text
     with Harness(release(undo=False), script=RELEASE) as h:
         assert rolled_back(h) == []
+
+
+def test_a_budget_that_is_used_up_does_not_hold_up_a_rollback():
+    with Harness(release(budget=Budget(steps=4)), script=RELEASE) as h:
+        assert rolled_back(h) == ["migrate", "build"]
 
 
 def test_a_rollback_goes_on_past_an_undo_that_fails_and_reports_it():
