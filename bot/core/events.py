@@ -266,6 +266,8 @@ class ToolFinished(BaseEvent):
     """The ids of the entries that it read, wrote or deleted."""
     overtaken: bool = False
     """The call only reads, so this result counts although another worker had taken it over."""
+    reconciled: bool = False
+    """It is what `reconcile` found, and not the attempt's own report."""
 
 
 class ToolPending(BaseEvent):

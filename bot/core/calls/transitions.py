@@ -58,9 +58,13 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         return in_doubt(thread, e.ToolInDoubt(call=call.id, attempt=event.attempt, reason=reason))
     if event.status == "ok" and call.action and call.action.undoable and thread.at:
         call = replace(call, result=Returned(event.text, thread.at))
-        if call.overran:  # Its effect may have come after its undo.
+        latest = calls.by_id.get(call.undo)
+        if latest and latest.attempt and (call.overran or not event.reconciled):
+            # It was undone while in doubt, and its effect may have come after that.
             call = replace(call, undo="", timer_spent=False)
         thread = undo.with_receipt(thread, call)
+    elif event.status != "ok":  # It surely did not happen, so no undo is owed.
+        call = replace(call, doubt="")
     if (call.outcome or call.abandoned) and not call.undoes:
         thread = enqueue(thread, call.id, notices.finished_after_all(thread, call, outcome))
     elif event.files and not call.undoes and (run := thread.runs.current):

@@ -71,7 +71,8 @@ async def _without_a_person(journal: Journal, call: Call) -> Event | None:
         invocation.log_error(error, source="the `reconcile`")
         return None
     if result is not None:
-        return await success_event(invocation, call.id, call.attempt.id, result)
+        found = await success_event(invocation, call.id, call.attempt.id, result)
+        return found.model_copy(update={"reconciled": True})
     # An attempt that overran may yet happen, whatever is true at this moment.
     if isinstance(answer, NotHappened) and may_retry and not call.overran:
         await ledgers.release(journal.runtime, call.attempt.reserved, call.attempt.id)

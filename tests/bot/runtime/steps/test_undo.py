@@ -1,11 +1,26 @@
 """Undo: by a person, by a timer, and by a pipeline that has failed."""
 
+import asyncio
+
 import pytest
 from pydantic import BaseModel
 
-from sayso import Agent, Approval, Bot, Budget, Context, Hooks, Pending, Pipeline, ToolError, Veto, tool
+from sayso import (
+    Agent,
+    Approval,
+    Bot,
+    Budget,
+    Context,
+    Happened,
+    Hooks,
+    Pending,
+    Pipeline,
+    ToolError,
+    Veto,
+    tool,
+)
 from sayso.core import labels
-from sayso.core.events import Paused
+from sayso.core.events import Paused, ToolFinished
 from sayso.records import erasure
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
@@ -244,6 +259,39 @@ def test_an_action_in_doubt_is_undone_too_and_again_if_it_is_run_again():
         h.approve(by=LEAD)
         h.advance("2h")
         assert h.undone == [GRANT, GRANT]
+
+
+def report_late(h, status):
+    """Store the outcome of the attempt in doubt, as a worker would that had stalled over it."""
+    call = next(iter(h._deployment.thread.calls.by_id.values()))
+    h._run(h._deployment.receive(ToolFinished(call=call.id, attempt=call.attempt.id, status=status)))
+
+
+def test_an_action_that_reports_success_after_its_undo_is_undone_again():
+    with granted(access(effect=lambda ctx: 1 / 0, undo_after="2h")) as h:
+        h.advance("2h")
+        report_late(h, "ok")
+        h.advance("2h")
+        assert h.undone == [GRANT, GRANT]
+
+
+def test_an_action_that_is_reconciled_after_its_undo_is_not_undone_again():
+    async def found():
+        while not revoked:
+            await asyncio.sleep(0)
+        return Happened()
+
+    revoked = []
+    with granted(access(lambda: revoked.append(1), lambda ctx: 1 / 0, undo_after="1m", reconcile=found)) as h:
+        h.advance("1d")
+        assert (h.undone, h.reply) == ([GRANT], "Done.")
+
+
+def test_an_action_in_doubt_that_reports_its_failure_is_not_undone():
+    with granted(access(effect=lambda ctx: 1 / 0, undo_after="2h")) as h:
+        report_late(h, "tool_error")
+        h.advance("1d")
+        assert h.undone == []
 
 
 def test_an_action_that_did_not_happen_is_not_undone():
