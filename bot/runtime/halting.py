@@ -6,6 +6,7 @@ the tool. After a lift, each worker's sweep wakes the threads that were held, so
 
 import asyncio
 import secrets
+from functools import partial
 
 from sayso.core import labels
 from sayso.core.events import Halt, HaltLifted
@@ -18,6 +19,7 @@ from sayso.tools.titles import one_line
 
 SETTLE_SECONDS = 1.0
 """How long `halt` waits for the workers that read the value just before it was written."""
+_MOST_LOOKS = 3
 _REASON_CHARS = 500
 
 
@@ -28,6 +30,20 @@ async def current(runtime: Runtime) -> Halt | None:
     except Damaged:
         why = "its record is damaged, and `sayso halt --lift` clears it"
         return Halt(id="damaged", by=Person(id="Someone"), reason=why, at=runtime.now())
+
+
+async def last_look(runtime: Runtime) -> Halt | None:
+    """Return the halt in force, by a read so recent that a `halt` which it has missed has not yet returned.
+
+    A worker that stalled over its read looks again. That is bounded, or a slow store would stop all actions.
+    """
+    clock = asyncio.get_running_loop().time
+    for _ in range(_MOST_LOOKS):
+        began = clock()
+        found = await runtime.retry_store(partial(current, runtime))
+        if found or clock() - began < SETTLE_SECONDS / 2:
+            break
+    return found
 
 
 async def halt(runtime: Runtime, by: Person, reason: str, *, settle: float = SETTLE_SECONDS) -> Halt:

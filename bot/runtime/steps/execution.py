@@ -102,10 +102,9 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
 
 async def _halt(invocation: Invocation, step: RunTool) -> Halt | None:
     """Return the halt that keeps this call from starting, if there is one."""
-    runtime = invocation.journal.runtime
     if invocation.tool.read_only or step.call.cause == "timed":
         return None
-    return await runtime.retry_store(partial(halting.current, runtime))
+    return await halting.last_look(invocation.journal.runtime)
 
 
 async def _run_side_effect(invocation: Invocation, started: ToolStarted, seconds: float) -> None:

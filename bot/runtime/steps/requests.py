@@ -7,7 +7,6 @@ is a tally for each UTC day: one more as a request opens, and one less as it clo
 import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any, NoReturn
 
 from sayso.core.approvals import batches, rules
@@ -105,7 +104,7 @@ async def conclude(journal: Journal, step: Conclude) -> None:
     closing = [event for event in step.events if isinstance(event, RequestClosed)]
     # Another program acts as soon as it hears "approved", so that answer waits like a side effect.
     lets_act = approvals.external and any(event.closure == "approved" for event in closing)
-    if lets_act and (halt := await runtime.retry_store(partial(halting.current, runtime))):
+    if lets_act and (halt := await halting.last_look(runtime)):
         await journal.decide(step, lambda _: [Held(halt=halt)])
         return
     for asked in (approvals.requests[event.request, event.revision] for event in closing):

@@ -98,6 +98,23 @@ def test_a_halt_that_comes_between_the_check_and_the_claim_takes_the_claim_back(
         assert (h.ran, h.reply) == ([SMALL], "Done.")
 
 
+def test_a_worker_that_stalls_over_its_last_look_looks_again(monkeypatch):
+    current = halting.current
+
+    async def stalling(runtime):
+        found = await current(runtime)
+        if "tool_started" in (event.type for event in await runtime.store.read(h._deployment.thread.id)):
+            monkeypatch.setattr(halting, "current", current)
+            await halting.halt(runtime, ADMIN, "Bad data", settle=halting.SETTLE_SECONDS)
+        return found
+
+    monkeypatch.setattr(halting, "current", stalling)
+    monkeypatch.setattr(halting, "SETTLE_SECONDS", 0.01)
+    with Harness(shop(), script=[SMALL, "Done."]) as h:
+        h.say("Go")
+        assert (h.ran, h.replies) == ([], [TOLD])
+
+
 def test_a_retry_waits_for_the_lift_too():
     def once_broken(amount):
         tries.append(amount)
