@@ -1,17 +1,25 @@
 """Check who may approve and use the bot: approvers, quorums, `allow`, `routes` and outsiders' limits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import permutations
 
 from sayso.adapters.app.channels import uses_slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
-from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
-from sayso.adapters.cli.doctor.lookup import Lookup, look_up
-from sayso.core.approvals.rules import count_people
+from sayso.adapters.cli.doctor.findings import Findings, ok, skipped, warning
+from sayso.adapters.cli.doctor.lookup import look_up
+from sayso.adapters.cli.doctor.quorums import check_quorums
+from sayso.adapters.cli.doctor.slack import granted_scopes
+from sayso.adapters.slack.api import SlackError
+from sayso.core.addresses import is_email
 from sayso.core.text import listed
+from sayso.errors import SetupError
 from sayso.tools.approval import Approval, approver_list
 
 _OPEN_REQUESTS = 200
+_EMAIL_SCOPE = "users:read.email"
 
 
 async def approvers(app: LoadedApp, settings: Settings) -> Findings:
@@ -19,7 +27,7 @@ async def approvers(app: LoadedApp, settings: Settings) -> Findings:
     people = [*(name for _, approval in gated for name in approval.named), *settings.approvers]
     for agent in app.bot.agents.values():
         people += (*approver_list(agent.escalate_to), *approver_list(agent.may_ask))
-    channels = [approval.post_to for _, approval in gated]
+    channels = [stage.post_to for _, approval in gated for stage in approval.stages]
     if settings.uses_email and settings.email_draft_approvers:
         people += settings.email_draft_approvers
         channels.append(settings.email_draft_post_to)
@@ -29,28 +37,36 @@ async def approvers(app: LoadedApp, settings: Settings) -> Findings:
     for entry in entries.values():
         yield entry.finding
     for name, approval in gated:
-        for finding in _check_quorum(name, approval, settings, entries):
+        for finding in check_quorums(name, approval, settings, entries):
+            yield finding
+    if settings.uses_email and uses_slack(app.bot, settings):
+        async for finding in _check_identities(gated, settings):
             yield finding
 
 
-def _check_quorum(
-    tool: str, approval: Approval, settings: Settings, entries: Mapping[str, Lookup]
-) -> Iterator[Finding]:
-    """Check that a tool's approvers can meet its quorum without escalation, or no request is ever made."""
-    if callable(approval.by) or (approval.quorum == 1 and approval.allow_requester):
-        return
-    by = approver_list(approval.by) or settings.approvers
-    if not by:
-        yield failed(f"The requester alone cannot approve {tool}: give it `by`, or set SAYSO_APPROVERS.")
-        return
-    if not all(entries[name].people for name in by):
-        return  # That name has a finding of its own.
-    able = count_people(person for name in by for person in entries[name].people)
-    state = f"{tool} needs {approval.quorum} of {', '.join(by)}, who come to {able}"
-    if able < approval.quorum:
-        yield failed(f"{state}: add approvers, or lower its quorum.")
-    elif able == approval.quorum and not approval.allow_requester:
-        yield warning(f"{state}, so it is refused whenever one of them asks: add an approver.")
+async def _check_identities(gated: Sequence[tuple[str, Approval]], settings: Settings) -> Findings:
+    """Warn where one person could vote in two stages, once in Slack and once by email."""
+    mixed = [name for name, approval in gated if _mixes_channels(approval, settings)]
+    with suppress(SetupError, SlackError):  # Another check reports that.
+        if mixed and _EMAIL_SCOPE not in await granted_scopes(settings):
+            yield warning(
+                f"One person could approve two stages of {listed(mixed)}, in Slack and by email: add the "
+                f"{_EMAIL_SCOPE} scope, or tie each address to its user in SLACK_ADDRESSES."
+            )
+
+
+def _mixes_channels(approval: Approval, settings: Settings) -> bool:
+    """Whether one stage names an address, and only Slack's profiles could tie it to a voter in another."""
+
+    def channels(stage: Approval) -> set[str]:
+        if callable(stage.by):
+            return {"email", "slack"}
+        names = (*replace(stage, then=()).named, *(() if stage.by else settings.approvers))
+        return {"email" if is_email(n) and n not in settings.slack_addresses else "slack" for n in names}
+
+    pairs = permutations(map(channels, approval.stages), 2)
+    # With nobody named, it is the requester, who approves in Slack.
+    return any("email" in one and "slack" in (other or {"slack"}) for one, other in pairs)
 
 
 async def access(app: LoadedApp, settings: Settings) -> Findings:

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.access import access, approvers, outsiders
-from sayso.adapters.cli.doctor.app import LoadedApp, load, tools, triggers
+from sayso.adapters.cli.doctor.app import LoadedApp, load, triggers
 from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
 from sayso.adapters.cli.doctor.live import email as live_email
 from sayso.adapters.cli.doctor.live import slack as live_slack
 from sayso.adapters.cli.doctor.model import model
+from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
-from sayso.adapters.cli.doctor.store import store
+from sayso.adapters.cli.doctor.store import halt, store
 from sayso.core.addresses import is_email
 
 Check = Callable[[LoadedApp, Settings], Findings]
@@ -30,6 +31,7 @@ CHECKS: list[Check] = [
     triggers,
     model,
     store,
+    halt,
 ]
 
 

@@ -4,7 +4,7 @@ from sayso.adapters.app.channels import uses_slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Findings, failed, ok, warning
-from sayso.adapters.slack.api import SlackError, connect
+from sayso.adapters.slack.api import SlackApi, SlackError, connect
 from sayso.adapters.slack.manifest import SCOPES
 
 
@@ -15,9 +15,7 @@ async def slack_bot(app: LoadedApp, settings: Settings) -> Findings:
     async with connect(settings) as api:
         me = await api.call("auth.test")
         yield ok(f"SLACK_BOT_TOKEN belongs to @{me['user']} in {me['team']}.")
-        # Slack names a token's scopes only in a header, which `call` does not pass on.
-        headers = {name.lower(): value for name, value in (await api.client.auth_test()).headers.items()}
-    granted = {scope.strip() for scope in headers.get("x-oauth-scopes", "").split(",")}
+        granted = await _scopes(api)
     missing = [scope for scope in SCOPES if scope not in granted]
     for scope in missing:
         yield failed(
@@ -25,6 +23,19 @@ async def slack_bot(app: LoadedApp, settings: Settings) -> Findings:
         )
     if not missing:
         yield ok(f"It has all {len(SCOPES)} scopes.")
+
+
+async def granted_scopes(settings: Settings) -> set[str]:
+    settings.require_bot_token()
+    async with connect(settings) as api:
+        await api.identity()  # It words a bad token as a `SlackError`.
+        return await _scopes(api)
+
+
+async def _scopes(api: SlackApi) -> set[str]:
+    # Slack names a token's scopes only in a header, which `call` does not pass on.
+    headers = {name.lower(): value for name, value in (await api.client.auth_test()).headers.items()}
+    return {scope.strip() for scope in headers.get("x-oauth-scopes", "").split(",")}
 
 
 async def slack_events(app: LoadedApp, settings: Settings) -> Findings:

@@ -1,7 +1,8 @@
-"""Check that the store will keep what it is given."""
+"""Check that the store will keep what it is given, and whether it holds a halt."""
 
 import os
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -9,6 +10,9 @@ from sayso.adapters.app import stores
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
+from sayso.errors import SetupError
+from sayso.store.catalogue import HALT
+from sayso.store.damage import Damaged
 from sayso.store.protocol import Store, StoreUnavailable
 
 CONNECTIONS_PER_PROCESS = 20
@@ -29,6 +33,22 @@ async def store(app: LoadedApp, settings: Settings) -> Findings:
     yield _connections(info)
     if (replicas := info.get("connected_slaves", 0)) < settings.redis_replicas:
         yield failed(f"It has {replicas} replicas, so every write would fail: lower SAYSO_REDIS_REPLICAS.")
+
+
+async def halt(app: LoadedApp, settings: Settings) -> Findings:
+    if not stores.has_store(settings):
+        return
+    remedy = "No side effect starts until `sayso halt --lift`."
+    with suppress(SetupError, StoreUnavailable):  # The store's own check reports that.
+        async with stores.open_store(settings) as opened:
+            try:
+                found = await HALT.at().get(opened)
+            except Damaged:
+                yield warning(f"The record of a halt is damaged, which counts as a halt. {remedy}")
+                return
+        if found:
+            since = f"{found.by.label} halted all actions at {found.at:%Y-%m-%d %H:%M} UTC"
+            yield warning(f"{since}: {found.reason.rstrip('.')}. {remedy}")
 
 
 async def _sqlite(settings: Settings) -> Finding:

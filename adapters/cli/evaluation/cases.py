@@ -28,6 +28,7 @@ class ExpectedCall(Table):
     arguments: dict[str, Json] = Field(default_factory=dict)
     request: bool | None = None
     by: Approvers | None = None
+    then: list[Approvers] | None = None
     result: Json = None
     error: str | None = None
 

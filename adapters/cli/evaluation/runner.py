@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,10 @@ from sayso.runtime.worker import Worker
 from sayso.store.sqlite import SqliteStore
 from sayso.testing.channel import THREAD, Channel, person
 from sayso.testing.harness import REQUESTER
+from sayso.tools import user_code
 from sayso.tools.context import ToolError
 from sayso.tools.hooks import Hooks
+from sayso.tools.limit import Limit
 from sayso.tools.tool import Tool
 
 _CONCURRENT_TRIALS = 4
@@ -196,6 +198,19 @@ def _with_prompt(agent: Agent, prompt: Path) -> Agent:
         raise SetupError(str(error)) from None
 
 
+def _without_deps(limit: Limit) -> Limit:
+    """Count all calls together if a limit's `key` fails, as it may with no `ctx.deps`, or each would ask."""
+    if not callable(key := limit.key):
+        return limit
+
+    async def key_if_known(**values: Any) -> Any:
+        with suppress(Exception):
+            return await user_code.call(key, values)
+        return ""
+
+    return replace(limit, key=key_if_known)
+
+
 class ToolStubs:
     """Replaces each tool's code with the results that a case gives. Approval rules still apply."""
 
@@ -206,10 +221,15 @@ class ToolStubs:
 
     def __call__(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         async def function(**values: Any) -> Any:
+            if tool.undo_context:  # A timer or a pipeline can undo a call with nobody's say.
+                return None
             values.pop(tool.parameters.context_name or "", None)
             return self._result(tool, tool.parameters.plain(values))
 
-        return replace(tool, function=function, check=None, preview=None, reconcile=None)
+        rule = tool.approval and replace(tool.approval, limits=[*map(_without_deps, tool.approval.limits)])
+        return replace(
+            tool, function=function, approval=rule, check=None, preview=None, reconcile=None, title=None
+        )
 
     def _result(self, tool: Tool[..., Any], arguments: dict[str, Any]) -> Any:
         for index, call in enumerate(self._expected):

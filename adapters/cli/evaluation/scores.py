@@ -150,14 +150,23 @@ def _wrong_calls(
 
 def _wrong_request(wanted: ExpectedCall, call: TracedCall) -> Iterator[str]:
     asked = call.request.policy.by if call.request else ()
+    later = [stage.by for stage in call.request.policy.then] if call.request else []
     if call.outcome and call.outcome.status == "no_approver":
         yield f"{call.tool} was refused, for nobody could be asked. {call.outcome.text}".strip()
-    elif (wanted.request or wanted.by) and not asked:
+    elif call.outcome and call.outcome.status == "over_limit" and wanted.error is None:
+        yield f"{call.tool} was refused by a hard limit. {call.outcome.text}".strip()
+    elif (wanted.request or wanted.by or wanted.then) and not asked:
         yield f"{call.tool} should have waited for a person, and did not."
     elif wanted.request is False and asked:
         yield f"{call.tool} should not have waited for a person, and asked {listed(asked)}."
     elif wanted.by and set(wanted.by) != set(asked):
         yield f"{call.tool} should have asked {listed(wanted.by)}, and asked {listed(asked)}."
+    elif wanted.then is not None and [*map(set, wanted.then)] != [*map(set, later)]:
+        yield f"{call.tool} should next have needed {_in_turn(wanted.then)}, and needed {_in_turn(later)}."
+
+
+def _in_turn(stages: Sequence[Sequence[str]]) -> str:
+    return ", then ".join(map(listed, stages)) or "nobody"
 
 
 def _format_call(tool: str, arguments: dict[str, Any]) -> str:

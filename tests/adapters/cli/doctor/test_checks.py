@@ -1,17 +1,22 @@
 import asyncio
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.stores import open_store
 from sayso.adapters.cli.doctor.access import approvers, outsiders
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.findings import ok
 from sayso.adapters.cli.doctor.model import model as model_check
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
-from sayso.adapters.cli.doctor.store import store
+from sayso.adapters.cli.doctor.store import halt, store
 from sayso.adapters.slack.manifest import SCOPES
+from sayso.core.events import Halt
+from sayso.core.people import Person
+from sayso.store.catalogue import HALT
 from tests.support.model_server import Call
 from tests.support.programs import free_port
 from tests.support.redis_server import RedisServer
@@ -228,3 +233,15 @@ async def test_too_few_replicas(found, tmp_path):
 )
 async def test_a_disk_that_sqlite_cannot_use(found, changes, said):
     assert said in (await found(store, **changes))[0]
+
+
+async def test_a_halt_in_force_is_told(found, environment):
+    settings = Settings.read(environment)
+    async with open_store(settings) as opened:
+        assert "halt" not in await examine("shop.py", settings, checks=[halt])
+        at = datetime(2030, 1, 7, 9, tzinfo=UTC)
+        await HALT.at().put(opened, Halt(id="1", by=Person(id="UOPS"), reason="Bad deploy", at=at))
+    assert await found(halt, "warning") == [
+        "UOPS halted all actions at 2030-01-07 09:00 UTC: Bad deploy. "
+        "No side effect starts until `sayso halt --lift`."
+    ]

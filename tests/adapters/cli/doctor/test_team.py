@@ -8,14 +8,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from sayso import Agent, Approval, Bot, Schedule, Webhook, tool
+from sayso import MCP, Agent, Approval, Bot, Limit, Schedule, Webhook, tool
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.access import access, approvers
-from sayso.adapters.cli.doctor.app import tools, triggers
+from sayso.adapters.cli.doctor.app import triggers
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.model import model as model_check
+from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.slack import slack_bot
 from sayso.tools.tool import Toolset
+from tests.support.mcp_server import Folder
 
 
 def gated(**policy):
@@ -57,6 +59,62 @@ async def test_every_agents_tools_are_listed_with_their_whole_gate(found):
     ]
 
 
+async def test_limits_stages_batches_and_undo_are_described(found):
+    @tool(
+        undo=lambda: None,
+        undo_after="2h",
+        approval=Approval(
+            when=False,
+            by="UA",
+            limits=[Limit(2000, of="amount", per="1d", key="customer"), Limit(9, per="2h", hard=True)],
+            then=[Approval(when=lambda amount: amount > 500, by="@sre", allow_requester=False)],
+            batch=True,
+        ),
+    )
+    def refund(customer: str, amount: int) -> None: ...
+
+    assert (await found(Agent("shop", tools=[refund]), tools))[1:] == [
+        "ok: refund asks UA only past a limit. The calls of one reply share a card. "
+        "Past 2,000 in amount per day for each customer, it asks. Past 9 calls per 2 hours, it is refused. "
+        "Then it asks @sre when its condition holds. Whoever asked cannot decide. It is undone after 2 hours."
+    ]
+
+
+async def test_a_limit_or_an_undo_that_cannot_do_its_job_is_warned_of(found, tmp_path):
+    @tool(approval=False, undo=lambda: None, undo_after="2h")
+    def grant() -> None: ...
+
+    folder = Folder(tmp_path)
+    folder.offer("add")
+    crm = MCP(
+        "crm", command=folder.command, approval=Approval(when=False, limits=[Limit(5, of="n", per="1d")])
+    )
+    agent = Agent("ops", tools=[grant, gated(limits=[Limit(5, per="1d")]), crm])
+    undo, idle, misfit = (line for line in await found(agent, tools) if line.startswith("warning"))
+    assert "If the timed undo of grant fails" in undo
+    assert "deploy always asks, so its limit counts nothing" in idle
+    assert "crm__add has no `n` for its limit" in misfit
+    assert "warning" not in str(await found(Agent("ops", tools=[grant]), tools, SAYSO_APPROVERS="UA"))
+
+
+@pytest.mark.parametrize(
+    ("later", "changes", "warns"),
+    [
+        ("a@example.com", {}, True),
+        (lambda: "a@example.com", {}, True),
+        ("UA", {}, False),
+        ("a@example.com", {"SLACK_ADDRESSES": "a@example.com=UA"}, False),
+        ("a@example.com", {"EMAIL_ADDRESS": ""}, False),
+    ],
+)
+async def test_two_stages_in_channels_that_cannot_be_tied(found, slack, later, changes, warns):
+    bot, changes = routed(gated(by="@sre", then=[Approval(by=later)])), {"EMAIL_ADDRESS": "b@x.com"} | changes
+    warning = "warning: One person could approve two stages of deploy"
+    assert warning not in str(await found(bot, approvers, **changes))
+    slack.scopes.remove("users:read.email")
+    assert (warning in str(await found(bot, approvers, **changes))) == warns
+
+
 @pytest.mark.parametrize(
     ("policy", "said"),
     [
@@ -71,6 +129,17 @@ async def test_every_agents_tools_are_listed_with_their_whole_gate(found):
         ({"allow_requester": False}, "failed: The requester alone cannot approve deploy"),
         ({"by": "@typo", "quorum": 2}, "failed: Slack has no user group @typo"),
         ({"by": lambda: "UA", "quorum": 2}, "ok: team:bot defines"),
+        ({"by": "@sre", "then": [Approval(by="@sre")]}, "ok: @sre has 2 members."),
+        ({"by": "UA", "then": [Approval(by="UGONE")]}, "failed: Nobody in this workspace is UGONE"),
+        ({"by": "UA", "then": [Approval(by="UB", post_to="#gone")]}, "failed: #gone"),
+        ({"by": "UA", "then": [Approval(by="UB", quorum=2)]}, "failed: stage 2 of deploy needs 2 of UB"),
+        (
+            {"by": "UA", "then": [Approval(by="UB"), Approval(by="a@example.com")]},
+            "failed: Stages 1 and 3 of deploy need 2 different people, and have 1 (UA, a@example.com)",
+        ),
+        ({"by": "@sre", "then": [Approval(by="@sre")] * 2}, "failed: Stages 1, 2 and 3 of deploy need 3"),
+        ({"then": [Approval()]}, "failed: Stages 1 and 2 of deploy need 2 different people"),
+        ({"by": "@sre", "then": [Approval(by="UA")]}, "warning: deploy is refused at stage 2 if"),
     ],
 )
 async def test_whether_a_quorum_can_be_met(found, policy, said):

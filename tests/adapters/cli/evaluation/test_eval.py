@@ -141,6 +141,47 @@ async def test_the_calls_of_an_agent_that_is_a_tool_count():
     assert not Path("effects").exists()
 
 
+POLICIES = """
+from sayso import Agent, Approval, Limit, Pipeline, tool
+
+def effect():
+    open("effects", "a").close()
+
+by_team = Limit(50, of="amount", per="1d", key=lambda ctx: ctx.deps.team)
+limits = [by_team, Limit(999, of="amount", per="1d", hard=True)]
+finance = Approval(when=lambda amount: amount > 100, by="@finance")
+rule = Approval(when=False, by="@leads", limits=limits, then=[finance], batch=True)
+
+@tool(title=effect, undo=effect, approval=rule)
+def pay(amount: int): ...
+
+@tool(approval=False)
+def ship(): ...
+
+agent = Agent("shop", tools=[pay, Pipeline("order", stages=[pay, ship], undo=True)])
+"""
+
+
+async def test_stages_batches_and_limits_are_judged_and_no_real_undo_runs(model, caplog):
+    def paying(messages):
+        tool, *amounts = messages[1].text.partition("Do ")[2].split("<")[0].split()
+        return messages[-1].text if len(messages) > 2 else [Call(tool, amount=int(n)) for n in amounts]
+
+    model.brain = paying
+    Path("shop.py").write_text(POLICIES)
+    rows = "{tool: pay, arguments: {amount: 200}, then: ['@finance']}, {tool: pay, by: '@finance', then: []}"
+    told = {
+        "{message: Do pay 5, calls: [{tool: pay, request: false}]}": "",
+        "{message: Do pay 60 70, calls: [{tool: pay, then: []}, {tool: pay, by: '@leads'}]}": "",
+        f"{{message: Do pay 200 300, calls: [{rows}]}}": "pay should next have needed @finance",
+        "{message: Do pay 1000, calls: [{tool: pay}]}": "pay was refused by a hard limit.",
+        "{message: Do order 5, calls: [{tool: pay}, {tool: ship, error: No van}], answer: undo pay}": "",
+    }
+    found = await problems(f"[{', '.join(told)}]")
+    assert [re.split(" This|,", problem)[0] for problem in found] == list(told.values())
+    assert (Path("effects").exists(), "raised" in caplog.text) == (False, False)
+
+
 async def test_an_mcp_server_is_listed_and_never_called(tmp_path):
     folder = Folder(tmp_path)
     folder.offer("add")
