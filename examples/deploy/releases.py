@@ -13,6 +13,8 @@ from sayso import ToolError
 _GIT_SECONDS = 10
 _REVISION = ".revision"
 """A release's own record of what it is, since its tag may later move or go."""
+_REPLACED = ".replaced"
+"""A release's record of the one that was live before it."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,22 @@ class Releases:
         export.mkdir()
         ZipFile(BytesIO(archive)).extractall(export)
         (export / _REVISION).write_text(object_id)
-        pending.replace(self.folder / environment)
+        link = self.folder / environment
+        (export / _REPLACED).write_text(link.readlink().name if link.is_symlink() else "")
+        pending.replace(link)
+
+    def roll_back(self, tag: str, environment: str) -> str:
+        """Put back the release that this tag replaced."""
+        if self.live(environment) != tag:
+            raise ToolError(f"{tag} is no longer live in {environment}, so nothing was rolled back.")
+        link, pending = self.folder / environment, self.folder / f"{environment}.pending"
+        if replaced := (link / _REPLACED).read_text():
+            pending.unlink(missing_ok=True)
+            pending.symlink_to(replaced, target_is_directory=True)
+            pending.replace(link)
+        else:
+            link.unlink()
+        return f"Live in {environment} now: {self.live(environment) or 'nothing'}."
 
     def went_live(self, key: str, tag: str) -> bool:
         """Whether this deployment made its switch, even if a later one has replaced it."""

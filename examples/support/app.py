@@ -1,6 +1,7 @@
-"""A support bot. It gives small coupons by itself, and asks @support-leads about any above $10."""
+"""A support bot. It gives small coupons by itself, asks a lead about larger ones, and then finance."""
 
 import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -8,26 +9,24 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sayso import Agent, Approval, Bot, Budget, Context, Happened, NotHappened, ToolError, tool
+from sayso import Agent, Approval, Bot, Budget, Context, Happened, Limit, NotHappened, ToolError, tool
 from sayso.examples.support.shop import Order, Shop
 
 
-def visible_orders(ctx: Context) -> list[Order]:
+def visible_orders(ctx: Context[Shop]) -> list[Order]:
     """Staff see every order, and anyone else only their own."""
-    shop: Shop = ctx.deps
-    return [
-        order for order in shop.orders() if ctx.requester.is_member or order.customer == ctx.requester.email
-    ]
+    who = ctx.requester
+    return [order for order in ctx.deps.orders() if who.is_member or order.customer == who.email]
 
 
 @tool(read_only=True, public=True)
-async def list_orders(ctx: Context) -> list[Order]:
+async def list_orders(ctx: Context[Shop]) -> list[Order]:
     """List all the orders."""
     return visible_orders(ctx)
 
 
 @tool(read_only=True, public=True)
-async def lookup_order(ctx: Context, order_id: str) -> Order:
+async def lookup_order(ctx: Context[Shop], order_id: str) -> Order:
     """Find an order by its id, and see where it is.
 
     Args:
@@ -39,7 +38,7 @@ async def lookup_order(ctx: Context, order_id: str) -> Order:
     raise ToolError(f"There is no order {order_id}.")
 
 
-async def within_the_total(ctx: Context, order_id: str, amount: float) -> None:
+async def within_the_total(ctx: Context[Shop], order_id: str, amount: float) -> None:
     order = await lookup_order(ctx, order_id)
     if order.coupons_given + amount > order.total:
         raise ToolError(
@@ -47,18 +46,41 @@ async def within_the_total(ctx: Context, order_id: str, amount: float) -> None:
         )
 
 
-async def find_coupon(ctx: Context) -> Happened | NotHappened:
+async def customer_of(ctx: Context[Shop], order_id: str) -> str:
+    return (await lookup_order(ctx, order_id)).customer
+
+
+async def find_coupon(ctx: Context[Shop]) -> Happened | NotHappened:
     code = ctx.deps.coupon(ctx.idempotency_key)
     return Happened(f"Coupon {code} was given.") if code else NotHappened()
 
 
+@tool(idempotent=True, timeout=5)
+async def void_coupon(ctx: Context[Shop], result: str | None) -> str:
+    if not (code := re.search(r"SORRY-\w+", result or "")):
+        raise ToolError("The coupon's code was lost, so void it by hand.")
+    ctx.deps.void_coupon(code[0])
+    return f"Coupon {code[0]} is void."
+
+
 @tool(
-    approval=Approval(when=lambda amount: amount > 10, by=["@support-leads"]),
+    title="Give a ${amount:.2f} coupon for order {order_id}",
+    approval=Approval(
+        when=lambda amount: amount > 10,
+        limits=[
+            Limit(20, of="amount", per="1d", key=customer_of),  # Past this, even a small coupon asks.
+            Limit(1000, of="amount", per="1d", hard=True),  # Past this, nobody can approve one.
+        ],
+        by=["@support-leads"],
+        then=[Approval(when=lambda amount: amount > 100, by=["@finance"])],
+        batch=True,
+    ),
     check=within_the_total,
     reconcile=find_coupon,
+    undo=void_coupon,
     timeout=5,
 )
-async def grant_coupon(ctx: Context, order_id: str, amount: Annotated[float, Field(gt=0)]) -> str:
+async def grant_coupon(ctx: Context[Shop], order_id: str, amount: Annotated[float, Field(gt=0)]) -> str:
     """Give the customer a coupon, in dollars."""
     code = ctx.deps.add_coupon(ctx.idempotency_key, order_id.upper(), amount)
     return f"Coupon {code}, worth ${amount:.2f}, was given for order {order_id.upper()}."

@@ -41,6 +41,9 @@ class Shop:
         self._db.execute("INSERT INTO coupons VALUES (?, ?, ?, ?)", (key, order_id, amount, code))
         return code
 
+    def void_coupon(self, code: str) -> None:
+        self._db.execute("DELETE FROM coupons WHERE code = ?", (code,))
+
     def coupon(self, key: str) -> str | None:
         row = self._db.execute("SELECT code FROM coupons WHERE key = ?", (key,)).fetchone()
         return str(row[0]) if row else None

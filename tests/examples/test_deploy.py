@@ -7,8 +7,10 @@ from zipfile import ZipFile
 
 import pytest
 
+from sayso import ToolError
 from sayso.examples.deploy import rollout
-from sayso.examples.deploy.app import agent, list_tags, releases, show_status
+from sayso.examples.deploy.app import agent, grant_of, list_tags, releases, show_status
+from sayso.examples.deploy.releases import Releases
 from sayso.testing import Call, Harness, crash_drill
 from tests.support.programs import require
 
@@ -55,7 +57,7 @@ def finish(h, job):
 
 
 def deploying(tag, environment):
-    return [Call("deploy", tag=tag, environment=environment), "Over."]
+    return [Call(f"deploy_to_{environment}", tag=tag), "Over."]
 
 
 def both_approve(h):
@@ -101,6 +103,48 @@ def test_production_needs_two_of_sre_and_neither_may_be_the_requester(jobs):
         finish(h, *jobs)
         assert (h.reply, "Deployed v2 to production." in h.seen[-1].text) == ("Over.", True)
     assert served("production") == "v2"
+
+
+def test_a_release_that_is_rejected_puts_staging_back():
+    releases().deploy("earlier", "v1", "staging")
+    with Harness(agent, script=[Call("release", tag="v2"), "Over."], groups=SRE) as h:
+        h.say("Release v2")
+        assert (served("staging"), h.request.title) == ("v2", "Deploy v2 to production")
+        h.reject(by="USRE1")
+    assert (served("staging"), show_status()) == ("v1", NOTHING | {"staging": "v1"})
+
+
+def test_undo_rolls_back_only_what_is_still_live():
+    with Harness(agent, script=deploying("v1", "staging")) as h:
+        h.say("Stage v1")
+        releases().deploy("later", "v2", "staging")
+        h.undo()
+        assert (served("staging"), "no longer live" in h.reply) == ("v2", True)
+        releases().roll_back("v2", "staging")
+        h.undo()
+    assert show_status() == NOTHING
+
+
+def test_production_is_not_asked_about_once_staging_has_failed(monkeypatch):
+    def refuse(*arguments):
+        raise ToolError("Staging is locked.")
+
+    monkeypatch.setattr(Releases, "deploy", refuse)
+    both = [Call("deploy_to_staging", tag="v2"), Call("deploy_to_production", tag="v2")]
+    with Harness(agent, script=[both, "Over."], groups=SRE) as h:
+        h.say("Ship v2 to both")
+        assert (h.request, h.reply, h.ran) == (None, "Over.", [])
+
+
+def test_access_ends_after_two_hours_and_is_not_granted_twice():
+    with Harness(agent, script=[Call("grant_access", login="oncall"), "Over."] * 2, groups=SRE) as h:
+        h.say("Let oncall in")
+        h.approve(by="USRE1")
+        h.advance("119m")
+        h.say("Again")
+        assert (grant_of("oncall").exists(), "already has access" in h.seen[-1].text) == (True, True)
+        h.advance("1m")
+    assert not grant_of("oncall").exists()
 
 
 def test_a_rollout_that_fails_says_so(git, jobs):
