@@ -419,6 +419,8 @@ class ChildFinished(BaseEvent):
     usage: Usage
     renewed: bool = False
     """A person granted it the shared budget again, so its parent need not ask too."""
+    fell_short: bool = False
+    """One of its side effects did not succeed, whatever its answer says."""
 
 
 class StageChosen(BaseEvent):

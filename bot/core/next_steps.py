@@ -9,7 +9,7 @@ from sayso.core.approvals import batches, rules
 from sayso.core.approvals.cards import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls.rules import WITHDRAW_TOOL, earlier_duplicates, withdraw
+from sayso.core.calls.rules import WITHDRAW_TOOL, given_up_duplicates, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
 from sayso.core.events import (
@@ -227,6 +227,6 @@ def _earliest_start(thread: Thread, call: Call) -> datetime:
     """Return when a call may start. An attempt that may still be running gets its full time first."""
     if call.read_only or call.action is None:
         return _AT_ONCE
-    same = [call, *earlier_duplicates(thread, call, call.action)]
+    same = [call, *given_up_duplicates(thread, call, call.action)]
     unsettled = [c for c in same if c is call or (c.outcome and c.outcome.status == "unknown")]
     return max((c.attempt.deadline for c in unsettled if c.attempt), default=_AT_ONCE)

@@ -7,6 +7,7 @@ from sayso.core.record import Record
 
 DIRECT = "api"
 """The adapter of whatever is no person's channel: the HTTP API, the command line, triggers, other threads."""
+ADMIN_ID = "admin"
 
 
 class Person(Record):
@@ -26,6 +27,11 @@ class Person(Record):
     def is_trigger(self) -> bool:
         """Whether this stands for a schedule or a webhook, whose words are the app's own."""
         return self.id.startswith(("schedule:", "webhook:")) and not is_email(self.id)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether this is the administrator, who may be any of several people."""
+        return self.id == ADMIN_ID
 
     @property
     def account(self) -> str:

@@ -6,9 +6,9 @@ from sayso.channels.protocol import Author, ChatAdapter, Directory, Post
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import Inbound
-from sayso.core.people import DIRECT, Person, Place
+from sayso.core.people import ADMIN_ID, DIRECT, Person, Place
 
-ADMIN = Person(id="admin", name="The administrator", is_member=True)
+ADMIN = Person(id=ADMIN_ID, name="The administrator", is_member=True)
 """Whoever holds the admin token or can run commands on the store. Together they are one voter."""
 
 
@@ -24,7 +24,11 @@ class Direct(ChatAdapter, Directory):
         return Author(event.author, tuple(approvers) if event.author == ADMIN else ())
 
     async def contacts(self, policy: Policy, place: Place) -> Sequence[Contact]:
-        return [Contact(ADMIN, place)] if self._has_admin and place.adapter == DIRECT else []
+        return (
+            [Contact(ADMIN, place)]
+            if self._has_admin and place.adapter == DIRECT and not policy.stage
+            else []
+        )
 
     async def send(self, post: Post) -> str:
         return ""

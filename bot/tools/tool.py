@@ -75,7 +75,7 @@ class Tool(Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def undoer(self) -> "Tool[..., Any]":
-        """Return the undo as a tool with this one's approvers. If it is a `@tool`, it keeps its options."""
+        """Return the undo as a tool with this one's approvers. A `@tool` also lends how it is retried."""
         assert self.undo is not None
         own = self.undo if isinstance(self.undo, Tool) else None
         return Tool(

@@ -107,6 +107,7 @@ def open_threads(h):
     h.new_thread()
     do(h, *(Call("grant", who=who) for who in ("left out", "first", "root")))
     h.approve(by="ULEAD", leave_out=h.requests[:1])
+    h.approve(by="ULEAD")
     waiting["second stage"] = h._deployment.place.id
     h._deployment.place = Place.of(waiting.setdefault("gateway", "api:requests:r1"))
     action, policy = Action(tool="Drop a table"), Policy(by=("ULEAD",))

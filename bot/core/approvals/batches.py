@@ -13,7 +13,7 @@ def gathered_with(thread: Thread, request: Request, added: tuple[str, ...]) -> l
 
     def likeness(of: Request) -> object:
         call = thread.calls.by_id[of.call]
-        return call.turn, call.proposal.name, of.policy.alone, of.earlier
+        return call.turn, call.proposal.name, of.policy, of.earlier
 
     gathering = (state for state in thread.approvals.open if state.is_gathering and state.added == added)
     return [state for state in gathering if likeness(state.request) == likeness(request)]

@@ -151,6 +151,8 @@ def _against_the_policy(thread: Thread, state: RequestState, response: HumanResp
     request = state.request
     if is_barred(person, request.policy, state.askers):
         return "You asked for this, so someone else must decide it."
+    if person.is_shared and request.policy.stage:  # Whoever has the token may vote in another stage too.
+        return "That request has stages, which only named people may decide. To end it, cancel its thread."
     if state.bars(person):
         return "You approved an earlier stage, so someone else must decide this one."
     if response.decision == "approve" and any(map(person.is_same, state.approvers)):

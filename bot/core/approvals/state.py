@@ -139,7 +139,7 @@ class Approvals:
         return list(first.values())
 
     def rows(self, key: RequestKey) -> list[RequestState]:
-        """Return all the requests on the same card as this one. They may differ in their later stages."""
+        """Return all the requests on the same card as this one."""
         state = self.requests[key]
         return [self.requests[row] for row in state.rows] or [state]
 

@@ -60,12 +60,21 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
     if call is None:
         thread = thread.without_retry(("call", request.id)).with_run(replace(run, halted_by=request.key))
     elif request.kind == "approval":
+        if state.is_gathering and call.phase == "ready":
+            thread = _review_rest_of_batch(thread, call)
         call = replace(call, phase="awaiting_approval", action=request.action, approval=request.key)
         thread = move_call(thread, call)
     else:
         call = replace(call, phase="awaiting_answer" if request.question else "awaiting_verdict")
         thread = move_call(thread, call)
     return thread if event.here else announce_waiting(thread)
+
+
+def _review_rest_of_batch(thread: Thread, call: Call) -> Thread:
+    """Review the calls that wait behind one which asks after all, or each would get a card in its turn."""
+    waiting = (other for other in thread.calls.open if other.phase == "ready" and other.turn == call.turn)
+    alike = (other for other in waiting if other.proposal.name == call.proposal.name and not other.edits)
+    return replace(thread, calls=thread.calls.including(*(replace(c, phase="proposed") for c in alike)))
 
 
 def batched(thread: Thread, event: e.Batched) -> Thread:
@@ -121,8 +130,7 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
             thread = relay(thread, "reply", top, said) if thread.parent else overheard(thread, said)
             return enqueue(thread, "answer", Answer(response.text))
         case "undo":
-            may_decide = state.request.kind == "receipt" or is_named(person, event.roles, state.by)
-            return undo.asked(thread, state, person, may_decide=may_decide)
+            return undo.asked(thread, state, person, may_decide=is_named(person, event.roles, state.by))
         case "revoke":
             return end_grant(thread, state.card)
         case "unclear" if person.id in state.asked_again:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 from operator import indexOf
 
 from sayso.core.approvals.requests import Action, Policy, same_json
@@ -76,6 +76,17 @@ def earlier_duplicates(thread: Thread, call: Call, action: Action) -> list[Call]
     return [other for other in earlier if not other.read_only and repeats(other)]
 
 
+def given_up_duplicates(thread: Thread, call: Call, action: Action) -> list[Call]:
+    """Return the earlier duplicates, from the first that was given up in doubt."""
+    if not any(map(_was_given_up, thread.calls.by_id.values())):  # Far cheaper than comparing arguments.
+        return []
+    return list(dropwhile(lambda other: not _was_given_up(other), earlier_duplicates(thread, call, action)))
+
+
+def _was_given_up(call: Call) -> bool:
+    return call.outcome is not None and call.outcome.status == "unknown"
+
+
 def duplicate_of(thread: Thread, call: Call, action: Action) -> Call | None:
     """Return the identical side effect whose outcome the model did not know when it asked for this one."""
     if call.action is not None:
@@ -91,7 +102,7 @@ def duplicate_of(thread: Thread, call: Call, action: Action) -> Call | None:
 def repeats_unknown(thread: Thread, call: Call, action: Action) -> Call | None:
     """Return the identical side effect that was given up in doubt, if no attempt has worked since."""
     unknown = None
-    for other in earlier_duplicates(thread, call, action):
+    for other in given_up_duplicates(thread, call, action):
         if other.outcome and other.outcome.status in _MAY_HAVE_HAPPENED:
             unknown = (unknown or other) if other.outcome.status == "unknown" else None
     return unknown

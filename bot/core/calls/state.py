@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from sayso.core.approvals.requests import Action, RequestKey, same_json
 from sayso.core.context.messages import ToolCall
@@ -43,11 +43,6 @@ class Outcome:
     """The arguments, where an approver changed them."""
     withheld: bool = False
     """A hook keeps the result from the model, and `text` says why."""
-
-
-class Returned(NamedTuple):
-    text: str
-    at: datetime
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,13 +91,15 @@ class Call:
     child: str = ""
     awaiting: Awaiting = ""
     """Whether its child thread waits for a person, as the child last reported."""
+    fell_short: bool = False
+    """Its child thread has answered, though one of that thread's side effects did not succeed."""
     callbacks: frozenset[str] = frozenset()
     """Every attempt's callback digest, since a job started twice under one key may know only the first."""
     checked: bool = False
     """The `after_tool` hooks have seen its result."""
     outcome: Outcome | None = None
     finished_seq: int = 0
-    result: Returned | None = None
+    result: str | None = None
     """What it returned, if it can be undone. A hook may change `outcome`, and not this."""
     undo: str = ""
     """The id of its latest undo."""
@@ -127,11 +124,12 @@ class Call:
     def undo_due(self) -> datetime | None:
         """When its timed undo is to run. It is owed for an attempt that only may have happened too."""
         attempt = self.attempt
-        if not (attempt and attempt.action.undo_after) or self.timer_spent or self.is_in_flight:
+        if not (attempt and attempt.action.undo_after) or self.timer_spent or self.phase == "running":
             return None
+        due = attempt.at + attempt.action.undo_after
         if self.doubt:
-            return max(attempt.at + attempt.action.undo_after, attempt.deadline)
-        return self.result.at + attempt.action.undo_after if self.result else None
+            return max(due, attempt.deadline)
+        return due if self.worked or self.phase == "pending" else None
 
     @property
     def is_in_flight(self) -> bool:

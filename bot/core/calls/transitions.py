@@ -4,7 +4,7 @@ from itertools import dropwhile
 
 from sayso.core import events as e
 from sayso.core.calls import undo
-from sayso.core.calls.state import ERRORS, WORKED, Call, Outcome, Returned
+from sayso.core.calls.state import ERRORS, WORKED, Call, Outcome
 from sayso.core.context.state import Result
 from sayso.core.delivery import notices
 from sayso.core.delivery.transitions import enqueue, relay
@@ -56,11 +56,11 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         # That this attempt did not happen says nothing about the one before.
         reason = f"one attempt was cut short, and the next said: {event.text[:500] or event.status}"
         return in_doubt(thread, e.ToolInDoubt(call=call.id, attempt=event.attempt, reason=reason))
-    if event.status == "ok" and call.action and call.action.undoable and thread.at:
-        call = replace(call, result=Returned(event.text, thread.at))
+    if event.status == "ok" and call.action and call.action.undoable:
+        call = replace(call, result=event.text)
         latest = calls.by_id.get(call.undo)
         if latest and latest.attempt and (call.overran or not event.reconciled):
-            # It was undone while in doubt, and its effect may have come after that.
+            # It was undone before it had ended, and its effect may have come after that.
             call = replace(call, undo="", timer_spent=False)
         thread = undo.with_receipt(thread, call)
     elif event.status != "ok":  # It surely did not happen, so no undo is owed.
@@ -124,11 +124,13 @@ def move_call(thread: Thread, call: Call) -> Thread:
 
 def finish_call(thread: Thread, call: Call, outcome: Outcome) -> Thread:
     """Give a call its outcome, for the model to read."""
-    if call.undoes:
-        return undo.ended(thread.without_retry(("call", call.id)), call, outcome)
+    if call.undoes and undo.needs_a_person(call, outcome):
+        return undo.failed(thread.without_retry(("call", call.id)), call, outcome)
     error = f"{call.proposal.name}: {outcome.text or outcome.status}"
     if thread.audience.exposed and outcome.status in ("exception", "unknown", "unavailable", "over_limit"):
         outcome = replace(outcome, text="")  # The model could repeat it to the outsider.
+    if call.undoes:
+        return undo.ended(thread.without_retry(("call", call.id)), call, outcome)
     if call.edited is not None:
         outcome = replace(outcome, edited=call.action.arguments if call.action else call.edited)
     if call.stop_on_failure and not call.read_only and _has_failed(thread, call, outcome):
@@ -151,7 +153,15 @@ def _has_failed(thread: Thread, call: Call, outcome: Outcome) -> bool:
     if outcome.status == "duplicate":  # It has joined another call, which later calls may not be waiting for.
         twin = thread.calls.by_id[outcome.text]
         return twin.turn != call.turn and not twin.worked
-    return outcome.status not in (*WORKED, "woke")
+    return call.fell_short or outcome.status not in (*WORKED, "woke")
+
+
+def fell_short(thread: Thread) -> bool:
+    """Whether the last call to any of a thread's tools is a side effect that did not succeed."""
+    calls = (call for call in thread.calls.by_id.values() if not (call.read_only or call.undoes))
+    joined = ("duplicate", "nothing_to_withdraw")
+    last = {call.proposal.name: call for call in calls if call.outcome and call.outcome.status not in joined}
+    return any(call.outcome and _has_failed(thread, call, call.outcome) for call in last.values())
 
 
 def _mark_later_calls(thread: Thread, failed: Call) -> Thread:

@@ -2,7 +2,7 @@
 
 from sayso.core.approvals.requests import Action, Policy, Request
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls.state import Call, Outcome, UndoCause
+from sayso.core.calls.state import WORKED, Call, Outcome, UndoCause
 from sayso.core.context.messages import ToolCall
 from sayso.core.context.state import Result
 from sayso.core.delivery import notices
@@ -36,10 +36,16 @@ def requests_by_call(thread: Thread) -> dict[str, RequestState]:
     }
 
 
+def unstarted(thread: Thread) -> list[Call]:
+    """Return the undos that a `stop` withdraws."""
+    return [undo for undo in thread.calls.undoing if undo.cause != "timed" and not undo.attempt]
+
+
 def owed(thread: Thread) -> list[Call]:
     """Return the calls whose timed undo has not ended."""
     begun = (thread.calls.by_id[undo.undoes] for undo in thread.calls.undoing if undo.cause == "timed")
-    in_flight = (call for call in thread.calls.in_flight if call.action and call.action.undo_after)
+    running = (call for call in thread.calls.open if call.phase == "running")
+    in_flight = (call for call in running if call.action and call.action.undo_after)
     return [*thread.calls.timed, *begun, *in_flight]
 
 
@@ -87,13 +93,21 @@ def asked(thread: Thread, state: RequestState, person: Person, *, may_decide: bo
     return opened(thread, call, "timed" if call.undo_due and had_a_part else "person", person)
 
 
+def needs_a_person(undo: Call, outcome: Outcome) -> bool:
+    """Whether this outcome is the failure of a timed undo, which nobody has been asked about yet."""
+    return undo.cause == "timed" and not (undo.failure or undo.doubt or outcome.status in WORKED)
+
+
+def failed(thread: Thread, undo: Call, outcome: Outcome) -> Thread:
+    """Say that a timed undo has failed, and put it to a person as a doubt would be."""
+    undo = replace(undo, phase="in_doubt", failure=outcome.text or outcome.status.replace("_", " "))
+    notice = notices.timed_undo_failed(thread.calls.by_id[undo.undoes], undo)
+    return enqueue(thread.with_call(undo), undo.id, notice)
+
+
 def ended(thread: Thread, undo: Call, outcome: Outcome) -> Thread:
-    """Give an undo its outcome and report it. If a timed one has failed, a person is asked what to do."""
+    """Give an undo its outcome, and report it."""
     original = thread.calls.by_id[undo.undoes]
-    is_decided = undo.failure or undo.doubt or outcome.status in ("ok", "confirmed")
-    if undo.cause == "timed" and not is_decided:
-        undo = replace(undo, phase="in_doubt", failure=outcome.text or outcome.status.replace("_", " "))
-        return enqueue(thread.with_call(undo), undo.id, notices.timed_undo_failed(thread, original, undo))
     undo = replace(undo, phase="finished", outcome=outcome, finished_seq=thread.seq, unclaimed=None)
     thread = thread.with_call(undo)
     if undo.worked:
@@ -101,7 +115,9 @@ def ended(thread: Thread, undo: Call, outcome: Outcome) -> Thread:
         spent = original.timer_spent or original.undo == undo.id
         thread = thread.with_call(replace(original, timer_spent=spent))
         thread = thread.with_unread(Result(undo.proposal, outcome, late=True))
-    return enqueue(thread, undo.id, notices.undo_ended(thread, original, undo))
+    asked = (state for state in thread.approvals.requests.values() if state.request.call == undo.id)
+    was_asked = any(state.closure != "undeliverable" for state in asked)
+    return enqueue(thread, undo.id, notices.undo_ended(original, undo, was_asked=was_asked))
 
 
 def with_receipt(thread: Thread, call: Call) -> Thread:

@@ -25,6 +25,7 @@ CUT_OFF = "\n\n_(This answer was cut off at the model's output limit.)_"
 
 _SORRY = "Sorry, I could not finish this. Please try again later."
 SORRY = Notice(_SORRY)
+_TELL_STAFF = "A step that was due here did not go through. Please tell the people who run me."
 _SLOW = "This is taking longer than usual. I will answer here."
 
 
@@ -85,8 +86,8 @@ def _named(call: Call) -> str:
     return f'"{call.action.title}"' if call.action and call.action.title else call.proposal.name
 
 
-def undo_ended(thread: Thread, original: Call, undo: Call) -> Notice:
-    """Say how an undo ended. An outsider hears nothing of it, since they did not ask for it."""
+def undo_ended(original: Call, undo: Call, *, was_asked: bool) -> Notice:
+    """Say how an undo ended. An outsider hears of it only if it was lost, and nobody else could be told."""
     assert undo.outcome is not None
     name, outcome = _named(original), undo.outcome
     if undo.worked:
@@ -98,10 +99,11 @@ def undo_ended(thread: Thread, original: Call, undo: Call) -> Notice:
         how = f"{outcome.status.replace('_', ' ')} by {outcome.by}." if outcome.by else outcome.text
         why = undo.failure or how or f"{outcome.status.replace('_', ' ')}."
         text = f"I have not undone {name}: {why}"
-    return Notice(text, neutral="")
+    is_untold = undo.cause == "timed" and not undo.worked and not was_asked
+    return Notice(text, neutral=_TELL_STAFF if is_untold else "")
 
 
-def timed_undo_failed(thread: Thread, original: Call, undo: Call) -> Notice:
+def timed_undo_failed(original: Call, undo: Call) -> Notice:
     return Notice(f"It is time to undo {_named(original)}, and that failed: {undo.failure}", neutral="")
 
 

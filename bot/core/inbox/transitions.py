@@ -3,6 +3,9 @@
 from sayso.core.approvals.cards import speaker
 from sayso.core.approvals.state import Vote
 from sayso.core.approvals.transitions import responded
+from sayso.core.calls import undo
+from sayso.core.calls.state import Outcome
+from sayso.core.calls.transitions import drop_call
 from sayso.core.context.state import Said
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
@@ -85,7 +88,8 @@ def _stop(thread: Thread, person: Person, stop: MessageReceived) -> Thread:
         return thread
     # The messages that the stop has overtaken must not start the work again once they are admitted.
     inbox = tuple(_as_aside(each) if _is_stopped(each, person, stop) else each for each in thread.inbox)
-    had_effect = thread.approvals.grants or thread.calls.in_flight or inbox != thread.inbox
+    undos = undo.unstarted(thread) if person.is_member else []
+    had_effect = undos or thread.approvals.grants or thread.calls.in_flight or inbox != thread.inbox
     thread = replace(thread, inbox=inbox)
     if run:
         pause = None if stop.via else thread.runs.paused  # Saying "stop" must be no way round a pause.
@@ -94,6 +98,8 @@ def _stop(thread: Thread, person: Person, stop: MessageReceived) -> Thread:
         thread = abort_run(thread, "cancelled", notices.stopped(thread), by=person)
         thread = replace(thread, runs=replace(thread.runs, paused=pause))
     elif not thread.parent:
+        for call in undos:
+            thread = drop_call(thread, call, Outcome("cancelled"))
         thread = enqueue(thread, "end", notices.stopped(thread) if had_effect else notices.NOTHING_TO_STOP)
     return thread.without_grants()
 

@@ -149,6 +149,7 @@ def child_finished(thread: Thread, event: e.ChildFinished) -> Thread:
     run = replace(run, files=(*run.files, *event.files))
     thread = thread.with_run(run.with_fresh_budget() if event.renewed else run)
     outcome = Outcome("ok" if event.ok else "unfinished", event.text)
+    call = replace(call, fell_short=event.fell_short)
     return finish_call(thread.with_progress(("call", call.id)), call, outcome)
 
 

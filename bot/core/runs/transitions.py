@@ -3,8 +3,9 @@
 from typing import Any
 
 from sayso.core.approvals.state import Approvals
+from sayso.core.calls import undo
 from sayso.core.calls.state import Call, Calls, Outcome
-from sayso.core.calls.transitions import drop_call, finish_call
+from sayso.core.calls.transitions import drop_call, fell_short, finish_call
 from sayso.core.context.messages import Usage
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
@@ -104,6 +105,7 @@ def close_run(thread: Thread, ending: Ending, answer: str, output: Any = None) -
             steps=runs.spend.steps,
             usage=Usage(input_tokens=runs.spend.tokens, usd=runs.spend.usd if run.priced else None),
             renewed=run.renewed,
+            fell_short=ending == "done" and fell_short(thread),
         )
         thread = relay(thread, "report", parent.parent, report)
     unreported = (*runs.unreported, run) if run.watched else runs.unreported
@@ -115,8 +117,7 @@ def abort_run(thread: Thread, ending: Ending, notice: Notice, *, by: Person | No
     thread = close_run(thread if thread.parent else enqueue(thread, "end", notice), ending, notice.text)
     for state in thread.approvals.open:
         thread = thread.with_request(replace(state, withdrawn_by=by))
-    unstarted = (undo for undo in thread.calls.undoing if undo.cause != "timed" and not undo.attempt)
-    for call in (*thread.calls.open, *unstarted):
+    for call in (*thread.calls.open, *undo.unstarted(thread)):
         if call.is_in_flight:
             thread = thread.with_call(replace(call, abandoned=True))
         else:

@@ -15,6 +15,7 @@ from sayso.runtime.steps.invocation import Invocation
 from sayso.tools.durations import duration
 from sayso.tools.limit import Limit, as_amount
 from sayso.tools.titles import one_line
+from sayso.tools.user_code import innermost, signature_of
 
 _KEY_CHARS = 60
 
@@ -23,12 +24,17 @@ async def charges_of(invocation: Invocation, call_id: str) -> list[Charge]:
     approval, alike = invocation.tool.approval, Counter[str]()
     charges = []
     for limit in approval.limits if approval else ():
-        # Not by position or by `most`, so that a count survives a deployment which changes those.
-        parts = (str(part) if not callable(part) else "callback" for part in (limit.of, limit.key))
+        # A count must survive a deployment, so only lambdas that look alike are told apart by their order.
+        parts = (_named(part) if callable(part) else str(part) for part in (limit.of, limit.key))
         name = json.dumps([invocation.tool.name, limit.hard, duration(limit.per).total_seconds(), *parts])
         alike[name] += callable(limit.of) or callable(limit.key)
         charges.append(await _charge(invocation, limit, f"{name}{alike[name]}", call_id))
     return charges
+
+
+def _named(callback: Callable[..., Any]) -> str:
+    name = getattr(innermost(callback), "__name__", type(callback).__name__)
+    return f"{name}({', '.join(signature_of(callback).parameters)})"
 
 
 async def _charge(invocation: Invocation, limit: Limit, name: str, call_id: str) -> Charge:

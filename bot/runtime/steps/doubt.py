@@ -8,6 +8,7 @@ from sayso.core.events import Event, RetryAllowed, ToolFinished
 from sayso.core.steps import ResolveDoubt
 from sayso.runtime import ledgers
 from sayso.runtime.journal import Journal
+from sayso.runtime.runtime import log
 from sayso.runtime.steps.execution import success_event
 from sayso.runtime.steps.gate import policy_of
 from sayso.runtime.steps.invocation import Invocation, Refused
@@ -25,9 +26,13 @@ async def resolve_doubt(journal: Journal, step: ResolveDoubt) -> None:
         policy = await _policy(journal, call)
         try:
             about: dict[str, Any] = {"detail": call.failure or call.doubt, "failed": bool(call.failure)}
+            if call.approval:  # To run it again is for the last stage, so an earlier one may not.
+                about["earlier"] = journal.thread.approvals.requests[call.approval].request.earlier
             await ask(journal, step, "doubt", policy, call=call.id, action=call.action, **about)
             return
         except NoApprover as error:
+            if call.cause == "timed":
+                log.error("%s: %s is due, and has not worked.", journal.thread.id, call.proposal.name)
             settled = ToolFinished(call=call.id, status="no_approver", text=str(error))
     await journal.decide(step, lambda _: [settled])
 

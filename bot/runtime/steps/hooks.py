@@ -33,7 +33,7 @@ async def run_hooks(
     A guard that vetoes or fails is the last to run. Each hook sees the result as the one before left it.
     """
     ran: list[HookRan] = []
-    for function, seconds in _hooked(journal).hooks(point):
+    for function, seconds in _hooked(journal, subject).hooks(point):
         # Copied, so that no hook can change what was approved.
         given = {name: deepcopy(value) if name == "arguments" else value for name, value in values.items()}
         decision, text = await _decision(journal, point, function, seconds, {**given, "ctx": ctx})
@@ -96,10 +96,13 @@ def context_of(journal: Journal, run: Run) -> Context:
     )
 
 
-def _hooked(journal: Journal) -> ResolvedAgent:
+def _hooked(journal: Journal, subject: str) -> ResolvedAgent:
     """Return whose hooks apply. A pipeline has its caller's, or a vetoed tool could run as a stage."""
     parent = journal.thread.parent
-    return journal.runtime.agent(parent.caller) if parent and journal.thread.runs.stage else journal.agent
+    if parent and journal.thread.runs.stage:
+        return journal.runtime.agent(parent.caller)
+    call = journal.thread.calls.by_id.get(subject)  # An undo may come after a handoff.
+    return journal.runtime.agent(call.agent) if call and call.undoes else journal.agent
 
 
 async def _decision(

@@ -32,9 +32,8 @@ from sayso.tools.approval import Approval, approver_list
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.context import Context, ToolError
 from sayso.tools.results import Result, ResultReader
-from sayso.tools.secrecy import SecretMasker, is_reference
+from sayso.tools.secrecy import SecretMasker, is_reference, references_in
 from sayso.tools.tool import Tool
-from sayso.tools.undo_result import typed_result
 
 _TRACEBACK_CHARS = 100_000
 _PROGRESS_CHARS = 250
@@ -68,7 +67,9 @@ class Invocation:
         return await cls._of_call(journal, journal.agent, call)
 
     @classmethod
-    async def _of_call(cls, journal: Journal, agent: ResolvedAgent, call: Call) -> Self:
+    async def _of_call(
+        cls, journal: Journal, agent: ResolvedAgent, call: Call, *, is_past: bool = False
+    ) -> Self:
         thread, tool = journal.thread, agent.tools.get(call.proposal.name)
         if tool is None and call.action and agent.is_incomplete:
             raise ChannelError(
@@ -79,7 +80,14 @@ class Invocation:
         try:
             values, action = _validated(tool, call, journal.runtime.redact, lenient=bool(thread.runs.stage))
         except InvalidArguments as error:
-            raise Refused("invalid_arguments", str(error)) from None
+            if not (is_past and call.action):
+                raise Refused("invalid_arguments", str(error)) from None
+            # Time or a deployment can make old input invalid, and the undo is owed all the same.
+            references = {name: SecretStr(call.given[name]) for name in tool.secrets if call.given.get(name)}
+            values, action = (
+                deepcopy(call.action.arguments) | dict.fromkeys(tool.secrets) | references,
+                call.action,
+            )
         # Repeating a call that was given up in doubt is another attempt at the same thing.
         original = call if tool.read_only else rules.repeats_unknown(thread, call, action) or call
         secrets = {name: await _secret(journal, values[name]) for name in tool.secrets if values[name]}
@@ -103,28 +111,23 @@ class Invocation:
         original = journal.thread.calls.by_id[call.undoes]
         gone = Refused("unknown_tool", f"The app no longer has {original.proposal.name} with an undo.")
         try:
-            done = await cls._of_call(journal, _owner(journal.runtime, original), original)
+            done = await cls._of_call(journal, _owner(journal.runtime, original), original, is_past=True)
         except Refused as error:
             raise gone if error.status == "unknown_tool" else error from None
         if done.tool.undo is None:
             raise gone
-        undoer = done.tool.undoer()
-        try:
-            result = typed_result(undoer.function, original.result.text) if original.result else None
-        except (ValueError, TypeError):
-            raise Refused(
-                "invalid_arguments", "The result does not fit the type that its undo takes."
-            ) from None
+        result, revealed = await _with_secrets(journal, original.result)
+        hidden = (*done.secrets, *revealed)
         context = replace(
             done.context,
             requester=call.requester,
             approvers=rules.approved_by(journal.thread, call if call.cause == "person" else original),
             idempotency_key=digest(f"{call.model_attempt}:{call.id}"),
-            progress=partial(_show_progress, asyncio.get_running_loop(), journal, call.id, done.secrets),
+            progress=partial(_show_progress, asyncio.get_running_loop(), journal, call.id, hidden),
         )
         values = {**done.tool.bound, **done.values, "result": result}
         action = call.action.model_copy(update={"arguments": done.action.arguments})
-        return cls(journal, journal.runtime.bot.wrapped(undoer), action, values, context, done.secrets)
+        return cls(journal, journal.runtime.bot.wrapped(done.tool.undoer()), action, values, context, hidden)
 
     @property
     def timeout(self) -> float:
@@ -287,6 +290,19 @@ async def _secret(journal: Journal, given: SecretStr) -> str:
     if secret is None:
         raise Refused("invalid_arguments", journal.agent.render("unknown_secret", reference=reference))
     return secret
+
+
+async def _with_secrets(journal: Journal, result: str | None) -> tuple[str | None, list[str]]:
+    """Return a stored result with its secrets in place of their references, and those secrets."""
+    revealed = []
+    for reference in set(references_in(result or "")):
+        entry = SECRETS.at(journal.thread.place.id, reference)
+        if result and (
+            secret := await journal.runtime.retry_store(partial(entry.get, journal.runtime.store))
+        ):
+            result = result.replace(f'"{reference}"', json.dumps(secret)).replace(reference, secret)
+            revealed.append(secret)
+    return result, revealed
 
 
 def _show_progress(

@@ -5,7 +5,6 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from sayso.core.calls import undo
 from sayso.core.calls.state import Call
 from sayso.core.context.messages import ToolCall, call_id
 from sayso.core.events import Event, RunFailed, StageChosen, UndoOpened
@@ -56,7 +55,9 @@ def _failure(thread: Thread, pipeline: Pipeline, report: str) -> Event:
     """Fail the run or, while a finished stage is left to undo, undo the latest. Each is tried once."""
     for call in reversed(list(thread.calls.by_id.values())) if pipeline.undo else ():
         latest = thread.calls.by_id.get(call.undo)
-        if call.worked and undo.offered(thread, call) and not (latest and latest.cause == "rollback"):
+        # One that a person has asked for, and that still waits, becomes the rollback's.
+        is_left = latest is None or (latest.cause == "person" and not latest.worked)
+        if call.worked and call.action and call.action.undoable and is_left:
             return UndoOpened(call=call.id, cause="rollback")
     return RunFailed(cause="stage", detail=report)
 

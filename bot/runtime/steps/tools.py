@@ -101,7 +101,7 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
     if excess := await ledgers.excess(journal.runtime, hard):
         raise Refused("over_limit", excess)
     needs, grant = await _needs(invocation, step, [charge for charge in charges if not charge.hard])
-    asks = len(needs.stages) > bool(grant)
+    asks = bool(needs.stages[1:] if grant else needs.stages)  # A standing approval passes the first stage.
 
     if grant:
         invocation = replace(invocation, context=replace(invocation.context, approvers=(grant.by,)))
@@ -142,7 +142,7 @@ async def _needs(invocation: Invocation, step: RunTool, ordinary: list[Charge]) 
         or not rules.is_granted(thread, grant, step.call, invocation.action, needs.stages[0], runtime.now())
     ):
         grant = None
-    if len(needs.stages) == bool(grant) and (excess := await ledgers.excess(runtime, ordinary)):
+    if (grant or not needs.stages) and (excess := await ledgers.excess(runtime, ordinary)):
         return await gate(invocation, step, why=excess), None
     return needs, grant
 

@@ -202,10 +202,9 @@ async def test_a_batch_is_one_entry_whose_rows_are_decided_alone_or_together(sit
     assert site.given == [2, 4, 5]
 
 
-async def test_an_operator_sees_the_stage_and_votes_in_only_one(site):
+async def test_an_operator_sees_a_stage_and_cannot_vote_in_it(site):
     await site.start(site.shop(approval=Approval(by=["ULEAD"], then=[Approval(by=["ULEAD2"])])))
-    await site.ask("a $20 coupon")
-    await site.run("requests", "approve", await site.open_request())
-    assert re.search(r"stage +2 of 2\n.*earlier +The admin", await site.run("requests", "list"), re.DOTALL)
-    assert "earlier stage" in await site.refusal("requests", "approve", await site.open_request())
+    await site.click(await site.ask("a $20 coupon"))
+    assert re.search(r"stage +2 of 2\n.*earlier +Lead\n", await site.run("requests", "list"), re.DOTALL)
+    assert "has stages" in await site.refusal("requests", "approve", await site.open_request())
     assert site.given == []

@@ -75,6 +75,13 @@ def test_the_calls_past_a_limit_share_a_card():
         assert (h.ran, rows(h)) == (refunds(1, 2), [[3, 4]])
 
 
+def test_calls_that_pass_a_limit_only_after_a_wait_share_a_card_too():
+    app = desk(when=lambda amount: amount > 50, limits=[Limit(10, of="amount", per="1d")])
+    with asked(app, *refunds(60, 4, 5, 6, 7, 8)) as h:
+        h.approve(by=LEAD)
+        assert (h.ran, rows(h)) == (refunds(60, 4, 5), [[6, 7, 8]])
+
+
 def test_a_card_lives_on_after_its_first_row_has_been_decided():
     with asked(desk(remind="1h", escalate=("2h", [SECOND]), expires="1d")) as h:
         first = h.request
@@ -120,9 +127,10 @@ def test_an_edited_row_gets_its_own_card_and_the_old_card_does_not_approve_it():
 
 def test_the_rows_that_need_a_later_stage_share_a_card_there_too():
     with asked(desk(then=[Approval(when=lambda amount: amount > 1, by=[SECOND])])) as h:
-        assert rows(h) == [[1, 2, 3]]
+        assert rows(h) == [[1], [2, 3]]
         h.approve(by=LEAD)
-        assert (h.ran, rows(h), len(cards(h))) == (refunds(1), [[2, 3]], 2)
+        h.approve(by=LEAD)
+        assert (h.ran, rows(h), len(cards(h))) == (refunds(1), [[2, 3]], 3)
         h.approve(by=SECOND)
         assert h.ran == refunds(1, 2, 3)
 

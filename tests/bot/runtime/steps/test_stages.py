@@ -117,6 +117,26 @@ def test_a_standing_approval_passes_only_the_first_stage():
         assert (len(h.ran), h.seen[-1].text) == (2, "UBOTH,UCFO")
 
 
+def test_past_a_limit_a_standing_approval_passes_no_stage():
+    with asking(desk(allow_for="1h", limits=[Limit(100, of="amount", per="1d")]), 60, 900) as h:
+        h.say("Go")
+        h.allow(by="ULEAD")
+        h.say("Go")
+        assert waiting(h) == (1, ("@leads",))
+
+
+def test_an_earlier_stage_cannot_have_a_call_in_doubt_run_again():
+    @tool(approval=Approval(by=["@leads"], then=[FINANCE]))
+    def refund(amount: int):
+        raise OSError("reset")
+
+    with asking(Agent("desk", tools=[refund]), 900) as h:
+        h.say("Go")
+        for voter in (BOTH, "UCFO", BOTH):
+            h.approve(by=voter)
+        assert (h.request.kind, h.reply[:29]) == ("doubt", "You approved an earlier stage")
+
+
 def test_a_limit_asks_the_first_stage_only():
     with asking(desk(limits=[Limit(0, per="1d")]), 20) as h:
         h.say("Go")

@@ -49,6 +49,17 @@ def test_a_call_that_is_malformed_counts_as_failed(first):
         assert (h.requests, told(h)["status"]) == ([], "skipped")
 
 
+@pytest.mark.parametrize(("decide", "ran"), [(Harness.reject, []), (Harness.approve, [BACKUP, DROP])])
+def test_a_child_that_answers_has_still_failed_if_its_side_effect_did(decide, ran):
+    backup, drop, _ = database().tools
+    app = Agent("front", tools=[Agent("dba", tools=[backup]), drop], stop_on_failure=True)
+    with Harness(app, script=[[Call("dba", task="Back up"), DROP], BACKUP, "That is all.", "Done."]) as h:
+        h.say("Go")
+        h.approve()
+        decide(h)
+        assert (h.ran, h.reply) == (ran, "Done.")
+
+
 def test_a_repeat_of_a_backup_that_still_waits_is_no_backup():
     with Harness(database(), script=[BACKUP, [BACKUP, DROP], "It waits."]) as h:
         h.say("Back up")

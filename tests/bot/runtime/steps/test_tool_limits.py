@@ -168,6 +168,14 @@ def test_callbacks_have_separate_counts_and_one_that_raises_asks():
         assert refund(h, 1) == "asked"
 
 
+def test_a_callbacks_count_survives_another_limit_being_put_before_it():
+    spent = Limit(100, of=lambda amount: amount, per="1d", hard=True)
+    with Harness(desk(spent), script=script) as h:
+        refund(h, 99)
+        h.restart(desk(Limit(999, of=lambda customer: len(customer), per="1d", hard=True), spent))
+        assert refund(h, 100) == "over_limit"
+
+
 def test_a_path_reaches_into_a_nested_argument():
     class Order(BaseModel):
         total: float

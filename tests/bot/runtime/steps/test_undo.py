@@ -1,9 +1,10 @@
 """Undo: by a person, by a timer, and by a pipeline that has failed."""
 
 import asyncio
+import json
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from sayso import (
     Agent,
@@ -125,34 +126,59 @@ def test_undo_is_no_way_round_the_agents_allow():
         assert (h.undone, "does not work with" in h.reply) == ([], True)
 
 
-class Role(BaseModel):
-    id: int
+def test_the_result_is_the_stored_text_with_its_secrets_whatever_a_hook_did():
+    class Key(BaseModel):
+        value: SecretStr
 
-
-def takes_a_model(result: Role): ...
-def takes_text(result: str | None): ...
-def takes_anything(result): ...
-
-
-@pytest.mark.parametrize(
-    ("declared", "returned", "expected"),
-    [
-        (takes_a_model, Role(id=7), Role(id=7)),
-        (takes_text, "123", "123"),
-        (takes_anything, {"id": 7}, {"id": 7}),
-        (takes_anything, "[ok] granted", "[ok] granted"),
-        (takes_anything, None, None),
-    ],
-)
-def test_the_result_comes_back_as_the_type_that_the_undo_declares(declared, returned, expected):
-    def revoke(result):
-        seen.append(result)
-
-    seen, revoke.__annotations__ = [], declared.__annotations__
-    hidden = {"hooks": Hooks(after_tool=lambda: Veto("Not for the model."))}
-    with granted(access(revoke, lambda ctx: returned, approval=False, agent=hidden)) as h:
+    seen, hidden = [], {"hooks": Hooks(after_tool=lambda: Veto("Not for the model."))}
+    secret = 'a "quoted" secret'
+    app = access(lambda result: seen.append(result) or result, lambda ctx: Key(value=secret), agent=hidden)
+    with granted(app) as h:
         h.undo()
-        assert seen == [expected]
+        h.approve(by=LEAD)
+        assert (json.loads(seen[0]), "quoted" in json.dumps(h.events)) == ({"value": secret}, False)
+
+
+def test_a_timed_undo_runs_though_its_arguments_no_longer_validate():
+    @tool(undo=lambda who: None, undo_after="2h")
+    def grant(who: str, ticket: int): ...
+
+    with granted(access(undo_after="2h")) as h:
+        h.restart(Agent("access", tools=[grant]))
+        h.advance("2h")
+        assert h.undone == [GRANT]
+
+
+def test_stop_withdraws_a_persons_undo_that_has_not_started():
+    with granted(access(approval=False)) as h:
+        h.halt()
+        h.undo()
+        h.say("stop")
+        h.lift()
+        assert (h.undone, h.reply) == ([], "Stopped.")
+
+
+def test_an_undo_keeps_its_agents_hooks_after_a_handoff():
+    hooks = Hooks(before_tool=lambda tool: Veto("Frozen.") if tool == "undo grant" else None)
+    app = access(approval=False, agent={"hooks": hooks, "handoffs": [Agent("other")]})
+    with granted(app, [GRANT, Call("hand_off", to="other", reason="Rest", context="Rest"), "Done."]) as h:
+        h.undo()
+        assert h.undone == []
+
+
+def test_a_bystander_gets_no_shortcut_from_an_action_that_ran_unasked():
+    with granted(access(approval=False, undo_after="2h", agent={"allow": ["UREQUESTER"]})) as h:
+        h.undo(by="UOTHER")
+        assert h.undone == []
+
+
+def test_a_timed_undo_that_fails_where_no_approver_can_be_told_is_not_silent(caplog):
+    app = access(fails(ToolError("Locked.")), approval=False, public=True, undo_after="2h")
+    with Harness(app, script=[GRANT, "Done."]) as h:
+        h.say("Go", by="someone@example.net", member=False)
+        h.advance("2h")
+        assert h.reply == "A step that was due here did not go through. Please tell the people who run me."
+        assert "undo grant is due, and has not worked" in caplog.text
 
 
 def test_a_thread_cannot_be_forgotten_while_it_owes_an_undo():
@@ -303,19 +329,20 @@ def test_an_action_that_did_not_happen_is_not_undone():
         assert h.undone == []
 
 
-def test_the_time_counts_from_the_end_of_a_job_even_after_a_stop():
+@pytest.mark.parametrize(("reports_after", "undos"), [("1h", 1), ("3h", 2)])
+def test_the_time_counts_from_the_start_of_a_job_and_a_late_one_is_undone_again(reports_after, undos):
+    def start(ctx):
+        urls.append(ctx.callback_url)
+        return Pending("Queued.", expires="1d")
+
     urls = []
-    app = access(
-        effect=lambda ctx: urls.append(ctx.callback_url) or Pending("Queued.", expires="1d"), undo_after="2h"
-    )
-    with granted(app) as h:
+    with granted(access(effect=start, undo_after="2h")) as h:
         h.say("stop")
-        h.advance("3h")
+        h.advance(reports_after)
+        assert len(h.undone) == undos - 1
         h.call_back(urls[0], "role-7")
         h.advance("1h")
-        assert h.undone == []
-        h.advance("1h")
-        assert h.undone == [GRANT]
+        assert len(h.undone) == undos
 
 
 def test_a_longer_time_in_a_new_deployment_asks_again():
@@ -390,6 +417,23 @@ def test_a_pipeline_undoes_its_finished_stages_in_reverse_and_unasked():
 def test_a_budget_that_is_used_up_does_not_hold_up_a_rollback():
     with Harness(release(budget=Budget(steps=4)), script=RELEASE) as h:
         assert rolled_back(h) == ["migrate", "build"]
+
+
+def test_a_rollback_takes_over_an_undo_that_awaits_approval():
+    with Harness(release(), script=RELEASE) as h:
+        h.say("Go")
+        h.approve(by=LEAD)
+        h.undo("migrate")
+        h.reject(by=LEAD)
+        assert ([call.tool for call in h.undone], h.requests) == (["migrate", "build"], [])
+
+
+def test_the_model_that_writes_to_an_outsider_does_not_read_an_undos_error():
+    with Harness(release(fails(OSError("db-7.internal"))), script=RELEASE, approvers=[LEAD]) as h:
+        h.say("Go", by="someone@example.net", member=False)
+        while h.request:
+            (h.reject if h.request.tool in ("ship", "undo migrate") else h.approve)(by=LEAD)
+        assert ("undo migrate: unknown" in h.seen[-1].text, "db-7" in h.seen[-1].text) == (True, False)
 
 
 def test_a_rollback_goes_on_past_an_undo_that_fails_and_reports_it():
