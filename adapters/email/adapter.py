@@ -22,10 +22,12 @@ from sayso.channels.host import Host, log
 from sayso.channels.inbox import Inbox
 from sayso.channels.protocol import Author, ChannelError, DetailedPost, Post, SentCard, Visibility
 from sayso.core.addresses import is_email
+from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person, Place
+from sayso.core.text import digest
 from sayso.store.catalogue import EMAIL_CURSORS, EMAIL_LINKS, EmailLink
 from sayso.store.locks import JobLock
 
@@ -33,6 +35,14 @@ _UNVERIFIED = (
     "I could not verify that this mail came from you, so it is not a decision and nothing has changed. "
     "Send your reply straight to me, from your own mailbox."
 )
+_UNDO_NOT_UNDERSTOOD = (
+    'I could not read that for certain, so nothing was undone. Please reply with just "Undo". '
+    'For a batch, write "Undo all", or give the rows\' numbers, as in "Undo 1, 2".'
+)
+_MOST_RECEIPTS = 3
+"""For each mail that a member writes."""
+
+Letter = tuple[Outgoing, EmailLink]
 
 
 class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes):
@@ -93,8 +103,13 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
 
     async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
         # A mail is authenticated as it arrives, while its bytes are at hand.
-        is_unverified_vote = isinstance(event, HumanResponse) and not event.author.email
-        return Author(event.author, refusal=_UNVERIFIED if is_unverified_vote else "")
+        if not isinstance(event, HumanResponse):
+            return Author(event.author)
+        if not event.author.email:
+            return Author(event.author, refusal=_UNVERIFIED)
+        # `replies` keeps the words of an undo only if it could not read them.
+        is_unread = event.decision == "undo" and event.text
+        return Author(event.author, refusal=_UNDO_NOT_UNDERSTOOD if is_unread else "")
 
     async def audience(self, place: Place, message: MessageReceived) -> Visibility:
         settings, address = self._account.settings, message.author.email
@@ -126,19 +141,22 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         assert isinstance(post, DetailedPost)
         # A mail cannot be looked for or redrawn, so it needs no id. One sent again has the same Message-ID.
         place = Place(adapter=NAME, channel=post.channel, thread=post.thread)
+        if post.card and post.card.verdict:
+            await (self._send_receipt if post.in_thread else self._send_outcome)(post, post.card, place)
+            return ""
         write = self._to_requester if post.in_thread else self._to_approver
-        if not post.interim and (letter := write(post, place)):
+        if not (post.interim or post.last_shown) and (letter := write(post, place)):
             mail, link = letter
             if not post.card:
                 await self._enforce_limits(post, place, mail)
             await self._submit(replace(mail, files=post.files), link)
         return ""
 
-    def _to_requester(self, post: DetailedPost, place: Place) -> tuple[Outgoing, EmailLink] | None:
-        """Return a reply in the thread itself. Of cards, only an open question is mailed there."""
+    def _to_requester(self, post: DetailedPost, place: Place) -> Letter | None:
+        """Return a reply in the thread itself. Of open cards, only a question is mailed there."""
         card, text = post.card, post.text
         if card:
-            if card.verdict or post.last_shown or not card.request.question:
+            if not card.request.question:
                 return None
             text = letters.question(card.request.question)
         assert post.last_message is not None
@@ -147,24 +165,51 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         mail = letters.reply(self._account, post.last_message, text, markdown=markdown, token=token)
         return mail, EmailLink(thread=post.log, person=mail.recipient, delivery=post.delivery)
 
-    def _to_approver(self, post: DetailedPost, place: Place) -> tuple[Outgoing, EmailLink] | None:
-        """Return a request, its outcome, or a notice that follows it."""
+    def _to_approver(self, post: DetailedPost, place: Place) -> Letter | None:
+        """Return a request, or a notice that follows it."""
         to = place.channel
         first = SentCard(post.card, post.delivery, "") if post.card else post.follows
         if first is None:
             return None  # Their request bounced.
         card, token = first.card, links.token_of(post.log, place, first.delivery)
-        link = EmailLink(
-            thread=post.log, person=to, delivery=first.delivery, request=card.request.key, place=place
-        )
-        follow_up = partial(letters.follow_up, self._account, card, to=to, token=token)
-        if not post.card:
-            has_voted = post.reminder and any(person.email == to for person in card.approvers)
-            return None if has_voted else (follow_up(post.text, topic=post.delivery), link)
-        if not (card.verdict or post.last_shown):
+        link = _link_to(card, first.delivery, place, to)
+        if post.card:
             return letters.request(self._account, card, to=to, token=token), link
-        has_closed = card.verdict and post.last_shown == "open"
-        return (follow_up(card.outcome, topic="closed"), link) if has_closed else None
+        if post.reminder and any(person.email == to for person in card.approvers):
+            return None
+        return letters.follow_up(
+            self._account, card, post.text, to=to, token=token, topic=post.delivery
+        ), link
+
+    async def _send_outcome(self, post: DetailedPost, card: Card, place: Place) -> None:
+        """Tell an approver once that their card has closed, and once of each piece of news after that."""
+        if not post.last_shown:
+            return
+        host, to, token = self._host, place.channel, links.token_of(post.log, place, post.delivery)
+        news, link = letters.news(card, host.now()), _link_to(card, post.delivery, place, to)
+        told = EMAIL_LINKS.at(digest(f"{token} {news}"))
+        if post.last_shown == "closed":
+            was_told = await host.retry_store(partial(told.get, host.store)) if news else None
+            if was_told or not news:
+                return
+        topic = "closed" if post.last_shown == "open" else news
+        await self._submit(letters.outcome(self._account, card, to=to, token=token, topic=topic), link)
+        if news:
+            await host.retry_store(partial(told.put, host.store, link))
+
+    async def _send_receipt(self, post: DetailedPost, card: Card, place: Place) -> None:
+        """Offer a member the undo of an action that ran unasked, but only of the first few."""
+        last = post.last_message
+        if card.request.kind != "receipt" or post.last_shown or card.exposed or not card.may_undo:
+            return
+        assert last is not None
+        token = links.token_of(post.log, place, post.delivery)
+        window, name = f"mails:{self._host.now():%Y%m%d}", f"receipts for {last.id}"
+        count = partial(self._host.store.count, window, f"{token} receipt", {name: 1}, keep=timedelta(days=1))
+        (total,) = await self._host.retry_store(count)
+        if total <= _MOST_RECEIPTS:
+            mail = letters.receipt(self._account, card, last, token=token, is_last=total == _MOST_RECEIPTS)
+            await self._submit(mail, _link_to(card, post.delivery, place, mail.recipient))
 
     async def _enforce_limits(self, post: DetailedPost, place: Place, mail: Outgoing) -> None:
         """Break a loop with a robot, even one that drops its threading headers or changes its address.
@@ -174,7 +219,8 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         if post.in_thread:
             assert post.last_message is not None
             author, exchange = post.last_message.author, post.log
-            verified, is_team, recipient = bool(author.email), author.is_member, mail.recipient
+            is_theirs, recipient = post.text != _UNVERIFIED, mail.recipient
+            verified, is_team = is_theirs and bool(author.email), is_theirs and author.is_member
         elif post.reminder:
             return  # A reminder answers nobody, and is no more frequent than requests are.
         else:
@@ -213,6 +259,12 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
             final = isinstance(error, PermanentError | ValueError) and not isinstance(error, LoginRefused)
             raise ChannelError("refused" if final else "unclear", str(error)) from None
         await remember(provider_id and links.provider_key(provider_id))
+
+
+def _link_to(card: Card, delivery: str, place: Place, person: str) -> EmailLink:
+    return EmailLink(
+        thread=card.thread_id, person=person, delivery=delivery, request=card.request.key, place=place
+    )
 
 
 async def _set_aside(uid: int, reason: str) -> None:

@@ -2,7 +2,6 @@
 
 import mimetypes
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,15 +10,15 @@ from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime
 from functools import cache
-from importlib.resources import files
 from typing import Literal
 from urllib.parse import quote, urlencode
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from sayso.adapters.email.parsing.headers import MESSAGE_ID, one_line
+from sayso.channels.drafts import draft_as_html
 from sayso.tools.context import File
 
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")  # refolding breaks a long id into encoded words
@@ -27,8 +26,6 @@ _AUTO_SUBMITTED = {"answer": "auto-replied", "notice": "auto-generated"}
 _ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]+@[a-z0-9.-]+", re.A | re.I)
 _MAX_SUBJECT = 250
 _MAX_REFERENCES = 20
-
-Row = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,7 @@ class Button:
     to: str
     subject: str
     body: str
+    is_main: bool = False
 
     @property
     def url(self) -> str:
@@ -62,15 +60,21 @@ class Outgoing:
     in_reply_to: str | None = None
     references: Sequence[str] = ()
     """The parent's own References. `in_reply_to` is added to them."""
-    rows: Sequence[Row] = ()
-    """Labels and values, shown below the text exactly as given."""
+    html: Markup | None = None
+    """The same words as `text`, already laid out."""
     buttons: Sequence[Button] = ()
     files: Sequence[File] = ()
 
     @property
     def plain_text(self) -> str:
         """The mail's text part. Pass it as `sent` when reading a reply to this mail."""
-        return _text_part(self.text, self.rows, self.buttons)
+        links = "\n".join(f"{button.label}: <{button.url}>" for button in self.buttons)
+        return "\n\n".join(filter(None, [self.text.strip("\n"), links]))
+
+    @property
+    def html_part(self) -> str:
+        rendered = self.html or (Markup(_markdown().render(self.text)) if self.markdown else None)
+        return render("mail", text=self.text, rendered=rendered, buttons=self.buttons)
 
 
 def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
@@ -85,9 +89,8 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     for name, value in _exact_headers(mail, date or datetime.now(UTC)).items():
         if value:
             message.set_raw(name, value)
-    html = _html_part(mail.text, mail.rows, mail.buttons, markdown=mail.markdown)
     message.set_content(_encodable(mail.plain_text), cte="quoted-printable")
-    message.add_alternative(_encodable(html), subtype="html", cte="quoted-printable")
+    message.add_alternative(_encodable(mail.html_part), subtype="html", cte="quoted-printable")
     for file in mail.files:
         main, _, sub = (mimetypes.guess_type(file.name)[0] or "application/octet-stream").partition("/")
         main, sub = ("application", "octet-stream") if main in ("message", "multipart") else (main, sub)
@@ -133,30 +136,8 @@ def _encodable(text: str) -> str:
     return text.replace("\x00", "").encode(errors="replace").decode()
 
 
-def _text_part(text: str, rows: Sequence[Row], buttons: Sequence[Button]) -> str:
-    # Later lines of a value are indented, so that none can pass for a row of its own.
-    table = "\n".join(f"{label}: " + value.replace("\n", "\n    ") for label, value in _shown(rows))
-    links = "\n".join(f"{button.label}: <{button.url}>" for button in buttons)
-    return "\n\n".join(filter(None, [text.strip("\n"), table, links]))
-
-
-def _html_part(text: str, rows: Sequence[Row], buttons: Sequence[Button], *, markdown: bool) -> str:
-    rendered = Markup(_markdown().render(text)) if markdown else None
-    return _template().render(text=text, rendered=rendered, rows=_shown(rows), buttons=buttons)
-
-
-def _shown(rows: Sequence[Row]) -> list[Row]:
-    return [(_visible(one_line(label)), _visible(value)) for label, value in rows]
-
-
-def _visible(text: str) -> str:
-    """Spell out characters that would hide or reorder what an approver reads."""
-    return "".join(
-        char.encode("unicode_escape").decode()
-        if char not in "\n\t" and unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp")
-        else char
-        for char in text
-    )
+def render(template: str, **values: object) -> Markup:
+    return Markup(_templates().get_template(f"{template}.html.jinja").render(values))
 
 
 @cache
@@ -176,9 +157,14 @@ def _markdown() -> MarkdownIt:
 
 
 @cache
-def _template() -> Template:
-    environment = Environment(autoescape=True, trim_blocks=True, undefined=StrictUndefined)
-    environment.filters["lines"] = lambda text: Markup("<br>").join(text.split("\n"))
-    return environment.from_string(
-        files("sayso.adapters.email").joinpath("mail.html.jinja").read_text("utf-8")
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__, "template"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
     )
+    environment.filters["lines"] = lambda text: Markup("<br>").join(text.split("\n"))
+    environment.filters["draft"] = draft_as_html
+    return environment

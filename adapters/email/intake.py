@@ -2,15 +2,16 @@
 
 import asyncio
 
-from sayso.adapters.email import letters, links, relays
+from sayso.adapters.email import letters, links, relays, replies
 from sayso.adapters.email.account import NAME, Account, is_listed
 from sayso.adapters.email.authentication import Verdict
 from sayso.adapters.email.links import Found
 from sayso.adapters.email.parsing.automated import Bounce
+from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
 from sayso.channels.host import Host, ThreadView, log
-from sayso.channels.votes import read_decision
+from sayso.core.approvals.cards import Card
 from sayso.core.context.messages import Attachment
 from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
 from sayso.core.people import Person, Place
@@ -39,7 +40,7 @@ class Intake:
         names = [mail.sender, *([relay.author.address] if relay and relay.author else [])]
         for name in names:
             found = await links.links_from(store, mail, Person(id=name, email=name))
-            if found and found[0].link.request:
+            if found and await self._is_about_a_card(mail, found[0].link):
                 return await self._vote(mail, relay, await self._account.authenticator.check(raw), found)
         if not any(is_listed(name, settings.email_allow + settings.email_members) for name in names):
             return _ignore(mail, "the sender is not in EMAIL_ALLOW")
@@ -51,6 +52,12 @@ class Intake:
         if not (person.is_member or is_listed(person.id, settings.email_allow)):
             return _ignore(mail, f"it could not be authenticated as a member's: {verdict.reason}")
         return await self._message(mail, person)
+
+    async def _is_about_a_card(self, mail: Mail, link: EmailLink) -> bool:
+        """Return whether a mail answers a card. A reply to a receipt may just carry the conversation on."""
+        if link.place and link.place.channel != link.person:  # An approver's place is their own address.
+            return replies.speaks_of_undo(await asyncio.to_thread(mail.new_text))
+        return link.request is not None
 
     async def _is_our_own(self, mail: Mail, relay: Relay | None) -> bool:
         """Return whether the bot sent this mail. A group may share its address, or send its mail back."""
@@ -182,24 +189,30 @@ class Intake:
             person = self._person(mail, verdict, any(map(verdict.covers, clues)))
             why = _why_unverified(verdict)
         thread = await self._host.view(link.thread)
-        if (shown := thread.card(link.request)) is None:
+        if (card := thread.card(link.request)) is None:
             log.warning("%s: %s answered a request that this store does not have.", thread.id, mail.sender)
             return
         if not person.email:
             await EMAIL_UNVERIFIED.at(thread.id, person.id).put(self._host.store, self._host.redact(why))
-        ours = letters.request(self._account, shown.as_asked(), to=person.id, token="").plain_text
-        text = await asyncio.to_thread(mail.new_text, [ours])
-        decision, reason = read_decision(text, shown.request, sender_name=mail.sender_name)
-        response = HumanResponse(
-            id=_event_id(mail, person),
-            author=person,
-            request=link.request[0],
-            revision=link.request[1],
-            decision=decision,
-            text=reason,
-            reply_to=link.place,
-        )
-        await self._receive(link.thread, response)
+        sent = (await self._host.view_when_sent(link.thread, link.delivery)).card(link.request) or card
+        for number, reading in enumerate(await asyncio.to_thread(self._read, mail, card, sent)):
+            response = HumanResponse(
+                id=_event_id(mail, person) + (f":{number}" if number else ""),
+                author=person,
+                request=reading.request[0],
+                revision=reading.request[1],
+                decision=reading.decision,
+                text=reading.text,
+                left_out=reading.left_out,
+                reply_to=link.place,
+            )
+            await self._receive(link.thread, response)
+
+    def _read(self, mail: Mail, card: Card, sent: Card) -> list[replies.Reading]:
+        """Read a reply to a card, less what it quotes of the card as that was `sent`."""
+        ours = letters.request(self._account, sent, to="", token="")
+        text = mail.new_text([ours.plain_text, html_to_text(ours.html_part)])
+        return replies.read(text, card, body=mail.body, sender_name=mail.sender_name)
 
     async def _bounced(self, mail: Mail, bounce: Bounce) -> None:
         for key in links.keys_of_sent(bounce.message_id or mail.in_reply_to or ""):

@@ -1,13 +1,29 @@
 """The wording of the mails that we send."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from markupsafe import Markup
 
 from sayso.adapters.email.account import Account
-from sayso.adapters.email.composing import Button, Outgoing
+from sayso.adapters.email.composing import Button, Outgoing, render
 from sayso.core.approvals.cards import Card
+from sayso.core.approvals.layout import Field, as_lines, cut
 from sayso.core.approvals.requests import Question
+from sayso.core.delivery import notices
 from sayso.core.events import MessageReceived
-from sayso.core.text import listed
+from sayso.core.text import digest, listed
+
+_NOT_UNDERSTOOD = "I could not read that as a decision, so nothing has changed."
+_HOW_FOR_BATCH = (
+    'To decide, reply with "Approve all" or "Reject all" on a line of its own. '
+    'To leave rows out, give their numbers, as in "Approve except 1, 2".'
+)
+_NAME_CHARS = 160
+"""A subject is cut at 250 characters, and its token comes last."""
+_SOON = timedelta(minutes=5)
 
 
 def message_id(account: Account, token: str, suffix: str = "") -> str:
@@ -38,31 +54,36 @@ def question(asked: Question) -> str:
 
 
 def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
-    """Return the mail that asks an approver to decide a card."""
-    action, asked, requester = card.request.action, card.request.question, card.requester
-    subject = _subject(card, token)
-    rows = [("Asked by", requester.label if requester.is_member else f"{requester.label} (an outsider)")]
-    rows += [] if card.relayed else [("They wrote", card.quote)]
-    rows += [(f"{name} wrote", text) for name, text in card.conversation]
-    if action:
-        rows += [("Action", f"{action.tool}: {action.summary}".removesuffix(": ")), *card.arguments]
-    rows += [
-        ("Sent to" if asked else "May decide", ", ".join(card.by)),
-        ("Expires", f"{card.expires_at:%d %b %Y, %H:%M} UTC"),
-    ]
-    labels = [choice.label for choice in card.request.choices if not asked or choice.text]
-    words = listed([f'"{label}"' for label in labels], "or")
-    how = f"To decide, reply with {words} on a line of its own, or press a button."
-    paragraphs = [asked.text, asked.context, "To answer, reply to this mail."] if asked else [card.tally, how]
+    """Return the mail that asks an approver to decide a card. It holds all of it, with nothing folded."""
+    subject, asked = _subject(card, token), card.request.question
+    if card.rows:
+        words = {
+            "Approve all": "Approve all",
+            "Leave some out": "Approve except ",
+            "Reject all": "Reject all",
+        }
+        how = _HOW_FOR_BATCH
+    else:
+        words = {choice.label: choice.label for choice in card.request.choices if not asked or choice.text}
+        quoted = listed([f'"{label}"' for label in words], "or")
+        how = f"To decide, reply with {quoted} on a line of its own, or press a button."
+    closing = [card.tally, "To answer, reply to this mail." if asked else how]
+    small_print = (
+        f"{', '.join(card.by)} may {'answer' if asked else 'decide'}, until {_time(card.expires_at)}."
+    )
+    text, html = _laid_out(card, closing, small_print)
+    is_plain_yes = not asked and card.request.kind != "doubt"
     return Outgoing(
         sender=account.address,
         recipient=to,
         subject=subject,
-        text="\n\n".join(filter(None, [card.title, card.explanation, *paragraphs])),
-        markdown=False,
+        text=text,
+        html=html,
         kind="notice",
-        rows=rows,
-        buttons=[Button(label, account.tagged(token), f"Re: {subject}", label) for label in labels],
+        buttons=[
+            Button(label, account.tagged(token), f"Re: {subject}", body, is_main=is_plain_yes and not index)
+            for index, (label, body) in enumerate(words.items())
+        ],
         message_id=message_id(account, token),
         reply_to=account.tagged(token),
         # A provider that replaces the Message-ID leaves this alone, and replies carry it back.
@@ -70,8 +91,18 @@ def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
     )
 
 
+def receipt(account: Account, card: Card, last: MessageReceived, *, token: str, is_last: bool) -> Outgoing:
+    """Return the mail that tells a member of an action that ran unasked, and lets them undo it."""
+    how, buttons = _undo_offer(account, card, token)
+    more = "If more actions like this follow, they will get no mail of their own." if is_last else ""
+    text, html = _laid_out(card, [how], more)
+    return replace(reply(account, last, text, markdown=False, token=token), html=html, buttons=buttons)
+
+
 def follow_up(account: Account, card: Card, text: str, *, to: str, token: str, topic: str) -> Outgoing:
     """Return a later mail to an approver. `token` is their request's, so a reply to this is a vote too."""
+    if card.rows and text == notices.not_understood(card.request).text:
+        text = f"{_NOT_UNDERSTOOD} {_HOW_FOR_BATCH} Write nothing else, not even in the quoted mail."
     return Outgoing(
         sender=account.address,
         recipient=to,
@@ -85,6 +116,108 @@ def follow_up(account: Account, card: Card, text: str, *, to: str, token: str, t
     )
 
 
-def _subject(card: Card, token: str) -> str:
+def outcome(account: Account, card: Card, *, to: str, token: str, topic: str) -> Outgoing:
+    """Return the mail that tells an approver what has become of a card."""
+    how, buttons = _undo_offer(account, card, token)
+    heading, notes = card.headline if card.turned_out else "", card.notes if card.rows else []
+    paragraphs = list(filter(None, [card.outcome, "\n".join(notes), how]))
+    mail = follow_up(account, card, _joined(heading, *paragraphs), to=to, token=token, topic=topic)
+    return replace(mail, html=render("outcome", heading=heading, paragraphs=paragraphs), buttons=buttons)
+
+
+def news(card: Card, now: datetime) -> str:
+    """Name what an approver would not expect of a closed card: a call that went wrong, or an undo's end.
+
+    It is empty while more is about to happen, so that the rows of a batch share one mail.
+    """
+    rows = card.rows or (card,)
+    if any(not row.is_settled or (row.undo_due and row.undo_due < now + _SOON) for row in rows):
+        return ""
+    facts = [row.undo_note or (row.turned_out if row.tone == "warning" else "") for row in rows]
+    return digest("\n".join(facts))[:16] if any(facts) else ""
+
+
+def _undo_offer(account: Account, card: Card, token: str) -> tuple[str, list[Button]]:
+    """Say how to undo a card's action. A mail cannot be redrawn, so it does while that is yet to run too."""
+
+    def is_yet_to_run(row: Card) -> bool:
+        action, is_due = (
+            row.request.action,
+            row.verdict == "Approved" and row.tone in ("under_way", "waiting"),
+        )
+        return bool(action and action.undoable and is_due)
+
+    rows = [row for row in card.rows or (card,) if row.may_undo or is_yet_to_run(row)]
+    if not rows:
+        return "", []
+    early = " early" if any(row.request.action and row.request.action.undo_after for row in rows) else ""
+    once = "" if all(row.may_undo for row in rows) else ", once it has run"
+    if card.rows:
+        label, body = "Undo some rows", "Undo "
+        how = (
+            f'To take rows back{early}{once}, reply with "Undo all" or with their numbers, as in "Undo 1, 2".'
+        )
+    else:
+        label, body = "Undo now" if card.undo_due else "Undo", "Undo"
+        how = f'To take it back{early}{once}, reply with "Undo".'
+    return how, [Button(label, account.tagged(token), f"Undo: {_name(card)} [{token}]", body)]
+
+
+def _laid_out(card: Card, closing: Sequence[str], small_print: str) -> tuple[str, Markup]:
+    """Return a card as text and as HTML: what would happen, why it needs a person, and who asked."""
+    asked, requester = card.request.question, card.requester
+    name = (
+        requester.label if requester.is_member or requester.is_trigger else f"{requester.label} (an outsider)"
+    )
+    said = [("", card.quote)] if card.quote and not card.relayed else []
+    said = [] if card.verdict else [*said, *card.conversation]
+    origin = "" if card.verdict else card.origin.format(name)
+    lead = [asked.text, asked.context] if asked else [card.outcome]
+    why = [card.explanation, *card.notes]
+    edits = (
+        Field(f"Change to {label}", fields=(Field("Was", old), Field("Now", new)))
+        for label, old, new in card.changes
+    )
+    quotes = (line for who, words in said for line in _quoted(who, words))
+    text = _joined(
+        _lines(card.heading, card.caption),
+        *lead,
+        _lines(*as_lines([*card.fields, *edits])),
+        _lines(*why),
+        _lines(origin, *quotes, *_quoted("", card.quote_note)),
+        _lines(*closing, small_print),
+    )
+    parts = {"lead": lead, "why": why, "origin": origin, "said": said, "closing": closing}
+    return text, render("card", card=card, small_print=small_print, **parts)
+
+
+def _quoted(who: str, words: str) -> list[str]:
+    """Return someone's words with a bar before each line, so that none can pass for our own."""
+    return [f"  | {line}" for line in (f"{who}: {words}" if who else words).splitlines()]
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(filter(None, lines))
+
+
+def _joined(*paragraphs: str) -> str:
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _time(at: datetime) -> str:
+    return f"{at:%d %b %Y, %H:%M} UTC"
+
+
+def _name(card: Card) -> str:
+    """Return what a card is about. It never changes, since mail clients group mails by their subject."""
     action = card.request.action
-    return f"{card.asking}{f': {action.tool}' if action else ''} [{token}]"
+    if action is None:
+        return ""
+    return cut(
+        card.as_asked().subject if action.title or card.rows or card.request.failed else action.tool,
+        _NAME_CHARS,
+    )
+
+
+def _subject(card: Card, token: str) -> str:
+    return f"{': '.join(filter(None, [card.asking, _name(card)]))} [{token}]"

@@ -68,4 +68,5 @@ def _clues(mail: Mail, person: Person) -> Iterator[tuple[str, str]]:
     parents += ((parent, "references") for parent in mail.references[::-1][:_MOST_REFERENCES])
     for parent, header in parents:
         yield from ((key, header) for key in (*keys_of_sent(parent), *keys_of_received(parent)))
-    yield from ((token, "subject") for token in _TOKEN.findall(mail.subject.lower())[:3])
+    # Ours comes last, after a title that may hold a stranger's words.
+    yield from ((token, "subject") for token in _TOKEN.findall(mail.subject.lower())[::-1][:3])

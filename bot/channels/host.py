@@ -17,11 +17,21 @@ from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.context.state import Note, Said, Turn
 from sayso.core.context.transcript import entries
-from sayso.core.events import Admitted, Event, Halt, HumanResponse, Inbound, MessageReceived, Remark
+from sayso.core.events import (
+    Admitted,
+    Event,
+    Halt,
+    HumanResponse,
+    Inbound,
+    MessageReceived,
+    MessageSent,
+    Remark,
+    SendStarted,
+)
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 from sayso.store.protocol import Appended, Store, StoreUnavailable
-from sayso.store.threads import current, family
+from sayso.store.threads import current, family, folded
 from sayso.tools.arguments.parameters import Signature
 from sayso.tools.tool import Tool
 
@@ -95,6 +105,16 @@ class Host:
 
     async def view(self, thread_id: str) -> "ThreadView":
         return ThreadView(await current(self.store, thread_id), self.tools)
+
+    async def view_when_sent(self, thread_id: str, delivery: str) -> "ThreadView":
+        """Return a thread as it was when a delivery first went out, for a channel that cannot redraw."""
+        events, claimed = await self.store.read(thread_id), None
+        for event in events:
+            if isinstance(event, SendStarted | MessageSent) and event.delivery == delivery:
+                if isinstance(event, MessageSent):
+                    break
+                claimed = event.seq
+        return ThreadView(folded(thread_id, events[:claimed]), self.tools)
 
     async def view_with_children(self, thread_id: str) -> list["ThreadView"]:
         """Return a thread, and then the child agents' threads that it waits for."""

@@ -93,6 +93,10 @@ class Card:
     may_undo: bool = False
     undo_due: datetime | None = None
     """When its timed undo will run."""
+    undo_note: str = ""
+    """The part of `progress` that is about its undo."""
+    is_settled: bool = True
+    """Its call has ended, if it has one, and no undo of that is under way."""
     rows: "tuple[Card, ...]" = ()
     """For a batch, each request as a card of its own. A row's number is its place here, from 1."""
 
@@ -480,6 +484,8 @@ def _one_card(
         order="" if discreet or became.mark else _prose(_order(thread, state)),
         may_undo=undo.is_offered,
         undo_due=undo.due,
+        undo_note="" if discreet else _prose(undo.sentence),
+        is_settled=not any(request.call in (call.id, call.undoes) for call in thread.calls.unfinished),
         quote_note=_quote_note(_later_change(thread, state)),
         bars_askers=may_be_barred and any(map(_is_person, state.askers)),
     )

@@ -133,7 +133,8 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
             return undo.asked(thread, state, person, may_decide=is_named(person, event.roles, state.by))
         case "revoke":
             return end_grant(thread, state.card)
-        case "unclear" if person.id in state.asked_again:
+        # A list of rows is easy to get wrong twice, and silence would pass for its having counted.
+        case "unclear" if person.id in state.asked_again and not state.rows[1:]:
             return thread
         case "unclear":
             thread = thread.with_card(state.card, asked_again=state.asked_again | {person.id})

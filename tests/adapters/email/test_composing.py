@@ -51,12 +51,6 @@ def test_markdown_is_rendered_but_html_and_images_stay_text():
     assert "**a**<br>&lt;b&gt;" in html(text="**a**\n<b>", markdown=False)
 
 
-def test_rows_are_shown_as_they_are():
-    rows = [("note", "**a** <b>\namount: 1\u202e")]
-    assert "**a** &lt;b&gt;<br>amount: 1\\u202e" in html(rows=rows)
-    assert parse(composed(rows=rows)).new_text() == "Hi\n\nnote: **a** <b>\n    amount: 1\\u202e"
-
-
 def test_a_button_opens_a_mail_with_only_what_we_put_in_it():
     button = Button("Approve", "bot+token@example.org", "Refund &cc=x@y.example", "Approve")
     mail = parse(press(composed(buttons=[button]), "Approve"))
@@ -86,7 +80,7 @@ TRICKS = [
 
 @given(st.lists(st.sampled_from(TRICKS) | st.text(), max_size=4).map("".join))
 def test_echoed_text_cannot_add_a_header_or_break_a_line_limit(text):
-    raw = composed(subject=text, sender_name=text, text=text, rows=[(text, text)])
+    raw = composed(subject=text, sender_name=text, text=text)
     assert read(raw).keys() == read(composed()).keys()
     assert parse(raw).sender == "bot@example.org"
     assert raw.isascii()

@@ -25,7 +25,7 @@ def ran(desk):
 async def test_a_manager_with_no_slack_account_approves_by_reply(desk, client):
     talk, request = await asked_from_slack(desk, by=[MANAGER, DIRECTOR, "@leads"])
     card = await talk.card()
-    assert all(words in request.text for words in ("Requester", "a $20 coupon", "coupon", "amount: 20"))
+    assert all(words in request.text for words in ("Requester", "a $20 coupon", "coupon", "Amount: 20"))
     assert "http" not in request.text
     assert request.message["Reply-To"] != desk.sink.to(DIRECTOR)[0].message["Reply-To"]
 

@@ -149,7 +149,6 @@ def test_nothing_of_our_own_mail_comes_back(client):
         text="# Refund\n\n1. See [the order](https://shop.example/7)\n2. Decide\n\n```json\n{}\n```\n> Broken",
         message_id="<1@example.org>",
         kind="notice",
-        rows=[("amount", "40"), ("note", "one\ntwo")],
         buttons=[Button(word, "bot+t@example.org", "Refund?", word) for word in ("Approve", "Reject")],
     )
     mail = parse(reply(compose(ours), NEW, client=client))
