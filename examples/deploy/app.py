@@ -16,8 +16,7 @@ from sayso.examples.deploy.releases import Releases
 
 MOST_COMMITS = 20
 
-Tag = Annotated[str, Field(description="Such as v1.2.0.")]
-Login = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,31}$", description="Their login name.")]
+Login = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,31}$")]  # It becomes a file's name.
 
 
 def data_folder() -> Path:
@@ -68,7 +67,7 @@ def find_deployment(ctx: Context, tag: str) -> Happened | NotHappened:
     undo=lambda tag: releases().roll_back(tag, "staging"),
     timeout=30,
 )
-def deploy_to_staging(ctx: Context, tag: Tag) -> str:
+def deploy_to_staging(ctx: Context, tag: str) -> str:
     """Deploy a tag to staging."""
     releases().deploy(ctx.idempotency_key, tag, "staging")
     return f"Deployed {tag} to staging."
@@ -83,7 +82,7 @@ def deploy_to_staging(ctx: Context, tag: Tag) -> str:
     undo=lambda tag: releases().roll_back(tag, "production"),
     timeout=30,
 )
-def deploy_to_production(ctx: Context, tag: Tag) -> Pending:
+def deploy_to_production(ctx: Context, tag: str) -> Pending:
     """Deploy a tag to production."""
     rollout.start(rollout.Rollout(releases(), ctx.idempotency_key, tag, "production", ctx.callback_url))
     return Pending(f"Rolling {tag} out to production.", expires="10m")

@@ -3,6 +3,7 @@
 import pytest
 
 from sayso import Agent, Approval, Limit
+from sayso.runtime import ledgers
 from sayso.testing import Call, Harness
 from sayso.tools.mcp import MCP
 from tests.support.mcp_client import named
@@ -84,6 +85,23 @@ def test_a_narrower_rule_keeps_the_limits_and_the_stages_of_the_wider_ones():
     assert shop.approval_for("pay") == Approval(by="@leads", limits=(own, hard, soft), then=(legal, finance))
     assert shop.approval_for("close") == Approval(limits=(soft, hard), then=(finance,))
     assert shop.approval_for("note") == Approval(when=False, limits=[hard])
+
+
+def test_the_stricter_of_two_like_limits_holds_when_calls_race(folder, monkeypatch):
+    async def saw_room(runtime, charges):
+        looks.append(charges)
+        return "" if len(looks) <= 4 else await excess(runtime, charges)
+
+    looks, excess = [], ledgers.excess
+    monkeypatch.setattr(ledgers, "excess", saw_room)  # As if both calls had looked before either reserved.
+    folder.offer(REFUND)
+    rules = {
+        "*": Approval(limits=[Limit(1, per="1d")]),
+        "refund": Approval(when=False, limits=[Limit(5, per="1d")]),
+    }
+    with Harness(desk(folder, approval=rules), script=[refund("a", 1), refund("b", 2), "Done."]) as h:
+        h.say("Go")
+        assert (len(folder.noted("calls")), h.request.arguments["customer"]) == (1, "b")
 
 
 def test_another_tool_undoes_a_call_with_the_arguments_that_they_share(folder):
