@@ -42,7 +42,7 @@ class Pipeline(Agent):
             raise ValueError(f"Pipeline {name} needs stages, each of them a tool or an agent.")
         if next:
             check_parameters(next, ("stage", "ok", "results", "ctx"), role=f"The `next` of {name}")
-        if undo and not any(stage.undo for stage in self.functions):
+        if undo and not (self.helpers or any(stage.undo for stage in self.functions)):
             raise ValueError(f"Pipeline {name} has undo=True, and no stage with an undo: give its tools one.")
         object.__setattr__(self, "next", next)
         object.__setattr__(self, "undo", undo)

@@ -315,6 +315,19 @@ class UndoOpened(BaseEvent):
     cause: Literal["timed", "rollback"]
 
 
+class RollbackStarted(BaseEvent):
+    """All that this thread has done is to be undone, in reverse, because a pipeline has failed."""
+
+    type: Literal["rollback_started"] = "rollback_started"
+    call: str = ""
+    """The parent thread's undo that waits for this. Empty in the failed pipeline's own thread."""
+    reason: str = ""
+
+
+class RollbackEnded(BaseEvent):
+    type: Literal["rollback_ended"] = "rollback_ended"
+
+
 # Work that passes between agents.
 
 
@@ -421,6 +434,8 @@ class ChildFinished(BaseEvent):
     """A person granted it the shared budget again, so its parent need not ask too."""
     fell_short: bool = False
     """One of its side effects did not succeed, whatever its answer says."""
+    undoable: bool = False
+    """It has done something that a rollback could undo."""
 
 
 class StageChosen(BaseEvent):
@@ -645,6 +660,8 @@ Event = (
     | ToolInDoubt
     | RetryAllowed
     | UndoOpened
+    | RollbackStarted
+    | RollbackEnded
     | HandedOff
     | AgentReplaced
     | ChildStarted

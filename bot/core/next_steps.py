@@ -9,6 +9,7 @@ from sayso.core.approvals import batches, rules
 from sayso.core.approvals.cards import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import RequestState
+from sayso.core.calls import rollback
 from sayso.core.calls.rules import WITHDRAW_TOOL, given_up_duplicates, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
@@ -130,8 +131,8 @@ def _conclusions(thread: Thread) -> tuple[Event, ...]:
         if closure and not (closure == "approved" and thread.approvals.held):
             rows = (row for row in thread.approvals.rows(state.request.key) if not row.closure)
             return tuple(_close(row, verdict) for row in rows if (verdict := rules.verdict(thread, row)))
-    if batch := batches.complete(thread):
-        return (batch,)
+    if event := batches.complete(thread) or rollback.next_event(thread):
+        return (event,)
     crashes = thread.failures.crashes
     if sum(crashes) >= CRASH_LIMIT and (thread.runs.active or thread.inbox or thread.approvals.drafts):
         times = len(crashes)
@@ -194,8 +195,7 @@ def _work(thread: Thread) -> Schedule:
     if fresh or running or thread.model.claim:
         return
     if thread.model_is_due:
-        rolling_back = thread.runs.stage and any(undo.cause == "rollback" for undo in thread.calls.undoing)
-        if thread.runs.current and not (thread.runs.current.halted_by or rolling_back):
+        if thread.runs.current and not (thread.runs.current.halted_by or thread.runs.rolling_back):
             yield _AT_ONCE, steps.CallModel(thread.runs.current)
     elif waited:
         call = min(waited, key=lambda call: _earliest_start(thread, call))

@@ -9,7 +9,7 @@ from typing import assert_never
 
 from sayso.core import events as e
 from sayso.core.approvals import transitions as approvals
-from sayso.core.calls import halts, undo
+from sayso.core.calls import halts, rollback, undo
 from sayso.core.calls import transitions as calls
 from sayso.core.context import compaction
 from sayso.core.context import transitions as context
@@ -66,6 +66,10 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return calls.retry_allowed(thread, event)
         case e.UndoOpened():
             return undo.opened(thread, thread.calls.by_id[event.call], event.cause)
+        case e.RollbackStarted():
+            return rollback.started(thread, event)
+        case e.RollbackEnded():
+            return rollback.ended(thread)
         case e.ToolPending():
             return calls.pending(thread, event)
         case e.CalledBack():

@@ -109,6 +109,10 @@ def describe(event: e.Event) -> str:
             return event.reason
         case e.RetryAllowed():
             return "the tool is idempotent" if event.because == "idempotent" else "it did not happen"
+        case e.RollbackStarted():
+            return _with("a pipeline has failed", event.reason)
+        case e.RollbackEnded():
+            return "nothing is left to undo"
         case e.UndoOpened():
             why = "its time is up" if event.cause == "timed" else "a later stage did not succeed"
             return f"call {event.call} is to be undone, because {why}"

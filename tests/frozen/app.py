@@ -81,6 +81,7 @@ async def read(page: int) -> str:
 
 reader = Agent("reader", tools=[read], context_tokens=4000, budget=Budget(steps=99))
 tools = [refund, restart, pay, charge, job, grant, unlock, Pipeline("claim", stages=[read, refund])]
+tools += [Pipeline("unlock_and_pay", stages=[unlock, pay], undo=True)]
 AGENT = Agent("desk", tools=tools, handoffs=[reader], memory=True, hooks=Hooks(before_tool=lambda: None))
 
 

@@ -44,6 +44,10 @@ def finished_threads(h):
     h.call_back(app.urls[-1], "Built.")
 
     h.new_thread()
+    do(h, Call("unlock_and_pay", amount=1))
+    h.reject(by="ULEAD")
+
+    h.new_thread()
     h.halt()
     do(h, Call("unlock"))
     h.lift()

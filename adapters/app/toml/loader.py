@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sayso.adapters.app.toml.approvals import ApprovalTable, Approvers, Duration, Rule, approval
 from sayso.adapters.app.toml.validation import (
@@ -92,15 +92,6 @@ class PipelineTable(Table):
     stages: Strings = Field(min_length=1)
     description: str = ""
     undo: bool = False
-
-    @field_validator("undo")
-    @classmethod
-    def _has_nothing_to_undo(cls, undo: bool) -> bool:
-        if undo:
-            raise ValueError(
-                "a pipeline undoes only stages that are tools, and these are agents: write it in Python"
-            )
-        return undo
 
 
 def _well_formed(title: str) -> str:
@@ -225,7 +216,7 @@ class Builder:
         for stage in table.stages:
             _require(stage, [*self._agents, *self._file.pipelines], "agent or pipeline", key)
         stages = [self._agent(stage, key) for stage in table.stages]
-        return Pipeline(name, stages=stages, description=table.description)
+        return Pipeline(name, stages=stages, description=table.description, undo=table.undo)
 
     def _tool_names(self, table: AgentTable) -> list[str]:
         if table is self._file.agent and table.tools is None:

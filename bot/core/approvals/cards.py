@@ -12,9 +12,10 @@ from typing import Any
 from sayso.core.addresses import is_email
 from sayso.core.approvals import layout
 from sayso.core.approvals.layout import Change, Field
-from sayso.core.approvals.outcomes import Tone, progress, undoing
+from sayso.core.approvals.outcomes import Progress, Tone, progress, undoing
 from sayso.core.approvals.requests import Action, Button, Kind, Request, RequestKey, same_json
 from sayso.core.approvals.state import RequestState
+from sayso.core.calls import undo
 from sayso.core.calls.rules import waits_for
 from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.delivery.outbox import Delivery
@@ -449,9 +450,9 @@ def _one_card(
     thread: Thread, state: RequestState, talk: tuple[tuple[str, str], ...], version: str, *, discreet: bool
 ) -> Card:
     request, closure = state.request, state.closure or ""
-    became, undo = progress(thread, state), undoing(thread, state)
-    if undo.heading:
-        became = became._replace(heading=undo.heading, tone=undo.tone)
+    became, undone = progress(thread, state), undoing(thread, state)
+    if undone.heading:
+        became = became._replace(heading=undone.heading, tone=undone.tone)
     grants = (grant for grant in thread.approvals.grants.values() if grant.request == state.card)
     first, editor = _before_edits(thread, request)
     was, now = (first.arguments, request.action.arguments) if first and request.action else ({}, {})
@@ -475,16 +476,16 @@ def _one_card(
         verdict=_VERDICTS.get(request.kind, {}).get(closure) or closure.capitalize(),
         decided_by="" if discreet else _prose(state.deciders or _withdrawer(thread, state)),
         reason=_prose(state.votes[-1].text) if state.deciders and not discreet else "",
-        progress="" if discreet else _prose(f"{became.sentence} {undo.sentence}".strip()),
+        progress="" if discreet else _prose(f"{became.sentence} {undone.sentence}".strip()),
         allowed_until=next((grant.until for grant in grants), None),
         state=version,
         tone=became.tone if approved else tone,
         turned_out=became.heading if approved else "",
         changes=layout.changes_between(was, now),
         order="" if discreet or became.mark else _prose(_order(thread, state)),
-        may_undo=undo.is_offered,
-        undo_due=undo.due,
-        undo_note="" if discreet else _prose(undo.sentence),
+        may_undo=undone.is_offered,
+        undo_due=undone.due,
+        undo_note="" if discreet else _prose(undone.sentence),
         is_settled=not any(request.call in (call.id, call.undoes) for call in thread.calls.unfinished),
         quote_note=_quote_note(_later_change(thread, state)),
         bars_askers=may_be_barred and any(map(_is_person, state.askers)),
@@ -508,15 +509,21 @@ def state_of(thread: Thread, key: RequestKey) -> str:
 
 
 def _mark_of_batch(thread: Thread, rows: Sequence[RequestState]) -> str:
-    """Sum up how the rows stand. While some still run, one that is done changes nothing."""
+    """Sum up how the rows stand. Rows that run, or are undone on time, show only once the last has."""
     became = [progress(thread, row) for row in rows]
     unremarkable = ("good", "under_way") if any(each.tone == "under_way" for each in became) else ()
-    return digest(
-        " ".join(
-            "running" if each.tone in unremarkable else f"{row.closure}{each.mark}{undoing(thread, row).mark}"
-            for row, each in zip(rows, became, strict=True)
-        )
-    )[:16]
+    calls = [thread.calls.by_id[row.request.call] for row in rows]
+    planned = {call.id: call for call in calls if undo.is_on_schedule(thread, call)}
+    if all(undo.is_undone(thread, call) for call in planned.values()):
+        planned = {}
+
+    def mark(row: RequestState, each: Progress) -> str:
+        if each.tone in unremarkable:
+            return "running"
+        undone = ".timer" if row.request.call in planned else undoing(thread, row).mark
+        return f"{row.closure}{each.mark}{undone}"
+
+    return digest(" ".join(map(mark, rows, became)))[:16]
 
 
 def _leading(rows: Sequence[RequestState]) -> RequestState:

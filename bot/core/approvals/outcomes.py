@@ -101,7 +101,7 @@ def undoing(thread: Thread, state: RequestState) -> Undo:
     latest, offered, due = thread.calls.by_id.get(call.undo), undo.offered(thread, call), call.undo_due
     if not (latest or offered or due):
         return Undo()
-    stage, sentence = _undo_stage(call, latest) if latest else ("", "")
+    stage, sentence = _undo_stage(latest) if latest else ("", "")
     mark = f".undo{offered:d}{stage}{f'{due.timestamp():.0f}' if due else ''}"
     if latest and latest.worked:
         return Undo(mark, sentence, offered, due, "Undone")
@@ -112,12 +112,12 @@ def undoing(thread: Thread, state: RequestState) -> Undo:
     return Undo(mark, sentence, offered, due)
 
 
-def _undo_stage(original: Call, latest: Call) -> tuple[str, str]:
+def _undo_stage(latest: Call) -> tuple[str, str]:
     who, outcome = latest.requester.label, latest.outcome
     if latest.worked:
         if latest.cause == "rollback":
             return "done", "It was undone, because a later stage did not succeed."
-        on_time = latest.cause == "timed" and latest.requester == original.requester
+        on_time = latest.cause == "timed" and not latest.early
         return "done", f"It was undone, as {'planned' if on_time else f'{who} asked'}."
     if latest.failure:
         return f"failed{latest.attempts}", f"Its timed undo failed: {latest.failure[:300]}"

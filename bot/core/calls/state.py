@@ -93,6 +93,8 @@ class Call:
     """Whether its child thread waits for a person, as the child last reported."""
     fell_short: bool = False
     """Its child thread has answered, though one of that thread's side effects did not succeed."""
+    child_can_undo: bool = False
+    """Its child thread has done something that a rollback could undo."""
     callbacks: frozenset[str] = frozenset()
     """Every attempt's callback digest, since a job started twice under one key may know only the first."""
     checked: bool = False
@@ -107,6 +109,8 @@ class Call:
     """Its timed undo has been opened, or is no longer needed."""
     undoes: str = ""
     """If it is an undo, the id of the call that it takes back."""
+    early: bool = False
+    """It is a timed undo that a person has brought forward."""
     cause: UndoCause | None = None
     """If it is an undo, what brought it about."""
     failure: str = ""

@@ -6,7 +6,9 @@ from sayso.core.calls.state import WORKED, Call, Outcome, UndoCause
 from sayso.core.context.messages import ToolCall
 from sayso.core.context.state import Result
 from sayso.core.delivery import notices
-from sayso.core.delivery.transitions import enqueue
+from sayso.core.delivery.outbox import Notice
+from sayso.core.delivery.transitions import enqueue, relay
+from sayso.core.events import RollbackStarted
 from sayso.core.people import DIRECT, Person
 from sayso.core.record import replace
 from sayso.core.text import digest
@@ -78,7 +80,11 @@ def opened(thread: Thread, original: Call, cause: UndoCause, by: Person | None =
             ),
             undoes=original.id,
             cause=cause,
+            early=cause == "timed" and by is not None,
         )
+    if original.child:  # That thread undoes its own calls, and reports back as it did on its task.
+        undo = replace(undo, phase="delegated", child=original.child)
+        thread = relay(thread, "rollback", original.child, RollbackStarted(call=undo.id))
     original = replace(original, undo=undo.id, timer_spent=original.timer_spent or cause == "timed")
     return replace(thread, calls=thread.calls.including(original, undo))
 
@@ -115,9 +121,36 @@ def ended(thread: Thread, undo: Call, outcome: Outcome) -> Thread:
         spent = original.timer_spent or original.undo == undo.id
         thread = thread.with_call(replace(original, timer_spent=spent))
         thread = thread.with_unread(Result(undo.proposal, outcome, late=True))
+    notice = _report(thread, original, undo)
+    return enqueue(thread, undo.id, notice) if notice else thread
+
+
+def is_on_schedule(thread: Thread, call: Call) -> bool:
+    """Whether a call's timed undo is yet to come, is under way or has worked, with nothing to remark on."""
+    latest = thread.calls.by_id.get(call.undo)
+    if latest is None:
+        return call.undo_due is not None
+    is_well = latest.worked or latest.phase in ("proposed", "ready", "running", "pending")
+    return latest.cause == "timed" and not latest.early and is_well
+
+
+def is_undone(thread: Thread, call: Call) -> bool:
+    return call.undo != "" and thread.calls.by_id[call.undo].worked
+
+
+def _report(thread: Thread, original: Call, undo: Call) -> Notice | None:
+    """Return what to say of an undo that has ended. A batch's timed undos are reported once, by the last."""
+    if undo.child:
+        return None
+    if undo.worked and original.approval and is_on_schedule(thread, original):
+        rows = (thread.calls.by_id[row.request.call] for row in thread.approvals.rows(original.approval))
+        planned = [call for call in rows if is_on_schedule(thread, call)]
+        if not all(is_undone(thread, call) for call in planned):
+            return None
+        if planned[1:]:
+            return notices.batch_undone(original, len(planned))
     asked = (state for state in thread.approvals.requests.values() if state.request.call == undo.id)
-    was_asked = any(state.closure != "undeliverable" for state in asked)
-    return enqueue(thread, undo.id, notices.undo_ended(original, undo, was_asked=was_asked))
+    return notices.undo_ended(original, undo, was_asked=any(s.closure != "undeliverable" for s in asked))
 
 
 def with_receipt(thread: Thread, call: Call) -> Thread:

@@ -91,7 +91,7 @@ def undo_ended(original: Call, undo: Call, *, was_asked: bool) -> Notice:
     assert undo.outcome is not None
     name, outcome = _named(original), undo.outcome
     if undo.worked:
-        on_time = undo.cause == "timed" and undo.requester == original.requester
+        on_time = undo.cause == "timed" and not undo.early
         text = f"I have undone {name}{', as planned' if on_time else ''}."
     elif outcome.status == "unknown":
         text = f"The undo of {name} may or may not have happened: {undo.doubt}. Please check."
@@ -101,6 +101,10 @@ def undo_ended(original: Call, undo: Call, *, was_asked: bool) -> Notice:
         text = f"I have not undone {name}: {why}"
     is_untold = undo.cause == "timed" and not undo.worked and not was_asked
     return Notice(text, neutral=_TELL_STAFF if is_untold else "")
+
+
+def batch_undone(row: Call, count: int) -> Notice:
+    return Notice(f"I have undone {count} calls to {row.proposal.name}, as planned.", neutral="")
 
 
 def timed_undo_failed(original: Call, undo: Call) -> Notice:

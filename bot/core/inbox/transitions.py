@@ -3,7 +3,7 @@
 from sayso.core.approvals.cards import speaker
 from sayso.core.approvals.state import Vote
 from sayso.core.approvals.transitions import responded
-from sayso.core.calls import undo
+from sayso.core.calls import rollback, undo
 from sayso.core.calls.state import Outcome
 from sayso.core.calls.transitions import drop_call
 from sayso.core.context.state import Said
@@ -97,9 +97,12 @@ def _stop(thread: Thread, person: Person, stop: MessageReceived) -> Thread:
             thread = enqueue(thread, "end", notices.stopped(thread))
         thread = abort_run(thread, "cancelled", notices.stopped(thread), by=person)
         thread = replace(thread, runs=replace(thread.runs, paused=pause))
-    elif not thread.parent:
-        for call in undos:
-            thread = drop_call(thread, call, Outcome("cancelled"))
+        return thread.without_grants()
+    for call in undos:
+        thread = drop_call(thread, call, Outcome("cancelled"))
+    if thread.parent:
+        thread = rollback.ended(thread)
+    else:
         thread = enqueue(thread, "end", notices.stopped(thread) if had_effect else notices.NOTHING_TO_STOP)
     return thread.without_grants()
 

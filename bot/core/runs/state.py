@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.context.messages import Attachment
-from sayso.core.events import Inbound, Paused, Spend, StepKind, Triggered
+from sayso.core.events import Inbound, Paused, RollbackStarted, Spend, StepKind, Triggered
 from sayso.core.people import Person
 from sayso.core.record import replace
 
@@ -96,6 +96,9 @@ class Runs:
     """The id of the last halt that the conversation was told of."""
     stage: str = ""
     """A pipeline's current stage."""
+    rollback: RollbackStarted | None = None
+    rolling_back: bool = False
+    """That rollback is still under way."""
     spend: Spend = field(default_factory=Spend)
     """The total of all the thread's runs, with their children."""
 

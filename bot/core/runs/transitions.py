@@ -3,7 +3,7 @@
 from typing import Any
 
 from sayso.core.approvals.state import Approvals
-from sayso.core.calls import undo
+from sayso.core.calls import rollback, undo
 from sayso.core.calls.state import Call, Calls, Outcome
 from sayso.core.calls.transitions import drop_call, fell_short, finish_call
 from sayso.core.context.messages import Usage
@@ -53,6 +53,7 @@ def forked(thread: Thread, event: Forked) -> Thread:
             next=runs.next and replace(runs.next, may_self_approve=False),
             unreported=(),
             trigger=None,
+            rolling_back=False,
             paused=Paused(author=event.author, text=f"A fork of {event.of}"),
         ),
         model=replace(thread.model, claim="", reply_owed=runs.active is not None),
@@ -70,7 +71,13 @@ def _inert(call: Call) -> Call:
         call.outcome or Outcome("cancelled"),
     )
     return replace(
-        call, phase="finished", outcome=outcome, action=action, callbacks=frozenset(), timer_spent=True
+        call,
+        phase="finished",
+        outcome=outcome,
+        action=action,
+        callbacks=frozenset(),
+        timer_spent=True,
+        child_can_undo=False,
     )
 
 
@@ -106,6 +113,7 @@ def close_run(thread: Thread, ending: Ending, answer: str, output: Any = None) -
             usage=Usage(input_tokens=runs.spend.tokens, usd=runs.spend.usd if run.priced else None),
             renewed=run.renewed,
             fell_short=ending == "done" and fell_short(thread),
+            undoable=rollback.next_to_undo(thread) is not None,
         )
         thread = relay(thread, "report", parent.parent, report)
     unreported = (*runs.unreported, run) if run.watched else runs.unreported
@@ -122,6 +130,7 @@ def abort_run(thread: Thread, ending: Ending, notice: Notice, *, by: Person | No
             thread = thread.with_call(replace(call, abandoned=True))
         else:
             thread = drop_call(thread, call, Outcome("cancelled"), stopped_by=by)
+    thread = rollback.ended(thread)
     return replace(
         thread.without_retry(("model", "")),
         runs=replace(thread.runs, next=None, paused=None),

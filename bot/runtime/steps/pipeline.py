@@ -5,9 +5,10 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from sayso.core.calls.rollback import next_to_undo
 from sayso.core.calls.state import Call
 from sayso.core.context.messages import ToolCall, call_id
-from sayso.core.events import Event, RunFailed, StageChosen, UndoOpened
+from sayso.core.events import Event, RollbackStarted, RunFailed, StageChosen
 from sayso.core.steps import CallModel
 from sayso.core.thread import Thread
 from sayso.pipeline import Pipeline
@@ -25,18 +26,26 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
     report = journal.agent.render(
         "stages", task="", inputs={}, calls=[call for call in calls if call.outcome]
     )
-    if any(call.cause == "rollback" for call in calls):
-        await journal.decide(step, lambda thread: [_failure(thread, pipeline, report)])
+
+    async def fail(why: str = "") -> None:
+        """Fail the run or, the first time round, start its rollback."""
+        event: Event = RunFailed(cause="stage", detail=f"{report}\n{why}" if why else report)
+        if pipeline.undo and not journal.thread.runs.rollback and next_to_undo(journal.thread):
+            event = RollbackStarted(reason=why)
+        await journal.decide(step, lambda _: [event])
+
+    if rollback := journal.thread.runs.rollback:
+        await fail(rollback.reason)
         return
     try:
         name = await _next(journal, step, pipeline, done) if done else pipeline.tool_names[0]
     except Exception as error:
         log.warning("%s: the `next` of %s raised.", journal.thread.id, pipeline.name, exc_info=error)
         why = "" if journal.thread.audience.exposed else describe_error(error, journal.runtime.redact)
-        await journal.decide(step, lambda thread: [_failure(thread, pipeline, f"{report}\n{why}")])
+        await fail(why)
         return
     if name is None and not done[-1].worked:  # Failing spends nothing, so no budget holds up a rollback.
-        await journal.decide(step, lambda thread: [_failure(thread, pipeline, report)])
+        await fail()
         return
     if await budget.blocks_run(journal, step):
         return
@@ -49,17 +58,6 @@ async def choose_stage(journal: Journal, step: CallModel, pipeline: Pipeline) ->
         return [StageChosen(call=call, read_only=journal.agent.tools[name].read_only)]
 
     await journal.decide(step, chosen)
-
-
-def _failure(thread: Thread, pipeline: Pipeline, report: str) -> Event:
-    """Fail the run or, while a finished stage is left to undo, undo the latest. Each is tried once."""
-    for call in reversed(list(thread.calls.by_id.values())) if pipeline.undo else ():
-        latest = thread.calls.by_id.get(call.undo)
-        # One that a person has asked for, and that still waits, becomes the rollback's.
-        is_left = latest is None or (latest.cause == "person" and not latest.worked)
-        if call.worked and call.action and call.action.undoable and is_left:
-            return UndoOpened(call=call.id, cause="rollback")
-    return RunFailed(cause="stage", detail=report)
 
 
 async def _next(journal: Journal, step: CallModel, pipeline: Pipeline, done: list[Call]) -> str | None:

@@ -214,13 +214,17 @@ def test_a_tools_rule_takes_no_condition_from_its_servers(load):
         (SERVER + 'undo = "refund"', "mcp.shop.undo: it should be a table"),
         (SERVER + 'undo_after.pay = "2h"', "pay has an `undo_after`, so give it an `undo` too"),
         (SERVER + "undo_after.pay = 2", "mcp.shop.undo_after.pay: 2 is not a duration"),
-        ('[agent]\n[pipelines.p]\nstages = "a"\nundo = true', "pipelines.p.undo: a pipeline undoes only"),
         ('[agent]\n[schedules.a]\ncron = "0 9 * * *"', "schedules.a.prompt: it is missing"),
     ],
 )
 def test_a_mistake_names_its_key(load, text, told):
     with pytest.raises(SetupError, match=f"^sayso.toml.*{re.escape(told)}"):
         load(text)
+
+
+def test_a_pipeline_can_undo(load):
+    bot = load('[agent]\ntools = ["p"]\n[agents.a]\n[pipelines.p]\nstages = ["a"]\nundo = true')
+    assert bot.agents["p"].undo
 
 
 @pytest.mark.parametrize("value", ["hunter2", "@ok, Hunter2\\x", "./hunter2//", "http://[hunter2]"])

@@ -436,6 +436,55 @@ def test_the_model_that_writes_to_an_outsider_does_not_read_an_undos_error():
         assert ("undo migrate: unknown" in h.seen[-1].text, "db-7" in h.seen[-1].text) == (True, False)
 
 
+def nested(undo=lambda: None):
+    @tool(approval=False, undo=undo)
+    def step(number: int): ...
+
+    @tool(approval=BY_LEAD)
+    def ship(): ...
+
+    inner = Pipeline("inner", stages=[Agent("worker", tools=[step])])
+    app = Agent("ops", tools=[Pipeline("release", stages=[step, inner, Agent("idle"), ship], undo=True)])
+    steps = [Call("step", number=2), Call("step", number=3)]
+    return Harness(app, script=[Call("release", number=1, task="Go"), steps, "Did it.", "Idled.", "Undone."])
+
+
+def test_a_rollback_reaches_into_the_stages_that_are_agents_and_pipelines():
+    with nested() as h:
+        h.say("Go")
+        h.halt()
+        h.reject(by=LEAD)
+        assert h.undone == []
+        h.lift()
+        assert ([call.arguments["number"] for call in h.undone], h.status) == ([3, 2, 1], "done")
+        assert "Stage undo inner: ok" in h.seen[-1].text
+    with nested(fails(ToolError("Locked."))) as h:
+        h.say("Go")
+        h.reject(by=LEAD)
+        assert [call.arguments["number"] for call in h.undone] == [2, 1]
+        assert "Stage undo inner: unfinished" in h.seen[-1].text
+
+
+def test_stop_ends_a_rollback_in_the_children_too():
+    with nested() as h:
+        h.say("Go")
+        h.halt()
+        h.reject(by=LEAD)
+        h.say("stop")
+        h.lift()
+        assert (h.undone, [thread.calls.unfinished for thread in h._deployment.family]) == ([], [()] * 5)
+
+
+def test_the_timed_undos_of_a_batch_make_one_notice_and_one_redraw():
+    calls = [Call("grant", who=f"user {number}") for number in range(12)]
+    with granted(access(undo_after="2h", approval=Approval(by=[LEAD], batch=True)), [calls, "Done."]) as h:
+        before = len(h.events)
+        h.advance("2h")
+        assert (len(h.undone), h.replies[1:]) == (12, ["I have undone 12 calls to grant, as planned."])
+        assert [event["type"] for event in h.events[before:]].count("message_sent") == 2
+        assert cards(h)[0].title == "Undone"
+
+
 def test_a_rollback_goes_on_past_an_undo_that_fails_and_reports_it():
     with Harness(release(fails(ToolError("Locked."))), script=RELEASE) as h:
         assert rolled_back(h) == ["build"]
