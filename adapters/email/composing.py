@@ -61,7 +61,7 @@ class Outgoing:
     references: Sequence[str] = ()
     """The parent's own References. `in_reply_to` is added to them."""
     html: Markup | None = None
-    """The same words as `text`, already laid out."""
+    """What to show in place of `text`, where HTML can be shown."""
     buttons: Sequence[Button] = ()
     files: Sequence[File] = ()
 

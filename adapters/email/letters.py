@@ -14,7 +14,7 @@ from sayso.core.approvals.layout import Field, as_lines, cut
 from sayso.core.approvals.requests import Question
 from sayso.core.delivery import notices
 from sayso.core.events import MessageReceived
-from sayso.core.text import digest, listed
+from sayso.core.text import digest, listed, spell_duration
 
 _NOT_UNDERSTOOD = "I could not read that as a decision, so nothing has changed."
 _HOW_FOR_BATCH = (
@@ -122,7 +122,9 @@ def outcome(account: Account, card: Card, *, to: str, token: str, topic: str) ->
     heading, notes = card.headline if card.turned_out else "", card.notes if card.rows else []
     paragraphs = list(filter(None, [card.outcome, "\n".join(notes), how]))
     mail = follow_up(account, card, _joined(heading, *paragraphs), to=to, token=token, topic=topic)
-    return replace(mail, html=render("outcome", heading=heading, paragraphs=paragraphs), buttons=buttons)
+    return replace(
+        mail, html=render("outcome", heading=card.headline, paragraphs=paragraphs), buttons=buttons
+    )
 
 
 def news(card: Card, now: datetime) -> str:
@@ -150,16 +152,16 @@ def _undo_offer(account: Account, card: Card, token: str) -> tuple[str, list[But
     rows = [row for row in card.rows or (card,) if row.may_undo or is_yet_to_run(row)]
     if not rows:
         return "", []
-    early = " early" if any(row.request.action and row.request.action.undo_after for row in rows) else ""
-    once = "" if all(row.may_undo for row in rows) else ", once it has run"
+    action = card.request.action
+    after = action and action.undo_after
+    timer = f"It will be undone after {spell_duration(after)}. " if after and not card.undo_due else ""
+    early = " early" if after else ""
     if card.rows:
         label, body = "Undo some rows", "Undo "
-        how = (
-            f'To take rows back{early}{once}, reply with "Undo all" or with their numbers, as in "Undo 1, 2".'
-        )
+        how = f'{timer}To undo rows{early}, reply with "Undo all", or with their numbers, as in "Undo 1, 2".'
     else:
         label, body = "Undo now" if card.undo_due else "Undo", "Undo"
-        how = f'To take it back{early}{once}, reply with "Undo".'
+        how = f'{timer}To undo it{early}, reply with "Undo".'
     return how, [Button(label, account.tagged(token), f"Undo: {_name(card)} [{token}]", body)]
 
 
@@ -182,7 +184,7 @@ def _laid_out(card: Card, closing: Sequence[str], small_print: str) -> tuple[str
     text = _joined(
         _lines(card.heading, card.caption),
         *lead,
-        _lines(*as_lines([*card.fields, *edits])),
+        _lines(*as_lines([*edits, *card.fields])),
         _lines(*why),
         _lines(origin, *quotes, *_quoted("", card.quote_note)),
         _lines(*closing, small_print),

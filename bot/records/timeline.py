@@ -90,7 +90,7 @@ def describe(event: e.Event) -> str:
             return event.author.label
         case e.Held(halt=halt):
             what = _action(event.action) if event.action else "it"
-            return f"{what} waits, because {halt.by.label} has halted all actions: {halt.reason}"
+            return f"{what} must wait. {halt.by.label} has halted all actions: {halt.reason}"
         case e.HaltLifted():
             return "what was held goes on"
         case e.Forked():

@@ -29,25 +29,24 @@ def write(text="", *, sender=DANA, to="bot@example.org", subject="Hello", html=N
 
 
 def reply(raw, text, *, sender=None, client="gmail", to=None, headers=None):
-    """A reply with the parent quoted below, as "gmail", "outlook" or "html" (HTML only) does it."""
+    """A reply with the parent quoted below, as "gmail", "outlook", "html" or "outlook-html" does it."""
     parent = email.message_from_bytes(raw, policy=email.policy.default)
     history = parent.get_body(("plain",)).get_content().splitlines()
     attribution = f"On Fri, Dec 25, 2026 at 9:41 AM {parent['From']} wrote:"
+    block = [f"From: {parent['From']}", "Sent: Friday, December 25, 2026 9:41 AM", f"To: {parent['To']}"]
+    block, page = [*block, f"Subject: {parent['Subject']}"], parent.get_body(("html", "plain")).get_content()
     if client == "gmail":
         quoted = "\n".join(
             fill(line, 76, initial_indent="> ", subsequent_indent="> ") or ">" for line in history
         )
         body = {"text": f"{text}\n\n{fill(attribution, 76, break_on_hyphens=False)}\n\n{quoted}"}
     elif client == "outlook":
-        block = [f"From: {parent['From']}", "Sent: Friday, December 25, 2026 9:41 AM", f"To: {parent['To']}"]
-        body = {
-            "text": "\n".join([text, "", "_" * 32, *block, f"Subject: {parent['Subject']}", "", *history])
-        }
+        body = {"text": "\n".join([text, "", "_" * 32, *block, "", *history])}
+    elif client == "outlook-html":
+        body = {"html": f"{_as_html(text)}<hr>{_as_html(*block, '')}{page}"}
     else:
         assert client == "html", f"unknown client {client}"
-        written = "".join(f"<div>{escape(line) or '<br>'}</div>" for line in text.split("\n"))
-        quoted = parent.get_body(("html", "plain")).get_content()
-        body = {"html": f"{written}<br><div>{escape(attribution)}</div><blockquote>{quoted}</blockquote>"}
+        body = {"html": f"{_as_html(text, '', attribution)}<blockquote>{page}</blockquote>"}
     parent_id = str(parent["Message-ID"])
     chain = "\n ".join([*parent.get("References", "").split(), parent_id])
     return write(
@@ -57,6 +56,10 @@ def reply(raw, text, *, sender=None, client="gmail", to=None, headers=None):
         subject="Re: " + parent["Subject"].removeprefix("Re: "),
         headers={"In-Reply-To": parent_id, "References": chain} | (headers or {}),
     )
+
+
+def _as_html(*texts):
+    return "".join(f"<div>{escape(line) or '<br>'}</div>" for text in texts for line in text.split("\n"))
 
 
 def press(raw, label, *, sender=None):

@@ -122,8 +122,7 @@ def _is_opened(thread: Thread) -> bool:
 def _is_tallied(thread: Thread) -> bool:
     stays_open = (None, "approved") if thread.approvals.held else (None,)
     verdicts = (rules.verdict(thread, asked) for asked in thread.approvals.open)
-    in_review = any(call.between_stages and call.phase == "proposed" for call in thread.calls.unfinished)
-    return not (thread.inbox or in_review) and all(verdict in stays_open for verdict in verdicts)
+    return not thread.inbox and all(verdict in stays_open for verdict in verdicts)
 
 
 def gateway_thread(request_id: str) -> str:

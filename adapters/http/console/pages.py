@@ -11,13 +11,18 @@ from urllib.parse import quote
 from aiohttp import web
 
 from sayso.adapters.http.console.templates import html, templates, with_durations
+from sayso.channels.drafts import draft_as_html
 from sayso.core import labels
-from sayso.core.approvals.cards import Card, card, show
-from sayso.core.events import ChildStarted, Delegated, Forked, HumanResponse, UnreadableEvent
+from sayso.core.approvals import rules
+from sayso.core.approvals.cards import Card, card
+from sayso.core.calls import undo
+from sayso.core.events import Admitted, ChildStarted, Delegated, Forked, HumanResponse, UnreadableEvent
 from sayso.core.snapshot import Snapshot
+from sayso.core.text import visible
 from sayso.core.thread import Thread
 from sayso.records import listing
 from sayso.records.history import History
+from sayso.runtime import halting
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import EVERYONE, day_of
@@ -60,8 +65,9 @@ class Pages:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._templates = templates()
-        self._templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name, "is_decided": _is_decided}
-        self._templates.filters |= {"url": url_of, "cards": _cards, "snapshot": Snapshot.of, "show": show}
+        self._templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name, "why_no_vote": _why_no_vote}
+        self._templates.filters |= {"url": url_of, "snapshot": Snapshot.of, "draft": draft_as_html}
+        self._templates.filters |= {"cards": _cards, "undoable": _undoable, "held": _held}
         self._templates.filters |= {"cause": _cause, "explained": explain_unreadable}
 
     async def requests(self, request: web.Request) -> web.Response:
@@ -98,6 +104,11 @@ class Pages:
             fork_name=secrets.token_hex(8),
         )
 
+    async def halt(self, request: web.Request) -> web.Response:
+        after = request.query.get("after", "")
+        page = await listing.held(self._runtime.store, limit=_PAGE_SIZE, after=after)
+        return await self._render_page("halt", listing=page, after=after)
+
     async def spend(self, request: web.Request) -> web.Response:
         spending = await Spending.of(self._runtime)
         return await self._render_page("spend", spending=spending, limit=self._runtime.limits.usd_per_day)
@@ -113,19 +124,46 @@ class Pages:
     async def _render_page(self, page: str, **values: object) -> web.Response:
         store = self._runtime.store
         waiting, counts = await store.count_labelled(labels.OPEN), await listing.count_by_status(store)
-        frame = {"page": page, "waiting": waiting, "counts": counts}
+        frame = {
+            "page": page,
+            "waiting": waiting,
+            "counts": counts,
+            "halt": await halting.current(self._runtime),
+        }
         template = self._templates.get_template(f"{page}.jinja")
         return html(template.render(frame | values, now=self._runtime.now()))
 
 
 def _cards(thread: Thread) -> list[Card]:
-    return [card(thread, asked.request.key) for asked in thread.approvals.open]
+    return [card(thread, asked.card) for asked in thread.approvals.open_cards]
 
 
-def _is_decided(thread: Thread, shown: Card) -> bool:
-    """Whether the administrator has voted on a card, even if no worker has counted the vote yet."""
+def _undoable(thread: Thread) -> list[Card]:
+    """Return the card, or the row of a batch, of each action that can be undone or has been."""
+    keys = dict.fromkeys(asked.card for asked in undo.requests_by_call(thread).values())
+    rows = (row for key in keys for shown in [card(thread, key)] for row in shown.rows or [shown])
+    return [row for row in rows if row.may_undo or row.undo_due or row.undo_note]
+
+
+def _held(thread: Thread) -> list[str]:
+    """Name what waits for the halt to be lifted."""
+    asked = thread.approvals.external
+    actions = [asked.action] if asked else [call.action for call in thread.calls.held if call.action]
+    return [visible(action.title or action.tool, prose=True) for action in actions]
+
+
+def _why_no_vote(thread: Thread, shown: Card) -> str:
+    """Say why the administrator has no buttons on a card, even if no worker has counted their vote yet."""
     unread = (event for event in thread.inbox if isinstance(event, HumanResponse) and event.author == ADMIN)
-    return ADMIN in shown.approvers or shown.request.key in ((one.request, one.revision) for one in unread)
+    request, revision = key = shown.request.key
+    rows = [row for row in thread.approvals.rows(key) if not row.closure]
+    if key in ((one.request, one.revision) for one in unread) or all(ADMIN in row.approvers for row in rows):
+        return "Your response is recorded."
+    no = HumanResponse(
+        author=ADMIN, request=request, revision=revision, decision="reject", reply_to=thread.place
+    )
+    standing = Admitted(of=0, person=ADMIN, roles=shown.by)
+    return "" if shown.verdict or shown.request.question else rules.refusal(thread, no, standing)
 
 
 def _related_thread(event: object) -> str:

@@ -21,7 +21,7 @@ from sayso.adapters.http.console.templates import browser_headers, static_files
 from sayso.adapters.http.server import Http
 from sayso.core.events import UnreadableEvent
 from sayso.core.text import digest
-from sayso.runtime import operations
+from sayso.runtime import halting, operations
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import Illegal
 from sayso.runtime.runtime import Runtime
@@ -60,7 +60,7 @@ class Console:
 
     def routes(self) -> list[web.RouteDef]:
         pages = self._pages
-        actions = ("decide", "pause", "resume", "cancel", "fork")
+        actions = ("decide", "undo", "pause", "resume", "cancel", "fork")
         return [
             self._route("GET", "/static/{name}", static_files(), is_open=True),
             self._route("POST", "/sign-in", self._sign_in, is_open=True),
@@ -68,6 +68,9 @@ class Console:
             self._route("GET", "/threads", pages.threads),
             self._route("GET", "/find", pages.find),
             self._route("GET", "/spend", pages.spend),
+            self._route("GET", "/halt", pages.halt),
+            self._route("POST", "/halt", self._halt),
+            self._route("POST", "/lift", self._lift),
             self._route("GET", _THREAD, pages.thread),
             *(self._route("POST", f"{_THREAD}/{name}", partial(self._act, name)) for name in actions),
             self._route("POST", "/sign-out", self._sign_out),
@@ -113,6 +116,8 @@ class Console:
         match action:
             case "decide":
                 await _decide(runtime, thread_id, form)
+            case "undo":
+                await operations.undo(runtime, thread_id, ADMIN, form.get("call", ""))
             case "pause":
                 await operations.pause(runtime, thread_id, ADMIN, form.get("reason", ""))
             case "resume":
@@ -125,6 +130,22 @@ class Console:
                 name = digest(f"{thread_id} {at} {form['name']}")[:16] if form.get("name") else ""
                 thread_id = await operations.fork(runtime, thread_id, ADMIN, at=at, name=name)
         return redirect(url_of(thread_id))
+
+    async def _halt(self, request: web.Request) -> web.Response:
+        try:
+            await halting.halt(self._runtime, ADMIN, (await _read_form(request)).get("reason", ""))
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        return redirect(f"{ROOT}/halt")
+
+    async def _lift(self, request: web.Request) -> web.Response:
+        """Lift the halt that was on the screen, and not one that was ordered since."""
+        form, halt = await _read_form(request), await halting.current(self._runtime)
+        if halt and halt.id != form.get("halt"):
+            raise Illegal(f"{halt.by.label} has ordered another halt since, so nothing has changed.")
+        if halt:
+            await halting.lift(self._runtime, ADMIN)
+        return redirect(f"{ROOT}/halt")
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         form = await _read_form(request)
@@ -198,8 +219,17 @@ async def _read_form(request: web.Request) -> Form:
 async def _decide(runtime: Runtime, thread_id: str, form: Form) -> None:
     """Record a vote on the revision that was on the screen, so that nothing newer is approved unseen."""
     key = form.get("request", ""), whole_number(form.get("revision", ""), "the revision")
-    asked = (await operations.existing(runtime.store, thread_id)).approvals.requests.get(key)
+    approvals = (await operations.existing(runtime.store, thread_id)).approvals
+    asked = approvals.requests.get(key)
     choices = {str(index): button for index, button in enumerate(asked.request.choices)} if asked else {}
     if (choice := choices.get(form.get("choice", ""))) is None:
         raise LookupError("This thread has no such request, or the request has no such button.")
-    await operations.decide(runtime, thread_id, *key, choice.decision, choice.text or form.get("text", ""))
+    text, shown = choice.text or form.get("text", ""), form.get("rows", "").split()
+    if shown and shown != [row.request.id for row in approvals.rows(key)]:
+        raise Illegal("Those are not the rows of that batch, so nothing has changed. Load the page again.")
+    left_out = [row for row in shown if choice.decision == "approve" and f"row-{row}" not in form]
+    if shown and left_out == shown:
+        raise web.HTTPBadRequest(text="No row is ticked, so nothing has changed. Tick some, or reject all.")
+    await operations.decide(
+        runtime, thread_id, *key, choice.decision, text, whole_card=bool(shown), left_out=left_out
+    )

@@ -12,7 +12,12 @@ async function refresh() {
   if (!response?.ok) return;
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").body;
   const isAiming = document.querySelector(".request button:hover");
-  if (!(isAiming && requests(document) !== requests(fresh))) patch(document.body, fresh);
+  if (isAiming && requests(document) !== requests(fresh)) return;
+  // A row that was left out must stay so, even if its box is drawn anew.
+  for (const { id } of document.querySelectorAll(".tick:not(:checked)")) {
+    fresh.ownerDocument.getElementById(id)?.removeAttribute("checked");
+  }
+  patch(document.body, fresh);
 }
 
 function requests(page) {

@@ -3,8 +3,9 @@
 import asyncio
 
 import pytest
+from pydantic import BaseModel, Field
 
-from sayso import Approval, Limit, ToolError
+from sayso import Agent, Approval, Limit, ToolError, tool
 from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.runtime import halting
 from sayso.runtime.direct import ADMIN
@@ -98,6 +99,37 @@ async def test_a_title_can_neither_add_markup_nor_crowd_out_the_token(desk, till
     assert till.given == [20]
 
 
+class Line(BaseModel):
+    sku: str = Field(description="As in the catalogue.")
+    size: str = "L"
+    colour: str = "red"
+    amount: int = 40
+
+
+@pytest.mark.parametrize("client", ["gmail", "outlook", "html", "outlook-html"])
+async def test_nested_arguments_are_shown_whole_as_text_and_known_again_in_a_reply(desk, till, client):
+    @tool(approval=Approval(by=[MANAGER]))
+    def order(gift: Line, lines: list[Line], note: str) -> None:
+        till.given.append(len(lines))
+
+    lines = [{"sku": f"S{number}"} for number in range(60)]
+    call = Call("order", gift={"sku": "G"}, lines=lines, note="**a** <b>\nAmount: 1\u202e")
+    desk.model.brain = lambda seen: call if len(seen) == 2 else brain(seen)
+    await desk.start(Agent("shop", tools=[order]))
+    request = await till.asked()
+    assert both_parts_say(request, "SKU: S59", "2,400", "**a** <b>", "Amount: 1\\u202e")
+    assert "<b>\n  | Amount: 1" in request.text
+    await desk.post(desk.answer(request, "Approve", client=client))
+    assert till.given == [60]
+
+
+async def test_a_draft_is_rendered_with_its_links_in_sight(desk):
+    desk.model.brain = lambda seen: "It is **late**. [Track it](https://example.com/t) <img src=x>"
+    await desk.start(env={"EMAIL_DRAFT_APPROVERS": MANAGER})
+    (request,) = await desk.post(desk.letter("Where is it?"))
+    assert "<strong>late</strong>. [Track it](https://example.com/t) &lt;img src=x&gt;" in request.html
+
+
 async def test_whoever_approved_in_slack_cannot_approve_the_next_stage_by_mail(desk, till):
     desk.slack.add_user("ULEAD", "Lead", email=LEAD.title())
     await till.open(imap=True, by=["ULEAD"], then=[Approval(by=[LEAD, MANAGER])])
@@ -149,7 +181,7 @@ async def test_an_edit_at_the_last_stage_asks_the_first_again(desk, till):
     assert till.given == [900]
 
 
-@pytest.mark.parametrize("client", ["outlook", "html"])
+@pytest.mark.parametrize("client", ["outlook", "outlook-html"])
 async def test_a_batch_is_one_mail_and_runs_all_but_the_rows_that_are_left_out(desk, till, client):
     till.gives(*range(11, 19))
     await till.open(batch=True)

@@ -26,15 +26,15 @@ async def test_a_staged_request_is_pending_until_its_last_stage(start, slack):
         shop(title="Give ${amount:g}", approval=Approval(by=["ULEAD"], then=[Approval(by=["ULEAD2"])]))
     )
     talk = await Conversation.start(slack, "a $20 coupon")
+    await slack.click("ULEAD", await talk.card(), "Approve")
     await bot.settle()
-    (first,) = (await bot.admin.get(f"/v1/threads/{talk.id}"))["requests"]
-    path = f"/v1/requests/{first['id']}"
-    request = await bot.admin.post(f"{path}/response", APPROVE)
+    (request,) = (await bot.admin.get(f"/v1/threads/{talk.id}"))["requests"]
+    path = f"/v1/requests/{request['id']}"
     fields = ("title", "heading", "status", "stage", "stages")
     assert [*map(request.get, fields)] == ["coupon", "Give $20", "pending", 2, 2]
-    assert [person["id"] for person in request["earlier_approvers"]] == [ADMIN.id]
+    assert [person["id"] for person in request["earlier_approvers"]] == ["ULEAD"]
     refusal = await bot.admin.post(f"{path}/response", APPROVE | {"revision": 2}, expect=409)
-    assert "approved an earlier stage" in refusal["message"]
+    assert "has stages" in refusal["message"]
     await slack.click("ULEAD2", await talk.card(), "Approve")
     assert (await bot.admin.get(path, wait=50))["status"] == "approved"
 

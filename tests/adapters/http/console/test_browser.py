@@ -13,7 +13,7 @@ from tests.support.operated import ADMIN_TOKEN, operated
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARKUP = "\"'></title></textarea><img src=x onerror=alert(1)><b>{{7*7}}</b>&amp;"
-posted = []
+posted, paid = [], []
 
 
 @tool(approval=Approval(by=["ULEAD"]), preview=lambda text: f"Preview {text}")
@@ -23,9 +23,22 @@ def post(text: str, fields: dict[str, str]) -> str:
     return f"Posted {text}"
 
 
+@tool(
+    title="Pay {who}",
+    approval=Approval(by=["ULEAD"], batch=True),
+    undo=lambda who: paid.remove(who),
+    undo_after="2h",
+)
+def pay(who: str) -> None:
+    """Pay someone."""
+    paid.append(who)
+
+
 def brain(messages):
     if messages[-1].role == "tool" or messages[-1].text.startswith("[Result"):
         return f"Answer {MARKUP}"
+    if "Pay" in messages[-1].text:
+        return [Call("pay", who=who) for who in ("Acme", "Globex", "Hooli", MARKUP)]
     if "Choose" in messages[-1].text:
         return Call("ask_human", question=MARKUP, context=MARKUP, choices=["Plain", MARKUP[:40]])
     if "Wonder" in messages[-1].text:
@@ -35,7 +48,7 @@ def brain(messages):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def bot(tmp_path_factory):
-    agent = Agent("poster", tools=[post], may_ask=["ULEAD"])
+    agent = Agent("poster", tools=[post, pay], may_ask=["ULEAD"])
     async with operated(agent, tmp_path_factory.mktemp("console"), brain=brain) as bot:
         yield bot
 
@@ -142,6 +155,38 @@ async def test_a_thread_is_followed_without_losing_what_is_being_typed(bot, tab)
     await expect(reason).to_have_value("Half a thou")
     await page.keyboard.press("Escape")
     await expect(reason).to_be_hidden()
+
+
+async def test_a_row_stays_unticked_while_its_batch_changes_and_another_is_undone(bot, tab):
+    page, thread_id = tab.page, await bot.ask("Pay them")
+    await page.goto(bot.url + url_of(thread_id))
+    await page.get_by_label("Row 2").uncheck()
+    first = (await bot.thread(thread_id)).approvals.open[0].request.id
+    await bot.call("POST", f"{url_of(thread_id)}/decide", request=first, revision=1, choice=1)
+    await expect(page.get_by_role("article")).to_contain_text("Left out by")
+    assert await is_sound(page)
+    await tab.press("Approve the ticked rows")
+    await tab.status_is("done")
+    assert paid == ["Hooli", MARKUP]
+
+    action = page.locator("#undoable li").last
+    await expect(action).to_contain_text("It will be undone in 2 h")
+    await action.locator("summary", has_text="Undo now").click()
+    await action.get_by_role("button", name="Undo the action").click()
+    await expect(action).to_contain_text("It was undone, as The administrator asked.")
+    assert (paid, await is_sound(page)) == (["Hooli"], True)
+
+
+async def test_all_actions_are_halted_and_the_halt_is_lifted(bot, tab):
+    page = tab.page
+    await page.get_by_role("link", name="Halt", exact=True).click()
+    await page.get_by_label("Reason").fill(MARKUP)
+    await tab.press("Halt all actions")
+    await expect(page.locator("#halted")).to_contain_text(MARKUP)
+    assert await is_sound(page)
+    await prompt(page, "Lift")
+    await expect(page.get_by_role("button", name="Halt all actions")).to_be_visible()
+    await expect(page.locator("#halted")).to_have_count(0)
 
 
 async def test_signing_out_and_in_again_returns_to_the_page_that_was_wanted(bot, tab):
