@@ -27,7 +27,7 @@ _UNDO = re.compile(
     rf"\b(?:please )?undo(?: it| this| that| (?P<all>{_ALL})| {_ROWS})?(?: now)?{_END}", re.I | re.M
 )
 _OPENS_WITH_UNDO = re.compile(
-    r"^\W*(?:(?:hi|hello|please|kindly|can you|could you)\W+){0,3}undo\b", re.I | re.M
+    r"^[^\w\n]*(?:(?:hi|hello|please|kindly|can you|could you)\W{1,3}){0,3}undo\b", re.I | re.M
 )
 _SINGLES_OUT = re.compile(
     r"#\d|\b(?:rows?|lines?|items?) ?\d|\b(?:skip\w*|omit\w*|drop|remove|leave|minus|apart|aside)\b", re.I

@@ -139,3 +139,15 @@ async def test_rekey_lets_the_old_key_go_and_an_export_stays_encrypted(site):
     assert "marmalade" in await site.run("threads", "show", talk.id, SAYSO_ENCRYPTION_KEY=new)
     assert "add the key" in await site.refusal("threads", "import", FILE, SAYSO_ENCRYPTION_KEY=new)
     assert "Imported 1 thread " in await site.run("threads", "import", FILE)
+
+
+async def test_a_receipt_has_no_event_of_its_own_and_still_undoes_after_a_move(site):
+    undone = []
+    agent = site.shop(undo=lambda amount: undone.append(amount))
+    await site.start(agent)
+    talk = await site.ask("a $5 coupon")
+    await site.run("threads", "export", FILE)
+    await site.start(agent, SAYSO_DATA=str(site.folder / "elsewhere"))
+    await site.run("threads", "import", FILE, "--move")
+    await site.click(talk, by="UASK", label="Undo")
+    assert undone == [5]

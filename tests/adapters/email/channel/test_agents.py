@@ -96,3 +96,15 @@ async def test_a_mail_is_answered_while_a_child_waits_for_someone_else(desk):
     (holding,) = await desk.post(desk.letter("Where is A1?"))
     answers = await desk.post(desk.answer(holding, "And when do you open?"))
     assert [mail.text.strip() for mail in answers] == ["At nine."]
+
+
+async def test_a_childs_action_is_undone_from_its_receipt(desk):
+    def parent_or_child(messages):
+        is_first = len(messages) == 2 and "$" not in messages[-1].text
+        return Call("shop", task="Give $5") if is_first else brain(messages)
+
+    undone, desk.model.brain = [], parent_or_child
+    await desk.start(Agent("a", tools=[shop(undo=lambda amount: undone.append(amount))]))
+    receipt, _ = await desk.post(desk.letter("A small coupon, please", sender=STAFF))
+    (told,) = await desk.post(desk.answer(receipt, "Undo"))
+    assert (told.recipients, told.text.strip(), undone) == ([STAFF], "I have undone coupon.", [5])
