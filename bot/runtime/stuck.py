@@ -104,6 +104,8 @@ def decide_retry(
         case "refused" if isinstance(step, steps.Send):
             return RetryDecision(None)
     left = limits.stuck_give_up_after - seconds if GIVING_UP[type(step)] else math.inf
+    if isinstance(step, steps.ResolveDoubt) and step.call.cause == "timed":
+        left = math.inf  # Where outsiders read the thread, its card is the only way that anyone hears of it.
     if isinstance(step, steps.Admit):
         # Messages are looked up in turn, so the time in the queue counts too, once it has had a fair try.
         since_arrival = limits.stuck_give_up_after - (now - step.event.at).total_seconds()

@@ -27,6 +27,7 @@ from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 from sayso.store.threads import current
 from sayso.testing import Call, Harness, crash_drill
+from tests.support.flaky import Outage
 from tests.support.shop import LEAD, cards
 
 GRANT = Call("grant", who="sam")
@@ -370,6 +371,18 @@ def test_an_outsider_hears_nothing_of_a_timed_undo():
         h.approve(by=LEAD)
         h.advance("2h")
         assert (h.reply, h.request.kind) == ("Done.", "doubt")
+
+
+def test_the_approvers_hear_of_a_failed_timed_undo_however_long_their_channel_is_down():
+    with Harness(access(fails(ToolError("Locked.")), undo_after="2h"), script=[GRANT, "Done."]) as h:
+        h.say("Go", by="someone@example.net", member=False)
+        h.approve(by=LEAD)
+        outage = Outage(h, "contacts")
+        h.advance("4h")
+        outage.end()
+        h.advance("10m")
+        assert [request.kind for request in h.requests] == ["doubt"]
+        assert cards(h)[-1].title == "Undo failed"
 
 
 def test_a_timed_undo_survives_a_crash_at_any_write():
