@@ -67,7 +67,8 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
     else:
         call = replace(call, phase="awaiting_answer" if request.question else "awaiting_verdict")
         thread = move_call(thread, call)
-    return thread if event.here else announce_waiting(thread)
+    is_private = call and call.undoes and thread.audience.exposed  # An outsider hears nothing of an undo.
+    return thread if event.here or is_private else announce_waiting(thread)
 
 
 def _review_rest_of_batch(thread: Thread, call: Call) -> Thread:

@@ -107,6 +107,10 @@ def batch_undone(row: Call, count: int) -> Notice:
     return Notice(f"I have undone {count} calls to {row.proposal.name}, as planned.", neutral="")
 
 
+def undo_stuck(what: str, why: str) -> Notice:
+    return Notice(f"I cannot {what} just now. {why} I will keep trying.", neutral="")
+
+
 def timed_undo_failed(original: Call, undo: Call) -> Notice:
     return Notice(f"It is time to undo {_named(original)}, and that failed: {undo.failure}", neutral="")
 

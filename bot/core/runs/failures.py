@@ -70,6 +70,8 @@ def _announce(thread: Thread, event: StepFailed) -> Thread:
                 what = "check who wrote that"
         case "call" if (call := thread.calls.by_id.get(event.subject)) and not call.outcome:
             what = f"go on with {call.proposal.name}"
+            if call.undoes:  # An outsider hears nothing of an undo.
+                return enqueue(thread, "stuck", notices.undo_stuck(what, event.message))
         case "model":
             what = "get an answer"
         case "draft" | "route" if event.step == "draft" or _lacks_approvers(thread):

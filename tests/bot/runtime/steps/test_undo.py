@@ -374,15 +374,17 @@ def test_an_outsider_hears_nothing_of_a_timed_undo():
 
 
 def test_the_approvers_hear_of_a_failed_timed_undo_however_long_their_channel_is_down():
-    with Harness(access(fails(ToolError("Locked.")), undo_after="2h"), script=[GRANT, "Done."]) as h:
+    unasked = {"public": True, "approval": Approval(when=False, by=[LEAD])}
+    app = access(fails(ToolError("Locked.")), undo_after="2h", **unasked)
+    with Harness(app, script=[GRANT, "Done."]) as h:
         h.say("Go", by="someone@example.net", member=False)
-        h.approve(by=LEAD)
         outage = Outage(h, "contacts")
         h.advance("4h")
         outage.end()
         h.advance("10m")
         assert [request.kind for request in h.requests] == ["doubt"]
         assert cards(h)[-1].title == "Undo failed"
+        assert h.replies == ["Done."]  # The outsider is promised no answer about it.
 
 
 def test_a_timed_undo_survives_a_crash_at_any_write():
