@@ -1,11 +1,9 @@
-"""G1 to G8, judged by what the people, the chat, the model and the shop saw, and not by the core's rules."""
+"""The guarantees, judged by what people, the chat, the model and the shop saw, not by the core's rules."""
 
 from collections import Counter
-from dataclasses import dataclass
 from datetime import timedelta
 
 from sayso.core.approvals.cards import Card
-from sayso.core.approvals.requests import Request
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.steps import Send
@@ -13,16 +11,10 @@ from sayso.core.text import digest
 from sayso.runtime.request_builder import rebuild
 from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
-from tests.simulation.outside import FREE_UP_TO, LEADS, OUTSIDER, STEPS, USD_A_CALL
-
-
-@dataclass(frozen=True)
-class Click:
-    who: str
-    decision: str
-    request: Request
-    thread: str
-    at: int
+from tests.simulation import policies
+from tests.simulation.clicks import approvals, has_quorum
+from tests.simulation.outside import LEADS, OUTSIDER, USD_A_CALL
+from tests.simulation.shop import FREE_UP_TO, STEPS, TRIP
 
 
 def is_outage(error):
@@ -32,8 +24,20 @@ def is_outage(error):
 
 
 async def broken(world):
-    checks = {"G1": kept, "G2": approved, "G3": not_repeated, "G5": answered, "G6": bounded, "G8": discreet}
-    found = [f"{name}: {problem}" for name, check in checks.items() for problem in check(world)]
+    checks = {
+        "G1": [kept],
+        "G2": [approved, policies.undone_with_cause],
+        "G3": [not_repeated, policies.undone_once],
+        "G5": [answered],
+        "G6": [bounded],
+        "G8": [discreet],
+        "G9": [policies.within_limits],
+        "G11": [policies.taken_back],
+        "Stages": [policies.staged],
+        "Halt": [policies.halted, not_stranded],
+        "Failure": [policies.rolled_back, policies.stopped_on_failure],
+    }
+    found = [f"{name}: {problem}" for name in checks for check in checks[name] for problem in check(world)]
     found += [f"G4: {problem}" async for problem in finished(world)]
     found += [f"G6: {problem}" async for problem in counted(world)]
     return found + [f"G7: {problem}" async for problem in recorded(world)]
@@ -43,14 +47,9 @@ def _events(world, kind):
     return [(name, event) for name, log in world.logs.items() for event in log if event.type == kind]
 
 
-def _approvals(world, kind, order, *, before=float("inf")):
-    """The leads' clicks on Approve, or on Run again, for one order."""
-    return [
-        click
-        for click in world.votes
-        if click.decision == "approve" and click.who in LEADS and click.at < before
-        if click.request.kind == kind and click.request.action.arguments["order"] == order
-    ]
+def _actions(world):
+    """The effects that are not undos."""
+    return [effect for effect in world.shop.effects if not effect.tool.startswith("undo ")]
 
 
 def kept(world):
@@ -60,30 +59,33 @@ def kept(world):
 
 
 def approved(world):
-    asked = {event.text for _, event in _events(world, "message_received")}
-    from_outsiders = {order for place, order in world.said if world.places[place] == OUTSIDER}
-    for effect in world.shop.effects:
-        as_asked = any(text.endswith(f" {effect.order} {effect.amount}") for text in asked)
-        if effect.amount <= FREE_UP_TO and as_asked and effect.order not in from_outsiders:
-            continue
-        voters = {}
-        for click in _approvals(world, "approval", effect.order, before=effect.at):
-            if click.request.action.arguments["amount"] == effect.amount:
-                voters.setdefault(click.request.key, set()).add(click.who)
-        if max(map(len, voters.values()), default=0) < world.quorum:
+    for effect in _actions(world):
+        order = world.orders[effect.order]
+        # What was edited and approved at one stage of a pipeline holds for the later ones.
+        earlier = TRIP[: TRIP.index(effect.tool)] if order.tool == "trip" else ()
+        as_asked = effect.amount == order.amount or any(has_quorum(world, effect, tool=t) for t in earlier)
+        is_free = effect.amount <= FREE_UP_TO and as_asked and world.places[order.place] != OUTSIDER
+        if not (is_free or has_quorum(world, effect)):
             yield f"{effect} ran without {world.quorum} leads' approval"
 
 
 def not_repeated(world):
-    for (name, order), times in Counter((effect.tool, effect.order) for effect in world.shop.effects).items():
-        ordered_again = {click.request.key for click in _approvals(world, "doubt", order)}
+    for (name, order), times in Counter((effect.tool, effect.order) for effect in _actions(world)).items():
+        ordered_again = {click.request.key for click in approvals(world, "doubt", name, order)}
         if times > 1 + (0 if name == "credit" else len(ordered_again) + world.shop.denials[order]):
             yield f"{name} of order {order} happened {times} times"
 
 
+def not_stranded(world):
+    """Every halt has been lifted by now."""
+    for name, thread in world.threads.items():
+        if thread.is_held:
+            yield f"{name} is still held"
+
+
 def owes_only_the_dead(world, name):
     """A message is tried until it goes, so a thread that owes one to a dead channel never rests."""
-    thread = fold(name, world.logs[name])
+    thread = world.threads[name]
     steps = next_steps(thread, world.now() + timedelta(days=1000))
     return not thread.has_claims and all(
         isinstance(step, Send) and step.delivery.place.adapter == world.dead for step in steps
@@ -91,9 +93,9 @@ def owes_only_the_dead(world, name):
 
 
 async def finished(world):
-    for name, log in world.logs.items():
-        thread = fold(name, log)
-        if thread.status not in ("done", "failed", "cancelled") or thread.approvals.open or thread.calls.open:
+    for name, thread in world.threads.items():
+        outstanding = thread.approvals.open or thread.calls.unfinished
+        if thread.status not in ("done", "failed", "cancelled") or outstanding:
             yield f"{name} is still {thread.status}"
     for name, _ in await world.store.due(world.now() + timedelta(days=1000), limit=10):
         if not (world.dead and owes_only_the_dead(world, name)):
@@ -154,14 +156,15 @@ async def counted(world):
 
 
 async def recorded(world):
-    started = Counter(
-        (name, *event.action.arguments.items()) for name, event in _events(world, "tool_started")
+    starts = ((name, event.action) for name, event in _events(world, "tool_started"))
+    started = Counter((name, action.tool, *action.arguments.items()) for name, action in starts)
+    happened = Counter(
+        (e.thread, e.tool, ("order", e.order), ("amount", e.amount)) for e in world.shop.effects
     )
-    happened = Counter((e.thread, ("order", e.order), ("amount", e.amount)) for e in world.shop.effects)
     for effect in happened - started:
         yield f"the log does not say that {effect} ran"
     for name, log in world.logs.items():
-        if fold("api:forks:copy", log).calls.by_id != fold(name, log).calls.by_id:
+        if fold("api:forks:copy", log).calls.by_id != world.threads[name].calls.by_id:
             yield f"a copy of {name} tells another story"
     calls = _events(world, "model_started")
     if Counter(map(digest, world.model.bodies)) - Counter(event.body for _, event in calls):

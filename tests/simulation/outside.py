@@ -1,26 +1,20 @@
-"""What Sayso acts on: two chat services, a model, a shop and its MCP server. Each keeps its own account."""
+"""What Sayso talks to: two chat services and a model. Each keeps its own account."""
 
 import asyncio
 import json
 import re
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass
 
-from sayso import Agent, Approval, Bot, Budget, Context, Happened, NotHappened, Pending, tool
 from sayso.channels.protocol import Author, ChannelError
 from sayso.core.approvals.cards import Card
 from sayso.core.context.messages import Usage
 from sayso.core.delivery.routing import Contact
 from sayso.core.people import Person, Place
 from sayso.models.protocol import ModelError, Reply
-from sayso.tools.tool import Toolset
-from tests.simulation.process import hazard
 
 LEADS = ("ULEAD1", "ULEAD2", "ULEAD3")
 OUTSIDER = "UGUEST"
-FREE_UP_TO = 10
-STEPS = 5
 USD_A_CALL = 0.001
 
 
@@ -114,86 +108,3 @@ def _call(name, order, amount):
     if name == "clerk":
         return name, json.dumps({"task": f"do refund {order} {amount}"})
     return name, json.dumps({"order": int(order), "amount": int(amount)})
-
-
-@dataclass(frozen=True)
-class Effect:
-    tool: str
-    order: int
-    amount: int
-    thread: str
-    at: int
-
-
-class Server(Toolset):
-    """As with MCP, a worker that starts while the server is dead never learns its tools."""
-
-    name = "server"
-
-    def __init__(self, tools):
-        self.tools = tools
-
-    def open(self, *, taken):
-        return nullcontext(self)
-
-
-class Shop:
-    def __init__(self, world):
-        self.effects, self.denials, self._keys = [], Counter(), set()
-        self._world = world
-
-    async def _act(self, name, ctx, order, amount, *, key=None):
-        await hazard("before the effect", ConnectionError)
-        if key is None or key not in self._keys:
-            self._keys.add(key)
-            self.effects.append(Effect(name, order, amount, ctx.thread_id, self._world.tick()))
-        await asyncio.sleep(self._world.dice.choice([0, 0, 0, 1, 8, 25]))
-        await hazard("after the effect", ConnectionError)
-        return "done"
-
-    def bot(self, quorum):
-        async def is_large(amount):
-            return amount > FREE_UP_TO
-
-        async def find_parcel(order):
-            await hazard("before reconciling", ConnectionError)
-            if any(effect.order == order for effect in self.effects):
-                return Happened("done")
-            self.denials[order] += 1
-            return NotHappened()
-
-        policy = Approval(
-            when=is_large, by=["@leads"], quorum=quorum, editable=["amount"], expires="2d", remind="1d"
-        )
-
-        @tool(read_only=True, public=True)
-        async def lookup(order: int, amount: int) -> str:
-            """Read."""
-            await hazard("while reading", ConnectionError)
-            return "found"
-
-        @tool(approval=policy)
-        async def refund(ctx: Context, order: int, amount: int) -> str:
-            """Act, with no way to tell afterwards."""
-            return await self._act("refund", ctx, order, amount)
-
-        @tool(approval=policy, idempotent=True)
-        async def credit(ctx: Context, order: int, amount: int) -> str:
-            """Act, through a service that honours the key."""
-            return await self._act("credit", ctx, order, amount, key=ctx.idempotency_key)
-
-        @tool(approval=policy, reconcile=find_parcel)
-        async def ship(ctx: Context, order: int, amount: int) -> str:
-            """Act, in a way that can be looked up."""
-            return await self._act("ship", ctx, order, amount)
-
-        @tool(approval=policy)
-        async def build(ctx: Context, order: int, amount: int) -> Pending:
-            """Start a job that calls back."""
-            self._world.call_back_later(ctx.callback_url)
-            await self._act("build", ctx, order, amount)
-            return Pending(expires="1h")
-
-        self.server = Server([credit, ship])
-        tools = [lookup, refund, self.server, build, Agent("clerk", tools=[refund])]
-        return Bot(Agent("shop", tools=tools, budget=Budget(steps=STEPS)))

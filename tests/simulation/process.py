@@ -14,6 +14,7 @@ from sayso.store.protocol import StoreUnavailable
 from tests.simulation.clock import OWNER
 
 LEASE = 6
+SWEEP_SECONDS = (2, 6)
 LIMITS = Limits(lease=LEASE, tool_timeout=20, model_timeout=20)
 
 
@@ -99,7 +100,7 @@ class Process:
     async def _sweep(self):
         while True:
             await self.runtime.retry_store(self._worker.sweep)
-            await asyncio.sleep(self._deployment.dice.uniform(2, 6))
+            await asyncio.sleep(self._deployment.dice.uniform(*SWEEP_SECONDS))
 
     async def pass_through(self, moment, error):
         world, clock = self._deployment, asyncio.get_running_loop().time

@@ -8,40 +8,66 @@ import contextvars
 import itertools
 import random
 from collections import Counter
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 from urllib.parse import unquote
 
 from sayso.core.events import HumanResponse, MessageReceived
 from sayso.core.people import Place
+from sayso.core.reduce import fold
+from sayso.runtime import halting
 from sayso.runtime.callbacks import call_back
+from sayso.runtime.direct import ADMIN
 from sayso.store.sqlite import SqliteStore
-from tests.simulation import guarantees
+from tests.simulation import guarantees, policies
+from tests.simulation.clicks import Click
 from tests.simulation.clock import VirtualLoop
-from tests.simulation.outside import LEADS, OUTSIDER, Chat, Model, Shop, person
-from tests.simulation.process import LIMITS, Process
+from tests.simulation.outside import LEADS, OUTSIDER, Chat, Model, person
+from tests.simulation.process import LIMITS, SWEEP_SECONDS, Process
+from tests.simulation.shop import Shop
 
 WORKERS = 3
 MOVES = 14
 START = datetime(2030, 1, 7, 9, tzinfo=UTC)
 DELICATE = ("append tool_started", "append tool_finished", "the effect", "send")
 MORTAL = ("chat", "pager", "model", "server", f"look-up of {LEADS[0]}", f"look-up of {OUTSIDER}")
+PLAIN = ("refund", "refund", "refund", "credit", "ship", "build", "clerk", "lookup")
+THEMES = {
+    "plain": PLAIN,
+    "limits": ("payout",),
+    "stages": ("wire", "wire", "rebate"),
+    "undo": ("grant", "grant", "book"),
+    "pipeline": ("trip",),
+    "mixed": ("payout", "wire", "rebate", "grant", "book", "trip", *PLAIN),
+}
+"""The tools that are asked for in one run. A policy matters where calls meet, so most runs keep to few."""
+
+
+@dataclass(frozen=True)
+class Order:
+    tool: str
+    amount: int
+    place: Place
+    at: datetime
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, *, theme=None, doomed=None):
         self.dice = dice = random.Random(seed)
         self.tick = itertools.count().__next__
         self.quorum = dice.choice([1, 1, 2])
         self.chat, self.model, self.shop = Chat("chat", self), Model(self), Shop(self)
-        self.dead, self._doomed = None, dice.choice(MORTAL) if dice.random() < 0.5 else None
+        self.dead, self._doomed = None, doomed or (dice.choice(MORTAL) if dice.random() < 0.5 else None)
         # Conversations are in the first, and the leads can be reached in both.
         self.chats = [self.chat, *[Chat("pager", self)] * (self._doomed in ("chat", "pager"))]
-        self.bot = self.shop.bot(self.quorum)
+        self._theme = theme or dice.choice(["plain", "plain", *THEMES])
+        self.bot = self.shop.bot(self.quorum, THEMES[self._theme])
         self.places = {
             Place(adapter="chat", channel="support", thread=str(number)): author
             for number, author in enumerate(["UASKER", dice.choice(["UASKER", OUTSIDER])])
         }
+        self.orders, self.overdue, self.is_halted, self._ending = {}, [], False, asyncio.Event()
         self.said, self.votes, self.acknowledged, self.faults = [], [], [], Counter()
         # Each seed has a climate of its own: some faults hide others.
         self._rates = {
@@ -74,22 +100,42 @@ class World:
 
         asyncio.get_running_loop().call_soon(start, context=self._outside)
 
-    def _deliver(self, hand_over, acknowledged=lambda: None):
-        """Late, perhaps more than once, and again until some process has acknowledged it."""
+    async def _hand_over(self, work):
+        """Give work to some process, and again until one has acknowledged it."""
+        while True:
+            process = self.dice.choice(self.processes)
+            attempt = process.start(work(process.runtime))
+            await asyncio.wait([attempt])
+            if not attempt.cancelled() and not guarantees.is_outage(attempt.exception()):
+                return
+            await asyncio.sleep(1)
+
+    def _deliver(self, work, acknowledged=lambda: None):
+        """Late, and perhaps more than once."""
 
         async def until_acknowledged(delay):
             await asyncio.sleep(delay)
-            while True:
-                process = self.dice.choice(self.processes)
-                attempt = process.start(hand_over(process.runtime))
-                await asyncio.wait([attempt])
-                if not attempt.cancelled() and not guarantees.is_outage(attempt.exception()):
-                    return acknowledged()
-                await asyncio.sleep(1)
+            await self._hand_over(work)
+            acknowledged()
 
         for _ in range(self.dice.choice([1, 1, 2, 3])):
-            work = until_acknowledged(self.dice.choice([0, 0, 0.1, 2, 15]))
-            self._deliveries.append(self._outside.copy().run(asyncio.create_task, work))
+            self._start(until_acknowledged(self.dice.choice([0, 0, 0.1, 2, 15])))
+
+    def _start(self, work):
+        self._deliveries.append(self._outside.copy().run(asyncio.create_task, work))
+
+    async def _operate(self):
+        """Halt and lift a few times. The last halt may stay until the timed undos have been looked at."""
+        dice = self.dice
+        for length in (*dice.choices([2, 10], k=dice.randint(0, 2)), dice.choice([2, 20, None])):
+            await asyncio.sleep(dice.uniform(0, 15))
+            await self._hand_over(lambda runtime: halting.halt(runtime, ADMIN, "An incident"))
+            self.is_halted = True
+            self.faults["halt"] += 1
+            await (asyncio.sleep(length) if length else self._ending.wait())
+            self.is_halted = False
+            await self._hand_over(lambda runtime: halting.lift(runtime, ADMIN))
+        await asyncio.sleep(SWEEP_SECONDS[1])
 
     def _send(self, thread_id, event):
         self._deliver(
@@ -102,11 +148,21 @@ class World:
         if self.dice.random() < 0.8:
             self._deliver(lambda runtime: call_back(runtime, unquote(thread_id), token, "built", ok=True))
 
+    def _order(self, name, place):
+        number, amount = (
+            self.tick(),
+            self.dice.choice([5, 5, 5, 20] if name in ("payout", "trip") else [5, 20]),
+        )
+        amount = 20 if name in ("wire", "rebate") and self.dice.random() < 0.7 else amount
+        self.orders[number] = Order(name, amount, place, self.now())
+        return f"do {name} {number} {amount}"
+
     def _say(self):
         dice, number = self.dice, self.tick()
         place, author = dice.choice(list(self.places.items()))
-        name = dice.choice(["refund", "refund", "refund", "credit", "ship", "build", "clerk", "lookup"])
-        text = dice.choice([f"do {name} {number} {dice.choice([5, 20])}"] * 12 + ["hello", "spin", "stop"])
+        count = 1 if self._theme in ("plain", "pipeline") else dice.choice([1, 2, 3])
+        orders = "\n".join(self._order(name, place) for name in dice.choices(THEMES[self._theme], k=count))
+        text = dice.choice([orders] * 12 + ["hello", "spin", "stop"])
         if dice.random() < 0.1:
             author, text = OUTSIDER, "hello"
         intent = "stop" if text == "stop" else "ask"
@@ -115,13 +171,18 @@ class World:
             place.id, MessageReceived(id=f"m{number}", author=person(author), text=text, intent=intent)
         )
 
-    def _click(self, card):
-        dice, number = self.dice, self.tick()
+    def _click(self, card, decision=None):
+        dice, number, rows = self.dice, self.tick(), [row.request for row in card.rows or [card]]
         who = dice.choice([*LEADS, *LEADS, "UBYSTANDER", "UBYSTANDER"])
         offered = [button.decision for button in (*card.request.choices, *card.request.extras)]
         adapter = "pager" if self.dead == "chat" else "chat"
-        decision = dice.choice([*offered, "approve", "approve"])
-        self.votes.append(guarantees.Click(who, decision, card.request, card.thread_id, number))
+        decision = decision or dice.choice([*offered, *["approve"] * (6 if card.request.policy.stage else 2)])
+        is_batch = decision == "approve" and len(rows) > 1
+        left_out = tuple(row.id for row in rows if is_batch and dice.random() < 0.25)
+        for row in rows if decision in ("approve", "reject") else [card.request]:
+            self.votes.append(
+                Click(who, "reject" if row.id in left_out else decision, row, card.thread_id, number)
+            )
         response = HumanResponse(
             id=f"c{number}",
             author=person(who),
@@ -129,6 +190,7 @@ class World:
             revision=card.request.revision,
             decision=decision,
             changes={"amount": dice.choice([1, 15, 500])} if decision == "edit" else {},
+            left_out=left_out,
             reply_to=Place(adapter=adapter, channel="aside", only_for=who),
         )
         self._send(card.thread_id, response)
@@ -136,11 +198,15 @@ class World:
     async def _move(self):
         dice, cards = self.dice, [card for chat in self.chats for card in chat.cards]
         waiting, roll = [card for card in cards if not card.verdict], dice.random()
+        undoable = [card for card in cards if card.verdict and card.request.action]
+        undoable = [card for card in undoable if card.request.action.undoable]
         if roll < 0.06:
             self._jumped += timedelta(seconds=dice.choice([-20, 30, 4000, 90_000]))
             self.faults["clock jump"] += 1
         elif roll < 0.15 and cards:
             self._click(dice.choice(cards))
+        elif roll < 0.3 and undoable:
+            self._click(dice.choice(undoable), "undo")
         elif roll < 0.8 and waiting:
             card = dice.choice(waiting)
             for _ in range(dice.randint(1, 3)):
@@ -157,6 +223,7 @@ class World:
 
     async def _read_logs(self):
         self.logs = {name: await self.store.read(name) for name in await self.store.threads(limit=1000)}
+        self.threads = {name: fold(name, log) for name, log in self.logs.items()}
 
     async def _finish(self):
         """No more passing faults, and nobody votes: each timer runs out."""
@@ -167,6 +234,11 @@ class World:
             await asyncio.sleep(50)
             await self._read_logs()
             self.silences = list(guarantees.kept_waiting(self))
+        if grants := [effect for effect in self.shop.effects if effect.tool == "grant"]:
+            self._jumped += self.shop.undo_after + policies.SLACK_OF_CLOCKS
+            await asyncio.sleep(30)
+            self.overdue = list(policies.overdue(self, grants))
+        self._ending.set()
         for round_number in range(100):
             await asyncio.gather(*self._deliveries)
             due = await self.store.due(self.now() + timedelta(days=1000), limit=1)
@@ -186,6 +258,8 @@ class World:
         self.store = await SqliteStore.open(None)
         self.processes = [Process(self) for _ in range(WORKERS)]
         try:
+            if self.dice.random() < (0.6 if self._theme == "undo" else 0.25):
+                self._start(self._operate())
             fatal = self.dice.randrange(MOVES)
             for move in range(MOVES):
                 if self._doomed and move == fatal:
@@ -200,9 +274,9 @@ class World:
             await self.store.close()
 
 
-def simulate(seed):
-    """The world as it ended, and each guarantee that was broken in it."""
-    world = World(seed)
+def simulate(seed, **fixed):
+    """The world as it ended, and each guarantee that was broken in it. `fixed` overrules the seed."""
+    world = World(seed, **fixed)
     with (
         mock.patch("secrets.token_bytes", world.dice.randbytes),
         asyncio.Runner(loop_factory=VirtualLoop) as runner,

@@ -1,0 +1,36 @@
+"""Count how often a run really met each policy, since a check proves nothing about what never happened."""
+
+from collections import Counter
+
+
+def exercised(world):
+    effects, attempts = world.shop.effects, world.shop.attempts
+    events = [event for log in world.logs.values() for event in log]
+    requests = [event.request for event in events if event.type == "human_requested"]
+    endings = Counter(event.status for event in events if event.type == "tool_finished")
+    threads = world.threads.values()
+    undos = Counter(call.cause for thread in threads for call in thread.calls.by_id.values() if call.worked)
+    votes = [vote for thread in threads for row in thread.approvals.requests.values() for vote in row.votes]
+    refusals = [event.refusal for event in events if event.type == "admitted"]
+    return Counter(
+        {
+            "effects": len(effects),
+            "votes": len({click.at for click in world.votes}),
+            "payouts under limits": sum(effect.tool == "payout" for effect in effects),
+            "cards raised by a limit": sum("would pass" in request.detail for request in requests),
+            "calls refused by a hard limit": endings["over_limit"],
+            "payouts in doubt": sum(r.kind == "doubt" and r.action.tool == "payout" for r in requests),
+            "effects after two stages": sum(len(e.attempt.approvers) > world.quorum for e in effects),
+            "votes refused in a second stage": sum("an earlier stage" in refusal for refusal in refusals),
+            "batches of several rows": sum(e.type == "batched" and len(e.rows) > 1 for e in events),
+            "rows left out": sum("left out" in vote.text for vote in votes),
+            "calls skipped after a failure": endings["skipped"],
+            "undos by a person": undos["person"],
+            "timed undos": undos["timed"],
+            "undos in a rollback": undos["rollback"],
+            "timed undos that failed": sum(request.failed for request in requests),
+            "timed undos during a halt": sum(attempt.during_halt for attempt in attempts),
+            "calls held by a halt": sum(event.type == "held" and bool(event.call) for event in events),
+            "claims taken back by a halt": sum(e.type == "held" and bool(e.attempt) for e in events),
+        }
+    )
