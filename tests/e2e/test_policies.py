@@ -150,8 +150,9 @@ async def halt_while_every_worker_acts(ops):
     """Return the conversations that are held, and how many effects there were when the command returned."""
     early, pinging = await ops.ask("restart early"), []
     while {effect.pid for effect in ops.effects("ping")} != ops.workers.keys():
-        pinging += await ops.ask(f"ping {len(pinging)}")
-        await ops.until(lambda: len({effect.subject for effect in ops.effects("ping")}) == len(pinging))
+        host = str(len(pinging))
+        pinging += await ops.ask(f"ping {host}")
+        await ops.until(lambda host=host: any(effect.subject == host for effect in ops.effects("ping")))
 
     await ops.deployment.cli("halt", "--reason", "Bad data")
     before = len(ops.effects())

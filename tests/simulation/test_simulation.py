@@ -10,7 +10,7 @@ from sayso.core.approvals.state import RequestState
 from sayso.core.calls import transitions
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
-from sayso.core.events import RunFailed, ToolFinished, ToolStarted
+from sayso.core.events import ToolFinished, ToolStarted
 from sayso.core.runs import failures
 from sayso.runtime import halting
 from sayso.runtime.runtime import Runtime
@@ -112,9 +112,7 @@ def without_waking_after_a_lift(monkeypatch):
 
 
 def without_the_rollback(monkeypatch):
-    monkeypatch.setattr(
-        pipeline, "_failure", lambda thread, _, report: RunFailed(cause="stage", detail=report)
-    )
+    monkeypatch.setattr(pipeline, "next_to_undo", lambda thread: None)
 
 
 def without_stopping_on_failure(monkeypatch):
