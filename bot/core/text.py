@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import timedelta
+from decimal import Decimal
 
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -75,6 +76,12 @@ def spell_duration(length: timedelta) -> str:
     seconds = round(length.total_seconds())
     count, unit = next((seconds // size, unit) for unit, size in _UNITS.items() if seconds % size == 0)
     return f"{count} {unit}{'' if count == 1 else 's'}"
+
+
+def spell_amount(amount: Decimal) -> str:
+    """Write an amount with its thousands marked, and with at least two decimals if it has any."""
+    whole, point, fraction = f"{amount:,f}".partition(".")
+    return f"{whole}.{fraction:0<2}" if point else whole
 
 
 def listed(items: Sequence[str], word: str = "and") -> str:

@@ -14,7 +14,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from sayso.core.calls.ledger import Ledger
-from sayso.core.text import spell_duration
+from sayso.core.text import spell_amount, spell_duration
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import LEDGERS
 from sayso.store.damage import Damaged
@@ -123,5 +123,4 @@ async def prune(runtime: Runtime) -> None:
 
 
 def _spelled(amount: Decimal) -> str:
-    whole, point, fraction = f"{amount.normalize():,f}".partition(".")
-    return f"{whole}.{fraction:0<2}" if point else whole
+    return spell_amount(amount.normalize())

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from sayso.core.approvals.requests import same_json
 from sayso.core.record import replace
-from sayso.core.text import visible
+from sayso.core.text import spell_amount, visible
 
 _ABSENT: Any = object()
 _STAND_INS = ("yes", "no", "(none)", "(empty)", "(not set)")
@@ -147,7 +147,7 @@ def totals(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> tuple[str, 
         return ()
     with localcontext(prec=MAX_PREC):
         sums = tuple(
-            f"{sum(map(Decimal, cells)):,f}"
+            spell_amount(sum(map(Decimal, cells), Decimal()))
             if words & _ADD_UP and not words & _DO_NOT_ADD_UP and _are_numbers(cells)
             else ""
             for words, cells in named

@@ -143,6 +143,8 @@ class Request(Record):
     action: Action | None = None
     question: Question | None = None
     detail: str = ""
+    over_limit: bool = False
+    """An ordinary limit has brought in its first stage, and `detail` says which."""
     descriptions: dict[str, str] = Field(default_factory=dict)
     """What the tool's schema says of its arguments, by a path such as `lines.price`."""
     earlier: tuple[Person, ...] = ()

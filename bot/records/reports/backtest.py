@@ -12,7 +12,6 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from sayso.core.approvals.requests import Action, Policy, Request
-from sayso.core.calls import rules
 from sayso.core.calls.ledger import Ledger
 from sayso.core.calls.state import Call
 from sayso.core.events import Held, HumanRequested, ToolCleared, ToolFinished, ToolStarted
@@ -75,6 +74,8 @@ class _Ruling:
     refusal: str = ""
     limit: str = ""
     """The limit that makes it ask."""
+    skips_first: bool = False
+    """Past an ordinary limit, the first stage would be asked too."""
 
     @property
     def asked(self) -> Sequence[Policy]:
@@ -225,23 +226,18 @@ async def _judge(runtime: Runtime, thread: Thread, call: Call, review: _Review) 
         return
     review.charges = await charges_of(invocation, call.id)
     review.now = await _ruling(invocation, step, review.at)
-    if not review.now.asked and any(not charge.hard for charge in review.charges):
+    if review.now.skips_first and any(not charge.hard for charge in review.charges):
         review.past_limit = await _ruling(invocation, step, review.at, why="It would pass a limit.")
 
 
 async def _ruling(invocation: Invocation, step: RunTool, at: datetime, *, why: str = "") -> _Ruling:
     try:
-        needs = await gate(invocation, step, why=why)
+        needs = await gate(invocation, step, at, why=why)
     except Refused as error:
         return _refused(error)
     if not all(stage.by for stage in needs.stages):
         return _Ruling(refusal="no_approver")
-    if not (step.grant and needs.stages) or needs.why:
-        return _Ruling(needs.stages)
-    thread, first = invocation.journal.thread, needs.stages[0]
-    return _Ruling(
-        needs.stages, rules.is_granted(thread, step.grant, step.call, invocation.action, first, at)
-    )
+    return _Ruling(needs.stages, is_granted=bool(needs.grant), skips_first=needs.skips_first)
 
 
 def _refused(error: Refused) -> _Ruling:
@@ -305,7 +301,7 @@ def _replayed(timeline: Iterable[_Review | _Start]) -> Iterable[_Review]:
 def _within_limits(review: _Review, ledgers: _Ledgers) -> _Ruling:
     if excess := ledgers.excess((charge for charge in review.charges if charge.hard), review.at):
         return _Ruling(refusal=f"over_limit: {excess}")
-    if review.now.asked or review.now.refusal or not (excess := ledgers.excess(review.charges, review.at)):
+    if not review.now.skips_first or not (excess := ledgers.excess(review.charges, review.at)):
         return review.now
     return replace(review.past_limit, limit=excess)
 

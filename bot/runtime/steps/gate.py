@@ -1,9 +1,11 @@
 """The gate: which stages of approval a call must pass, and why. The worker and the backtest both ask here."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from sayso.core.approvals.requests import Policy, staged
+from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
 from sayso.core.steps import RunTool
 from sayso.runtime.steps.invocation import Invocation
@@ -13,25 +15,41 @@ from sayso.store.threads import relatives
 from sayso.tools.approval import Approval
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Gate:
     stages: tuple[Policy, ...]
-    """The policies that the call must meet, in order. With none, it may run unasked."""
+    """The policies that the call must meet, in order."""
     why: str
     """Why it asks, unless that is the tool's own rule."""
+    grant: Grant | None
+    """The standing approval that passes the first stage."""
+    skips_first: bool
+    """Nobody in the tool's first stage is asked. Past an ordinary limit they would be."""
+
+    @property
+    def asked(self) -> tuple[Policy, ...]:
+        """The stages that people must decide. With none, the call runs unasked."""
+        return self.stages[1:] if self.grant else self.stages
 
 
-async def gate(invocation: Invocation, step: RunTool, *, why: str = "") -> Gate:
+async def gate(invocation: Invocation, step: RunTool, now: datetime, *, why: str = "") -> Gate:
     """Find the stages that apply. With a `why`, such as a limit that is passed, the first one does."""
-    own = invocation.tool.approval
+    own, call, grant = invocation.tool.approval, step.call, step.grant
     first, *later = (own or Approval()).stages
     why = await _reason_to_ask(invocation, step) or why
-    asked = [first] if why or (own and await _applies(invocation, first)) else []
-    asked += [stage for stage in later if await _applies(invocation, stage)]
-    # A call that a limit has put before people stays with them, though the window moves on.
-    if not asked and (step.call.edited is not None or (step.call.approval and first.limits)):
-        asked = [first]
-    return Gate(staged([await policy_of(invocation, stage) for stage in asked]), why)
+    has_first = bool(why or (own and await _applies(invocation, first)))
+    later = [stage for stage in later if await _applies(invocation, stage)]
+    # An edited call is always decided again. Nor may one that was asked about pass a limit as an unasked one.
+    has_first |= not later and (call.edited is not None or bool(call.approval and first.limits))
+    stages = staged(
+        [await policy_of(invocation, stage) for stage in ([first, *later] if has_first else later)]
+    )
+    thread, action = invocation.journal.thread, invocation.action
+    if not (
+        grant and has_first and not why and rules.is_granted(thread, grant, call, action, stages[0], now)
+    ):
+        grant = None
+    return Gate(stages=stages, why=why, grant=grant, skips_first=bool(grant) or not has_first)
 
 
 async def policy_of(invocation: Invocation, approval: Approval) -> Policy:

@@ -4,11 +4,12 @@ A gated call passes through `run_tool` twice. The first review opens a request. 
 whole review is repeated just before `execute`, so nothing that changed during the wait is missed.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
+from sayso.core.calls.state import Call
 from sayso.core.events import ChildStarted, Event, HandedOff, ToolCleared, ToolFinished
 from sayso.core.inbox import admission
 from sayso.core.people import DIRECT
@@ -21,7 +22,7 @@ from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.admitting import works_with
 from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.execution import execute
-from sayso.runtime.steps.gate import Gate, gate
+from sayso.runtime.steps.gate import gate
 from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, ask
@@ -100,8 +101,11 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
     hard = [charge for charge in charges if charge.hard]
     if excess := await ledgers.excess(journal.runtime, hard):
         raise Refused("over_limit", excess)
-    needs, grant = await _needs(invocation, step, [charge for charge in charges if not charge.hard])
-    asks = bool(needs.stages[1:] if grant else needs.stages)  # A standing approval passes the first stage.
+    needs = await gate(invocation, step, journal.runtime.now())
+    excess = await _past_ordinary_limit(journal, call, charges) if needs.skips_first else ""
+    if excess:
+        needs = await gate(invocation, step, journal.runtime.now(), why=excess)
+    grant, asks = needs.grant, bool(needs.asked)
 
     if grant:
         invocation = replace(invocation, context=replace(invocation.context, approvers=(grant.by,)))
@@ -123,6 +127,7 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
             call=call.id,
             action=action,
             detail=needs.why,
+            over_limit=bool(excess),
             descriptions=invocation.descriptions,
             earlier=invocation.context.approvers if passed else (),
         )
@@ -132,19 +137,12 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
         await journal.decide(step, lambda _: [ToolCleared(call=call.id, action=action)])
 
 
-async def _needs(invocation: Invocation, step: RunTool, ordinary: list[Charge]) -> tuple[Gate, Grant | None]:
-    """Return the stages that a call must pass, and the standing approval that passes the first, if any."""
-    thread, runtime, grant = invocation.journal.thread, invocation.journal.runtime, step.grant
-    needs = await gate(invocation, step)
-    if grant and (
-        needs.why
-        or not needs.stages
-        or not rules.is_granted(thread, grant, step.call, invocation.action, needs.stages[0], runtime.now())
-    ):
-        grant = None
-    if (grant or not needs.stages) and (excess := await ledgers.excess(runtime, ordinary)):
-        return await gate(invocation, step, why=excess), None
-    return needs, grant
+async def _past_ordinary_limit(journal: Journal, call: Call, charges: Sequence[Charge]) -> str:
+    """Return which ordinary limit a call would pass, or "". That is settled once people have been asked."""
+    asked = journal.thread.approvals.requests[call.approval] if call.approval else None
+    if asked and asked.closure != "edited":
+        return asked.request.detail if asked.request.over_limit else ""
+    return await ledgers.excess(journal.runtime, (charge for charge in charges if not charge.hard))
 
 
 async def _run_built_in(invocation: Invocation, step: RunTool) -> None:

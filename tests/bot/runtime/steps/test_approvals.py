@@ -159,7 +159,7 @@ class TestTalkingDuringAWait:
             h.say("cancel that")
             assert (h.reply, h.status) == ("Cancelled.", "done")
             h.approve(by=LEAD, request=request)
-            assert (h.ran, cards(h)[0].outcome) == ([], "Withdrawn. It did not run.")
+            assert (h.ran, cards(h)[0].outcome) == ([], "Withdrawn by the bot. It did not run.")
 
     def test_it_can_withdraw_one_of_two(self):
         def script(messages):

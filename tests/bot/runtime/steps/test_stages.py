@@ -137,6 +137,18 @@ def test_an_earlier_stage_cannot_have_a_call_in_doubt_run_again():
         assert (h.request.kind, h.reply[:29]) == ("doubt", "You approved an earlier stage")
 
 
+def test_past_a_limit_the_first_stage_comes_before_a_later_one_even_if_the_window_moves_on():
+    with asking(desk(when=False, limits=[Limit(1000, of="amount", per="1h")]), 500, 900) as h:
+        h.say("Go")
+        h.say("Go")
+        assert (waiting(h), "500 used" in h.request.reason) == ((1, ("@leads",)), True)
+        h.advance("2h")
+        h.approve(by="ULEAD")
+        assert waiting(h) == (2, ("@finance",))
+        h.approve(by="UCFO")
+        assert len(h.ran) == 2
+
+
 def test_a_limit_asks_the_first_stage_only():
     with asking(desk(limits=[Limit(0, per="1d")]), 20) as h:
         h.say("Go")

@@ -47,6 +47,7 @@ def test_limits_stages_and_batches_hold_for_a_servers_tool(folder):
         h.say("Go")
         assert [row.title for row in h.requests] == ["Refund $60.00 to a", "Refund $70.00 to a"]
         h.approve(by="ULEAD", leave_out=h.requests[:1])
+        h.approve(by="ULEAD")
         assert (h.request.by, h.request.arguments["amount"]) == (("UFINANCE",), 900)
         assert h.request._request.policy.editable == ("amount",)
         h.approve(by="UFINANCE")
