@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from sayso.channels import forms
 from sayso.channels.protocol import ChannelError
 from sayso.core.approvals import rules
-from sayso.core.approvals.cards import Card, card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.drawing import card
 from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.context.state import Note, Said, Turn

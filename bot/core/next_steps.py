@@ -6,7 +6,7 @@ from itertools import groupby
 
 from sayso.core import steps
 from sayso.core.approvals import batches, rules
-from sayso.core.approvals.cards import state_of
+from sayso.core.approvals.drawing import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import rollback

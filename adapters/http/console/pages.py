@@ -14,7 +14,8 @@ from sayso.adapters.http.console.templates import html, templates, with_duration
 from sayso.channels.drafts import draft_as_html
 from sayso.core import labels
 from sayso.core.approvals import rules
-from sayso.core.approvals.cards import Card, card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.drawing import card
 from sayso.core.calls import undo
 from sayso.core.events import Admitted, ChildStarted, Delegated, Forked, HumanResponse, UnreadableEvent
 from sayso.core.snapshot import Snapshot

@@ -12,18 +12,12 @@ from typing import Any
 from sayso.core.addresses import is_email
 from sayso.core.approvals import layout
 from sayso.core.approvals.layout import Change, Field
-from sayso.core.approvals.outcomes import Progress, Tone, progress, undoing
-from sayso.core.approvals.requests import Action, Button, Kind, Request, RequestKey, same_json
-from sayso.core.approvals.state import RequestState
-from sayso.core.calls import undo
-from sayso.core.calls.rules import waits_for
-from sayso.core.context.transcript import STAFF, dialogue
-from sayso.core.delivery.outbox import Delivery
-from sayso.core.events import MessageChanged
+from sayso.core.approvals.outcomes import Tone
+from sayso.core.approvals.requests import Button, Kind, Request
+from sayso.core.context.transcript import STAFF
 from sayso.core.people import Person
 from sayso.core.record import replace
-from sayso.core.text import digest, listed, spell_duration, visible
-from sayso.core.thread import Thread
+from sayso.core.text import listed, spell_duration, visible
 
 _TITLES: dict[Kind, str] = {
     "approval": "Approval needed",
@@ -37,22 +31,8 @@ _TITLES: dict[Kind, str] = {
     "receipt": "Done",
 }
 _QUESTION_TITLES = {"high": "An urgent question", "low": "A question, not urgent"}
-_VERDICTS: dict[Kind, dict[str, str]] = {
-    "doubt": {
-        "answered": "Confirmed as done",
-        "approved": "Ordered again",
-        "rejected": "Given up",
-        "withdrawn": "Settled",
-    },
-    "receipt": {"approved": "Done"},
-}
-_TONES: dict[str, Tone] = {"": "waiting", "answered": "good", "rejected": "refused"}
 _BOT = "The bot"
-_TOKENS = ("api", "admin")
-"""The ids under which programs call the API. Nobody knows which person is behind one."""
 _SUMMARY_CHARS = 60
-_MOST_NAMED = 3
-_WORST_FIRST: tuple[Tone, ...] = ("waiting", "warning", "under_way", "good", "neutral")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,7 +175,7 @@ class Card:
             return ()
         fields = layout.fields_of(action.arguments, self.request.descriptions)
         if self.request.kind == "draft":
-            return Field("Draft", _prose(action.arguments["text"]) or "(no text)", markdown=True), *fields[1:]
+            return Field("Draft", prose(action.arguments["text"]) or "(no text)", markdown=True), *fields[1:]
         preview = action.preview.strip()
         return (*fields, Field("Preview", visible(preview))) if preview else fields
 
@@ -265,7 +245,7 @@ class BatchCard(Card):
 
     @property
     def stage(self) -> str:
-        return _shared(row.stage for row in self.rows)
+        return shared(row.stage for row in self.rows)
 
     @property
     def buttons(self) -> list[Button]:
@@ -327,7 +307,7 @@ class BatchCard(Card):
 
     @property
     def explanation(self) -> str:
-        return _shared(row.explanation for row in self.rows)
+        return shared(row.explanation for row in self.rows)
 
     @property
     def notes(self) -> list[str]:
@@ -371,7 +351,7 @@ class BatchCard(Card):
         return layout.sums_of([row.fields for row in self._counted])
 
 
-def _shared(texts: Iterable[str]) -> str:
+def shared(texts: Iterable[str]) -> str:
     first, *others = set(texts)
     return "" if others else first
 
@@ -386,214 +366,15 @@ def speaker(person: Person | None) -> str:
     """Return the name to put beside someone's words. It cannot pass for the bot, staff or a member."""
     if person is None or person == STAFF:
         return person.id if person else _BOT
-    name = _plain(person).label
+    name = legible_person(person).label
     if not (person.is_member or is_email(person.id)):
         return f"{name} (an outsider)"
     return f"{name} ({visible(person.id)})" if name in (_BOT, STAFF.id) else name
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     return visible(text, prose=True)
 
 
-def _plain(person: Person) -> Person:
-    return replace(person, id=visible(person.id), name=" ".join(_prose(person.name).split()))
-
-
-def _named(people: Iterable[Person], *, discreet: bool) -> tuple[Person, ...]:
-    return tuple(Person(id="someone") if discreet else _plain(person) for person in people)
-
-
-def _legible(request: Request) -> Request:
-    """Return the request with invisible characters spelled out, in all that a model or a program wrote."""
-    question, action = request.question, request.action
-    if question:
-        text, context = _prose(question.text), _prose(question.context)
-        question = replace(question, text=text, context=context, choices=tuple(map(_prose, question.choices)))
-    if action:
-        tool, summary, title = map(_prose, (action.tool, action.summary, action.title))
-        action = replace(action, tool=tool, summary=summary, title=title)
-    return replace(request, question=question, action=action, detail=_prose(request.detail))
-
-
-def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
-    """Build a request's card. `discreet` is for one that an outsider can see: it adds no name or error."""
-    said = dialogue(thread) if thread.audience.relayed else ()
-    talk = tuple((speaker(by), _prose(text)) for by, text in said)
-    states, version = _as_decided(thread, key), state_of(thread, key)
-    rows = tuple(_one_card(thread, state, talk, version, discreet=discreet) for state in states)
-    return _batch_card(rows, states.index(_leading(states))) if rows[1:] else rows[0]
-
-
-def _batch_card(rows: tuple[Card, ...], leading: int) -> Card:
-    """Return the card of a batch. It stands as its `leading` row does, unless an approved row went wrong."""
-    batch = replace(
-        BatchCard(**vars(rows[leading])), rows=rows, request=rows[0].request, order=rows[-1].order
-    )
-    batch = replace(batch, before={}, editor="", changes=(), may_undo=False)  # Each row has its own.
-    if batch.verdict != "Approved":
-        return batch
-    approved = [row for row in rows if row.verdict == "Approved"]
-    tone = next(tone for tone in _WORST_FIRST if any(row.tone == tone for row in approved))
-    mixed = {"waiting": "Held", "warning": "Not all done"}.get(tone, "")
-    progress = _shared(row.progress for row in rows)
-    return replace(
-        batch,
-        tone=tone,
-        turned_out=_shared(row.turned_out for row in approved) or mixed,
-        progress=progress or batch.counts,
-        undo_due=min((row.undo_due for row in rows if row.undo_due), default=None),
-    )
-
-
-def _one_card(
-    thread: Thread, state: RequestState, talk: tuple[tuple[str, str], ...], version: str, *, discreet: bool
-) -> Card:
-    request, closure = state.request, state.closure or ""
-    became, undone = progress(thread, state), undoing(thread, state)
-    if undone.heading:
-        became = became._replace(heading=undone.heading, tone=undone.tone)
-    grants = (grant for grant in thread.approvals.grants.values() if grant.request == state.card)
-    first, editor = _before_edits(thread, request)
-    was, now = (first.arguments, request.action.arguments) if first and request.action else ({}, {})
-    # Whether an action went through is itself a detail that an outsider is not told.
-    approved = closure == "approved" and not discreet
-    tone = "warning" if request.failed and not closure else _TONES.get(closure, "neutral")
-    may_be_barred = not request.policy.allow_requester and request.kind != "external"
-    return Card(
-        thread_id=thread.id,
-        request=replace(_legible(request), earlier=_named(request.earlier, discreet=discreet)),
-        by=request.policy.by if discreet else state.by,
-        expires_at=state.expires_at,
-        requester=_plain(state.requester),
-        quote="" if state.prompted else _prose(state.quote),
-        conversation=talk or tuple((name, _prose(text)) for name, text in state.steering),
-        relayed=thread.audience.relayed,
-        exposed=thread.audience.exposed or thread.audience.outsider,
-        before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
-        editor=_prose(editor),
-        approvers=_named(state.approvers, discreet=discreet),
-        verdict=_VERDICTS.get(request.kind, {}).get(closure) or closure.capitalize(),
-        decided_by="" if discreet else _prose(state.deciders or _withdrawer(thread, state)),
-        reason=_prose(state.votes[-1].text) if state.deciders and not discreet else "",
-        progress="" if discreet else _prose(f"{became.sentence} {undone.sentence}".strip()),
-        allowed_until=next((grant.until for grant in grants), None),
-        state=version,
-        tone=became.tone if approved else tone,
-        turned_out=became.heading if approved else "",
-        changes=layout.changes_between(was, now),
-        order="" if discreet or became.mark else _prose(_order(thread, state)),
-        may_undo=undone.is_offered,
-        undo_due=undone.due,
-        undo_note="" if discreet else _prose(undone.sentence),
-        is_settled=not any(request.call in (call.id, call.undoes) for call in thread.calls.unfinished),
-        quote_note=_quote_note(_later_change(thread, state)),
-        bars_askers=may_be_barred and any(map(_is_person, state.askers)),
-    )
-
-
-def state_of(thread: Thread, key: RequestKey) -> str:
-    """Return a version string for a card, which changes whenever the card must be redrawn."""
-    rows = _as_decided(thread, key)
-    state = _leading(rows)
-    follows_talk = thread.audience.relayed and state.closure != "approved"
-    messages = len(dialogue(thread) or state.steering) if follows_talk else 0
-    granted = any(grant.request == state.card for grant in thread.approvals.grants.values())
-    marks = f"{state.request.revision}.{len(state.votes)}.{len(state.by)}.{messages}.{granted:d}"
-    # Later marks appear only where they apply, so that an upgrade redraws no card that reads the same.
-    if change := _later_change(thread, state):
-        marks += f".changed{change.seq}"
-    if rows[1:]:
-        return f"{state.closure or 'open'}/{_mark_of_batch(thread, rows)}/{marks}"
-    return f"{state.closure or 'open'}/{progress(thread, state).mark}/{marks}{undoing(thread, state).mark}"
-
-
-def _mark_of_batch(thread: Thread, rows: Sequence[RequestState]) -> str:
-    """Sum up how the rows stand. Rows that run, or are undone on time, show only once the last has."""
-    became = [progress(thread, row) for row in rows]
-    unremarkable = ("good", "under_way") if any(each.tone == "under_way" for each in became) else ()
-    calls = [thread.calls.by_id[row.request.call] for row in rows]
-    planned = {call.id: call for call in calls if undo.is_on_schedule(thread, call)}
-    if all(undo.is_undone(thread, call) for call in planned.values()):
-        planned = {}
-
-    def mark(row: RequestState, each: Progress) -> str:
-        if each.tone in unremarkable:
-            return "running"
-        undone = ".timer" if row.request.call in planned else undoing(thread, row).mark
-        return f"{row.closure}{each.mark}{undone}"
-
-    return digest(" ".join(map(mark, rows, became)))[:16]
-
-
-def _leading(rows: Sequence[RequestState]) -> RequestState:
-    """Return the row that a card stands as: one that is open, else approved, else not edited away."""
-    return min(
-        rows, key=lambda row: (row.closure is not None, row.closure != "approved", row.closure == "edited")
-    )
-
-
-def drawn_open(delivery: Delivery) -> bool:
-    """Whether a card's reader last saw it open. A channel that cannot redraw sends the news once."""
-    return delivery.drawn.startswith("open/")
-
-
-def _as_decided(thread: Thread, key: RequestKey) -> list[RequestState]:
-    """Return the requests on a card. One that a halt keeps open for its program is approved all the same."""
-    rows = thread.approvals.rows(key)
-    return (
-        [replace(row, closure=row.closure or "approved") for row in rows] if thread.approvals.held else rows
-    )
-
-
-def _order(thread: Thread, state: RequestState) -> str:
-    """Say what a call waits for, in words that stay true as those calls end, so that no redraw is needed."""
-    call = thread.calls.by_id.get(state.request.call)
-    is_last_row = state.request.key in state.rows[-1:] or not state.rows  # It speaks for its batch.
-    if call is None or state.request.kind != "approval" or not is_last_row:
-        return ""
-    own = {row.request.call for row in thread.approvals.rows(state.request.key)}
-    if not (earlier := [other for other in waits_for(thread, call) if other.id not in own]):
-        return ""
-    names = [(other.action and other.action.title) or other.proposal.name for other in earlier]
-    if len(names) > _MOST_NAMED:
-        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
-    others = list(dict.fromkeys(c.proposal.name for c in earlier if c.proposal.name != call.proposal.name))
-    skipped = f" It is skipped if {listed(others, 'or')} does not succeed." if others else ""
-    return f"It runs after: {listed(names)}.{skipped if call.stop_on_failure else ''}"
-
-
-def _before_edits(thread: Thread, request: Request) -> tuple[Action | None, str]:
-    """Return what the model first asked for and who last changed it, if anyone has."""
-    earlier = [thread.approvals.requests[request.id, revision] for revision in range(1, request.revision)]
-    editors = [state.deciders for state in earlier if state.closure == "edited"]
-    return (earlier[0].request.action, editors[-1]) if editors else (None, "")
-
-
-def _withdrawer(thread: Thread, state: RequestState) -> str:
-    if state.closure != "withdrawn" or state.request.kind == "doubt":
-        return ""
-    if state.withdrawn_by:
-        return _plain(state.withdrawn_by).label
-    call = thread.calls.by_id.get(state.request.call)
-    return "the bot" if call and call.outcome and call.outcome.status == "withdrawn" else ""
-
-
-def _later_change(thread: Thread, state: RequestState) -> MessageChanged | None:
-    """Return the edit or deletion of the quoted message, unless the model knew of it when it asked."""
-    change, call = thread.context.changes.get(state.message), thread.calls.by_id.get(state.request.call)
-    if change and (change.text != state.quote or (call and change.seq > call.seen)):
-        return change
-    return None
-
-
-def _quote_note(change: MessageChanged | None) -> str:
-    if change is None:
-        return ""
-    if change.text is None:
-        return "That message has since been deleted."
-    return f"That message has since been edited. It now reads: {_prose(change.text)}"
-
-
-def _is_person(asker: Person) -> bool:
-    return not (asker.is_trigger or asker.id in _TOKENS)
+def legible_person(person: Person) -> Person:
+    return replace(person, id=visible(person.id), name=" ".join(prose(person.name).split()))

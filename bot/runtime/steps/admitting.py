@@ -10,7 +10,7 @@ from sayso.channels import attachments
 from sayso.channels.protocol import Author, ChannelError, Downloads, Earlier, History, Visibility, call
 from sayso.core import events
 from sayso.core.approvals import rules
-from sayso.core.approvals.cards import card
+from sayso.core.approvals.drawing import card
 from sayso.core.context.messages import Attachment
 from sayso.core.events import Admitted, MessageReceived, Remark
 from sayso.core.inbox import admission

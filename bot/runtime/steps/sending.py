@@ -8,7 +8,8 @@ from sayso.channels.ids import Ids
 from sayso.channels.inbox import buttons_of
 from sayso.channels.progress import Progress
 from sayso.channels.protocol import ChatAdapter, DetailedPost, Post, Searchable, SentCard, Splitting, call
-from sayso.core.approvals.cards import Card, card, drawn_open
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.drawing import card, drawn_open
 from sayso.core.approvals.layout import Field, as_lines
 from sayso.core.context.messages import Attachment
 from sayso.core.delivery import routing

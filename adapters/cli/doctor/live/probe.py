@@ -22,7 +22,8 @@ from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, ok
 from sayso.adapters.http.server import Http
 from sayso.agent import Agent
 from sayso.channels.progress import Progress
-from sayso.core.approvals.cards import Card, card
+from sayso.core.approvals.cards import Card
+from sayso.core.approvals.drawing import card
 from sayso.core.approvals.requests import Action, Policy, Request
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import ApprovalAsked, Event, HumanRequested, HumanResponse, Paused, Resumed, StepFailed
