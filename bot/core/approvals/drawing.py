@@ -225,8 +225,8 @@ def _legible(request: Request) -> Request:
     question, action = request.question, request.action
     if question:
         text, context = prose(question.text), prose(question.context)
-        question = replace(question, text=text, context=context, choices=tuple(map(_prose, question.choices)))
+        question = replace(question, text=text, context=context, choices=tuple(map(prose, question.choices)))
     if action:
-        tool, summary, title = map(_prose, (action.tool, action.summary, action.title))
+        tool, summary, title = map(prose, (action.tool, action.summary, action.title))
         action = replace(action, tool=tool, summary=summary, title=title)
     return replace(request, question=question, action=action, detail=prose(request.detail))
