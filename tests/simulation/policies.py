@@ -158,7 +158,12 @@ def rolled_back(world):
     attempts = world.shop.attempts
     for charge in _of(attempts, TRIP[-1]):
         log, order = world.logs[charge.thread], charge.order
-        was_cut_short = any(e.type in ("message_received", "worker_lost") for e in log)
+        # A stop, a lost worker or a claim that went stale can each keep an undo from reaching the shop.
+        was_cut_short = any(
+            e.type in ("message_received", "worker_lost")
+            or (e.type == "tool_finished" and e.status == "timeout")
+            for e in log
+        )
         if was_cut_short or not all(each.declined for each in _of(attempts, TRIP[-1], order)):
             continue
         cancels, revokes = (_of(attempts, f"undo {name}", order) for name in TRIP[:2])
