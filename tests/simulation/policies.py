@@ -58,11 +58,12 @@ def _was_asked_for(world, undo):
 
 
 def _is_due(world, undo):
-    grants = _of(world.shop.attempts, "grant", undo.order) if undo.tool == "undo grant" else ()
     # An attempt that was cut short before it reached the shop is undone too, since nobody knows that.
-    since = min((grant.began for grant in grants), default=world.orders[undo.order].at)
-    due = since + world.shop.undo_after - SLACK_OF_CLOCKS
-    return undo.tool == "undo grant" and undo.began >= due
+    reached = (
+        () if _cards(world, "doubt", "grant", undo.order) else _of(world.shop.attempts, "grant", undo.order)
+    )
+    since = min((grant.began for grant in reached), default=world.orders[undo.order].at)
+    return undo.tool == "undo grant" and undo.began >= since + world.shop.undo_after - SLACK_OF_CLOCKS
 
 
 def _is_rollback(world, undo):
