@@ -61,4 +61,16 @@ async def grant(who: str) -> None:
     record("grant", who)
 
 
-agent = Agent("ops", prompt="Help.", tools=[refund, ping, restart, grant])
+@tool(approval=Approval(by=["@leads"], batch=True))
+async def credit(account: int) -> None:
+    """Credit one of many accounts."""
+    record("credit", account)
+
+
+@tool(approval=Approval(by=["@leads"], editable=["amount"], then=[Approval(by=["@leads"])]))
+async def pay(amount: int) -> None:
+    """Pay, once two different leads have approved in turn."""
+    record("pay", amount)
+
+
+agent = Agent("ops", prompt="Help.", tools=[refund, ping, restart, grant, credit, pay])

@@ -1,4 +1,4 @@
-"""Limits, a halt and a timed undo, with real processes that are killed. On Redis there are two workers.
+"""The policies, with real processes that are killed. On Redis there are two workers.
 
 Leases are long, so that a busy machine ends none. The test moves the deployment's clock instead.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.model_server import Call
-from tests.support.workspace import Conversation
+from tests.support.workspace import Conversation, leave_out, told
 
 LEASE = 60
 PATIENCE = 90
@@ -46,6 +46,10 @@ class Operations:
                 return Call("restart", host=subject)
             case "ping", _ if self.keeps_pinging:
                 return Call("ping", host=subject)
+            case "credit", _ if made < int(subject):
+                return [Call("credit", account=made + row) for row in range(1, 51)]
+            case "pay", 0:
+                return Call("pay", amount=int(subject))
             case "grant", 0:
                 return Call("grant", who=subject)
             case "grant", 1:  # This waits for approval, so that there is a run to stop.
@@ -89,14 +93,15 @@ def showing(talks, text):
     return [talk for talk in talks if any(text in post.shown for post in talk.posts)]
 
 
-async def test_limits_a_halt_and_a_timed_undo_hold_through_kills(deployment):
-    """One deployment serves all three, since starting it takes longer than any of them."""
+async def test_the_policies_hold_through_kills(deployment):
+    """One deployment serves them all, since starting it takes longer than any of them."""
     ops = Operations(deployment)
     await asyncio.gather(ops.start_workers(), *([deployment.start("web")] if deployment.redis else []))
 
     asking = await four_of_fifty_refunds_run_unasked(ops)
     await approvals_do_not_pass_the_hard_limit(ops, asking[:10])
 
+    staged, batch = await pass_the_first_stage(ops), await approve_half_of_200_rows(ops)
     grants = await grant_and_stop(ops)
     pinging, approved, before = await halt_while_every_worker_acts(ops)
     await grants_are_taken_back_after_a_kill(ops, *grants)
@@ -108,6 +113,9 @@ async def test_limits_a_halt_and_a_timed_undo_hold_through_kills(deployment):
     assert sorted(effect.subject for effect in ops.effects("restart")) == ["early", "late"]
     assert len(ops.effects()[before:]) == len(pinging) + len(approved) + 1
     assert (len(ops.effects("revoke")), len(ops.effects("refund"))) == (1, 6)
+
+    await nobody_votes_twice_and_an_edit_starts_again(ops, staged)
+    await exactly_the_rows_not_left_out_run(ops, batch)
 
 
 async def four_of_fifty_refunds_run_unasked(ops):
@@ -170,3 +178,57 @@ async def grants_are_taken_back_after_a_kill(ops, sam, locked):
     await sam.shows("I have undone grant, as planned.", PATIENCE)
     card = await locked.card("Run again", PATIENCE)
     assert "that failed: The directory is locked." in card.shown
+
+
+async def pass_the_first_stage(ops):
+    (talk,) = await ops.ask("pay 900")
+    await ops.approve([talk])
+    await talk.shows("Stage 2 of 2", PATIENCE)
+    return talk
+
+
+async def nobody_votes_twice_and_an_edit_starts_again(ops, talk):
+    """Every worker that saw the first stage has been killed since."""
+
+    async def stage(number, amount=900):
+        def is_open(post):
+            words = f"Stage {number} of 2", f"Amount: {amount}"
+            return "Approve" in post.buttons and all(each in post.shown for each in words)
+
+        return await ops.until(lambda: next(filter(is_open, talk.posts), None))
+
+    await ops.slack.click("ULEAD", await stage(2), "Approve")
+    await told(ops.slack, "ULEAD", "You approved an earlier stage")
+    await ops.slack.click("ULEAD2", await stage(2), "Edit")
+    assert await ops.slack.submit("ULEAD2", amount="9000")
+    for number, voter in enumerate(["ULEAD", "ULEAD2"], 1):
+        card = await stage(number, 9000)
+        assert ops.effects("pay") == []
+        await ops.slack.click(voter, card, "Approve")
+    await talk.shows("Finished.", PATIENCE)
+    assert [effect.subject for effect in ops.effects("pay")] == ["9000"]
+
+
+async def decide_card(ops, talk, number, *left_out):
+    """Decide the card of the model's reply with this number, which has 50 rows."""
+    card = await ops.until(lambda: talk.posts[number - 1 :] and talk.posts[number - 1])
+    assert await (
+        leave_out(ops.slack, card, *left_out) if left_out else ops.slack.click("ULEAD", card, "Approve all")
+    )
+
+
+async def approve_half_of_200_rows(ops):
+    (talk,) = await ops.ask("credit 200")
+    await decide_card(ops, talk, 1, 1, 37)
+    await decide_card(ops, talk, 2)
+    await ops.until(lambda: talk.posts[2:])
+    return talk
+
+
+async def exactly_the_rows_not_left_out_run(ops, talk):
+    await decide_card(ops, talk, 3, 50)
+    await decide_card(ops, talk, 4)
+    await talk.shows("Finished.", PATIENCE)
+    credited = [int(effect.subject) for effect in ops.effects("credit")]
+    assert credited == [account for account in range(1, 201) if account not in (1, 37, 150)]
+    assert [call.error for call in ops.slack.calls if call.error not in (None, "", "ratelimited")] == []

@@ -64,3 +64,12 @@ class Conversation:
 
 async def told(slack, user, text):
     return await slack.until(lambda: [m for m in slack.ephemerals(user) if text in m.shown])
+
+
+async def leave_out(slack, card, *numbers, by="ULEAD"):
+    await slack.click(by, card, "Leave some out")
+    ticked = {}
+    for block in slack.modal(by).blocks:
+        labels = [option["text"]["text"] for option in block["element"]["options"]]
+        ticked[block["block_id"]] = "\n".join(each for each in labels if int(each.split(".")[0]) in numbers)
+    return await slack.submit(by, **ticked)

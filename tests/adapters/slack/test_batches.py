@@ -4,7 +4,7 @@ import pytest
 
 from sayso import Agent, Approval, ToolError, tool
 from tests.support.model_server import Call
-from tests.support.workspace import Conversation
+from tests.support.workspace import Conversation, leave_out
 
 
 @pytest.fixture
@@ -33,15 +33,6 @@ def rows(*customers):
     return [{"customer": customer, "amount": 10 * number} for number, customer in enumerate(customers, 1)]
 
 
-async def leave_out(slack, card, *numbers, by="ULEAD"):
-    await slack.click(by, card, "Leave some out")
-    ticked = {}
-    for block in slack.modal(by).blocks:
-        labels = [option["text"]["text"] for option in block["element"]["options"]]
-        ticked[block["block_id"]] = "\n".join(each for each in labels if int(each.split(".")[0]) in numbers)
-    return await slack.submit(by, **ticked)
-
-
 async def all_pages(slack, card):
     await slack.click("ULEAD", card, "Show all")
     shown = slack.modal("ULEAD").shown
@@ -52,11 +43,11 @@ async def all_pages(slack, card):
     return shown
 
 
-async def test_200_rows_with_three_left_out_fit_and_exactly_the_rest_run(refunds, slack):
-    everyone = [{"customer": f"customer-{n}@example.com", "amount": n} for n in range(1, 201)]
-    replies = [everyone[start : start + 50] for start in range(0, 200, 50)]
+async def test_full_cards_fit_with_every_row_in_reach_and_are_seldom_redrawn(refunds, slack):
+    everyone = [{"customer": f"customer-{n}@example.com", "amount": n} for n in range(1, 101)]
+    replies = [everyone[start : start + 50] for start in (0, 50)]
     bot, talk, paid = await refunds(*replies, title="Refund ${amount} to {customer}")
-    for reply, left_out in zip(replies, [(1, 37), (), (50,), ()], strict=True):
+    for reply, left_out in zip(replies, [(1, 37), (50,)], strict=True):
         card = await talk.card("Approve all")
         whole = await all_pages(slack, card)
         assert all(row["customer"] in whole for row in reply)
@@ -64,9 +55,9 @@ async def test_200_rows_with_three_left_out_fit_and_exactly_the_rest_run(refunds
             leave_out(slack, card, *left_out) if left_out else slack.click("ULEAD", card, "Approve all")
         )
         await bot.settle()
-    assert paid == [(row["customer"], row["amount"]) for row in everyone if row["amount"] not in (1, 37, 150)]
+    assert paid == [(row["customer"], row["amount"]) for row in everyone if row["amount"] not in (1, 37, 100)]
     first, *_, last = talk.posts
-    assert (len(talk.posts), last.shown) == (5, "All over.")
+    assert (len(talk.posts), last.shown) == (3, "All over.")
     assert first.shown.startswith("✅ Approved: Refund (48 rows, amount 1,237 in all)")
     assert all(words in first.shown for words in ("48 done, 2 left out.", "Rows 1 and 37: Left out by Lead."))
     assert "Customer · Amount · State\ncustomer-1@example.com · 1 · Left out\n" in first.shown
