@@ -2,19 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Generic
+from typing import Any, Generic
+
+from typing_extensions import TypeVar  # `typing` has defaults only from Python 3.13.
 
 from sayso.core.people import Person
 from sayso.tools.durations import Duration, duration
 
-if TYPE_CHECKING:
-    from typing_extensions import TypeVar  # `typing` has defaults only from Python 3.13.
-
-    Deps = TypeVar("Deps", covariant=True, default=Any)
-else:
-    from typing import TypeVar
-
-    Deps = TypeVar("Deps", covariant=True)
+Deps = TypeVar("Deps", covariant=True, default=Any)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -63,7 +63,7 @@ async def test_once_an_outsider_has_written_a_card_with_no_receipt_is_only_looke
     await talk.say("Hello", by="UGUEST")
     for _ in range(4):
         await bot.settle(300)
-    shown = [post for post in talk.posts if "amount" in post.shown]
+    shown = [post for post in talk.posts if "Amount" in post.shown]
     assert len(shown) == got_through
     (card,) = shown or slack.messages(slack.dm("ULEAD"))
     await slack.click("ULEAD", card, "Approve")

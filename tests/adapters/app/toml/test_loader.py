@@ -146,8 +146,8 @@ def test_a_file_sets_limits_stages_batches_titles_and_undos(load, tmp_path):
     with Harness(bot, script=[*script, "Done."]) as h:
         h.say("Go")
         assert (h.request.title, "60 used" in h.request.reason) == ("Pay $70.00 to a", True)
-        h.approve(by="ULEAD")
-        h.approve(by="UFINANCE")
+        for voter in ("ULEAD", "ULEAD", "UFINANCE"):
+            h.approve(by=voter)
         assert "hard limit of 3 calls per day" in h.seen[-1].text
         h.advance("2h")
     assert [name for name, _ in folder.noted("calls")] == ["pay"] * 3 + ["recall"] * 3

@@ -169,11 +169,11 @@ async def test_stages_batches_and_limits_are_judged_and_no_real_undo_runs(model,
 
     model.brain = paying
     Path("shop.py").write_text(POLICIES)
-    rows = "{tool: pay, arguments: {amount: 200}, then: ['@finance']}, {tool: pay, by: '@finance', then: []}"
+    rows = "{tool: pay, arguments: {amount: 200}, then: ['@finance']}, {tool: pay, by: '@leads', then: []}"
     told = {
         "{message: Do pay 5, calls: [{tool: pay, request: false}]}": "",
         "{message: Do pay 60 70, calls: [{tool: pay, then: []}, {tool: pay, by: '@leads'}]}": "",
-        f"{{message: Do pay 200 300, calls: [{rows}]}}": "pay should next have needed @finance",
+        f"{{message: Do pay 200 300, calls: [{rows}]}}": "pay should next have needed nobody",
         "{message: Do pay 1000, calls: [{tool: pay}]}": "pay was refused by a hard limit.",
         "{message: Do order 5, calls: [{tool: pay}, {tool: ship, error: No van}], answer: undo pay}": "",
     }
