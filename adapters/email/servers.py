@@ -5,6 +5,7 @@ import ssl
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cache
 from ipaddress import ip_address
 from typing import Literal, Self, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -64,7 +65,7 @@ class Server:
             username=unquote(parts.username or ""),
             password=unquote(parts.password or ""),
             folder=unquote(parts.path.strip("/")) or "INBOX",
-            tls=tls or ssl.create_default_context(),
+            tls=tls or _trusting(ssl.get_default_verify_paths()),
         )
 
     def __str__(self) -> str:
@@ -154,3 +155,9 @@ class TokenSource:
             f"The OAuth token server refused the request ({status} {answer.error[:50]}). "
             "Check the token URL, client id, secret, scope and refresh token."
         )
+
+
+@cache
+def _trusting(authorities: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """Return the default context. Reading the authorities is slow, so all servers share one."""
+    return ssl.create_default_context()
