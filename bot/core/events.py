@@ -29,6 +29,8 @@ class MessageReceived(BaseEvent):
     type: Literal["message_received"] = "message_received"
     author: Person
     text: str
+    own_words: str | None = None
+    """What the author typed, if the text also passes on someone else's words, as a forward does."""
     subject: str = ""
     intent: Literal["ask", "aside", "stop"] = "ask"
     """An aside is talk between other people: the model sees it, but is not called for it."""
@@ -81,6 +83,8 @@ class Remark(Record):
     """None for the bot itself."""
     text: str
     id: str = ""
+    own_words: str | None = None
+    """What the author typed, if the text also passes on someone else's words."""
 
 
 class Admitted(BaseEvent):

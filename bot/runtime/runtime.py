@@ -16,7 +16,7 @@ from sayso.channels.host import Host
 from sayso.channels.inbox import InboxDirectory
 from sayso.channels.protocol import ChannelError, ChatAdapter, Directory
 from sayso.core.context.messages import Attachment
-from sayso.core.events import Event, HumanResponse, MessageReceived
+from sayso.core.events import Event, HumanResponse, MessageReceived, Remark
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model
@@ -114,6 +114,10 @@ class Runtime:
     def inbound_text(self, text: str) -> str:
         return Excerpt(self.redact, self.limits.message_chars)(text)
 
+    def inbound_remark(self, remark: Remark) -> Remark:
+        own_words = remark.own_words and self.inbound_text(remark.own_words)
+        return remark.model_copy(update={"text": self.inbound_text(remark.text), "own_words": own_words})
+
     def inbound_files(self, attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
         return tuple(
             file.model_copy(
@@ -130,6 +134,7 @@ class Runtime:
         if isinstance(event, HumanResponse):
             cleaned["changes"] = redact_json(event.changes, self.redact)
         if isinstance(event, MessageReceived):
+            cleaned["own_words"] = event.own_words and self.inbound_text(event.own_words)
             cleaned["subject"] = self.redact(event.subject)
             cleaned["origin"] = {name: self.redact(value) for name, value in event.origin.items()}
             cleaned["attachments"] = self.inbound_files(event.attachments)

@@ -24,7 +24,7 @@ from sayso.tools.user_code import check_parameters, innermost
 P = ParamSpec("P")
 R = TypeVar("R")
 Callback = Callable[..., Any]
-_USES = {"edit": "to edit", "title": "for its title", "limit": "for its limit"}
+_USES = {"edit": "to edit", "title": "for its title", "limit": "for its limit", "target": "for a target"}
 
 
 class _Default(Enum):
@@ -41,6 +41,8 @@ class Tool(Generic[P, R]):
     read_only: bool
     approval: Approval | None
     public: bool = False
+    untrusted: bool = False
+    targets: tuple[str, ...] = ()
     idempotent: bool = False
     timeout: float | None = None
     check: Callback | None = None
@@ -98,6 +100,7 @@ class Tool(Generic[P, R]):
             (role, getattr(self, role)) for role in ("check", "preview", "reconcile", "title")
         ]
         used = [("title", name) for name in names_in(self.title)] if isinstance(self.title, str) else []
+        used += [("target", path.partition(".")[0]) for path in self.targets]
         for limit in self.approval.limits if self.approval else ():
             parts = [("of", limit.of), ("key", limit.key)]
             callbacks += parts
@@ -138,6 +141,11 @@ class Toolset(ABC):
 
     name: str
 
+    @property
+    def has_untrusted(self) -> bool:
+        """Whether it declares any of its tools untrusted, which is known before they are listed."""
+        return False
+
     @abstractmethod
     def open(self, *, taken: Collection[str]) -> AbstractAsyncContextManager[OpenToolset]:
         """Start supplying tools, none of them with a name in `taken`. An outage is no error."""
@@ -151,6 +159,8 @@ def tool(
     read_only: bool = ...,
     approval: Approval | bool = ...,
     public: bool = ...,
+    untrusted: bool = ...,
+    targets: Sequence[str] = ...,
     idempotent: bool = ...,
     timeout: float | None = ...,
     check: Callback | None = ...,
@@ -167,6 +177,8 @@ def tool(
     read_only: bool = False,
     approval: Approval | bool | _Default = _Default.UNLESS_READ_ONLY,
     public: bool = False,
+    untrusted: bool = False,
+    targets: Sequence[str] = (),
     idempotent: bool = False,
     timeout: float | None = None,
     check: Callback | None = None,
@@ -182,6 +194,10 @@ def tool(
         read_only: It changes nothing, so it needs no approval and may be repeated.
         approval: An `Approval`, or False to run unasked. By default a tool that is not read-only always asks.
         public: It keeps its own rule in a thread where an outsider has written. Other tools then always ask.
+        untrusted: Its result may hold a stranger's words, as a ticket or a web page does. After it, side
+            effects and reads with targets ask, unless each target is in a member's words or a trusted result.
+        targets: The arguments that decide where its effect or its data goes, such as `["to"]`. A path such as
+            `"mail.to"` names a field of an argument.
         idempotent: Running it again with the same `ctx.idempotency_key` does no harm.
         timeout: Seconds until a call counts as failed or, for a side effect, as in doubt.
         check: Runs before the card and again before the tool. Raise `ToolError` to refuse the call.
@@ -203,6 +219,9 @@ def tool(
         raise TypeError("undo= takes a function, and only on a tool that is not read-only.")
     if undo_after is not None and undo is None:
         raise ValueError("undo_after= needs undo=, the function that takes the call back.")
+    if not isinstance(untrusted, bool):
+        raise TypeError(f"untrusted={untrusted!r} must be True or False.")
+    named = target_list(targets)
     policy = Approval() if approval is True else approval or None
 
     def decorate(function: Callable[P, R]) -> Tool[P, R]:
@@ -214,6 +233,8 @@ def tool(
             read_only=read_only,
             approval=policy,
             public=public,
+            untrusted=untrusted,
+            targets=named,
             idempotent=idempotent,
             timeout=timeout,
             check=check,
@@ -228,6 +249,14 @@ def tool(
         return made
 
     return decorate if function is None else decorate(function)
+
+
+def target_list(targets: Sequence[str]) -> tuple[str, ...]:
+    """Read a `targets` option, in which a single name may stand without a list."""
+    named = (targets,) if isinstance(targets, str) else targets
+    if not (isinstance(named, Collection) and all(isinstance(name, str) and name for name in named)):
+        raise TypeError(f'targets={targets!r} must list the names of arguments, as in ["to"].')
+    return tuple(dict.fromkeys(named))
 
 
 def check_name(name: str) -> None:

@@ -173,7 +173,9 @@ class Card:
         """Everything that is being approved, laid out for a reader: the arguments and the preview."""
         if (action := self.request.action) is None:
             return ()
-        fields = layout.fields_of(action.arguments, self.request.descriptions)
+        laid_out = layout.fields_of(action.arguments, self.request.descriptions)
+        origins = map(self.request.origins.get, action.arguments)
+        fields = tuple(replace(field, origin=origin) for field, origin in zip(laid_out, origins, strict=True))
         if self.request.kind == "draft":
             return Field("Draft", prose(action.arguments["text"]) or "(no text)", markdown=True), *fields[1:]
         preview = action.preview.strip()

@@ -12,6 +12,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from sayso.core.approvals.requests import same_json
+from sayso.core.provenance.origins import Origin
 from sayso.core.record import replace
 from sayso.core.text import spell_amount, visible
 
@@ -49,6 +50,8 @@ class Field:
     table: Table | None = None
     hint: str = ""
     """The parameter's description."""
+    origin: Origin | None = None
+    """Where an argument's value appears in the conversation. Its nested fields have none of their own."""
     markdown: bool = False
     """The text will be sent as Markdown, so it is shown rendered."""
     more: int = 0

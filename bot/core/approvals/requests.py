@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from sayso.core.people import Person
+from sayso.core.provenance.origins import Origin
 from sayso.core.record import Record, replace
 from sayso.core.text import spell_duration
 
@@ -147,6 +148,8 @@ class Request(Record):
     """An ordinary limit has brought in its first stage, and `detail` says which."""
     descriptions: dict[str, str] = Field(default_factory=dict)
     """What the tool's schema says of its arguments, by a path such as `lines.price`."""
+    origins: dict[str, Origin] = Field(default_factory=dict)
+    """Where the value of each argument appears in the conversation."""
     earlier: tuple[Person, ...] = ()
     """Those who approved its earlier stages."""
     failed: bool = False

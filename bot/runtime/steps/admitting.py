@@ -74,9 +74,7 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
         advising=about is not None,
         may_self_approve=author.may_self_approve,
         **vars(replace(audience, exposed=audience.exposed or earlier.has_outsider)),
-        earlier=tuple(
-            Remark(author=r.author, text=runtime.inbound_text(r.text), id=r.id) for r in earlier.remarks
-        ),
+        earlier=tuple(map(runtime.inbound_remark, earlier.remarks)),
         attachments=files and runtime.inbound_files(files),
         refusal=refusal or (await _over_rate(runtime, message, person) if welcome else _NOT_ALLOWED),
     )
