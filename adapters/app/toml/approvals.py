@@ -187,7 +187,11 @@ class ApprovalTable(Table):
     misplaced: ClassVar = {
         **{
             key: f"beside `approval`, under the tool's name: {key}.TOOL"
-            for key in ("title", "undo", "undo_after")
+            for key in ("title", "undo", "undo_after", "targets")
+        },
+        **{
+            key: f'beside `approval`, as a list of tools: {key} = ["TOOL"]'
+            for key in ("read_only", "public", "untrusted", "trusted")
         },
         **dict.fromkeys(LimitTable.model_fields, 'in a limit, as limits = [{ most = 5, per = "1d" }]'),
     }

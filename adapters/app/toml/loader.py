@@ -99,7 +99,21 @@ def _well_formed(title: str) -> str:
     return title
 
 
+def _not_a_switch(given: object) -> object:
+    if isinstance(given, bool):
+        raise ValueError('it lists tools by name or pattern: write ["*"] for all of them, or [] for none')
+    return given
+
+
+def _by_tool(given: object) -> object:
+    if not isinstance(given, dict):
+        raise ValueError('it goes by tool, as in targets.send_mail = ["to"]')
+    return given
+
+
 Name = Annotated[str, Field(min_length=1)]
+Patterns = Annotated[Strings, BeforeValidator(_not_a_switch)]
+Targets = Annotated[dict[str, Strings], BeforeValidator(_by_tool)]
 
 
 class ServerTable(Table):
@@ -107,8 +121,12 @@ class ServerTable(Table):
     command: Command | None = None
     headers: dict[str, str] | None = None
     env: dict[str, str] | None = None
-    include: Strings | None = None
-    read_only: Strings | None = None
+    include: Patterns | None = None
+    read_only: Patterns | None = None
+    public: Patterns | None = None
+    untrusted: Patterns | None = None
+    trusted: Patterns | None = None
+    targets: Targets | None = None
     approval: Rule = ApprovalTable()
     approval_for: dict[str, Rule] = Field(default_factory=dict)
     title: dict[str, Annotated[Name, AfterValidator(_well_formed)]] | None = None

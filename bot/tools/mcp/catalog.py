@@ -16,9 +16,9 @@ from sayso.tools.approval import Approval
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.context import ToolError
 from sayso.tools.durations import duration
-from sayso.tools.mcp.schema import BrokenSchema, JsonSignature
-from sayso.tools.mcp.toolset import MCP, best_match
-from sayso.tools.tool import Tool
+from sayso.tools.mcp.schema import BrokenSchema, JsonSignature, has_field
+from sayso.tools.mcp.toolset import MCP, PATTERN_LISTS, best_match, covers
+from sayso.tools.tool import Tool, target_list
 
 MAX_TOOLS = 128
 MAX_NAME_CHARS = 64
@@ -42,7 +42,7 @@ class Catalog:
         """Return the allowed tools, sorted so that every worker sends the model the same list."""
         entries = {entry.name: entry for entry in listed}
         self._check_patterns(list(entries))
-        included = sorted(name for name in entries if any(fnmatchcase(name, p) for p in self.options.include))
+        included = sorted(name for name in entries if covers(self.options.include, name))
         room = max(MAX_TOOLS - len(self.taken), 0)
         if len(included) > room:
             self.warn(
@@ -50,23 +50,25 @@ class Catalog:
                 f"{included[room]!r} on are left out. Choose the ones you need with `include`."
             )
         tools: dict[str, Tool[..., Any]] = {}
+        names = set(self.taken)
         for own_name in included[:room]:
             name = self._name(own_name)
             try:
-                if name in tools or name in self.taken:
+                if name in names:
                     raise _LeftOut(f"the name {name} is taken.")
                 tool = self._with_undo(self._tool(name, entries[own_name]), own_name, entries)
-                tools[name] = self._with_policy(tool, own_name)
+                tools[own_name] = self._with_policy(tool, own_name)
+                names.add(name)
             except _LeftOut as error:
                 self.warn(f"{own_name!r} is left out: {error}")
-        return tuple(tools.values())
+        return self._with_targets(tools)
 
     def _check_patterns(self, names: list[str]) -> None:
         options = self.options
         given: dict[str, Collection[str]] = {
-            "include": options.include,
-            "read_only": options.read_only,
+            **{option: getattr(options, option) for option in PATTERN_LISTS},
             "approval": options.rules,
+            "targets": options.targets,
             "title": options.title,
             "undo": options.undo,
             "undo_after": options.undo_after,
@@ -98,6 +100,8 @@ class Catalog:
             parameters=signature,
             read_only=self.options.is_read_only(entry.name),
             approval=None,
+            public=covers(self.options.public, entry.name),
+            untrusted=self.options.is_untrusted(entry.name),
             timeout=self.options.timeout,
         )
 
@@ -136,6 +140,34 @@ class Catalog:
             for problem in replace(tool, approval=part).problems():
                 self.warn(f"{problem} {consequence}")
         return replace(tool, approval=_editing_only(approval, tool.parameters.names))
+
+    def _with_targets(self, tools: Mapping[str, Tool[..., Any]]) -> tuple[Tool[..., Any], ...]:
+        """Give each tool its targets. It keeps one that it lacks, so that a mistake makes its calls ask."""
+        targets: dict[str, list[str]] = {own_name: [] for own_name in tools}
+        for pattern, given in self.options.targets.items():
+            schemas = {name: tools[name].spec.parameters for name in tools if fnmatchcase(name, pattern)}
+            for own_name, paths in _shared_out(target_list(given), schemas).items():
+                targets[own_name] += paths
+        for own_name, tool in tools.items():
+            for path in targets[own_name]:
+                if not has_field(tool.spec.parameters, path):
+                    takes = ", ".join(tool.parameters.names) or "nothing"
+                    self.warn(
+                        f"{tool.name} has no `{path}` for a target: it takes {takes}. After untrusted text, "
+                        "every call will ask. Correct the name in `targets`, or narrow its pattern."
+                    )
+        return tuple(replace(tool, targets=target_list(targets[name])) for name, tool in tools.items())
+
+
+def _shared_out(paths: Sequence[str], schemas: Mapping[str, dict[str, Any]]) -> dict[str, Sequence[str]]:
+    """Give each of the tools under one pattern the targets that it takes.
+
+    A target that none of them takes may be misspelt, and a tool that takes none may call its own something
+    else. So those are not dropped.
+    """
+    taken = {name: [path for path in paths if has_field(schema, path)] for name, schema in schemas.items()}
+    unknown = [path for path in paths if not any(path in own for own in taken.values())]
+    return {name: [*own, *unknown] if own else paths for name, own in taken.items()}
 
 
 class _UndoTool:

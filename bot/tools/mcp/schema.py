@@ -93,6 +93,15 @@ def flattened(schema: Schema) -> Schema:
     return {"type": "object", "properties": properties | schema.get("properties", {}), **kept}
 
 
+def has_field(schema: Schema, path: str) -> bool:
+    """Say whether a simplified schema names the field at a dotted path, which may lead through lists."""
+    name, _, rest = path.partition(".")
+    if (part := schema.get("properties", {}).get(name)) is not None and (not rest or has_field(part, rest)):
+        return True
+    inner = [branch for keyword in _BRANCHES for branch in schema.get(keyword, ())]
+    return any(has_field(part, path) for part in [*inner, schema.get("items")] if part)
+
+
 class _Simplifier:
     def __init__(self, root: Schema) -> None:
         self._root = root

@@ -13,9 +13,11 @@ from urllib.parse import urlsplit
 from sayso.tools.approval import Approval
 from sayso.tools.durations import Duration, duration
 from sayso.tools.titles import Title, names_in
-from sayso.tools.tool import Callback, OpenToolset, Toolset
+from sayso.tools.tool import Callback, OpenToolset, Toolset, target_list
 
 T = TypeVar("T")
+PATTERN_LISTS = ("include", "read_only", "public", "untrusted", "trusted")
+"""The options that are lists of patterns."""
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -40,6 +42,11 @@ class MCP(Toolset):
         approval: An `Approval`, or False to run unasked, for all tools that are not read-only. Or a mapping
             from patterns to those, in which the most specific pattern wins. It keeps the limits and the later
             stages of the others that match.
+        public: Patterns for the tools that keep their own rule in a thread where an outsider has written.
+        untrusted: Patterns for the tools whose results may hold a stranger's words, as for `tool`.
+        trusted: Patterns for the exceptions to `untrusted`. Alone, `["*"]` says that all are trusted.
+        targets: A mapping from patterns to the arguments that decide where a call's effect or its data goes.
+            A tool has those of every pattern that matches it.
         title: A mapping from patterns to the titles of their cards, as for `tool`.
         undo: A mapping from patterns to what takes a call back: a callback, or the name of another of the
             server's tools, which is given the arguments that the two share.
@@ -56,6 +63,10 @@ class MCP(Toolset):
     include: Sequence[str] = ("*",)
     read_only: Sequence[str] = ()
     approval: Approval | bool | Mapping[str, Approval | bool] = True
+    public: Sequence[str] = ()
+    untrusted: Sequence[str] = ()
+    trusted: Sequence[str] = ()
+    targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     title: Mapping[str, Title] = field(default_factory=dict)
     undo: Mapping[str, str | Callback] = field(default_factory=dict)
     undo_after: Mapping[str, Duration] = field(default_factory=dict)
@@ -74,9 +85,14 @@ class MCP(Toolset):
         self._check_command() if self.url is None else self._check_url(self.url)
         self._check_rules()
         self._check_mappings()
+        self._check_trust()
         self._check_undos()
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < 1e7):
             raise ValueError(f"MCP {self.name}: timeout={self.timeout!r} must be seconds, above zero.")
+
+    @property
+    def has_untrusted(self) -> bool:
+        return bool(self.untrusted) and "*" not in self.trusted
 
     @asynccontextmanager
     async def open(self, *, taken: Collection[str]) -> AsyncIterator[OpenToolset]:
@@ -117,7 +133,8 @@ class MCP(Toolset):
                 raise TypeError(f"MCP {self.name}: {name} in `env` must be text, not {type(value).__name__}.")
 
     def _check_rules(self) -> None:
-        for option, patterns in {"include": self.include, "read_only": self.read_only}.items():
+        for option in PATTERN_LISTS:
+            patterns = getattr(self, option)
             if not isinstance(patterns, list | tuple) or not all(isinstance(one, str) for one in patterns):
                 raise TypeError(f'MCP {self.name}: `{option}` takes a list of patterns, such as ["get_*"].')
         if not self.include:
@@ -148,6 +165,26 @@ class MCP(Toolset):
         for after in self.undo_after.values():
             duration(after)
 
+    def _check_trust(self) -> None:
+        if self.trusted and not self.untrusted and "*" not in self.trusted:
+            raise ValueError(
+                f"MCP {self.name}: `trusted` makes exceptions to `untrusted`, which is empty. "
+                'To trust only those tools, add untrusted = ["*"].'
+            )
+        for name in filter(_is_exact, self.untrusted):
+            if not self.is_untrusted(name):
+                raise ValueError(
+                    f"MCP {self.name}: {name} is named in `untrusted`, but `trusted` covers it too. "
+                    "Take it out of one of them."
+                )
+        if not isinstance(self.targets, Mapping) or not all(isinstance(one, str) for one in self.targets):
+            raise TypeError(f'MCP {self.name}: `targets` goes by tool, such as {{"send_mail": ["to"]}}.')
+        for pattern, names in self.targets.items():
+            try:
+                target_list(names)
+            except TypeError as error:
+                raise TypeError(f"MCP {self.name}: for {pattern}, {error}") from None
+
     def _check_undos(self) -> None:
         """Refuse what is wrong whichever tools the server lists. The rest is checked against its list."""
         for pattern, undo in self.undo.items():
@@ -171,7 +208,10 @@ class MCP(Toolset):
         return self.approval if isinstance(self.approval, Mapping) else {}
 
     def is_read_only(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.read_only)
+        return covers(self.read_only, tool)
+
+    def is_untrusted(self, tool: str) -> bool:
+        return covers(self.untrusted, tool) and not covers(self.trusted, tool)
 
     def approval_for(self, tool: str) -> Approval | None:
         """Return a tool's most specific rule, with the limits and the later stages of its wider ones."""
@@ -186,6 +226,10 @@ class MCP(Toolset):
             return Approval(when=False, limits=hard) if hard else None
         then = _distinct(stage for rule in tables for stage in rule.then)
         return replace(Approval() if own is True else own, limits=limits, then=then)
+
+
+def covers(patterns: Iterable[str], tool: str) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 def best_match(by_pattern: Mapping[str, T], tool: str) -> T | None:

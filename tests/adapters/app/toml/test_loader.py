@@ -214,12 +214,25 @@ def test_a_tools_rule_takes_no_condition_from_its_servers(load):
         (SERVER + 'undo = "refund"', "mcp.shop.undo: it should be a table"),
         (SERVER + 'undo_after.pay = "2h"', "pay has an `undo_after`, so give it an `undo` too"),
         (SERVER + "undo_after.pay = 2", "mcp.shop.undo_after.pay: 2 is not a duration"),
+        (SERVER + "untrusted = true", 'mcp.shop.untrusted: it lists tools by name or pattern: write ["*"]'),
+        (SERVER + 'trusted = ["get_*"]', "mcp.shop: MCP shop: `trusted` makes exceptions to `untrusted`"),
+        (SERVER + 'targets = ["to"]', "mcp.shop.targets: it goes by tool, as in targets.send_mail"),
+        (SERVER + "targets.send = [1]", "mcp.shop.targets.send[1]: it should be text"),
+        (SERVER + 'approval_for.send.targets = "to"', "approval_for.send.targets: it goes beside `approval`"),
+        (SERVER + 'approval.untrusted = ["*"]', "approval.untrusted: it goes beside `approval`, as a list"),
         ('[agent]\n[schedules.a]\ncron = "0 9 * * *"', "schedules.a.prompt: it is missing"),
     ],
 )
 def test_a_mistake_names_its_key(load, text, told):
     with pytest.raises(SetupError, match=f"^sayso.toml.*{re.escape(told)}"):
         load(text)
+
+
+def test_a_file_declares_untrusted_text_with_or_without_brackets(load):
+    keys = 'untrusted = "*"\ntrusted = ["get_*"]\npublic = "faq"\ntargets = {"send_*" = "to", pay = ["iban"]}'
+    [shop] = load(SERVER + keys).agent.tools
+    assert (shop.untrusted, shop.trusted, shop.public) == (["*"], ["get_*"], ["faq"])
+    assert shop.targets == {"send_*": ["to"], "pay": ["iban"]}
 
 
 def test_a_pipeline_can_undo(load):

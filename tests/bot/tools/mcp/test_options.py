@@ -40,6 +40,12 @@ URL = "http://127.0.0.1/mcp?key=hunter2-hunter2"
         ("crm", {"command": "crm", "undo": {"get": "add"}, "read_only": ["get"]}, "nothing to undo"),
         ("crm", {"command": "crm", "undo_after": {"add": "2h"}}, "give it an `undo` too"),
         ("crm", {"command": "crm", "undo": {"add": "drop"}, "undo_after": {"add": 2}}, "not a duration"),
+        ("crm", {"command": "crm", "untrusted": True}, "`untrusted` takes a list of patterns"),
+        ("crm", {"command": "crm", "public": "get_*"}, "`public` takes a list of patterns"),
+        ("crm", {"command": "crm", "trusted": ["get_*"]}, "makes exceptions to `untrusted`, which is empty"),
+        ("crm", {"command": "crm", "untrusted": ["get_mail"], "trusted": ["get_*"]}, "covers it too"),
+        ("crm", {"command": "crm", "targets": ["to"]}, "`targets` goes by tool"),
+        ("crm", {"command": "crm", "targets": {"send": True}}, "for send, targets=True must list"),
     ],
 )
 def test_a_mistake_is_named_without_quoting_a_secret(name, options, complaint):
