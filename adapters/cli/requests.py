@@ -15,6 +15,7 @@ from pydantic_core import from_json
 from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.output import counted, print_json, print_more, print_text
+from sayso.core.approvals.cards import legible_origin, show
 from sayso.core.approvals.requests import Decision, Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.snapshot import RequestSnapshot
@@ -106,6 +107,14 @@ def _preview(asked: RequestState) -> str:
     return asked.request.action.preview if asked.request.action else ""
 
 
+def _origins(request: Request, *, warnings: bool) -> str:
+    return "\n".join(
+        f"{' '.join(show(name).split())}: {legible_origin(origin).text}"
+        for name, origin in request.origins.items()
+        if origin.is_warning == warnings
+    )
+
+
 def _name(key: RequestKey) -> str:
     return f"{key[0]}.{key[1]}"
 
@@ -154,6 +163,8 @@ def _own_lines(asked: RequestState) -> dict[str, str]:
     return {
         "title": action.title if action else "",
         "arguments": json.dumps(action.arguments, ensure_ascii=False) if action else "",
+        "WARNING": _origins(request, warnings=True),
+        "origins": _origins(request, warnings=False),
         "preview": _preview(asked),
         "undone": f"after {spell_duration(action.undo_after)}" if action and action.undo_after else "",
         "why": request.question.context if request.question else request.detail if action else "",

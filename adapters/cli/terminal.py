@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from rich.text import Text
 from sayso.channels.host import Host
 from sayso.channels.protocol import Author, ChatAdapter, DetailedPost, Directory, Post, Visibility
 from sayso.core.approvals.cards import Card
+from sayso.core.approvals.layout import origin_line
 from sayso.core.approvals.requests import Policy, RequestKey
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import HumanResponse, Inbound, MessageReceived
@@ -95,9 +96,9 @@ def _panel(open_card: Card) -> Panel:
     action, question = open_card.request.action, open_card.request.question
     about = open_card.subject if open_card.rows else action and (action.title or action.summary)
     heading = question.text if question else f"{action.tool}  {about}" if action else ""
-    rows = [f"  {name}: " + value.replace("\n", "\n      ") for name, value in open_card.arguments]
     notes = [question.context if question else "", open_card.explanation, *open_card.notes, open_card.tally]
-    lines = [Text(printable(heading), style="bold"), *(Text(printable(row)) for row in (*rows, *notes))]
+    lines = [Text(printable(heading), style="bold"), *_arguments(open_card)]
+    lines += (Text(printable(note)) for note in notes)
     typed = ['edit: {"name": value}' if b.decision == "edit" else b.label.lower() for b in open_card.buttons]
     if open_card.rows:
         typed += [
@@ -110,6 +111,15 @@ def _panel(open_card: Card) -> Panel:
     body = Group(*(line for line in lines if line.plain))
     title = " · ".join(filter(None, [open_card.title, open_card.stage]))
     return Panel(body, title=title, title_align="left", border_style="yellow", expand=False)
+
+
+def _arguments(card: Card) -> Iterator[Text]:
+    """Yield each argument with its origin. A value's further lines start with a bar, to tell them apart."""
+    origins = card.origins
+    for name, value in card.arguments:
+        yield Text(printable(f"  {name}: " + value.replace("\n", "\n    | ")))
+        if origin := origins.get(name):
+            yield Text(f"    {origin_line(origin)}", style="bold red" if origin.is_warning else "dim")
 
 
 def _response(card: Card, line: str) -> tuple[Card, dict[str, Any]] | None:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from sayso.adapters.email.account import Account
 from sayso.adapters.email.composing import Button, Outgoing, render
 from sayso.core.approvals.cards import Card
-from sayso.core.approvals.layout import Field, as_lines, cut
+from sayso.core.approvals.layout import Field, as_lines, cut, defanged
 from sayso.core.approvals.requests import Question
 from sayso.core.delivery import notices
 from sayso.core.events import MessageReceived
@@ -190,7 +190,7 @@ def _laid_out(card: Card, closing: Sequence[str], small_print: str) -> tuple[str
         _lines(*closing, small_print),
     )
     parts = {"lead": lead, "why": why, "origin": origin, "said": said, "closing": closing}
-    return text, render("card", card=card, small_print=small_print, **parts)
+    return text, render("card", card=card, small_print=small_print, defanged=defanged, **parts)
 
 
 def _quoted(who: str, words: str) -> list[str]:

@@ -24,8 +24,10 @@ from sayso.adapters.slack.markdown import as_rich_text, escape, inert
 from sayso.adapters.slack.workspace import is_user
 from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card
+from sayso.core.approvals.layout import origin_line
 from sayso.core.approvals.outcomes import Tone
 from sayso.core.people import Person
+from sayso.core.provenance.origins import Origin
 from sayso.core.record import replace
 
 SHOW_ALL = "show_all"
@@ -194,8 +196,8 @@ def plain_name(person: Person) -> str:
 
 def in_plain_text(card: Card) -> list[Json]:
     """Return plain sections with the whole call. If it does not fit, offer no button that says yes."""
-    rows = [*question_rows(card), *card.arguments]
-    sections = [part for name, value in rows for part in _marked(f"{name}: {value}")]
+    rows, origins = [*question_rows(card), *card.arguments], card.origins
+    sections = [part for name, value in rows for part in _marked(f"{name}: {value}", origins.get(name))]
     fits = len(sections) <= _MOST_SECTIONS and len("".join(sections).encode()) <= _MOST_BYTES
     if not fits:
         sections = [f"It is too long to show here. {'' if card.verdict else _ELSEWHERE}".strip()]
@@ -233,8 +235,8 @@ def _heading(card: Card) -> str:
     return shorten(f"{card.title}: {action.tool}" if action else card.title, 300)
 
 
-def _marked(row: str) -> list[str]:
+def _marked(row: str, origin: Origin | None = None) -> list[str]:
     """Split a row into sections. Each further line starts with a bar, so none passes for another row."""
-    whole = "\n| ".join(row.splitlines())
+    whole = "\n| ".join(row.splitlines()) + (f"\n{origin_line(origin)}" if origin else "")
     starts = range(0, len(whole), _SECTION_CHARS)
     return [("| " if start else "") + whole[start : start + _SECTION_CHARS] for start in starts]

@@ -4,12 +4,13 @@ Slack's own table block is not used: a message may have only one, and a modal no
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.blocks import code, items, line, quote, text
 from sayso.adapters.slack.markdown import as_rich_text
-from sayso.core.approvals.layout import Change, Field, Table, cut, fold
+from sayso.core.approvals.layout import Change, Field, Table, cut, fold, origin_line
 from sayso.core.record import replace
 
 _FOLDS = ((24, 320), (16, 120), (10, 40), (4, 20))
@@ -23,6 +24,8 @@ _UNLABELLED_COLUMNS = 4
 _ROWS_AT_ONCE = 25
 _MOST_CHANGES = 6
 _CHANGE_CHARS = 160
+_LIKE_AN_ORIGIN = re.compile("<-|[\u2190-\u2bff\U0001d400-\U0001d7ff\U0001f800-\U0001f8ff]")
+"""Arrows, signs, and letters that are bold or italic by themselves."""
 
 
 def folded(fields: Sequence[Field]) -> tuple[list[Json], bool]:
@@ -35,6 +38,8 @@ def folded(fields: Sequence[Field]) -> tuple[list[Json], bool]:
         if size(elements) <= _MOST_BYTES:
             break
     elements += _more(len(others) - len(kept), 0)
+    if unseen := sum(field.has_warning for field in others) - sum(field.has_warning for field in kept):
+        elements.append(line(text(f"⚠️ Only in untrusted text: {unseen:,} of those too.", bold=True)))
     return [*drawn(drafts), *elements], [*drafts, *kept] == list(fields)
 
 
@@ -51,13 +56,17 @@ def drawn(fields: Sequence[Field], depth: int = 0, *, hint_chars: int = 1_000) -
         if field.markdown:
             yield quote(*as_rich_text(field.text))
             continue
-        # Boxed, so that a value with line breaks cannot pass for further fields.
-        boxed = _needs_a_box(field.text)
+        # Boxed, so that a value cannot pass for further fields, or for an origin.
+        boxed = _needs_a_box(field.text) or bool(_LIKE_AN_ORIGIN.search(field.text))
         value = [text(field.text)] if field.text and not boxed else []
         shows_hint = 0 < len(field.hint) <= hint_chars
         hint = [text(f"{'  ' if value else ''}({field.hint.rstrip('.')})", italic=True)] if shows_hint else []
-        yield _indented(line(text(f"{field.label}: ", bold=True), *value, *hint), depth)
+        origin = origin_line(field.origin) if field.origin else ""
+        is_quiet = origin and not field.has_warning
+        aside = [text(f"{'  ' if value or hint else ''}{origin}", italic=True)] if is_quiet else []
+        yield _indented(line(text(f"{field.label}: ", bold=True), *value, *hint, *aside), depth)
         yield from [code(field.text)] if boxed else ()
+        yield from [_indented(line(text(origin, bold=True)), depth)] if field.has_warning else ()
         yield from drawn(field.fields, depth + 1, hint_chars=hint_chars)
         yield from (
             _table(field.table, depth, more=field.more) if field.table else _more(field.more, depth + 1)

@@ -12,6 +12,7 @@ from sayso.core.calls import undo
 from sayso.core.calls.state import Call, Phase
 from sayso.core.events import Spend
 from sayso.core.people import Person
+from sayso.core.provenance.origins import Origin
 from sayso.core.record import replace
 from sayso.core.thread import Thread, ThreadStatus
 
@@ -43,6 +44,9 @@ class RequestSnapshot(BaseModel):
     call: str | None = Field(default=None, description="The id of the call that it is about.")
     batch: list[str] = Field(default=[], description="The ids of all the rows on its card, in order.")
     held: bool = Field(default=False, description="It has its approvals, and waits for a halt to be lifted.")
+    origins: dict[str, Origin] = Field(
+        default={}, description="Where each argument's value appears. A `text` can hold a stranger's words."
+    )
 
     @classmethod
     def of(cls, thread: Thread, state: RequestState) -> Self:
@@ -72,6 +76,7 @@ class RequestSnapshot(BaseModel):
             call=request.call or None,
             batch=[row for row, _ in state.rows] if state.rows[1:] else [],
             held=thread.approvals.held and not closure,
+            origins=request.origins,
         )
 
     @classmethod

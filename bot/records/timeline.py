@@ -8,6 +8,8 @@ from typing import Any, assert_never
 from pydantic import BaseModel
 
 from sayso.core import events as e
+from sayso.core.approvals.cards import legible_origin
+from sayso.core.approvals.layout import origin_line
 from sayso.core.approvals.requests import Action, Request
 from sayso.core.context.messages import Attachment, Usage
 from sayso.core.context.transcript import entries
@@ -154,7 +156,10 @@ def _requested(request: Request) -> str:
     stage = f" (stage {policy.stage} of {policy.stage + len(policy.then)})" if policy.stage else ""
     by = (f"{policy.quorum} of " if policy.quorum > 1 else "") + ", ".join(policy.by)
     why = f" [{request.detail}]" if request.action and request.detail else ""
-    return f"{kind} {request.id}.{request.revision}{stage}: {about}, by {by}{why}"
+    origins = "".join(
+        f"; {name} {origin_line(legible_origin(each))}" for name, each in request.origins.items()
+    )
+    return f"{kind} {request.id}.{request.revision}{stage}: {about}, by {by}{why}{origins}"
 
 
 def _responded(response: e.HumanResponse) -> str:

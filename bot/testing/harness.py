@@ -43,6 +43,8 @@ class OpenRequest:
     reason: str = ""
     """Why it asks, unless that is the tool's own rule."""
     stage: int = 1
+    origins: dict[str, str] = field(default_factory=dict)
+    """Where each argument's value appears, in the card's words."""
     _request: Request = field(repr=False)
 
 
@@ -248,5 +250,6 @@ def _described(asked: RequestState) -> OpenRequest:
         title=action.title if action else "",
         reason=request.detail,
         stage=request.policy.stage or 1,
+        origins={name: origin.text for name, origin in request.origins.items()},
         _request=request,
     )

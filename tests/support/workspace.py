@@ -71,5 +71,6 @@ async def leave_out(slack, card, *numbers, by="ULEAD"):
     ticked = {}
     for block in slack.modal(by).blocks:
         labels = [option["text"]["text"] for option in block["element"]["options"]]
-        ticked[block["block_id"]] = "\n".join(each for each in labels if int(each.split(".")[0]) in numbers)
+        chosen = (each for each in labels if int(re.search(r"\d+", each)[0]) in numbers)
+        ticked[block["block_id"]] = "\n".join(chosen)
     return await slack.submit(by, **ticked)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
 from typing import Any
 
 from sayso.core.addresses import is_email
@@ -14,8 +13,10 @@ from sayso.core.approvals import layout
 from sayso.core.approvals.layout import Change, Field
 from sayso.core.approvals.outcomes import Tone
 from sayso.core.approvals.requests import Button, Kind, Request
+from sayso.core.approvals.row_origins import numbered, with_origins, without_origins
 from sayso.core.context.transcript import STAFF
 from sayso.core.people import Person
+from sayso.core.provenance.origins import Origin
 from sayso.core.record import replace
 from sayso.core.text import listed, spell_duration, visible
 
@@ -169,6 +170,16 @@ class Card:
         return rows
 
     @property
+    def origins(self) -> dict[str, Origin]:
+        """Where each value appears in the conversation, by its name in `arguments`."""
+        return {show(name): origin for name, origin in self.request.origins.items()}
+
+    @property
+    def has_warning(self) -> bool:
+        """Whether a value appears only in untrusted text."""
+        return any(origin.is_warning for origin in self.origins.values())
+
+    @property
     def fields(self) -> tuple[Field, ...]:
         """Everything that is being approved, laid out for a reader: the arguments and the preview."""
         if (action := self.request.action) is None:
@@ -284,14 +295,17 @@ class BatchCard(Card):
     @property
     def labels(self) -> list[str]:
         """A line that tells each row from the others: its number, and its title or its own values."""
-        fields = [row.fields for row in self.rows]
+        fields = [without_origins(row.fields) for row in self.rows]
         common = [field for field in fields[0] if all(field in each for each in fields)]
         own = (
             ", ".join(field.text for field in each if field.text and field not in common) for each in fields
         )
         titles = [row.subject for row in self.rows]
         names = titles if len({*titles}) == len(titles) else own
-        return [" ".join(f"{number}. {name}".split()) for number, name in enumerate(names, 1)]
+        return [
+            " ".join(f"{'⚠️' if row.has_warning else ''} {number}. {name}".split())
+            for number, (row, name) in enumerate(zip(self.rows, names, strict=True), 1)
+        ]
 
     @property
     def arguments(self) -> list[tuple[str, str]]:
@@ -302,10 +316,18 @@ class BatchCard(Card):
         ]
 
     @property
+    def origins(self) -> dict[str, Origin]:
+        return {
+            f"Row {number}, {name}": origin
+            for number, row in enumerate(self.rows, 1)
+            for name, origin in row.origins.items()
+        }
+
+    @property
     def fields(self) -> tuple[Field, ...]:
         which = "approved" if self.verdict == "Approved" else "in total"  # Some may not have gone through.
         sums = (replace(each, label=f"{each.label} {which}") for each in self._sums)
-        return *sums, *layout.rows_as_fields([row.fields for row in self.rows], self.statuses)
+        return *sums, *with_origins([row.fields for row in self.rows], self.statuses)
 
     @property
     def explanation(self) -> str:
@@ -335,13 +357,9 @@ class BatchCard(Card):
         return "" if row.progress in ("Done.", self.progress) else row.progress
 
     def _named(self, numbers: Sequence[int]) -> str:
-        """Name rows by their numbers, as in "Rows 1 to 4 and 9". A single one gets its title too."""
-        if not numbers[1:]:
-            action = self.rows[numbers[0] - 1].request.action
-            return f"Row {numbers[0]}" + (f" ({action.title})" if action and action.title else "")
-        runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-        parts = [part for run in runs for part in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))]
-        return f"Rows {listed(parts)}"
+        """Name rows by their numbers. A single one gets its title too."""
+        action = None if numbers[1:] else self.rows[numbers[0] - 1].request.action
+        return numbered(numbers) + (f" ({action.title})" if action and action.title else "")
 
     @property
     def _counted(self) -> list[Card]:
@@ -380,3 +398,8 @@ def prose(text: str) -> str:
 
 def legible_person(person: Person) -> Person:
     return replace(person, id=visible(person.id), name=" ".join(prose(person.name).split()))
+
+
+def legible_origin(origin: Origin) -> Origin:
+    """Return an origin as one line, with invisible characters spelled out."""
+    return replace(origin, text=" ".join(visible(origin.text, prose=not origin.is_warning).split()))

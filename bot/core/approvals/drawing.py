@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from sayso.core.approvals import layout
-from sayso.core.approvals.cards import BatchCard, Card, legible_person, prose, shared, speaker
+from sayso.core.approvals.cards import BatchCard, Card, legible_origin, legible_person, prose, shared, speaker
 from sayso.core.approvals.outcomes import Progress, Tone, progress, undoing
 from sayso.core.approvals.requests import Action, Kind, Request, RequestKey, same_json
 from sayso.core.approvals.state import RequestState
@@ -77,9 +77,14 @@ def _one_card(
     approved = closure == "approved" and not discreet
     tone = "warning" if request.failed and not closure else _TONES.get(closure, "neutral")
     may_be_barred = not request.policy.allow_requester and request.kind != "external"
+    earlier = _named(request.earlier, discreet=discreet)
+    origins = {
+        name: origin.discreet if discreet else legible_origin(origin)
+        for name, origin in request.origins.items()
+    }
     return Card(
         thread_id=thread.id,
-        request=replace(_legible(request), earlier=_named(request.earlier, discreet=discreet)),
+        request=replace(_legible(request), earlier=earlier, origins=origins),
         by=request.policy.by if discreet else state.by,
         expires_at=state.expires_at,
         requester=legible_person(state.requester),
@@ -88,7 +93,7 @@ def _one_card(
         relayed=thread.audience.relayed,
         exposed=thread.audience.exposed or thread.audience.outsider,
         before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
-        editor=prose(editor),
+        editor="an approver" if editor and discreet else prose(editor),
         approvers=_named(state.approvers, discreet=discreet),
         verdict=_VERDICTS.get(request.kind, {}).get(closure) or closure.capitalize(),
         decided_by="" if discreet else prose(state.deciders or _withdrawer(thread, state)),

@@ -29,6 +29,10 @@ _UNITS = {"currency", "unit", "units"}
 _MOST_COLUMNS = 8
 _MOST_ROWS = 10
 _LEAD_IN = 30
+_MOST_WARNINGS = 3
+_ORIGIN_CHARS = 700
+"""Enough for the numbers of any 200 rows."""
+_LINKING = re.compile(r"(?<=\w)[.\u3002\uff0e\uff61](?=[^\W\d]|\d+[^\W\d]|\d+[.-]\w)|:(?=//)")
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,15 @@ class Field:
     hint: str = ""
     """The parameter's description."""
     origin: Origin | None = None
-    """Where an argument's value appears in the conversation. Its nested fields have none of their own."""
+    """Where an argument's value appears in the conversation. The parts of a value have none of their own."""
     markdown: bool = False
     """The text will be sent as Markdown, so it is shown rendered."""
     more: int = 0
     """How many of its fields or rows `fold` has left out."""
+
+    @property
+    def has_warning(self) -> bool:
+        return bool(self.origin and self.origin.is_warning)
 
 
 class Change(NamedTuple):
@@ -180,13 +188,16 @@ def changes_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Cha
 def fold(fields: Sequence[Field], *, lines: int, chars: int) -> tuple[Field, ...]:
     """Cut fields down to about `lines` lines of at most `chars` each. Unless cut, they compare equal.
 
-    The fields share the room equally, so that a long one cannot push another out of sight.
+    The fields share the room equally, so that a long one cannot push another out of sight. Those with a
+    warning are the last to be left out.
     """
-    kept = fields[:lines]
-    share = (lines - len(kept)) // max(1, sum(not field.text for field in kept))
+    warnings_first = sorted(range(len(fields)), key=lambda index: not fields[index].has_warning)
+    kept = [fields[index] for index in sorted(warnings_first[:lines])]
+    share = (lines - len(kept)) // max(1, sum(bool(field.table or field.fields) for field in kept))
 
     def folded(field: Field) -> Field:
-        field = replace(field, label=cut(field.label, chars), text=cut(field.text, chars))
+        origin = field.origin and replace(field.origin, text=cut(field.origin.text, _ORIGIN_CHARS))
+        field = replace(field, label=cut(field.label, chars), text=cut(field.text, chars), origin=origin)
         if table := field.table:
             columns, *rows = (
                 tuple(cut(cell, chars) for cell in row)
@@ -194,7 +205,8 @@ def fold(fields: Sequence[Field], *, lines: int, chars: int) -> tuple[Field, ...
             )
             more = len(table.rows) - len(rows)
             return replace(field, table=Table(columns, tuple(rows), table.totals), more=more)
-        inner = fold(field.fields, lines=share, chars=chars)
+        is_summed_up = any(each.has_warning for each in field.fields)  # Its own origin speaks for them all.
+        inner = fold(field.fields, lines=min(share, _MOST_WARNINGS) if is_summed_up else share, chars=chars)
         return replace(field, fields=inner, more=len(field.fields) - len(inner))
 
     return tuple(map(folded, kept))
@@ -214,16 +226,28 @@ def walk(fields: Sequence[Field], depth: int = 0) -> Iterator[tuple[int, Field]]
 
 
 def as_lines(fields: Sequence[Field]) -> Iterator[str]:
-    """Yield fields as plain text. A value's further lines start with a bar, so none passes for a field."""
+    """Yield fields as plain text. A value's further lines start with a bar, so none passes for our own."""
     for depth, field in walk(fields):
         indent = "  " * depth
         value = f"\n{indent}  | ".join(field.text.splitlines())
         yield f"{indent}{field.label}: {value}".rstrip()
+        if field.origin:
+            yield f"{indent}  {origin_line(defanged(field.origin))}"
         if table := field.table:
             for number, row in enumerate(table.rows, 1):
                 yield f"{indent}  {number}. {_as_line(table.columns, row)}"
             if table.totals:
                 yield f"{indent}  In all, {_as_line(table.columns, table.totals)}"
+
+
+def origin_line(origin: Origin) -> str:
+    return f"{'⚠️' if origin.is_warning else '←'} {origin.text}"
+
+
+def defanged(origin: Origin) -> Origin:
+    """Write the addresses in an origin as `example[.]com`, so that no mail or chat client links them."""
+    names_a_member = origin.kind in ("member", "edit")
+    return origin if names_a_member else replace(origin, text=_LINKING.sub(r"[\g<0>]", origin.text))
 
 
 def _as_line(columns: Sequence[str], row: Sequence[str]) -> str:
@@ -269,7 +293,7 @@ def _labels(names: Sequence[str] | Mapping[str, Any], *, nested: bool) -> dict[s
 
 
 def _as_written(name: str) -> str:
-    return visible(name) if re.fullmatch(r"[^\s:\"]+", name) else _as_json(name)
+    return visible(name) if re.fullmatch(r"[^\s:\"←⚠]+", name) else _as_json(name)
 
 
 def _as_json(value: Any) -> str:

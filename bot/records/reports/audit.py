@@ -12,6 +12,7 @@ from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Outcome
 from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarted
 from sayso.core.people import Person
+from sayso.core.provenance.origins import Origin
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
 from sayso.records.history import Moment, Period, Progress, scan
@@ -46,6 +47,7 @@ class Entry(BaseModel):
     result: str = ""
     heading: str = ""
     stage: int = 1
+    origins: dict[str, Origin] = {}
 
 
 async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]:
@@ -75,6 +77,7 @@ def _entries(thread: Thread, moment: Moment) -> Iterator[Entry]:
             "status": "unasked" if shown.kind == "receipt" else state.closure or "pending",
             "heading": shown.heading,
             "stage": shown.stage,
+            "origins": shown.origins,
             **({"person": person.id, "person_name": person.name} if person else {}),
         }
         return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, state)) | fields)
@@ -102,7 +105,8 @@ def _entries(thread: Thread, moment: Moment) -> Iterator[Entry]:
             event.action.tool
         ):
             requester = thread.calls.by_id[event.call].requester.id
-            ran = {"arguments": event.action.arguments, "requester": requester}
+            # The request's origins are those of the call that was granted, and not of this one.
+            ran = {"arguments": event.action.arguments, "requester": requester, "origins": {}}
             yield about(grant.request, grant.by, event.call, decision="standing", **ran)
 
 
