@@ -157,11 +157,13 @@ class Intake:
     async def _as_event(
         self, mail: Mail, person: Person, thread: ThreadView, relayed_by: str
     ) -> MessageReceived:
-        text = await asyncio.to_thread(mail.new_text, thread.own_texts[-10:])
+        sent = thread.own_texts[-10:]
+        text = await asyncio.to_thread(mail.new_text, sent)
         return MessageReceived(
             id=_event_id(mail, person),
             author=person,
             text=text,
+            own_words=await asyncio.to_thread(mail.own_words, sent),
             subject="" if thread.latest_messages or thread.has_unread else mail.subject,
             intent="stop" if is_stop(text) else "ask",
             attachments=tuple(Attachment(name=file.name, text=file.text) for file in mail.attachments),

@@ -20,7 +20,6 @@ from sayso.core.text import digest, is_stop, well_formed
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
 
 _SPOKEN = (None, "thread_broadcast", "file_share", "me_message")
-_SYSTEM_USERS = ("USLACK", "USLACKBOT")
 _LONGEST_REDELIVERY = timedelta(hours=26)
 SUBTYPES = ("message_changed", "message_deleted")
 
@@ -75,6 +74,7 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
         id=parsing.message_id(ts),
         author=Person(id=event["user"]),
         text=text,
+        own_words=parsing.own_words(event, own_ids),
         intent="aside" if aside else intent,
         attachments=parsing.attachments(event),
         origin={
@@ -106,7 +106,7 @@ def _is_from_a_person(event: Json) -> bool:
         and event.get("subtype") in _SPOKEN
         and all(event.get(field) for field in ("user", "channel", "ts"))
         and not event.get("bot_id")
-        and event["user"] not in _SYSTEM_USERS
+        and event["user"] not in parsing.SYSTEM_USERS
     )
 
 

@@ -68,10 +68,17 @@ async def _remark(api: SlackApi, workspace: Workspace, message: Json) -> Remark:
         )
     else:
         author = await workspace.person(message.get("user") or "unknown")
-    parts += (file.text or file.name for file in parsing.attachments(message))
+    attached = [file.text or file.name for file in parsing.attachments(message)]
+    own_words = parsing.own_words(message, [me.user_id])
+    # No log says what the bot had read when it wrote, and Slackbot passes on mail from anyone.
+    if author is None or author.id in parsing.SYSTEM_USERS:
+        own_words = ""
+    elif attached and own_words is None:
+        own_words = parts[0]
     return Remark(
         author=author,
-        text=clip("\n".join(filter(None, parts)), _REMARK_CHARS),
+        text=clip("\n".join(filter(None, [*parts, *attached])), _REMARK_CHARS),
+        own_words=own_words and clip(own_words, _REMARK_CHARS),
         id=parsing.message_id(message["ts"]),
     )
 

@@ -1,5 +1,6 @@
 """Read a Slack message: what it says, and whom it is meant for."""
 
+import html
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 from sayso.adapters.slack.api import Json
 from sayso.core.context.messages import Attachment
 
+SYSTEM_USERS = ("USLACK", "USLACKBOT")
 _TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _QUOTED = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_SET_OFF = ("rich_text_quote", "rich_text_preformatted")
 _MENTION = re.compile(r"<(?:@[UW]|!subteam|!here|!channel|!everyone)[^<>]*>")
 _OPENS_A_SENTENCE = re.compile(
     r"(?:^|[\n.!?,]|\b(?:cc|fyi|hey|hi|hello|thanks|thank you|ok|and|so):?)[\s,/]*\Z", re.I
@@ -56,6 +59,35 @@ def plain(text: str, own_ids: Collection[str] = ()) -> str:
         return f"{label} ({target})" if label and label != target else target
 
     return _TOKEN.sub(spell, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
+
+
+def own_words(message: Json, own_ids: Collection[str] = ()) -> str | None:
+    """Return a message without its quotes and code blocks, or None if it has none.
+
+    The blocks say where these end. In `text`, pasted words that hold a fence would end a code block early.
+    """
+    rich = (block for block in message.get("blocks") or () if block.get("type") == "rich_text")
+    parts = [part for block in rich for part in block.get("elements") or ()]
+    typed = [part for part in parts if part.get("type") not in _SET_OFF and not part.get("border")]
+    return None if len(typed) == len(parts) else plain("\n".join(map(_as_markup, typed)), own_ids)
+
+
+def _as_markup(element: Json) -> str:
+    """Return a piece of rich text as Slack writes it in `text`, less its styles."""
+    words = html.escape(element.get("text") or "", quote=False)
+    match element.get("type"):
+        case "rich_text_list":
+            return "\n".join(map(_as_markup, element.get("elements") or ()))
+        case "rich_text_section":
+            return "".join(map(_as_markup, element.get("elements") or ()))
+        case "link":
+            return f"<{html.escape(element.get('url') or '', quote=False)}|{words}>"
+        case "user":
+            return f"<@{element.get('user_id')}>"
+        case "channel":
+            return f"<#{element.get('channel_id')}>"
+        case _:
+            return words or " "
 
 
 def attachments(message: Json) -> tuple[Attachment, ...]:

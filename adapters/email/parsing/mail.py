@@ -11,7 +11,8 @@ from sayso.adapters.email.offload import off_loop
 from sayso.adapters.email.parsing import automated, headers, mime
 from sayso.adapters.email.parsing.automated import Bounce, Machine
 from sayso.adapters.email.parsing.mime import decode
-from sayso.adapters.email.parsing.quoted_history import Relation, cut, new_text, relation_of
+from sayso.adapters.email.parsing.own_words import own_part
+from sayso.adapters.email.parsing.quoted_history import Relation, cut, hints_at_forward, new_text, relation_of
 
 MAX_MAIL_BYTES = 25 * 1024 * 1024
 _MAX_BODY = 300_000  # room for history, with answers below it
@@ -70,6 +71,15 @@ class Mail:
     def new_text(self, sent: Sequence[str] = ()) -> str:
         """Return what the sender newly wrote or forwarded. `sent` is the text of our mails in the thread."""
         return f"{new_text(self.body, self.relation, sent)}\n\n{self.forwarded}".strip()
+
+    def own_words(self, sent: Sequence[str] = ()) -> str | None:
+        """Return the part of `new_text` that the sender typed, or None if that is all of it."""
+        is_forward = "x-forwarded-message-id" in self.headers or hints_at_forward(
+            self.subject, is_answer_to_us=bool(sent)
+        )
+        part = own_part(self.body, sent, is_inline_forward=is_forward and not self.forwarded)
+        own = new_text(part, self.relation, sent)
+        return None if own.split() == self.new_text(sent).split() else own
 
 
 async def parse_off_loop(raw: bytes, *, lists_are_machines: bool = True) -> Mail:

@@ -23,7 +23,7 @@ def message_json(workspace: Workspace, message: Message) -> Json:
         thread_ts=message.thread_ts,
         subtype="tombstone" if message.deleted else "file_share" if message.files else None,
         files=[_shared_file(workspace, file) for file in message.files] or None,
-        attachments=[_pasted(message.table)] if message.table else None,
+        attachments=[*([_pasted(message.table)] if message.table else []), *message.attachments] or None,
     )
     if author and author.bot_id:
         body |= {"bot_id": author.bot_id, "app_id": APP_ID if message.from_bot else f"A{author.id}"}

@@ -101,14 +101,21 @@ class SlackStandIn(Workspace):
         thread_ts: str | None = None,
         files: Iterable[File] = (),
         table: Iterable[Iterable[str]] = (),
+        rich_text: Iterable[Json] = (),
+        attachments: Iterable[Json] = (),
     ) -> Message:
-        """Make a message appear without telling the app. This is the first half of `say`."""
+        """Make a message appear without telling the app. This is the first half of `say`.
+
+        `rich_text` is the same text as sections and quotes. `attachments` are shared messages and previews.
+        """
         self._check_member(user_id, channel)
         root_ts = self.channels[channel].root_of(thread_ts)
         if thread_ts and not root_ts:
             raise ValueError(f"{channel} has no message {thread_ts} to reply to.")
         message = Message(channel=channel, ts=self.next_ts(), thread_ts=root_ts, user=user_id, text=text)
         message.files, message.table = list(files), [list(row) for row in table]
+        message.blocks = [{"type": "rich_text", "elements": list(rich_text)}] if rich_text else []
+        message.attachments = list(attachments)
         self.channels[channel].messages.append(message)
         message.events = [Event(envelope) for envelope in payloads.posted(self, message)]
         if len(self.channels[channel].messages) % 2 == 0:

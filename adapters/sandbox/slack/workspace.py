@@ -70,6 +70,8 @@ class Message:
     files: list[File] = field(default_factory=list)
     table: list[list[str]] = field(default_factory=list)
     """The rows of a pasted table."""
+    attachments: list[Json] = field(default_factory=list)
+    """Shared messages and link previews, as Slack sends them."""
     stream: Stream | None = None
     from_bot: bool = False
     """Whether the app under test wrote it. Other bots do not count."""
@@ -211,7 +213,7 @@ class Channel:
         message.deleted = True
         if self.thread(message.ts)[1:]:
             message.text = "This message was deleted."
-            message.blocks, message.files, message.table = [], [], []
+            message.blocks, message.files, message.table, message.attachments = [], [], [], []
             return
         self.messages.remove(message)
         if message.thread_ts and (root := self.find(message.thread_ts)) and root.deleted:
@@ -249,6 +251,8 @@ class Workspace:
         """Each person's stack of open modals, the top one last."""
         self.homes: dict[str, View] = {}
         self.files: dict[str, File] = {}
+        self.fetched: set[str] = set()
+        """The addresses in the app's messages that Slack could have fetched. The stand-in fetches nothing."""
         self.version = 0
         self._advanced = 0.0
         self._change = asyncio.Event()
