@@ -32,6 +32,7 @@ async def slack():
     async with SlackStandIn(rate_limits=False) as slack:
         furnish(slack)
         yield slack
+        assert not slack.fetched, "Slack could have fetched these with no click"
 
 
 @pytest.fixture

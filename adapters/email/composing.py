@@ -24,6 +24,9 @@ from sayso.tools.context import File
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")  # refolding breaks a long id into encoded words
 _AUTO_SUBMITTED = {"answer": "auto-replied", "notice": "auto-generated"}
 _ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]+@[a-z0-9.-]+", re.A | re.I)
+# Some clients show these below the text even as attachments, and load what they refer to.
+_RENDERED = re.compile(r"(?:message|multipart)/.*|.*[/+](?:html|xml)")
+_DOWNLOAD = "application/octet-stream"
 _MAX_SUBJECT = 250
 _MAX_REFERENCES = 20
 
@@ -92,8 +95,8 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     message.set_content(_encodable(mail.plain_text), cte="quoted-printable")
     message.add_alternative(_encodable(mail.html_part), subtype="html", cte="quoted-printable")
     for file in mail.files:
-        main, _, sub = (mimetypes.guess_type(file.name)[0] or "application/octet-stream").partition("/")
-        main, sub = ("application", "octet-stream") if main in ("message", "multipart") else (main, sub)
+        kind = mimetypes.guess_type(file.name)[0]
+        main, _, sub = (kind if kind and not _RENDERED.fullmatch(kind) else _DOWNLOAD).partition("/")
         message.add_attachment(
             file.content, maintype=main, subtype=sub, filename=_safe_header_text(file.name)
         )

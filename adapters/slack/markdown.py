@@ -1,7 +1,7 @@
 """Make a model's Markdown safe for Slack, split it into messages that fit, or quote it as rich text.
 
 Slack fetches a link to preview it, which would carry off whatever a model put in the address. Only a post can
-forbid that, so in streams and edits an address is written with look-alike characters that lead nowhere.
+forbid that, so anywhere else an address is written with look-alike characters that lead nowhere.
 """
 
 import html
@@ -25,10 +25,12 @@ _LIVE = re.compile(
     r"""
       (?:<|&lt;)(?=\\?!(?!doctype\b|--|\[cdata\[)|@S)   # a broadcast or a group, but not HTML
     | (?<![A-Za-z0-9])@(?=(?:here|channel|everyone)(?![A-Za-z0-9]))
-    | !(?=\[[^\[\]]{0,1000}\][(\[])                     # an image, which could be fetched without a click
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# Code such as `vec![1]` is spared: its brackets plainly close, and no address follows them.
+_INLINE_IMAGE = re.compile(r"!(?=\[)(?!\[[^\[\]\\`<]*\](?![(\[]))")
+_ANY_IMAGE = re.compile(r"!(?=\[)")
 _FENCE = re.compile(r" {0,3}(`{3,20}|~{3,20})([^`\n]{0,80})\n?")
 _BREAKS = r"\s\u3001\uff0c"  # Chinese and Japanese have commas, but no spaces.
 _WORD = re.compile(rf"[^{_BREAKS}]+")
@@ -40,7 +42,11 @@ _LOOKALIKES = str.maketrans(".\u3002\uff0e\uff61:/&", "\u2024\u2024\u2024\u2024\
 
 
 def defuse(text: str) -> str:
-    """Break each token that would ping a crowd with an invisible character. It reads the same."""
+    """Break each token that would ping a crowd or load an image, with an invisible character."""
+    if "]:" in text:  # A definition elsewhere can make an image of a bare `![label]`.
+        text = _ANY_IMAGE.sub(f"!{_JOINER}", text)
+    elif "](" in text:
+        text = _INLINE_IMAGE.sub(f"!{_JOINER}", text)
     return _LIVE.sub(rf"\g<0>{_JOINER}", text)
 
 

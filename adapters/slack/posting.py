@@ -7,7 +7,7 @@ from functools import partial
 from sayso.adapters.slack import cards, files, interactions
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError, SlackRefusal
 from sayso.adapters.slack.blocks import shorten
-from sayso.adapters.slack.markdown import defuse, escape
+from sayso.adapters.slack.markdown import defuse, escape, inert
 from sayso.adapters.slack.orphans import Orphans
 from sayso.adapters.slack.workspace import Workspace, is_dm, is_id, is_user
 from sayso.channels.host import Host
@@ -51,7 +51,7 @@ class Poster:
         # A click on the Home tab comes from no channel, so its author is told by direct message.
         if post.person and post.person != post.channel:
             where = {"channel": post.channel, "thread_ts": post.thread or None, "user": post.person}
-            await self._api.call("chat.postEphemeral", text=escape(post.text), **where)
+            await self._api.call("chat.postEphemeral", text=escape(inert(post.text)), **where)
             return ""
         return await self._post(post, {"text": escape(post.text), "mrkdwn": False})
 

@@ -61,6 +61,7 @@ def browser_headers(directives: str) -> dict[str, str]:
         "Cross-Origin-Resource-Policy": "same-origin",
         "Referrer-Policy": "same-origin",
         "X-Content-Type-Options": "nosniff",
+        "X-DNS-Prefetch-Control": "off",  # A link's host name can carry data, and no policy covers look-ups.
     }
 
 

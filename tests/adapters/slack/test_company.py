@@ -19,6 +19,7 @@ async def slack():
     async with SlackStandIn() as slack:
         furnish(slack)
         yield slack
+        assert not slack.fetched
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from sayso.adapters.sandbox.slack import payloads
 from sayso.adapters.sandbox.slack.block_kit import Chunks, Prompts
 from sayso.adapters.sandbox.slack.blocks import MARKDOWN_LIMIT, accept_blocks, check, shown
 from sayso.adapters.sandbox.slack.methods.request import Request
+from sayso.adapters.sandbox.slack.unfurling import fetches
 from sayso.adapters.sandbox.slack.wire import Json, Refusal, without_none
 from sayso.adapters.sandbox.slack.workspace import Activity, Channel, Message, Stream
 
@@ -26,7 +27,8 @@ def post_message(request: Request) -> Json:
     channel = _destination(request)
     message = _compose(request, channel)
     message.metadata, warning = _metadata_of(request)
-    publish(request, message)
+    flags = (request.arguments.get(flag) for flag in ("unfurl_links", "unfurl_media"))
+    publish(request, message, previews=any(flag not in (False, "0", "false") for flag in flags))
     posted = payloads.message_json(request.workspace, message)
     return {"channel": channel.id, "ts": message.ts, "message": posted, **warning}
 
@@ -38,6 +40,7 @@ def post_ephemeral(request: Request) -> Json:
     if message.only_for not in request.workspace.members(channel.id):
         raise Refusal("user_not_in_channel")
     channel.ephemerals.append(message)
+    _unfurl(request, message)
     return {"message_ts": message.ts}
 
 
@@ -53,6 +56,7 @@ def update(request: Request) -> Json:
     message.text, message.blocks = text or message.text, blocks
     message.metadata = metadata or message.metadata
     message.edited_ts = request.workspace.next_ts()
+    _unfurl(request, message)
     request.delivery.send_in_background(payloads.edited(request.workspace, before, message))
     edited = payloads.message_json(request.workspace, message)
     return {"channel": message.channel, "ts": message.ts, "text": message.text, "message": edited, **warning}
@@ -91,6 +95,7 @@ def append_stream(request: Request) -> Json:
     if not (chunks := _chunks(request)):
         raise Refusal("no_text")
     _extend_stream(message, stream, chunks)
+    _unfurl(request, message)
     return {"channel": message.channel, "ts": message.ts}
 
 
@@ -103,6 +108,7 @@ def stop_stream(request: Request) -> Json:
     before = message.snapshot()
     _extend_stream(message, stream, _chunks(request))
     message.blocks += trailing
+    _unfurl(request, message)
     message.metadata, stream.state = metadata, "stopped"
     workspace.channels[message.channel].statuses[message.thread_ts or message.ts] = status
     request.delivery.send_in_background(payloads.edited(workspace, before, message))
@@ -144,7 +150,12 @@ def suggest_prompts(request: Request) -> Json:
     return {}
 
 
-def publish(request: Request, message: Message) -> None:
+def _unfurl(request: Request, message: Message, *, previews: bool = True) -> None:
+    request.workspace.fetched.update(fetches(message, previews=previews))
+
+
+def publish(request: Request, message: Message, *, previews: bool = True) -> None:
+    _unfurl(request, message, previews=previews)
     channel = request.workspace.channels[message.channel]
     channel.messages.append(message)
     channel.activities.pop(message.thread_ts or message.ts, None)
