@@ -210,6 +210,14 @@ class Bot:
                 )
         return found
 
+    @cached_property
+    def has_untrusted(self) -> bool:
+        """Whether any tool's result is declared untrusted."""
+        agents = self.agents.values()
+        return any(tool.untrusted for agent in agents for tool in agent.functions) or any(
+            toolset.has_untrusted for agent in agents for toolset in agent.toolsets
+        )
+
     def with_tools(self, change: Callable[[Tool[..., Any]], Tool[..., Any]]) -> "Bot":
         """Return a copy in which `change` wraps every tool, as the test kit and the sandbox need."""
         return replace(self, _wrap=lambda tool: change(self._wrap(tool)))

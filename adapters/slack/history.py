@@ -117,9 +117,7 @@ async def in_dm(host: Host, place: Place) -> tuple[Remark, ...]:
 
     await SLACK_DMS.at(place.channel).update(host.store, joined)
     said = (remark for thread in recent for remark in thread.remarks)
-    return _latest(
-        [Remark(author=r.author, text=clip(r.text, _REMARK_CHARS), id=r.id) for r in said], _DM_CHARS
-    )
+    return _latest([r.model_copy(update={"text": clip(r.text, _REMARK_CHARS)}) for r in said], _DM_CHARS)
 
 
 def _latest(remarks: Sequence[Remark], chars: int) -> tuple[Remark, ...]:

@@ -180,7 +180,7 @@ class ThreadView:
             if isinstance(entry, Said) and entry.at and entry.change != "deleted":
                 found.append(Remark(author=entry.author, text=entry.text, id=entry.id))
             elif isinstance(entry, Turn) and entry.reply.text:
-                found.append(Remark(text=entry.reply.text))
+                found.append(Remark(text=entry.reply.text, thread=self._thread.id))
         return found
 
     @property

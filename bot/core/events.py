@@ -85,6 +85,10 @@ class Remark(Record):
     id: str = ""
     own_words: str | None = None
     """What the author typed, if the text also passes on someone else's words."""
+    thread: str = ""
+    """The thread in which the bot said it. It is not stored: it is looked up, to give `untrusted`."""
+    untrusted: bool = False
+    """The bot said it after reading untrusted text."""
 
 
 class Admitted(BaseEvent):
@@ -256,6 +260,8 @@ class ToolStarted(BaseEvent):
     """The digest of the token in its callback URL."""
     reserved: tuple[str, ...] = ()
     """The ledgers of the limits that it counts towards."""
+    untrusted: bool = False
+    """Its result may hold a stranger's words, whatever becomes of the tool."""
 
 
 class ToolFinished(BaseEvent):
@@ -272,6 +278,8 @@ class ToolFinished(BaseEvent):
     """The call only reads, so this result counts although another worker had taken it over."""
     reconciled: bool = False
     """It is what `reconcile` found, and not the attempt's own report."""
+    untrusted: bool = False
+    """It holds a memory that was made after untrusted text, and that nobody reviewed."""
 
 
 class ToolPending(BaseEvent):
@@ -587,6 +595,8 @@ class Forked(BaseEvent):
     type: Literal["forked"] = "forked"
     author: Person
     of: str
+    untrusted: bool = False
+    """The original is a child whose parents had read untrusted text. A fork has no parents to look at."""
 
 
 class Triggered(BaseEvent):

@@ -1,7 +1,7 @@
 """The tools that Sayso itself gives a model: questions, sleep, cut results, other agents and memory.
 
-None acts outside the store, so none needs an approval or a claim, and repeating one after a crash changes
-nothing. Each function here returns the event that records its call. The tools' descriptions are prompt files.
+None acts outside the store, so none needs a claim, and repeating one after a crash changes nothing. Each
+function here returns the event that records its call. The tools' descriptions are prompt files.
 """
 
 import inspect
@@ -31,6 +31,8 @@ from sayso.tools.context import ToolError
 from sayso.tools.durations import duration as read_duration
 from sayso.tools.tool import Tool, tool
 
+CHANGE_MEMORY = ("remember", "forget")
+"""What these do outlasts the thread, so they ask once it has read untrusted text."""
 _ROOM_FOR_THE_FOOTER = 100
 _ENTRIES_ON_A_SHELF = 500
 _RECALLED_AT_ONCE = 15
@@ -49,6 +51,8 @@ class BuiltInContext:
     render: Prompts
     now: datetime
     result_chars: int
+    is_unreviewed: bool
+    """Untrusted text may have steered the call, and nobody could be asked about it."""
 
     def result(self, text: str, memories: tuple[str, ...] = ()) -> ToolFinished:
         """Return the event for a successful call."""
@@ -171,6 +175,7 @@ async def remember(
         source=Source(thread=thread.id, person=person),
         at=ctx.now,
         confined_to=memory.confinement(thread),
+        untrusted=ctx.is_unreviewed,
     )
     if len((await MEMORIES.all(ctx.store, shelf)).keys() - {entry.id}) >= _ENTRIES_ON_A_SHELF:
         raise ToolError(ctx.render("memory", what="full", limit=_ENTRIES_ON_A_SHELF))
@@ -190,7 +195,8 @@ async def recall(ctx: BuiltInContext, query: str = "", offset: NonNegativeInt = 
         more=len(visible[offset + _RECALLED_AT_ONCE :]),
         elsewhere=0 if query or ctx.thread.audience.has_outsiders else hidden,
     )
-    return ctx.result(text, tuple(entry.id for entry in page))
+    result = ctx.result(text, tuple(entry.id for entry in page))
+    return result.model_copy(update={"untrusted": any(entry.untrusted for entry in page)})
 
 
 async def forget(ctx: BuiltInContext, id: str) -> Event:

@@ -12,6 +12,7 @@ from sayso.core.events import Admitted, Event, Forked, HumanResponse, MessageRec
 from sayso.core.people import DIRECT, Person, Place
 from sayso.core.reduce import fold
 from sayso.core.thread import Thread
+from sayso.runtime import provenance
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.index import read_thread_shelf, write_thread_shelf
@@ -170,9 +171,10 @@ async def fork(
     copy = fork_id(name or secrets.token_hex(8))
     if not await store.length(copy):
         shelf = await read_thread_shelf(store, fold(thread_id, events).place.id)
-        await write_thread(
-            store, copy, [*events[:at], runtime.stamp(Forked(author=author, of=thread_id))], shelf
-        )
+        # Until its first event a thread has read nothing of its own.
+        inherited = await provenance.marks(runtime, fold(thread_id, events[:1]))
+        forked = runtime.stamp(Forked(author=author, of=thread_id, untrusted=bool(inherited)))
+        await write_thread(store, copy, [*events[:at], forked], shelf)
     runtime.hint(copy)
     return copy
 

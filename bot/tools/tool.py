@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import docstring_parser
@@ -71,6 +71,11 @@ class Tool(Generic[P, R]):
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @cached_property
+    def field_names(self) -> frozenset[str]:
+        """The names of its parameters and of their fields. Any other key in its arguments is data."""
+        return frozenset(_property_names(self.spec.parameters))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, with no gate: for your own code and tests."""
@@ -262,6 +267,13 @@ def target_list(targets: Sequence[str]) -> tuple[str, ...]:
 def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise ValueError(f"Models refuse the tool name {name!r}: use up to 64 ASCII letters, digits and _.")
+
+
+def _property_names(schema: Any) -> Iterator[str]:
+    if isinstance(schema, dict):
+        yield from properties if isinstance(properties := schema.get("properties"), dict) else ()
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        yield from _property_names(part)
 
 
 def _describe(function: Callback) -> tuple[ToolSpec, Parameters]:

@@ -99,6 +99,8 @@ class Call:
     """Every attempt's callback digest, since a job started twice under one key may know only the first."""
     checked: bool = False
     """The `after_tool` hooks have seen its result."""
+    untrusted: bool = False
+    """The log says that its result may hold a stranger's words."""
     outcome: Outcome | None = None
     finished_seq: int = 0
     result: str | None = None

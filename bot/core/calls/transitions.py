@@ -27,6 +27,7 @@ def started(thread: Thread, event: e.ToolStarted) -> Thread:
         action=event.action,
         read_only=event.read_only,
         attempt=event,
+        untrusted=call.untrusted or event.untrusted,
         attempts=call.attempts + 1,
         unclaimed=replace(call, unclaimed=None),
         doubted_before=bool(call.doubt),
@@ -48,7 +49,10 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         thread = replace(thread, context=replace(thread.context, memories=memories))
     if not event.attempt:
         # A built-in never starts, so its success has no attempt either.
-        return (finish_call if event.status == "ok" else drop_call)(thread, calls.by_id[event.call], outcome)
+        unstarted = (
+            replace(calls.by_id[event.call], untrusted=True) if event.untrusted else calls.by_id[event.call]
+        )
+        return (finish_call if event.status == "ok" else drop_call)(thread, unstarted, outcome)
     call = calls.by_id.get(event.call) if event.overtaken else calls.attempted(event.call, event.attempt)
     if call is None or (call.outcome and call.outcome.status != "unknown"):
         return before  # It is no progress, so the crashes that led to it still count.

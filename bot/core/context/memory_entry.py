@@ -24,3 +24,5 @@ class Memory(Record):
     at: datetime
     confined_to: str = ""
     """The venue where it was learned, unless every member could read that."""
+    untrusted: bool = False
+    """It was made after untrusted text, and nobody could be asked. It marks each thread that recalls it."""

@@ -30,6 +30,18 @@ class Said:
     change: Literal["", "edited", "deleted"] = ""
 
 
+@dataclass(frozen=True)
+class Heard:
+    """A message, or an edit of one, as it arrived. What the model is shown of it can change or shrink."""
+
+    seq: int
+    said: Said
+    own_words: str | None = None
+    """What its author typed, if its text also passes on someone else's words."""
+    untrusted: bool = False
+    """The bot said it after reading untrusted text."""
+
+
 @dataclass(frozen=True, eq=False)
 class Turn:
     reply: ModelReplied
@@ -81,6 +93,10 @@ class ModelContext:
     """The other entries that have arrived since the model was last called."""
     changes: Mapping[str, MessageChanged] = field(default_factory=dict)
     """The latest edit or deletion of each message, by its id."""
+    heard: tuple[Heard, ...] = ()
+    """Every message that a model has been given, to trace its calls' arguments to."""
+    forked_marked: bool = False
+    """It is the fork of a child whose parents had read untrusted text."""
     handed_over: int = 0
     """The `seq` of the last handoff. The agent sees nothing from before it."""
     shrinking: bool = False

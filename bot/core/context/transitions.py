@@ -1,9 +1,10 @@
 """Transitions for what the model reads and writes: its calls, edited messages, and the hooks' decisions."""
 
 import json
+from itertools import islice
 
 from sayso.core.calls.state import Call
-from sayso.core.context.state import Entry, ModelCall, Note, Result, Said, Summary, Turn
+from sayso.core.context.state import Entry, Heard, ModelCall, Note, Result, Said, Summary, Turn
 from sayso.core.context.transcript import entries, without_images, without_replay
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer
@@ -104,7 +105,11 @@ def message_changed(thread: Thread, event: MessageChanged) -> Thread:
     if (run := thread.runs.current) and run.goal == old:
         thread = thread.with_run(replace(run, goal=event.text or ""))
     past, history, unread = (tuple(map(updated, s)) for s in (context.past, context.history, context.unread))
-    return replace(thread, context=replace(context, past=past, history=history, unread=unread))
+    versions = (
+        Heard(event.seq, context.as_changed(h.said)) for h in context.heard if h.said.id == event.message
+    )
+    heard = (*context.heard, *islice(versions, 1))
+    return replace(thread, context=replace(context, past=past, history=history, unread=unread, heard=heard))
 
 
 def hook_ran(thread: Thread, event: HookRan) -> Thread:

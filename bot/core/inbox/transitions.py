@@ -6,7 +6,7 @@ from sayso.core.approvals.transitions import responded
 from sayso.core.calls import rollback, undo
 from sayso.core.calls.state import Outcome
 from sayso.core.calls.transitions import drop_call
-from sayso.core.context.state import Said
+from sayso.core.context.state import Heard, Said
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
 from sayso.core.delivery.transitions import enqueue, relay, tell_children
@@ -64,13 +64,12 @@ def _as_reported(audience: Audience, message: MessageReceived, event: Admitted) 
 
 def _apply_message(thread: Thread, message: MessageReceived, event: Admitted) -> Thread:
     person, aside = event.person, message.intent == "aside"
-    earlier = [Said(remark.author, remark.text, id=remark.id) for remark in event.earlier]
-    files = message.attachments if event.attachments is None else event.attachments
-    heard = (*earlier, Said(person, message.text, message.at, aside, files, message.subject, message.id))
-    authors = [said.author for said in heard if said.author]
+    heard = _heard(thread, message, event)
+    authors = [each.said.author for each in heard if each.said.author]
     outsider = thread.audience.outsider or not all(author.is_member for author in authors)
     audience = replace(thread.audience.including(*authors), outsider=outsider)
-    thread = replace(thread.with_unread(*map(thread.context.as_changed, heard)), audience=audience)
+    context = replace(thread.context, heard=(*thread.context.heard, *heard))
+    thread = replace(thread, audience=audience, context=context).with_unread(*(each.said for each in heard))
     if audience.relayed:
         thread = tell_children(thread, Overheard(author=person, text=message.text))
     if message.intent == "stop":
@@ -80,6 +79,23 @@ def _apply_message(thread: Thread, message: MessageReceived, event: Admitted) ->
     if aside or thread.approvals.external or (thread.parent and not thread.runs.active):
         return thread
     return _start_or_steer(_answer_question(thread, person, message.text), message, event)
+
+
+def _heard(thread: Thread, message: MessageReceived, event: Admitted) -> list[Heard]:
+    """Return a message and what was said before it, each with the edits that have overtaken it."""
+    files = message.attachments if event.attachments is None else event.attachments
+    aside, current = message.intent == "aside", thread.context.as_changed
+    said = Said(event.person, message.text, message.at, aside, files, message.subject, message.id)
+    earlier = (
+        Heard(
+            event.seq,
+            current(Said(remark.author, remark.text, id=remark.id)),
+            remark.own_words,
+            remark.untrusted,
+        )
+        for remark in event.earlier
+    )
+    return [*earlier, Heard(event.seq, current(said), message.own_words)]
 
 
 def _stop(thread: Thread, person: Person, stop: MessageReceived) -> Thread:

@@ -4,10 +4,11 @@ from typing import Literal
 
 from sayso.core.record import Record
 
-OriginKind = Literal["untrusted", "model", "tool", "member", "edit", "default"]
+OriginKind = Literal["untrusted", "model", "outsider", "tool", "member", "edit", "default"]
 
 _WITHOUT_NAMES: dict[OriginKind, str] = {
     "untrusted": "only in untrusted text",
+    "outsider": "from an outsider's message",
     "tool": "from a tool",
     "member": "from a member's message",
     "edit": "edited by an approver",

@@ -18,6 +18,7 @@ from sayso.core.people import Person
 from sayso.core.steps import Admit, Step
 from sayso.core.text import clip
 from sayso.core.thread import Thread
+from sayso.runtime import provenance
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import CardPointer
@@ -127,14 +128,16 @@ async def _earlier(journal: Journal, message: MessageReceived, about: Thread | N
         return Earlier()
     if "card" in message.origin:
         request_id = CardPointer.model_validate_json(message.origin["card"]).request
-        return Earlier(_as_remarks(about, request_id) if about else ())
+        is_marked = bool(about and await provenance.marks(journal.runtime, about))
+        return Earlier(_as_remarks(about, request_id, is_marked=is_marked) if about else ())
     adapter = journal.runtime.adapter(thread.place.adapter)
     if not isinstance(adapter, History):
         return Earlier()
-    return await call(adapter, adapter.earlier(thread.place, message))
+    earlier = await call(adapter, adapter.earlier(thread.place, message))
+    return earlier._replace(remarks=await provenance.with_marks(journal.runtime, earlier.remarks))
 
 
-def _as_remarks(source: Thread, request_id: str) -> tuple[Remark, ...]:
+def _as_remarks(source: Thread, request_id: str, *, is_marked: bool) -> tuple[Remark, ...]:
     """Return what a request's latest card shows, and no more: its readers may not be in its thread."""
     keys = [key for key in source.approvals.requests if key[0] == request_id]
     if not keys:
@@ -143,8 +146,10 @@ def _as_remarks(source: Thread, request_id: str) -> tuple[Remark, ...]:
     action = shown.request.action
     said = [text for _, text in shown.conversation] if shown.relayed else [shown.quote]
     lines = [shown.title, action.tool if action else "", *map(": ".join, shown.arguments), shown.explanation]
-    asked = Remark(author=shown.requester, text=clip("\n\n".join(said), _CARD_CHARS))
-    return asked, Remark(text=clip("\n".join(filter(None, [*lines, shown.outcome])), _CARD_CHARS))
+    own_words = "" if is_marked or source.audience.outsider else None  # Others' words may be among them.
+    asked = Remark(author=shown.requester, text=clip("\n\n".join(said), _CARD_CHARS), own_words=own_words)
+    told = clip("\n".join(filter(None, [*lines, shown.outcome])), _CARD_CHARS)
+    return asked, Remark(text=told, untrusted=is_marked)
 
 
 async def _child_that_asked(journal: Journal, person: Person) -> str:

@@ -50,6 +50,7 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
                 granted=granted,
                 callback=token and digest(token),
                 reserved=reserved,
+                untrusted=tool.untrusted,
             )
         ]
 

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 
+from sayso.core.approvals.layout import label_of
 from sayso.core.approvals.requests import Policy, staged
 from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
 from sayso.core.steps import RunTool
+from sayso.core.text import listed
+from sayso.runtime.built_ins import CHANGE_MEMORY
 from sayso.runtime.steps.invocation import Invocation
 from sayso.runtime.steps.requests import approvers
-from sayso.store.damage import Damaged
-from sayso.store.threads import relatives
 from sayso.tools.approval import Approval
 
 
@@ -21,6 +21,8 @@ class Gate:
     """The policies that the call must meet, in order."""
     why: str
     """Why it asks, unless that is the tool's own rule."""
+    untrusted: bool
+    """That reason is untrusted text."""
     grant: Grant | None
     """The standing approval that passes the first stage."""
     skips_first: bool
@@ -36,7 +38,9 @@ async def gate(invocation: Invocation, step: RunTool, now: datetime, *, why: str
     """Find the stages that apply. With a `why`, such as a limit that is passed, the first one does."""
     own, call, grant = invocation.tool.approval, step.call, step.grant
     first, *later = (own or Approval()).stages
-    why = await _reason_to_ask(invocation, step) or why
+    reason = await _reason_to_ask(invocation, step)
+    steered = "" if reason else await _untrusted_text(invocation, step)
+    why = reason or steered or why
     has_first = bool(why or (own and await _applies(invocation, first)))
     later = [stage for stage in later if await _applies(invocation, stage)]
     # An edited call is always decided again. Nor may one that was asked about pass a limit as an unasked one.
@@ -49,7 +53,9 @@ async def gate(invocation: Invocation, step: RunTool, now: datetime, *, why: str
         grant and has_first and not why and rules.is_granted(thread, grant, call, action, stages[0], now)
     ):
         grant = None
-    return Gate(stages=stages, why=why, grant=grant, skips_first=bool(grant) or not has_first)
+    return Gate(
+        stages=stages, why=why, untrusted=bool(steered), grant=grant, skips_first=bool(grant) or not has_first
+    )
 
 
 async def policy_of(invocation: Invocation, approval: Approval) -> Policy:
@@ -59,6 +65,8 @@ async def policy_of(invocation: Invocation, approval: Approval) -> Policy:
 async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
     """Return why Sayso itself requires an approval, whatever the tool's rule says, or ""."""
     tool = invocation.tool
+    if tool.built_in:
+        return ""
     if not tool.read_only and rules.repeats_unknown(invocation.journal.thread, step.call, invocation.action):
         return "An identical call was given up in doubt, and may already have happened."
     if not (tool.read_only or step.call.attempt) and (doubt := await _doubt_elsewhere(invocation, step)):
@@ -68,14 +76,29 @@ async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
 
 async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
     """Return why another thread of this conversation may have made the same call, or ""."""
-    runtime, thread = invocation.journal.runtime, invocation.journal.thread
-    try:
-        others = await runtime.retry_store(partial(relatives, runtime.store, thread))
-    except Damaged:
+    others = await invocation.relatives()
+    if others is None:
         return "The log of another task in this thread is damaged, so this may already have happened."
     if rules.is_unsettled_in(others, step.call, invocation.action):
         return "Another task in this thread made an identical call, which may already have happened."
     return ""
+
+
+async def _untrusted_text(invocation: Invocation, step: RunTool) -> str:
+    """Return which stranger's text could have decided what this call does, or where it sends data, or ""."""
+    tool, call = invocation.tool, step.call
+    reaches_out = tool.name in CHANGE_MEMORY if tool.built_in else tool.targets or not tool.read_only
+    if not reaches_out or call.undoes:  # No model asks for an undo.
+        return ""
+    provenance = await invocation.provenance()
+    if (mark := provenance.mark(call)) is None:
+        return ""
+    after = f"This follows {'text' if step.exposed else mark.name}, which a stranger may have written."
+    if not tool.targets:
+        return after
+    targets = provenance.untrusted_targets(call, invocation.action, tool.targets)
+    named = listed([label_of(target) or target for target in targets], "or")
+    return named and f"{after} No member or trusted tool gave its {named}."
 
 
 async def _applies(invocation: Invocation, approval: Approval) -> bool:

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -21,8 +21,11 @@ from sayso.core.approvals.rules import SAME_ARGUMENTS
 from sayso.core.calls import rules
 from sayso.core.calls.state import Call
 from sayso.core.events import HumanResponse, Status
+from sayso.core.provenance.trust import Provenance
 from sayso.core.text import digest
+from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal
+from sayso.runtime.provenance import provenance, readable_relatives
 from sayso.runtime.redact import Excerpt, describe_error
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime, log
@@ -58,6 +61,8 @@ class Invocation:
     context: Context
     secrets: tuple[str, ...] = ()
     """Secret arguments, which are redacted from the tool's result."""
+    _relatives: list[list[Thread] | None] = field(default_factory=list)
+    """What `relatives` found, so that one review reads those logs once."""
 
     @classmethod
     async def of(cls, journal: Journal, call: Call) -> Self:
@@ -140,6 +145,16 @@ class Invocation:
     @cached_property
     def excerpt(self) -> Excerpt:
         return self.journal.runtime.result_excerpt(self.secrets)
+
+    async def relatives(self) -> list[Thread] | None:
+        """Return the other threads of its conversation, or None if one of their logs is damaged."""
+        if not self._relatives:
+            self._relatives.append(await readable_relatives(self.journal.runtime, self.journal.thread))
+        return self._relatives[0]
+
+    async def provenance(self) -> Provenance:
+        others = await self.relatives() or ()
+        return provenance(self.journal.runtime, self.journal.thread, others)
 
     async def run(self) -> Any:
         """Run the tool, and return a `Result` or `Pending`."""

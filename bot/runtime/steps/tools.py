@@ -22,7 +22,7 @@ from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.admitting import works_with
 from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.execution import execute
-from sayso.runtime.steps.gate import gate
+from sayso.runtime.steps.gate import Gate, gate
 from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, ask
@@ -115,26 +115,37 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
     if tool.title:
         invocation = invocation.showing(title=await invocation.title())
 
-    action = invocation.action
-    passed = 1 if grant else rules.stages_passed(journal.thread, call, action, needs.stages)
-    if passed < len(needs.stages):
-        await ask(
-            journal,
-            step,
-            "approval",
-            needs.stages[passed],
-            revises=call.approval,
-            call=call.id,
-            action=action,
-            detail=needs.why,
-            over_limit=bool(excess),
-            descriptions=invocation.descriptions,
-            earlier=invocation.context.approvers if passed else (),
-        )
-    elif step.may_start:
+    if await _ask_next_stage(invocation, step, needs, over_limit=bool(excess)):
+        return
+    if step.may_start:
         await execute(invocation, step, hard if asks else charges, granted=grant.request[0] if grant else "")
     else:
-        await journal.decide(step, lambda _: [ToolCleared(call=call.id, action=action)])
+        await journal.decide(step, lambda _: [ToolCleared(call=call.id, action=invocation.action)])
+
+
+async def _ask_next_stage(
+    invocation: Invocation, step: RunTool, needs: Gate, *, over_limit: bool = False
+) -> bool:
+    """Open a request for the first stage that has yet to approve the call. Return False if all have."""
+    journal, call, action = invocation.journal, step.call, invocation.action
+    passed = 1 if needs.grant else rules.stages_passed(journal.thread, call, action, needs.stages)
+    if passed >= len(needs.stages):
+        return False
+    await ask(
+        journal,
+        step,
+        "approval",
+        needs.stages[passed],
+        revises=call.approval,
+        call=call.id,
+        action=action,
+        detail=needs.why,
+        over_limit=over_limit,
+        descriptions=invocation.descriptions,
+        origins=(await invocation.provenance()).origins(call, action),
+        earlier=invocation.context.approvers if passed else (),
+    )
+    return True
 
 
 async def _past_ordinary_limit(journal: Journal, call: Call, charges: Sequence[Charge]) -> str:
@@ -148,8 +159,18 @@ async def _past_ordinary_limit(journal: Journal, call: Call, charges: Sequence[C
 async def _run_built_in(invocation: Invocation, step: RunTool) -> None:
     """Run a built-in tool. It needs no claim, so its event is a single decision."""
     journal, call = invocation.journal, step.call
+    is_unreviewed = False
+    try:
+        if await _ask_next_stage(invocation, step, await gate(invocation, step, journal.runtime.now())):
+            return
+    except NoApprover:
+        if invocation.tool.name != "remember":  # A memory can be kept all the same, for it carries the mark.
+            raise
+        is_unreviewed = True
     cleared = ToolCleared(call=call.id, action=invocation.action)
-    event = await _built_in_event(invocation, step) if step.may_start else cleared
+    event = (
+        await _built_in_event(invocation, step, is_unreviewed=is_unreviewed) if step.may_start else cleared
+    )
     if isinstance(event, HandedOff | ChildStarted):
         name = event.to if isinstance(event, HandedOff) else event.assignment.agent
         for person in call.askers:
@@ -158,7 +179,7 @@ async def _run_built_in(invocation: Invocation, step: RunTool) -> None:
     await journal.decide(step, lambda _: [event])
 
 
-async def _built_in_event(invocation: Invocation, step: RunTool) -> Event:
+async def _built_in_event(invocation: Invocation, step: RunTool, *, is_unreviewed: bool) -> Event:
     journal, runtime = invocation.journal, invocation.journal.runtime
     ctx = BuiltInContext(
         thread=journal.thread,
@@ -169,6 +190,7 @@ async def _built_in_event(invocation: Invocation, step: RunTool) -> Event:
         render=journal.agent.render,
         now=runtime.now(),
         result_chars=journal.agent.result_chars,
+        is_unreviewed=is_unreviewed,
     )
     try:
         event: Event = await runtime.retry_store(lambda: invocation.tool(ctx=ctx, **invocation.values))

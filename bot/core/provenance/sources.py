@@ -1,0 +1,210 @@
+"""List the texts that a model could have read when it made a call, each with who is behind it.
+
+The list follows from the logs, and not from the model's context. So a handoff, a summary or a later message
+takes nothing off it, and what a model itself wrote is never on it.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import Literal, Protocol
+
+from sayso.core.approvals.cards import speaker
+from sayso.core.approvals.state import RequestState
+from sayso.core.calls.state import Call
+from sayso.core.context.state import Heard
+from sayso.core.people import Person
+from sayso.core.provenance.matching import Text, values_in
+from sayso.core.thread import Thread
+
+_QUOTED = re.compile(
+    r"```(?:(?s:.*)```|(?s:.*))"  # Up to the last fence, since the text inside may have one of its own.
+    r"|^[ \t]*(?:>>>|-{2,} ?(?:forwarded|original) message|begin forwarded message)(?s:.*)"
+    r"|^[ \t]*>.*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_REPLY_OR_FORWARD = re.compile(r"\s*(\[[^\]]*\]\s*)*\w{1,6}(\[\d+\])? ?[:\uff1a]")
+_READS_ONE_THING = re.compile(r"(?:.+__)?(?:read|get|fetch|load|open|view|show|look_?up)(?:[_-](.+))?")
+_SHORT_ID = re.compile(r"\S{1,60}")
+
+
+class Declaration(Protocol):
+    """What an app says of one of its tools."""
+
+    @property
+    def untrusted(self) -> bool: ...
+    @property
+    def targets(self) -> tuple[str, ...]: ...
+    @property
+    def built_in(self) -> bool: ...
+    @property
+    def field_names(self) -> frozenset[str]: ...
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What the app says today, so that a new marking covers open threads too, and can be backtested."""
+
+    of: Callable[[Call], Declaration | None]
+    """Finds a call's tool, if the app still has it."""
+    has_untrusted: bool
+    """Some tool is untrusted. Only then does text that a member passes on mark a thread."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    kind: Literal["member", "tool", "outsider", "untrusted"]
+    name: str
+    """What a card calls it, such as "Ana's message"."""
+    words: str
+    seq: int
+    """From which event on its thread's model could read it."""
+    marks: bool = False
+    is_echo: bool = False
+    """It is the bot's own answer from an earlier thread, which had read untrusted text."""
+    made_by: tuple[Thread, Call] | None = None
+    """The call whose arguments decide whether this result is trusted."""
+
+    @cached_property
+    def text(self) -> Text:
+        return Text(self.words)
+
+
+class Sources:
+    """The sources of a conversation, which is a thread with its parents and its children."""
+
+    def __init__(self, threads: Iterable[Thread], declarations: Declarations) -> None:
+        self.threads = {thread.id: thread for thread in threads if thread.seq}
+        self._declarations = declarations
+        # By the parent's record and not the child's, since a fork has its original's children.
+        self._delegations = {call.child: (thread, call) for thread, call in self.calls() if call.child}
+        self._timelines: dict[str, list[tuple[int, Source]]] = {}
+        self._first_strangers: dict[str, int] = {}
+
+    def follows_stranger(self, thread: Thread, call: Call) -> bool:
+        """Whether a call came after untrusted text, or after an outsider's message."""
+        if thread.id not in self._first_strangers:
+            known = self._all(thread, thread.seq)
+            seqs = (seq for seq, source in known if source.marks or source.kind == "outsider")
+            self._first_strangers[thread.id] = next(seqs, thread.seq + 1)
+        return self._first_strangers[thread.id] <= call.seen
+
+    def calls(self) -> Iterator[tuple[Thread, Call]]:
+        for thread in self.threads.values():
+            yield from ((thread, call) for call in thread.calls.by_id.values() if not call.undoes)
+
+    def before(self, thread: Thread, seq: int) -> Iterator[Source]:
+        """Yield what a thread's model could have read by an event, the oldest first."""
+        return (source for _, source in self._all(thread, seq))
+
+    def _all(self, thread: Thread, seq: int) -> Iterator[tuple[int, Source]]:
+        """Yield each source with the event from which this thread had it. What it inherits comes first."""
+        if thread.parent:
+            parent, call = self._delegations.get(thread.id, (None, None))
+            inherited = self.before(parent, call.seen) if parent and call else [self._unreadable()]
+            yield from ((0, source) for source in inherited)
+        yield from takewhile(lambda pair: pair[0] <= seq, self._timeline(thread))
+
+    def _timeline(self, thread: Thread) -> list[tuple[int, Source]]:
+        """Return a thread's own sources, and those of each child from the time that it answered."""
+        if thread.id not in self._timelines:
+            found = [(source.seq, source) for source in self._own(thread)]
+            for call in thread.calls.by_id.values():
+                if call.child and call.outcome and call.outcome.text and not call.undoes:
+                    child = self.threads.get(call.child)
+                    read = self._timeline(child) if child else [(0, self._unreadable())]
+                    found += ((call.finished_seq, source) for _, source in read)
+            self._timelines[thread.id] = sorted(found, key=lambda pair: pair[0])
+        return self._timelines[thread.id]
+
+    def _own(self, thread: Thread) -> Iterator[Source]:
+        if thread.context.forked_marked:
+            yield Source("untrusted", "text that its original had read", "", 0, marks=True)
+        for heard in thread.context.heard:
+            yield from self._of_message(thread, heard)
+        for state in thread.approvals.requests.values():
+            if state.request.question and state.closure == "answered":
+                yield from self._of_answer(state, thread.calls.by_id[state.request.call].finished_seq)
+        for call in thread.calls.by_id.values():
+            if not (call.child or call.undoes):
+                yield from self._of_result(thread, call)
+
+    def _of_message(self, thread: Thread, heard: Heard) -> Iterator[Source]:
+        said, seq, author = heard.said, heard.seq, heard.said.author
+        files = [(file.name, f"{file.name}\n{file.text or ''}") for file in said.attachments]
+        if author is None:
+            if heard.untrusted:
+                name = "an earlier answer that followed untrusted text"
+                yield Source("untrusted", name, said.text, seq, marks=True, is_echo=True)
+            elif heard.own_words is not None:
+                yield self._passed_on("an earlier post of the bot", said.text, seq)
+        elif not author.is_member:
+            words = "\n".join([said.subject, said.text, *(text for _, text in files)])
+            yield Source("outsider", f"the message of {speaker(author)}", words, seq)
+        else:
+            # An edit or a deletion takes back what a member said, and not what the model has read.
+            now = thread.context.as_changed(said)
+            own = now.text if now.change or heard.own_words is None else heard.own_words
+            is_borrowed = _REPLY_OR_FORWARD.match(said.subject)
+            own = _QUOTED.sub("\n", own) + ("" if is_borrowed else f"\n{said.subject}")
+            yield Source("member", f"{_name(author)}'s message", own, seq)
+            if is_borrowed:
+                yield Source("untrusted", "the subject of a mail", said.subject, seq)
+            if heard.own_words is not None or _QUOTED.search(said.text):
+                yield self._passed_on(f"text that {_name(author)} passed on", said.text, seq)
+            for name, text in files:
+                if author.is_trigger:  # A webhook is a member only where the app has said that it is trusted.
+                    yield Source("member", f"the payload of {_name(author)}", text, seq)
+                else:
+                    yield self._passed_on(f"the attachment {name}", text, seq)
+
+    def _of_answer(self, state: RequestState, seq: int) -> Iterator[Source]:
+        vote, question = state.votes[-1], state.request.question
+        if question and vote.text in question.choices:
+            return  # The model wrote the choices.
+        if not vote.person.is_member:
+            yield Source("outsider", f"the answer of {speaker(vote.person)}", vote.text, seq)
+            return
+        yield Source("member", f"{_name(vote.person)}'s answer", _QUOTED.sub("\n", vote.text), seq)
+        if _QUOTED.search(vote.text):
+            yield self._passed_on(f"text that {_name(vote.person)} passed on", vote.text, seq)
+
+    def _of_result(self, thread: Thread, call: Call) -> Iterator[Source]:
+        outcome, seq = call.outcome, call.finished_seq
+        if outcome is None or not outcome.text:
+            return
+        tool = self._declarations.of(call)
+        if call.untrusted or (tool and tool.untrusted):
+            # An error can quote a stranger as well as a result can.
+            if call.attempt or outcome.status in ("ok", "tool_error", "exception"):
+                yield Source("untrusted", _name_of_result(call), outcome.text, seq, marks=True)
+        elif tool is None or outcome.status != "ok" or outcome.withheld:
+            return
+        elif not tool.built_in:
+            yield Source("tool", call.proposal.name, outcome.text, seq, made_by=(thread, call))
+        elif call.proposal.name == "recall" and call.requester.is_member:
+            yield Source("tool", "memory", outcome.text, seq)  # Its query only sorts, and is not echoed.
+
+    def _passed_on(self, name: str, words: str, seq: int) -> Source:
+        return Source("untrusted", name, words, seq, marks=self._declarations.has_untrusted)
+
+    def _unreadable(self) -> Source:
+        return self._passed_on("a task whose log is damaged or gone", "", 0)
+
+
+def _name(person: Person) -> str:
+    return " ".join(person.name.split()) or person.id
+
+
+def _name_of_result(call: Call) -> str:
+    """Name a result as people would: `read_ticket(4411)` gives "the text of ticket 4411"."""
+    tool, given = call.proposal.name, call.given
+    if tool == "recall":
+        return "a memory that nobody has reviewed"
+    reading, first = _READS_ONE_THING.fullmatch(tool), str(next(values_in(given, given), ""))
+    if not (reading and _SHORT_ID.fullmatch(first)):
+        return f"the result of {tool}"
+    noun = "" if "://" in first else re.sub("[_-]", " ", reading[1] or "")
+    return " ".join(filter(None, ["the text of", noun, first]))

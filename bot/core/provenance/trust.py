@@ -1,0 +1,185 @@
+"""Decide whether a stranger's text could have steered a call, and say where its arguments come from."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from sayso.core.approvals.requests import Action
+from sayso.core.calls.state import Call
+from sayso.core.provenance.matching import Text, Value, as_number, values_in
+from sayso.core.provenance.origins import Origin
+from sayso.core.provenance.sources import Declarations, Source, Sources
+from sayso.core.text import listed, visible
+from sayso.core.thread import Thread
+
+_LONGEST_CHAIN = 20
+"""How many look-ups, each on the last one's result, can pass trust along."""
+_MOST_TRACED = 200
+"""How many values of one argument a card traces. The gate traces every target."""
+_MOST_NAMED = 2
+_NAME_CHARS = 80
+_BY_MODEL = Origin(kind="model", text="written by the model")
+_BY_DEFAULT = Origin(kind="default", text="the default")
+
+
+class Provenance:
+    """What the logs of one conversation show about its calls. It keeps its findings for one review."""
+
+    def __init__(self, thread: Thread, relatives: Iterable[Thread], declarations: Declarations) -> None:
+        self._thread = thread
+        self._declarations = declarations
+        self._sources = Sources([thread, *relatives], declarations)
+        self._trusted: dict[Source, bool] = {}
+        self._depth = 0
+
+    def marks(self, seq: int) -> Iterator[Source]:
+        """Yield the untrusted texts that the model could have read by an event."""
+        return (source for source in self._sources.before(self._thread, seq) if source.marks)
+
+    def mark(self, call: Call) -> Source | None:
+        """Return the first untrusted text that could have steered a call."""
+        return next(self.marks(call.seen), None)
+
+    def untrusted_targets(self, call: Call, action: Action, targets: Iterable[str]) -> list[str]:
+        """Return the targets that are not wholly in a member's own words or in a trusted result."""
+
+        def is_trusted(target: str) -> bool:
+            given, final = (list(_at(each, target.split("."))) for each in (call.given, action.arguments))
+            values = values_in(final, self._field_names(call))
+            return all(map(_is_filled, (given, final))) and all(
+                self._voucher(value, self._thread, call) for value in values
+            )
+
+        return [target for target in targets if not is_trusted(target)]
+
+    def origins(self, call: Call, action: Action) -> dict[str, Origin]:
+        """Say where the value of each argument appears."""
+        call = self._thread.calls.by_id.get(call.undoes, call)
+        edited, given = {name for changes in call.edits for name in changes}, call.given
+
+        def origin(name: str, value: Any) -> Origin:
+            if name in edited:
+                return Origin(kind="edit", text="edited by an approver")
+            return self._origin_of_argument(call, name, value) if name in given else _BY_DEFAULT
+
+        return {name: origin(name, value) for name, value in action.arguments.items()}
+
+    # Trust.
+
+    def _voucher(self, value: Value, thread: Thread, call: Call) -> Source | None:
+        """Return the member's words, or else the trusted result, in which a call could have found a value."""
+        source = self._first_trusted(value, thread, call)
+        return None if source and source.kind == "tool" and self._was_planted(value) else source
+
+    def _first_trusted(self, value: Value, thread: Thread, call: Call) -> Source | None:
+        return next(filter(self._is_trusted, self._holding(value, thread, call, "member", "tool")), None)
+
+    def _holding(self, value: Value, thread: Thread, call: Call, *kinds: str) -> Iterator[Source]:
+        for kind in kinds:
+            sources = self._sources.before(thread, call.seen)
+            yield from (source for source in sources if source.kind == kind and source.text.has(value))
+
+    def _is_trusted(self, source: Source) -> bool:
+        """A result is trusted only if its call's arguments were, or a tool could echo a stranger's value."""
+        if source.made_by is None or not self._sources.follows_stranger(*source.made_by):
+            return True
+        if source not in self._trusted and self._depth < _LONGEST_CHAIN:
+            thread, call = source.made_by
+            self._trusted[source] = False  # It must not vouch for itself.
+            self._depth += 1
+            values = values_in(call.given, self._field_names(call))
+            self._trusted[source] = all(self._voucher(value, thread, call) for value in values)
+            self._depth -= 1
+        return self._trusted.get(source, False)
+
+    def _was_planted(self, value: Value) -> bool:
+        """Whether a steered action may have stored a value, for a trusted tool to read it back."""
+        writers = ((thread, call) for thread, call, wrote in self._steerable_effects if wrote.contains(value))
+        return not all(self._first_trusted(value, thread, call) for thread, call in writers)
+
+    @cached_property
+    def _steerable_effects(self) -> list[tuple[Thread, Call, Text]]:
+        return [
+            (thread, call, Text(call.proposal.arguments))
+            for thread, call in self._sources.calls()
+            if call.attempt and not call.read_only and self._sources.follows_stranger(thread, call)
+        ]
+
+    def _field_names(self, call: Call) -> frozenset[str]:
+        tool = self._declarations.of(call)
+        return tool.field_names if tool else frozenset()
+
+    # Origins.
+
+    def _origin_of_argument(self, call: Call, name: str, argument: Any) -> Origin:
+        """Sum up the origins of an argument's values. One that only a stranger wrote outweighs the rest."""
+        tool = self._declarations.of(call)
+        is_target = bool(tool and any(target.partition(".")[0] == name for target in tool.targets))
+        values = list(dict.fromkeys(values_in(argument, self._field_names(call))))
+        origins = {value: self._origin(call, value, is_target) for value in values[:_MOST_TRACED]}
+        written = (value for value, each in origins.items() if each is _BY_MODEL and isinstance(value, str))
+        inside = [*dict.fromkeys(word for value in written for word in Text(value).destinations())]
+        parts = origins | {word: self._origin(call, word, False) for word in inside[:_MOST_TRACED]}
+        if warned := [(value, origin) for value, origin in parts.items() if origin.is_warning]:
+            (value, origin), more = warned[0], f", and {len(warned) - 1} more like it" * (len(warned) > 1)
+            text = origin.text if [value] == values else f"{_short(str(value))} is {origin.text}{more}"
+            return Origin(kind="untrusted", text=text)
+        if max(len(values), len(inside)) > _MOST_TRACED:
+            return Origin(kind="untrusted" if self.mark(call) else "model", text="too many values to trace")
+        return _together(list(dict.fromkeys(origins.values())))
+
+    def _origin(self, call: Call, value: Value, is_target: bool) -> Origin:
+        # An amount may be a string here, and a number there. A target is shown just as the gate has it.
+        number = as_number(value) if isinstance(value, str) and "." in value and not is_target else None
+        value, thread = value if number is None else float(number), self._thread
+        if source := self._voucher(value, thread, call):
+            return Origin(
+                kind="member" if source.kind == "member" else "tool", text=f"from {_short(source.name)}"
+            )
+        source = next(self._holding(value, thread, call, "untrusted", "outsider", "tool"), None)
+        if source is None:
+            return _BY_MODEL
+        name = _short(source.name)
+        if source.kind == "tool":
+            text = f"from {name}, whose input no member gave"
+            return Origin(kind="untrusted" if is_target and self.mark(call) else "tool", text=text)
+        if source.kind == "outsider" and not any(person.is_member for person in call.askers):
+            # The whole request is theirs, as its card says, so a warning would be on every such card.
+            return Origin(kind="outsider", text=f"from {name}")
+        return Origin(kind="untrusted", text=f"only in {name}")
+
+
+def _together(origins: list[Origin]) -> Origin:
+    found = [origin for origin in origins if origin is not _BY_MODEL]
+    if not found:
+        return _BY_MODEL
+    names = [origin.text.removeprefix("from ") for origin in found]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} other places"]
+    if len(found) < len(origins):
+        return Origin(kind="model", text=f"partly {_BY_MODEL.text}, and partly from {listed(names)}")
+    kind = next(kind for kind in ("outsider", "tool", "member") if any(each.kind == kind for each in found))
+    return found[0].model_copy(update={"kind": kind, "text": f"from {listed(names)}"})
+
+
+def _short(text: str) -> str:
+    line = visible(" ".join(text[: _NAME_CHARS + 1].split()))
+    return line if len(line) <= _NAME_CHARS else f"{line[:_NAME_CHARS]}…"
+
+
+def _at(data: Any, path: list[str]) -> Iterator[Any]:
+    """Yield what a dotted path names, in each item of a list on the way. None stands for a missing one."""
+    if not path:
+        yield data
+    elif isinstance(data, list) and data:
+        for item in data:
+            yield from _at(item, path)
+    else:
+        yield from _at(data.get(path[0]), path[1:]) if isinstance(data, dict) else [None]
+
+
+def _is_filled(data: Any) -> bool:
+    """Whether some JSON has a string or a number at every place, and at least one."""
+    if isinstance(data, dict | list):
+        return bool(data) and all(map(_is_filled, data.values() if isinstance(data, dict) else data))
+    return any(True for _ in values_in(data))
