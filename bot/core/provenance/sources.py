@@ -147,7 +147,9 @@ class Sources:
             # An edit or a deletion takes back what a member said, and not what the model has read.
             now = thread.context.as_changed(said)
             own = now.text if now.change or heard.own_words is None else heard.own_words
-            is_borrowed = _REPLY_OR_FORWARD.match(said.subject)
+            is_borrowed = said.subject and (
+                heard.own_words is not None or _REPLY_OR_FORWARD.match(said.subject)
+            )
             own = _QUOTED.sub("\n", own) + ("" if is_borrowed else f"\n{said.subject}")
             yield Source("member", f"{_name(author)}'s message", own, seq)
             if is_borrowed:
