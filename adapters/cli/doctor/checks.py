@@ -14,12 +14,14 @@ from sayso.adapters.cli.doctor.model import model
 from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
 from sayso.adapters.cli.doctor.store import halt, store
+from sayso.adapters.cli.doctor.untrusted import untrusted_text
 from sayso.core.addresses import is_email
 
 Check = Callable[[LoadedApp, Settings], Findings]
 
 CHECKS: list[Check] = [
     tools,
+    untrusted_text,
     slack_bot,
     slack_events,
     email,

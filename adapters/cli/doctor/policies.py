@@ -36,6 +36,10 @@ def _description(tool: Tool[..., Any], settings: Settings) -> Iterator[str]:
         for stage in later:
             yield f"Then it {_gate(stage, settings)}."
             yield from (term for term in _terms(stage) if term not in said)
+    if tool.untrusted:
+        yield "Its result is untrusted."
+    if tool.targets:
+        yield f"Its {'target is' if len(tool.targets) == 1 else 'targets are'} {listed(tool.targets)}."
     if tool.undo:
         after = tool.undo_after
         yield f"It is undone after {spell_duration(after)}." if after else "It can be undone."
