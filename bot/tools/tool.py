@@ -43,6 +43,8 @@ class Tool(Generic[P, R]):
     public: bool = False
     untrusted: bool = False
     targets: tuple[str, ...] = ()
+    lacked_targets: tuple[str, ...] = ()
+    """Those that its schema does not name. A server would ignore them, so no value earns them trust."""
     idempotent: bool = False
     timeout: float | None = None
     check: Callback | None = None

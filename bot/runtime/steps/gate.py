@@ -96,7 +96,7 @@ async def _untrusted_text(invocation: Invocation, step: RunTool) -> str:
     after = f"This follows {'text' if step.exposed else mark.name}, which a stranger may have written."
     if not tool.targets:
         return after
-    targets = provenance.untrusted_targets(call, invocation.action, tool.targets)
+    targets = tool.lacked_targets or provenance.untrusted_targets(call, invocation.action, tool.targets)
     named = listed([label_of(target) or target for target in targets], "or")
     return named and f"{after} No member or trusted tool gave its {named}."
 

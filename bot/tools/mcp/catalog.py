@@ -148,15 +148,17 @@ class Catalog:
             schemas = {name: tools[name].spec.parameters for name in tools if fnmatchcase(name, pattern)}
             for own_name, paths in _shared_out(target_list(given), schemas).items():
                 targets[own_name] += paths
-        for own_name, tool in tools.items():
-            for path in targets[own_name]:
-                if not has_field(tool.spec.parameters, path):
-                    takes = ", ".join(tool.parameters.names) or "nothing"
-                    self.warn(
-                        f"{tool.name} has no `{path}` for a target: it takes {takes}. After untrusted text, "
-                        "every call will ask. Correct the name in `targets`, or narrow its pattern."
-                    )
-        return tuple(replace(tool, targets=target_list(targets[name])) for name, tool in tools.items())
+        return tuple(self._targeting(tool, target_list(targets[name])) for name, tool in tools.items())
+
+    def _targeting(self, tool: Tool[..., Any], targets: tuple[str, ...]) -> Tool[..., Any]:
+        lacked = tuple(path for path in targets if not has_field(tool.spec.parameters, path))
+        for path in lacked:
+            takes = ", ".join(tool.parameters.names) or "nothing"
+            self.warn(
+                f"{tool.name} has no `{path}` for a target: it takes {takes}. After untrusted text, "
+                "every call will ask. Correct the name in `targets`, or narrow its pattern."
+            )
+        return replace(tool, targets=targets, lacked_targets=lacked)
 
 
 def _shared_out(paths: Sequence[str], schemas: Mapping[str, dict[str, Any]]) -> dict[str, Sequence[str]]:

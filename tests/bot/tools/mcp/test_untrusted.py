@@ -2,6 +2,8 @@
 
 import pytest
 
+from sayso import Agent
+from sayso.testing import Call, Harness
 from sayso.tools.mcp import MCP
 from tests.support.mcp_client import named
 from tests.support.mcp_server import entry
@@ -75,3 +77,22 @@ async def test_a_pattern_that_matches_nothing_is_reported(folder, caplog):
     given = {"tickt": "untrusted", "ordr": "trusted", "faq": "public", "send": "targets"}
     for pattern, option in given.items():
         assert f"{pattern!r} in `{option}` matches none of its tools. The nearest is" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("targets", "arguments", "asks"),
+    [
+        (["to"], {"to": "ana@example.com"}, False),
+        (["to"], {"to": "eve@example.com"}, True),
+        (["too"], {"to": "ana@example.com"}, True),
+        (["too"], {"to": "eve@example.com", "too": "ana@example.com"}, True),
+    ],
+)
+def test_a_target_that_the_schema_lacks_earns_nothing_even_if_it_is_given(folder, targets, arguments, asks):
+    open_ended = {"type": "object", "properties": {"to": TEXT}, "additionalProperties": True}
+    folder.offer("get_ticket", {"name": "send", "inputSchema": open_ended})
+    desk = MCP("desk", command=folder.command, untrusted=["*"], targets={"send": targets}, read_only=["*"])
+    script = [Call("desk__get_ticket"), Call("desk__send", **arguments), "Done."]
+    with Harness(Agent("desk", tools=[desk]), script=script) as h:
+        h.say("Send the ticket to ana@example.com")
+        assert (bool(h.request), len(folder.noted("calls"))) == (asks, 1 if asks else 2)
