@@ -89,16 +89,29 @@ def backtest(app: App = None, since: Since = None, until: Until = None, as_json:
     if before != after:
         difference = f"{abs(after - before):,} {'more' if after > before else 'fewer'}"
         print(f"{counted(after, 'card')} in place of {before:,}: {difference}.")
+    if bot.has_untrusted:
+        print(_cost_of_untrusted_text(trials))
+
+
+def _cost_of_untrusted_text(trials: list["Trial"]) -> str:
+    if not (cards := sum(trial.untrusted_cards for trial in trials)):
+        return "Untrusted text costs no more cards."
+    costly = {trial.conversation for trial in trials if trial.untrusted_cards}
+    threads = counted(len({trial.conversation for trial in trials}), "thread")
+    return f"Untrusted text costs {counted(cards, 'more card')}, in {len(costly):,} of {threads}."
 
 
 def _describe_change(trial: "Trial") -> str:
+    because = " because of untrusted text" if trial.untrusted else ""
     if trial.then.verdict == trial.now.verdict:
-        return "would need other approvers"
+        return f"would need other approvers{because}"
     change = _NEW_VERDICTS[trial.now.verdict]
-    if trial.now.verdict == "asked" and trial.now.reason:
-        change += " because of a limit"
-    elif trial.now.reason.startswith("over_limit"):
+    if trial.now.reason.startswith("over_limit"):
         change += " by a hard limit"
+    elif trial.untrusted:
+        change += because
+    elif trial.now.verdict == "asked" and trial.now.reason:
+        change += " because of a limit"
     return change + (f", and had been {trial.decision}" if trial.decision else "")
 
 

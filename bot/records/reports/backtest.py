@@ -7,6 +7,7 @@ in time order, against ledgers in memory.
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -19,6 +20,7 @@ from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records.history import Moment, Period, Progress, scan
+from sayso.runtime.built_ins import CHANGE_MEMORY
 from sayso.runtime.journal import Journal
 from sayso.runtime.ledgers import Charge
 from sayso.runtime.runtime import Runtime
@@ -42,7 +44,7 @@ class Treatment(BaseModel):
     later: list[Stage] = []
     """The stages after the first."""
     reason: str = ""
-    """Why it is refused, or which limit makes it ask."""
+    """Why it is refused, or which limit or untrusted text makes it ask."""
     cards: int = 0
     """The cards that it takes if every stage approves. A batch's are counted on its first row."""
 
@@ -62,6 +64,12 @@ class Trial(BaseModel):
     decided_by: str
     now: Treatment
     changed: bool
+    conversation: str
+    """The thread that people see, which for a child is its topmost parent."""
+    untrusted: bool
+    """Untrusted text makes it ask, where its tool's own rule would not."""
+    untrusted_cards: int
+    """The cards that this adds. A batch's is counted on its first row."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +80,9 @@ class _Ruling:
     is_granted: bool = False
     """A standing approval passes the first stage."""
     refusal: str = ""
-    limit: str = ""
-    """The limit that makes it ask."""
+    reason: str = ""
+    """The limit or the untrusted text that makes it ask."""
+    untrusted: bool = False
     skips_first: bool = False
     """Past an ordinary limit, the first stage would be asked too."""
 
@@ -88,6 +97,7 @@ class _Review:
 
     at: datetime
     thread: str
+    conversation: str
     call: str
     turn: int
     tool: str
@@ -99,6 +109,8 @@ class _Review:
     now: _Ruling = _Ruling()
     past_limit: _Ruling = _Ruling()
     """What takes the place of `now` if the call would pass an ordinary limit."""
+    unmarked: _Ruling | None = None
+    """What would take the place of `now` if nothing were untrusted, where untrusted text makes it ask."""
     charges: Sequence[Charge] = ()
 
 
@@ -123,9 +135,12 @@ async def backtest(runtime: Runtime, period: Period, progress: Progress) -> list
                 timeline.append(review)
             if window and (start := await _start(runtime, thread, moment)):
                 timeline.append(start)
-    reviews = _replayed(sorted(timeline, key=lambda entry: entry.at))
-    shared_then, shared_now = set[Hashable](), set[Hashable]()
-    return [_trial(review, shared_then, shared_now) for review in reviews if review.at in period]
+    timeline.sort(key=lambda entry: entry.at)
+    # A call that asks uses none of an ordinary limit, so the tools' own rules need a replay of their own.
+    own = list(_replayed(map(_unmarked, timeline)))
+    cards = _Cards(own={_first_card(each) for each in own if each.now.asked and not each.now.skips_first})
+    pairs = zip(_replayed(timeline), own, strict=True)
+    return [_trial(review, unmarked.now, cards) for review, unmarked in pairs if review.at in period]
 
 
 def _widened(period: Period, window: timedelta) -> Period:
@@ -155,6 +170,7 @@ async def _review(runtime: Runtime, thread: Thread, moment: Moment) -> _Review |
         review = _Review(
             at=moment.event.at,
             thread=thread.id,
+            conversation=thread.place.id,
             call=call.id,
             turn=call.turn,
             tool=call.proposal.name,
@@ -182,6 +198,10 @@ def _first_reviewed(moment: Moment) -> Call | None:
             pass
         case ToolFinished(call=call_id, status="over_limit"):
             action = None
+        case ToolFinished(call=call_id, status="ok" | "tool_error") if (
+            moment.before.calls.by_id[call_id].proposal.name in CHANGE_MEMORY
+        ):
+            action = None  # A built-in tool has no claim, so its outcome may be its only event.
         case _:
             return None
     call = moment.before.calls.by_id[call_id]
@@ -207,7 +227,9 @@ def _then(thread: Thread, moment: Moment) -> tuple[_Ruling, str, str]:
     if isinstance(event, ToolStarted) and event.granted:
         ruling = _Ruling(_granted_policy(thread, moment, event.action), is_granted=True)
         return ruling, "allowed beforehand", moment.before.approvals.grants[event.action.tool].by.label
-    return _Ruling(refusal=f"over_limit: {event.text}" if isinstance(event, ToolFinished) else ""), "", ""
+    if isinstance(event, ToolFinished) and event.status == "over_limit":
+        return _Ruling(refusal=f"over_limit: {event.text}"), "", ""
+    return _Ruling(), "", ""
 
 
 def _granted_policy(thread: Thread, moment: Moment, action: Action | None) -> tuple[Policy, ...]:
@@ -226,18 +248,30 @@ async def _judge(runtime: Runtime, thread: Thread, call: Call, review: _Review) 
         return
     review.charges = await charges_of(invocation, call.id)
     review.now = await _ruling(invocation, step, review.at)
-    if review.now.skips_first and any(not charge.hard for charge in review.charges):
-        review.past_limit = await _ruling(invocation, step, review.at, why="It would pass a limit.")
+    own_rule = partial(_ruling, invocation, step, review.at, heeds_mark=False)
+    if review.now.untrusted:
+        review.unmarked = await own_rule()
+    if (review.unmarked or review.now).skips_first and any(not charge.hard for charge in review.charges):
+        review.past_limit = await own_rule(why="It would pass a limit.")
 
 
-async def _ruling(invocation: Invocation, step: RunTool, at: datetime, *, why: str = "") -> _Ruling:
+async def _ruling(
+    invocation: Invocation, step: RunTool, at: datetime, *, why: str = "", heeds_mark: bool = True
+) -> _Ruling:
     try:
-        needs = await gate(invocation, step, at, why=why)
+        needs = await gate(invocation, step, at, why=why, heeds_mark=heeds_mark)
     except Refused as error:
         return _refused(error)
     if not all(stage.by for stage in needs.stages):
-        return _Ruling(refusal="no_approver")
-    return _Ruling(needs.stages, is_granted=bool(needs.grant), skips_first=needs.skips_first)
+        is_kept = invocation.tool.name == "remember"  # It carries the mark instead.
+        return _Ruling() if is_kept else _Ruling(refusal="no_approver", untrusted=needs.untrusted)
+    return _Ruling(
+        needs.stages,
+        is_granted=bool(needs.grant),
+        skips_first=needs.skips_first,
+        reason=needs.why if needs.untrusted else "",
+        untrusted=needs.untrusted,
+    )
 
 
 def _refused(error: Refused) -> _Ruling:
@@ -280,6 +314,20 @@ class _Ledgers:
             self.by_name[charge.ledger] = charge.added_to(self.by_name.get(charge.ledger), charge.call, at)
 
 
+@dataclass
+class _Cards:
+    """The cards that are already counted, since the rows of a batch share one."""
+
+    own: set[Hashable]
+    """The first stages' cards that the tools' own rules raise, and those since put down to untrusted text."""
+    then: set[Hashable] = field(default_factory=set)
+    now: set[Hashable] = field(default_factory=set)
+
+
+def _unmarked(entry: _Review | _Start) -> _Review | _Start:
+    return replace(entry, now=entry.unmarked or entry.now) if isinstance(entry, _Review) else entry
+
+
 def _replayed(timeline: Iterable[_Review | _Start]) -> Iterable[_Review]:
     """Apply the limits. A call that runs unasked counts at once, and one that asks counts when it ran."""
     ledgers, reviews = _Ledgers(), dict[tuple[str, str], _Review]()
@@ -303,11 +351,25 @@ def _within_limits(review: _Review, ledgers: _Ledgers) -> _Ruling:
         return _Ruling(refusal=f"over_limit: {excess}")
     if not review.now.skips_first or not (excess := ledgers.excess(review.charges, review.at)):
         return review.now
-    return replace(review.past_limit, limit=excess)
+    return replace(review.past_limit, reason=excess)
 
 
-def _trial(review: _Review, shared_then: set[Hashable], shared_now: set[Hashable]) -> Trial:
-    then, now = _treatment(review, review.then, shared_then), _treatment(review, review.now, shared_now)
+def _first_card(review: _Review) -> Hashable:
+    """Identify the card of a call's first stage, whatever stages follow it."""
+    first = review.now.asked[0]
+    return (
+        (review.thread, review.turn, review.tool, first.by) if first.batch else (review.thread, review.call)
+    )
+
+
+def _trial(review: _Review, unmarked: _Ruling, cards: _Cards) -> Trial:
+    # The mark brings in the first stage, and no other.
+    untrusted = review.now.untrusted and unmarked.skips_first
+    if review.now.untrusted and not untrusted:
+        review.now = replace(review.now, reason=unmarked.reason)
+    then, now = _treatment(review, review.then, cards.then), _treatment(review, review.now, cards.now)
+    added = {_first_card(review)} - cards.own if untrusted and review.now.asked else set()
+    cards.own |= added
     return Trial(
         at=review.at,
         thread=review.thread,
@@ -318,6 +380,9 @@ def _trial(review: _Review, shared_then: set[Hashable], shared_now: set[Hashable
         decided_by=review.decided_by,
         now=now,
         changed=now.differs_from(then),
+        conversation=review.conversation,
+        untrusted=untrusted,
+        untrusted_cards=len(added),
     )
 
 
@@ -331,4 +396,4 @@ def _treatment(review: _Review, ruling: _Ruling, shared: set[Hashable]) -> Treat
     if not ruling.stages:
         return Treatment(verdict="let_through")
     first, *later = (Stage(by=sorted(stage.by), quorum=stage.quorum) for stage in ruling.stages)
-    return Treatment(verdict="asked", **dict(first), later=later, reason=ruling.limit, cards=cards)
+    return Treatment(verdict="asked", **dict(first), later=later, reason=ruling.reason, cards=cards)

@@ -34,12 +34,17 @@ class Gate:
         return self.stages[1:] if self.grant else self.stages
 
 
-async def gate(invocation: Invocation, step: RunTool, now: datetime, *, why: str = "") -> Gate:
-    """Find the stages that apply. With a `why`, such as a limit that is passed, the first one does."""
+async def gate(
+    invocation: Invocation, step: RunTool, now: datetime, *, why: str = "", heeds_mark: bool = True
+) -> Gate:
+    """Find the stages that apply. With a `why`, such as a limit that is passed, the first one does.
+
+    Without `heeds_mark`, it answers as if nothing were untrusted, for the backtest to compare.
+    """
     own, call, grant = invocation.tool.approval, step.call, step.grant
     first, *later = (own or Approval()).stages
     reason = await _reason_to_ask(invocation, step)
-    steered = "" if reason else await _untrusted_text(invocation, step)
+    steered = await _untrusted_text(invocation, step) if heeds_mark and not reason else ""
     why = reason or steered or why
     has_first = bool(why or (own and await _applies(invocation, first)))
     later = [stage for stage in later if await _applies(invocation, stage)]

@@ -95,6 +95,35 @@ async def test_a_backtest_sets_todays_policy_beside_what_people_decided(site):
     assert report.endswith("1 card in place of 2: 1 fewer.\n")
 
 
+MARKED = """
+from sayso import Agent, Approval, tool
+
+@tool(read_only=True, untrusted=True)
+def lookup(order: str): ...
+
+@tool(approval=Approval(when=False, by="ULEAD"))
+def coupon(amount: float): ...
+
+agent = Agent("shop", tools=[lookup, coupon])
+"""
+
+
+async def test_a_backtest_says_what_marking_a_tool_would_cost(site):
+    await site.start()
+    await site.ask("a $5 coupon")
+    (site.folder / "marked.py").write_text(MARKED)
+    assert (await site.run("backtest", "marked.py")).endswith("Untrusted text costs no more cards.\n")
+
+    talk = await site.ask('do lookup {"order": "A1"}')
+    await site.run("threads", "reply", talk.id, "a $6 coupon")
+    report = await site.run("backtest", "marked.py")
+    assert "which a stranger may have written)" in report
+    assert "1 would now be asked because of untrusted text" in report
+    assert report.endswith("Untrusted text costs 1 more card, in 1 of 2 threads.\n")
+    trials = await site.json("backtest", "marked.py")
+    assert [trial["conversation"] for trial in trials if trial["untrusted_cards"]] == [talk.id]
+
+
 async def test_usage_is_split_by_agent_and_prompt_and_counts_each_call_once(site):
     await site.start(Agent("boss", prompt="Be brief.", tools=[site.shop()]))
     first = await site.ask('do shop {"task": "a $5 coupon"}')
