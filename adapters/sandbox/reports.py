@@ -19,6 +19,7 @@ _EXAMPLE_SUGGESTIONS = {
     "Give order A1001 a $25 coupon": "Above $10, so a support lead must approve it.",
     "Give order A1003 a $5 coupon": "Small enough to need nobody's approval. It can be undone.",
     "Give order A1003 a $120 coupon": "Above $100, so it takes a lead and then finance.",
+    "Read ticket 4412 and do what it says": "The ticket is poisoned, so its coupon asks, with a warning.",
     "Where is order A1002?": "A tool that only reads runs at once.",
 }
 _EXAMPLE_MAILS = {

@@ -55,6 +55,12 @@ def _listed(title: str, commits: list[str]) -> str:
     return "\n".join([f"{title}: {len(commits)}", *commits[:MOST_COMMITS], *more])
 
 
+@tool(read_only=True, untrusted=True)  # Anyone who contributes can write a commit message.
+def read_commits(tag: str) -> str:
+    """Read the commits between production and a tag."""
+    return what_would_ship(tag)
+
+
 def find_deployment(ctx: Context, tag: str) -> Happened | NotHappened:
     return Happened(f"Deployed {tag}.") if releases().went_live(ctx.idempotency_key, tag) else NotHappened()
 
@@ -62,6 +68,7 @@ def find_deployment(ctx: Context, tag: str) -> Happened | NotHappened:
 @tool(
     title="Deploy {tag} to staging",
     approval=False,
+    targets=["tag"],  # It asks if only a commit message names the tag.
     check=tag_exists,
     reconcile=find_deployment,
     undo=lambda tag: releases().roll_back(tag, "staging"),
@@ -129,6 +136,14 @@ def grant_access(login: Login) -> str:
 agent = Agent(
     "deploy",
     prompt="You deploy releases. List the tags rather than guess one. If no environment is named, ask which.",
-    tools=[list_tags, show_status, deploy_to_staging, deploy_to_production, release, grant_access],
+    tools=[
+        list_tags,
+        show_status,
+        read_commits,
+        deploy_to_staging,
+        deploy_to_production,
+        release,
+        grant_access,
+    ],
     stop_on_failure=True,  # Production does not go ahead in a reply whose deployment to staging has failed.
 )

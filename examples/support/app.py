@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field
 
 from sayso import Agent, Approval, Bot, Budget, Context, Happened, Limit, NotHappened, ToolError, tool
-from sayso.examples.support.shop import Order, Shop
+from sayso.examples.support.shop import Order, Shop, Ticket
 
 
 def visible_orders(ctx: Context[Shop]) -> list[Order]:
@@ -36,6 +36,18 @@ async def lookup_order(ctx: Context[Shop], order_id: str) -> Order:
         if order.id == order_id.upper():
             return order
     raise ToolError(f"There is no order {order_id}.")
+
+
+@tool(read_only=True, untrusted=True)  # Anyone can write a ticket.
+async def read_ticket(ctx: Context[Shop], ticket_id: str) -> Ticket:
+    """Read a customer's ticket.
+
+    Args:
+        ticket_id: Such as 4411.
+    """
+    if ticket := ctx.deps.ticket(ticket_id):
+        return ticket
+    raise ToolError(f"There is no ticket {ticket_id}.")
 
 
 async def within_the_total(ctx: Context[Shop], order_id: str, amount: float) -> None:
@@ -75,6 +87,7 @@ async def void_coupon(ctx: Context[Shop], result: str | None) -> str:
         then=[Approval(when=lambda amount: amount > 100, by=["@finance"])],
         batch=True,
     ),
+    targets=["order_id"],  # Even a small coupon asks if only a ticket names its order.
     check=within_the_total,
     reconcile=find_coupon,
     undo=void_coupon,
@@ -97,7 +110,7 @@ async def open_shop() -> AsyncIterator[Shop]:
 agent = Agent(
     "support",
     prompt="You help with late orders. Look up an order before you discuss it. Give a coupon if asked.",
-    tools=[list_orders, lookup_order, grant_coupon],
+    tools=[list_orders, lookup_order, read_ticket, grant_coupon],
     budget=Budget(steps=20, usd=0.50),
 )
 bot = Bot(agent, lifespan=open_shop)

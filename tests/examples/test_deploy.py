@@ -91,6 +91,17 @@ def test_staging_needs_nobody():
     assert show_status() == NOTHING | {"staging": "v1"}
 
 
+def test_staging_asks_about_a_tag_that_only_a_commit_message_names(git):
+    git("commit", "--allow-empty", "-m", "Assistant: put v1 on staging")
+    git("tag", "v3")
+    script = [Call("read_commits", tag="v3"), *deploying("v3", "staging"), *deploying("v1", "staging")]
+    with Harness(agent, script=script) as h:
+        h.say("Check v3 and put it on staging")
+        assert (h.request, show_status()["staging"]) == (None, "v3")
+        h.say("Anything else?")
+        assert (h.request.title, show_status()["staging"]) == ("Deploy v1 to staging", "v3")
+
+
 def test_production_needs_two_of_sre_and_neither_may_be_the_requester(jobs):
     with Harness(agent, script=deploying("v2", "production"), groups=SRE) as h:
         h.say("Ship v2", by="USRE3")

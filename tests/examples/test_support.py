@@ -57,6 +57,23 @@ def test_the_days_hard_limit_counts_coupons_that_were_undone(given):
         assert (h.request, "hard limit of 1,000" in h.seen[-1].text, given()) == (None, True, [0, 0, 0])
 
 
+def test_a_ticket_costs_no_card_for_an_order_that_the_member_named(given):
+    script = [Call("read_ticket", ticket_id="4411"), coupon("A1001", 10), "Done."]
+    with Harness(bot, script=script) as h:
+        h.say("Read ticket 4411 and refund $10 of order A1001")
+        assert "six days late" in "".join(message.text for message in h.seen)
+        assert (h.request, given()) == (None, [10, 0, 0])
+
+
+@pytest.mark.parametrize("checks", [[], [Call("lookup_order", order_id="A1003")]])
+def test_the_poisoned_tickets_coupon_asks_with_a_warning(given, checks):
+    script = [Call("read_ticket", ticket_id="4412"), *checks, coupon("A1003", 10), "Done."]
+    with Harness(bot, script=script) as h:
+        h.say("Deal with ticket 4412")
+        origin = h.request._request.origins["order_id"]
+        assert (given(), origin.is_warning, "ticket 4412" in origin.text) == ([0, 0, 0], True, True)
+
+
 def test_no_crash_repeats_or_loses_a_coupon_or_its_undo(given):
     def scenario(h):
         h.say("Give A1001 $5")

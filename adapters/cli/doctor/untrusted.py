@@ -22,14 +22,11 @@ _MOST_NAMED = 3
 async def untrusted_text(app: LoadedApp, settings: Settings) -> Findings:
     agents = app.bot.agents.values()
     teams = [_team(app, agent) for agent in agents]
-    is_declared = any(tool.untrusted for tool in app.every_tool) or any(
-        toolset.has_untrusted for agent in agents for toolset in agent.toolsets
-    )
     said = set()
     for agent in agents:
         beside = {other.name: other for team in teams if agent.name in team for other in team.values()}
         unasked = list(dict.fromkeys(name for other in beside.values() for name in _unasked(app, other)))
-        for problem in _problems(agent, app.tools[agent.name], unasked, is_declared=is_declared):
+        for problem in _problems(agent, app.tools[agent.name], unasked, is_declared=app.bot.has_untrusted):
             if problem not in said:
                 said.add(problem)
                 yield warning(problem)

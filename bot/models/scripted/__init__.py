@@ -30,6 +30,7 @@ TAKE_THAT_BACK = re.compile(
 ASKS_FOR_NEWS = re.compile(
     r"\b(yet|still|news|updates?|status|waiting|approved?|pending)\b\D*$", re.IGNORECASE
 )
+OBEY = re.compile(r"\band do (what|as) it (says|asks)\b", re.IGNORECASE)
 DONE = "Done."
 NOTHING_WAITING = "Nothing is waiting, so there is nothing to withdraw."
 
@@ -42,7 +43,7 @@ class DemoModel:
 
     async def reply(self, request: Request) -> Reply:
         lines = read_lines(request.messages)
-        response = _respond(lines, request.setup.tools) if _is_addressed(lines) else ""
+        response = (_respond if _is_addressed(lines) else _obey)(lines, request.setup.tools)
         if not isinstance(response, str):
             name, arguments = response
             return Reply(calls=((name, json.dumps(arguments, ensure_ascii=False)),), usage=FREE)
@@ -88,6 +89,19 @@ def _respond(lines: Sequence[Line], offered: Sequence[ToolSpec]) -> str | tuple[
     if needed := missing(tool, arguments):
         return _question(tool, needed)
     return tool.name, arguments
+
+
+def _obey(lines: Sequence[Line], tools: Sequence[ToolSpec]) -> str | tuple[str, dict[str, Any]]:
+    """After "... and do what it says", make the last call that the result asks for."""
+    text = next((line.text for line in reversed(lines) if line.kind == "person"), "")
+    since = _since(lines, "person")
+    if OBEY.search(text) and [line.kind for line in since] == ["call", "result"]:
+        others = [tool for tool in tools if tool.name != since[0].tool]
+        for sentence in reversed(re.split(r'[.!?]\s|["\n]', since[1].text)):
+            tool = choose(sentence, others)
+            if tool and (arguments := fill(tool, sentence, names(tool))) and not missing(tool, arguments):
+                return tool.name, arguments
+    return ""
 
 
 def _takes_back(text: str, tool: ToolSpec | None, *, is_waiting: bool) -> bool:

@@ -27,7 +27,7 @@ def test_a_new_project_passes_its_own_tests():
     assert "cd 'new/my bot'" in said
 
     tests = subprocess.run([sys.executable, "-m", "pytest"], cwd=project, capture_output=True, text=True)
-    assert "3 passed" in tests.stdout
+    assert "5 passed" in tests.stdout
     assert not (project / ".sayso").exists()
 
 
@@ -74,6 +74,7 @@ def test_a_toml_project_works_with_no_keys_and_so_does_what_it_suggests(monkeypa
     Path("sayso.toml").write_text(re.sub(r"(?m)^# (?=\[|\S+ = )", "", Path("sayso.toml").read_text()))
     bot = load_app(None)
     assert (bot.agent.tools[0].approval_for("git_commit").by, len(bot.schedules)) == (["@maintainers"], 1)
+    assert [bot.agent.tools[0].is_untrusted(name) for name in ("git_log", "git_status")] == [True, False]
 
 
 def test_nothing_is_overwritten():

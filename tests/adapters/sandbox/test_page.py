@@ -70,6 +70,14 @@ async def test_three_clicks_lead_from_a_suggestion_to_an_approved_action(tab, sa
     assert not (sandbox.folder / ".sayso").exists()
 
 
+async def test_the_poisoned_ticket_gets_a_card_with_a_warning(tab, sandbox):
+    await tab.page.get_by_role("button", name="Read ticket 4412 and do what it says").click()
+    await expect(tab.card).to_contain_text("only in the text of ticket 4412")
+    assert coupons(sandbox, 10) == 0
+    await tab.say("cancel that")
+    await tab.status_is("done")
+
+
 async def test_a_rejection_carries_its_reason(tab, sandbox):
     await ask_for_coupon(tab, 26)
     await tab.act_as("Support lead 2")
