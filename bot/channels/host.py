@@ -175,10 +175,11 @@ class ThreadView:
     @property
     def remarks(self) -> list[Remark]:
         """What people wrote in this very thread and have not deleted, and what the model replied."""
-        found = []
+        found, own_words = [], {heard.said.id: heard.own_words for heard in self._thread.context.heard}
         for entry in entries(self._thread):
             if isinstance(entry, Said) and entry.at and entry.change != "deleted":
-                found.append(Remark(author=entry.author, text=entry.text, id=entry.id))
+                own = own_words.get(entry.id)
+                found.append(Remark(author=entry.author, text=entry.text, id=entry.id, own_words=own))
             elif isinstance(entry, Turn) and entry.reply.text:
                 found.append(Remark(text=entry.reply.text, thread=self._thread.id))
         return found
