@@ -197,7 +197,8 @@ class Intake:
         if not person.email:
             await EMAIL_UNVERIFIED.at(thread.id, person.id).put(self._host.store, self._host.redact(why))
         sent = (await self._host.view_when_sent(link.thread, link.delivery)).card(link.request) or card
-        for number, reading in enumerate(await asyncio.to_thread(self._read, mail, card, sent)):
+        readings, own_words = await asyncio.to_thread(self._read, mail, card, sent)
+        for number, reading in enumerate(readings):
             response = HumanResponse(
                 id=_event_id(mail, person) + (f":{number}" if number else ""),
                 author=person,
@@ -205,16 +206,18 @@ class Intake:
                 revision=reading.request[1],
                 decision=reading.decision,
                 text=reading.text,
+                own_words=own_words,
                 left_out=reading.left_out,
                 reply_to=link.place,
             )
             await self._receive(link.thread, response)
 
-    def _read(self, mail: Mail, card: Card, sent: Card) -> list[replies.Reading]:
-        """Read a reply to a card, less what it quotes of the card as that was `sent`."""
+    def _read(self, mail: Mail, card: Card, sent: Card) -> tuple[list[replies.Reading], str | None]:
+        """Read a reply to a card, less what it quotes of that as it was `sent`. Give its `own_words` too."""
         ours = letters.request(self._account, sent, to="", token="")
-        text = mail.new_text([ours.plain_text, html_to_text(ours.html_part)])
-        return replies.read(text, card, body=mail.body, sender_name=mail.sender_name)
+        quotable = [ours.plain_text, html_to_text(ours.html_part)]
+        readings = replies.read(mail.new_text(quotable), card, body=mail.body, sender_name=mail.sender_name)
+        return readings, mail.own_words(quotable) if card.request.question else None
 
     async def _bounced(self, mail: Mail, bounce: Bounce) -> None:
         for key in links.keys_of_sent(bounce.message_id or mail.in_reply_to or ""):

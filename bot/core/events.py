@@ -66,6 +66,8 @@ class HumanResponse(BaseEvent):
     revision: int
     decision: Decision
     text: str = ""
+    own_words: str | None = None
+    """For an answer, what its author typed, if the text also passes on someone else's words."""
     changes: dict[str, Any] = Field(default_factory=dict)
     """For an edit, the new values."""
     reply_to: Place

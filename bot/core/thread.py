@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import Approvals, RequestState
 from sayso.core.calls.state import Call, Calls
-from sayso.core.context.state import Entry, ModelCall, ModelContext
+from sayso.core.context.state import Entry, Heard, ModelCall, ModelContext
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import Awaiting, Delegated, Inbound, MessageReceived
 from sayso.core.inbox.state import Audience
@@ -134,6 +134,9 @@ class Thread:
     def with_unread(self, *entries: Entry) -> Self:
         """Add entries for the model to read on its next call."""
         return replace(self, context=replace(self.context, unread=(*self.context.unread, *entries)))
+
+    def with_heard(self, *heard: Heard) -> Self:
+        return replace(self, context=replace(self.context, heard=(*self.context.heard, *heard)))
 
     def with_progress(self, step: StepKey) -> Self:
         """Record that a step has succeeded, which clears its retries and the thread's crashes."""

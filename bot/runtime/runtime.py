@@ -129,12 +129,12 @@ class Runtime:
     async def receive(self, thread_id: str, event: Event, *, expect: int | None = None) -> Appended:
         """Redact and store an inbound event. Acknowledge it only once this has returned."""
         cleaned: dict[str, object] = {}
-        if text := getattr(event, "text", None):
-            cleaned["text"] = self.inbound_text(text)
+        for name in ("text", "own_words"):
+            if text := getattr(event, name, None):
+                cleaned[name] = self.inbound_text(text)
         if isinstance(event, HumanResponse):
             cleaned["changes"] = redact_json(event.changes, self.redact)
         if isinstance(event, MessageReceived):
-            cleaned["own_words"] = event.own_words and self.inbound_text(event.own_words)
             cleaned["subject"] = self.redact(event.subject)
             cleaned["origin"] = {name: self.redact(value) for name, value in event.origin.items()}
             cleaned["attachments"] = self.inbound_files(event.attachments)

@@ -10,7 +10,7 @@ from sayso.core.approvals.state import Grant, RequestState, Vote
 from sayso.core.calls import undo
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.calls.transitions import drop_call, finish_call, move_call
-from sayso.core.context.state import Note, Said
+from sayso.core.context.state import Heard, Note, Said
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer, Notice
 from sayso.core.delivery.transitions import announce_waiting, enqueue, relay
@@ -142,6 +142,10 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
             return enqueue(thread, "refused", notices.not_understood(state.request), response.reply_to)
         case _:
             thread = thread.with_request(*(row.with_vote(_vote(person, response, row)) for row in rows))
+    if (
+        question := state.request.question
+    ) and response.text not in question.choices:  # Those are the model's.
+        thread = thread.with_heard(Heard(event.seq, Said(person, response.text), response.own_words))
     # A card shows the tally. Someone who voted by mail has no card that changes.
     awaited = state.approvals_missing - 1
     if response.decision == "approve" and awaited > 0 and not response.reply_to.only_for:

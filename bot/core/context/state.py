@@ -32,7 +32,7 @@ class Said:
 
 @dataclass(frozen=True)
 class Heard:
-    """A message, or an edit of one, as it arrived. What the model is shown of it can change or shrink."""
+    """A message, an edit or an answer, as it arrived. What the model is shown of it can change or shrink."""
 
     seq: int
     said: Said

@@ -4,7 +4,7 @@ import json
 from itertools import islice
 
 from sayso.core.calls.state import Call
-from sayso.core.context.state import Entry, Heard, ModelCall, Note, Result, Said, Summary, Turn
+from sayso.core.context.state import Entry, ModelCall, Note, Result, Said, Summary, Turn
 from sayso.core.context.transcript import entries, without_images, without_replay
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer
@@ -106,7 +106,9 @@ def message_changed(thread: Thread, event: MessageChanged) -> Thread:
         thread = thread.with_run(replace(run, goal=event.text or ""))
     past, history, unread = (tuple(map(updated, s)) for s in (context.past, context.history, context.unread))
     versions = (
-        Heard(event.seq, context.as_changed(h.said)) for h in context.heard if h.said.id == event.message
+        replace(h, seq=event.seq, said=context.as_changed(h.said))
+        for h in context.heard
+        if h.said.id == event.message
     )
     heard = (*context.heard, *islice(versions, 1))
     return replace(thread, context=replace(context, past=past, history=history, unread=unread, heard=heard))

@@ -68,8 +68,7 @@ def _apply_message(thread: Thread, message: MessageReceived, event: Admitted) ->
     authors = [each.said.author for each in heard if each.said.author]
     outsider = thread.audience.outsider or not all(author.is_member for author in authors)
     audience = replace(thread.audience.including(*authors), outsider=outsider)
-    context = replace(thread.context, heard=(*thread.context.heard, *heard))
-    thread = replace(thread, audience=audience, context=context).with_unread(*(each.said for each in heard))
+    thread = replace(thread, audience=audience).with_heard(*heard).with_unread(*(each.said for each in heard))
     if audience.relayed:
         thread = tell_children(thread, Overheard(author=person, text=message.text))
     if message.intent == "stop":

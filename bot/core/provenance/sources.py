@@ -12,9 +12,9 @@ from itertools import takewhile
 from typing import Literal, Protocol
 
 from sayso.core.approvals.cards import speaker
-from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Call
-from sayso.core.context.state import Heard
+from sayso.core.context.messages import Attachment
+from sayso.core.context.state import Heard, Said
 from sayso.core.people import Person
 from sayso.core.provenance.matching import Text, values_in
 from sayso.core.thread import Thread
@@ -37,8 +37,6 @@ class Declaration(Protocol):
     def untrusted(self) -> bool: ...
     @property
     def targets(self) -> tuple[str, ...]: ...
-    @property
-    def built_in(self) -> bool: ...
     @property
     def field_names(self) -> frozenset[str]: ...
 
@@ -124,54 +122,41 @@ class Sources:
             yield Source("untrusted", "text that its original had read", "", 0, marks=True)
         for heard in thread.context.heard:
             yield from self._of_message(thread, heard)
-        for state in thread.approvals.requests.values():
-            if state.request.question and state.closure == "answered":
-                yield from self._of_answer(state, thread.calls.by_id[state.request.call].finished_seq)
         for call in thread.calls.by_id.values():
             if not (call.child or call.undoes):
                 yield from self._of_result(thread, call)
 
     def _of_message(self, thread: Thread, heard: Heard) -> Iterator[Source]:
         said, seq, author = heard.said, heard.seq, heard.said.author
-        files = [(file.name, f"{file.name}\n{file.text or ''}") for file in said.attachments]
-        if author is None:
-            if heard.untrusted:
-                name = "an earlier answer that followed untrusted text"
-                yield Source("untrusted", name, said.text, seq, marks=True, is_echo=True)
-            elif heard.own_words is not None:
-                yield self._passed_on("an earlier post of the bot", said.text, seq)
-        elif not author.is_member:
-            words = "\n".join([said.subject, said.text, *(text for _, text in files)])
+        if author and author.is_member:
+            yield from self._of_member(author, heard, thread.context.as_changed(said))
+        elif author:
+            words = "\n".join([said.subject, said.text, *map(_words_of, said.attachments)])
             yield Source("outsider", f"the message of {speaker(author)}", words, seq)
-        else:
-            # An edit or a deletion takes back what a member said, and not what the model has read.
-            now = thread.context.as_changed(said)
-            own = now.text if now.change or heard.own_words is None else heard.own_words
-            is_borrowed = said.subject and (
-                heard.own_words is not None or _REPLY_OR_FORWARD.match(said.subject)
-            )
-            own = _QUOTED.sub("\n", own) + ("" if is_borrowed else f"\n{said.subject}")
-            yield Source("member", f"{_name(author)}'s message", own, seq)
-            if is_borrowed:
-                yield Source("untrusted", "the subject of a mail", said.subject, seq)
-            if heard.own_words is not None or _QUOTED.search(said.text):
-                yield self._passed_on(f"text that {_name(author)} passed on", said.text, seq)
-            for name, text in files:
-                if author.is_trigger:  # A webhook is a member only where the app has said that it is trusted.
-                    yield Source("member", f"the payload of {_name(author)}", text, seq)
-                else:
-                    yield self._passed_on(f"the attachment {name}", text, seq)
+        elif heard.untrusted:
+            name = "an earlier answer that followed untrusted text"
+            yield Source("untrusted", name, said.text, seq, marks=True, is_echo=True)
+        elif heard.own_words is not None:
+            yield self._passed_on("an earlier post of the bot", said.text, seq)
 
-    def _of_answer(self, state: RequestState, seq: int) -> Iterator[Source]:
-        vote, question = state.votes[-1], state.request.question
-        if question and vote.text in question.choices:
-            return  # The model wrote the choices.
-        if not vote.person.is_member:
-            yield Source("outsider", f"the answer of {speaker(vote.person)}", vote.text, seq)
-            return
-        yield Source("member", f"{_name(vote.person)}'s answer", _QUOTED.sub("\n", vote.text), seq)
-        if _QUOTED.search(vote.text):
-            yield self._passed_on(f"text that {_name(vote.person)} passed on", vote.text, seq)
+    def _of_member(self, author: Person, heard: Heard, now: Said) -> Iterator[Source]:
+        """Split a member's message. An edit or a deletion takes back what they said, not what was read."""
+        said, seq, name = heard.said, heard.seq, " ".join(author.name.split()) or author.id
+        is_mixed = heard.own_words is not None
+        # An edit does not say which of its words are its author's own.
+        own = now.text if not is_mixed else "" if now.change else heard.own_words or ""
+        is_borrowed = is_mixed or _REPLY_OR_FORWARD.match(said.subject)
+        subject = "" if is_borrowed else said.subject
+        yield Source("member", f"{name}'s message", "\n".join([subject, _QUOTED.sub("\n", own)]), seq)
+        if is_mixed or _QUOTED.search(said.text):
+            yield self._passed_on(f"text that {name} passed on", said.text, seq)
+        if is_borrowed and said.subject:
+            yield Source("untrusted", "the subject of a mail", said.subject, seq)
+        for file in said.attachments:
+            if author.is_trigger:  # A webhook is a member only where the app has said that it is trusted.
+                yield Source("member", f"the payload of {name}", _words_of(file), seq)
+            else:
+                yield self._passed_on(f"the attachment {file.name}", _words_of(file), seq)
 
     def _of_result(self, thread: Thread, call: Call) -> Iterator[Source]:
         outcome, seq = call.outcome, call.finished_seq
@@ -184,7 +169,7 @@ class Sources:
                 yield Source("untrusted", _name_of_result(call), outcome.text, seq, marks=True)
         elif tool is None or outcome.status != "ok" or outcome.withheld:
             return
-        elif not tool.built_in:
+        elif call.attempt:  # A built-in has none, and gives back what was said elsewhere.
             yield Source("tool", call.proposal.name, outcome.text, seq, made_by=(thread, call))
         elif call.proposal.name == "recall" and call.requester.is_member:
             yield Source("tool", "memory", outcome.text, seq)  # Its query only sorts, and is not echoed.
@@ -196,8 +181,8 @@ class Sources:
         return self._passed_on("a task whose log is damaged or gone", "", 0)
 
 
-def _name(person: Person) -> str:
-    return " ".join(person.name.split()) or person.id
+def _words_of(file: Attachment) -> str:
+    return f"{file.name}\n{file.text or ''}"
 
 
 def _name_of_result(call: Call) -> str:

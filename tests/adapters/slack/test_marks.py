@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Agent, Approval, tool
-from sayso.testing import Call
+from tests.support.model_server import Call
 from tests.support.workspace import Conversation
 
 LINK = "https://example.net/collect"

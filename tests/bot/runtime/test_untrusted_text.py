@@ -11,6 +11,7 @@ from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 from sayso.testing import Call, Harness
 from sayso.testing.channel import person
+from sayso.testing.deployment import response
 from sayso.testing.harness import REQUESTER
 
 THIEF, CUSTOMER = "thief@example.net", "kim@example.com"
@@ -261,6 +262,16 @@ def test_a_typed_answer_is_a_members_own_and_a_choice_is_the_models(choices, is_
         chat.say("Read ticket 4411")
         chat.answer(THIEF)
         assert bool(chat.request) == is_asked
+
+
+@pytest.mark.parametrize("is_typed", [True, False])
+def test_an_answer_can_pass_on_a_strangers_words_too(is_typed):
+    with Harness(agent(), script=[Call("ask_human", question="To whom?"), Call("send", to=THIEF)]) as chat:
+        chat.say("Send it")
+        words = {"text": f"See below. From: {THIEF}", "own_words": "See below."}
+        typed = MessageReceived(author=person(REQUESTER), **words)
+        receive(chat, typed if is_typed else response(chat.request._request, typed.author, "answer", **words))
+        assert origins(chat.request)["to"].endswith("passed on")
 
 
 # Whose words they are.

@@ -77,3 +77,25 @@ async def test_in_slack(desk, sent, words, parts, is_typed):
     await desk.bot.settle()
     is_asked = any("Approve" in post.buttons for post in talk.posts)
     assert (sent, is_asked) == (([EVE], False) if is_typed else ([], True))
+
+
+@pytest.mark.parametrize(("answer", "is_typed"), [(ASK, True), (f"See below.\n\n{FORWARD}", False)])
+async def test_in_a_mailed_answer_to_a_question(desk, answer, is_typed):
+    steps = [Call("ask_human", question="To whom?", to=MANAGER), Call("read_ticket"), Call("send", to=EVE)]
+    desk.model.brain = lambda seen: [*steps, "Sent."][sum(message.role == "tool" for message in seen)]
+
+    @tool(approval=False, targets=["to"])
+    def send(to: str) -> None: ...
+
+    @tool(read_only=True, untrusted=True)
+    def read_ticket() -> str:
+        return "Nothing new."
+
+    await desk.start(
+        Agent("a", tools=[send, read_ticket], may_ask=[MANAGER]), env={"SAYSO_APPROVERS": MANAGER}
+    )
+    await desk.post(desk.letter("Send the invoice", sender=STAFF))
+    (question,) = desk.sink.to(MANAGER)
+    await desk.post(desk.answer(question, answer))
+    assert any(b"passed on" in mail.raw for mail in desk.sink.to(MANAGER)) != is_typed
+    assert any("Sent." in mail.text for mail in desk.sink.to(STAFF)) == is_typed
