@@ -66,7 +66,7 @@ def drawn(fields: Sequence[Field], depth: int = 0, *, hint_chars: int = 1_000) -
         aside = [text(f"{'  ' if value or hint else ''}{origin}", italic=True)] if is_quiet else []
         yield _indented(line(text(f"{field.label}: ", bold=True), *value, *hint, *aside), depth)
         yield from [code(field.text)] if boxed else ()
-        yield from [_indented(line(text(origin, bold=True)), depth)] if field.has_warning else ()
+        yield from [quote(text(origin, bold=True))] if field.has_warning else ()
         yield from drawn(field.fields, depth + 1, hint_chars=hint_chars)
         yield from (
             _table(field.table, depth, more=field.more) if field.table else _more(field.more, depth + 1)

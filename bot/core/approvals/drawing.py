@@ -77,14 +77,9 @@ def _one_card(
     approved = closure == "approved" and not discreet
     tone = "warning" if request.failed and not closure else _TONES.get(closure, "neutral")
     may_be_barred = not request.policy.allow_requester and request.kind != "external"
-    earlier = _named(request.earlier, discreet=discreet)
-    origins = {
-        name: origin.discreet if discreet else legible_origin(origin)
-        for name, origin in request.origins.items()
-    }
     return Card(
         thread_id=thread.id,
-        request=replace(_legible(request), earlier=earlier, origins=origins),
+        request=_legible(_without_names(request) if discreet else request),
         by=request.policy.by if discreet else state.by,
         expires_at=state.expires_at,
         requester=legible_person(state.requester),
@@ -225,6 +220,16 @@ def _named(people: Iterable[Person], *, discreet: bool) -> tuple[Person, ...]:
     return tuple(Person(id="someone") if discreet else legible_person(person) for person in people)
 
 
+def _without_names(request: Request) -> Request:
+    """Return the request for an outsider's eyes. The reason for an approval can name a record too."""
+    return replace(
+        request,
+        detail="" if request.kind == "approval" else request.detail,
+        earlier=_named(request.earlier, discreet=True),
+        origins={name: origin.discreet for name, origin in request.origins.items()},
+    )
+
+
 def _legible(request: Request) -> Request:
     """Return the request with invisible characters spelled out, in all that a model or a program wrote."""
     question, action = request.question, request.action
@@ -234,4 +239,11 @@ def _legible(request: Request) -> Request:
     if action:
         tool, summary, title = map(prose, (action.tool, action.summary, action.title))
         action = replace(action, tool=tool, summary=summary, title=title)
-    return replace(request, question=question, action=action, detail=prose(request.detail))
+    return replace(
+        request,
+        question=question,
+        action=action,
+        detail=prose(request.detail),
+        earlier=_named(request.earlier, discreet=False),
+        origins={name: legible_origin(origin) for name, origin in request.origins.items()},
+    )

@@ -48,3 +48,9 @@ async def test_the_rows_of_a_batch_are_edited_left_out_and_undone_by_themselves(
     )
     assert (sorted(ran[:2]), len(ran), -ran[2] in ran) == ([3, 20], 3, True), shown
     assert (await chat(monkeypatch, [1, 2], ["Approve all"], approval=Approval(batch=True)))[0] == [1, 2]
+
+
+async def test_each_argument_has_its_origin_under_it(monkeypatch):
+    _, shown = await chat(monkeypatch, [5], ["n"])
+    lines = [line.strip("│ ") for line in shown.splitlines()]
+    assert lines[lines.index("amount: 5") + 1] == "← written by the model"

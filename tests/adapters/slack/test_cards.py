@@ -161,9 +161,9 @@ async def test_what_would_happen_comes_first(start, slack, model):
     assert card.shown.splitlines()[:11] == [
         "⏳ Refund $45.00 to example.com <!here>",
         "Approval needed · refund",
-        "Customer: example.com <!here>",
-        "Amount: 45  (In dollars)",
-        "Lines: ",
+        "Customer: example.com <!here>  ← written by the model",
+        "Amount: 45  (In dollars)  ← written by the model",
+        "Lines: ← written by the model",
         "#  SKU  Quantity",
         "1  A1          2",
         "2  B22        10",

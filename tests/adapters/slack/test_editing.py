@@ -44,7 +44,7 @@ async def test_each_edit_changes_only_what_was_typed(start, slack, model):
     form = await edit(note="late")
     payee = json.loads(form["payee"])
     assert (form["amount"], payee.keys()) == ("25", {"called", "key"})
-    assert all(words in card.shown for words in ("Amount: 2500\n", payee["key"]))
+    assert all(words in card.shown for words in ("Amount: 2500  ←", payee["key"]))
     await edit(amount="30")
     assert (await edit(payee=json.dumps(payee | {"called": "Acme Ltd"})))["amount"] == "30"
     await slack.click("ULEAD", card, "Approve")
