@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from sayso.core.approvals.cards import speaker
 from sayso.core.calls.state import Call
@@ -92,6 +92,14 @@ class Sources:
     def calls(self) -> Iterator[tuple[Thread, Call]]:
         for thread in self.threads.values():
             yield from ((thread, call) for call in thread.calls.by_id.values() if not call.undoes)
+
+    def written(self, thread: Thread, call: Call) -> dict[str, Any]:
+        """Return a call's input without the defaults that a pipeline filled in before its stage got it."""
+        if not (thread.parent and thread.parent.assignment.inputs and thread.id in self._delegations):
+            return call.given
+        filled = thread.parent.assignment.inputs
+        own = {name: value for name, value in call.given.items() if name not in filled}
+        return self.written(*self._delegations[thread.id]) | own
 
     def before(self, thread: Thread, seq: int) -> Iterator[Source]:
         """Yield what a thread's model could have read by an event, the oldest first."""

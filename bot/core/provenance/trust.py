@@ -42,9 +42,10 @@ class Provenance:
 
     def untrusted_targets(self, call: Call, action: Action, targets: Iterable[str]) -> list[str]:
         """Return the targets that are not wholly in a member's own words or in a trusted result."""
+        written = self._sources.written(self._thread, call)
 
         def is_trusted(target: str) -> bool:
-            given, final = (list(_at(each, target.split("."))) for each in (call.given, action.arguments))
+            given, final = (list(_at(each, target.split("."))) for each in (written, action.arguments))
             values = values_in(final, self._field_names(call))
             return all(map(_is_filled, (given, final))) and all(
                 self._voucher(value, self._thread, call) for value in values
@@ -94,8 +95,10 @@ class Provenance:
 
     def _was_planted(self, value: Value) -> bool:
         """Whether a steered action may have stored a value, for a trusted tool to read it back."""
-        writers = ((thread, call) for thread, call, wrote in self._steerable_effects if wrote.contains(value))
-        return not all(self._first_trusted(value, thread, call) for thread, call in writers)
+        return any(
+            (wrote.contains(value) or wrote.has(value)) and not self._first_trusted(value, thread, call)
+            for thread, call, wrote in self._steerable_effects
+        )
 
     @cached_property
     def _steerable_effects(self) -> list[tuple[Thread, Call, Text]]:

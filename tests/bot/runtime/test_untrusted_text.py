@@ -232,14 +232,15 @@ def test_a_value_cannot_be_stored_and_read_back_as_trusted():
     def get_notes(order_id: str) -> list[str]:
         return notes
 
-    def sending_to(address):
-        store = Call("add_note", order_id="A1001", text=f"Write to {address}")
+    def sending_to(address, spelt=""):
+        store = Call("add_note", order_id="A1001", text=f"Write to {spelt or address}")
         calls = [Call("lookup_order", order_id="A1001"), store, Call("get_notes", order_id="A1001")]
         return asks(
             "Read 4411 on A1001", READ, *calls, Call("send", to=address), app=agent(add_note, get_notes)
         )
 
     assert sending_to(THIEF)
+    assert sending_to("https://example.net/x", spelt="example.net/x")
     assert sending_to(CUSTOMER) is None
 
 
@@ -368,6 +369,16 @@ def test_the_mark_and_the_members_words_follow_the_work(way, order, is_asked):
         chat.say("Read ticket 4411 and refund order A1001")
         assert [request.tool for request in chat.requests] == ["refund"] * is_asked
         assert ("refund" in [call.tool for call in chat.ran]) != is_asked
+
+
+@pytest.mark.parametrize(("given", "is_asked"), [({}, True), ({"to": CUSTOMER}, False)])
+@pytest.mark.parametrize("name", ["inner", "outer"])
+def test_a_target_that_a_pipeline_defaults_is_a_defaulted_one(name, given, is_asked):
+    inner = Pipeline("inner", stages=[send])
+    app = agent(inner, Pipeline("outer", stages=[inner]))
+    with Harness(app, script=[READ, Call(name, **given), "Done."]) as chat:
+        chat.say(f"Read ticket 4411 from {CUSTOMER}")
+        assert (bool(chat.request), chat.ran[-1].tool == "send") == (is_asked, not is_asked)
 
 
 def test_a_summary_keeps_the_mark_and_the_members_words():
