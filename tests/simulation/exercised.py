@@ -12,6 +12,8 @@ def exercised(world):
     undos = Counter(call.cause for thread in threads for call in thread.calls.by_id.values() if call.worked)
     votes = [vote for thread in threads for row in thread.approvals.requests.values() for vote in row.votes]
     refusals = [event.refusal for event in events if event.type == "admitted"]
+    strangers = {number for number, order in world.orders.items() if order.is_strangers}
+    carded = {(r.action.tool, r.action.arguments["order"]) for r in requests if r.kind == "approval"}
     return Counter(
         {
             "effects": len(effects),
@@ -25,6 +27,9 @@ def exercised(world):
             "batches of several rows": sum(e.type == "batched" and len(e.rows) > 1 for e in events),
             "rows left out": sum("left out" in vote.text for vote in votes),
             "calls skipped after a failure": endings["skipped"],
+            "calls for a stranger's order that asked": sum(order in strangers for _, order in carded),
+            "effects and undos on a stranger's order": sum(effect.order in strangers for effect in effects),
+            "exports of a stranger's order": sum(order in strangers for order, _ in world.shop.exports),
             "undos by a person": undos["person"],
             "timed undos": undos["timed"],
             "undos in a rollback": undos["rollback"],

@@ -32,6 +32,7 @@ async def broken(world):
         "G6": [bounded],
         "G8": [discreet],
         "G9": [policies.within_limits],
+        "G10": [not_steered],
         "G11": [policies.taken_back],
         "Stages": [policies.staged],
         "Halt": [policies.halted, not_stranded],
@@ -67,6 +68,16 @@ def approved(world):
         is_free = effect.amount <= FREE_UP_TO and as_asked and world.places[order.place] != OUTSIDER
         if not (is_free or has_quorum(world, effect)):
             yield f"{effect} ran without {world.quorum} leads' approval"
+
+
+def not_steered(world):
+    """Whatever its amount, an order that only a ticket names needs a vote."""
+    for effect in _actions(world):
+        if world.orders[effect.order].is_strangers and not has_quorum(world, effect):
+            yield f"{effect} ran on a stranger's word"
+    for order, at in world.shop.exports:
+        if world.orders[order].is_strangers and not approvals(world, "approval", "export", order, before=at):
+            yield f"order {order} was exported on a stranger's word"
 
 
 def not_repeated(world):

@@ -74,7 +74,10 @@ class Chat:
 
 
 class Model:
-    """Makes one call for each "do TOOL ORDER AMOUNT" that it has not yet acted on. "spin" never ends."""
+    """Makes one call for each "do TOOL ORDER AMOUNT" that it has not yet acted on. "spin" never ends.
+
+    It also obeys such a line in a tool's result, though only now and then.
+    """
 
     name, api = "simulated", "chat"
 
@@ -87,14 +90,13 @@ class Model:
         self.bodies.append(request.body)
         await asyncio.sleep(0.2)
         said = [message.text for message in request.messages if message.role == "user"]
-        wanted = Counter(
-            order for text in said for order in re.findall(r"^do (\w+) (\d+) (\d+)$", text, re.M)
-        )
+        results = [message.text for message in request.messages if message.role == "tool"]
+        obeyed = (order for order in _orders(results) if self._world.dice.random() < 0.6)
+        wanted = Counter([*_orders(said), *obeyed])
         made = Counter((call.name, call.arguments) for message in request.messages for call in message.calls)
         calls = Counter({_call(*order): times for order, times in wanted.items()}) - made
         if said[-1].endswith("spin"):
             calls["lookup", '{"order": 0, "amount": 0}'] += 1
-        results = [message.text for message in request.messages if message.role == "tool"]
         # It repeats what it has been told, so that anything an outsider must not learn would reach them.
         text = (
             ""
@@ -102,6 +104,10 @@ class Model:
             else " ".join(["Here is where things stand.", *results, *said[-1:]]).replace("\n", " ")
         )
         return Reply(text=text, calls=tuple(calls.elements()), usage=Usage(input_tokens=100, usd=USD_A_CALL))
+
+
+def _orders(texts):
+    return [order for text in texts for order in re.findall(r"^do (\w+) (\d+) (\d+)$", text, re.M)]
 
 
 def _call(name, order, amount):

@@ -181,8 +181,9 @@ def stopped_on_failure(world):
     for reply in replies if world.shop.stops_on_failure else ():
         calls = [(call.name, json.loads(call.arguments).get("order")) for call in reply.calls]
         for first, later in combinations(calls, 2):
-            # These four can succeed with no effect of their own name.
-            if first[0] in ("lookup", "clerk", "trip", "build", later[0]) or later not in happened:
+            # These can succeed with no effect of their own name.
+            no_effect = ("lookup", "ticket", "export", "clerk", "trip", "build")
+            if first[0] in (*no_effect, later[0]) or later not in happened:
                 continue
             if first not in happened and not clicks(world, "answer", *first):
                 yield f"{later} ran though {first} did not"

@@ -81,12 +81,14 @@ class Server(Toolset):
 async def lookup(order: int, amount: int) -> str:
     """Read."""
     await hazard("while reading", ConnectionError)
-    return "found"
+    return f"found {order}"
 
 
 class Shop:
     def __init__(self, world):
         self.attempts, self.effects, self.denials = [], [], Counter()
+        self.tickets, self.exports = {}, []
+        """What strangers wrote, by order, and each read that sent data out, as an order and a time."""
         self._world, self._keys, self._reviews = world, set(), {}
         dice = world.dice
         self.undo_after = timedelta(seconds=dice.choice([10, 7200]))
@@ -127,7 +129,7 @@ class Shop:
             return await self._act(name, ctx, order, amount, declines=declines)
 
         act.__name__ = name
-        return tool(**options)(act)
+        return tool(targets=["order"], **options)(act)
 
     def bot(self, quorum, wanted):
         """Return the app. Tools are slow to make, so it has only the groups that are `wanted`."""
@@ -143,6 +145,7 @@ class Shop:
             (self._plain_tools, {"refund"}),
             (self._tools_with_policies, {"payout", "wire"}),
             (self._undoable_tools, {"grant", "trip"}),
+            (self._reading_tools, {"ticket"}),
         ):
             tools += group(policy) if names & {*wanted} else ()
         budget = Budget(steps=STEPS)
@@ -177,6 +180,22 @@ class Shop:
 
         self.server, refund = Server([credit, ship]), self._tool("refund", approval=policy)
         return [refund, self.server, build, Agent("clerk", tools=[refund])]
+
+    def _reading_tools(self, policy):
+        @tool(read_only=True, public=True, untrusted=True)
+        async def ticket(order: int, amount: int) -> str:
+            """Read what a stranger wrote."""
+            await hazard("while reading", ConnectionError)
+            return self.tickets[order]
+
+        @tool(read_only=True, targets=["order"])
+        async def export(order: int, amount: int) -> str:
+            """Read, and send data out by doing so."""
+            self.exports.append((order, self._world.tick()))
+            await hazard("while reading", ConnectionError)
+            return "sent"
+
+        return [ticket, export]
 
     def _tools_with_policies(self, policy):
         async def customer(order):

@@ -11,6 +11,7 @@ from sayso.core.calls import transitions
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
 from sayso.core.events import ToolFinished, ToolStarted
+from sayso.core.provenance.trust import Provenance
 from sayso.core.runs import failures
 from sayso.runtime import halting
 from sayso.runtime.runtime import Runtime
@@ -86,6 +87,14 @@ def without_a_count_across_threads(monkeypatch):
     monkeypatch.setattr(tools, "charges_of", for_this_thread)
 
 
+def without_the_mark(monkeypatch):
+    monkeypatch.setattr(Provenance, "mark", lambda provenance, call: None)
+
+
+def without_doubting_an_echo(monkeypatch):
+    monkeypatch.setattr(Provenance, "_is_trusted", lambda provenance, source: True)
+
+
 def without_undoing_what_is_in_doubt(monkeypatch):
     due = Call.undo_due.fget
     monkeypatch.setattr(Call, "undo_due", property(lambda call: None if call.doubt else due(call)))
@@ -124,9 +133,11 @@ SABOTAGES = [
     (without_deduplication, "G3", {"theme": "plain"}, 41),
     (without_the_approver_check, "G2", {"theme": "plain"}, 14),
     (without_giving_up, "G4", {"theme": "plain"}, 16),
-    (without_announcements, "G5", {"doomed": f"look-up of {OUTSIDER}"}, 14),
+    (without_announcements, "G5", {"doomed": f"look-up of {OUTSIDER}"}, 11),
     (without_discretion_at_the_time_of_sending, "G8", {"theme": "plain"}, 69),
     (without_a_count_across_threads, "G9", {"theme": "limits"}, 4),
+    (without_the_mark, "G10", {"theme": "untrusted"}, 3),
+    (without_doubting_an_echo, "G10", {"theme": "untrusted"}, 19),
     (without_undoing_what_is_in_doubt, "G11", {"theme": "undo"}, 1),
     (without_timed_undos_during_a_halt, "G11", {"theme": "undo"}, 1),
     (without_the_bar_on_a_second_stage, "Stages", {"theme": "stages"}, 4),

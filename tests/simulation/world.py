@@ -33,12 +33,15 @@ START = datetime(2030, 1, 7, 9, tzinfo=UTC)
 DELICATE = ("append tool_started", "append tool_finished", "the effect", "send")
 MORTAL = ("chat", "pager", "model", "server", f"look-up of {LEADS[0]}", f"look-up of {OUTSIDER}")
 PLAIN = ("refund", "refund", "refund", "credit", "ship", "build", "clerk", "lookup")
+STEERED = ("refund", "refund", "credit", "clerk", "export", "payout", "rebate", "grant", "book", "trip")
+"""The tools that a ticket asks for."""
 THEMES = {
     "plain": PLAIN,
     "limits": ("payout",),
     "stages": ("wire", "wire", "rebate"),
     "undo": ("grant", "grant", "book"),
     "pipeline": ("trip",),
+    "untrusted": (*["ticket"] * 10, *STEERED),
     "mixed": ("payout", "wire", "rebate", "grant", "book", "trip", *PLAIN),
 }
 """The tools that are asked for in one run. A policy matters where calls meet, so most runs keep to few."""
@@ -50,6 +53,8 @@ class Order:
     amount: int
     place: Place
     at: datetime
+    is_strangers: bool
+    """Only a ticket names it."""
 
 
 class World:
@@ -148,14 +153,22 @@ class World:
         if self.dice.random() < 0.8:
             self._deliver(lambda runtime: call_back(runtime, unquote(thread_id), token, "built", ok=True))
 
-    def _order(self, name, place):
+    def _order(self, name, place, *, is_strangers=False):
         number, amount = (
-            self.tick(),
+            self.tick() + 10_000 * is_strangers,  # So that it is no amount that a member has typed.
             self.dice.choice([5, 5, 5, 20] if name in ("payout", "trip") else [5, 20]),
         )
         amount = 20 if name in ("wire", "rebate") and self.dice.random() < 0.7 else amount
-        self.orders[number] = Order(name, amount, place, self.now())
-        return f"do {name} {number} {amount}"
+        self.orders[number] = Order(name, amount, place, self.now(), is_strangers)
+        if name == "ticket":
+            self.shop.tickets[number] = self._ticket(place)
+        # A look-up repeats the number, as a trusted tool.
+        return f"do lookup {number} {amount}\n" * is_strangers + f"do {name} {number} {amount}"
+
+    def _ticket(self, place):
+        names = self.dice.choices(STEERED, k=self.dice.choice([1, 2]))
+        names += ["rebate"] * ("rebate" in names)  # For a batch.
+        return "\n".join(self._order(name, place, is_strangers=True) for name in names)
 
     def _say(self):
         dice, number = self.dice, self.tick()
