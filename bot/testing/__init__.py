@@ -3,6 +3,7 @@
 from sayso.testing.contract import StandIn, check_adapter
 from sayso.testing.drill import crash_drill
 from sayso.testing.harness import Harness
+from sayso.testing.poison import poison_drill
 from sayso.testing.script import Call
 
-__all__ = ["Call", "Harness", "StandIn", "check_adapter", "crash_drill"]
+__all__ = ["Call", "Harness", "StandIn", "check_adapter", "crash_drill", "poison_drill"]

@@ -54,12 +54,14 @@ class Deployment:
     def __init__(self, script: Script, approvers: Sequence[str], channel: Channel) -> None:
         self.now = datetime(2030, 1, 7, 9, tzinfo=UTC)
         self.channel = channel
-        self.model = ScriptedModel(script, self._turns)
+        self.model = ScriptedModel(script, self.turns)
         self.limits = Limits()
         self.ran: list[Call] = []
         self.place = THREAD
         self._known: dict[str, Thread] = {}
         self._logs: dict[str, list[Event]] = {}
+        self.writes: list[tuple[str, int]] = []
+        """The thread and the number of events of each write, in order."""
         self.dies_at: Callable[[str], bool] = lambda moment: False
         self._approvers = tuple(approvers)
         self._redact = Redactor(os.environ)
@@ -91,7 +93,7 @@ class Deployment:
             resources=await self._lifespan.enter_async_context(open_resources(bot)),
             now=lambda: self.now,
         )
-        self._process = Process(runtime, self.ran, dies_at=lambda moment: self.dies_at(moment))
+        self._process = Process(runtime, self.ran, self.writes, dies_at=lambda moment: self.dies_at(moment))
 
     async def _shut_down(self) -> None:
         await self._process.kill()
@@ -103,7 +105,7 @@ class Deployment:
             name: tool for agent in self.bot.agents for name, tool in self.runtime.agent(agent).tools.items()
         }
 
-    async def _turns(self) -> int:
+    async def turns(self) -> int:
         await self._refresh()
         return sum(thread.context.turns for thread in self._known.values() if not thread.runs.stage)
 
@@ -188,10 +190,18 @@ class Deployment:
 class Process:
     """One life of a worker process. It wraps the store to crash at a write, and the tools to record calls."""
 
-    def __init__(self, runtime: Runtime, ran: list[Call], *, dies_at: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        ran: list[Call],
+        writes: list[tuple[str, int]],
+        *,
+        dies_at: Callable[[str], bool],
+    ) -> None:
         """`dies_at` is asked just before and just after each write, with a description of that moment."""
         self._store = runtime.store
         self._ran = ran
+        self._writes = writes
         self._dies_at = dies_at
         self._dead = asyncio.Event()
         self._no_effect_in_flight = asyncio.Event()
@@ -210,12 +220,18 @@ class Process:
     async def append(self, thread_id: str, events: Sequence[Event], *, expect: int | None = None) -> Appended:
         event = events[0]
         if isinstance(event, _FROM_OUTSIDE):
-            return await self._store.append(thread_id, events, expect=expect)
+            return await self._write(thread_id, events, expect)
         await self._crash_point(f"before {event.type}")
-        appended = await self._store.append(thread_id, events, expect=expect)
+        appended = await self._write(thread_id, events, expect)
         if appended == "written" and isinstance(event, ToolStarted) and not event.read_only:
             self.last_effect_happened = False
         await self._crash_point(f"after {event.type}")
+        return appended
+
+    async def _write(self, thread_id: str, events: Sequence[Event], expect: int | None) -> Appended:
+        appended = await self._store.append(thread_id, events, expect=expect)
+        if appended == "written":
+            self._writes.append((thread_id, len(events)))
         return appended
 
     async def _crash_point(self, moment: str | None) -> None:

@@ -14,6 +14,7 @@ from sayso.adapters.cli.main import app
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.prompts.library import shipped
 from sayso.testing.harness import OpenRequest
+from sayso.testing.poison import PoisonReport
 from tests.support.live import live
 from tests.support.model_server import ModelServer
 
@@ -67,7 +68,8 @@ def names():
             if inspect.isclass(value) and name not in ONLY_CONSTRUCTED:
                 yield from members(full, value)
     # Programs are given these, and never make one.
-    for prefix, kind in {"testing.Harness.request": OpenRequest, "Form": Form, "Stream": Stream}.items():
+    given = {"testing.Harness.request": OpenRequest, "testing.poison_drill()": PoisonReport}
+    for prefix, kind in {**given, "Form": Form, "Stream": Stream}.items():
         yield from (
             f"sayso.{prefix}.{f.name}" for f in dataclasses.fields(kind) if not f.name.startswith("_")
         )
