@@ -5,6 +5,7 @@ from typing import Literal
 from sayso.core.record import Record
 
 OriginKind = Literal["untrusted", "model", "outsider", "tool", "member", "edit", "default"]
+"""From the least trusted to the most."""
 
 _WITHOUT_NAMES: dict[OriginKind, str] = {
     "untrusted": "only in untrusted text",

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from sayso.core.approvals.requests import Action
 from sayso.core.calls.state import Call
 from sayso.core.provenance.matching import Text, Value, as_number, values_in
-from sayso.core.provenance.origins import Origin
+from sayso.core.provenance.origins import Origin, OriginKind
 from sayso.core.provenance.sources import Declarations, Source, Sources
 from sayso.core.text import listed, visible
 from sayso.core.thread import Thread
@@ -16,7 +16,6 @@ _LONGEST_CHAIN = 20
 """How many look-ups, each on the last one's result, can pass trust along."""
 _MOST_TRACED = 200
 """How many values of one argument a card traces. The gate traces every target."""
-_MOST_NAMED = 2
 _NAME_CHARS = 80
 _BY_MODEL = Origin(kind="model", text="written by the model")
 _BY_DEFAULT = Origin(kind="default", text="the default")
@@ -36,9 +35,10 @@ class Provenance:
         """Yield the untrusted texts that the model could have read by an event."""
         return (source for source in self._sources.before(self._thread, seq) if source.marks)
 
-    def mark(self, call: Call) -> Source | None:
-        """Return the first untrusted text that could have steered a call."""
-        return next(self.marks(call.seen), None)
+    def marked_by(self, call: Call) -> str:
+        """Name the untrusted texts that could have steered a call, the latest first, or return ""."""
+        names = dict.fromkeys(source.name for source in reversed([*self.marks(call.seen)]))
+        return _some([_short(name) for name in names], "texts")
 
     def untrusted_targets(self, call: Call, action: Action, targets: Iterable[str]) -> list[str]:
         """Return the targets that are not wholly in a member's own words or in a trusted result."""
@@ -108,6 +108,9 @@ class Provenance:
             if call.attempt and not call.read_only and self._sources.follows_stranger(thread, call)
         ]
 
+    def _is_marked(self, call: Call) -> bool:
+        return any(self.marks(call.seen))
+
     def _field_names(self, call: Call) -> frozenset[str]:
         tool = self._declarations.of(call)
         return tool.field_names if tool else frozenset()
@@ -128,7 +131,9 @@ class Provenance:
             text = origin.text if [value] == values else f"{_short(str(value))} is {origin.text}{more}"
             return Origin(kind="untrusted", text=text)
         if max(len(values), len(inside)) > _MOST_TRACED:
-            return Origin(kind="untrusted" if self.mark(call) else "model", text="too many values to trace")
+            return Origin(
+                kind="untrusted" if self._is_marked(call) else "model", text="too many values to trace"
+            )
         return _together(list(dict.fromkeys(origins.values())))
 
     def _origin(self, call: Call, value: Value, is_target: bool) -> Origin:
@@ -145,7 +150,7 @@ class Provenance:
         name = _short(source.name)
         if source.kind == "tool":
             text = f"from {name}, whose input no member gave"
-            return Origin(kind="untrusted" if is_target and self.mark(call) else "tool", text=text)
+            return Origin(kind="untrusted" if is_target and self._is_marked(call) else "tool", text=text)
         if source.kind == "outsider" and not any(person.is_member for person in call.askers):
             # The whole request is theirs, as its card says, so a warning would be on every such card.
             return Origin(kind="outsider", text=f"from {name}")
@@ -156,13 +161,15 @@ def _together(origins: list[Origin]) -> Origin:
     found = [origin for origin in origins if origin is not _BY_MODEL]
     if not found:
         return _BY_MODEL
-    names = [origin.text.removeprefix("from ") for origin in found]
-    if len(names) > _MOST_NAMED:
-        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} other places"]
+    names = _some([origin.text.removeprefix("from ") for origin in found], "places")
     if len(found) < len(origins):
-        return Origin(kind="model", text=f"partly {_BY_MODEL.text}, and partly from {listed(names)}")
-    kind = next(kind for kind in ("outsider", "tool", "member") if any(each.kind == kind for each in found))
-    return found[0].model_copy(update={"kind": kind, "text": f"from {listed(names)}"})
+        return Origin(kind="model", text=f"partly {_BY_MODEL.text}, and partly from {names}")
+    kind = min((origin.kind for origin in found), key=get_args(OriginKind).index)
+    return Origin(kind=kind, text=f"from {names}")
+
+
+def _some(names: list[str], noun: str) -> str:
+    return listed(names if len(names) <= 2 else [names[0], f"{len(names) - 1} other {noun}"])
 
 
 def _short(text: str) -> str:

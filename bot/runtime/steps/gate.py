@@ -96,9 +96,9 @@ async def _untrusted_text(invocation: Invocation, step: RunTool) -> str:
     if not reaches_out or call.undoes:  # No model asks for an undo.
         return ""
     provenance = await invocation.provenance()
-    if (mark := provenance.mark(call)) is None:
+    if not (read := provenance.marked_by(call)):
         return ""
-    after = f"This follows {'text' if step.exposed else mark.name}, which a stranger may have written."
+    after = f"This follows {'text' if step.exposed else read}, which a stranger may have written."
     if not tool.targets:
         return after
     targets = tool.lacked_targets or provenance.untrusted_targets(call, invocation.action, tool.targets)

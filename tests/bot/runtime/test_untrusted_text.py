@@ -140,6 +140,15 @@ def test_an_approved_call_runs_and_the_next_one_asks_again():
         assert chat.request.tool == "send"
 
 
+@pytest.mark.parametrize(
+    ("count", "named"),
+    [(2, "ticket 2 and the text of ticket 1, which"), (5, "ticket 5 and 4 other texts, which")],
+)
+def test_the_reason_names_the_latest_untrusted_text_first(count, named):
+    reads = [Call("read_ticket", number=number) for number in range(1, count + 1)]
+    assert named in asks("Read them", *reads, Call("restart")).reason
+
+
 def test_a_standing_approval_covers_only_trusted_targets():
     refunds = [Call("refund", order_id=order, amount=99) for order in ("A1001", "A1002", "B2002")]
     with Harness(agent(), script=[refunds[0], READ, *refunds[1:]]) as chat:
