@@ -102,8 +102,8 @@ async def _untrusted_text(invocation: Invocation, step: RunTool) -> str:
     if not tool.targets:
         return after
     targets = tool.lacked_targets or provenance.untrusted_targets(call, invocation.action, tool.targets)
-    named = listed([label_of(target) or target for target in targets], "or")
-    return named and f"{after} No member or trusted tool gave its {named}."
+    named = listed([f'"{label_of(target) or target}"' for target in targets], "or")
+    return named and f"{after} No member or trusted tool gave the value of {named}."
 
 
 async def _applies(invocation: Invocation, approval: Approval) -> bool:

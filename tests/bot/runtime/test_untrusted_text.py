@@ -133,7 +133,7 @@ def test_an_approved_call_runs_and_the_next_one_asks_again():
         chat.say("Read ticket 4411")
         assert chat.request.reason == (
             "This follows the text of ticket 4411, which a stranger may have written. "
-            "No member or trusted tool gave its To."
+            'No member or trusted tool gave the value of "To".'
         )
         chat.approve()
         assert [call.tool for call in chat.ran] == ["read_ticket", "send"]
