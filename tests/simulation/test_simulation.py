@@ -88,7 +88,7 @@ def without_a_count_across_threads(monkeypatch):
 
 
 def without_the_mark(monkeypatch):
-    monkeypatch.setattr(Provenance, "mark", lambda provenance, call: None)
+    monkeypatch.setattr(Provenance, "marked_by", lambda provenance, call: "")
 
 
 def without_doubting_an_echo(monkeypatch):

@@ -50,8 +50,8 @@ def unmarked_if(condition):
     """The mark is lost in a thread that meets the condition."""
     return (
         Provenance,
-        "mark",
-        lambda real: lambda self, call: None if condition(self._thread) else real(self, call),
+        "marked_by",
+        lambda real: lambda self, call: "" if condition(self._thread) else real(self, call),
     )
 
 

@@ -56,7 +56,8 @@ class Provenance:
     def origins(self, call: Call, action: Action) -> dict[str, Origin]:
         """Say where the value of each argument appears."""
         call = self._thread.calls.by_id.get(call.undoes, call)
-        edited, given = {name for changes in call.edits for name in changes}, call.given
+        edited = {name for changes in call.edits for name in changes}
+        given = self._sources.written(self._thread, call)
 
         def origin(name: str, value: Any) -> Origin:
             if name in edited:
