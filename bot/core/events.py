@@ -599,6 +599,8 @@ class Forked(BaseEvent):
     of: str
     untrusted: bool = False
     """The original is a child whose parents had read untrusted text. A fork has no parents to look at."""
+    unjudged: bool = False
+    """The original is a child, and the copy was made without its parents' logs or the app's declarations."""
 
 
 class Triggered(BaseEvent):

@@ -240,7 +240,7 @@ async def _copy(runtime: Runtime, log: Log) -> ImportResult:
     copy = fork_id(digest(f"{log.id} {events[-1].id}")[:16])
     if await runtime.store.length(copy):
         return ImportResult(source=log.id, id=copy, result="already_here")
-    forked = runtime.stamp(Forked(author=ADMIN, of=log.id))
+    forked = runtime.stamp(Forked(author=ADMIN, of=log.id, unjudged=log.history.thread.parent is not None))
     appended = await write_thread(runtime.store, copy, [*events, forked], log.shelf)
     return ImportResult(source=log.id, id=copy, result=_RESULTS[appended])
 

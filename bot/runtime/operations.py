@@ -171,12 +171,20 @@ async def fork(
     copy = fork_id(name or secrets.token_hex(8))
     if not await store.length(copy):
         shelf = await read_thread_shelf(store, fold(thread_id, events).place.id)
-        # Until its first event a thread has read nothing of its own.
-        inherited = await provenance.marks(runtime, fold(thread_id, events[:1]))
-        forked = runtime.stamp(Forked(author=author, of=thread_id, untrusted=bool(inherited)))
+        untrusted, unjudged = await _inherited(runtime, thread_id, events)
+        forked = runtime.stamp(Forked(author=author, of=thread_id, untrusted=untrusted, unjudged=unjudged))
         await write_thread(store, copy, [*events[:at], forked], shelf)
     runtime.hint(copy)
     return copy
+
+
+async def _inherited(runtime: Runtime, thread_id: str, events: Sequence[Event]) -> tuple[bool, bool]:
+    """Return whether a thread's parents had read untrusted text, and whether that cannot be judged here."""
+    if earlier := next((event for event in events if event.type == "forked"), None):
+        return earlier.untrusted, earlier.unjudged
+    start = fold(thread_id, events[:1])  # Until its first event a thread has read nothing of its own.
+    # The operators' commands do not load the app.
+    return bool(await provenance.marks(runtime, start)), bool(start.parent and not runtime.bot.has_untrusted)
 
 
 async def write_thread(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sayso.core import events as e
 from sayso.core.approvals import batches
+from sayso.core.approvals.cards import prose
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.rules import is_named
 from sayso.core.approvals.state import Grant, RequestState, Vote
@@ -142,15 +143,18 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
             return enqueue(thread, "refused", notices.not_understood(state.request), response.reply_to)
         case _:
             thread = thread.with_request(*(row.with_vote(_vote(person, response, row)) for row in rows))
-    if (
-        question := state.request.question
-    ) and response.text not in question.choices:  # Those are the model's.
+    if (question := state.request.question) and not _is_offered(response.text, question.choices):
         thread = thread.with_heard(Heard(event.seq, Said(person, response.text), response.own_words))
     # A card shows the tally. Someone who voted by mail has no card that changes.
     awaited = state.approvals_missing - 1
     if response.decision == "approve" and awaited > 0 and not response.reply_to.only_for:
         return enqueue(thread, "counted", notices.counted(awaited), response.reply_to)
     return thread
+
+
+def _is_offered(answer: str, choices: Sequence[str]) -> bool:
+    """Whether an answer is the model's own words. A card spells out a choice's invisible characters."""
+    return any(answer.split() in (choice.split(), prose(choice).split()) for choice in choices)
 
 
 def _vote(person: Person, response: e.HumanResponse, row: RequestState) -> Vote:

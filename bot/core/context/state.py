@@ -97,6 +97,8 @@ class ModelContext:
     """Every message that a model has been given, to trace its calls' arguments to."""
     forked_marked: bool = False
     """It is the fork of a child whose parents had read untrusted text."""
+    forked_unjudged: bool = False
+    """It is the fork of a child whose parents may have."""
     handed_over: int = 0
     """The `seq` of the last handoff. The agent sees nothing from before it."""
     shrinking: bool = False

@@ -9,20 +9,28 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 Value = str | int | float
 
-_DELIMITERS = frozenset(
-    ' \t\r\n\xa0\u3000"<>|`\u201c\u201d\xab\xbb\u300c\u300d\u3001\u3002\uff0c\uff08\uff09'
-)
+_SPACES = " \t\r\n\xa0\u2002\u2003\u2009\u200a\u2028\u2029\u202f\u3000"
+_QUOTES = '"`\u201c\u201d\u201e\xab\xbb\u2039\u203a'
+_WIDE_PUNCTUATION = "、。《》「」『』【】\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"
+_DELIMITERS = frozenset(f"<>|{_SPACES}{_QUOTES}{_WIDE_PUNCTUATION}")
 _REST_OF_CHUNK = re.compile(f"[^{re.escape(''.join(_DELIMITERS))}]*")
-_OPENERS = "([{':\u2018"
-_CLOSERS = ")]}'.,;:!?\u2019\u2026"
+_INVISIBLE = "\u200b\u200e\u200f\ufeff"
+_OPENERS = f"([{{':\u2018\u201a¿¡•№{_INVISIBLE}"
+_CLOSERS = f")]}}'.,;:!?\u2018\u2019\u2026\u060c\u061b\u061f\u0964{_INVISIBLE}"
+_EMOJI = "\u2600-\u27bf\ufe0f\U0001f300-\U0001faff"
 _UNSPACED_SCRIPTS = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af"
-_BETWEEN_ITEMS = re.compile(rf"[,;()\[\]{{}}{_UNSPACED_SCRIPTS}]+")
-_DECORATED = re.compile(r"(\*{1,2}|_{1,2}|~)(.+)\1|(?:[#@$€£]|mailto:|[A-Za-z_]+=)(.+)|(.+)['\u2019]s")
+_BETWEEN_ITEMS = re.compile(rf"[,;()\[\]{{}}\u060c\u2014\u2026{_EMOJI}{_UNSPACED_SCRIPTS}]+|\.{{3,}}")
+_DECORATED = re.compile(
+    r"(\*{1,2}|_{1,2}|~)(.+)\1"
+    r"|(?:[@$€£]|\*{1,2}|(?i:mailto|to|b?cc):|[A-Za-z]*#|[A-Za-z_]+=)(.+)"
+    r"|(.+?)(?:['\u2019]s|\*{1,2})"  # Stars may be around several words, so that this has them on one side.
+)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 _NUMBER = re.compile(r"[$€£]?(-?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?)", re.ASCII)
 _URL = re.compile(r"(https?)://([^/?#@\\]+)([/?#].*)?", re.IGNORECASE | re.ASCII)
 _WITHOUT_SCHEME = re.compile(r"www\.[\w.-]+|[\w-]+(\.[\w-]+)+/.*", re.ASCII)
@@ -39,16 +47,16 @@ class Text:
 
     def has(self, value: Value) -> bool:
         """Whether the value is one of its words, in normal form, or a run of whole words."""
+        if (part := _fixed_part(value)) not in self._lowered:
+            return False
         if not isinstance(value, str):
             number = Decimal(str(value))
-            last_digits = f"{abs(number):f}".partition(".")[0][-3:]
-            return any(as_number(word) == number for word in self._words_with(last_digits))
+            return any(as_number(word) == number for word in self._words_with(part))
         if not value.strip():
             return False
         if not _DELIMITERS.isdisjoint(value):
             return self._has_phrase(value)
-        wanted, url = normal(value), _URL.fullmatch(value)
-        words = self._words_with(_lower(url[2].partition(":")[0] if url else value))
+        wanted, words = normal(value), self._words_with(part)
         return any(wanted in (normal(word), _as_url(word)) for word in words)
 
     def contains(self, value: Value) -> bool:
@@ -86,20 +94,30 @@ class Text:
         text, end = self._text, 0
         while (start := text.find(phrase, end)) >= 0:
             end = _end_of_chunk(text, start + len(phrase))
-            starts_word = not start or text[start - 1] in _DELIMITERS or text[start - 1] in "([\u2018"
-            ends_word = not text[start + len(phrase) : end].strip(_CLOSERS)
+            before = text[max(start - 8, 0) : start].rstrip("'*")[-1:]
+            starts_word = not before or before in _DELIMITERS or before in "([{\u2018"
+            ends_word = text[start + len(phrase) : end].rstrip(f"{_CLOSERS}*") in ("", "'s", "\u2019s")
             if starts_word and ends_word and not text.startswith(_CUT, end):
                 return True
         return False
 
 
+@lru_cache(maxsize=32)  # One value is looked for in thousands of texts.
+def _fixed_part(value: Value) -> str:
+    """Return what every spelling of a value has in it, in lower case. A text without it lacks the value."""
+    if not isinstance(value, str):
+        return f"{abs(Decimal(str(value))):f}".partition(".")[0][-3:]
+    url = _URL.fullmatch(value)
+    return _lower(url[2].partition(":")[0] if url else value)
+
+
 def normal(word: str) -> str:
-    """Return an address or a URL in its one spelling. Anything else, such as an id, is left as it is."""
+    """Return an address, a URL or a UUID in its one spelling. Anything else is left as it is."""
     if url := _URL.fullmatch(word):
         scheme, rest = url[1].lower(), url[3] or ""
         host = _lower(url[2]).removesuffix(_DEFAULT_PORTS[scheme])
         return f"{scheme}://{host}/{rest.removeprefix('/')}"
-    return _lower(word) if "@" in word[1:] and "/" not in word else word
+    return _lower(word) if ("@" in word[1:] and "/" not in word) or _UUID.fullmatch(word) else word
 
 
 def as_number(word: str) -> Decimal | None:

@@ -16,7 +16,7 @@ from sayso.core.calls.state import Call
 from sayso.core.context.messages import Attachment
 from sayso.core.context.state import Heard, Said
 from sayso.core.people import Person
-from sayso.core.provenance.matching import Text, values_in
+from sayso.core.provenance.matching import Text, Value, values_in
 from sayso.core.thread import Thread
 
 _QUOTED = re.compile(
@@ -80,12 +80,13 @@ class Sources:
         self._delegations = {call.child: (thread, call) for thread, call in self.calls() if call.child}
         self._timelines: dict[str, list[tuple[int, Source]]] = {}
         self._first_strangers: dict[str, int] = {}
+        self._by_kind: dict[tuple[str, str], list[tuple[int, Source]]] = {}
 
     def follows_stranger(self, thread: Thread, call: Call) -> bool:
         """Whether a call came after untrusted text, or after an outsider's message."""
         if thread.id not in self._first_strangers:
             known = self._all(thread, thread.seq)
-            seqs = (seq for seq, source in known if source.marks or source.kind == "outsider")
+            seqs = (seq for seq, source in known if source.kind in ("untrusted", "outsider"))
             self._first_strangers[thread.id] = next(seqs, thread.seq + 1)
         return self._first_strangers[thread.id] <= call.seen
 
@@ -104,6 +105,17 @@ class Sources:
     def before(self, thread: Thread, seq: int) -> Iterator[Source]:
         """Yield what a thread's model could have read by an event, the oldest first."""
         return (source for _, source in self._all(thread, seq))
+
+    def holding(self, value: Value, thread: Thread, seq: int, kind: str) -> Iterator[Source]:
+        """Yield those of one kind that have a value whole. A card may ask this of hundreds of values."""
+        if (thread.id, kind) not in self._by_kind:
+            known = self._all(thread, thread.seq)
+            self._by_kind[thread.id, kind] = [pair for pair in known if pair[1].kind == kind]
+        for since, source in self._by_kind[thread.id, kind]:
+            if since > seq:
+                return
+            if source.text.has(value):
+                yield source
 
     def _all(self, thread: Thread, seq: int) -> Iterator[tuple[int, Source]]:
         """Yield each source with the event from which this thread had it. What it inherits comes first."""
@@ -128,6 +140,8 @@ class Sources:
     def _own(self, thread: Thread) -> Iterator[Source]:
         if thread.context.forked_marked:
             yield Source("untrusted", "text that its original had read", "", 0, marks=True)
+        elif thread.context.forked_unjudged:
+            yield self._passed_on("text that its original may have read", "", 0)
         for heard in thread.context.heard:
             yield from self._of_message(thread, heard)
         for call in thread.calls.by_id.values():
@@ -136,7 +150,12 @@ class Sources:
 
     def _of_message(self, thread: Thread, heard: Heard) -> Iterator[Source]:
         said, seq, author = heard.said, heard.seq, heard.said.author
-        if author and author.is_member:
+        if author and author.is_member and author.is_trigger and heard.own_words is None:
+            # A webhook is a member only where the app has said that it is trusted.
+            yield Source("member", f"{_name_of(author)}'s message", said.text, seq)
+            for file in said.attachments:
+                yield Source("member", f"the payload of {_name_of(author)}", _words_of(file), seq)
+        elif author and author.is_member:
             yield from self._of_member(author, heard, thread.context.as_changed(said))
         elif author:
             words = "\n".join([said.subject, said.text, *map(_words_of, said.attachments)])
@@ -149,7 +168,7 @@ class Sources:
 
     def _of_member(self, author: Person, heard: Heard, now: Said) -> Iterator[Source]:
         """Split a member's message. An edit or a deletion takes back what they said, not what was read."""
-        said, seq, name = heard.said, heard.seq, " ".join(author.name.split()) or author.id
+        said, seq, name = heard.said, heard.seq, _name_of(author)
         is_mixed = heard.own_words is not None
         # An edit does not say which of its words are its author's own.
         own = now.text if not is_mixed else "" if now.change else heard.own_words or ""
@@ -161,10 +180,7 @@ class Sources:
         if is_borrowed and said.subject:
             yield Source("untrusted", "the subject of a mail", said.subject, seq)
         for file in said.attachments:
-            if author.is_trigger:  # A webhook is a member only where the app has said that it is trusted.
-                yield Source("member", f"the payload of {name}", _words_of(file), seq)
-            else:
-                yield self._passed_on(f"the attachment {file.name}", _words_of(file), seq)
+            yield self._passed_on(f"the attachment {file.name}", _words_of(file), seq)
 
     def _of_result(self, thread: Thread, call: Call) -> Iterator[Source]:
         outcome, seq = call.outcome, call.finished_seq
@@ -187,6 +203,10 @@ class Sources:
 
     def _unreadable(self) -> Source:
         return self._passed_on("a task whose log is damaged or gone", "", 0)
+
+
+def _name_of(author: Person) -> str:
+    return " ".join(author.name.split()) or author.id
 
 
 def _words_of(file: Attachment) -> str:

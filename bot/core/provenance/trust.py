@@ -16,6 +16,8 @@ _LONGEST_CHAIN = 20
 """How many look-ups, each on the last one's result, can pass trust along."""
 _MOST_TRACED = 200
 """How many values of one argument a card traces. The gate traces every target."""
+_SHORTEST_PART = 4
+"""A shorter value is inside most texts by chance."""
 _NAME_CHARS = 80
 _BY_MODEL = Origin(kind="model", text="written by the model")
 _BY_DEFAULT = Origin(kind="default", text="the default")
@@ -56,7 +58,9 @@ class Provenance:
     def origins(self, call: Call, action: Action) -> dict[str, Origin]:
         """Say where the value of each argument appears."""
         call = self._thread.calls.by_id.get(call.undoes, call)
-        edited = {name for changes in call.edits for name in changes}
+        # In a pipeline, an edit holds for the later stages too.
+        calls = self._thread.calls.by_id.values() if self._thread.runs.stage else [call]
+        edited = {name for each in calls if each.turn <= call.turn for edit in each.edits for name in edit}
         given = self._sources.written(self._thread, call)
 
         def origin(name: str, value: Any) -> Origin:
@@ -78,8 +82,7 @@ class Provenance:
 
     def _holding(self, value: Value, thread: Thread, call: Call, *kinds: str) -> Iterator[Source]:
         for kind in kinds:
-            sources = self._sources.before(thread, call.seen)
-            yield from (source for source in sources if source.kind == kind and source.text.has(value))
+            yield from self._sources.holding(value, thread, call.seen, kind)
 
     def _is_trusted(self, source: Source) -> bool:
         """A result is trusted only if its call's arguments were, or a tool could echo a stranger's value."""
@@ -89,7 +92,9 @@ class Provenance:
             thread, call = source.made_by
             self._trusted[source] = False  # It must not vouch for itself.
             self._depth += 1
-            values = values_in(call.given, self._field_names(call))
+            written = self._sources.written(thread, call)
+            chosen = {name: value for name, value in call.given.items() if name in written}
+            values = values_in(chosen, self._field_names(call))
             self._trusted[source] = all(self._voucher(value, thread, call) for value in values)
             self._depth -= 1
         return self._trusted.get(source, False)
@@ -147,7 +152,7 @@ class Provenance:
             )
         source = next(self._holding(value, thread, call, "untrusted", "outsider", "tool"), None)
         if source is None:
-            return _BY_MODEL
+            return self._origin_of_part(call, value, is_target)
         name = _short(source.name)
         if source.kind == "tool":
             text = f"from {name}, whose input no member gave"
@@ -156,6 +161,14 @@ class Provenance:
             # The whole request is theirs, as its card says, so a warning would be on every such card.
             return Origin(kind="outsider", text=f"from {name}")
         return Origin(kind="untrusted", text=f"only in {name}")
+
+    def _origin_of_part(self, call: Call, value: Value, is_target: bool) -> Origin:
+        """Look inside words too, or a stranger could avoid the warning by joining a target to another."""
+        if len(text := str(value)) >= _SHORTEST_PART and (is_target or Text(text).destinations() == [text]):
+            for source in self._sources.before(self._thread, call.seen):
+                if source.kind == "untrusted" and source.text.contains(text):
+                    return Origin(kind="untrusted", text=f"part of {_short(source.name)}")
+        return _BY_MODEL
 
 
 def _together(origins: list[Origin]) -> Origin:

@@ -56,7 +56,11 @@ def forked(thread: Thread, event: Forked) -> Thread:
             rolling_back=False,
             paused=Paused(author=event.author, text=f"A fork of {event.of}"),
         ),
-        context=replace(thread.context, forked_marked=thread.context.forked_marked or event.untrusted),
+        context=replace(
+            thread.context,
+            forked_marked=thread.context.forked_marked or event.untrusted,
+            forked_unjudged=thread.context.forked_unjudged or event.unjudged,
+        ),
         model=replace(thread.model, claim="", reply_owed=runs.active is not None),
         calls=Calls(by_id={id: _inert(call) for id, call in calls.items()}),
         approvals=Approvals(requests=closed),
