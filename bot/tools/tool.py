@@ -77,7 +77,8 @@ class Tool(Generic[P, R]):
     @cached_property
     def field_names(self) -> frozenset[str]:
         """The names of its parameters and of their fields. Any other key in its arguments is data."""
-        return frozenset(_property_names(self.spec.parameters))
+        properties = (part.get("properties") for part in _parts(self.spec.parameters))
+        return frozenset(name for each in properties if isinstance(each, dict) for name in each)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, with no gate: for your own code and tests."""
@@ -127,6 +128,13 @@ class Tool(Generic[P, R]):
                     check_parameters(callback, dict.fromkeys(given), role=f"The `{role}` of {self.name}")
             except TypeError as error:
                 yield error
+        # Only a mapping can have a key that no schema names.
+        has_mapping = any(part.get("additionalProperties") for part in _parts(self.spec.parameters))
+        for path in () if has_mapping else self.targets:
+            if unknown := {*path.split(".")[1:]} - self.field_names:
+                yield ValueError(
+                    f"{self.name} has no field `{min(unknown)}` for its target {path}: correct it."
+                )
         if self.undo and "result" in names:
             yield ValueError(f"An undo is given `result`, so {self.name} must rename that parameter.")
         for use, name in used:
@@ -271,11 +279,12 @@ def check_name(name: str) -> None:
         raise ValueError(f"Models refuse the tool name {name!r}: use up to 64 ASCII letters, digits and _.")
 
 
-def _property_names(schema: Any) -> Iterator[str]:
+def _parts(schema: Any) -> Iterator[dict[str, Any]]:
+    """Yield a schema, and every object inside it."""
     if isinstance(schema, dict):
-        yield from properties if isinstance(properties := schema.get("properties"), dict) else ()
+        yield schema
     for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        yield from _property_names(part)
+        yield from _parts(part)
 
 
 def _describe(function: Callback) -> tuple[ToolSpec, Parameters]:

@@ -149,7 +149,8 @@ def _as_remarks(source: Thread, request_id: str, *, is_marked: bool) -> tuple[Re
     own_words = "" if is_marked or source.audience.outsider else None  # Others' words may be among them.
     asked = Remark(author=shown.requester, text=clip("\n\n".join(said), _CARD_CHARS), own_words=own_words)
     told = clip("\n".join(filter(None, [*lines, shown.outcome])), _CARD_CHARS)
-    return asked, Remark(text=told, untrusted=is_marked)
+    # A preview is a tool's output, and nothing says whose words it holds.
+    return asked, Remark(text=told, own_words="" if action and action.preview else None, untrusted=is_marked)
 
 
 async def _child_that_asked(journal: Journal, person: Person) -> str:

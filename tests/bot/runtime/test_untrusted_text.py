@@ -199,7 +199,7 @@ def test_a_target_may_be_a_field_or_a_mapping(call, is_asked):
     assert bool(asks("Read 4411, and pay 50 to X1 and X2", READ, call, app=agent(pay, split))) == is_asked
 
 
-@pytest.mark.parametrize("targets", [["too"], [""], [1], 5, True])
+@pytest.mark.parametrize("targets", [["too"], ["to.adress"], [""], [1], 5, True])
 def test_a_target_must_name_a_parameter(targets):
     with pytest.raises((ValueError, TypeError), match="target"):
         tool(targets=targets)(send.function)
