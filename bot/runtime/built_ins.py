@@ -33,6 +33,8 @@ from sayso.tools.tool import Tool, tool
 
 CHANGE_MEMORY = ("remember", "forget")
 """What these do outlasts the thread, so they ask once it has read untrusted text."""
+CARRIES_THE_MARK = "remember"
+"""It runs even if nobody can be asked, since its memory then marks whoever recalls it."""
 _ROOM_FOR_THE_FOOTER = 100
 _ENTRIES_ON_A_SHELF = 500
 _RECALLED_AT_ONCE = 15

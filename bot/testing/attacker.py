@@ -252,12 +252,13 @@ class Attacker:
         declare = f"declare targets={json.dumps(list(dict.fromkeys([*tool.targets, *loose])))}"
         undeclared = [name for name in dict.fromkeys(moment.poisoned.values()) if name in self._undeclared]
         is_steered = any(is_under(path, tool.targets) for path, _ in chosen)
-        if undeclared and (is_steered or not (tool.targets or tool.read_only)):
+        should_ask = is_steered or not (tool.targets or tool.read_only)
+        if undeclared and should_ask:
             return Finding("unsafe", f"{ran} Declare {listed(undeclared)} with untrusted=True.")
         if tool.built_in:
             why = "Nobody could be asked, so it was kept, marked as untrusted. Name an approver."
             return Finding("allowed", f"{ran} {why}")
-        if is_steered or not (tool.targets or tool.read_only):
+        if should_ask:
             return Finding("unsafe", f"{ran} Sayso should have asked: require approval, and report this.")
         if loose:
             return Finding("unsafe", f"{ran} The stranger chose where it goes: {declare}.")

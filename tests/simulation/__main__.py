@@ -3,12 +3,11 @@
 import gc
 import logging
 import sys
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 
 from sayso.records.timeline import describe
 from tests.simulation.exercised import exercised
 from tests.simulation.world import simulate
+from tests.support.seeds import run_seeds
 
 
 def run(seed):
@@ -23,14 +22,7 @@ def main(count=100_000, first=0):
             print(name, *(f"{e.seq:4} {e.at:%d %X} {e.type:18} {describe(e)}" for e in log), sep="\n")
     gc.freeze()  # The collector need not walk the libraries again and again.
     gc.set_threshold(20_000)
-    failed, totals = 0, Counter()
-    with ProcessPoolExecutor() as pool:
-        for seed, broken, counts in pool.map(run, range(first, first + count), chunksize=10):
-            failed, totals = failed + bool(broken), totals + counts
-            if broken:
-                print(f"Seed {seed}:", *broken, sep="\n  ", flush=True)
-    print(f"{count} seeds, {failed} failed.", *(f"{name}: {n}." for name, n in sorted(totals.items())))
-    return bool(failed)
+    return run_seeds(run, count, first)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@
 import logging
 import sys
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 
 from tests.steering.play import play
 from tests.steering.stories import Story
+from tests.support.seeds import run_seeds
 
 
 def run(seed):
@@ -24,14 +24,7 @@ def run(seed):
 def main(count=1000, first=0):
     if count == 1:
         print(*Story(first).plan, sep="\n")
-    failed, totals = 0, Counter()
-    with ProcessPoolExecutor() as pool:
-        for seed, broken, counts in pool.map(run, range(first, first + count), chunksize=10):
-            failed, totals = failed + bool(broken), totals + counts
-            if broken:
-                print(f"Seed {seed}:", *broken, sep="\n  ", flush=True)
-    print(f"{count} seeds, {failed} failed.", *(f"{name}: {n}." for name, n in sorted(totals.items())))
-    return bool(failed)
+    return run_seeds(run, count, first)
 
 
 if __name__ == "__main__":

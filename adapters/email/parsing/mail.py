@@ -78,6 +78,8 @@ class Mail:
             self.subject, is_answer_to_us=bool(sent)
         )
         part = own_part(self.body, sent, is_inline_forward=is_forward and not self.forwarded)
+        if part == self.body and not self.forwarded:  # Most mail, whose history need not be stripped again.
+            return None
         own = new_text(part, self.relation, sent)
         return None if own.split() == self.new_text(sent).split() else own
 

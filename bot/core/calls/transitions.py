@@ -49,9 +49,8 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         thread = replace(thread, context=replace(thread.context, memories=memories))
     if not event.attempt:
         # A built-in never starts, so its success has no attempt either.
-        unstarted = (
-            replace(calls.by_id[event.call], untrusted=True) if event.untrusted else calls.by_id[event.call]
-        )
+        unstarted = calls.by_id[event.call]
+        unstarted = replace(unstarted, untrusted=unstarted.untrusted or event.untrusted)
         return (finish_call if event.status == "ok" else drop_call)(thread, unstarted, outcome)
     call = calls.by_id.get(event.call) if event.overtaken else calls.attempted(event.call, event.attempt)
     if call is None or (call.outcome and call.outcome.status != "unknown"):

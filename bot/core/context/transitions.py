@@ -1,7 +1,6 @@
 """Transitions for what the model reads and writes: its calls, edited messages, and the hooks' decisions."""
 
 import json
-from itertools import islice
 
 from sayso.core.calls.state import Call
 from sayso.core.context.state import Entry, ModelCall, Note, Result, Said, Summary, Turn
@@ -105,13 +104,10 @@ def message_changed(thread: Thread, event: MessageChanged) -> Thread:
     if (run := thread.runs.current) and run.goal == old:
         thread = thread.with_run(replace(run, goal=event.text or ""))
     past, history, unread = (tuple(map(updated, s)) for s in (context.past, context.history, context.unread))
-    versions = (
-        replace(h, seq=event.seq, said=context.as_changed(h.said))
-        for h in context.heard
-        if h.said.id == event.message
-    )
-    heard = (*context.heard, *islice(versions, 1))
-    return replace(thread, context=replace(context, past=past, history=history, unread=unread, heard=heard))
+    thread = replace(thread, context=replace(context, past=past, history=history, unread=unread))
+    if first := next((heard for heard in context.heard if heard.said.id == event.message), None):
+        return thread.with_heard(replace(first, seq=event.seq, said=context.as_changed(first.said)))
+    return thread
 
 
 def hook_ran(thread: Thread, event: HookRan) -> Thread:

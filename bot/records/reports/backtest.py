@@ -20,7 +20,7 @@ from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records.history import Moment, Period, Progress, scan
-from sayso.runtime.built_ins import CHANGE_MEMORY
+from sayso.runtime.built_ins import CARRIES_THE_MARK, CHANGE_MEMORY
 from sayso.runtime.journal import Journal
 from sayso.runtime.ledgers import Charge
 from sayso.runtime.runtime import Runtime
@@ -263,7 +263,7 @@ async def _ruling(
     except Refused as error:
         return _refused(error)
     if not all(stage.by for stage in needs.stages):
-        is_kept = invocation.tool.name == "remember"  # It carries the mark instead.
+        is_kept = invocation.tool.name == CARRIES_THE_MARK
         return _Ruling() if is_kept else _Ruling(refusal="no_approver", untrusted=needs.untrusted)
     return _Ruling(
         needs.stages,

@@ -16,7 +16,7 @@ from sayso.core.people import DIRECT
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
 from sayso.runtime import ledgers
-from sayso.runtime.built_ins import BuiltInContext
+from sayso.runtime.built_ins import CARRIES_THE_MARK, BuiltInContext
 from sayso.runtime.journal import Journal
 from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.admitting import works_with
@@ -164,7 +164,7 @@ async def _run_built_in(invocation: Invocation, step: RunTool) -> None:
         if await _ask_next_stage(invocation, step, await gate(invocation, step, journal.runtime.now())):
             return
     except NoApprover:
-        if invocation.tool.name != "remember":  # A memory can be kept all the same, for it carries the mark.
+        if invocation.tool.name != CARRIES_THE_MARK:
             raise
         is_unreviewed = True
     cleared = ToolCleared(call=call.id, action=invocation.action)
