@@ -42,8 +42,8 @@ def slack(runtime: Runtime, settings: Settings, http: Http | None) -> AbstractAs
 
     switch = HaltSwitch(
         current=partial(halting.current, runtime),
-        halt=partial(halting.halt, runtime),
-        lift=partial(halting.lift, runtime),
+        halt=partial(halting.halt, runtime, via="slack"),
+        lift=partial(halting.lift, runtime, via="slack"),
     )
     adapter = SlackAdapter(settings, runtime.bot, runtime.host, switch, listening=http is not None)
     return connect(adapter, runtime, http)

@@ -28,6 +28,7 @@ from sayso.tools.approval import approver_list
 from sayso.tools.durations import duration
 
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
+_SLACK_CHANNEL = re.compile(r"#.+|[CG][A-Z0-9]{8,}")
 _UNPREFIXED = ("slack_", "openai_", "redis_url", "email_", "smtp_", "imap_", "host", "port", "dyno")
 _REDIS_SCHEMES = [f"redis{tls}{shape}" for tls in ("", "s") for shape in ("", "+sentinel", "+cluster")]
 _FURTHER_SENTINELS = re.compile(r"^(\w+\+sentinel://(?:[^/?]*@)?[^/?@,]*),[^/?@]*(?=[/?]|$)")
@@ -160,6 +161,8 @@ class Settings(Limits):
     retention: Annotated[timedelta, BeforeValidator(duration)] | None = None
     archive: Path | None = None
     encryption_key: Secret = None
+    audit_key: Secret = None
+    audit_checkpoint: str | None = None
 
     dyno: str | None = None
     """Set by Heroku, whose router cannot reach loopback."""
@@ -193,6 +196,12 @@ class Settings(Limits):
     @property
     def server_url(self) -> str:
         return self.public_url or f"http://{self.host}:{self.port}"
+
+    @property
+    def checkpoint_file(self) -> Path | None:
+        """Where checkpoints go, unless that is a Slack channel."""
+        place = self.audit_checkpoint
+        return Path(place) if place and not _SLACK_CHANNEL.fullmatch(place) else None
 
     @property
     def has_model(self) -> bool:

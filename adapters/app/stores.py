@@ -18,6 +18,7 @@ from sayso.store.sqlite.connection import OtherSchema
 
 if TYPE_CHECKING:
     from sayso.store.redis import RedisStore
+    from sayso.store.signing import Signer
 
 DATABASE = "sayso.db"
 NO_AOF = (
@@ -60,6 +61,19 @@ def cipher_of(settings: Settings) -> Cipher:
     except ValueError as error:
         raise SetupError(
             f"SAYSO_ENCRYPTION_KEY is wrong ({error}): make one with `openssl rand -base64 32`."
+        ) from None
+
+
+def signer_of(settings: Settings) -> "Signer | None":
+    if not settings.audit_key:
+        return None
+    from sayso.store.signing import Signer
+
+    try:
+        return Signer(settings.audit_key)
+    except ValueError as error:
+        raise SetupError(
+            f"SAYSO_AUDIT_KEY is wrong ({error}): make one with `openssl rand -base64 32`."
         ) from None
 
 

@@ -12,7 +12,8 @@ from sayso.adapters.app.background import heartbeat, repeating
 from sayso.adapters.app.channels import Service, channels_in, own_channels
 from sayso.adapters.app.models import endpoint, fallback
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.stores import open_store
+from sayso.adapters.app.signing import checkpoint_job, sealing
+from sayso.adapters.app.stores import open_store, signer_of
 from sayso.adapters.app.telemetry.startup import telemetry
 from sayso.adapters.app.triggers import Scheduler, require_channel, triggers_of
 from sayso.adapters.http import webhooks
@@ -43,7 +44,7 @@ async def open_runtime(
             stack.push_async_callback(each.close)
             if working:
                 await asyncio.to_thread(each.warm_up)
-        yield Runtime(
+        runtime = Runtime(
             bot=bot,
             model_for=lambda agent: model or endpoints[agent.name],
             fallback=Fallback(fallback_model),
@@ -53,8 +54,11 @@ async def open_runtime(
             limits=settings,
             approvers=settings.approvers,
             redact=Redactor(os.environ),
+            signer=signer_of(settings),
             resources=await stack.enter_async_context(open_resources(bot)) if working else Resources(),
         )
+        await stack.enter_async_context(sealing(runtime, settings))
+        yield runtime
 
 
 def services() -> list[Service]:
@@ -63,7 +67,8 @@ def services() -> list[Service]:
     from sayso.adapters.http.api.routes import api
     from sayso.adapters.http.console.routes import console
 
-    return [own_channels, telemetry, api, triggers, console, retention_job, pruning_job, heartbeat]
+    jobs = [retention_job, pruning_job, checkpoint_job, heartbeat]
+    return [own_channels, telemetry, api, triggers, console, *jobs]
 
 
 async def serve(

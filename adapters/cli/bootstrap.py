@@ -1,6 +1,7 @@
 """What a command does first: load the settings, set up logging, and open the store."""
 
 import asyncio
+import getpass
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
@@ -8,9 +9,9 @@ from typing import TypeVar
 
 from sayso.adapters.app.loading import default_bot
 from sayso.adapters.app.settings import Settings, load_settings
-from sayso.adapters.app.stores import has_store, open_store
+from sayso.adapters.app.stores import has_store, open_store, signer_of
 from sayso.adapters.app.telemetry.logs import configure_logging
-from sayso.core.text import printable
+from sayso.core.text import printable, well_formed
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
 from sayso.runtime.operations import Illegal
@@ -24,6 +25,14 @@ T = TypeVar("T")
 
 def redacted(text: str) -> str:
     return Redactor(os.environ)(text)
+
+
+def command_line() -> str:
+    """Say what an operator's command came through: the command line, and the system's account that ran it."""
+    try:
+        return f"cli:{well_formed(getpass.getuser())}"
+    except (KeyError, OSError):  # As in a container that runs under a bare number.
+        return "cli"
 
 
 def configure() -> Settings:
@@ -52,6 +61,7 @@ def run_on_store(
                 limits=settings,
                 approvers=settings.approvers,
                 redact=Redactor(os.environ),
+                signer=signer_of(settings),
             )
             return await work(runtime)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sayso.adapters.app.stores import has_store
-from sayso.adapters.cli.bootstrap import configure, run_on_store
+from sayso.adapters.cli.bootstrap import command_line, configure, run_on_store
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.output import counted, print_json, print_text
 from sayso.core import labels
@@ -32,10 +32,12 @@ def halt(
         raise SetupError(f"There is no store in {settings.data}: set the bot's REDIS_URL or SAYSO_DATA.")
 
     async def act(runtime: Runtime) -> tuple[Halt | None, Halt | None, int]:
-        before = await (halting.lift(runtime, ADMIN) if lift else halting.current(runtime))
+        before = await (
+            halting.lift(runtime, ADMIN, via=command_line()) if lift else halting.current(runtime)
+        )
         if reason is not None:
             try:
-                await halting.halt(runtime, ADMIN, well_formed(reason))
+                await halting.halt(runtime, ADMIN, well_formed(reason), via=command_line())
             except ValueError as error:
                 raise SetupError(str(error)) from None
         return before, await halting.current(runtime), await runtime.store.count_labelled(labels.HELD)

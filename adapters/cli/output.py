@@ -1,14 +1,18 @@
 """How the commands print."""
 
 import json
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from sayso.core.text import printable
 from sayso.records.history import Progress
 from sayso.records.listing import Page
+from sayso.records.reports.rows import csv_header, csv_row
 
 
 @contextmanager
@@ -36,6 +40,14 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def print_json(value: object) -> None:
     print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def print_rows(kind: type[BaseModel], rows: Iterable[BaseModel], *, as_csv: bool) -> None:
+    """Print a report as JSON Lines, or as CSV."""
+    if as_csv:
+        sys.stdout.writelines(chain([csv_header(kind)], map(csv_row, rows)))
+    else:
+        sys.stdout.writelines(f"{json.dumps(row.model_dump(mode='json'))}\n" for row in rows)
 
 
 def print_text(lead: str, text: str) -> None:

@@ -1,19 +1,14 @@
-"""`sayso audit`, `sayso backtest` and `sayso usage`."""
+"""`sayso backtest` and `sayso usage`."""
 
-import csv
 import json
-import sys
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import App, AsJson, Since, Until
 from sayso.adapters.cli.output import counted, print_json, print_table, print_text, progress
-from sayso.core.text import printable
 from sayso.errors import SetupError
 from sayso.records.history import Period
 from sayso.runtime.resolved_agent import open_resources
@@ -27,36 +22,6 @@ _NEW_VERDICTS = {
     "let_through": "would now be let through",
     "refused": "would be refused",
 }
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-
-
-@failing_if_partial()
-def audit(
-    since: Since = None,
-    until: Until = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe in a spreadsheet.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, which is the default.")] = False,
-) -> None:
-    """Print who decided what, when and how, and what came of it."""
-    from sayso.records.reports import audit as trail
-
-    if as_csv and as_json:
-        raise SetupError("--csv and --json are different formats: give one of them.")
-    with progress("Reading") as advance:
-        entries = run_on_store(lambda runtime: trail.audit(runtime.store, Period(since, until), advance))
-    rows = (entry.model_dump(mode="json") for entry in entries)
-    if as_csv:
-        writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        writer.writerow(trail.Entry.model_fields)
-        writer.writerows(map(_csv_cell, row.values()) for row in rows)
-    else:
-        sys.stdout.writelines(f"{json.dumps(row)}\n" for row in rows)
-
-
-def _csv_cell(value: object) -> str:
-    """Format a CSV cell. A leading apostrophe keeps a spreadsheet from running it as a formula."""
-    text = printable(json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value))
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 @failing_if_partial()

@@ -12,7 +12,7 @@ import typer
 
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.stores import cipher_of
-from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
+from sayso.adapters.cli.bootstrap import command_line, configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import After, AsJson, Limit, ThreadId
 from sayso.adapters.cli.output import counted, print_json, print_more, print_table, print_text, progress
 from sayso.core.events import Event, ModelStarted
@@ -25,11 +25,13 @@ from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records import erasure, listing
 from sayso.records.history import History, history
+from sayso.records.signed.sealing import Sealer
 from sayso.records.timeline import Change, changes, describe
-from sayso.runtime import operations
+from sayso.runtime import operation_log, operations
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.request_builder import rebuild
 from sayso.runtime.runtime import Runtime
+from sayso.store.seals import OperationKind
 
 _HELD = "held"
 _STATUSES = ", ".join([*listing.STATUSES, _HELD])
@@ -236,21 +238,23 @@ def reply(thread_id: ThreadId, text: Annotated[str, typer.Argument(help="What to
 @app.command()
 def pause(thread_id: ThreadId, reason: Annotated[str, typer.Option(help="Why, for the log.")] = "") -> None:
     """Start no further model call or tool until the thread is resumed."""
-    run_on_store(lambda runtime: operations.pause(runtime, thread_id, ADMIN, well_formed(reason)))
+    run_on_store(
+        lambda runtime: operations.pause(runtime, thread_id, ADMIN, well_formed(reason), via=command_line())
+    )
     print("Paused. An action in flight will still finish.")
 
 
 @app.command()
 def resume(thread_id: ThreadId) -> None:
     """Let a paused thread go on."""
-    run_on_store(lambda runtime: operations.resume(runtime, thread_id, ADMIN))
+    run_on_store(lambda runtime: operations.resume(runtime, thread_id, ADMIN, via=command_line()))
     print("Resumed.")
 
 
 @app.command()
 def cancel(thread_id: ThreadId) -> None:
     """Stop the run, and withdraw its requests."""
-    run_on_store(lambda runtime: operations.cancel(runtime, thread_id, ADMIN))
+    run_on_store(lambda runtime: operations.cancel(runtime, thread_id, ADMIN, via=command_line()))
     print("The stop is in the log. An action in flight will still finish.")
 
 
@@ -261,7 +265,7 @@ def fork(
     as_json: AsJson = False,
 ) -> None:
     """Make a copy that is paused and detached from its channel, and print its id."""
-    copy = run_on_store(lambda runtime: operations.fork(runtime, thread_id, ADMIN, at=at))
+    copy = run_on_store(lambda runtime: operations.fork(runtime, thread_id, ADMIN, at=at, via=command_line()))
     if as_json:
         print_json({"id": copy})
     else:
@@ -295,6 +299,7 @@ def export(
                 written[item.kind] += 1
             if not written:
                 raise SetupError("This store is empty: REDIS_URL or SAYSO_DATA chooses another.")
+        await _record(runtime, "export", counted(written["thread"], "thread"))
         return written
 
     written = run_on_store(write_all, settings)
@@ -303,6 +308,11 @@ def export(
     else:
         care = "It is encrypted." if settings.encryption_key else "It is not encrypted, and can hold secrets."
         print(f"Wrote {counted(written['thread'], 'thread')} to {file}. {care}")
+
+
+async def _record(runtime: Runtime, action: OperationKind, detail: str) -> None:
+    await operation_log.record(runtime, action, ADMIN, command_line(), detail)
+    await Sealer(runtime).seal_only([operation_log.LOG_ID])
 
 
 @app.command("import")
@@ -319,10 +329,18 @@ def import_(
     from sayso.records.exports import ExportFile
 
     settings, bring = configure(), exports.move_in if move else exports.copy_in
+    source = ExportFile(file, cipher_of(settings))
     with progress("Checking") as advance:
-        source = ExportFile(file, cipher_of(settings), advance)
-    with progress("Importing") as advance:
-        arrivals = run_on_store(lambda runtime: bring(runtime, source, advance), settings, creating=True)
+        source.check(advance)
+
+    async def bring_all(runtime: Runtime) -> list[exports.ImportResult]:
+        with progress("Importing") as advance:
+            arrivals = await bring(runtime, source, advance)
+        if count := sum(arrival.result == "imported" for arrival in arrivals):
+            await _record(runtime, "import", counted(count, "thread") + ("" if move else ", as forks"))
+        return arrivals
+
+    arrivals = run_on_store(bring_all, settings, creating=True)
     results = Counter(arrival.result for arrival in arrivals)
     if as_json:
         print_json(arrivals)
@@ -374,7 +392,9 @@ def forget(
     agreed = yes or (not as_json and sys.stdin.isatty() and typer.confirm("Erase? It cannot be undone."))
     if agreed:
         with progress("Erasing") as advance:
-            run_on_store(lambda runtime: erasure.forget(runtime.store, plan, advance), settings)
+            run_on_store(
+                lambda runtime: erasure.forget(runtime, plan, advance, by=ADMIN, via=command_line()), settings
+            )
     if as_json:
         counts = {"memories": len(plan.memories), "index_entries": _count_entries(plan)}
         threads = {"threads": list(plan.threads), "kept": plan.kept}

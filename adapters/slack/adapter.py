@@ -103,6 +103,10 @@ class SlackAdapter(
     def readiness(self) -> bool | None:
         return self._socket.connected if self._socket else None
 
+    async def announce(self, channel: str, text: str) -> None:
+        """Post a line that belongs to no thread."""
+        await self._poster.announce(channel, text)
+
     # Facts
 
     async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:

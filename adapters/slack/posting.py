@@ -55,6 +55,11 @@ class Poster:
             return ""
         return await self._post(post, {"text": escape(post.text), "mrkdwn": False})
 
+    async def announce(self, channel: str, text: str) -> None:
+        place = await self._workspace.resolve(Place(adapter=NAME, channel=channel))
+        plain = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+        await self._api.call("chat.postMessage", channel=place.channel, text=escape(text), **plain)
+
     async def find_card(self, post: DetailedPost) -> str:
         return await self._note_card(post, await self._find(post))
 

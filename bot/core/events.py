@@ -559,11 +559,14 @@ class Paused(BaseEvent):
     type: Literal["paused"] = "paused"
     author: Person
     text: str = ""
+    via: str = ""
+    """What its author used, such as the console. It is empty if a parent thread has passed it on."""
 
 
 class Resumed(BaseEvent):
     type: Literal["resumed"] = "resumed"
     author: Person
+    via: str = ""
 
 
 class Halt(Record):
@@ -597,6 +600,7 @@ class Forked(BaseEvent):
     type: Literal["forked"] = "forked"
     author: Person
     of: str
+    via: str = ""
     untrusted: bool = False
     """The original is a child whose parents had read untrusted text. A fork has no parents to look at."""
     unjudged: bool = False

@@ -16,9 +16,11 @@ from sayso.core.calls import undo
 from sayso.core.people import Person, Place
 from sayso.core.record import replace
 from sayso.records.history import History, Progress, parent_of, rows, salvaged
+from sayso.records.signed.sealing import Sealer
+from sayso.runtime import operation_log
 from sayso.runtime.operations import Illegal, fork_id
 from sayso.runtime.runtime import Runtime
-from sayso.store.catalogue import INDEXES, MEMORIES, index_of, received_key
+from sayso.store.catalogue import INDEXES, MEMORIES, SEALED, index_of, received_key
 from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
 from sayso.store.index import Entry, Index, OwnerKind, ShelfIndex, ThreadIndex, ValueIndex
 from sayso.store.keyvalue import raw
@@ -65,6 +67,9 @@ async def plan_for_thread(store: Store, thread_id: str) -> Plan:
         plan = await _plan_for_damage(store, [thread_id])
         if not plan.is_empty:
             return plan
+        if await SEALED.at(thread_id).get(store):  # Only a signed erasure lets the record verify again.
+            gone = History(thread_id, [], Damaged(f"The log of {thread_id}", "it is gone"))
+            return Plan({thread_id: gone}, await owned_entries(store, "thread", [thread_id]))
     parent = await parent_of(store, found, salvaged)
     if parent and not found.error:
         raise Illegal(f"That thread did a task for {parent.id}, which holds its words too: forget that one.")
@@ -208,8 +213,9 @@ async def _dependants(store: Store, thread_ids: Iterable[str]) -> dict[str, list
     return found
 
 
-async def forget(store: Store, plan: Plan, progress: Progress) -> None:
+async def forget(runtime: Runtime, plan: Plan, progress: Progress, *, by: Person, via: str) -> None:
     """Carry out a plan. A thread goes after all that is found through it, so a repeat can finish the job."""
+    store, sealer = runtime.store, Sealer(runtime)
     for each in plan.threads.values():
         if not each.error and await store.length(each.id) != len(each.events):
             raise Illegal(f"{each.id} has been written to since, so nothing was erased: run this again.")
@@ -218,6 +224,10 @@ async def forget(store: Store, plan: Plan, progress: Progress) -> None:
                 f"{each.id} has yet to undo {owed[0].proposal.name}, so nothing was erased: "
                 "press Undo on its card, or wait until that has run."
             )
+    await sealer.allow_erasure(list(plan.threads), "forget")
+    what = f"{len(plan.threads)} threads{', of one person' if plan.names else ''}"
+    await operation_log.record(runtime, "forget", by, via, what)
+    await sealer.seal_only([operation_log.LOG_ID])
     for name in plan.damaged:
         await raw(store).erase_damaged(name)
     for entry in plan.malformed:
@@ -250,7 +260,9 @@ async def erase(store: Store, history: History, *, expect: int | None) -> bool:
             own = replace(place, thread=key).id
             with suppress(Damaged):  # Then it is a thread, and `expect` would have refused too.
                 await store.erase(own, expect=0, keep=TOMBSTONE, ids=[event.id])
-    return await store.erase(history.id, expect=expect, keep=TOMBSTONE)
+    if is_erased := await store.erase(history.id, expect=expect, keep=TOMBSTONE):
+        await SEALED.at(history.id).delete(store)  # It may be newer than the plan.
+    return is_erased
 
 
 async def owned_entries(store: Store, kind: OwnerKind, owner_ids: Collection[str]) -> list[Entry[Any]]:

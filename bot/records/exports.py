@@ -8,35 +8,41 @@ An import overwrites nothing, so it can be repeated after any interruption.
 
 import gzip
 import json
+import logging
 import os
 import secrets
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
-from sayso.core.events import Forked, ModelReplied, ModelStarted, Summarised, UnreadableEvent, dump, load
+from sayso.core.events import Forked, ModelReplied, ModelStarted, Summarised, UnreadableEvent, load
 from sayso.core.next_steps import next_steps, wake_at
 from sayso.core.record import Record
 from sayso.core.runs.budget import charge
 from sayso.core.text import digest
 from sayso.errors import SetupError
 from sayso.records.history import History, Progress, history, lineage
+from sayso.records.signed import moving
+from sayso.records.signed.chain import last_block
+from sayso.records.signed.sealing import Sealer
+from sayso.runtime import operation_log
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import existing, fork_id, write_thread
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
-from sayso.store.catalogue import IMPORTS, SETUPS, index_of
+from sayso.store.catalogue import BLOCKS, IMPORTS, SETUPS, index_of
 from sayso.store.cipher import NO_KEY, Cipher
 from sayso.store.damage import Damaged, skippable
 from sayso.store.index import Index, ShelfIndex, ThreadIndex, ValueIndex, read_thread_shelf
 from sayso.store.keyvalue import Change, raw
 from sayso.store.protocol import Appended, Store
+from sayso.store.seals import Operation
 from sayso.store.threads import folded
 
 _FORMAT = 1
@@ -46,6 +52,8 @@ class Header(Record):
     sayso_export: int
     id: str
     key_id: str
+    since: AwareDatetime | None = None
+    """An auditor's export may lack the threads that were last sealed before this."""
 
 
 class Value(Record):
@@ -69,8 +77,20 @@ class Log(Record):
     shelf: dict[str, str]
 
     @property
+    def texts(self) -> list[str]:
+        return [json.dumps(event, ensure_ascii=False, separators=(",", ":")) for event in self.events]
+
+    @property
     def history(self) -> History:
-        return History(self.id, [load(json.dumps(event), seq) for seq, event in enumerate(self.events, 1)])
+        return History(self.id, [load(text, seq) for seq, text in enumerate(self.texts, 1)])
+
+
+def log_item(thread_id: str, texts: Sequence[str], shelf: dict[str, str]) -> Log:
+    """Make an item from a log's JSON as it was stored, which is what its seals vouch for."""
+    try:
+        return Log(id=thread_id, events=[json.loads(text) for text in texts], shelf=shelf)
+    except ValueError:
+        raise Damaged(f"The log of {thread_id}", "it holds something that is no event") from None
 
 
 class End(Record):
@@ -83,9 +103,9 @@ _LINE: TypeAdapter[Item | End] = TypeAdapter(Annotated[Item | End, Field(discrim
 
 
 @contextmanager
-def writing(path: Path, cipher: Cipher) -> Iterator[Callable[[Item], None]]:
+def writing(path: Path, cipher: Cipher, *, since: datetime | None = None) -> Iterator[Callable[[Item], None]]:
     """Yield a function that writes an item. The file is private, and gets its name once it is all on disk."""
-    header = Header(sayso_export=_FORMAT, id=secrets.token_hex(8), key_id=cipher.key_id)
+    header = Header(sayso_export=_FORMAT, id=secrets.token_hex(8), key_id=cipher.key_id, since=since)
     unfinished, items = path.with_name(f".{path.name}.{header.id}.part"), 0
 
     def write(item: Item | End) -> None:
@@ -98,7 +118,7 @@ def writing(path: Path, cipher: Cipher) -> Iterator[Callable[[Item], None]]:
     try:
         with open(unfinished, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             with gzip.GzipFile("", "wb", 6, file) as compressed:
-                compressed.write(f"{header.model_dump_json()}\n".encode())
+                compressed.write(f"{header.model_dump_json(exclude_none=True)}\n".encode())
                 yield write
                 write(End(items=items))
             file.flush()
@@ -126,11 +146,15 @@ def _place(header: Header, position: int) -> str:
 
 
 class ExportFile:
-    """An export file to import from. Making one reads it through, and raises if it is damaged."""
+    """An export file to read from."""
 
-    def __init__(self, path: Path, cipher: Cipher, progress: Progress) -> None:
+    def __init__(self, path: Path, cipher: Cipher) -> None:
         self._path, self._cipher = path, cipher
         self.id = ""
+        self.since: datetime | None = None
+
+    def check(self, progress: Progress) -> None:
+        """Read the file through, and raise if it is damaged."""
         for item in self.items(progress):
             if isinstance(item, Log):
                 try:
@@ -174,7 +198,7 @@ class ExportFile:
             raise SetupError(
                 f"{self._path} is encrypted: add the key it was made with to SAYSO_ENCRYPTION_KEY."
             )
-        self.id = header.id
+        self.id, self.since = header.id, header.since
         return header
 
     def _item(self, line: bytes, header: Header, position: int) -> Item | End:
@@ -213,14 +237,48 @@ async def move_in(runtime: Runtime, source: ExportFile, progress: Progress) -> l
     store, results, receipt = runtime.store, [], IMPORTS.at(source.id)
     # Otherwise a repeat would bring back a memory that has been forgotten since.
     repeated = await receipt.get(store)
+    own_operations = await _make_room_for_record(runtime, source)
     for item in source.items(progress):
         if isinstance(item, Log):
             with skippable(item.id):  # This store has an unreadable log under that id.
                 results.append(ImportResult(source=item.id, id=item.id, result=await _move(runtime, item)))
-        elif not repeated:
+        elif not repeated and (own_operations is not None or not moving.is_part_of_record(_name(item))):
             await _import_shared(store, item)
+    for old in own_operations or ():  # The record would not take them under their old dates.
+        detail = f"{old.detail} (at {old.at:%Y-%m-%d %H:%M} UTC, before the move)".strip()
+        await operation_log.record(runtime, old.action, old.by, old.via, detail)
+    if own_operations is None:
+        await Sealer(runtime).seal_only([result.id for result in results])
     await receipt.put(store, "yes")
     return results
+
+
+async def _make_room_for_record(runtime: Runtime, source: ExportFile) -> list[Operation] | None:
+    """If the file's record is to come along, return the store's own operations, which then follow it.
+
+    Otherwise return None, after signing that the file's threads are coming.
+    """
+    store, digests, first_events = runtime.store, dict[int, str](), list[tuple[str, str]]()
+    for item in source.items(lambda *_: None):
+        if isinstance(item, Log):
+            first_events.append((item.id, item.texts[0]))
+        elif isinstance(item, Shelf) and BLOCKS.covers(item.name):
+            signed = (BLOCKS.at(key, shelf=item.name).parse(text) for key, text in item.shelf.items())
+            digests |= {each.block.number: each.digest for each in signed}
+    if await moving.continues(store, digests):
+        return []
+    if (digests or not await last_block(store)) and (operations := await moving.give_way(store)) is not None:
+        return operations
+    await Sealer(runtime).allow_import(first_events)
+    if digests:
+        logging.getLogger("sayso").warning(
+            "This store is in use, so the file's signed record stays behind. Keep the file to verify it."
+        )
+    return None
+
+
+def _name(item: Value | Shelf) -> str:
+    return item.name if isinstance(item, Shelf) else item.key
 
 
 async def _import_shared(store: Store, item: Value | Shelf) -> None:
@@ -240,7 +298,8 @@ async def _copy(runtime: Runtime, log: Log) -> ImportResult:
     copy = fork_id(digest(f"{log.id} {events[-1].id}")[:16])
     if await runtime.store.length(copy):
         return ImportResult(source=log.id, id=copy, result="already_here")
-    forked = runtime.stamp(Forked(author=ADMIN, of=log.id, unjudged=log.history.thread.parent is not None))
+    unjudged = log.history.thread.parent is not None
+    forked = runtime.stamp(Forked(author=ADMIN, of=log.id, via="import", unjudged=unjudged))
     appended = await write_thread(runtime.store, copy, [*events, forked], log.shelf)
     return ImportResult(source=log.id, id=copy, result=_RESULTS[appended])
 
@@ -252,7 +311,9 @@ async def _move(runtime: Runtime, log: Log) -> Result:
     if len(here) >= len(history.events):
         return "already_here"
     await _count_spend(runtime, history)
-    appended = await write_thread(runtime.store, log.id, history.events, log.shelf, after=len(here))
+    appended = await write_thread(
+        runtime.store, log.id, history.events, log.shelf, after=len(here), texts=log.texts
+    )
     if appended == "written":
         await _clear_due(runtime, history)
     return _RESULTS[appended]
@@ -321,7 +382,7 @@ async def items_of(store: Store, histories: Iterable[History], given: set[str]) 
         if each.events:
             shelf = await read_thread_shelf(store, each.id)
             shelf = {key: text for key, text in shelf.items() if _exported(ThreadIndex, key) != "never"}
-            items.append(Log(id=each.id, events=[json.loads(dump(e)) for e in each.events], shelf=shelf))
+            items.append(log_item(each.id, (await store.texts(each.id))[: len(each.events)], shelf))
     return items
 
 

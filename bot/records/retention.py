@@ -12,6 +12,7 @@ from sayso.core.labels import SETTLED, labels
 from sayso.records.erasure import erase, erase_entries, owned_entries
 from sayso.records.exports import Item, items_of, writing
 from sayso.records.history import History, lineage, parent_of, rows
+from sayso.records.signed.sealing import Sealer
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import SETUPS
 from sayso.store.cipher import Cipher
@@ -35,11 +36,13 @@ class Retention:
 
 async def retire(runtime: Runtime, retention: Retention, is_my_turn: Callable[[], Awaitable[bool]]) -> int:
     """Erase the expired threads, and return their number. An unreadable one stays, and is logged."""
-    store, erased = runtime.store, set[str]()
+    store, sealer, erased = runtime.store, Sealer(runtime), set[str]()
     try:
         async for batch in _batches(store, runtime.now() - retention.period):
             if not await is_my_turn():
                 break
+            kept = await sealer.allow_erasure([each.id for family in batch for each in family], "retention")
+            batch = [family for family in batch if kept.isdisjoint(each.id for each in family)]
             if retention.archive:
                 batch = await _archived(runtime, batch, retention.archive, retention.cipher)
             for family in batch:

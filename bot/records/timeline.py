@@ -87,16 +87,16 @@ def describe(event: e.Event) -> str:
             call = event.call
             return f"{call.name}({call.arguments})" if call else _with("none is left", event.text)
         case e.Paused():
-            return _with(event.author.label, event.text)
+            return _with(_through(event), event.text)
         case e.Resumed():
-            return event.author.label
+            return _through(event)
         case e.Held(halt=halt):
             what = _action(event.action) if event.action else "it"
             return f"{what} must wait. {halt.by.label} has halted all actions: {halt.reason}"
         case e.HaltLifted():
             return "what was held goes on"
         case e.Forked():
-            return f"from {event.of}, by {event.author.label}"
+            return f"from {event.of}, by {_through(event)}"
         case e.Triggered():
             return f"{event.text} [in {event.place.channel}]"
         case e.ApprovalAsked():
@@ -169,6 +169,10 @@ def _responded(response: e.HumanResponse) -> str:
     elif response.alone:
         lead += ", this row only"
     return _with(lead, _assignments(response.changes) or response.text)
+
+
+def _through(event: e.Paused | e.Resumed | e.Forked) -> str:
+    return f"{event.author.label} ({event.via})" if event.via else event.author.label
 
 
 def _with(lead: str, text: str) -> str:

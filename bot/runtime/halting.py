@@ -11,6 +11,7 @@ from functools import partial
 from sayso.core import labels
 from sayso.core.events import Halt, HaltLifted
 from sayso.core.people import Person
+from sayso.runtime import operation_log
 from sayso.runtime.runtime import Runtime, log
 from sayso.store import threads
 from sayso.store.catalogue import HALT
@@ -46,7 +47,9 @@ async def last_look(runtime: Runtime) -> Halt | None:
     return found
 
 
-async def halt(runtime: Runtime, by: Person, reason: str, *, settle: float = SETTLE_SECONDS) -> Halt:
+async def halt(
+    runtime: Runtime, by: Person, reason: str, *, via: str = "", settle: float = SETTLE_SECONDS
+) -> Halt:
     """Halt all side effects, and return the halt in force. One that already was stays as it is."""
     if not (reason := one_line(runtime.inbound_text(reason), _REASON_CHARS)):
         raise ValueError("A halt needs a reason, which the people who wait are told.")
@@ -55,15 +58,17 @@ async def halt(runtime: Runtime, by: Person, reason: str, *, settle: float = SET
     in_force = await current(runtime) or new
     if in_force == new:
         log.warning("%s has halted all actions: %s", by.label, reason)
+        await operation_log.record(runtime, "halt", by, via, reason)
     await asyncio.sleep(settle)
     return in_force
 
 
-async def lift(runtime: Runtime, by: Person) -> Halt | None:
+async def lift(runtime: Runtime, by: Person, *, via: str = "") -> Halt | None:
     """Lift the halt and return it, or return None if there was none."""
     if lifted := await current(runtime):
         await HALT.at().delete(runtime.store)
         log.warning("%s has lifted the halt.", by.label)
+        await operation_log.record(runtime, "lift", by, via)
     return lifted
 
 

@@ -8,7 +8,7 @@ from sayso.core import labels
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Decision
 from sayso.core.calls.undo import requests_by_call
-from sayso.core.events import Admitted, Event, Forked, HumanResponse, MessageReceived, Paused, Resumed
+from sayso.core.events import Admitted, Event, Forked, HumanResponse, MessageReceived, Paused, Resumed, dump
 from sayso.core.people import DIRECT, Person, Place
 from sayso.core.reduce import fold
 from sayso.core.thread import Thread
@@ -20,6 +20,8 @@ from sayso.store.protocol import Appended, Store
 from sayso.store.threads import current
 
 _NOWHERE = Place(adapter=DIRECT, channel="operators", only_for=ADMIN.id)
+VIA = "via"
+"""In the `origin` of an operator's stop: what they ordered it through."""
 
 
 class Illegal(Exception):
@@ -58,29 +60,29 @@ async def tell(runtime: Runtime, thread_id: str, author: Person, text: str, *, k
     await _apply(runtime, thread_id, message)
 
 
-async def pause(runtime: Runtime, thread_id: str, author: Person, reason: str = "") -> None:
+async def pause(runtime: Runtime, thread_id: str, author: Person, reason: str = "", *, via: str = "") -> None:
     def paused(thread: Thread) -> Event:
         if thread.runs.paused:
             raise Illegal("The thread is already paused.")
         _require_work(thread, "pause")
-        return Paused(author=author, text=reason)
+        return Paused(author=author, text=reason, via=via)
 
     await _apply(runtime, thread_id, paused)
 
 
-async def resume(runtime: Runtime, thread_id: str, author: Person) -> None:
+async def resume(runtime: Runtime, thread_id: str, author: Person, *, via: str = "") -> None:
     def resumed(thread: Thread) -> Event:
         if not thread.runs.paused:
             raise Illegal(f"The thread is {thread.status}, and only a paused one can be resumed.")
-        return Resumed(author=author)
+        return Resumed(author=author, via=via)
 
     await _apply(runtime, thread_id, resumed)
 
 
-async def cancel(runtime: Runtime, thread_id: str, author: Person) -> None:
+async def cancel(runtime: Runtime, thread_id: str, author: Person, *, via: str = "") -> None:
     def stop(thread: Thread) -> Event:
         _require_work(thread, "cancel")
-        return MessageReceived(author=author, text="stop", intent="stop", via=DIRECT)
+        return MessageReceived(author=author, text="stop", intent="stop", via=DIRECT, origin={VIA: via})
 
     await _apply(runtime, thread_id, stop)
 
@@ -157,7 +159,7 @@ def fork_id(name: str) -> str:
 
 
 async def fork(
-    runtime: Runtime, thread_id: str, author: Person, *, at: int | None = None, name: str = ""
+    runtime: Runtime, thread_id: str, author: Person, *, at: int | None = None, name: str = "", via: str = ""
 ) -> str:
     """Make a paused copy of a thread's first `at` events, or of all, and return its id.
 
@@ -172,7 +174,9 @@ async def fork(
     if not await store.length(copy):
         shelf = await read_thread_shelf(store, fold(thread_id, events).place.id)
         untrusted, unjudged = await _inherited(runtime, thread_id, events)
-        forked = runtime.stamp(Forked(author=author, of=thread_id, untrusted=untrusted, unjudged=unjudged))
+        forked = runtime.stamp(
+            Forked(author=author, of=thread_id, via=via, untrusted=untrusted, unjudged=unjudged)
+        )
         await write_thread(store, copy, [*events[:at], forked], shelf)
     runtime.hint(copy)
     return copy
@@ -188,16 +192,24 @@ async def _inherited(runtime: Runtime, thread_id: str, events: Sequence[Event]) 
 
 
 async def write_thread(
-    store: Store, thread_id: str, events: Sequence[Event], shelf: Mapping[str, str], *, after: int = 0
+    store: Store,
+    thread_id: str,
+    events: Sequence[Event],
+    shelf: Mapping[str, str],
+    *,
+    after: int = 0,
+    texts: Sequence[str] = (),
 ) -> Appended:
     """Store a whole thread, of which `after` events are there already.
 
-    The log goes last and in one piece, so that no worker meets it without its shelf.
+    `texts` is their JSON as it was sealed. The log goes last and in one piece, so that no worker meets it
+    without its shelf.
     """
     numbered = (event.model_copy(update={"seq": seq}) for seq, event in enumerate(events, 1))
     await store.label(thread_id, labels.labels(fold(thread_id, numbered)), at=events[-1].at)
     await write_thread_shelf(store, thread_id, shelf)
-    appended = await store.append(thread_id, events[after:], expect=after)
+    records = [(event.id, text) for event, text in zip(events, texts or map(dump, events), strict=True)]
+    appended = await store.append_texts(thread_id, records[after:], at=events[-1].at, expect=after)
     if appended == "written":
         await store.compress(thread_id)  # No worker may ever come.
     elif appended == "duplicate" and not await store.length(thread_id):

@@ -21,6 +21,7 @@ class Redactor:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         secrets = {value.strip() for name, value in environment.items() if _SECRET_NAME.search(name)}
+        secrets |= {key.strip() for keys in secrets for key in keys.split(",")}  # Some hold a list of keys.
         for value in environment.values():
             for _, password in _URL_PASSWORD.findall(value):
                 secrets |= {password, unquote(password)}

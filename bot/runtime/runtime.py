@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import count
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sayso.agent import Agent, Bot
 from sayso.channels.host import Host
@@ -27,6 +27,9 @@ from sayso.runtime.redact import Excerpt
 from sayso.runtime.resolved_agent import ResolvedAgent, Resources
 from sayso.store.protocol import Appended, Store, StoreUnavailable
 from sayso.tools.secrecy import redact_json
+
+if TYPE_CHECKING:
+    from sayso.store.signing import Signer
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -55,6 +58,8 @@ class Runtime:
     """Tells a worker that a thread is due. It may be lost: the sweep finds the thread anyway."""
     observe: Callable[[Thread, Step], AbstractAsyncContextManager[None]] = lambda thread, step: nullcontext()
     """Entered around each step, for telemetry. It must not raise."""
+    signer: "Signer | None" = None
+    """Signs the record, if this process has the key."""
     stopping: bool = False
     store_failed_at: datetime | None = None
     background: set[asyncio.Task[Any]] = field(default_factory=set)

@@ -10,6 +10,7 @@ from abc import abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from pydantic_core import from_json
 
@@ -39,9 +40,15 @@ class Backend(KeyValueStore):
     """The part of `Store` that is the same for every database."""
 
     async def append(self, thread_id: str, events: Sequence[Event], *, expect: int | None = None) -> Appended:
+        texts = [(event.id, dump(event)) for event in events]
+        return await self.append_texts(thread_id, texts, at=events[-1].at, expect=expect)
+
+    async def append_texts(
+        self, thread_id: str, texts: Sequence[tuple[str, str]], *, at: datetime, expect: int | None
+    ) -> Appended:
         place = log_place(thread_id)
-        records = [(fingerprint(event.id), self.cipher.seal(dump(event), place=place)) for event in events]
-        return await self._append(thread_id, records, events[-1].at.timestamp(), expect)
+        records = [(fingerprint(id), self.cipher.seal(text, place=place)) for id, text in texts]
+        return await self._append(thread_id, records, at.timestamp(), expect)
 
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
         to_end_of_chunk = limit and limit + -(after + limit) % CHUNK_SIZE
@@ -51,14 +58,22 @@ class Backend(KeyValueStore):
 
     async def salvage(self, thread_id: str) -> list[Event]:
         events: list[Event] = []
+        for seq, text in (await self.readable_texts(thread_id)).items():
+            with suppress(UnreadableEvent):
+                events.append(load(text, seq))
+        return events
+
+    async def texts(self, thread_id: str, after: int = 0) -> list[str]:
+        return self._texts(thread_id, await self.records(thread_id, after, None), after)
+
+    async def readable_texts(self, thread_id: str) -> dict[int, str]:
+        found: dict[int, str] = {}
         with suppress(Damaged):
             for last, data in enumerate(await self.records(thread_id, 0, None), 1):
                 with suppress(Damaged):
                     texts = self._decompressed(thread_id, data) if data else []
-                    for seq, text in enumerate(texts, last - len(texts) + 1):
-                        with suppress(UnreadableEvent):
-                            events.append(load(text, seq))
-        return events
+                    found.update(enumerate(texts, last - len(texts) + 1))
+        return found
 
     async def compress(self, thread_id: str) -> None:
         records = await self.records(thread_id, 0, None)

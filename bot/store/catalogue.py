@@ -22,6 +22,7 @@ from sayso.core.people import Place
 from sayso.core.record import Record
 from sayso.core.text import digest, well_formed
 from sayso.store.index import Codec, Index, Owner, OwnerKind, ShelfIndex, ThreadIndex, ValueIndex, json_of
+from sayso.store.seals import Operation, Sealed, SignedBlock
 
 V = TypeVar("V")
 AnyIndex = TypeVar("AnyIndex", bound=Index[Any])
@@ -236,6 +237,24 @@ READY = ValueIndex("ready", TEXT, owner=DEPLOYMENT)
 
 KEY_CHECK = ValueIndex("key-check", TEXT, owner=DEPLOYMENT)
 """Written at start-up, so that the store knows its encryption key before it holds anything."""
+
+
+# The record
+
+OPERATIONS = ShelfIndex("operations", json_of(Operation, exclude_defaults=True), owner=DEPLOYMENT)
+"""Each halt, lift, export, import and erasure that an operator has made, by its number."""
+
+BLOCKS = ShelfIndex("record:", json_of(SignedBlock), owner=DEPLOYMENT)
+"""The signed blocks by number, a hundred to a shelf."""
+
+LAST_BLOCK = ValueIndex("record-end", json_of(SignedBlock), owner=DEPLOYMENT)
+"""A copy of a recent block, from which the last is found."""
+
+SEALED = ValueIndex("sealed:", json_of(Sealed), owner=THREAD_IN_KEY)
+"""How far each log has been sealed."""
+
+CHECKPOINT_SENT = ValueIndex("checkpoint-sent", NUMBER, owner=DEPLOYMENT)
+"""When a checkpoint was last put outside the store."""
 
 
 INDEXES: tuple[Index[Any], ...] = tuple(each for each in [*globals().values()] if isinstance(each, Index))

@@ -89,6 +89,12 @@ class Entry(Generic[V]):
     async def put(self, store: Store, value: V) -> None:
         await raw(store).put(self.name, self.index.codec.dump(value), key=self.key)
 
+    async def create(self, store: Store, value: V) -> bool:
+        """Write a value unless there is one. Return whether it is this one that is there now."""
+        text = self.index.codec.dump(value)
+        await raw(store).update(self.name, lambda old: old or text, key=self.key)
+        return await raw(store).get(self.name, key=self.key) == text
+
     async def delete(self, store: Store) -> None:
         await raw(store).put(self.name, None, key=self.key)
 

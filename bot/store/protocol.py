@@ -24,6 +24,17 @@ class Log(Protocol):
         `expect` is given and is not the last `seq`.
         """
 
+    async def append_texts(
+        self, thread_id: str, texts: Sequence[tuple[str, str]], *, at: datetime, expect: int | None
+    ) -> Appended:
+        """Append events that are given as an id and JSON each, which is stored as it is."""
+
+    async def texts(self, thread_id: str, after: int = 0) -> list[str]:
+        """Return the JSON of each event after a `seq`, as it was stored."""
+
+    async def readable_texts(self, thread_id: str) -> dict[int, str]:
+        """Return the JSON of those events of a damaged log that can still be read, by their `seq`."""
+
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
         """Return the events after a `seq`. Raises an `UnreadableEvent` rather than leave an event out."""
 

@@ -62,7 +62,7 @@ async def withdraw(caller: Caller, params: schemas.Identified) -> RequestSnapsho
     if request.kind != "external":
         raise Refusal("conflict", f"An agent made that request: cancel its thread, {request.thread}.")
     if request.status == "pending":
-        await operations.cancel(caller.runtime, request.thread, caller.person)
+        await operations.cancel(caller.runtime, request.thread, caller.person, via="api")
     elif request.status != "withdrawn":
         raise Refusal("conflict", f"That request is already {request.status}, so nothing has changed.")
     return await _read_when(caller, request.thread, request.id, _is_tallied)

@@ -126,21 +126,21 @@ async def pause(caller: Caller, params: schemas.Identified, body: schemas.Pause)
     """Start nothing more until the thread is resumed. An action in flight finishes."""
     caller.check_length(body.reason)
     await _refuse_if_operator_paused(caller, params.id)
-    await operations.pause(caller.runtime, params.id, caller.person, body.reason)
+    await operations.pause(caller.runtime, params.id, caller.person, body.reason, via="api")
     return await _snapshot(caller, params.id)
 
 
 async def resume(caller: Caller, params: schemas.Identified) -> Snapshot:
     """Let a paused thread go on."""
     await _refuse_if_operator_paused(caller, params.id)
-    await operations.resume(caller.runtime, params.id, caller.person)
+    await operations.resume(caller.runtime, params.id, caller.person, via="api")
     return await _snapshot(caller, params.id)
 
 
 async def cancel(caller: Caller, params: schemas.Identified) -> Snapshot:
     """End the run, and withdraw its requests. An action in flight finishes."""
     await _refuse_if_operator_paused(caller, params.id)
-    await operations.cancel(caller.runtime, params.id, caller.person)
+    await operations.cancel(caller.runtime, params.id, caller.person, via="api")
     return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))
 
 
@@ -163,7 +163,7 @@ async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fo
         raise Refusal("invalid", f"at: the thread has only {thread.seq} events")
     name = caller.id_for(params.key, within=f"{thread.id} {body.at}")
     await caller.count_message(name)
-    copy = await operations.fork(caller.runtime, thread.id, caller.person, at=body.at, name=name)
+    copy = await operations.fork(caller.runtime, thread.id, caller.person, at=body.at, name=name, via="api")
     return await _snapshot(caller, copy)
 
 

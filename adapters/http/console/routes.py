@@ -119,21 +119,23 @@ class Console:
             case "undo":
                 await operations.undo(runtime, thread_id, ADMIN, form.get("call", ""))
             case "pause":
-                await operations.pause(runtime, thread_id, ADMIN, form.get("reason", ""))
+                await operations.pause(runtime, thread_id, ADMIN, form.get("reason", ""), via="console")
             case "resume":
-                await operations.resume(runtime, thread_id, ADMIN)
+                await operations.resume(runtime, thread_id, ADMIN, via="console")
             case "cancel":
-                await operations.cancel(runtime, thread_id, ADMIN)
+                await operations.cancel(runtime, thread_id, ADMIN, via="console")
             case "fork":
                 at = whole_number(form["at"], "the last event to copy") if form.get("at") else None
                 # The page's name for the copy, so that a double click makes one.
                 name = digest(f"{thread_id} {at} {form['name']}")[:16] if form.get("name") else ""
-                thread_id = await operations.fork(runtime, thread_id, ADMIN, at=at, name=name)
+                thread_id = await operations.fork(runtime, thread_id, ADMIN, at=at, name=name, via="console")
         return redirect(url_of(thread_id))
 
     async def _halt(self, request: web.Request) -> web.Response:
         try:
-            await halting.halt(self._runtime, ADMIN, (await _read_form(request)).get("reason", ""))
+            await halting.halt(
+                self._runtime, ADMIN, (await _read_form(request)).get("reason", ""), via="console"
+            )
         except ValueError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         return redirect(f"{ROOT}/halt")
@@ -144,7 +146,7 @@ class Console:
         if halt and halt.id != form.get("halt"):
             raise Illegal(f"{halt.by.label} has ordered another halt since, so nothing has changed.")
         if halt:
-            await halting.lift(self._runtime, ADMIN)
+            await halting.lift(self._runtime, ADMIN, via="console")
         return redirect(f"{ROOT}/halt")
 
     async def _sign_in(self, request: web.Request) -> web.Response:

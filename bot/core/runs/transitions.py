@@ -21,7 +21,7 @@ from sayso.core.thread import Thread
 def paused(thread: Thread, event: Paused) -> Thread:
     if thread.runs.active and not (thread.runs.paused or thread.parent):
         thread = enqueue(thread, "hold", notices.paused(thread, event))
-    return tell_children(replace(thread, runs=replace(thread.runs, paused=event)), event)
+    return tell_children(replace(thread, runs=replace(thread.runs, paused=event)), replace(event, via=""))
 
 
 def resumed(thread: Thread, event: Resumed) -> Thread:
@@ -31,7 +31,7 @@ def resumed(thread: Thread, event: Resumed) -> Thread:
         for key, retry in thread.failures.retries.items()
     }
     runs, failures = replace(thread.runs, paused=None), replace(thread.failures, retries=retries)
-    return tell_children(replace(thread, runs=runs, failures=failures), event)
+    return tell_children(replace(thread, runs=runs, failures=failures), replace(event, via=""))
 
 
 def forked(thread: Thread, event: Forked) -> Thread:

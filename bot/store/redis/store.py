@@ -21,7 +21,7 @@ from typing import Any
 from sayso.core.text import digest
 from sayso.store.backend import Backend, fingerprint
 from sayso.store.damage import Damaged
-from sayso.store.keyvalue import Kind, masked
+from sayso.store.keyvalue import MAY_OVERFILL, Kind, masked
 from sayso.store.protocol import Appended, Leased, Row
 from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, in_same_shard, pairs, shard_of
 from sayso.store.redis.pipeline import WrongType, as_stored, unavailable_on_error
@@ -236,7 +236,8 @@ class RedisStore(RedisConnection, Backend):
     async def _write_field(self, script: str, bucket: str, *arguments: object) -> Any:
         # In a Cluster, the event that relies on this value waits only for another node's replica.
         keys = [bucket, in_same_shard(bucket, "ledger")]
-        write = partial(self._script, script, keys, *arguments, self.cipher.key_id, replicated=True)
+        arguments += (self.cipher.key_id, int(MAY_OVERFILL.get()))
+        write = partial(self._script, script, keys, *arguments, replicated=True)
         try:
             return await write()
         except WrongType:

@@ -14,12 +14,16 @@ from sayso.store.protocol import StoreUnavailable
 FILE = "all.jsonl.gz"
 
 
+async def shelves(store):
+    return [name for name in await store.shelves("") if name != "operations"]
+
+
 async def contents(store, now):
     names = [EVERYONE, "agent:boss", f"person:{digest('UASK')}"]
     return {
         "logs": {thread_id: await store.read(thread_id) for thread_id in await store.every_thread()},
         "order": await store.threads(limit=100),
-        "shelves": {name: await store.shelf(name) for name in await store.shelves("")},
+        "shelves": {name: await store.shelf(name) for name in await shelves(store)},
         "setups": [await store.get(key) for key in await store.keys("setup:")],
         "spend": pytest.approx(await store.totals(day_of(now), names)),
     }
@@ -62,7 +66,7 @@ async def test_a_move_to_redis_survives_an_interruption_and_keeps_a_request_open
     await site.ask('do forget {"id": "all"}')
     again = await site.json("threads", "import", FILE, "--move")
     assert sorted(each["result"] for each in again) == ["already_here", "already_here", "erased_here"]
-    assert (site.given, await site.store.shelves("")) == ([20], [])
+    assert (site.given, await shelves(site.store)) == ([20], [])
 
 
 async def test_an_import_that_is_no_move_is_paused_and_detached(site):

@@ -15,9 +15,10 @@ from sayso.store.protocol import StoreUnavailable
 from tests.support.mcp_client import until
 
 
-async def test_forget_works_and_a_new_process_starts_and_applies_retention(site, redis_server):
-    encrypted = {"REDIS_URL": redis_server.url, "SAYSO_ENCRYPTION_KEY": secrets.token_hex(32)}
-    await site.start(site.shop(agent={"memory": True}), **encrypted)
+@pytest.mark.parametrize("keys", [["SAYSO_ENCRYPTION_KEY"], ["SAYSO_ENCRYPTION_KEY", "SAYSO_AUDIT_KEY"]])
+async def test_forget_works_and_a_new_process_starts_and_applies_retention(site, redis_server, keys):
+    env = {"REDIS_URL": redis_server.url} | {key: secrets.token_hex(32) for key in keys}
+    await site.start(site.shop(agent={"memory": True}), **env)
     dm = site.slack.dm("UASK")
     for text in ("one", "two", "three"):
         await site.slack.say("UASK", dm, text)
@@ -31,6 +32,7 @@ async def test_forget_works_and_a_new_process_starts_and_applies_retention(site,
     redis_server.client.script_flush()
     with pytest.raises(StoreUnavailable, match="memory"):
         await site.store.put("anything", "")
+    await site.run("threads", "export", "all.jsonl.gz")
     await site.run("threads", "forget", first, "--yes")
     assert (await site.json("threads", "forget", "--person", "ULEAD", "--yes"))["memories"] == 1
     assert await site.store.every_thread() == others
@@ -42,3 +44,5 @@ async def test_forget_works_and_a_new_process_starts_and_applies_retention(site,
             await until(lambda: not redis_server.client.keys("*:value:slack:*"))
     assert await site.store.every_thread() == []
     assert len(await asyncio.to_thread(list, settings.archive.iterdir())) == 1
+    if "SAYSO_AUDIT_KEY" in keys:
+        assert (await site.json("audit", "--verify", "--json"))["erased_threads"] == 4

@@ -12,10 +12,14 @@ from sayso.core.people import Person
 from sayso.records import exports
 from sayso.store import catalogue as c
 from sayso.store.index import ShelfIndex, ThreadIndex
+from sayso.store.seals import Block
+from sayso.store.signing import Signer
 from tests.bot.store.test_encryption import Site as StoreFiles
 
 ROOT = Path(__file__).parents[3]
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
+AUDIT_KEY = "a long and random audit key for the tests"
+BLOCK = Signer(AUDIT_KEY).sign(Block(number=1, at=NOW))
 
 
 def samples(thread, user, word):
@@ -39,6 +43,7 @@ def samples(thread, user, word):
         c.EMAIL_LINKS.at(word): c.EmailLink(thread=thread, person=user),
         c.EMAIL_UNVERIFIED.at(thread, user): word,
         c.REQUEST_THREADS.at(word): thread,
+        c.SEALED.at(thread): c.Sealed(log=word, length=1, head="0" * 64, mark="AAAA"),
         c.REQUEST_EVENT_NOTES.at(word): note,
     }
 
@@ -53,6 +58,10 @@ DEPLOYMENT_SAMPLES = {
     c.REQUEST_EVENT_WINDOW.at(): c.RequestEventWindow(since=NOW, moved_at=NOW),
     c.SCHEDULE_MARKS.at("report"): c.ScheduleMark(cron="0 9 * * *", timezone="UTC", at=NOW),
     c.IMPORTS.at("1"): "yes",
+    c.OPERATIONS.at("000000001"): c.Operation(at=NOW, action="halt", by=Person(id="admin"), via="cli"),
+    c.BLOCKS.at("000000000001", shelf="0"): BLOCK,
+    c.LAST_BLOCK.at(): BLOCK,
+    c.CHECKPOINT_SENT.at(): 1.0,
     c.READY.at(): "yes",
     c.KEY_CHECK.at(): "yes",
 }
@@ -109,8 +118,10 @@ async def test_a_forgotten_person_leaves_no_trace_in_any_index(site, filled):
     assert await read(site.store, theirs) == theirs
     assert all(trace.encode() in files.raw() for trace in traces)
 
+    site.env["SAYSO_AUDIT_KEY"] = AUDIT_KEY
     await site.run("threads", "forget", "--person", "lead@example.com", "--yes")
     assert await read(site.store, theirs) == dict.fromkeys(theirs)
+    del others[c.LAST_BLOCK.at()]  # The erasure has been signed.
     assert await read(site.store, others) == others
     assert [trace for trace in traces if trace.encode() in files.raw()] == []
     # A thread's id can linger in the unused part of a SQLite page, so it is sought in what can be read.

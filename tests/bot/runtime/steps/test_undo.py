@@ -187,7 +187,7 @@ def test_a_thread_cannot_be_forgotten_while_it_owes_an_undo():
         store = h._deployment.store
         plan = h._run(erasure.plan_for_thread(store, h._deployment.thread.id))
         with pytest.raises(operations.Illegal, match="has yet to undo grant"):
-            h._run(erasure.forget(store, plan, lambda *_: None))
+            h._run(erasure.forget(h._deployment.runtime, plan, lambda *_: None, by=ADMIN, via="test"))
 
 
 def pause(h):

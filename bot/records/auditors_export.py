@@ -1,0 +1,76 @@
+"""An export for an auditor: the signed record and the logs, unencrypted, with no file, secret or memory."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+
+from sayso.records.exports import ExportFile, Item, Log, Shelf, Value, log_item
+from sayso.records.history import Progress
+from sayso.records.signed.chain import block_at, blocks, last_block, texts_of
+from sayso.records.signed.claims import Claims, date_of
+from sayso.records.signed.moving import is_part_of_record
+from sayso.runtime import operation_log
+from sayso.store.catalogue import BLOCKS, LAST_BLOCK, OPERATIONS, SEALED
+from sayso.store.damage import skippable
+from sayso.store.keyvalue import raw
+from sayso.store.protocol import Store
+from sayso.store.seals import Sealed, SignedBlock, links, name_of
+from sayso.store.sqlite import SqliteStore
+
+
+async def items_for_auditor(store: Store, since: datetime | None, progress: Progress) -> AsyncIterator[Item]:
+    """Yield the record, and each log that was written to or sealed since a time.
+
+    The bot may be running. The blocks are read first, so that each log is at least as long as its seals. A
+    thread that is erased meanwhile then shows as missing, and the export must be made again.
+    """
+    claims, last = Claims(), await last_block(store)
+    async for number, signed in blocks(store, 1, last.block.number if last else 0):
+        if signed:
+            claims.add(signed.block)
+            yield _as_item(number, signed)
+    if last:
+        yield Value(key=LAST_BLOCK.name(), value=LAST_BLOCK.codec.dump(last))
+    yield Shelf(name=OPERATIONS.name(), shelf=await raw(store).shelf(OPERATIONS.name()))
+    thread_ids = await store.every_thread()
+    for done, thread_id in enumerate(thread_ids, 1):
+        items: list[Item] = []
+        with skippable(thread_id):
+            texts, sealed = await texts_of(store, thread_id), await SEALED.at(thread_id).get(store)
+            claim = claims.by_name.get(name_of(links(thread_id, texts[:1])[0])) if texts else None
+            if texts and not (since and claim and max(claim.last_sealed, date_of(texts[-1])) < since):
+                items = [log_item(thread_id, texts, {}), *_noted(thread_id, sealed)]
+        for item in items:
+            yield item
+        progress(done, len(thread_ids))
+    for item in _noted(operation_log.LOG_ID, await SEALED.at(operation_log.LOG_ID).get(store)):
+        yield item
+
+
+def _as_item(number: int, signed: SignedBlock) -> Shelf:
+    entry = block_at(number)
+    return Shelf(name=entry.name, shelf={entry.key or "": BLOCKS.codec.dump(signed)})
+
+
+def _noted(log_id: str, sealed: Sealed | None) -> list[Value]:
+    return [Value(key=SEALED.name(log_id), value=SEALED.codec.dump(sealed))] if sealed else []
+
+
+@asynccontextmanager
+async def opened(file: ExportFile, progress: Progress) -> AsyncIterator[Store]:
+    """Load an export's logs and its record into a store in memory, just as the file has them."""
+    store = await SqliteStore.open(None)
+    try:
+        for item in file.items(progress):
+            if isinstance(item, Log):
+                texts = [(str(seq), json.dumps(event)) for seq, event in enumerate(item.events)]
+                await store.append_texts(item.id, texts, at=date_of(texts[-1][1]), expect=0)
+            elif isinstance(item, Value) and is_part_of_record(item.key):
+                await store.put(item.key, item.value)
+            elif isinstance(item, Shelf) and is_part_of_record(item.name):
+                for key, text in item.shelf.items():
+                    await store.put(item.name, text, key=key)
+        yield store
+    finally:
+        await store.close()
