@@ -3,7 +3,7 @@
 from sayso.core.people import Person
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import OPERATIONS
-from sayso.store.keyvalue import even_if_full
+from sayso.store.overfilling import even_if_full
 from sayso.store.protocol import Store
 from sayso.store.seals import Operation, OperationKind
 

@@ -11,9 +11,8 @@ and key inside, where they are encrypted with the value.
 import json
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, NamedTuple, cast, get_args
 
 from pydantic import TypeAdapter, ValidationError
@@ -29,17 +28,6 @@ Change = Callable[[str | None], str | None]
 
 _TOPIC = re.compile(r"[a-z_]{1,20}:")
 _NAMES = TypeAdapter(tuple[str, str])
-MAY_OVERFILL = ContextVar("may_overfill", default=False)
-
-
-@contextmanager
-def even_if_full() -> Iterator[None]:
-    """Have a full Redis take the values written here. An erasure is recorded before it has made room."""
-    token = MAY_OVERFILL.set(True)
-    try:
-        yield
-    finally:
-        MAY_OVERFILL.reset(token)
 
 
 def topic(name: str) -> str:

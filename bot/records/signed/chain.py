@@ -11,7 +11,7 @@ from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import BLOCKS, LAST_BLOCK, OPERATIONS
 from sayso.store.damage import Damaged
 from sayso.store.index import Entry
-from sayso.store.keyvalue import even_if_full
+from sayso.store.overfilling import even_if_full
 from sayso.store.protocol import Store
 from sayso.store.seals import Block, SignedBlock
 

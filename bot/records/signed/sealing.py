@@ -18,7 +18,7 @@ from sayso.runtime import operation_log
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import SEALED
 from sayso.store.damage import Damaged, MissingKey
-from sayso.store.keyvalue import even_if_full
+from sayso.store.overfilling import even_if_full
 from sayso.store.protocol import Store
 from sayso.store.seals import Block, Erasure, Link, Seal, Sealed, links, name_of
 

@@ -21,7 +21,8 @@ from typing import Any
 from sayso.core.text import digest
 from sayso.store.backend import Backend, fingerprint
 from sayso.store.damage import Damaged
-from sayso.store.keyvalue import MAY_OVERFILL, Kind, masked
+from sayso.store.keyvalue import Kind, masked
+from sayso.store.overfilling import MAY_OVERFILL
 from sayso.store.protocol import Appended, Leased, Row
 from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, in_same_shard, pairs, shard_of
 from sayso.store.redis.pipeline import WrongType, as_stored, unavailable_on_error
