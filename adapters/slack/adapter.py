@@ -23,11 +23,10 @@ from sayso.channels.inbox import Inbox
 from sayso.channels.progress import Status, Statuses
 from sayso.channels.protocol import Author, DetailedPost, Download, Earlier, PartialContacts, Post, Visibility
 from sayso.channels.streams import Stream, Streaming
-from sayso.core.addresses import is_group
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import HumanResponse, Inbound, MessageReceived
-from sayso.core.people import Place
+from sayso.core.people import Person, Place
 from sayso.errors import SetupError
 
 _CHECK_SECONDS = 3
@@ -46,6 +45,7 @@ def named_channels(bot: Bot) -> list[str]:
 class SlackAdapter(
     Streaming,
     Statuses,
+    protocol.Accounts,
     protocol.Directory,
     protocol.Downloads,
     protocol.History,
@@ -111,12 +111,17 @@ class SlackAdapter(
 
     async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
         workspace, is_vote = self._workspace, isinstance(event, HumanResponse)
-        person, groups = await workspace.person(event.author.id), filter(is_group, approvers)
-        roles = [group for group in groups if person.id in await workspace.members(group, fresh=is_vote)]
+        person = await workspace.person(event.author.id)
+        roles = await workspace.groups_among(approvers, person.id, fresh=is_vote)
         is_external = isinstance(event, MessageReceived) and event.origin.get("external")
         if is_external and not await workspace.is_in_member_team(person.id):
             person = person.model_copy(update={"is_member": False, "email": None})
-        return Author(person, tuple(roles), may_self_approve=person.is_member)
+        return Author(person, roles, may_self_approve=person.is_member)
+
+    async def recognise(self, person: Person, entries: Sequence[str], *, fresh: bool) -> Author | None:
+        if (known := await self._workspace.recognise(person)) is None:
+            return None
+        return Author(known, await self._workspace.groups_among(entries, known.id, fresh=fresh))
 
     async def audience(self, place: Place, message: MessageReceived) -> Visibility:
         channels, channel = self._workspace.channels, place.channel

@@ -64,6 +64,14 @@ class Workspace:
         user = await self._user(user_id)
         return await self.described(user | {"id": user_id}) if user else Person(id=user_id)
 
+    async def recognise(self, person: Person) -> Person | None:
+        """Return the user who has this person's id, or else their verified address."""
+        owner = person if is_user(person.id) else person.email and await self._owner(person.email, among=1)
+        if not owner:
+            return None
+        found = await self.person(owner.id)
+        return found.model_copy(update={"email": person.email or found.email})
+
     async def described(self, user: Json) -> Person:
         """Return the person that one of Slack's user objects describes."""
         ours = await self._is_ours(user)
@@ -104,6 +112,10 @@ class Workspace:
     async def groups_of(self, user_id: str) -> list[str]:
         groups = await self._groups() or {}
         return [handle for handle, group in groups.items() if user_id in group.get("users", ())]
+
+    async def groups_among(self, entries: Sequence[str], user_id: str, *, fresh: bool) -> tuple[str, ...]:
+        groups = filter(is_group, entries)
+        return tuple([group for group in groups if user_id in await self.members(group, fresh=fresh)])
 
     async def group_ids(self, approvers: Sequence[str]) -> dict[str, str]:
         """Return the ids of the groups among the approvers. They only make mentions, so errors pass."""

@@ -210,6 +210,14 @@ class Directory(ABC):
         return ()
 
 
+class Accounts(ABC):
+    """A channel that knows people by an id of its own, and can recognise one who has signed in elsewhere."""
+
+    @abstractmethod
+    async def recognise(self, person: Person, entries: Sequence[str], *, fresh: bool) -> Author | None:
+        """Return who this is here, given their id or verified address, and which `entries` stand for them."""
+
+
 class RoomDirectory(ABC):
     """A channel that has places which many people read, and can find out who does."""
 

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sayso.agent import Agent, Bot
 from sayso.channels.host import Host
 from sayso.channels.inbox import InboxDirectory
-from sayso.channels.protocol import ChannelError, ChatAdapter, Directory
+from sayso.channels.protocol import Accounts, Author, ChannelError, ChatAdapter, Directory, call
 from sayso.core.context.messages import Attachment
 from sayso.core.events import Event, HumanResponse, MessageReceived, Remark
+from sayso.core.people import Person
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model
@@ -93,6 +94,15 @@ class Runtime:
         if isinstance(adapter, Directory):
             return adapter
         return InboxDirectory(adapter, thread_is_public=thread.audience.public)
+
+    async def recognise(self, person: Person, entries: Sequence[str] = (), *, fresh: bool = False) -> Author:
+        """Return who someone who has signed in is to the channels, and which `entries` stand for them."""
+        for adapter in self.adapters.values():
+            if isinstance(adapter, Accounts) and (
+                found := await call(adapter, adapter.recognise(person, entries, fresh=fresh))
+            ):
+                return found
+        return Author(person)
 
     @cached_property
     def host(self) -> Host:

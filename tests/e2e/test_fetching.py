@@ -8,7 +8,7 @@ import pytest_asyncio
 
 from sayso import Agent, Approval, File, tool
 from sayso.adapters.email.composing import Outgoing, compose
-from sayso.adapters.http.console.pages import url_of
+from sayso.adapters.http.console.urls import url_of
 from sayso.adapters.sandbox.markup import Formatter
 from sayso.channels.drafts import draft_as_html
 from tests.support.beacon import bait, beacon

@@ -7,7 +7,7 @@ import json
 import aiohttp
 
 from sayso import Agent, Approval, tool
-from sayso.adapters.http.console.pages import url_of
+from sayso.adapters.http.console.urls import url_of
 from sayso.testing import Call as Scripted
 from sayso.testing import Harness
 from tests.support.mail_sink import smtp_sink

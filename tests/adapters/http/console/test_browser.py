@@ -5,7 +5,7 @@ import pytest_asyncio
 from playwright.async_api import expect
 
 from sayso import Agent, Approval, tool
-from sayso.adapters.http.console.pages import url_of
+from sayso.adapters.http.console.urls import url_of
 from tests.support.browser import Tab, chromium
 from tests.support.model_server import Call
 from tests.support.operated import ADMIN_TOKEN, operated

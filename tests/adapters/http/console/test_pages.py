@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sayso import Approval
-from sayso.adapters.http.console import pages
-from sayso.adapters.http.console.pages import Day, Spending, url_of
+from sayso.adapters.http.console import requests, threads
+from sayso.adapters.http.console.spend import Day, Spending
 from sayso.adapters.http.console.templates import format_duration
+from sayso.adapters.http.console.urls import url_of
 from sayso.core.events import Resumed
 from sayso.runtime.direct import ADMIN
 from tests.support.operated import operated
@@ -36,7 +37,8 @@ async def listed(bot, path):
 
 @pytest.mark.parametrize("on_redis", [False, True])
 async def test_threads_and_requests_come_a_page_at_a_time(tmp_path, request, monkeypatch, on_redis):
-    monkeypatch.setattr(pages, "_PAGE_SIZE", 2)
+    for module in (requests, threads):
+        monkeypatch.setattr(module, "PAGE_SIZE", 2)
     url = request.getfixturevalue("redis_server").url if on_redis else ""
     async with operated(shop(), tmp_path, REDIS_URL=url) as bot:
         for text in ("give $20", "hello", "give $30", "give $40"):
@@ -58,7 +60,7 @@ async def test_the_timeline_says_how_long_a_request_waited_and_pages_back(bot, m
     assert {"model_replied", "tool_finished", "message_sent"} < set(took)
     assert f'id="cost">${thread.runs.spend.usd:.4f}<' in page
 
-    monkeypatch.setattr(pages, "_EVENTS_SHOWN", 3)
+    monkeypatch.setattr(threads, "_EVENTS_SHOWN", 3)
     page = (await bot.call("GET", f"{url_of(thread_id)}?until=5")).said
     assert re.findall(r'"seq">(\d+)', page) == ["3", "4", "5"]
     assert '?until=2">Earlier events' in page

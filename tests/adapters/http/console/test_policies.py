@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from sayso import Approval, Limit
-from sayso.adapters.http.console.pages import url_of
+from sayso.adapters.http.console.urls import url_of
 from sayso.runtime import halting
 from sayso.runtime.direct import ADMIN
 from tests.support.model_server import Call

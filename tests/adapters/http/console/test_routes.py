@@ -1,8 +1,8 @@
 import pytest
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.console.pages import url_of
 from sayso.adapters.http.console.routes import Console
+from sayso.adapters.http.console.urls import url_of
 from tests.support.operated import ADMIN_TOKEN, API_TOKEN, AS_ADMIN, NOT_AS_ADMIN, operated
 from tests.support.shop import shop
 

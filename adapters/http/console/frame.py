@@ -1,0 +1,53 @@
+"""Draw a page inside the console's frame. Each page adds its own filters to `templates`."""
+
+from aiohttp import web
+
+from sayso.adapters.http.console.templates import html, templates
+from sayso.adapters.http.console.urls import ROOT, url_of
+from sayso.adapters.http.console.visitors import visitor_of
+from sayso.channels.drafts import draft_as_html
+from sayso.core import labels
+from sayso.core.events import UnreadableEvent
+from sayso.core.snapshot import Snapshot
+from sayso.records import listing
+from sayso.runtime import halting
+from sayso.runtime.runtime import Runtime
+from sayso.store.damage import Damaged, MissingKey
+
+PAGE_SIZE = 25
+
+
+def explain_unreadable(error: UnreadableEvent) -> str:
+    if isinstance(error, Damaged | MissingKey):
+        return str(error)
+    return "A newer release of Sayso has written to it: upgrade to read it."
+
+
+def _cause(error: UnreadableEvent) -> str:
+    return {Damaged: "damaged", MissingKey: "key missing"}.get(type(error), "newer release")
+
+
+class Frame:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.templates = templates()
+        self.templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name}
+        self.templates.filters |= {"url": url_of, "snapshot": Snapshot.of, "draft": draft_as_html}
+        self.templates.filters |= {"cause": _cause, "explained": explain_unreadable}
+
+    async def page(self, request: web.Request, page: str, **values: object) -> web.Response:
+        store = self._runtime.store
+        waiting, counts = await store.count_labelled(labels.OPEN), await listing.count_by_status(store)
+        frame = {
+            "page": page,
+            "visitor": visitor_of(request),
+            "waiting": waiting,
+            "counts": counts,
+            "halt": await halting.current(self._runtime),
+        }
+        template = self.templates.get_template(f"{page}.jinja")
+        return html(template.render(frame | values, now=self._runtime.now()))
+
+    def problem(self, status: int, problem: str, *, back: str = ROOT) -> web.Response:
+        page = self.templates.get_template("problem.jinja").render(problem=problem, back=back)
+        return html(page, status=status)

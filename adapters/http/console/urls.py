@@ -1,0 +1,16 @@
+"""Where the console's pages are."""
+
+from urllib.parse import quote
+
+from aiohttp import web
+
+ROOT = "/console"
+THREAD = "/threads/{id:[^/]+}"
+
+
+def url_of(thread_id: str) -> str:
+    return f"{ROOT}/threads/{quote(thread_id, safe=':')}"
+
+
+def redirect(url: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": url})
