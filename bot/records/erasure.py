@@ -225,7 +225,7 @@ async def forget(runtime: Runtime, plan: Plan, progress: Progress, *, by: Person
                 "press Undo on its card, or wait until that has run."
             )
     await sealer.allow_erasure(list(plan.threads), "forget")
-    what = f"{len(plan.threads)} threads{', of one person' if plan.names else ''}"
+    what = f"{len(plan.threads)} thread{'s' * (len(plan.threads) != 1)}{', of one person' * bool(plan.names)}"
     await operation_log.record(runtime, "forget", by, via, what)
     await sealer.seal_only([operation_log.LOG_ID])
     for name in plan.damaged:

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import signal
 from datetime import UTC, datetime
 
@@ -24,6 +25,24 @@ async def test_killed_between_the_effect_and_its_record_a_person_is_asked(deploy
     await slack.click("ULEAD", card, "It happened")
     await talk.shows('"confirmed"')
     assert deployment.coupons == [5]
+
+
+async def test_the_record_verifies_after_a_kill_and_a_clean_stop_leaves_nothing_unsealed(deployment):
+    deployment.env |= {"SAYSO_AUDIT_KEY": "long and random enough to sign the record"}
+    slack, process = deployment.slack, await deployment.start()
+    talk = await Conversation.start(slack, "a $20 coupon")
+    card = await talk.card("Approve")
+    await deployment.kill(process)
+    await slack.until(lambda: not slack.connected)
+    process = await deployment.start(SAYSO_AUDIT_CHECKPOINT="kept.txt")
+    await slack.click("ULEAD", card, "Approve")
+    await talk.shows("gave 20")
+    process.terminate()
+    assert await process.wait() == 0
+    verdict = json.loads(await deployment.cli("audit", "--verify", "--json", "--checkpoint", "kept.txt"))
+    assert (verdict["threads"], verdict["unsealed_events"], verdict["problems"]) == (1, 0, [])
+    assert verdict["checkpoint"] in (deployment.folder / "kept.txt").read_text()
+    assert deployment.env["SAYSO_AUDIT_KEY"] not in deployment.logs
 
 
 async def two_workers(deployment):

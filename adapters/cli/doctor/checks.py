@@ -12,6 +12,7 @@ from sayso.adapters.cli.doctor.live import email as live_email
 from sayso.adapters.cli.doctor.live import slack as live_slack
 from sayso.adapters.cli.doctor.model import model
 from sayso.adapters.cli.doctor.policies import tools
+from sayso.adapters.cli.doctor.record import record
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
 from sayso.adapters.cli.doctor.store import halt, store
 from sayso.adapters.cli.doctor.untrusted import untrusted_text
@@ -33,6 +34,7 @@ CHECKS: list[Check] = [
     triggers,
     model,
     store,
+    record,
     halt,
 ]
 

@@ -10,6 +10,8 @@ import pytest
 
 from sayso import Agent
 from sayso.adapters.app import signing
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.doctor.record import record as check_record
 from sayso.core.events import MessageReceived, dump, load
 from sayso.core.people import Person
 from sayso.core.record import replace
@@ -121,6 +123,23 @@ async def test_a_clean_stop_leaves_nothing_unsealed(office, site):
     assert verdict["earlier_threads"] == 0
     said = (await site.invoke("audit", "--verify")).stdout
     assert f"The record is whole: 3 threads, {verdict['events']} events." in said
+
+
+@pytest.mark.parametrize(
+    ("environment", "verdicts", "said"),
+    [
+        ({}, ["ok", "warning"], "set SAYSO_AUDIT_CHECKPOINT"),
+        ({"SAYSO_AUDIT_KEY": f"{NEW_KEY},{KEY}", "SAYSO_AUDIT_CHECKPOINT": "kept"}, ["ok"], "public key"),
+        ({"SAYSO_AUDIT_KEY": NEW_KEY, "SAYSO_AUDIT_CHECKPOINT": "kept"}, ["failed"], "another key"),
+        ({"SAYSO_AUDIT_KEY": ""}, ["failed"], "set SAYSO_AUDIT_KEY"),
+    ],
+    ids=["no checkpoint", "a new key", "another key", "no key"],
+)
+async def test_the_doctor_says_whether_signing_can_go_on(office, site, environment, verdicts, said):
+    await office.start()
+    found = [each async for each in check_record(None, Settings.read(site.env | environment))]
+    assert [each.status for each in found] == verdicts
+    assert said in found[-1].text
 
 
 async def test_the_bot_seals_by_itself(office, site, monkeypatch):
