@@ -22,6 +22,7 @@ from pydantic import (
     ValidationError,
 )
 
+from sayso.adapters.app.roles import role_entries
 from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list
@@ -104,6 +105,7 @@ def _one_address(address: str) -> str:
 
 
 Approvers = Annotated[tuple[str, ...], BeforeValidator(approver_list)]
+Holders = Annotated[tuple[str, ...], BeforeValidator(role_entries)]
 Senders = Annotated[tuple[str, ...], BeforeValidator(_senders)]
 Secret = Annotated[Annotated[str, AfterValidator(_header_safe)] | None, Field(repr=False)]
 WebUrl = Annotated[str, _url("https", "http")]
@@ -114,7 +116,8 @@ class Settings(Limits):
 
     app: str | None = None
     approvers: Approvers = ()
-    operators: Approvers = ()
+    operators: Holders = ()
+    auditors: Holders = ()
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(str.upper)] = "INFO"
     log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
 
@@ -171,6 +174,10 @@ class Settings(Limits):
     public_url: WebUrl | None = None
     api_token: Secret = None
     admin_token: Secret = None
+    metrics_token: Secret = None
+    oidc_issuer: WebUrl | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: Secret = None
     http_body_bytes: PositiveInt = 1_000_000
     http_read_timeout: PositiveFloat = 30.0
     http_idle_timeout: PositiveFloat = 75.0

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
+from sayso.adapters.app.roles import groups_in, is_named
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.blocks import button, header, label, line, quote, rich, text
 from sayso.adapters.slack.workspace import Workspace
 from sayso.channels.host import HaltSwitch
-from sayso.core.addresses import is_group
-from sayso.core.approvals import rules
 from sayso.core.events import Halt
 from sayso.core.people import Person
 
@@ -27,7 +26,7 @@ class Halts:
         halt, blocks = await self._switch.current(), list[Json]()
         if halt:
             blocks = [header("⛔ Actions are halted"), *_described(halt, whole=person.is_member)]
-        if rules.is_named(person, roles, self._operators):
+        if is_named(person, self._operators, groups=roles):
             offered = (
                 button("Lift the halt", LIFT, halt.id) if halt else button("Halt all actions", HALT, HALT)
             )
@@ -40,9 +39,8 @@ class Halts:
         Raises ValueError if the reason is blank.
         """
         person = await self._workspace.person(user)
-        groups = filter(is_group, self._operators)
-        roles = [group for group in groups if user in await self._workspace.members(group, fresh=True)]
-        if not rules.is_named(person, roles, self._operators):
+        groups = await self._workspace.groups_among(groups_in(self._operators), user, fresh=True)
+        if not is_named(person, self._operators, groups=groups):
             return _NOT_AN_OPERATOR
         in_force = await self._switch.current()
         if view["callback_id"] == HALT:

@@ -18,7 +18,7 @@ from sayso.core.calls.ledger import Ledger
 from sayso.core.context.memory_entry import Memory
 from sayso.core.context.messages import Setup
 from sayso.core.events import Halt
-from sayso.core.people import Place
+from sayso.core.people import Person, Place
 from sayso.core.record import Record
 from sayso.core.text import digest, well_formed
 from sayso.store.index import Codec, Index, Owner, OwnerKind, ShelfIndex, ThreadIndex, ValueIndex, json_of
@@ -202,6 +202,32 @@ REQUEST_EVENT_NOTES = ShelfIndex[RequestEventNote](
     owner=_named_in_value("thread", lambda note: [note.thread]),
 )
 """Request events, by the id under which each is sent."""
+
+
+# The console
+
+
+class Session(Record):
+    """Someone who has signed in."""
+
+    person: Person
+    """As they were vouched for. Their role, and who they are in Slack, are worked out at each request."""
+    groups: tuple[str, ...] = ()
+    """The provider's `groups` claim."""
+    aliases: tuple[str, ...] = ()
+    """Their other names, so that erasure finds the session by any of them."""
+    basis: str
+    """A keyed digest of the admin token or the provider that they signed in by."""
+    expires: datetime
+
+
+SESSIONS = ShelfIndex[Session](
+    "console:sessions",
+    json_of(Session, exclude_defaults=True),
+    owner=_named_in_value("person", lambda session: [*session.person.names, *session.aliases]),
+    exported="never",
+)
+"""Sessions, by a digest of their cookie."""
 
 
 # The deployment

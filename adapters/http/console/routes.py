@@ -11,7 +11,8 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.console.frame import Frame, explain_unreadable
 from sayso.adapters.http.console.halt import Halts
 from sayso.adapters.http.console.requests import Requests
-from sayso.adapters.http.console.sign_in import COOKIE, SignIn
+from sayso.adapters.http.console.sessions import COOKIE
+from sayso.adapters.http.console.sign_in import SignIn
 from sayso.adapters.http.console.spend import Spend
 from sayso.adapters.http.console.templates import browser_headers, static_files
 from sayso.adapters.http.console.threads import Threads

@@ -45,6 +45,7 @@ def samples(thread, user, word):
         c.REQUEST_THREADS.at(word): thread,
         c.SEALED.at(thread): c.Sealed(log=word, length=1, head="0" * 64, mark="AAAA"),
         c.REQUEST_EVENT_NOTES.at(word): note,
+        c.SESSIONS.at(word): c.Session(person=Person(id=user), basis=word, expires=NOW),
     }
 
 

@@ -30,10 +30,8 @@ async def cookie(bot, token=ADMIN_TOKEN):
 async def test_every_route_refuses_a_missing_or_wrong_token_and_changes_nothing(bot):
     thread = await bot.thread(await bot.ask("give $20"))
     form = {"request": thread.approvals.open[0].request.id, "revision": "1", "choice": "0"}
-    signature = (await cookie(bot))["Cookie"].partition(".")[2]
     forged = [
-        {"Cookie": f"sayso_console={value}", "Origin": bot.url}
-        for value in (ADMIN_TOKEN, f"9999999999.{signature}", "é.é")
+        {"Cookie": f"sayso_console={value}", "Origin": bot.url} for value in (ADMIN_TOKEN, "a" * 43, "é.é")
     ]
     for method, path in routes(bot) - OPEN_TO_ANYONE:
         path = path.replace("/console/threads/{id:[^/]+}", url_of(thread.id)) + f"?token={ADMIN_TOKEN}"
