@@ -98,7 +98,7 @@ class Client:
         """Wait until the request is no longer pending. An outage is waited out until the request expires."""
         verdict = await self.get(request_id)
         while verdict.status == "pending":
-            # One that a halt holds does not expire, so its time starts again with each answer.
+            # One that is held does not expire, so its time starts again with each answer.
             since = verdict.created_at.timestamp() if verdict.held else time.time()
             left = max(0, verdict.expires_at.timestamp() - since)
             verdict = await self._call("GET", _path(request_id), params={"wait": _POLL_SECONDS}, longer=left)

@@ -139,6 +139,7 @@ def _print_card(thread: Thread, asked: RequestState) -> None:
     """Print an open request. Those of a batch share the lines that are the same for all."""
     request, shown, rows = asked.request, RequestSnapshot.of(thread, asked), _open_rows(thread, asked.card)
     is_batch = len(rows) > 1
+    hold = "the halt to be lifted" if thread.approvals.held else "its thread to be resumed"
     size = f", a batch of {len(rows)}" if is_batch else ""
     print_text("", f"{_name(request.key)}  {shown.kind}  {shown.title}{size}")
     _print_lines(
@@ -148,7 +149,7 @@ def _print_card(thread: Thread, asked: RequestState) -> None:
             "asked by": f"{shown.requester.label}, in {shown.thread}",
             "needs": f"{shown.quorum} of {', '.join(shown.by)}, by {shown.expires_at:%Y-%m-%d %H:%M} UTC",
             "earlier": ", ".join(person.label for person in request.earlier),
-            "held": "it is approved, and waits for the halt to be lifted" if thread.approvals.held else "",
+            "held": f"it is approved, and waits for {hold}" if shown.held else "",
         }
     )
     for row in rows if is_batch else ():
@@ -200,6 +201,8 @@ def _decide(
             notes.append(f"It needs {asked.approvals_missing - 1} more.")
         if decision == "approve" and await halting.current(runtime):
             notes.append("Actions are halted, so it will wait.")
+        elif decision == "approve" and thread.runs.paused:
+            notes.append("Its thread is paused, so it will wait.")
         return notes
 
     notes = run_on_store(vote)

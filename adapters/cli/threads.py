@@ -140,7 +140,7 @@ def show(
     else:
         print_text("", f"{found.id}  {_totals(found.thread)}")
         for event in found.events:
-            _print_event(event)
+            _print_event(event, found.thread)
 
 
 @app.command()
@@ -159,7 +159,7 @@ def replay(
         print_json([{"event": event, "changes": changed, "next": due} for event, changed, due in steps])
         return
     for event, changed, due in steps:
-        _print_event(event)
+        _print_event(event, found.thread)
         for line in [*map(_format_change, changed), *([f"next: {', '.join(due)}"] if due else [])]:
             print_text(" " * 8, line)
 
@@ -191,8 +191,8 @@ def _totals(thread: Thread) -> str:
     return f"{status}  {counted(spend.steps, 'model call')}, {spend.tokens:,} tokens, ${spend.usd:.4f}"
 
 
-def _print_event(event: Event) -> None:
-    print_text(f"{event.seq:4}  {event.at:%Y-%m-%d %H:%M:%S}  {event.type:16}  ", describe(event))
+def _print_event(event: Event, thread: Thread) -> None:
+    print_text(f"{event.seq:4}  {event.at:%Y-%m-%d %H:%M:%S}  {event.type:16}  ", describe(event, thread))
 
 
 def _format_change(change: Change) -> str:
@@ -217,7 +217,7 @@ def _print_markdown(found: History) -> None:
     print(f"# Thread {_escape_markdown(found.id)}\n\n{_totals(found.thread).replace('  ', ': ')}\n")
     print("| # | Time (UTC) | Event | |\n|---|---|---|---|")
     for event in found.events:
-        text = _escape_markdown(describe(event))
+        text = _escape_markdown(describe(event, found.thread))
         print(f"| {event.seq} | {event.at:%Y-%m-%d %H:%M:%S} | `{event.type}` | {text} |")
 
 

@@ -203,7 +203,7 @@ class ThreadView:
     def is_settled(self) -> bool:
         """Whether every stored vote has had its effect on the cards."""
         thread = self._thread
-        changing = any(asked.is_gathering or rules.verdict(thread, asked) for asked in thread.approvals.open)
+        changing = any(each.is_gathering or rules.closure_due(thread, each) for each in thread.approvals.open)
         return not (thread.inbox or changing or any(call.phase == "proposed" for call in thread.calls.open))
 
     @property

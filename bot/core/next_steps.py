@@ -68,7 +68,7 @@ def _schedule(thread: Thread) -> Schedule:
         yield from ((_AT_ONCE, steps.Admit(event)) for event in admissible)
         if not all(map(thread.failures.is_stuck, admissible)):
             return  # A vote that came in time must count before the request expires.
-    for state in () if thread.approvals.held else thread.approvals.open_cards:
+    for state in () if rules.is_withheld(thread) else thread.approvals.open_cards:
         yield from _timers(thread, state)
     for grant in thread.approvals.grants.values():
         yield grant.until, steps.Conclude((GrantEnded(request=grant.request[0], revision=grant.request[1]),))
@@ -127,8 +127,7 @@ def _conclusions(thread: Thread) -> tuple[Event, ...]:
     if skipped := [call for call in thread.calls.open if call.skip_after]:
         return tuple(ToolFinished(call=call.id, status="skipped", text=call.skip_after) for call in skipped)
     for state in thread.approvals.open:
-        closure = rules.verdict(thread, state)
-        if closure and not (closure == "approved" and thread.approvals.held):
+        if rules.closure_due(thread, state):
             rows = (row for row in thread.approvals.rows(state.request.key) if not row.closure)
             return tuple(_close(row, verdict) for row in rows if (verdict := rules.verdict(thread, row)))
     if event := batches.complete(thread) or rollback.next_event(thread):

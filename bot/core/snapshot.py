@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from sayso.core.approvals.requests import Kind, Request
+from sayso.core.approvals.rules import is_withheld
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo
 from sayso.core.calls.state import Call, Phase
@@ -43,7 +44,7 @@ class RequestSnapshot(BaseModel):
     heading: str = Field(default="", description="What the call does in one line, if its tool has a `title`.")
     call: str | None = Field(default=None, description="The id of the call that it is about.")
     batch: list[str] = Field(default=[], description="The ids of all the rows on its card, in order.")
-    held: bool = Field(default=False, description="It has its approvals, and waits for a halt to be lifted.")
+    held: bool = Field(default=False, description="It has its approvals, but a halt or a pause holds it.")
     origins: dict[str, Origin] = Field(
         default={}, description="Where each argument's value appears. A `text` can hold a stranger's words."
     )
@@ -75,7 +76,7 @@ class RequestSnapshot(BaseModel):
             heading=action.title if action else "",
             call=request.call or None,
             batch=[row for row, _ in state.rows] if state.rows[1:] else [],
-            held=thread.approvals.held and not closure,
+            held=is_withheld(thread),
             origins=request.origins,
         )
 

@@ -9,8 +9,10 @@ from pydantic import BaseModel
 
 from sayso.core import events as e
 from sayso.core.approvals.cards import legible_origin
+from sayso.core.approvals.drawing import name_of_verdict
 from sayso.core.approvals.layout import origin_line
 from sayso.core.approvals.requests import Action, Request
+from sayso.core.approvals.state import RequestState
 from sayso.core.context.messages import Attachment, Usage
 from sayso.core.context.transcript import entries
 from sayso.core.snapshot import RequestSnapshot, Snapshot
@@ -32,7 +34,8 @@ _TOPICS = {
 }
 
 
-def describe(event: e.Event) -> str:
+def describe(event: e.Event, thread: Thread | None = None) -> str:
+    """Describe an event. Given its thread, a decision is named as its button and its card named it."""
     match event:
         case e.MessageReceived():
             return _said(event)
@@ -41,7 +44,7 @@ def describe(event: e.Event) -> str:
         case e.FeedbackGiven():
             return f"{event.author.label}: {'helpful' if event.helpful else 'not helpful'}"
         case e.HumanResponse():
-            return _responded(event)
+            return _responded(event, thread)
         case e.Admitted():
             standing = ", ".join(["member" if event.person.is_member else "outsider", *event.roles])
             refusal = event.refusal and f", and does not count: {event.refusal}"
@@ -131,7 +134,9 @@ def describe(event: e.Event) -> str:
         case e.DraftDropped():
             return f"nobody could be asked about the answer in event {event.draft}"
         case e.RequestClosed():
-            return f"{event.request}.{event.revision} {event.closure}"
+            asked = _asked(event, thread)
+            verdict = name_of_verdict(asked.request.kind, event.closure).lower() if asked else event.closure
+            return f"{event.request}.{event.revision} {verdict}"
         case e.SendStarted() | e.MessageSent():
             return _delivery(event.delivery)
         case e.StepFailed():
@@ -162,8 +167,27 @@ def _requested(request: Request) -> str:
     return f"{kind} {request.id}.{request.revision}{stage}: {about}, by {by}{why}{origins}"
 
 
-def _responded(response: e.HumanResponse) -> str:
-    lead = f"{response.author.label}: {response.decision} {response.request}.{response.revision}"
+def _asked(event: e.HumanResponse | e.RequestClosed, thread: Thread | None) -> RequestState | None:
+    return thread.approvals.requests.get((event.request, event.revision)) if thread else None
+
+
+def _button(response: e.HumanResponse, thread: Thread | None) -> str:
+    """Return the label of a response's button, or just the decision if the label says no more."""
+    asked, decision = _asked(response, thread), response.decision
+    if not (thread and asked) or asked.request.question:
+        return decision
+    request = asked.request
+    if decision == "undo" and request.action and request.action.undo_after:
+        timed = (c for c in thread.calls.by_id.values() if c.undoes == request.call and c.cause == "timed")
+        return decision if any(call.turn < response.seq for call in timed) else "Undo now"
+    button = next((each for each in (*request.choices, *request.extras) if each.decision == decision), None)
+    if button and button in request.choices and asked.rows[1:] and not (response.alone or response.left_out):
+        return f"{button.label} all"
+    return button.label if button and button.label.lower() != decision else decision
+
+
+def _responded(response: e.HumanResponse, thread: Thread | None) -> str:
+    lead = f"{response.author.label}: {_button(response, thread)} {response.request}.{response.revision}"
     if response.left_out:
         lead += f" and its batch, except {', '.join(response.left_out)}"
     elif response.alone:

@@ -120,9 +120,7 @@ def _is_opened(thread: Thread) -> bool:
 
 
 def _is_tallied(thread: Thread) -> bool:
-    stays_open = (None, "approved") if thread.approvals.held else (None,)
-    verdicts = (rules.verdict(thread, asked) for asked in thread.approvals.open)
-    return not thread.inbox and all(verdict in stays_open for verdict in verdicts)
+    return not (thread.inbox or any(rules.closure_due(thread, asked) for asked in thread.approvals.open))
 
 
 def gateway_thread(request_id: str) -> str:

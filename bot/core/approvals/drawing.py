@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sayso.core.approvals import layout
+from sayso.core.approvals import layout, rules
 from sayso.core.approvals.cards import BatchCard, Card, legible_origin, legible_person, prose, shared, speaker
 from sayso.core.approvals.outcomes import Progress, Tone, progress, undoing
 from sayso.core.approvals.requests import Action, Kind, Request, RequestKey, same_json
@@ -40,6 +40,10 @@ def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     states, version = _as_decided(thread, key), state_of(thread, key)
     rows = tuple(_one_card(thread, state, talk, version, discreet=discreet) for state in states)
     return _batch_card(rows, states.index(_leading(states))) if rows[1:] else rows[0]
+
+
+def name_of_verdict(kind: Kind, closure: str) -> str:
+    return _VERDICTS.get(kind, {}).get(closure) or closure.capitalize()
 
 
 def _batch_card(rows: tuple[Card, ...], leading: int) -> Card:
@@ -90,7 +94,7 @@ def _one_card(
         before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
         editor="an approver" if editor and discreet else prose(editor),
         approvers=_named(state.approvers, discreet=discreet),
-        verdict=_VERDICTS.get(request.kind, {}).get(closure) or closure.capitalize(),
+        verdict=name_of_verdict(request.kind, closure),
         decided_by="" if discreet else prose(state.deciders or _withdrawer(thread, state)),
         reason=prose(state.votes[-1].text) if state.deciders and not discreet else "",
         progress="" if discreet else prose(f"{became.sentence} {undone.sentence}".strip()),
@@ -156,11 +160,9 @@ def drawn_open(delivery: Delivery) -> bool:
 
 
 def _as_decided(thread: Thread, key: RequestKey) -> list[RequestState]:
-    """Return the requests on a card. One that a halt keeps open for its program is approved all the same."""
+    """Return the requests on a card. One that is withheld from its program is approved all the same."""
     rows = thread.approvals.rows(key)
-    return (
-        [replace(row, closure=row.closure or "approved") for row in rows] if thread.approvals.held else rows
-    )
+    return [replace(row, closure="approved") for row in rows] if rules.is_withheld(thread) else rows
 
 
 def _order(thread: Thread, state: RequestState) -> str:

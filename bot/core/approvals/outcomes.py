@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from sayso.core.approvals.rules import is_withheld
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo
 from sayso.core.calls.state import Call
@@ -36,6 +37,7 @@ class Undo(NamedTuple):
 _NOT_RUN = "Did not run"
 _UNKNOWN = "Outcome unknown"
 _HELD = Progress("held", "All actions are halted, so it waits until that is lifted.", "Held", "waiting")
+_PAUSED = Progress("paused", "Its thread is paused, so it waits until that is resumed.", "Held", "waiting")
 _ENDINGS: dict[str, tuple[str, str, Tone]] = {
     "ok": ("Done.", "", "good"),
     "confirmed": ("Done.", "", "good"),
@@ -51,8 +53,10 @@ _ENDINGS: dict[str, tuple[str, str, Tone]] = {
 
 def progress(thread: Thread, state: RequestState) -> Progress:
     request, call = state.request, thread.calls.by_id.get(state.request.call)
+    if is_withheld(thread):
+        return _HELD if thread.approvals.held else _PAUSED
     if call is None or request.question:
-        return _HELD if thread.approvals.held and state.closure == "approved" else Progress(tone="good")
+        return Progress(tone="good")
     if state.closure not in ("approved", "edited", "withdrawn"):
         return Progress()
     later, stage = thread.approvals.requests.get((request.id, request.revision + 1)), request.policy.stage

@@ -65,6 +65,19 @@ def verdict(thread: Thread, state: RequestState) -> Closure | None:
     return None if any(d.content == state.card for d in thread.outbox.values()) else "undeliverable"
 
 
+def is_withheld(thread: Thread) -> bool:
+    """Whether another program's request has its approvals, and a halt or a pause keeps that from it."""
+    approvals = thread.approvals
+    if not (approvals.external and (approvals.held or thread.runs.paused)):
+        return False
+    return any(verdict(thread, state) == "approved" for state in approvals.open)
+
+
+def closure_due(thread: Thread, state: RequestState) -> Closure | None:
+    """Return the verdict that may now be recorded."""
+    return None if is_withheld(thread) else verdict(thread, state)
+
+
 def _is_wanted(thread: Thread, state: RequestState) -> bool:
     request = state.request
     if request.draft:

@@ -155,3 +155,30 @@ async def test_a_halt_holds_back_the_news_of_an_approval(start, receiver):
     await halting.lift(bot.runtime, ADMIN)
     await bot.settle(60)
     assert [event[1:] for event in await receiver.hears(bot, sender)] == [("request.closed", "approved")]
+
+
+async def test_a_pause_holds_an_approval_back_as_a_halt_does_and_both_must_end(start, receiver, slack):
+    bot = await start()
+    sender = await receiver.sender(bot)
+    kept, refused = [await bot.program.post("/v1/requests", ASK | {"expires": "1h"}) for _ in range(2)]
+    path, thread = f"/v1/requests/{kept['id']}", f"/v1/threads/{kept['thread']}"
+    await receiver.hears(bot, sender)
+    for request, decision in ((kept, "approve"), (refused, "reject")):
+        await bot.admin.post(f"/v1/threads/{request['thread']}/pause")
+        await bot.admin.post(f"/v1/requests/{request['id']}/response", {"decision": decision, "revision": 1})
+    heard = await receiver.hears(bot, sender, 2 * 3600)
+    assert [event[1:] for event in heard] == [("request.closed", "rejected")]
+    held = await bot.program.get(path, wait=0.05)
+    assert (held["status"], held["held"]) == ("pending", True)
+    card, _ = slack.messages(slack.dm("ULEAD"))
+    assert ("Its thread is paused" in card.shown, "Approve" in card.buttons) == (True, False)
+
+    await halting.halt(bot.runtime, ADMIN, "An incident.", settle=0)
+    await bot.admin.post(f"{thread}/resume")
+    assert await receiver.hears(bot, sender) == []
+    await bot.admin.post(f"{thread}/pause")
+    await halting.lift(bot.runtime, ADMIN)
+    assert await receiver.hears(bot, sender, 30) == []
+    await bot.admin.post(f"{thread}/resume")
+    assert [event[1:] for event in await receiver.hears(bot, sender)] == [("request.closed", "approved")]
+    assert (await bot.program.get(path))["held"] is False
