@@ -1,6 +1,12 @@
 """The labels under which a thread can be found. They follow from its log, so the index can be rebuilt."""
 
+import re
+
+from sayso.core.text import caseless
 from sayso.core.thread import Thread
+
+VERSION = 2
+"""Raise it when a new label applies to old logs. Every thread is then labelled again, in the background."""
 
 OPEN = "open"
 """The thread has an open request."""
@@ -8,6 +14,11 @@ HELD = "held"
 """Something in it waits for a halt to be lifted."""
 SETTLED = "settled"
 """Nothing more will happen in it unless someone writes."""
+
+_CLOSED_REQUESTS = 100
+"""Only the latest have a label, since all of a thread's labels are written at each visit."""
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+"""Another program's title can be a sentence, whose digest would let a guess at it be confirmed."""
 
 
 def of_status(status: str) -> str:
@@ -17,6 +28,15 @@ def of_status(status: str) -> str:
 def of_request(request_id: str) -> str:
     """Return the label that a thread has while that request is open."""
     return f"request:{request_id}"
+
+
+def of_closed_request(request_id: str) -> str:
+    return f"closed:{request_id}"
+
+
+def of_tool(name: str) -> str:
+    """Return the label of a thread in which the tool was called, whether or not it then ran."""
+    return f"tool:{caseless(name)}"
 
 
 def awaiting(approver: str) -> str:
@@ -32,12 +52,23 @@ def involving(name: str) -> str:
     return f"person:{name}"
 
 
+def naming(name: str) -> str:
+    """`name` is the whole name that someone in the thread is shown under."""
+    return f"name:{caseless(' '.join(name.split()))}"
+
+
 def labels(thread: Thread) -> frozenset[str]:
-    approvals = thread.approvals
+    approvals, audience = thread.approvals, thread.audience
+    if approvals.external and thread.runs.current:
+        audience = audience.including(*thread.runs.current.askers)
+    closed = [id for (id, _), state in approvals.requests.items() if state.closure]
     votes = (vote for state in approvals.requests.values() for vote in state.votes)
     found = {
         of_status(thread.status),
-        *map(involving, thread.audience.people),
+        *map(involving, audience.people),
+        *map(naming, audience.display_names),
+        *map(of_tool, _tools(thread)),
+        *map(of_closed_request, closed[-_CLOSED_REQUESTS:]),
         *(decided_by(name) for vote in votes for name in vote.person.names),
     }
     for state in approvals.open:
@@ -55,3 +86,13 @@ def labels(thread: Thread) -> frozenset[str]:
     if thread.status in ("done", "failed", "cancelled") and not (outstanding or thread.inbox or unsent):
         found.add(SETTLED)
     return frozenset(found)
+
+
+def _tools(thread: Thread) -> set[str]:
+    calls = thread.calls.by_id.values()
+    names = {
+        call.proposal.name for call in calls if not call.outcome or call.outcome.status != "unknown_tool"
+    }
+    if external := thread.approvals.external:
+        names.add(external.action.tool)
+    return set(filter(_TOOL_NAME.fullmatch, names))

@@ -47,11 +47,11 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
         case e.ModelStarted():
             return context.model_started(thread, event)
         case e.ModelReplied():
-            return context.model_replied(thread, event)
+            return context.model_replied(runs.add_own_spend(thread, event.usage), event)
         case e.Trimmed():
             return compaction.trimmed(thread, event)
         case e.Summarised():
-            return compaction.summarised(thread, event)
+            return compaction.summarised(runs.add_own_spend(thread, event.usage), event)
         case e.HookRan():
             return context.hook_ran(thread, event)
         case e.ToolCleared():

@@ -180,10 +180,14 @@ class Snapshot(BaseModel):
     reason: str = Field(description="Why it is paused, failed or cancelled.")
     requests: list[RequestSnapshot] = Field(description="The people's decisions that it waits for.")
     calls: list[CallSnapshot] = Field(description="The calls that it waits for.")
-    spend: Spend = Field(description="Of the whole thread, with its children.")
+    spend: Spend = Field(description="Of the whole thread, with its children and what a fork copied.")
     memories: list[str] = Field(description="The ids of the entries that it has used.")
     held: bool = Field(default=False, description="Something in it waits for a halt to be lifted.")
     undoable: list[UndoableSnapshot] = Field(default=[], description="Its actions that have an undo.")
+    title: str = Field(default="", description="Its first message, whatever has followed.")
+    own_spend: Spend = Field(
+        default=Spend(), description="Its own answered model calls. Over all threads, each is counted once."
+    )
 
     @classmethod
     def of(cls, thread: Thread) -> Self:
@@ -208,6 +212,8 @@ class Snapshot(BaseModel):
             memories=list(thread.context.memories),
             held=thread.is_held,
             undoable=UndoableSnapshot.all_of(thread),
+            title=thread.title,
+            own_spend=replace(thread.runs.own_spend, usd=round(thread.runs.own_spend.usd, 9)),
         )
 
     @classmethod

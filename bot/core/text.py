@@ -13,6 +13,7 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
 """Unicode counts these as letters, marks or symbols, and they show as nothing."""
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _JOINERS = "\u200c\u200d\ufe0e\ufe0f"
 _STOP = re.compile(r"(please[ ,]+)?stop( it| that| now)?([ ,]+please)?[ .!]*", re.IGNORECASE)
 
@@ -32,6 +33,14 @@ def clip(text: str, limit: int) -> str:
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def caseless(text: str) -> str:
+    """Return text without its case, to compare it. Accents go too, since capitals often drop them."""
+    if text.isascii():
+        return text.lower()
+    plain = unicodedata.normalize("NFKD", text).casefold().replace("\u0131", "i").replace("\u2019", "'")
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", plain))
 
 
 def printable(text: str) -> str:

@@ -6,7 +6,7 @@ Each part is defined in its concept's `state.py`, beside the `transitions.py` th
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeGuard
 
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import Approvals, RequestState
@@ -71,6 +71,16 @@ class Thread:
         return "sleeping" if "sleeping" in phases else "awaiting_tool"
 
     @property
+    def title(self) -> str:
+        """Its first message as last edited, a child's task, or the title of another program's request."""
+        if external := self.approvals.external:
+            return external.action.tool
+        if (first := self.runs.first) is None:
+            return next((event.text or event.subject for event in self.inbox if _asks(event)), "")
+        change = self.context.changes.get(first.message)
+        return change.text or "" if change else first.brief or first.goal
+
+    @property
     def awaiting(self) -> Awaiting:
         """Where this thread or its children have asked a person to decide something."""
         places = {"here" if state.here else "elsewhere" for state in self.approvals.open}
@@ -116,7 +126,7 @@ class Thread:
         return tuple(state for state in closed if calls[state.request.call].turn > since)
 
     def with_run(self, run: Run) -> Self:
-        return replace(self, runs=replace(self.runs, current=run))
+        return replace(self, runs=replace(self.runs, first=self.runs.first or run, current=run))
 
     def with_call(self, call: Call) -> Self:
         return replace(self, calls=self.calls.including(call))
@@ -153,5 +163,5 @@ class Thread:
         return replace(self, approvals=replace(self.approvals, grants={}))
 
 
-def _asks(event: Inbound) -> bool:
+def _asks(event: Inbound) -> TypeGuard[MessageReceived]:
     return isinstance(event, MessageReceived) and event.intent == "ask"

@@ -256,7 +256,7 @@ def changes(before: Thread, after: Thread) -> list[Change]:
 
 def _state(thread: Thread) -> Iterator[tuple[str, Any]]:
     snapshot = Snapshot.of(thread)
-    apart = {"seq", "updated_at", "requests", "calls", "spend", "undoable"}
+    apart = {"seq", "updated_at", "requests", "calls", "spend", "undoable", "title", "own_spend"}
     yield from snapshot.model_dump(mode="json", exclude=apart).items()
     yield from ((f"spend.{name}", amount) for name, amount in snapshot.spend)
     yield "outsider", thread.audience.outsider

@@ -63,9 +63,12 @@ class Labels(Protocol):
         """Replace all of a thread's labels at once."""
 
     async def labelled(
-        self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False
+        self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False
     ) -> list[Row]:
-        """Return a page of the threads that have the label, each with its `at`."""
+        """Return a page of the threads that have all the labels, each with its `at`.
+
+        It may pass over every thread that has the first, so that should be the rarest.
+        """
 
     async def count_labelled(self, label: str) -> int: ...
 

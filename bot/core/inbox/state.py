@@ -15,6 +15,8 @@ class Audience:
 
     people: frozenset[str] = frozenset()
     """The ids and addresses of all who have written or voted here."""
+    display_names: frozenset[str] = frozenset()
+    """The names that they are shown under."""
     last_message: MessageReceived | None = None
     """The message that an answer replies to: the latest from the thread's own channel, or else the first."""
     outsider: bool = False
@@ -37,4 +39,8 @@ class Audience:
         return self.outsider or self.exposed
 
     def including(self, *people: Person) -> Self:
-        return replace(self, people=self.people.union(*(person.names for person in people)))
+        return replace(
+            self,
+            people=self.people.union(*(person.names for person in people)),
+            display_names=self.display_names.union(person.name for person in people if person.name),
+        )

@@ -155,7 +155,7 @@ def _start_or_steer(thread: Thread, message: MessageReceived, event: Admitted) -
         return replace(run, askers=(*others, person), steering=((speaker(person), text),), quiet=False)
 
     run = joining(thread.runs.active)
-    runs = replace(thread.runs, current=run, next=joining(thread.runs.next))
+    runs = replace(thread.runs, first=thread.runs.first or run, current=run, next=joining(thread.runs.next))
     thread = replace(thread, runs=runs, model=replace(thread.model, prepared=False))
     if runs.paused:
         return enqueue(thread, "waiting", notices.STILL_PAUSED)

@@ -83,6 +83,8 @@ class Run:
 class Runs:
     """A thread's latest run, those just before and after it, and what holds for them all."""
 
+    first: Run | None = None
+    """The first run, as it began."""
     current: Run | None = None
     """The latest run, which may have ended."""
     next: Run | None = None
@@ -100,7 +102,11 @@ class Runs:
     rolling_back: bool = False
     """That rollback is still under way."""
     spend: Spend = field(default_factory=Spend)
-    """The total of all the thread's runs, with their children."""
+    """The total of all the thread's runs, with their children. A fork's begins with what it copied."""
+    own_spend: Spend = field(default_factory=Spend)
+    """The answered model calls of this thread alone: not its children's, nor those that a fork copied."""
+    unpriced_tokens: int = 0
+    """Those of its own tokens whose price is unknown."""
 
     @property
     def active(self) -> Run | None:

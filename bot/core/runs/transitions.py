@@ -54,6 +54,8 @@ def forked(thread: Thread, event: Forked) -> Thread:
             unreported=(),
             trigger=None,
             rolling_back=False,
+            own_spend=Spend(),
+            unpriced_tokens=0,
             paused=Paused(author=event.author, text=f"A fork of {event.of}"),
         ),
         context=replace(
@@ -96,10 +98,21 @@ def add_spend(thread: Thread, usage: Usage, steps: int = 0) -> Thread:
         usd=run.usd + charge(usage),
         priced=run.priced and usage.usd is not None,
     )
-    total = Spend(
-        steps=total.steps + steps, tokens=total.tokens + usage.tokens, usd=total.usd + (usage.usd or 0)
+    return replace(thread, runs=replace(thread.runs, current=run, spend=_plus(total, usage, steps)))
+
+
+def add_own_spend(thread: Thread, usage: Usage) -> Thread:
+    """Count a model call that this very thread has had answered."""
+    runs = thread.runs
+    unpriced = runs.unpriced_tokens + (usage.tokens if usage.usd is None else 0)
+    runs = replace(runs, own_spend=_plus(runs.own_spend, usage, 1), unpriced_tokens=unpriced)
+    return replace(thread, runs=runs)
+
+
+def _plus(spend: Spend, usage: Usage, steps: int) -> Spend:
+    return Spend(
+        steps=spend.steps + steps, tokens=spend.tokens + usage.tokens, usd=spend.usd + (usage.usd or 0)
     )
-    return replace(thread, runs=replace(thread.runs, current=run, spend=total))
 
 
 def close_run(thread: Thread, ending: Ending, answer: str, output: Any = None) -> Thread:

@@ -141,21 +141,32 @@ class RedisStore(RedisConnection, Backend):
             return await self._script(script, keys, *arguments)
 
     async def labelled(
-        self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False
+        self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False
     ) -> list[Row]:
-        return await self._page("labelled", masked(label), limit, after, oldest_first)
+        return await self._page("labelled", masked(label), limit, after, oldest_first, [*map(masked, others)])
 
     async def count_labelled(self, label: str) -> int:
         return sum(await self._across_shards("ZLEXCOUNT", "labelled", *_span(masked(label))))
 
     async def _page(
-        self, index: str, prefix: str, limit: int, after: Row | None, oldest_first: bool
+        self,
+        index: str,
+        prefix: str,
+        limit: int,
+        after: Row | None,
+        oldest_first: bool,
+        others: Sequence[str] = (),
     ) -> list[Row]:
         start, end = _span(prefix) if oldest_first else reversed(_span(prefix))
         if after:
             start = f"({prefix}{member(*after)}"
         order = () if oldest_first else ("REV",)
-        pages = await self._across_shards("ZRANGE", index, start, end, "BYLEX", *order, "LIMIT", 0, limit)
+        if others:
+            # One shard at a time, so that Redis serves other commands in between.
+            arguments = start, end, int(oldest_first), limit, prefix, *others
+            pages = [await self._script("intersect", [f"{s}:{index}"], *arguments) for s in ALL_SHARDS]
+        else:
+            pages = await self._across_shards("ZRANGE", index, start, end, "BYLEX", *order, "LIMIT", 0, limit)
         found = sorted(chain.from_iterable(pages), reverse=not oldest_first)
         return [_row(text.removeprefix(prefix)) for text in found[:limit]]
 

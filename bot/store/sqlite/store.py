@@ -19,6 +19,7 @@ _FOUND = """SELECT number, coalesce(length, 0), owner,
 _MARK_DUE = """INSERT INTO threads VALUES (NULL, :thread, 0, :at, :at, NULL)
                ON CONFLICT (id) DO UPDATE SET due = min(coalesce(due, :at), :at)"""
 _INSERT = "INSERT INTO events (thread, seq, data) VALUES (?, ?, ?)"
+_AND_LABELLED = " AND EXISTS (SELECT 1 FROM labels WHERE (label, at, thread) = (?, found.at, found.thread))"
 
 
 _LEDGER = "ledger"
@@ -100,10 +101,10 @@ class SqliteStore(SqliteConnection, Backend):
         await self._write(work)
 
     async def labelled(
-        self, label: str, *, limit: int, after: Row | None = None, oldest_first: bool = False
+        self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False
     ) -> list[Row]:
-        rows = "SELECT thread, at FROM labels WHERE label = ?"
-        return await self._page(rows, [masked(label)], limit, after, oldest_first)
+        rows = "SELECT thread, at FROM labels AS found WHERE label = ?" + _AND_LABELLED * len(others)
+        return await self._page(rows, [*map(masked, (label, *others))], limit, after, oldest_first)
 
     async def count_labelled(self, label: str) -> int:
         [(count,)] = await self._select("SELECT count(*) FROM labels WHERE label = ?", masked(label))

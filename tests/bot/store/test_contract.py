@@ -8,6 +8,7 @@ import pytest
 
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
+from sayso.store.redis.connection import shard_of
 
 T = "slack:C{1}:1.5"
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -135,6 +136,27 @@ async def test_pages_neither_skip_nor_repeat_among_equal_times(store, oldest_fir
         while more := await page(limit=7, after=found[-1], oldest_first=oldest_first):
             found += more
         assert found == sorted(rows, key=lambda row: row[::-1], reverse=not oldest_first)
+
+
+@pytest.mark.parametrize("oldest_first", [False, True])
+async def test_threads_are_paged_by_several_labels(store, oldest_first):
+    # They are in one of Redis's shards, so that its script takes several rounds.
+    names = [name for n in range(8000) if shard_of(name := f"a:é#:{n}") == shard_of(T)][:450]
+    factors = {"all": 1, "even": 2, "rare:7": 7}
+    await asyncio.gather(
+        *(
+            store.label(name, [label for label, factor in factors.items() if n % factor == 0], at=at(n % 3))
+            for n, name in enumerate(names)
+        )
+    )
+    page, found = partial(store.labelled, *factors, limit=5, oldest_first=oldest_first), []
+    while more := await page(after=found[-1] if found else None):
+        assert len(more) <= 5
+        found += more
+    rows = [(name, at(n % 3).timestamp()) for n, name in enumerate(names) if n % 14 == 0]
+    assert found == sorted(rows, key=lambda row: row[::-1], reverse=not oldest_first)
+    assert len(await store.labelled("all", "even", limit=999)) == 225
+    assert await store.labelled("all", "none", "even", limit=5) == []
 
 
 async def test_labels_are_replaced_together(store):
