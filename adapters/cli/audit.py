@@ -2,7 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, aclosing
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -14,9 +16,11 @@ from sayso.adapters.app.settings import Settings, decode_file
 from sayso.adapters.app.stores import cipher_of, signer_of
 from sayso.adapters.cli.bootstrap import command_line, configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import Since, Until
-from sayso.adapters.cli.output import counted, print_json, print_rows, print_text, progress
+from sayso.adapters.cli.output import counted, print_json, print_text, progress
 from sayso.errors import SetupError
 from sayso.records.history import Period
+from sayso.records.reports.report import Filter, Row, every_row, oldest_first
+from sayso.records.reports.rows import csv_header, csv_row, json_row
 from sayso.runtime import operation_log
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
@@ -47,6 +51,17 @@ class AuditCommand(TyperCommand):
 def audit(
     since: Since = None,
     until: Until = None,
+    actions: Annotated[
+        bool, typer.Option("--actions", help="Print every side effect, and why it was allowed.")
+    ] = False,
+    tool: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only calls to this tool.")] = None,
+    person: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHO", help="Only what this id or address asked for or decided."),
+    ] = None,
+    outcome: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="Only with this outcome, such as ok or unknown.")
+    ] = None,
     operations: Annotated[
         bool,
         typer.Option("--operations", help="Print who paused, cancelled, forked, halted, exported or forgot."),
@@ -73,10 +88,10 @@ def audit(
     ] = None,
 ) -> None:
     """Print who decided what, when and how, and what came of it. Or verify that record."""
-    settings, period = configure(), Period(since, until)
+    settings, wanted = configure(), {"tool": tool or [], "person": person or [], "outcome": outcome or []}
     if as_csv and as_json:
         raise SetupError("--csv and --json are different formats: give one of them.")
-    if sum([verify, operations, export is not None, public_key == "" and not verify]) > 1 or (
+    if sum([verify, actions, operations, export is not None, public_key == "" and not verify]) > 1 or (
         export and source
     ):
         raise SetupError("Those options ask for different things: give one of them.")
@@ -84,6 +99,12 @@ def audit(
         raise SetupError("A key or a checkpoint is for checking the record: add --verify.")
     if (verify and since) or ((verify or export) and until):
         raise SetupError("The record is verified whole, and exported up to now: leave that time out.")
+    if (verify or export or public_key is not None) and any(wanted.values()):
+        raise SetupError("The record is verified and exported whole: leave that filter out.")
+    if operations and (tool or outcome):
+        raise SetupError("An operation has no tool and no outcome: filter by --person or by time.")
+    if since and until and since >= until:
+        raise SetupError("That period is empty, since --until is not part of it: give a later one.")
     if verify:
         _verify(settings, source, public_key, checkpoint, as_json)
     elif public_key is not None:
@@ -91,7 +112,8 @@ def audit(
     elif export:
         _export(settings, export, since)
     else:
-        _print_report(settings, source, period, operations=operations, as_csv=as_csv)
+        name = "actions" if actions else "operations" if operations else "decisions"
+        _print_report(settings, source, name, Filter(Period(since, until), wanted), as_csv=as_csv)
 
 
 def _on_logs(
@@ -113,15 +135,34 @@ def _on_logs(
 
 
 def _print_report(
-    settings: Settings, source: Path | None, period: Period, *, operations: bool, as_csv: bool
+    settings: Settings, source: Path | None, name: str, chosen: Filter, *, as_csv: bool
 ) -> None:
-    from sayso.records.reports import audit as decisions
-    from sayso.records.reports import operations as operators
+    from sayso.records.reports import actions, audit, operations
+
+    choices = actions.OUTCOMES if name == "actions" else audit.OUTCOMES
+    for outcome in chosen.wanted["outcome"]:
+        if outcome.strip().casefold() not in choices:
+            raise SetupError(f"There is no outcome {outcome!r}. Choose from {', '.join(choices)}.")
 
     async def report(store: Store, _: datetime | None) -> None:
-        with progress("Reading") as advance:
-            rows = await (operators.operations if operations else decisions.audit)(store, period, advance)
-        print_rows(operators.Entry if operations else decisions.Entry, rows, as_csv=as_csv)
+        kind: type[Row]
+        rows: AsyncIterator[Row]
+        with ExitStack() as reading:
+            advance = reading.enter_context(progress("Reading"))
+            if name == "actions":
+                kind, rows = actions.Entry, every_row(store, actions.actions, chosen, advance)
+            elif name == "operations":
+                kind, rows = operations.Entry, operations.operations(store, chosen, advance)
+            else:
+                kind, rows = audit.Entry, every_row(store, audit.decisions, chosen, advance)
+            header = csv_header(kind) if as_csv else ""
+            async with aclosing(oldest_first(rows, csv_row if as_csv else json_row)) as lines:
+                first = await anext(lines, "")
+                reading.close()  # The first line comes once all has been read.
+                sys.stdout.write(header + first)
+                async for line in lines:
+                    sys.stdout.write(line)
+        sys.stdout.flush()  # Typer ends quietly on a closed pipe, and Python's last flush would not.
 
     _on_logs(settings, source, report)
 

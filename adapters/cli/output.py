@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from sayso.core.text import printable
 from sayso.records.history import Progress
 from sayso.records.listing import Page
-from sayso.records.reports.rows import csv_header, csv_row
+from sayso.records.reports.rows import csv_header, csv_row, json_row
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def print_rows(kind: type[BaseModel], rows: Iterable[BaseModel], *, as_csv: bool
     if as_csv:
         sys.stdout.writelines(chain([csv_header(kind)], map(csv_row, rows)))
     else:
-        sys.stdout.writelines(f"{json.dumps(row.model_dump(mode='json'))}\n" for row in rows)
+        sys.stdout.writelines(map(json_row, rows))
 
 
 def print_text(lead: str, text: str) -> None:

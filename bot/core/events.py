@@ -246,6 +246,9 @@ class ToolCleared(BaseEvent):
     action: Action
 
 
+Unasked = Literal["", "no_gate", "threshold", "limit"]
+
+
 class ToolStarted(BaseEvent):
     """The claim on running a tool. Its id names the attempt."""
 
@@ -264,6 +267,8 @@ class ToolStarted(BaseEvent):
     """The ledgers of the limits that it counts towards."""
     untrusted: bool = False
     """Its result may hold a stranger's words, whatever becomes of the tool."""
+    unasked: Unasked = ""
+    """Why this side effect needs no approval. Older logs do not say."""
 
 
 class ToolFinished(BaseEvent):

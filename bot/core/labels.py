@@ -14,6 +14,8 @@ HELD = "held"
 """Something in it waits for a halt to be lifted."""
 SETTLED = "settled"
 """Nothing more will happen in it unless someone writes."""
+DOUBTED = "doubted"
+"""It may have an attempt at a side effect whose outcome nobody knows. Only its log can say for sure."""
 
 _CLOSED_REQUESTS = 100
 """Only the latest have a label, since all of a thread's labels are written at each visit."""
@@ -75,6 +77,8 @@ def labels(thread: Thread) -> frozenset[str]:
         found |= {OPEN, of_request(state.request.id), *map(awaiting, state.by)}
     if thread.is_held:
         found.add(HELD)
+    if any(call.has_unknown_attempt for call in thread.calls.by_id.values()):
+        found.add(DOUBTED)
     outstanding = (
         approvals.open
         or approvals.grants

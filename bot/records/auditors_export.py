@@ -10,6 +10,7 @@ from sayso.records.history import Progress
 from sayso.records.signed.chain import block_at, blocks, last_block, texts_of
 from sayso.records.signed.claims import Claims, date_of
 from sayso.records.signed.moving import is_part_of_record
+from sayso.records.spool import throwaway_cipher
 from sayso.runtime import operation_log
 from sayso.store.catalogue import BLOCKS, LAST_BLOCK, OPERATIONS, SEALED
 from sayso.store.damage import skippable
@@ -59,8 +60,9 @@ def _noted(log_id: str, sealed: Sealed | None) -> list[Value]:
 
 @asynccontextmanager
 async def opened(file: ExportFile, progress: Progress) -> AsyncIterator[Store]:
-    """Load an export's logs and its record into a store in memory, just as the file has them."""
-    store = await SqliteStore.open(None)
+    """Load an export's logs and its record into an encrypted temporary store, just as the file has them."""
+    store = await SqliteStore.open(None, may_spill=True)
+    store.cipher = throwaway_cipher()
     try:
         for item in file.items(progress):
             if isinstance(item, Log):

@@ -1,6 +1,6 @@
 """Read whole logs and step through their states, for reports, export and erasure."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +11,7 @@ from sayso.core.delivery.outbox import Relay
 from sayso.core.people import DIRECT
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
+from sayso.records.spool import Spool
 from sayso.runtime.operations import fork_id
 from sayso.store.damage import MissingKey, skippable
 from sayso.store.protocol import Row, Store
@@ -148,32 +149,52 @@ def written_since(store: Store, since: datetime) -> AsyncIterator[Row]:
     return rows(partial(store.written, oldest_first=True), ("", since.timestamp()))
 
 
+async def logs(
+    store: Store, since: datetime | None, progress: Progress, *, label: str = ""
+) -> AsyncGenerator[tuple[History, Collection[int]], None]:
+    """Yield each log that was written to since a time, with the `seq` of its own events.
+
+    A thread that cannot be read is skipped. With a `label`, so is one that lacks it.
+    """
+    index = partial(store.labelled, label) if label else store.written
+    with Spool() as thread_ids:
+        # Oldest first, so a thread that is written to meanwhile comes twice, and is not missed.
+        start = ("", since.timestamp()) if since else None
+        async for thread_id, _ in rows(partial(index, oldest_first=True), start):
+            if thread_ids.is_new(thread_id):
+                thread_ids.add(thread_id)
+        for done, thread_id in enumerate(thread_ids, 1):
+            if found := await with_own_events(store, thread_id, thread_ids.is_new):
+                yield found
+            progress(done, thread_ids.count)
+
+
+async def with_own_events(
+    store: Store, thread_id: str, is_new: Callable[[str], bool]
+) -> tuple[History, Collection[int]] | None:
+    """Read a log, and say which events count for it. An unreadable one is skipped.
+
+    What a fork copied counts for its original. If that is gone, it counts for the first fork to be read.
+    """
+    with skippable(thread_id):
+        found = History(thread_id, await store.read(thread_id))
+        if not found.forks:
+            return found, range(1, len(found.events) + 1)
+        own = found.events[await _inherited(store, found) :]
+        return found, {event.seq for event in own if is_new(f"{event.at} {event.id}")}
+    return None
+
+
 async def scan(
     store: Store, period: Period, progress: Progress
 ) -> AsyncIterator[tuple[Thread, list[Moment]]]:
-    """Yield each thread as it is now, with its moments in the period. What a fork copied is given once.
-
-    A thread that cannot be read is skipped.
-    """
-    thread_ids, copied = await _active_since(store, period.since), set[tuple[str, datetime]]()
-    for done, thread_id in enumerate(thread_ids, 1):
-        own: list[Moment] = []
-        with skippable(thread_id):
-            found = History(thread_id, await store.read(thread_id))
+    """Yield each thread as it is now, with its own moments in the period. An unreadable one is skipped."""
+    async for found, own in logs(store, period.since, progress):
+        every: list[Moment] = []
+        with skippable(found.id):
             every = list(found.moments())
-            own = [each for each in every[await _inherited(store, found) :] if each.event.at in period]
-        if own and found.forks:
-            own = [each for each in own if (each.event.id, each.event.at) not in copied]
-            copied.update((each.event.id, each.event.at) for each in own)
-        if own:
-            yield every[-1].after, own
-        progress(done, len(thread_ids))
-
-
-async def _active_since(store: Store, since: datetime | None) -> list[str]:
-    if since is None:
-        return await store.every_thread()
-    return list({thread_id: None async for thread_id, _ in written_since(store, since)})
+        if moments := [each for each in every if each.event.seq in own and each.event.at in period]:
+            yield every[-1].after, moments
 
 
 async def _inherited(store: Store, found: History) -> int:

@@ -13,6 +13,8 @@ import pytest
 
 from sayso.core.events import Event, ModelStarted
 from sayso.core.people import Place
+from sayso.records.history import History
+from sayso.records.reports.actions import actions
 from sayso.runtime.request_builder import rebuild
 from sayso.testing import Call
 from tests.frozen import app, dumps
@@ -53,6 +55,14 @@ def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):
     for name, log in world._logs.items():
         if steps := sum(isinstance(event, ModelStarted) for event in log):
             h._run(rebuild(world.store, name, steps))
+
+
+def test_each_of_its_side_effects_is_reported_with_what_is_known_of_why(opened):
+    for name, log in opened[0]._deployment._logs.items():
+        rows = {row.seq: row for row in actions(History(name, log))}
+        for started in (event for event in log if event.type == "tool_started" and not event.read_only):
+            row = rows[started.seq]
+            assert row.votes or row.allowed_by == (started.unasked or "unasked") or row.undoes
 
 
 def test_a_repeat_of_any_of_its_events_is_dropped(opened):

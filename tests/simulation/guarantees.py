@@ -1,13 +1,16 @@
 """The guarantees, judged by what people, the chat, the model and the shop saw, not by the core's rules."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import timedelta
 
 from sayso.core.approvals.cards import Card
+from sayso.core.labels import DOUBTED, labels
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.steps import Send
 from sayso.core.text import digest
+from sayso.records.history import History
+from sayso.records.reports.actions import actions
 from sayso.runtime.request_builder import rebuild
 from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
@@ -15,6 +18,8 @@ from tests.simulation import policies
 from tests.simulation.clicks import approvals, has_quorum
 from tests.simulation.outside import LEADS, OUTSIDER, USD_A_CALL
 from tests.simulation.shop import FREE_UP_TO, STEPS, TRIP
+
+CUT_SHORT = {"crash", "stall", "loss", "clock jump", "dead server"}
 
 
 def is_outage(error):
@@ -30,6 +35,7 @@ async def broken(world):
         "G3": [not_repeated, policies.undone_once],
         "G5": [answered],
         "G6": [bounded],
+        "G7": [reported],
         "G8": [discreet],
         "G9": [policies.within_limits],
         "G10": [not_steered],
@@ -185,6 +191,36 @@ async def recorded(world):
             await rebuild(world.store, name, world.dice.randint(1, count))
         except LookupError as error:
             yield f"{name}: {error}"
+
+
+def reported(world):
+    """`sayso audit --actions` agrees with the shop's own account of each time that a tool was entered."""
+    rows, entered = defaultdict(list), defaultdict(list)
+    for name, log in world.logs.items():
+        for row in actions(History(name, log)):
+            rows[name, row.tool, row.arguments["order"], row.arguments["amount"]].append(row)
+            if row.outcome == "unknown" and DOUBTED not in labels(world.threads[name]):
+                yield f"{name} cannot be found among the unknown outcomes"
+            if row.allowed_by == "unasked":
+                yield f"{name} does not say why {row.tool} was allowed"
+    for attempt in world.shop.attempts:
+        entered[attempt.thread, attempt.tool, attempt.order, attempt.amount].append(attempt)
+    for key in rows.keys() | entered.keys():
+        said, attempts = Counter(row.outcome for row in rows[key]), entered[key]
+        # A worker that dies just after its claim leaves a row, though it never called the tool.
+        certain = (row for row in rows[key] if row.outcome in ("ok", "tool_error") and not row.settled)
+        may_not_have_run = len(rows[key]) - len(list(certain))
+        if not 0 <= said.total() - len(attempts) <= may_not_have_run * bool(world.faults.keys() & CUT_SHORT):
+            yield f"{key} ran {len(attempts)} times, and the report has {dict(said)}"
+        if said["tool_error"] > sum(attempt.declined for attempt in attempts):
+            yield f"{key} is reported as failed, and the shop did not decline it"
+        if said["ok"] and all(attempt.declined for attempt in attempts):
+            yield f"{key} is reported as done, and the shop declined it"
+        approvers = Counter(
+            tuple(v.person for v in row.votes if v.decision == "approve") for row in rows[key]
+        )
+        if unnamed := Counter(attempt.approvers for attempt in attempts) - approvers:
+            yield f"{key} was approved by {[*unnamed]}, and the report has {[*approvers]}"
 
 
 def discreet(world):

@@ -42,7 +42,7 @@ def test_a_seed_repeats_itself_to_the_last_id():
 
 
 def without_the_claim(monkeypatch):
-    async def act_and_then_record(invocation, step, charges, *, granted):
+    async def act_and_then_record(invocation, step, charges, **why):
         journal, call = invocation.journal, step.call.id
         started = ToolStarted(call=call, action=invocation.action, deadline=journal.runtime.now())
         started = journal.runtime.stamp(started)

@@ -127,6 +127,12 @@ class Call:
         return self.outcome is not None and self.outcome.status in WORKED
 
     @property
+    def has_unknown_attempt(self) -> bool:
+        """Whether one of its attempts may have an unknown outcome. After a retry, only the log can tell."""
+        is_cut_short = self.doubt or (self.outcome and self.outcome.status == "unknown")
+        return not self.read_only and (self.attempts > 1 or bool(is_cut_short and not self.worked))
+
+    @property
     def undo_due(self) -> datetime | None:
         """When its timed undo is to run. It is owed for an attempt that only may have happened too."""
         attempt = self.attempt

@@ -1,32 +1,37 @@
 """Who decided what, when and how, and what came of it."""
 
-from collections.abc import Iterator
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, get_args
 
-from pydantic import BaseModel
+from pydantic import Field
 
 from sayso.core.approvals import batches
-from sayso.core.approvals.requests import RequestKey
+from sayso.core.approvals.requests import Decision, RequestKey
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls.state import Outcome
-from sayso.core.events import Admitted, HumanResponse, RequestClosed, ToolStarted
+from sayso.core.calls.state import Outcome, Phase
+from sayso.core.events import (
+    Admitted,
+    HumanResponse,
+    Inbound,
+    MessageReceived,
+    RequestClosed,
+    Status,
+    ToolStarted,
+)
 from sayso.core.people import Person
 from sayso.core.provenance.origins import Origin
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
-from sayso.records.history import Moment, Period, Progress, scan
-from sayso.store.damage import skippable
-from sayso.store.protocol import Store
-from sayso.store.threads import interpreting
+from sayso.records.history import History, Moment
+from sayso.records.reports.report import Row
 
 _BY_NOBODY = ("expired", "withdrawn", "undeliverable")
+DECISIONS = (*(each for each in get_args(Decision) if each != "unclear"), "standing", *_BY_NOBODY)
+OUTCOMES = (*get_args(Status), *(each for each in get_args(Phase) if each != "finished"))
 
 
-class Entry(BaseModel):
-    """One decision. Programs read it, so fields are only ever added, at the end."""
-
-    at: datetime
+class Entry(Row):
     thread: str
     agent: str
     request: str
@@ -40,74 +45,88 @@ class Entry(BaseModel):
     person_name: str = ""
     via: str = ""
     text: str = ""
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = Field(default_factory=dict)
     refusal: str = ""
     status: str
     outcome: str = ""
     result: str = ""
     heading: str = ""
     stage: int = 1
-    origins: dict[str, Origin] = {}
+    origins: dict[str, Origin] = Field(default_factory=dict)
+
+    def facet(self, name: str) -> Iterable[str]:
+        return super().facet("title" if name == "tool" else name)
 
 
-async def audit(store: Store, period: Period, progress: Progress) -> list[Entry]:
-    """Return every decision of the period, oldest first."""
-    # A response is dated by its arrival, which can be well before it is admitted.
-    found: list[Entry] = []
-    async for thread, moments in scan(store, Period(since=period.since), progress):
-        with skippable(thread.id), interpreting(thread.id):
-            found += [entry for moment in moments for entry in _entries(thread, moment) if entry.at in period]
-    return sorted(found, key=lambda entry: entry.at)
+def decisions(log: History) -> list[Entry]:
+    # An entry also says how things ended, so it is made last. The moments are too large to keep until then.
+    thread, makers = None, list[Callable[[Thread], Entry]]()
+    for moment in log.moments():
+        thread, event = moment.after, moment.event
+        where: dict[str, Any] = {"at": event.at, "seq": event.seq, "agent": moment.before.agent}
+        makers += (partial(_entry, **(where | fields)) for fields in _decided(moment))
+    return [make(thread) for make in makers if thread]
 
 
-def _entries(thread: Thread, moment: Moment) -> Iterator[Entry]:
-    def about(key: RequestKey, person: Person | None, call: str = "", **fields: Any) -> Entry:
-        state = thread.approvals.requests[key]
-        shown = RequestSnapshot.of(thread, state)
-        known = {
-            "at": moment.event.at,
-            "thread": thread.id,
-            "agent": moment.before.agent,
-            "request": shown.id,
-            "revision": shown.revision,
-            "kind": shown.kind,
-            "title": shown.title,
-            "arguments": shown.details,
-            "requester": shown.requester.id,
-            "status": "unasked" if shown.kind == "receipt" else state.closure or "pending",
-            "heading": shown.heading,
-            "stage": shown.stage,
-            "origins": shown.origins,
-            **({"person": person.id, "person_name": person.name} if person else {}),
-        }
-        return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, state)) | fields)
+def responses(moment: Moment) -> Iterator[tuple[HumanResponse, RequestState, Decision]]:
+    """If an event admits a response, yield it with each of its requests, and its decision on that."""
+    event, arrived = moment.event, _arrived(moment)
+    if isinstance(event, Admitted) and isinstance(arrived, HumanResponse) and arrived.decision != "unclear":
+        for row in batches.counted(moment.before, arrived, event):
+            yield arrived, row, batches.decision_on(arrived, row)
 
+
+def via_of(response: HumanResponse) -> str:
+    return response.reply_to.adapter
+
+
+def _arrived(moment: Moment) -> Inbound | None:
+    of = moment.event.of if isinstance(moment.event, Admitted) else None
+    return next((waiting for waiting in moment.before.inbox if waiting.seq == of), None)
+
+
+def _decided(moment: Moment) -> Iterator[dict[str, Any]]:
+    """Yield what an event says of each decision in it. A response is dated by its arrival."""
+    before = moment.before
     match event := moment.event:
-        case Admitted():
-            arrived = next(waiting for waiting in moment.before.inbox if waiting.seq == event.of)
-            if isinstance(arrived, HumanResponse):
-                said = arrived.model_dump(include={"at", "text", "changes"})
-                said |= {"via": arrived.reply_to.adapter, "refusal": event.refusal}
-                for row in (
-                    batches.counted(moment.before, arrived, event) if arrived.decision != "unclear" else ()
-                ):
-                    decision = batches.decision_on(arrived, row)
-                    undo = _undo_opened(moment, row) if decision == "undo" else ""
-                    yield about(row.request.key, event.person, undo, decision=decision, **said)
-            elif answered := _answered_in_writing(moment):
-                via = arrived.via or moment.before.place.adapter
-                yield about(
-                    answered, event.person, at=arrived.at, decision="answer", via=via, text=arrived.text
-                )
+        case Admitted(person=person):
+            for response, row, decision in responses(moment):
+                said = response.model_dump(include={"at", "text", "changes"})
+                said |= {"via": via_of(response), "refusal": event.refusal, "decision": decision}
+                undo = _undo_opened(moment, row) if decision == "undo" else ""
+                yield {"key": row.request.key, "by": person, "call": undo, **said}
+            message = _arrived(moment)
+            if isinstance(message, MessageReceived) and (answered := _answered_in_writing(moment)):
+                said = {"at": message.at, "text": message.text, "via": message.via or before.place.adapter}
+                yield {"key": answered, "by": person, "decision": "answer", **said}
         case RequestClosed() if event.closure in _BY_NOBODY:
-            yield about((event.request, event.revision), None, decision=event.closure)
-        case ToolStarted() if grant := event.granted and moment.before.approvals.grants.get(
-            event.action.tool
-        ):
-            requester = thread.calls.by_id[event.call].requester.id
+            yield {"key": (event.request, event.revision), "decision": event.closure}
+        case ToolStarted() if grant := event.granted and before.approvals.grants.get(event.action.tool):
             # The request's origins are those of the call that was granted, and not of this one.
-            ran = {"arguments": event.action.arguments, "requester": requester, "origins": {}}
-            yield about(grant.request, grant.by, event.call, decision="standing", **ran)
+            ran = {"call": event.call, "arguments": event.action.arguments, "origins": {}}
+            yield {"key": grant.request, "by": grant.by, "decision": "standing", **ran}
+
+
+def _entry(thread: Thread, key: RequestKey, by: Person | None = None, call: str = "", **fields: Any) -> Entry:
+    state = thread.approvals.requests[key]
+    shown = RequestSnapshot.of(thread, state)
+    asked = thread.calls.by_id[call] if fields["decision"] == "standing" else state
+    known = {
+        "thread": thread.id,
+        "people": (asked.requester, *asked.askers, *([by] if by else [])),
+        "request": shown.id,
+        "revision": shown.revision,
+        "kind": shown.kind,
+        "title": shown.title,
+        "arguments": shown.details,
+        "requester": asked.requester.id,
+        "status": "unasked" if shown.kind == "receipt" else state.closure or "pending",
+        "heading": shown.heading,
+        "stage": shown.stage,
+        "origins": shown.origins,
+        **({"person": by.id, "person_name": by.name} if by else {}),
+    }
+    return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, state)) | fields)
 
 
 def _answered_in_writing(moment: Moment) -> RequestKey | None:

@@ -1,21 +1,18 @@
 """What operators have done to threads and to the whole deployment, and through what."""
 
+from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
-
-from pydantic import BaseModel
 
 from sayso.core import events as e
 from sayso.core.people import DIRECT, Person
-from sayso.records.history import Period, Progress, scan
+from sayso.records.history import History, Progress
+from sayso.records.reports.report import Filter, Row, every_row
 from sayso.runtime import operation_log
 from sayso.runtime.operations import VIA
 from sayso.store.protocol import Store
 
 
-class Entry(BaseModel):
-    """One operation. Programs read it, so fields are only ever added, at the end."""
-
-    at: datetime
+class Entry(Row):
     operation: str
     thread: str
     person: str
@@ -24,14 +21,18 @@ class Entry(BaseModel):
     detail: str
 
 
-async def operations(store: Store, period: Period, progress: Progress) -> list[Entry]:
-    """Return every operation of the period, oldest first."""
-    whole = (each for each in await operation_log.read(store) if each.at in period)
-    found = [_entry(each.at, "", each.action, each.by, each.via, each.detail) for each in whole]
-    async for thread, moments in scan(store, period, progress):
-        done = ((moment.event.at, _operation(moment.event, thread.parent is not None)) for moment in moments)
-        found += [_entry(at, thread.id, *operation) for at, operation in done if operation]
-    return sorted(found, key=lambda entry: entry.at)
+async def operations(store: Store, chosen: Filter, progress: Progress) -> AsyncIterator[Entry]:
+    for each in await operation_log.read(store):
+        if chosen.passes(entry := _entry(each.at, "", 0, each.action, each.by, each.via, each.detail)):
+            yield entry
+    async for entry in every_row(store, _in_thread, chosen, progress):
+        yield entry
+
+
+def _in_thread(log: History) -> Iterator[Entry]:
+    for event in log.events:
+        if operation := _operation(event, log.thread.parent is not None):
+            yield _entry(event.at, log.id, event.seq, *operation)
 
 
 def _operation(event: e.Event, is_in_child: bool) -> tuple[str, Person, str, str] | None:
@@ -50,7 +51,15 @@ def _operation(event: e.Event, is_in_child: bool) -> tuple[str, Person, str, str
     return None
 
 
-def _entry(at: datetime, thread: str, operation: str, by: Person, via: str, detail: str) -> Entry:
+def _entry(at: datetime, thread: str, seq: int, operation: str, by: Person, via: str, detail: str) -> Entry:
     return Entry(
-        at=at, operation=operation, thread=thread, person=by.id, person_name=by.name, via=via, detail=detail
+        at=at,
+        operation=operation,
+        thread=thread,
+        seq=seq,
+        people=(by,),
+        person=by.id,
+        person_name=by.name,
+        via=via,
+        detail=detail,
     )

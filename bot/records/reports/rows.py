@@ -1,4 +1,4 @@
-"""Write a report's rows as CSV that is safe in a spreadsheet."""
+"""Write a report's rows as JSON Lines, or as CSV that is safe in a spreadsheet."""
 
 import csv
 import io
@@ -12,8 +12,17 @@ from sayso.core.text import printable
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
+def json_row(row: BaseModel) -> str:
+    return f"{json.dumps(row.model_dump(mode='json'))}\n"
+
+
+def csv_note(text: str) -> str:
+    """Return a line that is no row."""
+    return _line([_cell(text)])
+
+
 def csv_header(kind: type[BaseModel]) -> str:
-    return _line(kind.model_fields)
+    return _line(name for name, field in kind.model_fields.items() if not field.exclude)
 
 
 def csv_row(row: BaseModel) -> str:
@@ -28,5 +37,7 @@ def _line(cells: Iterable[str]) -> str:
 
 def _cell(value: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
-    text = printable(json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value))
+    if value is None:
+        return ""
+    text = printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 
 from sayso.core.context.messages import Attachment
-from sayso.core.events import Event, Halt, Held, ToolFinished, ToolInDoubt, ToolPending, ToolStarted
+from sayso.core.events import Event, Halt, Held, ToolFinished, ToolInDoubt, ToolPending, ToolStarted, Unasked
 from sayso.core.steps import RunTool
 from sayso.core.text import digest, well_formed
 from sayso.core.thread import Thread
@@ -24,7 +24,14 @@ from sayso.tools.results import Result
 from sayso.tools.secrecy import references_in
 
 
-async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charge], *, granted: str) -> None:
+async def execute(
+    invocation: Invocation,
+    step: RunTool,
+    charges: Sequence[Charge],
+    *,
+    granted: str = "",
+    unasked: Unasked = "",
+) -> None:
     """Claim the call with `tool_started`, run its tool, and record the outcome.
 
     If another call has just taken the room in a limit, nothing is recorded, and the review comes round again.
@@ -51,6 +58,7 @@ async def execute(invocation: Invocation, step: RunTool, charges: Sequence[Charg
                 callback=token and digest(token),
                 reserved=reserved,
                 untrusted=tool.untrusted,
+                unasked=unasked,
             )
         ]
 

@@ -7,6 +7,7 @@ from sayso.core.approvals.layout import label_of
 from sayso.core.approvals.requests import Policy, staged
 from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
+from sayso.core.events import Unasked
 from sayso.core.steps import RunTool
 from sayso.core.text import listed
 from sayso.runtime.built_ins import CHANGE_MEMORY
@@ -61,6 +62,13 @@ async def gate(
     return Gate(
         stages=stages, why=why, untrusted=bool(steered), grant=grant, skips_first=bool(grant) or not has_first
     )
+
+
+def why_unasked(own: Approval | None) -> Unasked:
+    """Say what lets a call through when no stage applies to it."""
+    if own and any(callable(stage.when) for stage in own.stages):
+        return "threshold"
+    return "limit" if own and any(not limit.hard for limit in own.limits) else "no_gate"
 
 
 async def policy_of(invocation: Invocation, approval: Approval) -> Policy:

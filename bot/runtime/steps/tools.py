@@ -22,7 +22,7 @@ from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.admitting import works_with
 from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.execution import execute
-from sayso.runtime.steps.gate import Gate, gate
+from sayso.runtime.steps.gate import Gate, gate, why_unasked
 from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, ask
@@ -40,7 +40,7 @@ async def run_tool(journal: Journal, step: RunTool) -> None:
             await _ask_question(invocation, step)
             return
         if step.call.cause in ("timed", "rollback"):  # The approval of the action has covered its undo.
-            await execute(invocation, step, (), granted="")
+            await execute(invocation, step, ())
             return
         await _precheck(invocation, step)
         await (_run_built_in if invocation.tool.built_in else _review)(invocation, step)
@@ -118,7 +118,9 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
     if await _ask_next_stage(invocation, step, needs, over_limit=bool(excess)):
         return
     if step.may_start:
-        await execute(invocation, step, hard if asks else charges, granted=grant.request[0] if grant else "")
+        granted = grant.request[0] if grant else ""
+        unasked = "" if needs.stages or tool.read_only else why_unasked(tool.approval)
+        await execute(invocation, step, hard if asks else charges, granted=granted, unasked=unasked)
     else:
         await journal.decide(step, lambda _: [ToolCleared(call=call.id, action=invocation.action)])
 

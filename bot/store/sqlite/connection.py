@@ -50,18 +50,16 @@ class SqliteConnection:
     _batcher: Batcher[_Job]
 
     @classmethod
-    async def open(cls, path: Path | None) -> Self:
-        """Open or create the file, or with None keep everything in memory."""
+    async def open(cls, path: Path | None, *, may_spill: bool = False) -> Self:
+        """Open or create the file. With None the store is in memory, and `may_spill` to a temporary file."""
         store = cls()
         store._batcher = Batcher(store._run_together)
         store._thread = ThreadPoolExecutor(1, thread_name_prefix="sayso-sqlite") if path else None
-        await store._run(lambda: store._connect(path))
+        await store._run(lambda: store._connect(path or ("" if may_spill else ":memory:")))
         return store
 
-    def _connect(self, path: Path | None) -> None:
-        self._db = sqlite3.connect(
-            path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+    def _connect(self, path: Path | str) -> None:
+        self._db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self._db.execute("PRAGMA page_size = 512")  # The size of `padding` in the schema.
         # FULL, because an acknowledged event must outlast a power cut.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")

@@ -1,12 +1,18 @@
 """`sayso audit`, `backtest` and `usage`."""
 
+import asyncio
 import csv
 import io
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from sayso import Agent, Approval
+from sayso.records.spool import Spool
 
 
 async def audit(site, *options):
@@ -41,6 +47,74 @@ async def test_the_audit_says_who_decided_how_and_what_came_of_it(site):
 
     rows = list(csv.DictReader(io.StringIO(await site.run("audit", "--csv", "--since", "1h"))))
     assert (len(rows), rows[3]["text"], rows[3]["arguments"]) == (5, '\' =HYPERLINK("x")', '{"amount": 30.0}')
+
+
+async def test_the_actions_are_filtered_and_a_fork_has_only_its_own(site):
+    await site.start(SAYSO_AUDIT_KEY="a long random string for signing the record")
+    waiting = await site.ask("a $20 coupon")
+    await site.ask("a $5 coupon", by="UBY")
+    await site.click(waiting)
+    await site.ask("a $30 coupon")
+    fork = (await site.run("threads", "fork", waiting.id)).split()[0]
+    await site.run("threads", "resume", fork)
+    await site.run("threads", "reply", fork, "a $6 coupon")
+
+    async def amounts(*options):
+        return [row["arguments"]["amount"] for row in await audit(site, "--actions", *options)]
+
+    rows = await audit(site, "--actions")
+    assert await amounts() == site.given == [5, 20, 6]
+    assert [(vote["person"], vote["via"]) for vote in rows[1]["votes"]] == [("ULEAD", "slack")]
+    for who, expected in (("ulead", [20]), (" Lead@Example.com", [20]), ("UASK", [20]), ("nobody", [])):
+        assert await amounts("--person", who) == expected
+    assert await amounts("--person", "UBY", "--person", "admin", "--tool", "Coupon", "--outcome", "OK") == [
+        5,
+        6,
+    ]
+    assert await amounts("--since", rows[1]["at"], "--until", rows[2]["at"]) == [20]
+    assert await amounts("--outcome", "unknown") == await amounts("--tool", "refund") == []
+    assert "Choose from ok, tool_error" in await site.refusal("audit", "--actions", "--outcome", "unkown")
+    assert (
+        len(await audit(site, "--tool", "coupon", "--person", "requester@example.com", "--outcome", "ok"))
+        == 1
+    )
+    assert await audit(site, "--person", "UBY") == await audit(site, "--operations", "--person", "UBY") == []
+    assert "no tool" in await site.refusal("audit", "--operations", "--tool", "coupon")
+    assert "whole" in await site.refusal("audit", "--verify", "--tool", "coupon")
+
+    table = list(csv.DictReader(io.StringIO(await site.run("audit", "--actions", "--csv"))))
+    assert [[*row] for row in table] == [[*row] for row in rows]
+    assert (table[1]["why"], table[1]["settled_by"], table[1]["undone"]) == ("Approved by Lead.", "", "false")
+
+    await site.run("audit", "--export", "q1.gz")
+    await site.store.erase(waiting.id, expect=None, keep=site.bot.ahead)
+    assert await audit(site, "--actions", "--from", "q1.gz") == rows
+    await site.run("threads", "fork", fork)
+    assert await amounts() == [5, 20, 6]  # With the original gone, its copies count once.
+
+
+async def test_a_report_ends_quietly_when_its_reader_has_gone(site):
+    await site.start()
+    await site.ask("a $5 coupon")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [Path(sys.executable).with_name("sayso"), "audit", "--actions"]
+    options = {"stdout": writer, "stderr": subprocess.PIPE, "env": os.environ | site.env}
+    ended = await asyncio.to_thread(subprocess.run, command, **options)
+    os.close(writer)
+    assert ended.stderr == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only /proc shows a file that has no name.")
+def test_a_report_is_sorted_on_disk_where_nobody_can_read_it():
+    with Spool() as spool:
+        for number in range(2000):
+            spool.add(f"{number} " + "customer " * 100, rank=number % 2)
+        opened = [*Path("/proc/self/fd").iterdir()]
+        files = [file for file in opened if file.exists() and "etilqs" in str(file.readlink())]
+        written = b"".join(file.read_bytes() for file in files)
+        assert (len(written) > 1_000_000, b"customer" in written) == (True, False)
+        assert [int(text.split()[0]) for text in spool] == [*range(0, 2000, 2), *range(1, 2000, 2)]
 
 
 TODAY = """

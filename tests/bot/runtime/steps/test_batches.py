@@ -4,8 +4,8 @@ import pytest
 
 from sayso import Agent, Approval, Limit, ToolError, tool
 from sayso.channels.protocol import ChannelError
-from sayso.records.history import Period
-from sayso.records.reports.audit import audit
+from sayso.records.history import History
+from sayso.records.reports.audit import decisions
 from sayso.runtime import operations
 from sayso.testing import Call, Harness, crash_drill
 from sayso.testing.channel import person
@@ -179,7 +179,7 @@ def test_the_audit_has_each_row_and_each_stage_with_what_came_of_it():
     with asked(desk(then=[Approval(by=[SECOND])]), *refunds(1, 2)) as h:
         h.approve(by=LEAD, leave_out=h.requests[:1])
         h.approve(by=SECOND)
-        entries = h._run(audit(h._deployment.store, Period(), lambda *_: None))
+        entries = decisions(History(*next(iter(h._deployment._logs.items()))))
         assert [(each.arguments["amount"], each.person, each.decision, each.outcome) for each in entries] == [
             (1, LEAD, "reject", "rejected"),
             (2, LEAD, "approve", "ok"),

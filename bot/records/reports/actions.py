@@ -1,0 +1,302 @@
+"""Every side effect that began: who asked, what ran, why it was allowed, and what came of it.
+
+A row is one attempt. The fold keeps only a call's latest attempt and no vote's time, so this follows the
+events as well.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, Field
+
+from sayso.core import events as e
+from sayso.core.approvals.requests import Action, RequestKey
+from sayso.core.approvals.state import RequestState
+from sayso.core.calls.state import WORKED, Call
+from sayso.core.calls.undo import is_undone
+from sayso.core.people import Person
+from sayso.core.provenance.origins import Origin
+from sayso.core.text import listed
+from sayso.core.thread import Thread
+from sayso.records.history import History, Moment
+from sayso.records.reports.audit import responses, via_of
+from sayso.records.reports.report import Row
+from sayso.runtime.built_ins import CHANGE_MEMORY
+
+Outcome = Literal["ok", "tool_error", "running", "unknown", "confirmed", "not_happened", "repeated"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+Basis = Literal["votes", "standing", "threshold", "limit", "no_gate", "timer", "rollback", "unasked"]
+
+_WHY: dict[Basis, str] = {
+    "threshold": "Under its threshold: the tool's rule did not ask about this call.",
+    "limit": "Within the limit up to which the tool runs unasked.",
+    "no_gate": "The tool has no gate.",
+    "timer": "A timed undo, which was allowed together with its action.",
+    "rollback": "A failed pipeline's rollback, which was allowed together with its action.",
+    "unasked": "Nobody was asked. The release that ran it did not record whether the tool had a gate.",
+}
+_VERDICTS = {"answer": "it_happened", "approve": "run_again", "reject": "gave_up"}
+"""What each response to an action in doubt means."""
+_DID = {
+    "edit": "Edited by",
+    "approve": "Approved by",
+    "allow": "Approved by",
+    "standing": "On the standing approval of",
+    "run_again": "Run again by",
+}
+
+
+class Vote(BaseModel):
+    at: datetime
+    decision: str
+    person: str
+    person_name: str
+    person_email: str
+    via: str
+    request: str
+    revision: int
+    stage: int
+    voter: Person = Field(exclude=True)
+
+
+class Entry(Row):
+    thread: str
+    agent: str
+    tool: str
+    heading: str
+    arguments: dict[str, Any]
+    requester: str
+    requester_name: str
+    requester_email: str
+    outcome: Outcome = "unknown"
+    result: str = ""
+    settled: str = ""
+    settled_by: Vote | None = None
+    allowed_by: Basis
+    why: str
+    approvers: list[str]
+    votes: list[Vote]
+    hooks: list[str]
+    origins: dict[str, Origin]
+    askers: list[str]
+    conversation: str
+    call: str
+    attempt: int = 1
+    undoes: str
+    undone: bool = False
+
+
+def actions(log: History) -> Iterator[Entry]:
+    reader, thread = _Reader(), None
+    for moment in log.moments():
+        reader.read(moment)
+        thread = moment.after
+    return reader.entries(thread) if thread else iter(())
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._attempts: dict[str, dict[str, Entry]] = defaultdict(dict)
+        """By the id of the call, and then of its claim."""
+        self._reported: set[str] = set()
+        """The claims whose outcome the tool itself has given. Nothing overrules that."""
+        self._retried_by_key: set[str] = set()
+        self._votes: dict[RequestKey, list[Vote]] = defaultdict(list)
+        self._granted: dict[RequestKey, list[Vote]] = {}
+        """The standing approval that passed the first stage, by the request for the second."""
+        self._run_again: dict[str, list[Vote]] = {}
+        self._hooks: dict[str, dict[str, None]] = defaultdict(dict)
+
+    def read(self, moment: Moment) -> None:
+        before = moment.before
+        match event := moment.event:
+            case e.Admitted() if not event.refusal:
+                for response, state, decision in responses(moment):
+                    self._votes[state.request.key].append(_vote(response, event.person, state, decision))
+            case e.HumanRequested(request=request) if request.revision == 1 and request.policy.stage > 1:
+                self._granted[request.key] = self._standing(before, request.call)
+            case e.RequestClosed():
+                self._close(moment.after.approvals.requests[event.request, event.revision])
+            case e.HookRan(point="before_tool", decision="pass"):
+                self._hooks[event.subject][event.name] = None
+            case e.ToolStarted() if not event.read_only:
+                self._start(moment, event)
+            case e.Held() | e.ToolFinished(status="timeout") if event.attempt:
+                # The claim was taken back before the tool was called, for a halt or a worker that stalled.
+                self._attempts[event.call].pop(event.attempt, None)
+            case e.ToolFinished(attempt="", status="ok"):
+                self._note_change_of_memory(moment, event)
+            case e.ToolFinished(reconciled=True):
+                self._settle(event.call, outcome="ok", result=event.text, settled="reconciled")
+            case e.RetryAllowed(because="not_happened"):
+                self._settle(event.call, outcome="not_happened", settled="reconciled")
+            case e.ToolFinished():
+                self._report(event.call, event.attempt, event.status == "ok", event.text)
+            case e.CalledBack():
+                self._report(event.call, self._in_question(event.call), event.ok, event.text)
+            case e.ToolPending() if entry := self._attempts[event.call].get(event.attempt):
+                entry.result = entry.result if event.attempt in self._reported else event.text
+
+    def entries(self, thread: Thread) -> Iterator[Entry]:
+        for call_id, attempts in self._attempts.items():
+            call = thread.calls.by_id[call_id]
+            self._note_doubt(call)
+            claims = list(attempts)
+            for number, (claim, entry) in enumerate(attempts.items(), 1):
+                entry.attempt, entry.undone = number, is_undone(thread, call)
+                if entry.outcome == "unknown":
+                    later = (attempts[each].outcome for each in claims[number:])
+                    if call.is_in_flight and thread.calls.attempted(call_id, claim):
+                        entry.outcome = "running"
+                    elif claim in self._retried_by_key and any(each in WORKED for each in later):
+                        entry.outcome = "repeated"
+                if entry.settled_by:
+                    entry.people += (entry.settled_by.voter,)
+                yield entry
+
+    # Why it was allowed.
+
+    def _start(self, moment: Moment, event: e.ToolStarted) -> None:
+        thread, call = moment.before, moment.before.calls.by_id[event.call]
+        self._note_doubt(call)
+        if call.attempt and call.retry == "idempotent":
+            self._retried_by_key.add(call.attempt.id)
+        basis: Basis
+        if call.cause in ("timed", "rollback"):
+            done = list(self._attempts[call.undoes].values())
+            basis, votes = "timer" if call.cause == "timed" else "rollback", done[-1].votes if done else []
+        elif event.granted:
+            basis, votes = "standing", self._standing(thread, call.id)
+        else:
+            votes = self._votes_for(thread, call)
+            basis = event.unasked or ("votes" if _approvers(votes) else "unasked")
+        if call.retry == "person":
+            basis, votes = "votes", [*votes, *self._run_again[call.id]]
+        self._attempts[call.id][event.id] = self._entry(moment, call, event.action, basis, votes)
+
+    def _note_change_of_memory(self, moment: Moment, event: e.ToolFinished) -> None:
+        """Of the built-in tools, only these two do something that outlasts the thread."""
+        call = moment.before.calls.by_id[event.call]
+        if call.proposal.name in CHANGE_MEMORY:
+            action = call.action or Action(tool=call.proposal.name, arguments=call.given)
+            votes = self._votes_for(moment.before, call)
+            entry = self._entry(moment, call, action, "votes" if votes else "no_gate", votes)
+            entry.outcome, entry.result = "ok", event.text
+            self._attempts[call.id][event.id] = entry
+
+    def _standing(self, thread: Thread, call_id: str) -> list[Vote]:
+        """Return the vote that gave the standing approval of a call's tool."""
+        grant = thread.approvals.grants.get(thread.calls.by_id[call_id].proposal.name)
+        rows = thread.approvals.rows(grant.request) if grant else []
+        given = [vote for row in rows for vote in self._votes[row.request.key] if vote.decision == "allow"]
+        return [vote.model_copy(update={"decision": "standing"}) for vote in given[:1]]
+
+    def _votes_for(self, thread: Thread, call: Call) -> list[Vote]:
+        """Return the edits of a call, and then the approvals of each stage that saw it as it is."""
+        request, last = call.approval or ("", 0)
+        keys = [(request, revision) for revision in range(1, last + 1)]
+        approvals: list[Vote] = []
+        for key in keys:
+            state = thread.approvals.requests[key]
+            if state.request.policy.stage <= 1:  # The asking has begun again.
+                approvals = []
+            approvals += self._granted.get(key, [])
+            if state.closure == "approved":
+                approvals += (vote for vote in self._votes[key] if vote.decision in ("approve", "allow"))
+        return [*(vote for key in keys for vote in self._votes[key] if vote.decision == "edit"), *approvals]
+
+    def _entry(self, moment: Moment, call: Call, action: Action, basis: Basis, votes: list[Vote]) -> Entry:
+        thread, requester = moment.before, call.requester
+        asked = thread.approvals.requests[call.approval].request if call.approval else None
+        return Entry(
+            at=moment.event.at,
+            thread=thread.id,
+            seq=moment.event.seq,
+            people=(requester, *call.askers, *(vote.voter for vote in votes)),
+            agent=call.agent or thread.agent,
+            tool=action.tool,
+            heading=action.title,
+            arguments=action.arguments,
+            requester=requester.id,
+            requester_name=requester.name,
+            requester_email=requester.email or "",
+            allowed_by=basis,
+            why=" ".join(filter(None, [_WHY.get(basis), *_in_words(votes)])),
+            approvers=_approvers(votes),
+            votes=votes,
+            hooks=list(self._hooks[call.id]),
+            origins=asked.origins if asked else {},
+            askers=[person.id for person in call.askers],
+            conversation=thread.place.id,
+            call=call.id,
+            undoes=call.undoes,
+        )
+
+    # What came of it.
+
+    def _report(self, call_id: str, claim: str, is_ok: bool, text: str) -> None:
+        """Note a tool's own word. It counts even if it came too late for the thread."""
+        if (entry := self._attempts[call_id].get(claim)) and claim not in self._reported:
+            self._reported.add(claim)
+            entry.outcome, entry.result = "ok" if is_ok else "tool_error", text
+
+    def _in_question(self, call_id: str) -> str:
+        """Return the claim that a doubt is about: the latest that has not reported, or else the latest."""
+        claims = list(reversed(self._attempts[call_id]))
+        return next((claim for claim in claims if claim not in self._reported), claims[0] if claims else "")
+
+    def _settle(self, call_id: str, **fields: Any) -> None:
+        claim = self._in_question(call_id)
+        if entry := self._attempts[call_id].get(claim):
+            kept = ("outcome", "result") if claim in self._reported else ()
+            for name, value in ({"settled_by": None} | fields).items():
+                if name not in kept:
+                    setattr(entry, name, value)
+
+    def _close(self, state: RequestState) -> None:
+        if state.request.kind != "doubt":
+            return
+        call_id, key = state.request.call, state.request.key
+        verdicts = [vote for vote in self._votes[key] if vote.decision in _VERDICTS.values()]
+        if state.closure == "expired":
+            self._settle(call_id, settled="expired")
+        elif state.deciders:
+            confirmed = {"outcome": "confirmed"} if state.closure == "answered" else {}
+            self._settle(call_id, settled=verdicts[-1].decision, settled_by=verdicts[-1], **confirmed)
+            self._run_again[call_id] = verdicts
+
+    def _note_doubt(self, call: Call) -> None:
+        """Give an attempt that has no result the reason why it is in doubt."""
+        entry = self._attempts[call.id].get(call.attempt.id) if call.attempt else None
+        if entry and call.doubt and entry.outcome not in ("ok", "tool_error") and call.phase != "running":
+            entry.result = call.doubt
+
+
+def _vote(response: e.HumanResponse, person: Person, state: RequestState, decision: str) -> Vote:
+    request = state.request
+    return Vote(
+        at=response.at,
+        decision=_VERDICTS.get(decision, decision) if request.kind == "doubt" else decision,
+        person=person.id,
+        person_name=person.name,
+        person_email=person.email or "",
+        via=via_of(response),
+        request=request.id,
+        revision=request.revision,
+        stage=request.policy.stage or 1,
+        voter=person,
+    )
+
+
+def _approvers(votes: list[Vote]) -> list[str]:
+    return list(dict.fromkeys(vote.person for vote in votes if vote.decision != "edit"))
+
+
+def _in_words(votes: list[Vote]) -> Iterator[str]:
+    stages: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for vote in votes:
+        stages[_DID[vote.decision]][vote.stage].append(vote.voter.label)
+    for did, voters in stages.items():
+        yield f"{did} {', then '.join(listed(list(dict.fromkeys(names))) for names in voters.values())}."
