@@ -174,6 +174,7 @@ class Settings(Limits):
     public_url: WebUrl | None = None
     api_token: Secret = None
     admin_token: Secret = None
+    admin_votes: bool = True
     metrics_token: Secret = None
     oidc_issuer: WebUrl | None = None
     oidc_client_id: str | None = None

@@ -44,15 +44,18 @@ async def open_runtime(
             stack.push_async_callback(each.close)
             if working:
                 await asyncio.to_thread(each.warm_up)
+        has_admin = bool(settings.admin_token) and settings.admin_votes
+        direct = Direct(has_admin=has_admin, has_sign_in=bool(settings.oidc_issuer))
         runtime = Runtime(
             bot=bot,
             model_for=lambda agent: model or endpoints[agent.name],
             fallback=Fallback(fallback_model),
             store=store,
             public_url=settings.server_url,
-            adapters={Direct.name: Direct(has_admin=bool(settings.admin_token))},
+            adapters={Direct.name: direct},
             limits=settings,
             approvers=settings.approvers,
+            admin_votes=settings.admin_votes,
             redact=Redactor(os.environ),
             signer=signer_of(settings),
             resources=await stack.enter_async_context(open_resources(bot)) if working else Resources(),

@@ -60,6 +60,7 @@ def run_on_store(
                 store=store,
                 limits=settings,
                 approvers=settings.approvers,
+                admin_votes=settings.admin_votes,
                 redact=Redactor(os.environ),
                 signer=signer_of(settings),
             )

@@ -15,7 +15,7 @@ from sayso.adapters.slack.home import Home
 from sayso.adapters.slack.listener import Socket, build_app, dispatch
 from sayso.adapters.slack.posting import Poster
 from sayso.adapters.slack.streams import StatusLine, Streamer
-from sayso.adapters.slack.workspace import Workspace, is_dm
+from sayso.adapters.slack.workspace import Workspace, is_dm, is_user
 from sayso.agent import Bot
 from sayso.channels import protocol
 from sayso.channels.host import HaltSwitch, Host, log
@@ -121,7 +121,22 @@ class SlackAdapter(
     async def recognise(self, person: Person, entries: Sequence[str], *, fresh: bool) -> Author | None:
         if (known := await self._workspace.recognise(person)) is None:
             return None
+        # Of two addresses, keep the one that a vote by mail could come from.
+        other = (await self._workspace.person(known.id)).email
+        if other in entries and known.email not in entries:
+            known = known.model_copy(update={"email": other})
         return Author(known, await self._workspace.groups_among(entries, known.id, fresh=fresh))
+
+    async def groups_of(self, person: Person) -> Sequence[str]:
+        return await self._workspace.groups_of(person.id)
+
+    async def claimant(self, address: str, entries: Sequence[str]) -> Author | None:
+        user = await self._workspace.claimant(address)
+        return await self.recognise(Person(id=user), entries, fresh=True) if user else None
+
+    def assumed(self, person: Person) -> Person:
+        owner = self._settings.slack_addresses.get(person.email or "")
+        return person.model_copy(update={"id": owner}) if owner and not is_user(person.id) else person
 
     async def audience(self, place: Place, message: MessageReceived) -> Visibility:
         channels, channel = self._workspace.channels, place.channel

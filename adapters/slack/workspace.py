@@ -106,7 +106,7 @@ class Workspace:
             return found and {f"@{each['handle']}".lower(): each for each in found["usergroups"]}
 
         return await self._cache.get(
-            "groups", look_up, usable=lambda known: bool(known and known.keys() >= set(wanted))
+            "groups", look_up, usable=lambda known: set(wanted) <= (known or {}).keys()
         )
 
     async def groups_of(self, user_id: str) -> list[str]:
@@ -191,6 +191,13 @@ class Workspace:
             )
             return None
         return Person(id=user["id"], email=address)
+
+    async def claimant(self, address: str) -> str | None:
+        """Return the id of the user whose profile has this address, even if nobody vouches for it."""
+        try:
+            return str((await self._api.call("users.lookupByEmail", email=address))["user"]["id"])
+        except SlackRefusal:
+            return None
 
     async def resolve(self, place: Place) -> Place:
         """Return the place under its channel's id, if it was given as a `#name` or a person."""

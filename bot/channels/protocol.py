@@ -217,6 +217,18 @@ class Accounts(ABC):
     async def recognise(self, person: Person, entries: Sequence[str], *, fresh: bool) -> Author | None:
         """Return who this is here, given their id or verified address, and which `entries` stand for them."""
 
+    @abstractmethod
+    async def groups_of(self, person: Person) -> Sequence[str]:
+        """Return all the groups of someone whom `recognise` has given. The answer may be a minute old."""
+
+    @abstractmethod
+    async def claimant(self, address: str, entries: Sequence[str]) -> Author | None:
+        """Return whoever gives this address as theirs here, verified or not, and which `entries` they are."""
+
+    @abstractmethod
+    def assumed(self, person: Person) -> Person:
+        """Return who this is by the settings alone, for when the channel cannot be asked."""
+
 
 class RoomDirectory(ABC):
     """A channel that has places which many people read, and can find out who does."""

@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from sayso.core.approvals.requests import Action, Closure, Decision, Policy, Request, RequestKey
 from sayso.core.context.messages import Attachment, Replay, ToolCall, Usage
-from sayso.core.people import Person, Place
+from sayso.core.people import CONSOLE, DIRECT, Person, Place
 from sayso.core.record import Record
 
 FORMAT = 1
@@ -76,6 +76,17 @@ class HumanResponse(BaseEvent):
     """With an approval of a batch's card, the ids of the rows that are rejected instead."""
     alone: bool = False
     """It is about this one row of a batch, and not about the whole card."""
+
+    @property
+    def via(self) -> str:
+        """What it came through: the console, or else its adapter."""
+        place = self.reply_to
+        return CONSOLE if (place.adapter, place.channel) == (DIRECT, CONSOLE) else place.adapter
+
+    @property
+    def is_by_token(self) -> bool:
+        """Whether it is from the administrator or a program, whom no channel need look up."""
+        return self.reply_to.adapter == DIRECT and (self.via != CONSOLE or self.author.is_shared)
 
 
 class Remark(Record):

@@ -7,6 +7,8 @@ from sayso.core.record import Record
 
 DIRECT = "api"
 """The adapter of whatever is no person's channel: the HTTP API, the command line, triggers, other threads."""
+CONSOLE = "console"
+"""The channel of `DIRECT` through which people vote in the console."""
 ADMIN_ID = "admin"
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import base64
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 from typing import get_args
 
 from pydantic import FiniteFloat, TypeAdapter
@@ -18,6 +20,7 @@ from sayso.store.protocol import Row, Store
 from sayso.store.threads import current
 
 STATUSES: tuple[ThreadStatus, ...] = get_args(ThreadStatus)
+_READS_FOR_AN_ENTRY = 4
 
 
 class BadCursor(LookupError):
@@ -67,6 +70,26 @@ async def threads(store: Store, status: str | None, *, limit: int, after: str | 
 async def waiting(store: Store, *, limit: int, after: str | None) -> Page:
     """List the threads with an open request, the longest idle first."""
     return await _page(store, labels.OPEN, limit, after, oldest_first=True)
+
+
+async def awaiting(
+    store: Store, names: Iterable[str], wanted: Callable[[Thread], object], *, limit: int, after: str | None
+) -> Page:
+    """List the `wanted` threads whose open requests name any of these approvers, the longest idle first.
+
+    It reads only so many logs, so a page may be short and still have a next.
+    """
+    most, start = limit * _READS_FOR_AN_ENTRY, _row(after) if after else None
+    index = partial(store.labelled, limit=most + 1, after=start, oldest_first=True)
+    found = await asyncio.gather(*(index(labels.awaiting(name)) for name in names))
+    rows, entries = sorted(dict(chain(*found)).items(), key=lambda row: (row[1], row[0])), []
+    for read, row in enumerate(rows, 1):
+        entry = await _entry(store, row)
+        if entry.thread is None or wanted(entry.thread):
+            entries.append(entry)
+        if read < len(rows) and (len(entries) == limit or read == most):
+            return Page(entries, entry.cursor)
+    return Page(entries, None)
 
 
 async def held(store: Store, *, limit: int, after: str | None) -> Page:

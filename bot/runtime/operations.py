@@ -3,29 +3,37 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from typing import Any
 
+from sayso.channels.protocol import Author
 from sayso.core import labels
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Decision
 from sayso.core.calls.undo import requests_by_call
 from sayso.core.events import Admitted, Event, Forked, HumanResponse, MessageReceived, Paused, Resumed, dump
-from sayso.core.people import DIRECT, Person, Place
+from sayso.core.people import CONSOLE, DIRECT, Person, Place
 from sayso.core.reduce import fold
+from sayso.core.text import digest
 from sayso.core.thread import Thread
-from sayso.runtime import provenance
+from sayso.runtime import provenance, voters
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.index import read_thread_shelf, write_thread_shelf
 from sayso.store.protocol import Appended, Store
 from sayso.store.threads import current
+from sayso.tools.secrecy import redact_json
 
-_NOWHERE = Place(adapter=DIRECT, channel="operators", only_for=ADMIN.id)
+_ADMIN = Author(ADMIN)
 VIA = "via"
 """In the `origin` of an operator's stop: what they ordered it through."""
 
 
 class Illegal(Exception):
     """The thread's or the request's state does not allow the operation. The message names that state."""
+
+
+class Repeated(Illegal):
+    """A response changes nothing because its author has given the same one, and that has counted."""
 
 
 async def existing(store: Store, thread_id: str) -> Thread:
@@ -104,54 +112,102 @@ async def decide(
     *,
     whole_card: bool = False,
     left_out: Sequence[str] = (),
-) -> None:
-    """Respond as the administrator. A response that would not count is refused now, and is not logged.
+    changes: Mapping[str, Any] | None = None,
+    voter: Author = _ADMIN,
+    via: str = "",
+) -> str:
+    """Store a response, and return its id. One that would not count is refused now, and is not logged.
 
     A row of a batch is decided alone, unless it is for the `whole_card`, less the rows that are `left_out`.
     """
-    response = HumanResponse(
-        at=runtime.now(),
-        author=ADMIN,
-        request=request_id,
-        revision=revision,
-        decision=decision,
-        text=text,
-        reply_to=_NOWHERE,
-        left_out=tuple(left_out),
-    )
 
-    def vote(thread: Thread) -> Event:
+    def vote(thread: Thread) -> HumanResponse:
         asked = thread.approvals.requests.get((request_id, revision))
         offered = dict.fromkeys(button.decision for button in asked.request.choices) if asked else {}
-        if offered and decision not in offered:
+        if offered and decision in ("approve", "reject", "answer") and decision not in offered:
             raise Illegal(f"That request takes only: {', '.join(offered)}.")
-        standing = Admitted(of=0, person=ADMIN, roles=asked.by if asked else ())
-        alone = bool(asked and asked.request.policy.batch and not whole_card)
-        cast = response.model_copy(update={"alone": alone})
-        if refusal := rules.refusal(thread, cast, standing):
-            raise Illegal(refusal)
-        return cast
+        return HumanResponse(
+            author=voter.person,
+            request=request_id,
+            revision=revision,
+            decision=decision,
+            text=text,
+            changes=dict(changes or {}),
+            reply_to=_reply_to(voter.person, via),
+            left_out=tuple(left_out),
+            alone=bool(asked and asked.request.policy.batch and not whole_card),
+        )
 
-    await _apply(runtime, thread_id, vote)
+    return await _respond(runtime, thread_id, voter, vote)
 
 
-async def undo(runtime: Runtime, thread_id: str, author: Person, call_id: str) -> None:
-    """Ask for an action to be undone, as its Undo button does. The tool's own policy then applies."""
+async def undo(
+    runtime: Runtime, thread_id: str, author: Person, call_id: str, *, key: str = "", via: str = ""
+) -> None:
+    """Ask for an action to be undone, as its Undo button does. The tool's own policy then applies.
 
-    def wish(thread: Thread) -> Event:
+    Wishes with the same `key` are stored once, even if the first one's undo has already failed.
+    """
+
+    def wish(thread: Thread) -> HumanResponse:
         if call_id not in thread.calls.by_id:
             raise LookupError(f"That thread has no call {call_id}.")
         if (asked := requests_by_call(thread).get(call_id)) is None:
             raise Illegal("That call has not run, or its tool has no undo.")
-        request, revision = asked.request.key
-        response = HumanResponse(
-            author=author, request=request, revision=revision, decision="undo", reply_to=_NOWHERE
+        return HumanResponse(
+            id=key and digest(f"undo {author.id} {call_id} {key}"),
+            author=author,
+            request=asked.request.id,
+            revision=asked.request.revision,
+            decision="undo",
+            reply_to=_reply_to(author, via),
         )
-        if refusal := rules.refusal(thread, response, Admitted(of=0, person=author)):
-            raise Illegal(refusal)
-        return response
 
-    await _apply(runtime, thread_id, wish)
+    await _respond(runtime, thread_id, Author(author), wish)
+
+
+def _reply_to(author: Person, via: str) -> Place:
+    if via == CONSOLE:
+        return Place(adapter=DIRECT, channel=CONSOLE, only_for=author.id)
+    return Place(adapter=DIRECT, channel="operators", only_for=ADMIN.id)
+
+
+async def _respond(
+    runtime: Runtime, thread_id: str, voter: Author, make: Callable[[Thread], HumanResponse]
+) -> str:
+    """Store a response, unless the same one already waits to be admitted. Return its id."""
+
+    while True:
+        thread = await existing(runtime.store, thread_id)
+        response = runtime.stamp(make(thread))
+        gist = _gist(runtime, response)
+        for waiting in (each for each in thread.inbox if isinstance(each, HumanResponse)):
+            is_theirs = (waiting.author.id, waiting.reply_to) == (voter.person.id, response.reply_to)
+            if is_theirs and _gist(runtime, waiting) == gist:
+                return waiting.id
+        asked = thread.approvals.requests.get((response.request, response.revision))
+        standing = voters.standing(runtime, voter, asked.by if asked else (), response.decision)
+        if refusal := rules.refusal(thread, response, standing):
+            earlier = await responses_of(runtime.store, thread_id, voter.person)
+            is_repeat = any(not why and _gist(runtime, each) == gist for each, why in earlier)
+            raise Repeated(refusal) if is_repeat else Illegal(refusal)
+        if await runtime.receive(thread_id, response, expect=thread.seq) != "conflict":
+            return response.id
+
+
+def _gist(runtime: Runtime, response: HumanResponse) -> object:
+    """Return what a response decides, in the form in which it is stored. A reason decides nothing."""
+    answer = runtime.inbound_text(response.text) if response.decision == "answer" else ""
+    changes = redact_json(response.changes, runtime.redact)
+    return response.request, response.revision, response.decision, set(response.left_out), answer, changes
+
+
+async def responses_of(store: Store, thread_id: str, person: Person) -> list[tuple[HumanResponse, str]]:
+    """Return a person's admitted responses in any channel, each with why it did not count, or ""."""
+    events = await store.read(thread_id)
+    theirs = (event for event in events if isinstance(event, Admitted) and event.person.is_same(person))
+    pairs = ((events[admitted.of - 1], admitted.refusal) for admitted in theirs)
+    return [(event, refusal) for event, refusal in pairs if isinstance(event, HumanResponse)]
 
 
 def fork_id(name: str) -> str:

@@ -52,6 +52,7 @@ class Runtime:
     limits: Limits
     redact: Callable[[str], str]
     approvers: tuple[str, ...] = ()
+    admin_votes: bool = True
     adapters: dict[str, ChatAdapter] = field(default_factory=dict)
     resources: Resources = field(default_factory=Resources)
     now: Callable[[], datetime] = lambda: datetime.now(UTC)

@@ -19,9 +19,9 @@ NOT_AS_ADMIN = [{}, {"Authorization": "Bearer wrong"}, {"Authorization": f"Beare
 
 
 class Operated:
-    def __init__(self, running, model, session):
+    def __init__(self, running, model, session, slack=None):
         self.runtime, self.store = running.runtime, running.runtime.store
-        self.url, self.settle = running.url, running.settle
+        self.url, self.settle, self.slack = running.url, running.settle, slack
         self.model, self._session, self._numbers = model, session, count(1)
 
     async def ask(self, text, *, name="Requester", thread=None, settle=True):
@@ -56,4 +56,4 @@ async def operated(agent, folder, *, brain=brain, **environment):
             ) as running,
             aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session,
         ):
-            yield Operated(running, model, session)
+            yield Operated(running, model, session, slack)

@@ -82,6 +82,11 @@ def _without_slack(bot: Bot, settings: Settings, name: str, is_channel: bool) ->
 
 def _by_email(settings: Settings, name: str) -> Lookup | None:
     """Look up someone whom Slack cannot reach. Return None if email cannot reach them either."""
+    if is_email(name) and settings.oidc_issuer and (not settings.uses_email or settings.email_auth == "off"):
+        problem = (
+            f"{name} can decide in the console, but is sent no card: add them to Slack, or set up email."
+        )
+        return Lookup(warning(problem), [Person(id=name)])
     if not settings.uses_email or not is_email(name):
         return None
     if settings.email_auth == "off":

@@ -14,6 +14,7 @@ from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
 from sayso.records import listing
 from sayso.runtime import operations
+from sayso.runtime.voters import NO_ADMIN_VOTES
 from sayso.store.catalogue import REQUEST_THREADS
 from sayso.store.protocol import Store
 from sayso.tools.approval import Approval, approver_list
@@ -70,6 +71,8 @@ async def withdraw(caller: Caller, params: schemas.Identified) -> RequestSnapsho
 
 async def respond(caller: Caller, params: schemas.Identified, body: schemas.Response) -> RequestSnapshot:
     """Vote on any open request, as the administrator. In a batch, the vote is for this one row."""
+    if not caller.runtime.admin_votes:
+        raise Refusal("forbidden", NO_ADMIN_VOTES)
     caller.check_length(body.text)
     request = await _find(caller, params.id)
     if body.revision != request.revision:
@@ -100,7 +103,7 @@ def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
 
 async def _find(caller: Caller, request_id: str) -> RequestSnapshot:
     try:
-        thread = await caller.thread(await _thread_of(caller.runtime.store, request_id))
+        thread = await caller.thread(await thread_of(caller.runtime.store, request_id))
     except LookupError:  # Whose thread it is in is none of the caller's business.
         raise LookupError(f"There is no request {request_id}.") from None
     request = RequestSnapshot.latest(thread, request_id)
@@ -128,7 +131,8 @@ def gateway_thread(request_id: str) -> str:
     return Place(adapter=DIRECT, channel="requests", thread=request_id).id
 
 
-async def _thread_of(store: Store, request_id: str) -> str:
+async def thread_of(store: Store, request_id: str) -> str:
+    """Return the id of a request's thread. An agent's closed request is found only if it was remembered."""
     if await store.length(gateway_thread(request_id)):
         return gateway_thread(request_id)
     remembered = await REQUEST_THREADS.at(request_id).get(store)

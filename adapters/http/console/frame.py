@@ -5,6 +5,7 @@ from aiohttp import web
 from sayso.adapters.http.console.templates import html, templates
 from sayso.adapters.http.console.urls import ROOT, url_of
 from sayso.adapters.http.console.visitors import visitor_of
+from sayso.adapters.http.console.voter import voter_of
 from sayso.channels.drafts import draft_as_html
 from sayso.core import labels
 from sayso.core.events import UnreadableEvent
@@ -41,6 +42,7 @@ class Frame:
         frame = {
             "page": page,
             "visitor": visitor_of(request),
+            "voter": await voter_of(self._runtime, request),
             "waiting": waiting,
             "counts": counts,
             "halt": await halting.current(self._runtime),

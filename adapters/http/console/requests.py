@@ -1,73 +1,160 @@
-"""Open requests, and the buttons on their cards."""
+"""The list of open requests, and one request's page."""
+
+from typing import NamedTuple
 
 from aiohttp import web
 
-from sayso.adapters.http.console.forms import Form, read_form, whole_number
+from sayso.adapters.http.api import gateway
+from sayso.adapters.http.console.forms import Form, whole_number
 from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
-from sayso.adapters.http.console.urls import THREAD, redirect, url_of
-from sayso.adapters.http.console.visitors import Route, visitor_of
-from sayso.core.approvals import rules
+from sayso.adapters.http.console.urls import REQUEST, url_of_request
+from sayso.adapters.http.console.visitors import Route
+from sayso.adapters.http.console.voter import RECORDED, Voter, voter_of
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.drawing import card
+from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo
-from sayso.core.events import Admitted, HumanResponse
+from sayso.core.events import HumanResponse, UnreadableEvent
+from sayso.core.people import CONSOLE
+from sayso.core.record import replace
+from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
 from sayso.records import listing
 from sayso.runtime import operations
-from sayso.runtime.direct import ADMIN
-from sayso.runtime.operations import Illegal
 from sayso.runtime.runtime import Runtime
+
+_MISSING = "There is no such request, or it has closed, or it is not yours to decide."
+_NO_GROUPS = "Slack cannot say which groups you are in, so nothing has changed. Try again once it is back."
+_WAITS = "Your response is stored, and is waiting to be checked. This page will show what comes of it."
+_EDITED = "Your edit is saved. It is not an approval: the request asks again, with the new values."
+
+
+class Found(NamedTuple):
+    """One revision of a request, which the visitor may see."""
+
+    voter: Voter
+    thread: Thread
+    asked: RequestState
+
+    @property
+    def latest(self) -> RequestState:
+        """The last revision that they may see."""
+        return _revisions(self.voter, self.thread, self.asked.request.id)[-1]
 
 
 class Requests:
     def __init__(self, runtime: Runtime, frame: Frame) -> None:
         self._runtime, self._frame = runtime, frame
-        frame.templates.globals["why_no_vote"] = _why_no_vote
-        frame.templates.filters |= {"cards": _cards, "undoable": _undoable}
+        frame.templates.filters |= {"cards": _cards, "undoable": _undoable, "request_url": url_of_request}
 
     def routes(self) -> list[Route]:
         return [
-            *(Route("GET", path, self._list, "auditor") for path in ("", "/", "/sign-in")),
-            Route("POST", f"{THREAD}/decide", self._decide, "operator"),
-            Route("POST", f"{THREAD}/undo", self._undo, "operator"),
+            *(Route("GET", path, self._list, "approver") for path in ("", "/", "/sign-in")),
+            Route("GET", REQUEST, self._show, "approver"),
         ]
 
     async def _list(self, request: web.Request) -> web.Response:
-        after = request.query.get("after", "")
-        page = await listing.waiting(self._runtime.store, limit=PAGE_SIZE, after=after)
-        return await self._frame.page(request, "requests", listing=page, after=after)
+        store, after = self._runtime.store, request.query.get("after", "")
+        voter = await voter_of(self._runtime, request)
+        is_asked_for = "mine" in request.query and not voter.author.person.is_shared
+        mine = is_asked_for or not voter.visitor.has("auditor")
 
-    async def _decide(self, request: web.Request) -> web.Response:
-        await _decide(self._runtime, request.match_info["id"], await read_form(request))
-        return redirect(url_of(request.match_info["id"]))
+        def listed(thread: Thread) -> list[Card]:
+            cards = (card(thread, asked.card) for asked in thread.approvals.open_cards)
+            return [
+                each for each in cards if not (mine and (each.verdict or voter.why_no_vote(thread, each)))
+            ]
 
-    async def _undo(self, request: web.Request) -> web.Response:
-        thread_id, call = request.match_info["id"], (await read_form(request)).get("call", "")
-        await operations.undo(self._runtime, thread_id, visitor_of(request).person, call)
-        return redirect(url_of(thread_id))
+        if mine:
+            page = await listing.awaiting(store, voter.names, listed, limit=PAGE_SIZE, after=after)
+        else:
+            page = await listing.waiting(store, limit=PAGE_SIZE, after=after)
+        return await self._frame.page(
+            request, "requests", listing=page, after=after, mine=mine, listed=listed
+        )
+
+    async def _show(self, request: web.Request) -> web.Response:
+        found = await find(self._runtime, request, request.query)
+        person, request_id = found.voter.author.person, found.asked.request.id
+
+        def is_theirs(event: object) -> bool:
+            return isinstance(event, HumanResponse) and (event.request, event.via) == (request_id, CONSOLE)
+
+        notice = problem = ""
+        for response, refusal in await operations.responses_of(self._runtime.store, found.thread.id, person):
+            if is_theirs(response):
+                notice = "" if refusal else _confirmation(response, found.asked)
+                problem = refusal if response.revision == found.asked.request.revision else ""
+        if any(is_theirs(event) and event.author.is_same(person) for event in found.thread.inbox):
+            notice, problem = _WAITS, ""
+        return await request_page(self._frame, request, found, notice=notice, problem=problem)
 
 
-async def _decide(runtime: Runtime, thread_id: str, form: Form) -> None:
-    """Record a vote on the revision that was on the screen, so that nothing newer is approved unseen."""
-    key = form.get("request", ""), whole_number(form.get("revision", ""), "the revision")
-    approvals = (await operations.existing(runtime.store, thread_id)).approvals
-    asked = approvals.requests.get(key)
-    choices = {str(index): button for index, button in enumerate(asked.request.choices)} if asked else {}
-    if (choice := choices.get(form.get("choice", ""))) is None:
-        raise LookupError("This thread has no such request, or the request has no such button.")
-    text, shown = choice.text or form.get("text", ""), form.get("rows", "").split()
-    if shown and shown != [row.request.id for row in approvals.rows(key)]:
-        raise Illegal("Those are not the rows of that batch, so nothing has changed. Load the page again.")
-    left_out = [row for row in shown if choice.decision == "approve" and f"row-{row}" not in form]
-    if shown and left_out == shown:
-        raise web.HTTPBadRequest(text="No row is ticked, so nothing has changed. Tick some, or reject all.")
-    await operations.decide(
-        runtime, thread_id, *key, choice.decision, text, whole_card=bool(shown), left_out=left_out
+async def find(runtime: Runtime, request: web.Request, given: Form) -> Found:
+    """Return the request that a URL or a form names, at its `revision` or else at its latest.
+
+    To someone with no role, one that is not theirs is just like one that does not exist.
+    """
+    voter, store = await voter_of(runtime, request), runtime.store
+    request_id = request.match_info.get("request") or given.get("request", "")
+    # A vote is for the revision that was on the screen, so that nothing newer is approved unseen.
+    has_revision = "revision" in given or request.method == "POST"
+    revision = whole_number(given.get("revision", ""), "the revision") if has_revision else None
+    try:
+        thread_id = request.match_info.get("id") or await gateway.thread_of(store, request_id)
+        thread = await operations.existing(store, thread_id)
+        for asked in reversed(_revisions(voter, thread, request_id)):
+            if revision in (None, asked.request.revision):
+                if not (asked.closure and thread_id.startswith(operations.fork_id(""))):  # It may be a copy.
+                    await gateway.remember_thread(store, RequestSnapshot.of(thread, asked))
+                return Found(voter, thread, asked)
+    except (KeyError, IndexError):  # These are bugs.
+        raise
+    except LookupError:
+        pass
+    except UnreadableEvent:
+        if voter.visitor.has("auditor"):
+            raise
+    if voter.lacks_groups and not voter.visitor.has("auditor"):
+        raise web.HTTPFailedDependency(text=_NO_GROUPS)
+    raise LookupError(_MISSING)
+
+
+async def request_page(
+    frame: Frame, request: web.Request, found: Found, *, notice: str = "", problem: str = ""
+) -> web.Response:
+    shown = card(found.thread, found.asked.card)
+    if shown.verdict and not found.voter.visitor.has("auditor"):
+        shown = replace(shown, conversation=())  # It follows the thread, which they may not read.
+    return await frame.page(
+        request,
+        "one_request",
+        thread=found.thread,
+        shown=shown,
+        newer=found.latest if found.latest is not found.asked else None,
+        notice=notice,
+        problem=problem,
+        is_live=request.method == "GET",
     )
 
 
+def _revisions(voter: Voter, thread: Thread, request_id: str) -> list[RequestState]:
+    revisions = (asked for (id, _), asked in thread.approvals.requests.items() if id == request_id)
+    return [asked for asked in revisions if voter.may_see(asked)]
+
+
+def _confirmation(response: HumanResponse, shown: RequestState) -> str:
+    """Confirm a response that has counted. One on another revision says nothing of this one."""
+    if response.decision == "edit" and shown.request.revision - response.revision in (0, 1):
+        return _EDITED
+    return RECORDED if response.revision == shown.request.revision else ""
+
+
 def _cards(thread: Thread) -> list[Card]:
-    return [card(thread, asked.card) for asked in thread.approvals.open_cards]
+    """Return the cards that have a button: those that are open, and those of standing approvals."""
+    approvals = thread.approvals
+    keys = [*(asked.card for asked in approvals.open_cards), *(g.request for g in approvals.grants.values())]
+    return [card(thread, key) for key in dict.fromkeys(keys)]
 
 
 def _undoable(thread: Thread) -> list[Card]:
@@ -75,17 +162,3 @@ def _undoable(thread: Thread) -> list[Card]:
     keys = dict.fromkeys(asked.card for asked in undo.requests_by_call(thread).values())
     rows = (row for key in keys for shown in [card(thread, key)] for row in shown.rows or [shown])
     return [row for row in rows if row.may_undo or row.undo_due or row.undo_note]
-
-
-def _why_no_vote(thread: Thread, shown: Card) -> str:
-    """Say why the administrator has no buttons on a card, even if no worker has counted their vote yet."""
-    unread = (event for event in thread.inbox if isinstance(event, HumanResponse) and event.author == ADMIN)
-    request, revision = key = shown.request.key
-    rows = [row for row in thread.approvals.rows(key) if not row.closure]
-    if key in ((one.request, one.revision) for one in unread) or all(ADMIN in row.approvers for row in rows):
-        return "Your response is recorded."
-    no = HumanResponse(
-        author=ADMIN, request=request, revision=revision, decision="reject", reply_to=thread.place
-    )
-    standing = Admitted(of=0, person=ADMIN, roles=shown.by)
-    return "" if shown.verdict or shown.request.question else rules.refusal(thread, no, standing)

@@ -18,6 +18,7 @@ from sayso.adapters.http.console.templates import browser_headers, static_files
 from sayso.adapters.http.console.threads import Threads
 from sayso.adapters.http.console.urls import ROOT, url_of
 from sayso.adapters.http.console.visitors import VISITOR, Route
+from sayso.adapters.http.console.votes import Votes
 from sayso.adapters.http.server import Http
 from sayso.core.events import UnreadableEvent
 from sayso.runtime.operations import Illegal
@@ -48,7 +49,7 @@ class Console:
         self._settings, self._frame = settings, Frame(runtime)
         self._sign_in = SignIn(runtime, settings, self._frame)
         self.table = [Route("GET", "/static/{name}", static_files(), None), *self._sign_in.routes()]
-        for section in (Requests, Threads, Halts, Spend):
+        for section in (Requests, Votes, Threads, Halts, Spend):
             self.table += section(runtime, self._frame).routes()
 
     def routes(self) -> list[web.RouteDef]:

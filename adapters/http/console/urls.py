@@ -6,10 +6,15 @@ from aiohttp import web
 
 ROOT = "/console"
 THREAD = "/threads/{id:[^/]+}"
+REQUEST = "/requests/{request}"
 
 
 def url_of(thread_id: str) -> str:
     return f"{ROOT}/threads/{quote(thread_id, safe=':')}"
+
+
+def url_of_request(request_id: str) -> str:
+    return f"{ROOT}/requests/{quote(request_id, safe='')}"
 
 
 def redirect(url: str) -> web.Response:

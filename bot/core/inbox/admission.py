@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
-from sayso.core.people import DIRECT, Person
+from sayso.core.people import Person
 from sayso.core.thread import Thread
 
 _APPROVING = ("approve", "allow")
@@ -27,7 +27,7 @@ def admissible(thread: Thread) -> Iterator[Inbound]:
             message_ahead = True
         else:
             key = _card_of(thread, event)
-            urgent = event.reply_to.adapter == DIRECT
+            urgent = event.is_by_token
             behind = event.decision in _APPROVING and key in contested
             contested |= {key} if _objects(event) else set()
         if urgent or not (behind or (trying and not thread.failures.is_stuck(event))):
@@ -44,7 +44,7 @@ def held_by(thread: Thread, vote: HumanResponse) -> list[HumanResponse]:
         and later.seq > vote.seq
         and _card_of(thread, later) == _card_of(thread, vote)
         and later.decision in _APPROVING
-        and later.reply_to.adapter != DIRECT
+        and not later.is_by_token
     ]
 
 

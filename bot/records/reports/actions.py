@@ -21,7 +21,7 @@ from sayso.core.provenance.origins import Origin
 from sayso.core.text import listed
 from sayso.core.thread import Thread
 from sayso.records.history import History, Moment
-from sayso.records.reports.audit import responses, via_of
+from sayso.records.reports.audit import responses
 from sayso.records.reports.report import Row
 from sayso.runtime.built_ins import CHANGE_MEMORY
 
@@ -282,7 +282,7 @@ def _vote(response: e.HumanResponse, person: Person, state: RequestState, decisi
         person=person.id,
         person_name=person.name,
         person_email=person.email or "",
-        via=via_of(response),
+        via=response.via,
         request=request.id,
         revision=request.revision,
         stage=request.policy.stage or 1,

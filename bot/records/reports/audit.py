@@ -76,10 +76,6 @@ def responses(moment: Moment) -> Iterator[tuple[HumanResponse, RequestState, Dec
             yield arrived, row, batches.decision_on(arrived, row)
 
 
-def via_of(response: HumanResponse) -> str:
-    return response.reply_to.adapter
-
-
 def _arrived(moment: Moment) -> Inbound | None:
     of = moment.event.of if isinstance(moment.event, Admitted) else None
     return next((waiting for waiting in moment.before.inbox if waiting.seq == of), None)
@@ -92,7 +88,7 @@ def _decided(moment: Moment) -> Iterator[dict[str, Any]]:
         case Admitted(person=person):
             for response, row, decision in responses(moment):
                 said = response.model_dump(include={"at", "text", "changes"})
-                said |= {"via": via_of(response), "refusal": event.refusal, "decision": decision}
+                said |= {"via": response.via, "refusal": event.refusal, "decision": decision}
                 undo = _undo_opened(moment, row) if decision == "undo" else ""
                 yield {"key": row.request.key, "by": person, "call": undo, **said}
             message = _arrived(moment)

@@ -208,3 +208,12 @@ async def test_an_operator_sees_a_stage_and_cannot_vote_in_it(site):
     assert re.search(r"stage +2 of 2\n.*earlier +Lead\n", await site.run("requests", "list"), re.DOTALL)
     assert "has stages" in await site.refusal("requests", "approve", await site.open_request())
     assert site.given == []
+
+
+async def test_without_admin_votes_a_command_decides_nothing_and_still_steers(site):
+    await site.start(SAYSO_ADMIN_VOTES="false")
+    talk = await site.ask("a $20 coupon")
+    for command in ("approve", "reject"):
+        assert "SAYSO_ADMIN_VOTES" in await site.refusal("requests", command, await site.open_request())
+    await site.run("threads", "cancel", talk.id)
+    assert (await site.json("requests", "list"), site.given) == ([], [])

@@ -127,3 +127,10 @@ async def test_an_approved_request_is_pending_past_its_expiry_until_the_halt_is_
     verdict, polled = await waits
     assert (bool(verdict), verdict.held, polled["status"]) == (True, False, "approved")
     assert (await client.get(dropped.id)).status == "withdrawn"
+
+
+async def test_without_admin_votes_the_admin_token_cannot_respond(start):
+    bot = await start(SAYSO_ADMIN_VOTES="false")
+    request = await bot.program.post("/v1/requests", {"title": "Go?", "by": "ULEAD"})
+    refusal = await bot.admin.post(f"/v1/requests/{request['id']}/response", APPROVE, expect=403)
+    assert "SAYSO_ADMIN_VOTES" in str(refusal)

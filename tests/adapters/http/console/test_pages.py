@@ -70,8 +70,7 @@ async def test_the_administrator_is_one_vote_of_a_quorum(tmp_path):
     async with operated(shop(approval=Approval(by=["@leads"], quorum=2)), tmp_path) as bot:
         thread_id = await bot.ask("give $20")
         assert (await press(bot, thread_id, 0)).status == 303
-        again = await press(bot, thread_id, 0)
-        assert (again.status, "already counted" in again.said) == (409, True)
+        assert (await press(bot, thread_id, 0)).status == 303
         page = (await bot.call("GET", "/console")).said
     assert "1 of 2 approvals" in page
     assert "Your response is recorded" in page

@@ -109,7 +109,7 @@ async def test_an_action_that_ran_unasked_is_no_open_request_and_is_undone_once(
     assert (await bot.call("POST", f"{path}/undo", **form)).status == 303
     shown = await page(bot, path)
     assert ("It was undone" in shown, "Undo the action" in shown) == (True, False)
-    assert ((await bot.call("POST", f"{path}/undo", **form)).status, undone) == (409, [5])
+    assert ((await bot.call("POST", f"{path}/undo", **form)).status, undone) == (303, [5])
 
 
 async def test_a_halt_is_on_every_page_with_what_it_holds_and_only_the_one_shown_is_lifted(start):

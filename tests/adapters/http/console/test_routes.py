@@ -34,6 +34,7 @@ async def test_every_route_refuses_a_missing_or_wrong_token_and_changes_nothing(
         {"Cookie": f"sayso_console={value}", "Origin": bot.url} for value in (ADMIN_TOKEN, "a" * 43, "é.é")
     ]
     for method, path in routes(bot) - OPEN_TO_ANYONE:
+        path = path.replace("{request}", form["request"])
         path = path.replace("/console/threads/{id:[^/]+}", url_of(thread.id)) + f"?token={ADMIN_TOKEN}"
         for headers in (*NOT_AS_ADMIN, *forged):
             response = await bot.call(method, path, headers=headers, **form if method == "POST" else {})
@@ -45,7 +46,9 @@ async def test_every_route_refuses_a_missing_or_wrong_token_and_changes_nothing(
 async def test_without_an_admin_token_every_route_is_closed(tmp_path):
     async with operated(shop(), tmp_path, SAYSO_ADMIN_TOKEN="") as bot:
         for method, path in routes(bot):
-            response = await bot.call(method, path.replace("{id:[^/]+}", "a:b:c"), token="")
+            response = await bot.call(
+                method, path.replace("{id:[^/]+}", "a:b:c").replace("{request}", "a"), token=""
+            )
             assert (response.status, "set SAYSO_ADMIN_TOKEN" in response.said) == (401, True)
 
 
