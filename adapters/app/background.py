@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import cipher_of
+from sayso.adapters.http.console import sessions
 from sayso.adapters.http.server import Http
 from sayso.errors import SetupError
 from sayso.runtime import ledgers
@@ -86,8 +87,9 @@ async def pruning_job(runtime: Runtime, settings: Settings, http: Http | None) -
     async def prune() -> None:
         if await lock.acquire():
             await ledgers.prune(runtime)
+            await sessions.sweep(runtime)
 
-    async with lock, repeating(runtime, "Pruning the limits' counts", prune, pause=pause):
+    async with lock, repeating(runtime, "Pruning old counts and sessions", prune, pause=pause):
         yield
 
 

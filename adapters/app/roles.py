@@ -20,9 +20,13 @@ def role_entries(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each if _SLACK_ID.fullmatch(each) else each.lower() for each in entries))
 
 
+def is_domain(entry: str) -> bool:
+    return entry.startswith("@") and "." in entry
+
+
 def groups_in(entries: Iterable[str]) -> list[str]:
-    """Return the `@group` entries. One with a dot is a domain."""
-    return [entry for entry in entries if entry.startswith("@") and "." not in entry]
+    """Return the `@group` entries."""
+    return [entry for entry in entries if entry.startswith("@") and not is_domain(entry)]
 
 
 def bare_groups_in(entries: Iterable[str]) -> list[str]:

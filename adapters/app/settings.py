@@ -22,7 +22,7 @@ from pydantic import (
     ValidationError,
 )
 
-from sayso.adapters.app.roles import role_entries
+from sayso.adapters.app.roles import bare_groups_in, groups_in, role_entries
 from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list
@@ -52,6 +52,17 @@ def _url(*schemes: str) -> AfterValidator:
         return url
 
     return AfterValidator(check)
+
+
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
+
+
+def private_url(url: str) -> str:
+    """Check that nobody on the way can read or change what goes to a URL."""
+    if not re.fullmatch(r"https?://[!-~]+", url) or (url.startswith("http:") and not is_loopback(url)):
+        raise ValueError("it must begin with https://")
+    return url
 
 
 def _with_trailing_slash(url: str) -> str:
@@ -176,7 +187,9 @@ class Settings(Limits):
     admin_token: Secret = None
     admin_votes: bool = True
     metrics_token: Secret = None
-    oidc_issuer: WebUrl | None = None
+    wrong_tokens: PositiveInt = 20
+    proxies: int = Field(default_factory=lambda read: 1 if read.get("dyno") else 0, ge=0)
+    oidc_issuer: Annotated[WebUrl, AfterValidator(private_url)] | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: Secret = None
     http_body_bytes: PositiveInt = 1_000_000
@@ -194,16 +207,52 @@ class Settings(Limits):
             given["REDIS_URL"] += ("&" if "?" in given["REDIS_URL"] else "?") + options
         if "SAYSO_API_TOKEN" in given and given["SAYSO_API_TOKEN"] == given.get("SAYSO_ADMIN_TOKEN"):
             raise SetupError("SAYSO_API_TOKEN is the admin token too, so an asker could decide: change one.")
+        others = (given.get("SAYSO_API_TOKEN"), given.get("SAYSO_ADMIN_TOKEN"))
+        if "SAYSO_METRICS_TOKEN" in given and given["SAYSO_METRICS_TOKEN"] in others:
+            raise SetupError("SAYSO_METRICS_TOKEN is another token too, so it would open more: change one.")
         try:
-            return cls.model_validate(given)
+            settings = cls.model_validate(given)
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             problem = first["msg"].removeprefix("Value error, ").replace("Input should be", "set it to")
             raise SetupError(f"{first['loc'][0]} is wrong: {problem.rstrip('.')}.") from None
+        for field in ("operators", "auditors"):
+            if not settings.oidc_issuer and (names := bare_groups_in(getattr(settings, field))):
+                raise SetupError(
+                    f"{_variable(field)} is wrong: write {names[0]!r} as an address, @domain, @group or "
+                    "Slack user id, with commas between."
+                )
+        return settings
 
     @property
     def server_url(self) -> str:
         return self.public_url or f"http://{self.host}:{self.port}"
+
+    @property
+    def uses_oidc(self) -> bool:
+        return bool(self.oidc_issuer or self.oidc_client_id or self.oidc_client_secret)
+
+    def require_oidc(self) -> None:
+        for field in ("oidc_issuer", "oidc_client_id", "oidc_client_secret"):
+            if not getattr(self, field):
+                raise SetupError(
+                    f"{_variable(field)} is not set: set all three SAYSO_OIDC_ settings, or none."
+                )
+
+    @property
+    def signs_in_with_slack(self) -> bool:
+        return urlsplit(self.oidc_issuer or "").hostname == "slack.com"
+
+    @property
+    def sends_sign_in_links(self) -> bool:
+        """Whether people sign in by a link in Slack. It takes a role, so that no upgrade turns it on."""
+        has_role = self.operators or self.auditors
+        return bool(has_role and self.public_url and self.slack_bot_token and not self.uses_oidc)
+
+    @property
+    def roles_name_groups(self) -> bool:
+        entries = self.operators + self.auditors
+        return bool(groups_in(entries) or bare_groups_in(entries))
 
     @property
     def checkpoint_file(self) -> Path | None:
@@ -224,9 +273,9 @@ class Settings(Limits):
 
     @property
     def uses_slack(self) -> bool:
-        """Whether to start Slack. It is the default, unless only email or the API has been set up."""
+        """Whether to start Slack. It is the default, unless only email, the API or the console is set up."""
         slack = self.slack_bot_token or self.slack_app_token or self.slack_signing_secret
-        return bool(slack) or not (self.uses_email or self.api_token or self.admin_token)
+        return bool(slack) or not (self.uses_email or self.api_token or self.admin_token or self.uses_oidc)
 
     @property
     def uses_email(self) -> bool:

@@ -86,11 +86,24 @@ def manifest(
         raise SetupError(f"Slack would refuse that --name: give one line of 1 to {_LONGEST_NAME} characters.")
     if url is not None and not _PUBLIC_URL.fullmatch(url):
         raise SetupError("--url must be the bot's public address, such as https://bot.example.com.")
-    app = describe(name=name, public_url=url and url.rstrip("/").removesuffix("/slack/events"))
+    url = url and url.rstrip("/").removesuffix("/slack/events")
+    app = describe(name=name, public_url=url, redirect_url=_redirect_url(url))
     print(json.dumps(app, indent=2) + "\n" if as_json else as_yaml(app), end="", flush=True)
     compact = json.dumps(app, separators=(",", ":"))
     link = f"https://api.slack.com/apps?new_app=1&manifest_json={quote(compact, safe='')}"
     print(f"\nCreate the Slack app from this manifest:\n{link}", file=sys.stderr)
+
+
+def _redirect_url(url: str | None) -> str | None:
+    """Return where Sign in with Slack sends people back to, if that is how they sign in."""
+    from sayso.adapters.app.settings import load_settings
+    from sayso.adapters.http.console.urls import CALLBACK
+
+    if not (settings := load_settings()).signs_in_with_slack:
+        return None
+    if not (base := settings.public_url or url or "").startswith("https://"):
+        raise SetupError("Sign in with Slack needs an https address to return to: set SAYSO_PUBLIC_URL.")
+    return base.rstrip("/") + CALLBACK
 
 
 def as_yaml(app: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Literal, ParamSpec
 from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
 
+from sayso.adapters.http.throttle import Throttled
 from sayso.core.events import UnreadableEvent
 from sayso.records.listing import BadCursor
 from sayso.runtime.operations import Illegal
@@ -67,6 +68,8 @@ def refusal_for(error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
+        case Throttled():
+            return Refusal("too_many", error.text or "", {"Retry-After": error.headers["Retry-After"]})
         case Illegal():
             return Refusal("conflict", str(error))
         case BadCursor():

@@ -10,6 +10,7 @@ from aiohttp import StreamReader, web
 from aiohttp.typedefs import Handler
 
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.auth import TOKENS, Tokens
 from sayso.errors import SetupError
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import READY
@@ -37,6 +38,7 @@ class Http:
         self.app = web.Application(
             client_max_size=settings.http_body_bytes, middlewares=[deadlines, _allow_hang_ups]
         )
+        self.app[TOKENS] = Tokens(runtime, settings)
         self.app.router.add_get("/healthz", self._alive)
         self.app.router.add_get("/readyz", self._ready)
 

@@ -14,6 +14,7 @@ from sayso.adapters.slack.halts import Halts
 from sayso.adapters.slack.home import Home
 from sayso.adapters.slack.listener import Socket, build_app, dispatch
 from sayso.adapters.slack.posting import Poster
+from sayso.adapters.slack.sign_in_links import SignInLinks
 from sayso.adapters.slack.streams import StatusLine, Streamer
 from sayso.adapters.slack.workspace import Workspace, is_dm, is_user
 from sayso.agent import Bot
@@ -23,6 +24,7 @@ from sayso.channels.inbox import Inbox
 from sayso.channels.progress import Status, Statuses
 from sayso.channels.protocol import Author, DetailedPost, Download, Earlier, PartialContacts, Post, Visibility
 from sayso.channels.streams import Stream, Streaming
+from sayso.core.addresses import is_group
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import HumanResponse, Inbound, MessageReceived
@@ -64,6 +66,7 @@ class SlackAdapter(
         self._switch = switch
         self._resources = AsyncExitStack()
         self._socket: Socket | None = None
+        self.links: SignInLinks | None = None
         self.streams_answers = settings.slack_streaming
         self.paths = ["/slack/events"] if settings.slack_signing_secret else []
 
@@ -75,13 +78,14 @@ class SlackAdapter(
             workspace = self._workspace = Workspace(api, settings, host.store)
             self._poster = Poster(host, api, workspace)
             self._streamer = Streamer(host, api, workspace)
+            if settings.sends_sign_in_links:
+                self.links = SignInLinks(host, api, workspace, settings.server_url)
             checking = host.background.start(workspace.channels.check(named_channels(self._bot)))
             stack.callback(checking.cancel)
             await asyncio.wait([checking], timeout=_CHECK_SECONDS)
             if self._listening:
-                home = Home(
-                    host, self._bot, api, workspace, Halts(self._switch, settings.operators, workspace)
-                )
+                halts = Halts(self._switch, settings.operators, workspace)
+                home = Home(host, self._bot, api, workspace, halts, self.links)
                 self._app = build_app(host, api, home, signing_secret=settings.slack_signing_secret)
                 if settings.slack_app_token:
                     self._socket = Socket(self._app, api, settings.slack_app_token)
@@ -119,13 +123,23 @@ class SlackAdapter(
         return Author(person, roles, may_self_approve=person.is_member)
 
     async def recognise(self, person: Person, entries: Sequence[str], *, fresh: bool) -> Author | None:
-        if (known := await self._workspace.recognise(person)) is None:
+        workspace = self._workspace
+        if (known := await workspace.recognise(person, fresh=fresh)) is None:
             return None
         # Of two addresses, keep the one that a vote by mail could come from.
-        other = (await self._workspace.person(known.id)).email
+        other = (await workspace.person(known.id)).email
         if other in entries and known.email not in entries:
             known = known.model_copy(update={"email": other})
-        return Author(known, await self._workspace.groups_among(entries, known.id, fresh=fresh))
+        if await workspace.is_deactivated(known.id):
+            return Author(known, refusal="Your Slack account has been deactivated.")
+        if fresh:
+            return Author(known, await workspace.groups_among(entries, known.id, fresh=True))
+        # A page asks every few seconds, so a group that Slack lacks must not cost a call each time.
+        theirs = await workspace.groups_of(known.id) if any(map(is_group, entries)) else ()
+        return Author(known, tuple(entry for entry in entries if entry in theirs))
+
+    async def team_id(self) -> str:
+        return (await self._api.identity()).team_id
 
     async def groups_of(self, person: Person) -> Sequence[str]:
         return await self._workspace.groups_of(person.id)

@@ -9,6 +9,7 @@ from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.blocks import header, line, rich, shorten, text
 from sayso.adapters.slack.halts import Halts
+from sayso.adapters.slack.sign_in_links import SignInLinks
 from sayso.adapters.slack.workspace import Workspace
 from sayso.agent import BUILT_IN, Bot
 from sayso.channels.host import Host
@@ -30,8 +31,17 @@ _DIVIDER = {"type": "divider"}
 
 
 class Home:
-    def __init__(self, host: Host, bot: Bot, api: SlackApi, workspace: Workspace, halts: Halts) -> None:
+    def __init__(
+        self,
+        host: Host,
+        bot: Bot,
+        api: SlackApi,
+        workspace: Workspace,
+        halts: Halts,
+        links: SignInLinks | None,
+    ) -> None:
         self.halts = halts
+        self._links = links
         self._host = host
         self._store = host.store
         self._api = api
@@ -51,6 +61,10 @@ class Home:
     def redraw(self, user: str, notice: str) -> None:
         """Draw the Home tab again. A `notice` says why a click on it changed nothing."""
         self._host.background.start(self._publish(user, notice=notice))
+
+    def send_link(self, user: str) -> None:
+        if self._links:
+            self._host.background.start(self._links.send_to_user(user))
 
     async def _follow(self, thread_id: str, response: HumanResponse) -> None:
         user = response.author.id
@@ -84,6 +98,7 @@ class Home:
         groups = await self._workspace.group_ids([entry for card in waiting for entry in card.by])
         top = [rich(line(text(f"⚠️ {shorten(notice, 1200)}", bold=True)))] if notice else []
         top += await self.halts.blocks(person, roles)
+        top += self._links.blocks() if self._links else []
         blocks = [*top, *_lists(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups)]
         view = {"type": "home", "blocks": blocks}
         await self._api.optional(

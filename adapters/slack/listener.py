@@ -22,6 +22,7 @@ from slack_bolt.error import BoltUnhandledRequestError
 from sayso.adapters.slack import events, halts, interactions
 from sayso.adapters.slack.api import TIMEOUT_SECONDS, Json, SlackApi, SlackError
 from sayso.adapters.slack.home import Home
+from sayso.adapters.slack.sign_in_links import SEND_LINK
 from sayso.channels.host import Host, log
 from sayso.core.backoff import backoff, spread
 from sayso.store.protocol import StoreUnavailable
@@ -72,6 +73,11 @@ def build_app(host: Host, api: SlackApi, home: Home, *, signing_secret: str | No
     @app.view(_HALTING)
     async def halt(body: Json, ack: AsyncAck) -> None:
         await ack(**await interactions.on_halt_submit(home, body))
+
+    @app.block_action(SEND_LINK)
+    async def send_link(body: Json, ack: AsyncAck) -> None:
+        home.send_link(body["user"]["id"])
+        await ack()
 
     @app.block_action(_ANY)
     async def click(body: Json, ack: AsyncAck) -> None:

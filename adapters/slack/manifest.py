@@ -21,6 +21,7 @@ SCOPES = {
     "files:read": "read the files that people share",
     "files:write": "send the files that tools make",
 }
+_SIGN_IN_SCOPES = ("openid", "email", "profile")
 EVENTS = (
     "app_mention",
     "message.channels",
@@ -34,7 +35,11 @@ EVENTS = (
 )
 
 
-def manifest(*, name: str = "Sayso", public_url: str | None = None) -> Json:
+def manifest(*, name: str = "Sayso", public_url: str | None = None, redirect_url: str | None = None) -> Json:
+    """Describe the app. With a `redirect_url`, people can also sign in with it."""
+    oauth: Json = {"scopes": {"bot": list(SCOPES)}}
+    if redirect_url:
+        oauth = {"redirect_urls": [redirect_url], "scopes": oauth["scopes"] | {"user": list(_SIGN_IN_SCOPES)}}
     url = {"request_url": f"{public_url.rstrip('/')}/slack/events"} if public_url else {}
     return {
         "display_information": {"name": name, "description": _DESCRIPTION},
@@ -47,7 +52,7 @@ def manifest(*, name: str = "Sayso", public_url: str | None = None) -> Json:
             },
             "bot_user": {"display_name": name, "always_online": True},
         },
-        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
+        "oauth_config": oauth,
         "settings": {
             "event_subscriptions": {**url, "bot_events": list(EVENTS)},
             "interactivity": {"is_enabled": True, **url},

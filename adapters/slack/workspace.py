@@ -64,9 +64,14 @@ class Workspace:
         user = await self._user(user_id)
         return await self.described(user | {"id": user_id}) if user else Person(id=user_id)
 
-    async def recognise(self, person: Person) -> Person | None:
+    async def is_deactivated(self, user_id: str) -> bool:
+        return bool((await self._user(user_id)).get("deleted"))
+
+    async def recognise(self, person: Person, *, fresh: bool) -> Person | None:
         """Return the user who has this person's id, or else their verified address."""
-        owner = person if is_user(person.id) else person.email and await self._owner(person.email, among=1)
+        owner = person if is_user(person.id) else None
+        if person.email and not owner:
+            owner = await self._owner(person.email, among=1, remember_miss=not fresh)
         if not owner:
             return None
         found = await self.person(owner.id)
@@ -162,7 +167,7 @@ class Workspace:
             for error in (each for each in found if isinstance(each, BaseException)):
                 raise error
 
-    async def _owner(self, address: str, *, among: int) -> Person | None:
+    async def _owner(self, address: str, *, among: int, remember_miss: bool = False) -> Person | None:
         """Return an address's owner. A long list takes several tries, so it is cached for longer."""
         if address in self._owners:
             return Person(id=self._owners[address], email=address)
@@ -171,7 +176,7 @@ class Workspace:
             f"address {address}",
             lambda: self._look_up(address),
             seconds=FRESH_SECONDS + (among * _SECONDS_FOR_AN_ADDRESS if is_long else 0),
-            usable=lambda person: is_long or person is not None,
+            usable=lambda person: is_long or remember_miss or person is not None,
         )
 
     async def _look_up(self, address: str) -> Person | None:

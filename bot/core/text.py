@@ -16,6 +16,8 @@ _BLANK = re.compile(
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _JOINERS = "\u200c\u200d\ufe0e\ufe0f"
 _STOP = re.compile(r"(please[ ,]+)?stop( it| that| now)?([ ,]+please)?[ .!]*", re.IGNORECASE)
+SIGN_IN_KEY = "sayso-link-"
+"""What the key of a sign-in link begins with, so that it is redacted wherever it is quoted."""
 
 
 def is_stop(text: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import unquote
 
-from sayso.core.text import clip, well_formed
+from sayso.core.text import SIGN_IN_KEY, clip, well_formed
 from sayso.core.thread import Thread
 from sayso.store.catalogue import SECRETS
 from sayso.store.protocol import Store
@@ -12,12 +12,13 @@ from sayso.tools.secrecy import SecretMasker, is_distinctive, references_in
 
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@?#]{0,256}:)([^\s/?#\"]{1,1024})(?=@)")
+_SIGN_IN_KEY = re.compile(rf"{SIGN_IN_KEY}\w{{1,41}}-[0-9a-f]{{64}}")
 _LONGEST_SECRET = 2**18
 """Twice what Linux allows an environment variable, which leaves room for escapes."""
 
 
 class Redactor:
-    """Hides the value of each variable whose name marks it as a secret, and the password of any URL."""
+    """Hides each variable whose name marks it as a secret, any URL's password, and sign-in links' keys."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         secrets = {value.strip() for name, value in environment.items() if _SECRET_NAME.search(name)}
@@ -28,7 +29,7 @@ class Redactor:
         self._hide = SecretMasker(filter(is_distinctive, secrets))
 
     def __call__(self, text: str) -> str:
-        return well_formed(_URL_PASSWORD.sub(r"\1[secret]", self._hide(text)))
+        return well_formed(_URL_PASSWORD.sub(r"\1[secret]", _SIGN_IN_KEY.sub("[secret]", self._hide(text))))
 
 
 class Excerpt:

@@ -8,7 +8,7 @@ and a sample in tests/bot/records/test_indexes.py.
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
@@ -228,6 +228,32 @@ SESSIONS = ShelfIndex[Session](
     exported="never",
 )
 """Sessions, by a digest of their cookie."""
+
+
+class SignInLink(Record):
+    digest: str
+    person: Person
+    then: str
+    """The page that it leads to."""
+    expires: datetime
+
+    @property
+    def counts_until(self) -> datetime:
+        """Until when it counts towards the limit on a person's links."""
+        return self.expires + timedelta(days=1)
+
+
+class SignInLinksSent(Record):
+    links: tuple[SignInLink, ...]
+
+
+SIGN_IN_LINKS = ShelfIndex[SignInLinksSent](
+    "console:links",
+    json_of(SignInLinksSent),
+    owner=_named_in_value("person", lambda sent: [name for link in sent.links for name in link.person.names]),
+    exported="never",
+)
+"""The sign-in links that each Slack user has been sent since they last used one, by their id."""
 
 
 # The deployment

@@ -20,6 +20,7 @@ NOT_AS_ADMIN = [{}, {"Authorization": "Bearer wrong"}, {"Authorization": f"Beare
 
 class Operated:
     def __init__(self, running, model, session, slack=None):
+        self.app = running.http.app
         self.runtime, self.store = running.runtime, running.runtime.store
         self.url, self.settle, self.slack = running.url, running.settle, slack
         self.model, self._session, self._numbers = model, session, count(1)

@@ -9,7 +9,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.telemetry import spans
 from sayso.adapters.app.telemetry.logs import log_step
 from sayso.adapters.app.telemetry.observer import Observer, Watcher
-from sayso.adapters.http.auth import authenticate
+from sayso.adapters.http.auth import SCRAPER, authenticate
 from sayso.adapters.http.server import Http
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
@@ -24,7 +24,7 @@ async def telemetry(runtime: Runtime, settings: Settings, http: Http | None) -> 
         watchers.append(log_step)
     if spans.is_set_up():
         watchers.append(spans.Spans(runtime.bot.agent.name))
-    if http and settings.admin_token:
+    if http and (settings.metrics_token or settings.admin_token):
         from sayso.adapters.app.telemetry.metrics import Metrics
 
         watchers.append(metrics := Metrics(runtime))
@@ -32,9 +32,9 @@ async def telemetry(runtime: Runtime, settings: Settings, http: Http | None) -> 
         runtime.observe = Observer(runtime, watchers)
 
     async def scrape(request: web.Request) -> web.Response:
-        if authenticate(request, settings) != ADMIN:
+        if not await authenticate(request, SCRAPER, ADMIN):
             raise web.HTTPUnauthorized(
-                text="Set SAYSO_ADMIN_TOKEN, and send it as `Authorization: Bearer`.",
+                text="Set SAYSO_METRICS_TOKEN or SAYSO_ADMIN_TOKEN, and send it as `Authorization: Bearer`.",
                 headers={"WWW-Authenticate": "Bearer"},
             )
         return web.Response(body=await metrics.scrape(), headers=_EXPOSITION)

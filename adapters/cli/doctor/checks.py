@@ -13,6 +13,7 @@ from sayso.adapters.cli.doctor.live import slack as live_slack
 from sayso.adapters.cli.doctor.model import model
 from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.record import record
+from sayso.adapters.cli.doctor.sign_in import sign_in
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
 from sayso.adapters.cli.doctor.store import halt, store
 from sayso.adapters.cli.doctor.untrusted import untrusted_text
@@ -30,6 +31,7 @@ CHECKS: list[Check] = [
     email_reading,
     approvers,
     access,
+    sign_in,
     outsiders,
     triggers,
     model,

@@ -58,7 +58,7 @@ class Route:
     async def _arguments(self, runtime: Runtime, settings: Settings, request: web.Request) -> dict[str, Any]:
         known: dict[str, Any] = {"runtime": runtime, "settings": settings}
         if self.access != "secret_url":
-            known["caller"] = _authorise(runtime, settings, request, self.access)
+            known["caller"] = await _authorise(runtime, request, self.access)
         with validating():
             if model := self.types.get("params"):
                 known["params"] = model.model_validate(_parameters(request, model))
@@ -68,8 +68,8 @@ class Route:
         return {name: value for name, value in known.items() if name in self.types}
 
 
-def _authorise(runtime: Runtime, settings: Settings, request: web.Request, access: Access) -> Caller:
-    person = auth.authenticate(request, settings)
+async def _authorise(runtime: Runtime, request: web.Request, access: Access) -> Caller:
+    person = await auth.authenticate(request, ADMIN, auth.PROGRAM)
     if person is None:
         names = "SAYSO_ADMIN_TOKEN" if access == "admin_token" else "SAYSO_API_TOKEN or SAYSO_ADMIN_TOKEN"
         message = f"Send the server's {names} as `Authorization: Bearer TOKEN`. It must be set there too."
@@ -147,7 +147,7 @@ async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncI
 
 @refusing_in_json
 async def _mcp(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
-    caller = _authorise(runtime, settings, request, "either_token")
+    caller = await _authorise(runtime, request, "either_token")
     body = await bodies.read(request, settings)
     bodies.parse(body, settings)
     # The SDK is slow to import, and most deployments never need it.

@@ -37,14 +37,14 @@ class Frame:
         self.templates.filters |= {"cause": _cause, "explained": explain_unreadable}
 
     async def page(self, request: web.Request, page: str, **values: object) -> web.Response:
-        store = self._runtime.store
-        waiting, counts = await store.count_labelled(labels.OPEN), await listing.count_by_status(store)
+        store, visitor = self._runtime.store, visitor_of(request)
+        sees_all = visitor.has("auditor")
         frame = {
             "page": page,
-            "visitor": visitor_of(request),
+            "visitor": visitor,
             "voter": await voter_of(self._runtime, request),
-            "waiting": waiting,
-            "counts": counts,
+            "waiting": await store.count_labelled(labels.OPEN) if sees_all else 0,
+            "counts": await listing.count_by_status(store) if sees_all else {},
             "halt": await halting.current(self._runtime),
         }
         template = self.templates.get_template(f"{page}.jinja")

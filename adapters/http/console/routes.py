@@ -6,18 +6,19 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.console.frame import Frame, explain_unreadable
 from sayso.adapters.http.console.halt import Halts
 from sayso.adapters.http.console.requests import Requests
 from sayso.adapters.http.console.sessions import COOKIE
-from sayso.adapters.http.console.sign_in import SignIn
+from sayso.adapters.http.console.sign_in import OTHER_PAGES, SignIn, slack_of
 from sayso.adapters.http.console.spend import Spend
 from sayso.adapters.http.console.templates import browser_headers, static_files
 from sayso.adapters.http.console.threads import Threads
 from sayso.adapters.http.console.urls import ROOT, url_of
-from sayso.adapters.http.console.visitors import VISITOR, Route
+from sayso.adapters.http.console.visitors import VISITOR, Role, Route
 from sayso.adapters.http.console.votes import Votes
 from sayso.adapters.http.server import Http
 from sayso.core.events import UnreadableEvent
@@ -30,16 +31,37 @@ _HEADERS = browser_headers("form-action 'self'")
 
 @asynccontextmanager
 async def console(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
-    if http and settings.admin_token:
-        http.app.add_routes(Console(runtime, settings).routes())
+    if http and (settings.admin_token or settings.uses_oidc or settings.sends_sign_in_links):
+        http.app[CONSOLE] = Console(runtime, settings)
+        http.app.add_routes(http.app[CONSOLE].routes())
     elif http:
         http.app.router.add_route("*", ROOT + "{rest:(/.*)?}", _closed)
     yield
 
 
+def add_page(
+    app: web.Application, method: str, path: str, handler: Handler, needs: Role = "approver"
+) -> None:
+    """Add a route outside the console for those who are signed in. Its handler can call `visitor_of`.
+
+    Anyone else is asked to sign in, and then comes back to it.
+    """
+
+    async def guarded(request: web.Request) -> web.StreamResponse:
+        if CONSOLE not in app:
+            return await _closed(request)
+        return await app[CONSOLE].handle(Route(method, path, handler, needs), request)
+
+    start = path.partition("{")[0]
+    assert start.strip("/"), "A sign-in could then lead to any path, such as //example.com."
+    app.setdefault(OTHER_PAGES, []).append(start)
+    app.add_routes([web.route(method, path, guarded)])
+
+
 async def _closed(request: web.Request) -> web.Response:
     raise web.HTTPUnauthorized(
-        text="The console is closed: set SAYSO_ADMIN_TOKEN to open it.",
+        text="The console is closed: set SAYSO_ADMIN_TOKEN to open it, or SAYSO_OIDC_ISSUER, or, "
+        "with Slack, SAYSO_PUBLIC_URL and SAYSO_OPERATORS.",
         headers={"WWW-Authenticate": "Bearer"},
     )
 
@@ -49,13 +71,22 @@ class Console:
         self._settings, self._frame = settings, Frame(runtime)
         self._sign_in = SignIn(runtime, settings, self._frame)
         self.table = [Route("GET", "/static/{name}", static_files(), None), *self._sign_in.routes()]
+        # Each way to sign in is imported only if it is on.
+        if settings.uses_oidc:
+            from sayso.adapters.http.console.by_provider import ByProvider
+
+            self.table += ByProvider(runtime, settings, self._sign_in).routes()
+        elif (slack := slack_of(runtime)) and slack.links:
+            from sayso.adapters.http.console.by_link import ByLink
+
+            self.table += ByLink(runtime, settings, self._sign_in, slack.links).routes()
         for section in (Requests, Votes, Threads, Halts, Spend):
             self.table += section(runtime, self._frame).routes()
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.route(each.method, ROOT + each.path, partial(self._handle, each)) for each in self.table]
+        return [web.route(each.method, ROOT + each.path, partial(self.handle, each)) for each in self.table]
 
-    async def _handle(self, route: Route, request: web.Request) -> web.StreamResponse:
+    async def handle(self, route: Route, request: web.Request) -> web.StreamResponse:
         response = await self._answer(request, route)
         response.headers.update(_HEADERS)
         return response
@@ -76,7 +107,12 @@ class Console:
                 return self._sign_in.page(then=request.raw_path)
             return self._sign_in.page(then=_return_url(request), problem="Nothing was done: sign in first.")
         except web.HTTPClientError as error:
-            status, problem = error.status, error.text or error.reason
+            response = self._frame.problem(
+                error.status, error.text or error.reason, back=_return_url(request)
+            )
+            if wait := error.headers.get("Retry-After"):
+                response.headers["Retry-After"] = wait
+            return response
         except (KeyError, IndexError):  # These are bugs.
             raise
         except LookupError as error:
@@ -88,6 +124,9 @@ class Console:
         except StoreUnavailable:
             status, problem = 503, "The store is not answering. Once it is back, check what was done."
         return self._frame.problem(status, problem, back=_return_url(request))
+
+
+CONSOLE = web.AppKey("console", Console)
 
 
 def _return_url(request: web.Request) -> str:

@@ -11,9 +11,10 @@ from sayso.adapters.app.settings import Settings
 from sayso.core.people import Person
 from sayso.core.text import digest
 from sayso.runtime.runtime import Runtime
-from sayso.store.catalogue import SESSIONS, Session
+from sayso.store.catalogue import SESSIONS, SIGN_IN_LINKS, Session, SignInLinksSent
 from sayso.store.damage import Damaged
 from sayso.store.index import Entry
+from sayso.store.overfilling import even_if_full
 
 COOKIE = "sayso_console"
 LASTS = timedelta(hours=12)
@@ -33,7 +34,8 @@ class Sessions:
             basis=self._basis(token, person),
             expires=self._runtime.now() + LASTS,
         )
-        await _entry(token).put(self._runtime.store, session)
+        with even_if_full():  # That is when an operator most needs to get in.
+            await _entry(token).put(self._runtime.store, session)
         return token
 
     async def of(self, request: web.Request) -> Session | None:
@@ -55,6 +57,20 @@ class Sessions:
         # Keyed by the cookie, so that a copy of the store is no help in guessing the admin token.
         setting = self._settings.admin_token if person.is_shared else self._settings.oidc_issuer
         return hmac.digest(token.encode(), (setting or "").encode(), "sha256").hex()
+
+
+async def sweep(runtime: Runtime) -> None:
+    """Delete the sessions that have expired, and the sign-in links that no longer count."""
+    store, now = runtime.store, runtime.now()
+
+    def unless_old(sent: SignInLinksSent | None) -> SignInLinksSent | None:
+        return sent if sent and any(now < link.counts_until for link in sent.links) else None
+
+    for key, session in (await SESSIONS.all(store, delete_damaged=True)).items():
+        if session.expires <= now:
+            await SESSIONS.at(key).delete(store)
+    for user in await SIGN_IN_LINKS.all(store, delete_damaged=True):
+        await SIGN_IN_LINKS.at(user).update(store, unless_old)
 
 
 def _token(request: web.Request) -> str:

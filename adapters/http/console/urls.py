@@ -5,6 +5,8 @@ from urllib.parse import quote
 from aiohttp import web
 
 ROOT = "/console"
+CALLBACK = f"{ROOT}/sign-in/callback"
+LINK = f"{ROOT}/sign-in/link"
 THREAD = "/threads/{id:[^/]+}"
 REQUEST = "/requests/{request}"
 

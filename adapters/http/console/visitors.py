@@ -34,10 +34,11 @@ class Visitor:
 
 async def recognise(
     runtime: Runtime, settings: Settings, person: Person, claimed: Sequence[str] = (), *, fresh: bool
-) -> Visitor:
+) -> Visitor | None:
     """Work out who someone who has signed in is now, and their role. `claimed` are their provider's groups.
 
-    While Slack is down they are who they signed in as, and Slack's groups give no role.
+    While Slack is down they are who they signed in as, and Slack's groups give no role. Someone who signed in
+    with a Slack account that has since been deactivated is nobody.
     """
     if person.is_shared:
         return Visitor(person, "operator")
@@ -47,6 +48,8 @@ async def recognise(
             found = await runtime.recognise(
                 person, groups_in(settings.operators + settings.auditors), fresh=fresh
             )
+    if found.refusal and found.person.id == person.id:
+        return None
     known = replace(found.person, name=found.person.name or person.name)
     holders: dict[Role, tuple[str, ...]] = {"operator": settings.operators, "auditor": settings.auditors}
     for role, entries in holders.items():

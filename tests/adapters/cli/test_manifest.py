@@ -53,3 +53,14 @@ def test_what_slack_would_refuse_is_refused(option, value):
 def test_the_docs_explain_every_scope():
     rows = re.findall(r"^\| `(\w+:[\w.]+)` \|", (ROOT / "docs/slack.md").read_text(), re.MULTILINE)
     assert rows == list(SCOPES)
+
+
+def test_sign_in_with_slack_adds_its_redirect_url_and_scopes(monkeypatch):
+    monkeypatch.setenv("SAYSO_OIDC_ISSUER", "https://slack.com")
+    with pytest.raises(SetupError, match="set SAYSO_PUBLIC_URL"):
+        manifest()
+    monkeypatch.setenv("SAYSO_PUBLIC_URL", "https://bot.example.com/")
+    assert yaml.safe_load(manifest().stdout)["oauth_config"] == {
+        "redirect_urls": ["https://bot.example.com/console/sign-in/callback"],
+        "scopes": {"bot": list(SCOPES), "user": ["openid", "email", "profile"]},
+    }

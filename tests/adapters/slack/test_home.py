@@ -131,6 +131,14 @@ async def test_an_operator_halts_and_lifts_and_everyone_sees_it(start, slack):
     await talk.shows("gave 5")
 
 
+async def test_an_operator_can_be_named_by_their_domain(start, slack):
+    await start(environment={"SAYSO_OPERATORS": "@example.com"})
+    assert (await home(slack, "UBY")).buttons == []
+    await slack.click("ULEAD", await home(slack, "ULEAD"), "Halt all actions")
+    assert await slack.submit("ULEAD", reason="An incident")
+    await shows(slack, "ULEAD", "Actions are halted")
+
+
 async def test_a_stale_lift_changes_nothing_and_says_why(start, slack):
     runtime = (await start(environment={"SAYSO_OPERATORS": "@leads"})).runtime
     await halting.halt(runtime, ADMIN, "The first", settle=0)

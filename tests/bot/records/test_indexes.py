@@ -26,6 +26,7 @@ def samples(thread, user, word):
     """An entry and its value for each index, for one person and their thread. Add a new index here."""
     source = Source(thread=thread, person=Person(id=user))
     memory = Memory(id=user, kind="fact", scope="person", text=word, source=source, at=NOW)
+    link = c.SignInLink(digest=word, person=Person(id=user), then="/console", expires=NOW)
     note = c.RequestEventNote(thread=thread, request=word, seq=1, at=NOW, due=None)
     return {
         c.FILES.at(thread, "1"): word.encode(),
@@ -45,6 +46,7 @@ def samples(thread, user, word):
         c.REQUEST_THREADS.at(word): thread,
         c.SEALED.at(thread): c.Sealed(log=word, length=1, head="0" * 64, mark="AAAA"),
         c.REQUEST_EVENT_NOTES.at(word): note,
+        c.SIGN_IN_LINKS.at(user): c.SignInLinksSent(links=(link,)),
         c.SESSIONS.at(word): c.Session(person=Person(id=user), basis=word, expires=NOW),
     }
 
