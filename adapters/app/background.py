@@ -1,8 +1,8 @@
-"""Background jobs that go on while a process serves: the heartbeat, and retention."""
+"""Background jobs that go on while a process serves: the heartbeat, retention, pruning and relabelling."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from sayso.store.protocol import Jobs, StoreUnavailable
 _SECONDS_AFTER_A_FAILURE = 10
 _HEARTBEAT_JOB = "listening"
 _HEARTBEAT_SECONDS = 30
+_RELABELLING_SECONDS = 60
 RETENTION_JOB = "retention"
 _LONGEST_PAUSE = timedelta(hours=1)
 
@@ -90,6 +91,18 @@ async def pruning_job(runtime: Runtime, settings: Settings, http: Http | None) -
             await sessions.sweep(runtime)
 
     async with lock, repeating(runtime, "Pruning old counts and sessions", prune, pause=pause):
+        yield
+
+
+@asynccontextmanager
+async def relabelling_job(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    from sayso.records.relabelling import relabel, skip_if_empty
+
+    with suppress(StoreUnavailable):
+        await skip_if_empty(runtime.store)
+    lock = JobLock(runtime.store, "relabelling", seconds=_RELABELLING_SECONDS)
+    work = partial(relabel, runtime, lock)
+    async with lock, repeating(runtime, "Labelling older threads", work, pause=_RELABELLING_SECONDS):
         yield
 
 

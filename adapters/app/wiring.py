@@ -66,11 +66,11 @@ async def open_runtime(
 
 def services() -> list[Service]:
     """Each does nothing unless it is set up. They start after the channels, which they may post to."""
-    from sayso.adapters.app.background import pruning_job, retention_job
+    from sayso.adapters.app.background import pruning_job, relabelling_job, retention_job
     from sayso.adapters.http.api.routes import api
     from sayso.adapters.http.console.routes import console
 
-    jobs = [retention_job, pruning_job, checkpoint_job, heartbeat]
+    jobs = [retention_job, pruning_job, relabelling_job, checkpoint_job, heartbeat]
     return [own_channels, telemetry, api, triggers, console, *jobs]
 
 

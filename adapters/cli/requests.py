@@ -22,7 +22,7 @@ from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import printable, spell_duration, well_formed
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
-from sayso.records import listing
+from sayso.records import listing, references
 from sayso.runtime import halting, operations
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import skip
@@ -120,6 +120,11 @@ def _name(key: RequestKey) -> str:
 
 
 def _parse_name(given: str) -> RequestKey:
+    named = {(id, revision) for id, revision in references.requests_in(given) if revision is not None}
+    if len(named) > 1:
+        raise SetupError("That names several requests: give one.")
+    if named:
+        return named.pop()
     parts = re.fullmatch(r"(.+)\.([0-9]{1,9})", given)
     if parts is None:
         raise SetupError("Name the revision that you saw: write ID.REVISION, as `sayso requests list` does.")

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ import typer
 from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.stores import cipher_of
 from sayso.adapters.cli.bootstrap import command_line, configure, failing_if_partial, run_on_store
-from sayso.adapters.cli.options import After, AsJson, Limit, ThreadId
+from sayso.adapters.cli.options import After, AsJson, Limit, Since, ThreadId, Until
 from sayso.adapters.cli.output import counted, print_json, print_more, print_table, print_text, progress
 from sayso.core.events import Event, ModelStarted
 from sayso.core.next_steps import next_steps
@@ -24,7 +25,7 @@ from sayso.core.text import printable, well_formed
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
 from sayso.records import erasure, listing
-from sayso.records.history import History, history
+from sayso.records.history import History, Period, history
 from sayso.records.signed.sealing import Sealer
 from sayso.records.timeline import Change, changes, describe
 from sayso.runtime import operation_log, operations
@@ -59,19 +60,31 @@ app = typer.Typer(help="Look at threads, and steer them.", no_args_is_help=True)
 @app.command("list")
 def list_threads(
     status: Annotated[str | None, typer.Option(help=f"One of: {_STATUSES}.")] = None,
+    person: Annotated[
+        str, typer.Option(help="The id, address or whole name of someone who asked, wrote or voted.")
+    ] = "",
+    tool: Annotated[str, typer.Option(help="A tool that was called.")] = "",
+    since: Since = None,
+    until: Until = None,
+    words: Annotated[str, typer.Option(help="Words that were said. It reads the logs, newest first.")] = "",
     limit: Limit = 50,
     after: After = None,
     as_json: AsJson = False,
 ) -> None:
-    """List threads, the most recently active first."""
+    """List threads, the most recently active first. --since and --until are about that last activity."""
     if status and status not in (*listing.STATUSES, _HELD):
         raise SetupError(f"No thread can have that status: give one of {_STATUSES}.")
-    find = listing.held if status == _HELD else partial(listing.threads, status=status)
-    page = run_on_store(lambda runtime: find(runtime.store, limit=limit, after=after))
+    texts = {"status": status or "", "person": person, "tool": tool, "words": words}
+    wanted = listing.Filter(
+        period=Period(since, until), **{name: well_formed(text).strip() for name, text in texts.items()}
+    )
+    page = run_on_store(partial(_find, wanted=wanted, limit=limit, after=after))
+    if page.incomplete:
+        typer.echo("Some may be missing until the running bot has labelled the older threads.", err=True)
     found = list(map(_list_row, page.entries))
     if as_json:
         print_json(found)
-    elif not found and (status or after):
+    elif not found and (after or wanted != listing.Filter()):
         print("No such threads.")
     elif not found:
         print("No threads in this store. REDIS_URL or SAYSO_DATA chooses another.")
@@ -82,7 +95,8 @@ def list_threads(
                     row["id"],
                     _HELD if row["held"] else row["status"],
                     (row["updated"] or "")[:16],
-                    row["goal"][:60],
+                    row["title"][:60] + (" (a child waits for a person)" if row["child_waits"] else ""),
+                    row.get("snippet", ""),
                 )
                 for row in found
             ]
@@ -90,21 +104,35 @@ def list_threads(
         print_more(page)
 
 
+async def _find(runtime: Runtime, wanted: listing.Filter, limit: int, after: str | None) -> listing.Page:
+    """Fill a page. Unlike the console, a command can search for as long as that takes."""
+    page = await listing.filtered(runtime.store, wanted, limit=limit, after=after)
+    while page.next and (room := limit - len(page.entries)):
+        more = await listing.filtered(runtime.store, wanted, limit=room, after=page.next)
+        page = replace(page, entries=page.entries + more.entries, next=more.next)
+    return page
+
+
 def _list_row(entry: listing.Entry) -> dict[str, Any]:
     row = _summary(entry.thread or fold(entry.id, ())) | {"cursor": entry.cursor}
+    row |= {"snippet": "".join(entry.snippet)} if entry.snippet else {}
     return row if entry.thread else row | {"status": "unreadable"}
 
 
 def _summary(thread: Thread) -> dict[str, Any]:
+    snapshot = Snapshot.of(thread)
     return {
         "id": thread.id,
         "status": thread.status,
         "held": thread.is_held,
         "updated": thread.at.isoformat(timespec="seconds") if thread.at else None,
-        "goal": Snapshot.of(thread).goal,
+        "goal": snapshot.goal,
         "steps": thread.runs.spend.steps,
         "tokens": thread.runs.spend.tokens,
         "usd": round(thread.runs.spend.usd, 6),
+        "title": snapshot.title,
+        "own_spend": snapshot.own_spend,
+        "child_waits": any(call.awaiting for call in thread.calls.open),
     }
 
 
@@ -186,9 +214,10 @@ async def _model_request(runtime: Runtime, found: History, step: int, app: str |
 
 
 def _totals(thread: Thread) -> str:
-    spend = thread.runs.spend
+    spend = thread.runs.own_spend
     status = _HELD if thread.is_held else thread.status
-    return f"{status}  {counted(spend.steps, 'model call')}, {spend.tokens:,} tokens, ${spend.usd:.4f}"
+    apart = ", apart from its children" if any(call.child for call in thread.calls.by_id.values()) else ""
+    return f"{status}  {counted(spend.steps, 'model call')}, {spend.tokens:,} tokens, ${spend.usd:.4f}{apart}"
 
 
 def _print_event(event: Event, thread: Thread) -> None:
@@ -424,5 +453,4 @@ def _print_plan(plan: erasure.Plan, out_of_reach: tuple[str, ...], why_kept: str
 def _plan_row(found: History) -> tuple[str, ...]:
     if found.error:
         return "", found.id, "unreadable", str(found.error)
-    snapshot = Snapshot.of(found.thread)
-    return "", found.id, snapshot.status, snapshot.goal[:60]
+    return "", found.id, found.thread.status, found.thread.title[:60]

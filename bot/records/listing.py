@@ -1,10 +1,12 @@
-"""Pages of threads, for the API, the console and the command line. Only the logs on a page are read."""
+"""Pages of threads, for the API, the console and the command line. Filters read only a page's logs."""
 
 import asyncio
 import base64
 import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
@@ -15,6 +17,9 @@ from pydantic import FiniteFloat, TypeAdapter
 from sayso.core import labels
 from sayso.core.events import UnreadableEvent
 from sayso.core.thread import Thread, ThreadStatus
+from sayso.records import relabelling
+from sayso.records.history import Period
+from sayso.records.search import Search, Snippet
 from sayso.runtime.runtime import log
 from sayso.store.protocol import Row, Store
 from sayso.store.threads import current
@@ -22,9 +27,29 @@ from sayso.store.threads import current
 STATUSES: tuple[ThreadStatus, ...] = get_args(ThreadStatus)
 _READS_FOR_AN_ENTRY = 4
 
+_ALWAYS = Period()
+_ROWS_TO_SEARCH = 500
+_AROUND = " \"'`“”,.;"
+_BRACKETED = re.compile(r"<([^<>|]+)(?:\|[^<>]*)?>\W*\Z")
+"""As in Slack's `<@U1>`, or a mail's `Ann <ann@example.com>`."""
+
 
 class BadCursor(LookupError):
     pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """What a thread must match. Each part that is given narrows it."""
+
+    status: str = ""
+    """One of `STATUSES`, or `held`."""
+    person: str = ""
+    """The id, address or whole name of someone who asked, wrote or voted."""
+    tool: str = ""
+    period: Period = _ALWAYS
+    """When it was last active."""
+    words: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +58,7 @@ class Entry:
     thread: Thread | None
     error: UnreadableEvent | None = None
     """Why there is no `thread`."""
+    snippet: Snippet | None = None
 
     @property
     def id(self) -> str:
@@ -52,6 +78,12 @@ class Page:
     entries: list[Entry]
     next: str | None
     """The `after` of the next page, if there is one."""
+    searched: int = 0
+    """How many threads were read for words."""
+    reached: datetime | None = None
+    """When the last thread that was looked at was last active."""
+    incomplete: bool = False
+    """Threads from an earlier release may be missing, for they are still to be labelled."""
 
     @property
     def threads(self) -> list[Thread]:
@@ -64,12 +96,21 @@ class Page:
 
 async def threads(store: Store, status: str | None, *, limit: int, after: str | None) -> Page:
     """List threads, the most recently active first."""
-    return await _page(store, labels.of_status(status) if status else "", limit, after, oldest_first=False)
+    return await _page(store, [labels.of_status(status)] if status else [], limit, after)
+
+
+async def filtered(store: Store, wanted: Filter, *, limit: int, after: str | None) -> Page:
+    """List the threads that match, the most recently active first. A search for words may stop early."""
+    # Asked first, since what is labelled during the look may be missed by it.
+    incomplete = bool(wanted.person or wanted.tool) and not await relabelling.is_complete(store)
+    needed, search = await _labels_of(store, wanted), Search(wanted.words) if wanted.words else None
+    page = await _page(store, needed, limit, after, period=wanted.period, search=search)
+    return replace(page, incomplete=incomplete)
 
 
 async def waiting(store: Store, *, limit: int, after: str | None) -> Page:
     """List the threads with an open request, the longest idle first."""
-    return await _page(store, labels.OPEN, limit, after, oldest_first=True)
+    return await _page(store, [labels.OPEN], limit, after, oldest_first=True)
 
 
 async def awaiting(
@@ -94,7 +135,7 @@ async def awaiting(
 
 async def held(store: Store, *, limit: int, after: str | None) -> Page:
     """List the threads that wait for a halt to be lifted, the most recently active first."""
-    return await _page(store, labels.HELD, limit, after, oldest_first=False)
+    return await _page(store, [labels.HELD], limit, after)
 
 
 async def count_by_status(store: Store) -> dict[ThreadStatus, int]:
@@ -102,20 +143,87 @@ async def count_by_status(store: Store) -> dict[ThreadStatus, int]:
     return dict(zip(STATUSES, counts, strict=True))
 
 
-async def _page(store: Store, label: str, limit: int, after: str | None, *, oldest_first: bool) -> Page:
-    index = partial(store.labelled, label) if label else store.written
+async def _labels_of(store: Store, wanted: Filter) -> list[str]:
+    """Return the labels that a filter asks for, the rarest first."""
+    choices = [
+        *(
+            [[labels.HELD if wanted.status == labels.HELD else labels.of_status(wanted.status)]]
+            if wanted.status
+            else []
+        ),
+        *([[labels.of_tool(wanted.tool.strip(_AROUND))]] if wanted.tool else []),
+        *([_labels_of_person(wanted.person)] if wanted.person else []),
+    ]
+    counts = {}
+    for candidates in choices:
+        for label in candidates:
+            if count := await store.count_labelled(label):
+                break
+        counts[label] = count
+    return sorted(counts, key=counts.__getitem__)
+
+
+def _labels_of_person(text: str) -> list[str]:
+    """Return the labels that a text may mean. Ids come first, since anyone can take any name."""
+    text = text.strip()
+    bracketed = _BRACKETED.search(text)
+    name = (bracketed[1] if bracketed else text).strip(_AROUND).removeprefix("mailto:").removeprefix("@")
+    ids = dict.fromkeys((text, name, name.lower(), name.upper()))
+    return [*map(labels.involving, ids), *map(labels.naming, dict.fromkeys((text, name)))]
+
+
+async def _page(
+    store: Store,
+    needed: Sequence[str],
+    limit: int,
+    after: str | None,
+    *,
+    oldest_first: bool = False,
+    period: Period = _ALWAYS,
+    search: Search | None = None,
+) -> Page:
+    index = partial(partial(store.labelled, *needed) if needed else store.written, oldest_first=oldest_first)
     start, entries = _row(after) if after else None, list[Entry]()
-    # A label can be behind its log, so it may take more than one look to fill a page.
+    if period.until and (start is None or start[1] >= period.until.timestamp()):
+        start = "", period.until.timestamp()
+    last, more = None, False
+    async for row in _rows(index, start, _ROWS_TO_SEARCH if search else limit + 1):
+        if period.since and row[1] < period.since.timestamp():
+            break
+        if more := bool(last and (len(entries) == limit or (search and search.is_spent))):
+            break
+        last, entry = row, await (_match(store, row, search) if search else _entry(store, row))
+        # A label can be behind its log.
+        if entry and not (needed and entry.thread and set(needed) - labels.labels(entry.thread)):
+            entries.append(entry)
+    reached = Entry(last, None) if last else None
+    return Page(
+        entries,
+        reached.cursor if reached and more else None,
+        searched=search.threads_read if search else 0,
+        reached=reached.at if reached else None,
+    )
+
+
+async def _rows(
+    index: Callable[..., Awaitable[list[Row]]], after: Row | None, size: int
+) -> AsyncIterator[Row]:
+    """Yield an index's rows. A short page is the last, for looking again could pass over many threads."""
     while True:
-        wanted = limit - len(entries)
-        rows = await index(limit=wanted + 1, after=start, oldest_first=oldest_first)
-        found = [await _entry(store, row) for row in rows[:wanted]]
-        entries += [e for e in found if not label or e.thread is None or label in labels.labels(e.thread)]
-        if len(rows) <= wanted:
-            return Page(entries, None)
-        if len(entries) == limit:
-            return Page(entries, entries[-1].cursor)
-        start = found[-1].row
+        for row in (found := await index(limit=size, after=after)):
+            yield row
+        if len(found) < size:
+            return
+        after = found[-1]
+
+
+async def _match(store: Store, row: Row, search: Search) -> Entry | None:
+    """Return a thread's entry if it has the words, or if it cannot be read."""
+    snippet = None
+    with suppress(UnreadableEvent):
+        if not (snippet := await search.snippet(store, row[0])):
+            return None
+    return replace(await _entry(store, row), snippet=snippet)
 
 
 async def _entry(store: Store, row: Row) -> Entry:

@@ -281,6 +281,20 @@ SCHEDULE_MARKS = ValueIndex("schedule:", json_of(ScheduleMark), owner=DEPLOYMENT
 HALT = ValueIndex("halt", json_of(Halt), owner=DEPLOYMENT)
 """The halt that is in force, if there is one."""
 
+
+class Relabelling(Record):
+    """How far the threads have been given a version of the labels."""
+
+    version: int
+    reached: float | None = None
+    """Those last written before this time have them."""
+    caught_up: datetime | None = None
+    """When all first had them."""
+    finished: bool = False
+
+
+RELABELLING = ValueIndex("relabelling", json_of(Relabelling), owner=DEPLOYMENT, exported="never")
+
 IMPORTS = ValueIndex("imported:", TEXT, owner=DEPLOYMENT)
 """`yes` for the id of each export that has been moved into this store."""
 

@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.console.finding import Finding
 from sayso.adapters.http.console.frame import Frame, explain_unreadable
 from sayso.adapters.http.console.halt import Halts
 from sayso.adapters.http.console.requests import Requests
@@ -80,7 +81,7 @@ class Console:
             from sayso.adapters.http.console.by_link import ByLink
 
             self.table += ByLink(runtime, settings, self._sign_in, slack.links).routes()
-        for section in (Requests, Votes, Threads, Halts, Spend):
+        for section in (Requests, Votes, Finding, Threads, Halts, Spend):
             self.table += section(runtime, self._frame).routes()
 
     def routes(self) -> list[web.RouteDef]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
@@ -10,6 +11,10 @@ from aiohttp import web
 
 from sayso.adapters.http.console.frame import Frame
 from sayso.adapters.http.console.visitors import Route
+from sayso.core import events
+from sayso.core.context.messages import Usage
+from sayso.core.runs.budget import charge
+from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import EVERYONE, day_of
 
@@ -21,6 +26,7 @@ _GRID_STEPS = 4
 class Spend:
     def __init__(self, runtime: Runtime, frame: Frame) -> None:
         self._runtime, self._frame = runtime, frame
+        frame.templates.filters["spent"] = _spent
 
     def routes(self) -> list[Route]:
         return [Route("GET", "/spend", self._show, "auditor")]
@@ -30,6 +36,17 @@ class Spend:
         return await self._frame.page(
             request, "spend", spending=spending, limit=self._runtime.limits.usd_per_day
         )
+
+
+def _spent(threads: Sequence[Thread]) -> events.Spend:
+    """Add up what some threads have spent themselves. An unknown price is nominal, as it is on this page."""
+    own = [thread.runs.own_spend for thread in threads]
+    nominal = charge(Usage(input_tokens=sum(thread.runs.unpriced_tokens for thread in threads)))
+    return events.Spend(
+        steps=sum(each.steps for each in own),
+        tokens=sum(each.tokens for each in own),
+        usd=sum(each.usd for each in own) + nominal,
+    )
 
 
 class Day(NamedTuple):

@@ -1,4 +1,4 @@
-"""Lists of threads, one thread's page, and the buttons that steer it."""
+"""One thread's page, and the buttons that steer it."""
 
 import secrets
 from functools import partial
@@ -6,18 +6,16 @@ from functools import partial
 from aiohttp import web
 
 from sayso.adapters.http.console.forms import read_form, whole_number
-from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
+from sayso.adapters.http.console.frame import Frame
 from sayso.adapters.http.console.templates import with_durations
-from sayso.adapters.http.console.urls import ROOT, THREAD, redirect, url_of
+from sayso.adapters.http.console.urls import THREAD, redirect, url_of
 from sayso.adapters.http.console.visitors import Route, visitor_of
-from sayso.core import labels
 from sayso.core.events import ChildStarted, Delegated, Forked
 from sayso.core.text import digest
-from sayso.records import listing
-from sayso.records.history import History
+from sayso.records.history import History, lineage
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime
-from sayso.store.threads import folded
+from sayso.store.damage import collecting_skipped
 
 _EVENTS_SHOWN = 500
 
@@ -28,8 +26,7 @@ class Threads:
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/threads", self._list, "auditor"),
-            Route("GET", "/find", self._find, "auditor"),
+            Route("GET", "/alive", self._alive, "approver"),
             Route("GET", THREAD, self._thread, "auditor"),
             *(
                 Route("POST", f"{THREAD}/{name}", partial(self._act, name), "operator")
@@ -37,18 +34,10 @@ class Threads:
             ),
         ]
 
-    async def _list(self, request: web.Request) -> web.Response:
-        status, after = request.query.get("status", ""), request.query.get("after", "")
-        if status and status not in listing.STATUSES:
-            raise LookupError(f"There is no such status. Choose from {', '.join(listing.STATUSES)}.")
-        page = await listing.threads(self._runtime.store, status, limit=PAGE_SIZE, after=after)
-        return await self._frame.page(request, "threads", listing=page, after=after, status=status)
-
-    async def _find(self, request: web.Request) -> web.Response:
-        """Redirect to a thread, given its id or an open request's, as a log line or a card shows them."""
-        wanted = request.query.get("id", "").strip()
-        asking = await self._runtime.store.labelled(labels.of_request(wanted), limit=1)
-        return redirect(url_of(asking[0][0] if asking else wanted) if wanted else f"{ROOT}/threads")
+    async def _alive(self, request: web.Request) -> web.Response:
+        """Tell a page that does not update itself that the server, the store and its session are there."""
+        await self._runtime.store.written(limit=1)
+        return web.Response(status=204)
 
     async def _thread(self, request: web.Request) -> web.Response:
         thread_id = request.match_info["id"]
@@ -56,12 +45,19 @@ class Threads:
             raise LookupError(f"There is no thread {thread_id}.")
         until = whole_number(request.query.get("until", str(len(events))), "the last event")
         relatives = {event.seq: relative for event in events if (relative := _related_thread(event))}
-        if twin := History(thread_id, events).twin:
+        found = History(thread_id, events)
+        if twin := found.twin:
             relatives[1] = twin
+        with collecting_skipped() as unreadable:
+            # Their own logs are read, since a child reports its spend only if it gets to finish.
+            below = [each for child in found.children for each in await lineage(self._runtime.store, child)]
         return await self._frame.page(
             request,
             "thread",
-            thread=folded(thread_id, events),
+            thread=found.thread,
+            children=[each.thread for each in below],
+            unreadable=list(unreadable),
+            is_copy=bool(found.forks),
             shown=list(with_durations(events[:until]))[-_EVENTS_SHOWN:],
             relatives=relatives,
             fork_name=secrets.token_hex(8),

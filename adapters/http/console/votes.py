@@ -10,7 +10,14 @@ from sayso.adapters.http.api.caller import Caller
 from sayso.adapters.http.console.forms import Form, read_form
 from sayso.adapters.http.console.frame import Frame
 from sayso.adapters.http.console.requests import Found, find, request_page
-from sayso.adapters.http.console.urls import REQUEST, THREAD, redirect, url_of, url_of_request
+from sayso.adapters.http.console.urls import (
+    REQUEST,
+    THREAD,
+    redirect,
+    referring_thread,
+    url_of,
+    url_of_request,
+)
 from sayso.adapters.http.console.visitors import Route, visitor_of
 from sayso.adapters.http.console.voter import NOT_NAMED
 from sayso.channels.forms import FormField, under_a_field
@@ -60,7 +67,7 @@ class Votes:
             await self._send(found, button.decision, text=text, whole_card="rows" in form, left_out=left_out)
         except _Refused as refusal:
             return await self._refuse(request, found, refusal)
-        return _onward(found, f"?revision={found.asked.request.revision}")
+        return _onward(request, found, f"?revision={found.asked.request.revision}")
 
     async def _undo(self, request: web.Request) -> web.Response:
         thread_id, person, form = (
@@ -99,7 +106,7 @@ class Votes:
             self._check_voter(found, "edit")
             if not errors:
                 await self._send(found, "edit", changes=changes)
-                return _onward(found)
+                return _onward(request, found)
         except _Refused as refusal:
             if refusal.status == 403 or found.asked.closure or not typed:
                 return await self._refuse(request, found, refusal)
@@ -181,8 +188,8 @@ def _left_out(found: Found, decision: Decision, form: Form) -> list[str]:
     return left_out
 
 
-def _onward(found: Found, query: str = "") -> web.Response:
-    """Go to the thread, or for someone who may not read that, to the request."""
+def _onward(request: web.Request, found: Found, query: str = "") -> web.Response:
+    """Go to the thread or back to its parent's page, or for someone who may not read that, to the request."""
     if found.voter.visitor.has("auditor"):
-        return redirect(url_of(found.thread.id))
+        return redirect(url_of(referring_thread(request) or found.thread.id))
     return redirect(url_of_request(found.asked.request.id) + query)

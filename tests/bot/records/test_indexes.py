@@ -60,6 +60,7 @@ DEPLOYMENT_SAMPLES = {
     c.EMAIL_CURSORS.at("bot@example.com"): "{}",
     c.REQUEST_EVENT_WINDOW.at(): c.RequestEventWindow(since=NOW, moved_at=NOW),
     c.SCHEDULE_MARKS.at("report"): c.ScheduleMark(cron="0 9 * * *", timezone="UTC", at=NOW),
+    c.RELABELLING.at(): c.Relabelling(version=99, finished=True),
     c.IMPORTS.at("1"): "yes",
     c.OPERATIONS.at("000000001"): c.Operation(at=NOW, action="halt", by=Person(id="admin"), via="cli"),
     c.BLOCKS.at("000000000001", shelf="0"): BLOCK,

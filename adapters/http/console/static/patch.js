@@ -2,7 +2,8 @@
 
 const SET_BY_THE_BROWSER = ["open", "style"];
 
-export function patch(old, fresh) {
+// `discard` is given each node that the fresh page lacks.
+export function patch(old, fresh, discard = (node) => node.remove()) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
@@ -13,20 +14,34 @@ export function patch(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  if (!old.hasAttribute("data-keep")) patchChildren(old, fresh);
+  if (!old.hasAttribute("data-keep")) patchChildren(old, fresh, discard);
 }
 
-function patchChildren(old, fresh) {
-  const left = [...old.childNodes];
-  for (const node of [...fresh.childNodes]) {
-    const alike = (other) => other.nodeName === node.nodeName && other.id === node.id;
-    const index = (node.id ? left : left.slice(0, 1)).findIndex(alike);
-    if (index < 0) {
-      old.insertBefore(node, left[0] ?? null);
-    } else {
-      for (const skipped of left.splice(0, index)) skipped.remove();
-      patch(left.shift(), node);
-    }
+function patchChildren(old, fresh, discard) {
+  const present = childrenByKey(old);
+  const wanted = childrenByKey(fresh);
+  for (const [key, node] of present) {
+    if (!wanted.has(key)) discard(node);
   }
-  for (const extra of left) extra.remove();
+  let next = old.firstChild;
+  for (const [key, node] of wanted) {
+    const kept = present.get(key);
+    // An element that is moved loses its focus, so one that lies further on stays where it is.
+    const isFurtherOn = kept?.tagName && next?.compareDocumentPosition(kept) & Node.DOCUMENT_POSITION_FOLLOWING;
+    if (kept === next || isFurtherOn) next = kept.nextSibling;
+    else old.insertBefore(kept ?? node, next);
+    if (kept) patch(kept, node, discard);
+  }
+}
+
+// A node is known by its id or its name, or else by its place among those of its kind.
+function childrenByKey(parent) {
+  const counts = new Map();
+  return new Map(
+    [...parent.childNodes].map((node) => {
+      const kind = `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("name")}`;
+      counts.set(kind, (counts.get(kind) ?? 0) + 1);
+      return [`${kind} ${counts.get(kind)}`, node];
+    }),
+  );
 }

@@ -53,6 +53,7 @@ LETS_IN = {
     "POST THREAD/decide": APPROVERS,
     "POST THREAD/undo": OPERATORS,
     "GET /threads": AUDITORS,
+    "GET /alive": APPROVERS,
     "GET /find": AUDITORS,
     "GET THREAD": AUDITORS,
     "POST THREAD/pause": OPERATORS,
