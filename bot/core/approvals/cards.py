@@ -353,7 +353,7 @@ class BatchCard(Card):
         if status == "Left out":
             return f"Left out by {row.decided_by or 'an approver'}."
         if row.verdict != self.verdict:
-            return row.outcome
+            return replace(row, allowed_until=None).outcome  # The card says that, for all rows.
         return "" if row.progress in ("Done.", self.progress) else row.progress
 
     def _named(self, numbers: Sequence[int]) -> str:
