@@ -132,7 +132,8 @@ CONSOLE = web.AppKey("console", Console)
 
 def _return_url(request: web.Request) -> str:
     """Return the URL of the page that a form came from."""
-    thread_id = request.match_info.get("id")
+    # Whoever votes may have no right to the thread's page.
+    thread_id = None if request.path.endswith("/decide") else request.match_info.get("id")
     return url_of(thread_id) if thread_id and request.method == "POST" else ROOT
 
 

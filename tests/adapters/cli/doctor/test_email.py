@@ -2,8 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from sayso import Agent, Bot
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.checks import CHECKS, examine
+from sayso.adapters.cli.doctor.lookup import look_up
 from tests.support.mail_dovecot import PASSWORD, dovecot
 from tests.support.mail_sink import smtp_sink
 from tests.support.mail_tokens import token_server
@@ -115,3 +117,17 @@ async def test_beside_slack_an_address_needs_no_account_and_drafts_are_looked_up
     assert "slack_bot ok" in report
     assert "approvers ok: manager@example.com is reached by email." in report
     assert all(f"approvers failed: {name}" in report for name in ("@leads is empty", "#drafts"))
+
+
+async def test_an_address_that_gets_no_mail_can_still_sign_in():
+    oidc = {"ISSUER": "https://id.example.com", "CLIENT_ID": "sayso", "CLIENT_SECRET": "a-secret"}
+    given = {f"SAYSO_OIDC_{name}": value for name, value in oidc.items()}
+    settings = Settings.read(
+        given | {"SAYSO_API_TOKEN": "a-token", "SAYSO_PUBLIC_URL": "https://example.com"}
+    )
+    (found,) = (await look_up(Bot(Agent("shop")), settings, ["lead@example.com"], [])).values()
+    assert (found.finding.status, "in the console" in found.finding.text, len(found.people)) == (
+        "warning",
+        True,
+        1,
+    )

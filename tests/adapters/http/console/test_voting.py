@@ -215,14 +215,14 @@ async def test_a_request_that_is_not_yours_is_like_one_that_does_not_exist(start
     bot = await start(by=lambda amount: [LEAD] if amount == 20 else ["ULEAD2"], editable=["amount"])
     mine, other = await asked(bot), await asked(bot, "a $30 coupon")
     lead, (path, form) = await Approver.of(bot, LEAD), await approval_of(bot, other.id)
-    page = (await lead.visit()).said.partition("<main")[2]
+    page = (await lead.visit()).said
     assert ("$20" in page, "$30" in page, 'href="/console/threads' in page) == (True, False, False)
 
     async def answers(request, decide):
         here, sent = url_of_request(request), form | {"request": request}
         tries = [(here, None), (f"{here}/edit", None), (f"{here}/edit", sent), (decide, sent)]
         pages = [await lead.visit(*each) for each in tries]
-        return [(each.status, re.sub(r'href=".*?"', "", each.said)) for each in pages]
+        return [(each.status, each.said) for each in pages]
 
     real = await answers(form["request"], path)
     assert {status for status, _ in real} == {404}
