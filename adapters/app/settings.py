@@ -245,7 +245,7 @@ class Settings(Limits):
 
     @property
     def sends_sign_in_links(self) -> bool:
-        """Whether people sign in by a link in Slack. It takes a role, so that no upgrade turns it on."""
+        """Whether people sign in by a link in Slack. A public address alone does not turn it on."""
         has_role = self.operators or self.auditors
         return bool(has_role and self.public_url and self.slack_bot_token and not self.uses_oidc)
 

@@ -125,7 +125,7 @@ async def test_every_route_lets_its_roles_in(bot, who):
         assert "That takes the role" not in response.said, route
 
 
-@pytest.mark.parametrize("who", ["approver"])
+@pytest.mark.parametrize("who", ["approver", "auditor"])
 @pytest.mark.parametrize("halted", [False, True])
 async def test_a_page_offers_only_what_the_role_may_use(bot, who, halted):
     thread = await bot.thread(await bot.ask("give $20"))
