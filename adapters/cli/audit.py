@@ -15,7 +15,7 @@ from typer.core import TyperCommand
 from sayso.adapters.app.settings import Settings, decode_file
 from sayso.adapters.app.stores import cipher_of, signer_of
 from sayso.adapters.cli.bootstrap import command_line, configure, failing_if_partial, run_on_store
-from sayso.adapters.cli.options import Since, Until
+from sayso.adapters.cli.options import AsCsv, Since, Until
 from sayso.adapters.cli.output import counted, print_json, print_text, progress
 from sayso.errors import SetupError
 from sayso.records.history import Period
@@ -66,7 +66,7 @@ def audit(
         bool,
         typer.Option("--operations", help="Print who paused, cancelled, forked, halted, exported or forgot."),
     ] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe in a spreadsheet.")] = False,
+    as_csv: AsCsv = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON. Rows are JSON Lines anyway.")] = False,
     verify: Annotated[
         bool, typer.Option("--verify", help="Check that nothing was changed or removed.")

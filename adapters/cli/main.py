@@ -5,6 +5,7 @@ import sys
 import typer
 
 from sayso.adapters.cli import audit, halt, init, rekey, reports, requests, run, schedules, threads
+from sayso.adapters.cli.access.command import access
 from sayso.adapters.cli.bootstrap import redacted
 from sayso.adapters.cli.doctor.command import doctor
 from sayso.adapters.cli.evaluation.command import evaluate
@@ -26,6 +27,7 @@ app.command()(init.manifest)
 app.command()(doctor)
 app.command("eval")(evaluate)
 app.command(cls=audit.AuditCommand)(audit.audit)
+app.command()(access)
 app.command()(reports.backtest)
 app.command()(reports.usage)
 app.command()(rekey.rekey)

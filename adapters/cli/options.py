@@ -20,6 +20,7 @@ def _parse_time(text: str) -> datetime:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV that is safe in a spreadsheet.")]
 ThreadId = Annotated[str, typer.Argument(metavar="THREAD", help="An id from `sayso threads list`.")]
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show.")]
 After = Annotated[str | None, typer.Option(metavar="CURSOR", help="Go on from the end of an earlier page.")]

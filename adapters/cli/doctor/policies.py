@@ -30,12 +30,12 @@ def _description(tool: Tool[..., Any], settings: Settings) -> Iterator[str]:
     else:
         first, *later = tool.approval.stages
         yield f"{tool.name} {_gate(first, settings)}{public}."
-        yield from _terms(first)
-        yield from map(_describe_limit, first.limits)
-        said = set(_terms(first))
+        yield from terms(first)
+        yield from map(describe_limit, first.limits)
+        said = set(terms(first))
         for stage in later:
             yield f"Then it {_gate(stage, settings)}."
-            yield from (term for term in _terms(stage) if term not in said)
+            yield from (term for term in terms(stage) if term not in said)
     if tool.untrusted:
         yield "Its result is untrusted."
     if tool.targets:
@@ -56,7 +56,7 @@ def _gate(stage: Approval, settings: Settings) -> str:
     return f"{gate} when its condition holds" if stage.when else f"always {gate}"
 
 
-def _terms(stage: Approval) -> Iterator[str]:
+def terms(stage: Approval) -> Iterator[str]:
     policy = stage.policy(())
     if not policy.allow_requester:
         yield "Whoever asked cannot decide."
@@ -70,7 +70,7 @@ def _terms(stage: Approval) -> Iterator[str]:
         yield "The calls of one reply share a card."
 
 
-def _describe_limit(limit: Limit) -> str:
+def describe_limit(limit: Limit) -> str:
     calls = "call" if limit.most == 1 else "calls"
     unit = calls if limit.of is None else f"in {limit.of if isinstance(limit.of, str) else 'total'}"
     period = spell_duration(duration(limit.per)).removeprefix("1 ")

@@ -1,0 +1,1 @@
+"""`sayso access`: who may do and approve what."""
