@@ -1,8 +1,12 @@
 """Read what a page has sent."""
 
 from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta
 
 from aiohttp import web
+
+from sayso.core.text import well_formed
+from sayso.records.history import Period
 
 Form = Mapping[str, str]
 
@@ -24,3 +28,23 @@ def whole_number(text: str, what: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
         raise web.HTTPBadRequest(text=f"Give {what} as a whole number.")
     return int(text)
+
+
+def read_query(request: web.Request, *names: str) -> dict[str, str]:
+    """Return those of these fields that are filled in."""
+    return {name: text for name in names if (text := well_formed(request.query.get(name, "")).strip())}
+
+
+def read_period(query: Form) -> Period:
+    """Return the UTC days from `from` to `to`, both included."""
+    first, last = _day(query.get("from")), _day(query.get("to"))
+    if first and last and first > last:
+        raise web.HTTPBadRequest(text="The first day is after the last: change one of them.")
+    return Period(first, last + timedelta(days=1) if last and last.date() < date.max else None)
+
+
+def _day(text: str | None) -> datetime | None:
+    try:
+        return datetime.combine(date.fromisoformat(text), time(), UTC) if text else None
+    except ValueError:
+        raise web.HTTPBadRequest(text="That is not a date: write it like 2030-01-31.") from None

@@ -12,6 +12,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.http.console.finding import Finding
 from sayso.adapters.http.console.frame import Frame, explain_unreadable
 from sayso.adapters.http.console.halt import Halts
+from sayso.adapters.http.console.reports import Reports
 from sayso.adapters.http.console.requests import Requests
 from sayso.adapters.http.console.sessions import COOKIE
 from sayso.adapters.http.console.sign_in import OTHER_PAGES, SignIn, slack_of
@@ -81,7 +82,7 @@ class Console:
             from sayso.adapters.http.console.by_link import ByLink
 
             self.table += ByLink(runtime, settings, self._sign_in, slack.links).routes()
-        for section in (Requests, Votes, Finding, Threads, Halts, Spend):
+        for section in (Requests, Votes, Finding, Threads, Halts, Spend, Reports):
             self.table += section(runtime, self._frame).routes()
 
     def routes(self) -> list[web.RouteDef]:

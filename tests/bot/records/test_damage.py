@@ -67,6 +67,9 @@ async def test_every_other_thread_is_served_reported_and_exported(site, damage, 
     assert "sayso threads forget" in await get(site, f"/console/threads/{broken[2]}", 409)
     assert (await get(site, "/console")).count("cannot be read") == 4
     assert (await get(site, "/console/threads")).count(">damaged<") == 3
+    assert "Left out, because" in await get(site, "/console/decisions")
+    last = (await get(site, "/console/actions.csv")).splitlines()[-1]
+    assert all(word in last for word in ("not complete", *broken))
     await get(site, "/readyz")
 
     assert json.loads(await partly(site, "audit", without=broken))["thread"] == whole.id

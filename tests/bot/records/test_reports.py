@@ -2,17 +2,24 @@
 
 import asyncio
 import csv
+import gc
 import io
 import json
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from sayso import Agent, Approval
+from sayso.records import history
+from sayso.records.reports.actions import actions
+from sayso.records.reports.report import Filter, every_row, oldest_first
+from sayso.records.reports.rows import json_row
 from sayso.records.spool import Spool
+from sayso.store.sqlite import SqliteStore
 
 
 async def audit(site, *options):
@@ -103,6 +110,30 @@ async def test_a_report_ends_quietly_when_its_reader_has_gone(site):
     ended = await asyncio.to_thread(subprocess.run, command, **options)
     os.close(writer)
     assert ended.stderr == b""
+
+
+async def test_a_reports_memory_does_not_grow_with_the_store(site, monkeypatch):
+    await site.start()
+    log = await site.store.read((await site.ask("a $5 coupon")).id)
+    await site.running.aclose()
+    monkeypatch.setattr(history, "_PAGE", 5)
+    store, held = await SqliteStore.open(None), []
+    for number in range(200):
+        await store.append(f"api:threads:{number}", log)
+
+    def measure(done, total):
+        if done in (20, total):
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
+
+    tracemalloc.start()
+    try:
+        lines = [None async for _ in oldest_first(every_row(store, actions, Filter(), measure), json_row)]
+    finally:
+        tracemalloc.stop()
+        await store.close()
+    assert len(lines) == 200
+    assert held[1] - held[0] < 180 * 300  # A row is twice that as text.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only /proc shows a file that has no name.")

@@ -64,6 +64,11 @@ LETS_IN = {
     "POST /halt": OPERATORS,
     "POST /lift": OPERATORS,
     "GET /spend": AUDITORS,
+    "GET /decisions": AUDITORS,
+    "GET /decisions.csv": AUDITORS,
+    "GET /actions": AUDITORS,
+    "GET /actions.csv": AUDITORS,
+    "GET /figures": AUDITORS,
 }
 """Whom each other route lets in. Add a new route here."""
 

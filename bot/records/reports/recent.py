@@ -1,0 +1,115 @@
+"""A page of a report, for the console. It reads a bounded number of events, and says how far it got."""
+
+import base64
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from typing import Generic
+
+from pydantic import FiniteFloat, NonNegativeInt, TypeAdapter
+
+from sayso.core import labels
+from sayso.records import relabelling
+from sayso.records.history import Period, rows, with_own_events
+from sayso.records.listing import BadCursor
+from sayso.records.reports.report import Filter, R, Report, rows_of
+from sayso.store.damage import collecting_skipped
+from sayso.store.protocol import Row, Store
+
+EVENTS = 5_000
+"""About how many a page reads."""
+_CURSOR = TypeAdapter(tuple[str, FiniteFloat, NonNegativeInt])
+"""A thread's place in the index, and how many of its rows are still to be shown."""
+
+
+@dataclass
+class Page(Generic[R]):
+    rows: list[R] = field(default_factory=list)
+    next: str | None = None
+    """The `after` of the next page, if threads are left."""
+    threads: int = 0
+    """How many were read."""
+    reached: datetime | None = None
+    """When the last of them was last active."""
+    unreadable: list[str] = field(default_factory=list)
+
+
+async def recent(
+    store: Store, report: Report[R], chosen: Filter, *, limit: int | None, after: str = "", reach: int = 1
+) -> Page[R]:
+    """Return the rows of the most recently active threads, newest first. `reach` multiplies the bound."""
+    page, room, copied = Page[R](), EVENTS * reach, set[str]()
+    place, left = _parsed(after) if after else (None, 0)
+
+    def is_new(key: str) -> bool:
+        is_first = key not in copied
+        copied.add(key)
+        return is_first
+
+    async def read(thread_id: str) -> list[R]:
+        nonlocal room
+        found = await with_own_events(store, thread_id, is_new)
+        page.threads, room = page.threads + 1, room - max(len(found[0].events) if found else 0, 10)
+        return sorted(await rows_of(report, *found, chosen), key=lambda row: row.seq) if found else []
+
+    def take(found: list[R]) -> int:
+        left = max(len(page.rows) + len(found) - limit, 0) if limit else 0
+        page.rows += reversed(found[left:])
+        return left
+
+    with collecting_skipped() as skipped:
+        left = take((await read(place[0]))[:left]) if place and left else 0
+        async for row in _threads(store, await labels_for(store, chosen), chosen.period, place):
+            if is_cut_short := len(page.rows) == limit or room <= 0:
+                break
+            place, page.reached = row, datetime.fromtimestamp(row[1], UTC)
+            left = take(await read(row[0]))
+        else:
+            is_cut_short = left > 0
+    if place and is_cut_short:
+        page.next = base64.urlsafe_b64encode(json.dumps([*place, left]).encode()).decode().rstrip("=")
+    page.rows.sort(key=lambda row: row.at, reverse=True)
+    page.unreadable = list(skipped)
+    return page
+
+
+async def labels_for(store: Store, chosen: Filter) -> list[str]:
+    """Return labels that every thread with a matching row has, the rarest first. They only save time."""
+    if not await relabelling.is_complete(store):
+        return []
+    only = {name: next(iter(values)) for name, values in chosen.wanted.items() if len(values) == 1}
+    tool, who = only.get("tool", "").lower().removeprefix("undo "), only.get("person", "")
+    found = {}
+    # Not every title has a label, nor every way to spell an id.
+    for spellings in ([labels.of_tool(tool)], map(labels.involving, (who, who.lower(), who.upper()))):
+        for label in spellings:
+            if count := await store.count_labelled(label):
+                found[label] = count
+                break
+    doubted = [labels.DOUBTED] * (only.get("outcome") == "unknown")
+    return [*doubted, *sorted(found, key=found.__getitem__)]
+
+
+async def _threads(store: Store, needed: list[str], period: Period, after: Row | None) -> AsyncIterator[Row]:
+    """Yield the threads that were last active in a period, newest first, then those that went on later."""
+    index = partial(store.labelled, *needed) if needed else store.written
+    end = ("", period.until.timestamp()) if period.until else None
+    if not (end and after and after[1] >= end[1]):
+        async for row in rows(index, after or end):
+            if period.since and row[1] < period.since.timestamp():
+                break
+            yield row
+        after = end
+    if end:
+        async for row in rows(partial(index, oldest_first=True), after):
+            yield row
+
+
+def _parsed(cursor: str) -> tuple[Row, int]:
+    try:
+        thread_id, at, left = _CURSOR.validate_json(base64.urlsafe_b64decode(cursor + "=="))
+    except ValueError:
+        raise BadCursor("That is not a cursor: pass on what the page before gave, or start again.") from None
+    return (thread_id, at), left
