@@ -3,8 +3,10 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property, partial
+from itertools import takewhile
+from operator import eq
 
 from sayso.core import events as e
 from sayso.core.delivery.outbox import Relay
@@ -22,6 +24,9 @@ Progress = Callable[[int, int], None]
 
 TRIGGER = "trigger"
 """In the `origin` of a message that a trigger has passed on to a channel: the id of the trigger's log."""
+
+LATEST = timedelta(days=1)
+"""How long after its own date an event may be stored, as by a worker that was cut off for a while."""
 
 _PAGE = 200
 
@@ -152,14 +157,15 @@ def written_since(store: Store, since: datetime) -> AsyncIterator[Row]:
 async def logs(
     store: Store, since: datetime | None, progress: Progress, *, label: str = ""
 ) -> AsyncGenerator[tuple[History, Collection[int]], None]:
-    """Yield each log that was written to since a time, with the `seq` of its own events.
+    """Yield each log that may have events since a time, with the `seq` of its own events.
 
     A thread that cannot be read is skipped. With a `label`, so is one that lacks it.
     """
     index = partial(store.labelled, label) if label else store.written
     with Spool() as thread_ids:
+        # A thread is listed under the date of its last event, which may have been stored late.
+        start = ("", since.timestamp() - LATEST.total_seconds()) if since else None
         # Oldest first, so a thread that is written to meanwhile comes twice, and is not missed.
-        start = ("", since.timestamp()) if since else None
         async for thread_id, _ in rows(partial(index, oldest_first=True), start):
             if thread_ids.is_new(thread_id):
                 thread_ids.add(thread_id)
@@ -178,7 +184,7 @@ async def with_own_events(
     """
     with skippable(thread_id):
         found = History(thread_id, await store.read(thread_id))
-        if not found.forks:
+        if not (found.is_fork and found.forks):
             return found, range(1, len(found.events) + 1)
         own = found.events[await _inherited(store, found) :]
         return found, {event.seq for event in own if is_new(f"{event.at} {event.id}")}
@@ -197,10 +203,18 @@ async def scan(
             yield every[-1].after, moments
 
 
-async def _inherited(store: Store, found: History) -> int:
-    """Count a fork's first events that are still in the thread that they were copied from."""
-    for forked in reversed(found.forks):
+async def _inherited(store: Store, fork: History) -> int:
+    """Count a fork's first events that still count for a thread that they were copied from.
+
+    The logs are compared, and not believed, so that an added `Forked` event cannot take rows out of a report.
+    """
+    sources = [forked.of for forked in reversed(fork.forks)]
+    for source_id in sources:
         with suppress(e.UnreadableEvent):
-            if await store.read(forked.of, limit=1) == list(found.events[:1]):
-                return forked.seq - 1
+            source = History(source_id, await store.read(source_id))
+            if source.is_fork and any(forked.seq >= fork.forks[-1].seq for forked in source.forks):
+                # It has only copies of them too.
+                sources += [forked.of for forked in source.forks if forked.of not in sources]
+            elif shared := list(takewhile(bool, map(eq, fork.events, source.events))):
+                return len(shared)
     return 0

@@ -107,7 +107,8 @@ async def _batches(store: Store, cutoff: datetime) -> AsyncIterator[list[Family]
 async def _expired(store: Store, thread_id: str, cutoff: datetime) -> Family:
     """Return a thread with its descendants if all have expired. The logs decide, as a label can be stale."""
     family = await lineage(store, thread_id)
-    threads = [each.thread for each in family]
-    is_over = all(SETTLED in labels(thread) and thread.at and thread.at <= cutoff for thread in threads)
+    # Not only the last event's date, or one that is added with an old date would get a thread erased.
+    is_old = all(event.at <= cutoff for each in family for event in each.events)
+    is_over = is_old and all(SETTLED in labels(each.thread) for each in family)
     # A child goes with its parent, and not before.
     return family if family and is_over and not await parent_of(store, family[0]) else []

@@ -121,11 +121,12 @@ class _Reader:
                 self._close(moment.after.approvals.requests[event.request, event.revision])
             case e.HookRan(point="before_tool", decision="pass"):
                 self._hooks[event.subject][event.name] = None
-            case e.ToolStarted() if not event.read_only:
+            case e.ToolStarted() if not event.read_only and event.id not in self._attempts[event.call]:
                 self._start(moment, event)
             case e.Held() | e.ToolFinished(status="timeout") if event.attempt:
                 # The claim was taken back before the tool was called, for a halt or a worker that stalled.
-                self._attempts[event.call].pop(event.attempt, None)
+                if event.attempt not in self._reported:
+                    self._attempts[event.call].pop(event.attempt, None)
             case e.ToolFinished(attempt="", status="ok"):
                 self._note_change_of_memory(moment, event)
             case e.ToolFinished(reconciled=True):

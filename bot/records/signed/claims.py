@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sayso.records.signed.sealing import LATEST
+from sayso.records.history import LATEST
 from sayso.runtime.operations import fork_id
 from sayso.store.seals import MARK_CHARS, Block, Erasure, Link, Seal
 
@@ -92,7 +92,8 @@ class Claims:
         for length, head, _ in heads:
             if length > len(chained) or chained[length - 1].head != head:
                 return _difference(claim.marks if claim else "", chained, length)
-        own, sealed = _first_own(log_id, texts), 0
+        # A fork is stored in one piece, so all that it copied is in its first seal.
+        own, sealed = _first_own(log_id, texts[: heads[0].length] if heads else texts), 0
         is_old = name in self._imported or bool(claim and claim.source)
         if not is_old and date_of(texts[own]) < self.began:
             return own + 1, "it is dated before signing began, and the thread was not there then"

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Literal, NamedTuple, TypeVar
 
 from sayso.core.events import UnreadableEvent
-from sayso.records.history import written_since
+from sayso.records.history import LATEST, written_since
 from sayso.records.signed.chain import Chain, texts_of
 from sayso.runtime import operation_log
 from sayso.runtime.runtime import Runtime, log
@@ -24,8 +24,6 @@ from sayso.store.seals import Block, Erasure, Link, Seal, Sealed, links, name_of
 
 T = TypeVar("T")
 
-LATEST = timedelta(days=1)
-"""How long after its own date an event may be stored, as by a worker that was cut off for a while."""
 SETTLE_SECONDS = 1.0
 """How long the first pass waits for the writes that other processes have under way."""
 _USUAL_DELAY = timedelta(minutes=1)

@@ -11,8 +11,9 @@ import pytest
 from sayso import Agent
 from sayso.adapters.app import signing
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.stores import open_store
 from sayso.adapters.cli.doctor.record import record as check_record
-from sayso.core.events import MessageReceived, dump, load
+from sayso.core.events import Forked, Halt, Held, MessageReceived, ToolStarted, dump, load
 from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.errors import SetupError
@@ -21,6 +22,7 @@ from sayso.records.signed import sealing
 from sayso.records.signed.chain import block_at, last_block
 from sayso.records.signed.sealing import Sealer
 from sayso.records.signed.verifying import verify
+from sayso.runtime import operation_log
 from sayso.store.catalogue import LAST_BLOCK, OPERATIONS, SEALED
 from sayso.store.cipher import Cipher
 from sayso.store.redis.store import log_key
@@ -305,6 +307,64 @@ async def test_a_thread_that_is_hidden_from_reports_by_its_index_fails(office, s
         db.execute("UPDATE threads SET written = 1")
     assert await site.run("audit", "--since", "1d") == ""
     assert [each[0] for each in await office.problems()] == [thread]
+
+
+async def test_no_event_that_is_added_takes_a_row_out_of_a_report(office, site):
+    await office.start()
+    thread = await office.refund()
+    copy = (await site.run("threads", "fork", thread, "--at", 2)).strip()
+    await site.run("threads", "resume", copy)
+    await site.run("requests", "approve", await site.open_request())
+    since = (await site.store.read(thread))[0].at.isoformat()
+    report = await site.run("audit", "--actions", "--since", since)
+    assert [json.loads(line)["thread"] for line in report.splitlines()] == [thread, copy]
+    await site.running.aclose()
+
+    async with open_store(Settings.read(site.env)) as store:
+        started = next(event for event in await store.read(thread) if isinstance(event, ToolStarted))
+        now, nobody = site.bot.runtime.now(), Person(id="UASK")
+        halt = Halt(id="halt", reason="", at=now, by=nobody)
+        for log_id, event in [
+            (thread, message(now - timedelta(hours=12))),
+            (thread, Held(id="held", at=now, halt=halt, call=started.call, attempt=started.id)),
+            (thread, Forked(id="of itself", at=now, author=nobody, of=thread)),
+            (copy, Forked(id="of itself", at=now, author=nobody, of=copy)),
+            (copy, Forked(id="once more", at=now, author=nobody, of=thread)),
+        ]:
+            await store.append(log_id, [event])
+            assert (await site.invoke("audit", "--actions", "--since", since)).stdout == report, event
+        await store.append_texts(thread, [("twice", dump(replace(started, at=now)))], at=now, expect=None)
+        assert (await site.invoke("audit", "--actions", "--since", since)).stdout == report
+
+
+async def test_only_what_a_fork_began_with_may_have_old_dates(office, site):
+    await office.start()
+    copy = (await site.run("threads", "fork", await office.refund())).strip()
+    await office.seal()
+    now, length = site.bot.runtime.now(), await site.store.length(copy)
+    forked = Forked(id="again", at=now, author=Person(id="UASK"), of="api:gone:1")
+    await site.store.append(copy, [message(now - timedelta(days=9)), forked])
+    assert await office.problems() == [(copy, length + 1, "it was added later than its date says")]
+
+
+async def test_retention_is_not_brought_forward_by_an_event_with_an_old_date(office, site):
+    await office.start()
+    thread = await office.refund()
+    long_ago, last = site.bot.runtime.now() - timedelta(days=9), (await site.store.read(thread))[-1]
+    await site.store.append(thread, [replace(last, id="planted", at=long_ago)])
+    await site.bot.settle()
+    await site.store.label(thread, ["settled"], at=long_ago)
+    assert await office.retire() == 0
+    assert [each[0] for each in await office.problems()] == [thread]
+
+
+async def test_a_damaged_operation_holds_up_no_later_one(office, site):
+    await office.start()
+    await site.run("threads", "export", "first.gz")
+    await site.store.put(OPERATIONS.name(), "{", key="000000001")
+    await asyncio.wait_for(operation_log.record(site.bot.runtime, "lift", Person(id="UOPS"), "slack"), 5)
+    assert "UOPS" in (await site.invoke("audit", "--operations")).stdout
+    assert [each[:2] for each in await office.problems()] == [("operations", 1)]
 
 
 async def test_the_blocks_cannot_be_changed_removed_or_signed_anew(office, site):
