@@ -47,6 +47,7 @@ _OUT_OF_REACH = (
     "what the model's provider and your tools have kept",
     "exports, archives, backups and process logs; Redis's own files until it rewrites them",
     "what other threads have quoted, recalled or been told",
+    "an operator's name and reasons, in the record of what they did (`sayso audit --operations`)",
 )
 _MEMORIES = "memories that were made in it, which go with --person"
 _ONLY_VOTED = "It keeps these, where they only voted or gave feedback. Forget one by its id:"
