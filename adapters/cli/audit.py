@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, aclosing
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -97,7 +97,7 @@ def audit(
         raise SetupError("Those options ask for different things: give one of them.")
     if (public_key or checkpoint) and not verify:
         raise SetupError("A key or a checkpoint is for checking the record: add --verify.")
-    if (verify and since) or ((verify or export) and until):
+    if (verify and since and not source) or ((verify or export) and until):
         raise SetupError("The record is verified whole, and exported up to now: leave that time out.")
     if (verify or export or public_key is not None) and any(wanted.values()):
         raise SetupError("The record is verified and exported whole: leave that filter out.")
@@ -106,7 +106,7 @@ def audit(
     if since and until and since >= until:
         raise SetupError("That period is empty, since --until is not part of it: give a later one.")
     if verify:
-        _verify(settings, source, public_key, checkpoint, as_json)
+        _verify(settings, source, since, public_key, checkpoint, as_json)
     elif public_key is not None:
         print(_own_keys(settings)[0])
     elif export:
@@ -117,9 +117,15 @@ def audit(
 
 
 def _on_logs(
-    settings: Settings, source: Path | None, work: Callable[[Store, datetime | None], Awaitable[T]]
+    settings: Settings,
+    source: Path | None,
+    since: datetime | None,
+    work: Callable[[Store, datetime | None], Awaitable[T]],
 ) -> T:
-    """Run `work` on the store, or on an export's logs. It is also given the start of the export's period."""
+    """Run `work` on the store, or on an export's logs. It is also given the start of the export's period.
+
+    An export that may lack threads from `since` on is refused, since a report of it would look complete.
+    """
     if source is None:
         return run_on_store(lambda runtime: work(runtime.store, None), settings)
     from sayso.records.auditors_export import opened
@@ -129,9 +135,18 @@ def _on_logs(
         file = ExportFile(source, cipher_of(settings))
         with progress("Loading") as advance:
             async with opened(file, advance) as store:
+                if since and file.since and since < file.since:
+                    raise SetupError(
+                        f"{source} is complete only from {_exactly(file.since)}: "
+                        "give that as --since, or ask for an export that begins earlier."
+                    )
                 return await work(store, file.since)
 
     return asyncio.run(on_file())
+
+
+def _exactly(at: datetime) -> str:
+    return at.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
 def _print_report(
@@ -144,7 +159,9 @@ def _print_report(
         if outcome.strip().casefold() not in choices:
             raise SetupError(f"There is no outcome {outcome!r}. Choose from {', '.join(choices)}.")
 
-    async def report(store: Store, _: datetime | None) -> None:
+    async def report(store: Store, begins: datetime | None) -> None:
+        if begins and not chosen.period.since:
+            print(f"{source} is complete only from {_exactly(begins)}.", file=sys.stderr)
         kind: type[Row]
         rows: AsyncIterator[Row]
         with ExitStack() as reading:
@@ -164,7 +181,7 @@ def _print_report(
                     sys.stdout.write(line)
         sys.stdout.flush()  # Typer ends quietly on a closed pipe, and Python's last flush would not.
 
-    _on_logs(settings, source, report)
+    _on_logs(settings, source, chosen.period.since, report)
 
 
 # Verifying.
@@ -184,18 +201,30 @@ def _text_or_file(given: str) -> str:
 def _checkpoints(settings: Settings, given: str | None) -> list["Checkpoint"]:
     from sayso.records.signed.checkpoints import checkpoints_in
 
-    found = checkpoints_in(_text_or_file(given)) if given else []
-    if given is not None and not found:
+    if given is not None:
+        if found := checkpoints_in(_text_or_file(given)):
+            return found
         raise SetupError(
             "--checkpoint holds none: give a line with `block NUMBER DIGEST`, or a file of them."
         )
-    return found or (
-        checkpoints_in(decode_file(settings.checkpoint_file)) if settings.checkpoint_file else []
+    if settings.checkpoint_file is None:
+        return []
+    if found := checkpoints_in(decode_file(settings.checkpoint_file)):
+        return found
+    # Otherwise whoever rolls the store back would only have to remove the file too.
+    raise SetupError(
+        f"SAYSO_AUDIT_CHECKPOINT names {settings.checkpoint_file}, which holds no checkpoint: "
+        "give a copy with --checkpoint, or unset it to verify without one."
     )
 
 
 def _verify(
-    settings: Settings, source: Path | None, key: str | None, checkpoint: str | None, as_json: bool
+    settings: Settings,
+    source: Path | None,
+    since: datetime | None,
+    key: str | None,
+    checkpoint: str | None,
+    as_json: bool,
 ) -> None:
     from sayso.records.signed.verifying import verify
 
@@ -207,11 +236,11 @@ def _verify(
     # The bot's own file goes on past the end of an export.
     checkpoints = _checkpoints(settings, checkpoint) if checkpoint is not None or not source else []
 
-    async def check(store: Store, since: datetime | None) -> "Verdict":
+    async def check(store: Store, begins: datetime | None) -> "Verdict":
         with progress("Verifying") as advance:
-            return await verify(store, keys, advance, checkpoints=checkpoints, since=since)
+            return await verify(store, keys, advance, checkpoints=checkpoints, since=begins)
 
-    verdict = _on_logs(settings, source, check)
+    verdict = _on_logs(settings, source, since, check)
     print_json(verdict) if as_json else _print_verdict(verdict)
     if not verdict.ok:
         raise SetupError(f"The record is not whole: {counted(len(verdict.problems), 'fault')}.")

@@ -635,6 +635,12 @@ async def test_an_export_for_a_period_can_leave_out_only_what_was_sealed_before(
     assert (verdict["ok"], verdict["threads"], verdict["left_out_threads"]) == (True, 1, 1)
     assert [each[0] for each in await office.problems("--from", edit_export(file, lambda line: []))] == [new]
 
+    assert (await office.verdict("--from", file, "--since", since))["ok"]
+    assert new in await site.run("audit", "--actions", "--from", file, "--since", since)
+    assert "complete only from" in (await site.invoke("audit", "--actions", "--from", file)).stderr
+    for task in ("--verify", "--actions"):
+        assert "complete only from" in await site.refusal("audit", task, "--from", file, "--since", "1d")
+
 
 @pytest.mark.parametrize(
     ("words", "environment", "remedy"),
@@ -642,6 +648,7 @@ async def test_an_export_for_a_period_can_leave_out_only_what_was_sealed_before(
         (["--verify"], {"SAYSO_AUDIT_KEY": "short"}, "openssl rand"),
         (["--verify", "--public-key", "nonsense"], {}, "holds none"),
         (["--verify", "--since", "1d"], {}, "leave that time out"),
+        (["--verify"], {"SAYSO_AUDIT_KEY": KEY, "SAYSO_AUDIT_CHECKPOINT": "gone.txt"}, "holds no checkpoint"),
         (["--checkpoint", "x"], {}, "add --verify"),
         (["--verify", "--operations"], {}, "give one of them"),
         (["--public-key"], {}, "SAYSO_AUDIT_KEY is not set"),
@@ -675,3 +682,4 @@ async def test_each_operation_records_who_did_it_and_through_what(office, site, 
     assert " ".join(row["operation"] for row in rows) == "pause resume cancel fork halt lift export forget"
     assert {(row["person"], row["via"]) for row in rows} == {("admin", "cli:oncall")}
     assert '"\'=1+1"' in await site.run("audit", "--operations", "--csv")
+    assert "an operator's name" in await site.run("threads", "forget", "--person", "UASK", "--yes")
