@@ -144,23 +144,14 @@ async def count_by_status(store: Store) -> dict[ThreadStatus, int]:
 
 
 async def _labels_of(store: Store, wanted: Filter) -> list[str]:
-    """Return the labels that a filter asks for, the rarest first."""
-    choices = [
-        *(
-            [[labels.HELD if wanted.status == labels.HELD else labels.of_status(wanted.status)]]
-            if wanted.status
-            else []
-        ),
-        *([[labels.of_tool(wanted.tool.strip(_AROUND))]] if wanted.tool else []),
-        *([_labels_of_person(wanted.person)] if wanted.person else []),
-    ]
-    counts = {}
-    for candidates in choices:
-        for label in candidates:
-            if count := await store.count_labelled(label):
-                break
-        counts[label] = count
-    return sorted(counts, key=counts.__getitem__)
+    needed = [labels.of_tool(wanted.tool.strip(_AROUND))] if wanted.tool else []
+    if wanted.status:
+        needed.append(labels.HELD if wanted.status == labels.HELD else labels.of_status(wanted.status))
+    if wanted.person:
+        meanings = _labels_of_person(wanted.person)
+        in_use = [label for label in meanings if await store.labelled(label, limit=1)]
+        needed.append((in_use or meanings)[0])
+    return needed
 
 
 def _labels_of_person(text: str) -> list[str]:

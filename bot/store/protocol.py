@@ -65,10 +65,7 @@ class Labels(Protocol):
     async def labelled(
         self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False
     ) -> list[Row]:
-        """Return a page of the threads that have all the labels, each with its `at`.
-
-        It may pass over every thread that has the first, so that should be the rarest.
-        """
+        """Return a page of the threads that have all the labels, each with its `at`."""
 
     async def count_labelled(self, label: str) -> int: ...
 

@@ -143,7 +143,9 @@ class RedisStore(RedisConnection, Backend):
     async def labelled(
         self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False
     ) -> list[Row]:
-        return await self._page("labelled", masked(label), limit, after, oldest_first, [*map(masked, others)])
+        counts = {each: await self.count_labelled(each) if others else 0 for each in (label, *others)}
+        rarest, *rest = map(masked, sorted(counts, key=counts.__getitem__))
+        return await self._page("labelled", rarest, limit, after, oldest_first, rest)
 
     async def count_labelled(self, label: str) -> int:
         return sum(await self._across_shards("ZLEXCOUNT", "labelled", *_span(masked(label))))

@@ -19,7 +19,6 @@ _FOUND = """SELECT number, coalesce(length, 0), owner,
 _MARK_DUE = """INSERT INTO threads VALUES (NULL, :thread, 0, :at, :at, NULL)
                ON CONFLICT (id) DO UPDATE SET due = min(coalesce(due, :at), :at)"""
 _INSERT = "INSERT INTO events (thread, seq, data) VALUES (?, ?, ?)"
-_AND_LABELLED = " AND EXISTS (SELECT 1 FROM labels WHERE (label, at, thread) = (?, found.at, found.thread))"
 
 
 _LEDGER = "ledger"
@@ -88,7 +87,7 @@ class SqliteStore(SqliteConnection, Backend):
 
     async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
         return await self._page(
-            "SELECT id AS thread, written AS at FROM threads", [], limit, after, oldest_first
+            "SELECT id AS thread, written AS at FROM threads", [[]], limit, after, oldest_first
         )
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
@@ -103,20 +102,25 @@ class SqliteStore(SqliteConnection, Backend):
     async def labelled(
         self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False
     ) -> list[Row]:
-        rows = "SELECT thread, at FROM labels AS found WHERE label = ?" + _AND_LABELLED * len(others)
-        return await self._page(rows, [*map(masked, (label, *others))], limit, after, oldest_first)
+        rows = "SELECT thread, at FROM labels WHERE label = ?"
+        return await self._page(
+            rows, [[masked(each)] for each in (label, *others)], limit, after, oldest_first
+        )
 
     async def count_labelled(self, label: str) -> int:
         [(count,)] = await self._select("SELECT count(*) FROM labels WHERE label = ?", masked(label))
         return int(count)
 
     async def _page(
-        self, rows: str, values: list[str], limit: int, after: Row | None, oldest_first: bool
+        self, rows: str, each_with: list[list[str]], limit: int, after: Row | None, oldest_first: bool
     ) -> list[Row]:
+        """Return a page of the rows that a query gives with every one of several lists of values."""
         beyond, order = (">", "ASC") if oldest_first else ("<", "DESC")
         start = f"WHERE (at, thread) {beyond} (?, ?)" if after else ""
-        query = f"SELECT thread, at FROM ({rows}) {start} ORDER BY at {order}, thread {order} LIMIT ?"
-        return await self._select(query, *values, *reversed(after or ()), limit)
+        # SQLite merges these in the order of their index, and stops once it has the page.
+        parts = " INTERSECT ".join([f"SELECT thread, at FROM ({rows}) {start}"] * len(each_with))
+        values = [value for given in each_with for value in (*given, *reversed(after or ()))]
+        return await self._select(f"{parts} ORDER BY at {order}, thread {order} LIMIT ?", *values, limit)
 
     async def erase(
         self, thread_id: str, *, expect: int | None, keep: timedelta, ids: Collection[str] = ()

@@ -51,7 +51,7 @@ function redraw(text) {
 }
 
 function requests(page) {
-  return [...page.querySelectorAll(".request:not(.outdated)")].map((card) => card.id).join();
+  return [...page.querySelectorAll(".request:not(.outdated, .outdated *)")].map((card) => card.id).join();
 }
 
 // What someone is writing in stays, with its buttons off, until they empty it or close its form.
@@ -59,9 +59,9 @@ function discard(node) {
   const fields = [...(node.querySelectorAll?.("textarea, input:not([type=hidden], [type=checkbox])") ?? [])];
   const draft = fields.find((field) => field.value !== field.defaultValue && !field.closest("details:not([open])"));
   if (!draft) return node.remove();
-  if (node.classList.contains("outdated")) return;
   node.classList.add("outdated");
   for (const button of node.querySelectorAll("button")) button.disabled = true;
+  if (node.querySelector("output")) return;
   const note = Object.assign(document.createElement("output"), { className: "alert" });
   draft.closest("form").append(note);
   note.append("This no longer applies, and cannot be sent. It stays only so that you can copy what you wrote.");
