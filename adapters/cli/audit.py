@@ -271,6 +271,8 @@ def _print_verdict(verdict: "Verdict") -> None:
     ):
         if count:
             print(f"  {counted(count, noun)}: {what}.")
+    if verdict.erased_active_until:
+        print(f"No erased thread was written to after {verdict.erased_active_until:%Y-%m-%d %H:%M} UTC.")
     if verdict.checkpoints:
         print(f"It agrees with {counted(verdict.checkpoints, 'checkpoint')}.")
     else:

@@ -43,6 +43,8 @@ class Verdict(BaseModel):
     erased_threads: int
     erased_damaged: int
     """Those of the erased threads that no longer matched their seals."""
+    erased_active_until: datetime | None
+    """No erased thread was written to after this, so a report of a later period lacks none of them."""
     left_out_threads: int
     """Those that an auditor's export lacks, since they were last sealed before its period."""
     since: datetime | None
@@ -183,7 +185,8 @@ class _Check:
             claims.by_name.get(name) for id, (name, _) in self._found.items() if id != operation_log.LOG_ID
         ]
         sources = Counter(claim.source for claim in threads if claim)
-        erasures = [erasure for name in self._absent() if (erasure := claims.by_name[name].erasure)]
+        absent = [claims.by_name[name] for name in self._absent()]
+        erasures = [claim.erasure for claim in absent if claim.erasure]
         return Verdict(
             ok=not problems,
             problems=problems,
@@ -196,7 +199,8 @@ class _Check:
             imported_threads=sources["imported"],
             erased_threads=len(erasures),
             erased_damaged=sum(not erasure.head for erasure in erasures),
-            left_out_threads=len(self._absent()) - len(erasures) - len(missing),
+            erased_active_until=max((claim.last_sealed for claim in absent if claim.erasure), default=None),
+            left_out_threads=len(absent) - len(erasures) - len(missing),
             since=self._since,
             checkpoints=len(self._checkpoints),
             checkpoint=line_for(self.last),

@@ -474,6 +474,8 @@ async def test_erasure_leaves_a_signed_entry_with_no_personal_data(office, site)
     retired = await site.ask('do shop {"task": "a $5 coupon"}')
     await site.bot.settle(2 * DAY)
     forgotten = await site.ask("marmalade", by="ULEAD")
+    last_word = (await site.store.read(forgotten.id))[-1].at
+    await office.seal()
     assert "SAYSO_AUDIT_KEY" in await site.refusal(
         "threads", "forget", forgotten.id, "--yes", SAYSO_AUDIT_KEY=""
     )
@@ -482,6 +484,9 @@ async def test_erasure_leaves_a_signed_entry_with_no_personal_data(office, site)
     assert await office.retire() == 2
     verdict = await office.verdict()
     assert (verdict["ok"], verdict["erased_threads"], verdict["erased_damaged"]) == (True, 3, 0)
+    assert (
+        timedelta() <= datetime.fromisoformat(verdict["erased_active_until"]) - last_word < timedelta(hours=1)
+    )
 
     await site.run("threads", "export", "all.gz")
     left = gzip.decompress((site.folder / "all.gz").read_bytes()).decode()
