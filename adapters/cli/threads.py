@@ -72,7 +72,7 @@ def list_threads(
     after: After = None,
     as_json: AsJson = False,
 ) -> None:
-    """List threads, the most recently active first. --since and --until are about that last activity."""
+    """List threads, the most recently active first. With --until, those that went on later come last."""
     if status and status not in (*listing.STATUSES, _HELD):
         raise SetupError(f"No thread can have that status: give one of {_STATUSES}.")
     texts = {"status": status or "", "person": person, "tool": tool, "words": words}

@@ -4,13 +4,14 @@ import asyncio
 import base64
 import json
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
-from typing import get_args
+from typing import TypeVar, get_args
 
 from pydantic import FiniteFloat, TypeAdapter
 
@@ -29,6 +30,10 @@ _READS_FOR_AN_ENTRY = 4
 
 _ALWAYS = Period()
 _ROWS_TO_SEARCH = 500
+_SECONDS_FOR_LATER = 0.25
+"""How long a page looks among the threads that went on after a period. Only their logs can tell."""
+_PLACE = TypeAdapter(tuple[str, FiniteFloat])
+_T = TypeVar("_T")
 _AROUND = " \"'`“”,.;"
 _BRACKETED = re.compile(r"<([^<>|]+)(?:\|[^<>]*)?>\W*\Z")
 """As in Slack's `<@U1>`, or a mail's `Ann <ann@example.com>`."""
@@ -48,7 +53,7 @@ class Filter:
     """The id, address or whole name of someone who asked, wrote or voted."""
     tool: str = ""
     period: Period = _ALWAYS
-    """When it was last active."""
+    """It has an event in this time."""
     words: str = ""
 
 
@@ -70,7 +75,7 @@ class Entry:
 
     @property
     def cursor(self) -> str:
-        return base64.urlsafe_b64encode(json.dumps(self.row).encode()).decode().rstrip("=")
+        return cursor_of(self.row)
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class Page:
     searched: int = 0
     """How many threads were read for words."""
     reached: datetime | None = None
-    """When the last thread that was looked at was last active."""
+    """How far back it looked, by the time when a thread was last active."""
     incomplete: bool = False
     """Threads from an earlier release may be missing, for they are still to be labelled."""
 
@@ -100,7 +105,7 @@ async def threads(store: Store, status: str | None, *, limit: int, after: str | 
 
 
 async def filtered(store: Store, wanted: Filter, *, limit: int, after: str | None) -> Page:
-    """List the threads that match, the most recently active first. A search for words may stop early."""
+    """List the threads that match, in the order of `rows_since`. A short page may still have a next."""
     # Asked first, since what is labelled during the look may be missed by it.
     incomplete = bool(wanted.person or wanted.tool) and not await relabelling.is_complete(store)
     needed, search = await _labels_of(store, wanted), Search(wanted.words) if wanted.words else None
@@ -120,7 +125,7 @@ async def awaiting(
 
     It reads only so many logs, so a page may be short and still have a next.
     """
-    most, start = limit * _READS_FOR_AN_ENTRY, _row(after) if after else None
+    most, start = limit * _READS_FOR_AN_ENTRY, read_cursor(after, _PLACE) if after else None
     index = partial(store.labelled, limit=most + 1, after=start, oldest_first=True)
     found = await asyncio.gather(*(index(labels.awaiting(name)) for name in names))
     rows, entries = sorted(dict(chain(*found)).items(), key=lambda row: (row[1], row[0])), []
@@ -174,26 +179,49 @@ async def _page(
     search: Search | None = None,
 ) -> Page:
     index = partial(partial(store.labelled, *needed) if needed else store.written, oldest_first=oldest_first)
-    start, entries = _row(after) if after else None, list[Entry]()
-    if period.until and (start is None or start[1] >= period.until.timestamp()):
-        start = "", period.until.timestamp()
-    last, more = None, False
-    async for row in _rows(index, start, _ROWS_TO_SEARCH if search else limit + 1):
-        if period.since and row[1] < period.since.timestamp():
+    start, entries = read_cursor(after, _PLACE) if after else None, list[Entry]()
+    last, reached, more, deadline = None, None, False, time.monotonic() + _SECONDS_FOR_LATER
+    async for row in rows_since(index, period, start, _ROWS_TO_SEARCH if search else limit + 1):
+        at = datetime.fromtimestamp(row[1], UTC)
+        is_later = period.until is not None and at >= period.until
+        is_spent = search.is_spent if search else is_later and time.monotonic() > deadline
+        if more := bool(last and (len(entries) == limit or is_spent)):
             break
-        if more := bool(last and (len(entries) == limit or (search and search.is_spent))):
-            break
-        last, entry = row, await (_match(store, row, search) if search else _entry(store, row))
+        last, reached = row, reached if is_later else at
+        if is_later and not await _was_active(store, row[0], period):
+            continue
+        entry = await (_match(store, row, search) if search else _entry(store, row))
         # A label can be behind its log.
         if entry and not (needed and entry.thread and set(needed) - labels.labels(entry.thread)):
             entries.append(entry)
-    reached = Entry(last, None) if last else None
-    return Page(
-        entries,
-        reached.cursor if reached and more else None,
-        searched=search.threads_read if search else 0,
-        reached=reached.at if reached else None,
-    )
+    searched = search.threads_read if search else 0
+    return Page(entries, cursor_of(last) if last and more else None, searched, reached)
+
+
+async def rows_since(
+    index: Callable[..., Awaitable[list[Row]]], period: Period, after: Row | None, size: int
+) -> AsyncIterator[Row]:
+    """Yield the threads that were last active in a period, newest first, then those that went on later."""
+    end = ("", period.until.timestamp()) if period.until else None
+    if not (end and after and after[1] >= end[1]):
+        async for row in _rows(index, after or end, size):
+            if period.since and row[1] < period.since.timestamp():
+                break
+            yield row
+        after = end
+    if end:
+        async for row in _rows(partial(index, oldest_first=True), after, size):
+            yield row
+
+
+async def _was_active(store: Store, thread_id: str, period: Period) -> bool:
+    """Whether a thread has an event in a period. One that cannot be read may have."""
+    with suppress(UnreadableEvent):
+        # Most began after it, which their first event shows.
+        if not any(event.at in Period(until=period.until) for event in await store.read(thread_id, limit=1)):
+            return False
+        return any(event.at in period for event in await store.read(thread_id))
+    return True
 
 
 async def _rows(
@@ -225,8 +253,12 @@ async def _entry(store: Store, row: Row) -> Entry:
         return Entry(row, None, error)
 
 
-def _row(cursor: str) -> Row:
+def cursor_of(place: Sequence[object]) -> str:
+    return base64.urlsafe_b64encode(json.dumps(place).encode()).decode().rstrip("=")
+
+
+def read_cursor(cursor: str, shape: TypeAdapter[_T]) -> _T:
     try:
-        return TypeAdapter(tuple[str, FiniteFloat]).validate_json(base64.urlsafe_b64decode(cursor + "=="))
+        return shape.validate_json(base64.urlsafe_b64decode(cursor + "=="))
     except ValueError:
         raise BadCursor("That is not a cursor: pass on what the page before gave, or start again.") from None

@@ -1,8 +1,5 @@
 """A page of a report, for the console. It reads a bounded number of events, and says how far it got."""
 
-import base64
-import json
-from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -12,14 +9,15 @@ from pydantic import FiniteFloat, NonNegativeInt, TypeAdapter
 
 from sayso.core import labels
 from sayso.records import relabelling
-from sayso.records.history import Period, rows, with_own_events
-from sayso.records.listing import BadCursor
+from sayso.records.history import with_own_events
+from sayso.records.listing import cursor_of, read_cursor, rows_since
 from sayso.records.reports.report import Filter, R, Report, rows_of
 from sayso.store.damage import collecting_skipped
-from sayso.store.protocol import Row, Store
+from sayso.store.protocol import Store
 
 EVENTS = 5_000
 """About how many a page reads."""
+_THREADS_AT_ONCE = 200
 _CURSOR = TypeAdapter(tuple[str, FiniteFloat, NonNegativeInt])
 """A thread's place in the index, and how many of its rows are still to be shown."""
 
@@ -41,7 +39,10 @@ async def recent(
 ) -> Page[R]:
     """Return the rows of the most recently active threads, newest first. `reach` multiplies the bound."""
     page, room, copied = Page[R](), EVENTS * reach, set[str]()
-    place, left = _parsed(after) if after else (None, 0)
+    start = read_cursor(after, _CURSOR) if after else None
+    place, left = (start[:2], start[2]) if start else (None, 0)
+    needed = await labels_for(store, chosen)
+    index = partial(store.labelled, *needed) if needed else store.written
 
     def is_new(key: str) -> bool:
         is_first = key not in copied
@@ -61,7 +62,7 @@ async def recent(
 
     with collecting_skipped() as skipped:
         left = take((await read(place[0]))[:left]) if place and left else 0
-        async for row in _threads(store, await labels_for(store, chosen), chosen.period, place):
+        async for row in rows_since(index, chosen.period, place, _THREADS_AT_ONCE):
             if is_cut_short := len(page.rows) == limit or room <= 0:
                 break
             place, page.reached = row, datetime.fromtimestamp(row[1], UTC)
@@ -69,7 +70,7 @@ async def recent(
         else:
             is_cut_short = left > 0
     if place and is_cut_short:
-        page.next = base64.urlsafe_b64encode(json.dumps([*place, left]).encode()).decode().rstrip("=")
+        page.next = cursor_of([*place, left])
     page.rows.sort(key=lambda row: row.at, reverse=True)
     page.unreadable = list(skipped)
     return page
@@ -90,26 +91,3 @@ async def labels_for(store: Store, chosen: Filter) -> list[str]:
                 break
     doubted = [labels.DOUBTED] * (only.get("outcome") == "unknown")
     return [*doubted, *sorted(found, key=found.__getitem__)]
-
-
-async def _threads(store: Store, needed: list[str], period: Period, after: Row | None) -> AsyncIterator[Row]:
-    """Yield the threads that were last active in a period, newest first, then those that went on later."""
-    index = partial(store.labelled, *needed) if needed else store.written
-    end = ("", period.until.timestamp()) if period.until else None
-    if not (end and after and after[1] >= end[1]):
-        async for row in rows(index, after or end):
-            if period.since and row[1] < period.since.timestamp():
-                break
-            yield row
-        after = end
-    if end:
-        async for row in rows(partial(index, oldest_first=True), after):
-            yield row
-
-
-def _parsed(cursor: str) -> tuple[Row, int]:
-    try:
-        thread_id, at, left = _CURSOR.validate_json(base64.urlsafe_b64decode(cursor + "=="))
-    except ValueError:
-        raise BadCursor("That is not a cursor: pass on what the page before gave, or start again.") from None
-    return (thread_id, at), left

@@ -8,7 +8,7 @@ import pytest
 
 from sayso.adapters.http.console import finding
 from sayso.adapters.http.console.urls import url_of
-from sayso.records import search
+from sayso.records import listing, search
 from tests.support.operated import operated
 from tests.support.shop import shop
 
@@ -64,6 +64,19 @@ async def test_filters_combine_and_outlast_paging(tmp_path, request, monkeypatch
         ]:
             assert await found(bot, **query) == expected, query
 
+        for thread in "13":
+            await bot.ask("again", thread=thread)
+            await bot.settle(60)
+        for seconds in (60, 0):
+            monkeypatch.setattr(listing, "_SECONDS_FOR_LATER", seconds)
+            for query, expected in [
+                ({"from": days[0], "to": days[0]}, "1"),
+                ({"from": days[1], "to": days[1]}, "2"),
+                ({"to": days[2]}, "213"),
+                ({"to": days[2], "tool": "coupon", "words": "again"}, "1"),
+            ]:
+                assert await found(bot, **query) == expected, "a thread that went on later is still found"
+
 
 async def test_a_search_says_how_far_it_got_and_goes_on_from_there(bot, monkeypatch):
     monkeypatch.setattr(search, "MOST_THREADS", 2)
@@ -71,7 +84,7 @@ async def test_a_search_says_how_far_it_got_and_goes_on_from_there(bot, monkeypa
     for _ in range(2):
         await bot.ask("hay")
     one, two = await pages(bot, words="needle")
-    for words in ("Read 2 threads, back to", "Older ones have not been", "No match so far", "Search older"):
+    for words in ("Read 2 threads, back to", "Others have not been", "No match so far", "Search more"):
         assert words in one
     assert f"Read 1 more thread, back to {first.at:%d %b %Y, %H:%M} UTC" in two
     assert "None is left to search" in two
