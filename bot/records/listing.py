@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
@@ -18,7 +17,7 @@ from pydantic import FiniteFloat, TypeAdapter
 from sayso.core import labels
 from sayso.core.events import UnreadableEvent
 from sayso.core.thread import Thread, ThreadStatus
-from sayso.records import relabelling
+from sayso.records import references, relabelling
 from sayso.records.history import Period
 from sayso.records.search import Search, Snippet
 from sayso.runtime.runtime import log
@@ -34,9 +33,6 @@ _SECONDS_FOR_LATER = 0.25
 """How long a page looks among the threads that went on after a period. Only their logs can tell."""
 _PLACE = TypeAdapter(tuple[str, FiniteFloat])
 _T = TypeVar("_T")
-_AROUND = " \"'`“”,.;"
-_BRACKETED = re.compile(r"<([^<>|]+)(?:\|[^<>]*)?>\W*\Z")
-"""As in Slack's `<@U1>`, or a mail's `Ann <ann@example.com>`."""
 
 
 class BadCursor(LookupError):
@@ -149,23 +145,12 @@ async def count_by_status(store: Store) -> dict[ThreadStatus, int]:
 
 
 async def _labels_of(store: Store, wanted: Filter) -> list[str]:
-    needed = [labels.of_tool(wanted.tool.strip(_AROUND))] if wanted.tool else []
+    needed = [labels.of_tool(references.bare(wanted.tool))] if wanted.tool else []
     if wanted.status:
         needed.append(labels.HELD if wanted.status == labels.HELD else labels.of_status(wanted.status))
     if wanted.person:
-        meanings = _labels_of_person(wanted.person)
-        in_use = [label for label in meanings if await store.labelled(label, limit=1)]
-        needed.append((in_use or meanings)[0])
+        needed.append((await references.person_named(store, wanted.person)).label)
     return needed
-
-
-def _labels_of_person(text: str) -> list[str]:
-    """Return the labels that a text may mean. Ids come first, since anyone can take any name."""
-    text = text.strip()
-    bracketed = _BRACKETED.search(text)
-    name = (bracketed[1] if bracketed else text).strip(_AROUND).removeprefix("mailto:").removeprefix("@")
-    ids = dict.fromkeys((text, name, name.lower(), name.upper()))
-    return [*map(labels.involving, ids), *map(labels.naming, dict.fromkeys((text, name)))]
 
 
 async def _page(

@@ -1,6 +1,7 @@
 """Read an id as people copy it: from a card, a log line, a command's output, or a link."""
 
 import re
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from sayso.core import labels
@@ -19,8 +20,37 @@ _REQUEST = re.compile(
 _THREAD = re.compile(r"(?<![\w-])[a-z][\w-]*:(?!//)[^\s:]*:[^\s\"`]*")
 _IN_URL = re.compile(r"/threads/([^\s/?#|]+)")
 _SLACK_LINK = re.compile(r"/archives/(\w+)/p([0-9]+)([0-9]{6})(?:\S*?thread_ts=([0-9]+\.[0-9]+))?")
+_BRACKETED = re.compile(r"<([^<>|]+)(?:\|[^<>]*)?>\W*\Z")
+"""As in Slack's `<@U1>`, or a mail's `Ann <ann@example.com>`."""
 _MOST_TRIED = 10
 _MOST_FORKS = 100
+
+
+class Someone(NamedTuple):
+    text: str
+    is_name: bool = False
+    """Otherwise it is an id or an address."""
+
+    @property
+    def label(self) -> str:
+        return labels.naming(self.text) if self.is_name else labels.involving(self.text)
+
+
+def bare(text: str) -> str:
+    """Return a name without the quotes and punctuation that were copied with it."""
+    return text.strip(" \"'`“”,.;")
+
+
+async def person_named(store: Store, text: str) -> Someone:
+    """Return whom a text means. Ids come first, since anyone can take any name."""
+    text = text.strip()
+    bracketed = _BRACKETED.search(text)
+    name = bare(bracketed[1] if bracketed else text).removeprefix("mailto:").removeprefix("@")
+    ids = map(Someone, (text, name, name.lower(), name.upper()))
+    for meaning in dict.fromkeys((*ids, Someone(text, is_name=True), Someone(name, is_name=True))):
+        if await store.labelled(meaning.label, limit=1):
+            return meaning
+    return Someone(name)
 
 
 def requests_in(text: str) -> list[tuple[str, int | None]]:

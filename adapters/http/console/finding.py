@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
-from sayso.adapters.http.console.forms import read_period, read_query
+from sayso.adapters.http.console.forms import read_choice, read_period, read_query
 from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
 from sayso.adapters.http.console.urls import ROOT, redirect, url_of
 from sayso.adapters.http.console.visitors import Route
@@ -48,11 +48,8 @@ class Finding:
 
 
 def _filter(query: dict[str, str]) -> listing.Filter:
-    status = query.get("status", "")
-    if status and status not in listing.STATUSES:
-        raise LookupError(f"There is no such status. Choose from {', '.join(listing.STATUSES)}.")
     return listing.Filter(
-        status=status,
+        status=read_choice(query, "status", listing.STATUSES),
         person=query.get("person", ""),
         tool=query.get("tool", ""),
         words=query.get("words", ""),

@@ -1,6 +1,6 @@
 """Read what a page has sent."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 
 from aiohttp import web
@@ -33,6 +33,12 @@ def whole_number(text: str, what: str) -> int:
 def read_query(request: web.Request, *names: str) -> dict[str, str]:
     """Return those of these fields that are filled in."""
     return {name: text for name in names if (text := well_formed(request.query.get(name, "")).strip())}
+
+
+def read_choice(query: Form, name: str, choices: Collection[str]) -> str:
+    if (chosen := query.get(name, "")) and chosen not in choices:
+        raise web.HTTPBadRequest(text=f"There is no such {name}. Choose from {', '.join(choices)}.")
+    return chosen
 
 
 def read_period(query: Form) -> Period:

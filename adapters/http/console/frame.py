@@ -34,9 +34,8 @@ class Frame:
         self.templates = templates()
         self.templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name}
         self.templates.filters |= {"url": url_of, "snapshot": Snapshot.of, "draft": draft_as_html}
-        self.templates.globals["tools"] = sorted(
-            {name for agent in runtime.bot.agents.values() for name in agent.tool_names}
-        )
+        self.tools = sorted({name for agent in runtime.bot.agents.values() for name in agent.tool_names})
+        self.templates.globals["tools"] = self.tools
         self.templates.filters |= {"cause": _cause, "explained": explain_unreadable}
 
     async def page(self, request: web.Request, page: str, **values: object) -> web.Response:

@@ -11,16 +11,17 @@ from typing import Any
 
 from aiohttp import web
 
-from sayso.adapters.http.console.forms import read_period, read_query, whole_number
+from sayso.adapters.http.console.forms import read_choice, read_period, read_query, whole_number
 from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
 from sayso.adapters.http.console.templates import browser_headers
 from sayso.adapters.http.console.visitors import Route, visitor_of
 from sayso.core import labels
 from sayso.core.text import visible
 from sayso.errors import SetupError
+from sayso.records import references
 from sayso.records.reports import actions, audit, figures
 from sayso.records.reports.recent import labels_for, recent
-from sayso.records.reports.report import Filter, Report, Row, every_row
+from sayso.records.reports.report import NAME_LABEL, Filter, Report, Row, every_row
 from sayso.records.reports.rows import csv_header, csv_note, csv_row
 from sayso.runtime import operation_log
 from sayso.runtime.runtime import Runtime
@@ -67,14 +68,14 @@ class Reports:
         query, after = _query(kind, request), request.query.get("after", "")
         async with self._quick:
             page = await recent(
-                self._runtime.store, kind.report, _filter(query), limit=PAGE_SIZE, after=after
+                self._runtime.store, kind.report, await self._filter(query), limit=PAGE_SIZE, after=after
             )
         return await self._frame.page(request, kind.name, kind=kind, listing=page, after=after, query=query)
 
     async def _export(self, kind: _Kind, request: web.Request) -> web.StreamResponse:
         """Send each thread's rows as it is read. Sorting would keep a proxy waiting until all had been."""
         query, store = _query(kind, request), self._runtime.store
-        chosen, response = _filter(query), web.StreamResponse(headers=browser_headers("sandbox"))
+        chosen, response = await self._filter(query), web.StreamResponse(headers=browser_headers("sandbox"))
         response.content_type, response.charset = "text/csv", "utf-8"
         response.headers["Content-Disposition"] = f'attachment; filename="{kind.name}.csv"'
         if request.method == "HEAD":
@@ -113,7 +114,9 @@ class Reports:
         reach = min(whole_number(request.query.get("reach", "0"), "the reach"), _FURTHEST_REACH)
         reach = max(reach, _FIGURES_REACH)
         async with self._room_for_a_long_reading() if reach > _FIGURES_REACH else self._quick:
-            page = await recent(self._runtime.store, figures.asked, _filter(query), limit=None, reach=reach)
+            page = await recent(
+                self._runtime.store, figures.asked, await self._filter(query), limit=None, reach=reach
+            )
         total, gates = figures.figures(page.rows)
         return await self._frame.page(
             request,
@@ -126,6 +129,16 @@ class Reports:
             further=min(reach * 10, _FURTHEST_REACH) if reach < _FURTHEST_REACH else None,
         )
 
+    async def _filter(self, query: Mapping[str, str]) -> Filter:
+        """Read a person and a tool as the list of threads does."""
+        wanted = {name: query[name] for name in query.keys() - {"from", "to", "person"}}
+        if "tool" in wanted and references.bare(wanted["tool"]) in self._frame.tools:
+            wanted["tool"] = references.bare(wanted["tool"])
+        if "person" in query:
+            who = await references.person_named(self._runtime.store, query["person"])
+            wanted |= {NAME_LABEL: who.label} if who.is_name else {"person": who.text}
+        return Filter(read_period(query), {name: [value] for name, value in wanted.items()})
+
     def _room_for_a_long_reading(self) -> asyncio.Semaphore:
         if self._long.locked():
             raise web.HTTPTooManyRequests(
@@ -136,15 +149,8 @@ class Reports:
 
 def _query(kind: _Kind, request: web.Request) -> dict[str, str]:
     query = read_query(request, "tool", "person", kind.facet, "from", "to")
-    if query.get(kind.facet, kind.choices[0]) not in kind.choices:
-        raise web.HTTPBadRequest(
-            text=f"There is no such {kind.facet}. Choose from {', '.join(kind.choices)}."
-        )
+    read_choice(query, kind.facet, kind.choices)
     return query
-
-
-def _filter(query: Mapping[str, str]) -> Filter:
-    return Filter(read_period(query), {name: [query[name]] for name in query.keys() - {"from", "to"}})
 
 
 def _as_text(value: object, most: int = 300) -> str:

@@ -11,7 +11,7 @@ from sayso.core import labels
 from sayso.records import relabelling
 from sayso.records.history import with_own_events
 from sayso.records.listing import cursor_of, read_cursor, rows_since
-from sayso.records.reports.report import Filter, R, Report, rows_of
+from sayso.records.reports.report import NAME_LABEL, Filter, R, Report, rows_of
 from sayso.store.damage import collecting_skipped
 from sayso.store.protocol import Store
 
@@ -84,7 +84,8 @@ async def labels_for(store: Store, chosen: Filter) -> list[str]:
     tool, who = only.get("tool", "").lower().removeprefix("undo "), only.get("person", "")
     found = {}
     # Not every title has a label, nor every way to spell an id.
-    for spellings in ([labels.of_tool(tool)], map(labels.involving, (who, who.lower(), who.upper()))):
+    ids = map(labels.involving, (who, who.lower(), who.upper()))
+    for spellings in ([labels.of_tool(tool)], [only[NAME_LABEL]] if NAME_LABEL in only else ids):
         for label in spellings:
             if count := await store.count_labelled(label):
                 found[label] = count

@@ -9,12 +9,16 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field
 
+from sayso.core import labels
 from sayso.core.people import Person
 from sayso.records.history import History, Period, Progress, logs
 from sayso.records.spool import Spool
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 from sayso.store.threads import interpreting
+
+NAME_LABEL = "name_label"
+"""The facet that finds people by name. Its values are `labels.naming`, so it matches as the index does."""
 
 _LONG_LOG = 300
 """A log with more events than this is folded off the event loop."""
@@ -33,6 +37,8 @@ class Row(BaseModel):
         """Return the values by which a filter of this name finds the row."""
         if name == "person":
             return (each for person in self.people for each in person.names)
+        if name == NAME_LABEL:
+            return (labels.naming(person.name) for person in self.people)
         return [getattr(self, name)]
 
 

@@ -99,7 +99,7 @@ async def test_bad_input_is_refused_in_words_and_changes_nothing(bot):
     for method, path, form, status, words in [
         ("GET", "/console/threads/nothing", {}, 404, "There is no thread nothing"),
         ("GET", "/console/threads/%00%ff", {}, 404, "There is no thread"),
-        ("GET", "/console/threads?status=lost", {}, 404, "Choose from running"),
+        ("GET", "/console/threads?status=lost", {}, 400, "Choose from running"),
         ("GET", "/console/threads?after=nan~x", {}, 404, "not a cursor"),
         ("GET", "/console/static/..%2Faccess.py", {}, 404, "Not Found"),
         ("GET", f"{here}?until=-1", {}, 400, "whole number"),

@@ -5,6 +5,7 @@ import html
 import io
 import re
 from datetime import timedelta
+from urllib.parse import quote
 
 import pytest
 import pytest_asyncio
@@ -92,6 +93,9 @@ async def pages(bot, path):
     [
         ("actions?", [13, 20, 31, *range(100, 100 + TIPS)]),
         ("actions?tool=Refund&person=+ASKER", [13, 20, 31]),
+        ("actions?tool=`refund`&person=Ann+<@asker>", [13, 20, 31]),
+        (f"actions?tool=refund&person={quote(MARKUP.upper())}", [13, 20, 31]),
+        ("decisions?person=the++administrator&decision=reject", [13, 40]),
         ("actions?outcome=unknown", [13]),
         ("actions?to={day}", [13, 20, 31]),
         ("actions?person=nobody", []),
