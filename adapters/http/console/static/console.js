@@ -85,6 +85,10 @@ function watch(wait) {
   }, wait);
 }
 
+// On a phone the menu is one row that scrolls. `scrollIntoView` would also move where Tab begins.
+const current = document.querySelector('#sidebar [aria-current="true"]');
+current?.closest("#sidebar").scrollBy(current.getBoundingClientRect().left - (innerWidth - current.offsetWidth) / 2, 0);
+
 if (notice) watch(follows ? FIRST_WAIT_MS : LONGEST_WAIT_MS);
 
 addEventListener("keydown", ({ key }) => {

@@ -181,5 +181,6 @@ async def test_on_a_phone_and_by_keyboard(bot):
             await page.get_by_role("link", name=name, exact=True).press("Enter")
             await expect(page.get_by_role("heading", name=name)).to_be_visible()
             await expect(page.locator("#main")).to_contain_text(words)
+            await expect(page.get_by_role("link", name=name, exact=True)).to_be_in_viewport()
             assert await is_sound(page)
         assert tab.complaints == []
