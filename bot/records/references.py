@@ -9,7 +9,7 @@ from sayso.core.addresses import SLACK
 from sayso.core.people import DIRECT, Place
 from sayso.core.text import is_invisible
 from sayso.runtime.operations import fork_id
-from sayso.store.catalogue import SLACK_CARDS
+from sayso.store.catalogue import REQUEST_THREADS, SLACK_CARDS
 from sayso.store.protocol import Store
 
 _AROUND = " \"'`“”„«»<>()[]{}*,.;:!?\u2018\u2019"
@@ -71,14 +71,17 @@ async def thread_named(store: Store, text: str) -> str | None:
         if name.count(":") >= 2 and await store.length(name):
             return name
     for request_id, _ in requests_in(text)[:_MOST_TRIED]:
-        if found := await _thread_of(store, request_id):
+        if found := await thread_of_request(store, request_id):
             return found
     return None
 
 
-async def _thread_of(store: Store, request_id: str) -> str | None:
+async def thread_of_request(store: Store, request_id: str) -> str | None:
+    """Return the thread of a request that is open, is among its last to close, or was shown by the API."""
     if await store.length(own := Place(adapter=DIRECT, channel="requests", thread=request_id).id):
         return own
+    if remembered := await REQUEST_THREADS.at(request_id).get(store):
+        return remembered
     for label in (labels.of_request(request_id), labels.of_closed_request(request_id)):
         if rows := await store.labelled(label, limit=_MOST_FORKS):
             # A fork has a copy of its original's requests.

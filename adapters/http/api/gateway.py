@@ -12,7 +12,7 @@ from sayso.core.events import ApprovalAsked
 from sayso.core.people import DIRECT, Place
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
-from sayso.records import listing
+from sayso.records import listing, references
 from sayso.runtime import operations
 from sayso.runtime.voters import NO_ADMIN_VOTES
 from sayso.store.catalogue import REQUEST_THREADS
@@ -103,7 +103,9 @@ def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
 
 async def _find(caller: Caller, request_id: str) -> RequestSnapshot:
     try:
-        thread = await caller.thread(await thread_of(caller.runtime.store, request_id))
+        thread = await caller.thread(
+            await references.thread_of_request(caller.runtime.store, request_id) or ""
+        )
     except LookupError:  # Whose thread it is in is none of the caller's business.
         raise LookupError(f"There is no request {request_id}.") from None
     request = RequestSnapshot.latest(thread, request_id)
@@ -131,16 +133,8 @@ def gateway_thread(request_id: str) -> str:
     return Place(adapter=DIRECT, channel="requests", thread=request_id).id
 
 
-async def thread_of(store: Store, request_id: str) -> str:
-    """Return the id of a request's thread. An agent's closed request is found only if it was remembered."""
-    if await store.length(gateway_thread(request_id)):
-        return gateway_thread(request_id)
-    remembered = await REQUEST_THREADS.at(request_id).get(store)
-    return remembered or await operations.thread_of_request(store, request_id)
-
-
 async def remember_thread(store: Store, request: RequestSnapshot) -> None:
-    """Index an agent's request by its id, so that a client can still read it after it closes."""
+    """Index an agent's request by its id, so that a client can still read it long after it closes."""
     entry = REQUEST_THREADS.at(request.id)
     if request.thread != gateway_thread(request.id) and not await entry.get(store):
         await entry.put(store, request.thread)

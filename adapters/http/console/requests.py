@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from sayso.adapters.http.api import gateway
 from sayso.adapters.http.console.forms import Form, whole_number
 from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
 from sayso.adapters.http.console.urls import REQUEST, url_of_request
@@ -17,13 +16,12 @@ from sayso.core.calls import undo
 from sayso.core.events import HumanResponse, UnreadableEvent
 from sayso.core.people import CONSOLE
 from sayso.core.record import replace
-from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
-from sayso.records import listing
+from sayso.records import listing, references
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime
 
-_MISSING = "There is no such request, or it has closed, or it is not yours to decide."
+_MISSING = "There is no such request, or it closed long ago, or it is not yours to decide."
 _NO_GROUPS = "Slack cannot say which groups you are in, so nothing has changed. Try again once it is back."
 _WAITS = "Your response is stored, and is waiting to be checked. This page will show what comes of it."
 _EDITED = "Your edit is saved. It is not an approval: the request asks again, with the new values."
@@ -101,12 +99,10 @@ async def find(runtime: Runtime, request: web.Request, given: Form) -> Found:
     has_revision = "revision" in given or request.method == "POST"
     revision = whole_number(given.get("revision", ""), "the revision") if has_revision else None
     try:
-        thread_id = request.match_info.get("id") or await gateway.thread_of(store, request_id)
-        thread = await operations.existing(store, thread_id)
+        thread_id = request.match_info.get("id") or await references.thread_of_request(store, request_id)
+        thread = await operations.existing(store, thread_id or "")
         for asked in reversed(_revisions(voter, thread, request_id)):
             if revision in (None, asked.request.revision):
-                if not (asked.closure and thread_id.startswith(operations.fork_id(""))):  # It may be a copy.
-                    await gateway.remember_thread(store, RequestSnapshot.of(thread, asked))
                 return Found(voter, thread, asked)
     except (KeyError, IndexError):  # These are bugs.
         raise

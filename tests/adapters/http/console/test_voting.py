@@ -247,6 +247,19 @@ async def test_your_list_merges_your_names_in_order_and_reads_few_logs(start, re
     assert pages == [["21", "23"], ["24"], ["26"]]
 
 
+async def test_a_request_that_was_decided_in_slack_still_has_its_page(start):
+    bot = await start()
+    talk = await asked(bot)
+    (state,) = (await bot.thread(talk.id)).approvals.open
+    await click(bot, talk, "ULEAD")
+    await bot.call("POST", f"{url_of(talk.id)}/fork")
+    path = url_of_request(state.request.id)
+    assert "Approved" in (await (await Approver.of(bot, LEAD)).visit(path)).said
+    assert f'href="{url_of(talk.id)}"' in (await bot.call("GET", path)).said
+    assert (await (await Approver.of(bot, "UBY")).visit(path)).status == 404
+    assert (await bot.call("GET", f"/v1/requests/{state.request.id}")).status == 200
+
+
 async def test_a_childs_request_is_decided(start):
     def delegating(seen):
         return Call("shop", task="a $20 coupon") if "delegate" in seen[-1].text else brain(seen)
