@@ -6,11 +6,11 @@ from playwright.async_api import expect
 
 from sayso import Agent, Approval, tool
 from sayso.adapters.http.console.urls import url_of
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.model_server import Call
 from tests.support.operated import ADMIN_TOKEN, operated
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MARKUP = "\"'></title></textarea><img src=x onerror=alert(1)><b>{{7*7}}</b>&amp;"
 posted, paid = [], []
@@ -46,21 +46,20 @@ def brain(messages):
     return Call("post", text=MARKUP, fields={MARKUP: "long" * 60})
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def bot(tmp_path_factory):
     agent = Agent("poster", tools=[post, pay], may_ask=["ULEAD"])
     async with operated(agent, tmp_path_factory.mktemp("console"), brain=brain) as bot:
         yield bot
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def tab(bot):
-    async with chromium() as browser:
-        tab = await Tab.open(browser, f"{bot.url}/console", viewport={"width": 360, "height": 700})
-        await sign_in(tab.page, ADMIN_TOKEN)
-        await expect(tab.page.get_by_role("heading", name="Open requests")).to_be_visible()
-        yield tab
-        assert tab.complaints == []
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def tab(bot, browser):
+    tab = await Tab.open(browser, f"{bot.url}/console", viewport={"width": 360, "height": 700})
+    await sign_in(tab.page, ADMIN_TOKEN)
+    await expect(tab.page.get_by_role("heading", name="Open requests")).to_be_visible()
+    yield tab
+    assert tab.complaints == []
 
 
 async def sign_in(page, token):

@@ -6,28 +6,27 @@ from playwright.async_api import expect
 
 from sayso.adapters.http.console.urls import url_of
 from tests.adapters.http.console.test_family import brain, desk
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.operated import AS_ADMIN, operated
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 ORDER = "pass manager pass shop give $20"
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def bot(tmp_path_factory):
     async with operated(desk(), tmp_path_factory.mktemp("live"), brain=brain) as bot:
         yield bot
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def page(bot):
-    async with chromium() as browser:
-        options = {"viewport": {"width": 360, "height": 700}, "extra_http_headers": AS_ADMIN}
-        tab = await Tab.open(browser, f"{bot.url}/console", **options)
-        await tab.page.clock.install()
-        yield tab.page
-        assert tab.complaints == []
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def page(bot, browser):
+    options = {"viewport": {"width": 360, "height": 700}, "extra_http_headers": AS_ADMIN}
+    tab = await Tab.open(browser, f"{bot.url}/console", **options)
+    await tab.page.clock.install()
+    yield tab.page
+    assert tab.complaints == []
 
 
 async def comes_to_show(page, selector, text):

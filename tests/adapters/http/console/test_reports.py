@@ -18,11 +18,11 @@ from sayso.records.reports import recent
 from sayso.runtime import operation_log, operations
 from sayso.runtime.direct import ADMIN
 from tests.adapters.http.console.test_browser import MARKUP, is_sound, sign_in
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.model_server import Call
 from tests.support.operated import ADMIN_TOKEN, operated
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 TIPS = 28
 
@@ -58,7 +58,7 @@ async def respond(bot, thread_id, decision, **fields):
     await bot.settle()
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def bot(tmp_path_factory):
     """Refunds on the first day, of which one thread goes on three days later. Then one thread of tips."""
     agent, folder = Agent("shop", tools=[refund, tip]), tmp_path_factory.mktemp("reports")
@@ -160,27 +160,26 @@ async def test_the_figures_count_each_request_once(bot):
     }
 
 
-async def test_on_a_phone_and_by_keyboard(bot):
-    async with chromium() as browser:
-        tab = await Tab.open(browser, f"{bot.url}/console", viewport={"width": 360, "height": 700})
-        page = tab.page
-        await sign_in(page, ADMIN_TOKEN)
-        await page.get_by_role("link", name="Actions", exact=True).press("Enter")
-        await page.get_by_label("Person").focus()
-        await page.keyboard.press("Tab")
-        await page.keyboard.type("refund\n")
-        await expect(page.locator("#rows tbody tr")).to_have_count(3)
-        async with page.expect_download() as download:
-            await page.get_by_role("link", name="Export as CSV").press("Enter")
-        assert (await download.value).suggested_filename == "actions.csv"
-        for name, words in (
-            ("Unknown outcomes", "chose Give up"),
-            ("Decisions", "give up"),
-            ("Figures", "40%"),
-        ):
-            await page.get_by_role("link", name=name, exact=True).press("Enter")
-            await expect(page.get_by_role("heading", name=name)).to_be_visible()
-            await expect(page.locator("#main")).to_contain_text(words)
-            await expect(page.get_by_role("link", name=name, exact=True)).to_be_in_viewport()
-            assert await is_sound(page)
-        assert tab.complaints == []
+async def test_on_a_phone_and_by_keyboard(bot, browser):
+    tab = await Tab.open(browser, f"{bot.url}/console", viewport={"width": 360, "height": 700})
+    page = tab.page
+    await sign_in(page, ADMIN_TOKEN)
+    await page.get_by_role("link", name="Actions", exact=True).press("Enter")
+    await page.get_by_label("Person").focus()
+    await page.keyboard.press("Tab")
+    await page.keyboard.type("refund\n")
+    await expect(page.locator("#rows tbody tr")).to_have_count(3)
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Export as CSV").press("Enter")
+    assert (await download.value).suggested_filename == "actions.csv"
+    for name, words in (
+        ("Unknown outcomes", "chose Give up"),
+        ("Decisions", "give up"),
+        ("Figures", "40%"),
+    ):
+        await page.get_by_role("link", name=name, exact=True).press("Enter")
+        await expect(page.get_by_role("heading", name=name)).to_be_visible()
+        await expect(page.locator("#main")).to_contain_text(words)
+        await expect(page.get_by_role("link", name=name, exact=True)).to_be_in_viewport()
+        assert await is_sound(page)
+    assert tab.complaints == []

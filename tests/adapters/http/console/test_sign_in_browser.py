@@ -3,25 +3,18 @@
 import re
 
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.oidc import independent_provider, settings_for
 from tests.support.operated import operated
 from tests.support.programs import free_port
 from tests.support.shop import shop
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 PHONE = {"viewport": {"width": 360, "height": 700}}
 NAME = "<b>Olga</b> " + "Long" * 30
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
 
 
 async def press(page, role, name):

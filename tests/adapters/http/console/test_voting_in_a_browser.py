@@ -3,17 +3,19 @@
 import re
 from typing import Literal
 
+import pytest
 from playwright.async_api import expect
 
 from sayso import Agent, Approval, tool
 from tests.adapters.http.console.test_browser import MARKUP, is_sound
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.model_server import Call
 from tests.support.operated import operated
 from tests.support.sign_in import sign_in_browser
 
 
-async def test_a_row_is_edited_the_rest_are_allowed_and_a_double_click_approves_once(tmp_path):
+@pytest.mark.asyncio(loop_scope="session")
+async def test_a_row_is_edited_the_rest_are_allowed_and_a_double_click_approves_once(browser, tmp_path):
     @tool(
         title="Pay {who}",
         approval=Approval(by=["@leads"], batch=True, editable=["amount", "speed", "who"], allow_for="1h"),
@@ -42,7 +44,7 @@ async def test_a_row_is_edited_the_rest_are_allowed_and_a_double_click_approves_
         raise AssertionError(f"Tab does not reach {name}.")
 
     paid = []
-    async with operated(Agent("payer", tools=[pay]), tmp_path, brain=brain) as bot, chromium() as browser:
+    async with operated(Agent("payer", tools=[pay]), tmp_path, brain=brain) as bot:
         await bot.ask("Pay all three")
         tab = await Tab.open(browser, f"{bot.url}/console", viewport={"width": 360, "height": 700})
         page = tab.page
