@@ -109,9 +109,9 @@ class Console:
                 return self._sign_in.page(then=request.raw_path)
             return self._sign_in.page(then=_return_url(request), problem="Nothing was done: sign in first.")
         except web.HTTPClientError as error:
-            response = self._frame.problem(
-                error.status, error.text or error.reason, back=_return_url(request)
-            )
+            is_bad_filter = (request.method, route.needs, error.status) == ("GET", "auditor", 400)
+            back = request.rel_url.raw_path.removesuffix(".csv") if is_bad_filter else _return_url(request)
+            response = self._frame.problem(error.status, error.text or error.reason, back=back)
             if wait := error.headers.get("Retry-After"):
                 response.headers["Retry-After"] = wait
             return response

@@ -101,6 +101,7 @@ async def test_bad_filters_are_refused_in_words(bot):
     ]:
         response = await bot.call("GET", f"/console/threads?{query}")
         assert (response.status, words in response.said) == (400, True)
+        assert 'href="/console/threads">Back to the page' in response.said
     for path in ("threads?words=%22&person=%00%ff&tool=%22", "find?id=a:%00:%ed%a0%80", "find"):
         assert (await bot.call("GET", f"/console/{path}")).status in (200, 303)
 
