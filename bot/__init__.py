@@ -1,6 +1,7 @@
 """An agent that asks before it acts."""
 
 from sayso.agent import Agent, Bot
+from sayso.callers import Caller
 from sayso.channels.forms import Form, FormField, Forms
 from sayso.channels.inbox import Inbox
 from sayso.channels.protocol import ChannelError, ChatAdapter, Post
@@ -23,6 +24,7 @@ __all__ = [
     "Approval",
     "Bot",
     "Budget",
+    "Caller",
     "ChannelError",
     "ChatAdapter",
     "Context",

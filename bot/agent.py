@@ -11,14 +11,17 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
+from sayso.callers import Caller
 from sayso.channels.protocol import ChatAdapter
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.transcript import Rewrite
 from sayso.core.runs.budget import Budget
 from sayso.prompts.library import overridden
 from sayso.tools import questions
-from sayso.tools.approval import People, approver_list
+from sayso.tools.approval import Approval, People, approver_list
 from sayso.tools.hooks import Hooks
+from sayso.tools.mcp import MCP
+from sayso.tools.policies import policy_tool
 from sayso.tools.tool import Tool, Toolset, check_name
 from sayso.triggers import Schedule, Webhook
 
@@ -151,18 +154,40 @@ class Agent:
         return tuple(_folded(entry) for entry in self.allow if _CHANNEL.fullmatch(entry))
 
 
+class Gateway(Agent):
+    """Holds tools that other programs call. It has no model, and nobody talks to it."""
+
+    takes_messages = False
+
+    def _check_tools(self) -> None:
+        """No model is shown them, so no model's limits hold."""
+
+
+POLICIES = "gateway:policies"
+"""The name of the `Gateway` that holds the named policies."""
+NO_AGENT = Gateway("gateway")
+
+
+def proxy_of(server: str) -> str:
+    """Return the name of the `Gateway` that holds a proxied server's tools."""
+    return f"gateway:mcp:{server}"
+
+
 @dataclass(frozen=True)
 class Bot:
     """The default agent, with what it needs at run time.
 
     Args:
+        agent: Without one, the bot is only a gateway for its `callers`, and needs no model.
         routes: The agent for a Slack channel (an id or `#name`), or for mail to an address.
         adapters: Channels of your own.
         lifespan: An async context manager function, entered once by each worker. It yields `ctx.deps`.
         hooks: Hooks for every agent and child. They run before the agent's own.
+        policies: Named rules under which other programs ask. Their callbacks take the keys of `details`.
+        callers: The programs that have their own tokens.
     """
 
-    agent: Agent
+    agent: Agent = NO_AGENT
     _: KW_ONLY
     routes: Mapping[str, Agent] = field(default_factory=dict)
     schedules: Sequence[Schedule] = ()
@@ -170,6 +195,8 @@ class Bot:
     adapters: Sequence[ChatAdapter] = ()
     lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None
     hooks: Hooks = field(default_factory=Hooks)
+    policies: Mapping[str, Approval] = field(default_factory=dict)
+    callers: Sequence[Caller] = ()
     _wrap: Callable[[Tool[..., Any]], Tool[..., Any]] = field(default=lambda tool: tool, repr=False)
 
     def __post_init__(self) -> None:
@@ -178,6 +205,14 @@ class Bot:
         for agent in (self.agent, *self.routes.values()):
             if not isinstance(agent, Agent):
                 raise TypeError(f"Bot takes an Agent, not {type(agent).__name__}.")
+        if not isinstance(self.policies, Mapping):
+            raise TypeError('Bot(policies=) goes by name, such as {"deploy": Approval(by="@release")}.')
+        if not (isinstance(self.callers, list | tuple) and all(isinstance(c, Caller) for c in self.callers)):
+            raise TypeError('Bot(callers=) takes a list, such as [Caller("ci", token=...)].')
+        if taken := self.policies.keys() & BUILT_IN:
+            raise ValueError(f"The policy {min(taken)} has the name of a built-in tool: rename it.")
+        if self.agent is NO_AGENT and not (self.policies or self.callers):
+            raise TypeError("Bot takes an Agent, or the `policies` and `callers` of a gateway.")
         for agent in self.agents.values():
             for name in agent.handoff_names:
                 if name not in self.agents:
@@ -186,7 +221,7 @@ class Bot:
                     )
         handed = (self.agents[name] for agent in self.agents.values() for name in agent.handoff_names)
         for agent in (self.agent, *self.routes.values(), *handed):
-            if not agent.takes_messages:
+            if not (agent.takes_messages or agent is NO_AGENT):
                 raise TypeError(f"{agent.name} cannot hold a conversation: put it in an agent's tools.")
         for triggers in (self.schedules, self.webhooks):
             for name, count in Counter(trigger.name for trigger in triggers).items():
@@ -195,12 +230,45 @@ class Bot:
         for place in self.routes:
             if not (_CHANNEL.fullmatch(place) or _ADDRESS.fullmatch(place)):
                 raise ValueError(f"{place!r} is not a route: use a #channel, a channel id or an address.")
+        self._check_callers()
+
+    def _check_callers(self) -> None:
+        if len({caller.name for caller in self.callers}) < len(self.callers):
+            raise ValueError("Two callers have the same name: rename one.")
+        if len({caller.token for caller in self.callers}) < len(self.callers):
+            raise ValueError("Two callers have the same token: give each its own.")
+        talking = [name for name, agent in self.agents.items() if agent.takes_messages]
+        for caller in self.callers:
+            listed = (("policies", caller.policies, self.policies), ("agents", caller.agent_names, talking))
+            for option, names, known in listed:
+                for name in (name for name in names if name not in known):
+                    has = ", ".join(known) or "none"
+                    raise ValueError(f"{caller.name} has {name!r} in its `{option}`, and the bot has: {has}.")
+
+    @cached_property
+    def proxied(self) -> dict[str, MCP]:
+        """The servers that some caller may use, by name."""
+        found: dict[str, MCP] = {}
+        for server in (server for caller in self.callers for server in caller.proxy):
+            if found.setdefault(server.name, server) is not server:
+                raise ValueError(
+                    f"Two proxied servers are called {server.name}: share one MCP, or rename one."
+                )
+        return found
+
+    @property
+    def needs_model(self) -> bool:
+        return not all(isinstance(agent, Gateway) for agent in self.agents.values())
 
     @cached_property
     def agents(self) -> dict[str, Agent]:
-        """Every agent that the bot can reach through routes, tools and handoffs, by name."""
+        """Every agent that the bot can reach through routes, tools, handoffs and callers, by name."""
         found: dict[str, Agent] = {}
         waiting = [self.agent, *self.routes.values()]
+        waiting += [each for caller in self.callers for each in caller.agents if isinstance(each, Agent)]
+        waiting += [Gateway(proxy_of(name), tools=[server]) for name, server in self.proxied.items()]
+        if self.policies:
+            waiting.append(Gateway(POLICIES, tools=[policy_tool(*named) for named in self.policies.items()]))
         for agent in waiting:
             if agent.name not in found:
                 waiting += [*agent.helpers, *(to for to in agent.handoffs if isinstance(to, Agent))]

@@ -47,6 +47,9 @@ class _Escalation(TypedDict):
 
 class _Options(TypedDict, total=False):
     details: Mapping[str, Any] | str
+    policy: str
+    on_behalf_of: str | None
+    editable: bool
     by: Sequence[str]
     post_to: str | None
     quorum: int

@@ -89,7 +89,7 @@ def uses_slack(bot: Bot | None, settings: Settings) -> bool:
     """Return whether to run Slack, which is expected unless the settings or the bot give another way in."""
     if bot is None or settings.slack_bot_token or settings.slack_app_token or settings.slack_signing_secret:
         return settings.uses_slack
-    return settings.uses_slack and not (bot.adapters or bot.schedules or bot.webhooks)
+    return settings.uses_slack and not (bot.adapters or bot.schedules or bot.webhooks or bot.callers)
 
 
 def chat_adapters(bot: Bot) -> dict[str, ChatAdapter]:

@@ -42,7 +42,7 @@ async def open_runtime(
         fallback_model = None if model else fallback(settings)
         for each in filter(None, (*endpoints.values(), fallback_model)):
             stack.push_async_callback(each.close)
-            if working:
+            if working and bot.needs_model:
                 await asyncio.to_thread(each.warm_up)
         has_admin = bool(settings.admin_token) and settings.admin_votes
         direct = Direct(has_admin=has_admin, has_sign_in=bool(settings.oidc_issuer))
@@ -56,7 +56,7 @@ async def open_runtime(
             limits=settings,
             approvers=settings.approvers,
             admin_votes=settings.admin_votes,
-            redact=Redactor(os.environ),
+            redact=Redactor(os.environ, (caller.token for caller in bot.callers)),
             signer=signer_of(settings),
             resources=await stack.enter_async_context(open_resources(bot)) if working else Resources(),
         )
@@ -85,7 +85,7 @@ async def serve(
     """Serve every configured channel until SIGTERM or Ctrl-C."""
     listening, working = role != "worker", role != "web"
     channels = channels_in(settings, listening=listening, bot=bot)
-    if working and not model:
+    if working and bot.needs_model and not model:
         settings.require_model()
     if role != "all" and not settings.redis_url:
         raise SetupError(f"--role {role} shares its work through Redis: set REDIS_URL, or leave --role out.")
@@ -103,7 +103,7 @@ async def serve(
         await stack.enter_async_context(dispatch(runtime, settings, Worker(runtime) if working else None))
         await _listen(stack, http, settings, optional=not listening)
         store = "Redis" if settings.redis_url else f"SQLite in {settings.data}"
-        name = runtime.model_for(bot.agent).name
+        name = runtime.model_for(bot.agent).name if bot.needs_model else "none"
         on_ready()
         log.info("%s is up (role: %s; model: %s; store: %s).", bot.agent.name, role, name, store)
         await stop.wait()

@@ -224,8 +224,14 @@ def ask(
         typer.Option(help="A Slack user id, @group or address. Repeat it.", show_default="SAYSO_APPROVERS"),
     ] = None,
     post_to: Annotated[str | None, typer.Option(help="The Slack channel for the card.")] = None,
-    quorum: Annotated[int, typer.Option(help="How many people must approve.")] = 1,
-    expires: Annotated[str, typer.Option(help="How long to wait, such as 30m.")] = "7d",
+    quorum: Annotated[
+        int | None, typer.Option(help="How many people must approve.", show_default="1")
+    ] = None,
+    expires: Annotated[
+        str | None, typer.Option(help="How long to wait, such as 30m.", show_default="7d")
+    ] = None,
+    policy: Annotated[str | None, typer.Option(help="The server's policy, which says who decides.")] = None,
+    on_behalf_of: Annotated[str | None, typer.Option(help="With --policy: whom you ask for.")] = None,
     key: Annotated[str | None, typer.Option(help="Runs with the same key share one request.")] = None,
     url: Annotated[str | None, typer.Option(help="The server.", show_default="SAYSO_PUBLIC_URL")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the request as JSON.")] = False,
@@ -237,15 +243,13 @@ def ask(
     if not (token := settings.api_token or settings.admin_token):
         raise SetupError("SAYSO_API_TOKEN is not set: set it to the server's.")
     client = Client(url or settings.server_url, token=token)
-    asking = client.request(
-        well_formed(title),
-        details=_parse_details(details),
-        by=",".join(by or ()),
-        post_to=post_to,
-        quorum=quorum,
-        expires=expires,
-        key=key,
-    )
+    # Only what was given is sent, since a policy takes none of the rules.
+    rules = {"by": by and ",".join(by), "post_to": post_to, "quorum": quorum, "expires": expires}
+    given = rules | {"policy": policy, "on_behalf_of": on_behalf_of or None}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value not in (None, [])}
+    if policy is not None:
+        options["editable"] = as_json  # An exit status cannot carry an edit.
+    asking = client.request(well_formed(title), details=_parse_details(details), key=key, **options)
     try:
         verdict = asyncio.run(_wait_for_verdict(client, asking, shared=bool(key)))
     except GatewayError as error:

@@ -20,6 +20,7 @@ class Tokens:
             (ADMIN, settings.admin_token),
             (PROGRAM, settings.api_token),
             (SCRAPER, settings.metrics_token),
+            *((caller.person, caller.token) for caller in runtime.bot.callers),
         )
         self._throttle = Throttle(runtime, settings, "wrong tokens")
 

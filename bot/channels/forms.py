@@ -12,6 +12,7 @@ from sayso.channels.numbers import read_number
 from sayso.core.approvals.requests import Request, same_json
 from sayso.tools.arguments.display import InvalidArguments
 from sayso.tools.arguments.parameters import Parameters, Signature
+from sayso.tools.policies import Details
 
 Submitted = Mapping[str, str | int | None]
 """By field: the text that was typed, or the index of the choice that was picked. None if it is empty."""
@@ -121,6 +122,7 @@ def fields_of(request: Request, parameters: Signature) -> list[FormField]:
     """Return a request's editable fields. They hold the input, and not what a validator has made of it."""
     assert request.action is not None
     values = request.action.arguments | request.action.inputs
+    parameters = Details(values) if isinstance(parameters, Details) else parameters
     known = [name for name in request.policy.editable if name in values and name in parameters.names]
     declared = parameters.declared if isinstance(parameters, Parameters) else {}
     exact = {name for name, parameter in declared.items() if _takes_decimal(parameter.annotation)}

@@ -642,6 +642,31 @@ class ApprovalAsked(BaseEvent):
     policy: Policy
 
 
+class ProgramCalled(BaseEvent):
+    """Another program calls a tool, or asks under a named policy. The call is gated as a model's would be."""
+
+    type: Literal["program_called"] = "program_called"
+    author: Person
+    on_behalf_of: Person | None = None
+    """Whom the program says that it acts for. That can only bar them from voting."""
+    agent: str
+    call: ToolCall
+    read_only: bool = False
+    request: str
+    """The id that its approval gets, if it needs one."""
+    title: str = ""
+    """What the program would do. Only a request under a policy has one."""
+    editable: bool = True
+    """The program can act on arguments that an approver has changed."""
+    untrusted: str = ""
+    """Names the untrusted text that the program has lately been given."""
+
+    @property
+    def is_request(self) -> bool:
+        """Whether the program itself acts, once it hears that the call has run."""
+        return bool(self.title)
+
+
 # Failures.
 
 
@@ -726,6 +751,7 @@ Event = (
     | Forked
     | Triggered
     | ApprovalAsked
+    | ProgramCalled
     | StepFailed
     | WorkerLost
     | RunFailed

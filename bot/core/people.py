@@ -10,6 +10,8 @@ DIRECT = "api"
 CONSOLE = "console"
 """The channel of `DIRECT` through which people vote in the console."""
 ADMIN_ID = "admin"
+CALLER = "caller:"
+"""What the id of a program with its own token begins with."""
 
 
 class Person(Record):
@@ -29,6 +31,11 @@ class Person(Record):
     def is_trigger(self) -> bool:
         """Whether this stands for a schedule or a webhook, whose words are the app's own."""
         return self.id.startswith(("schedule:", "webhook:")) and not is_email(self.id)
+
+    @property
+    def is_program(self) -> bool:
+        """Whether this is whatever holds a token, with no telling which person is behind it."""
+        return self.id in (DIRECT, ADMIN_ID) or (self.id.startswith(CALLER) and not is_email(self.id))
 
     @property
     def is_shared(self) -> bool:

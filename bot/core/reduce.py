@@ -17,7 +17,7 @@ from sayso.core.delivery import transitions as delivery
 from sayso.core.inbox import transitions as inbox
 from sayso.core.people import Place
 from sayso.core.record import replace
-from sayso.core.runs import agents, failures
+from sayso.core.runs import agents, failures, programs
 from sayso.core.runs import transitions as runs
 from sayso.core.thread import Thread
 
@@ -31,6 +31,8 @@ def fold(thread_id: str, events: Iterable[e.Event]) -> Thread:
 
 def reduce(thread: Thread, event: e.Event) -> Thread:
     after = _transition(replace(thread, seq=event.seq, at=event.at), event)
+    if after.program:
+        return programs.end_with_its_call(after)
     return agents.keep_parent_informed(thread, after) if after.parent else after
 
 
@@ -128,6 +130,8 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return delivery.triggered(thread, event)
         case e.ApprovalAsked():
             return approvals.asked_externally(thread, event)
+        case e.ProgramCalled():
+            return programs.called(thread, event)
         case e.StepFailed():
             return failures.step_failed(thread, event)
         case e.WorkerLost():

@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from sayso.core.approvals.requests import Kind, Request
+from sayso.core.approvals.requests import Action, Kind, Policy, Request
 from sayso.core.approvals.rules import is_withheld
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo
 from sayso.core.calls.state import Call, Phase
-from sayso.core.events import Spend
+from sayso.core.events import ApprovalAsked, ProgramCalled, Spend
 from sayso.core.people import Person
 from sayso.core.provenance.origins import Origin
 from sayso.core.record import replace
@@ -20,6 +20,7 @@ from sayso.core.thread import Thread, ThreadStatus
 RequestStatus = Literal["pending", "approved", "rejected", "answered", "expired", "withdrawn"]
 
 _UNDELIVERABLE = "It could not be delivered to any approver; the bot's log says how to fix that."
+_NOT_PASSED = {"unknown_tool": "The app no longer has that policy.", "vetoed": "A hook has refused it."}
 
 
 class RequestSnapshot(BaseModel):
@@ -49,12 +50,18 @@ class RequestSnapshot(BaseModel):
         default={}, description="Where each argument's value appears. A `text` can hold a stranger's words."
     )
 
+    policy: str = Field(default="", description="The named policy under which a program asked.")
+    on_behalf_of: str = Field(default="", description="Whom that program said that it acts for.")
+    changes: dict[str, Any] = Field(default={}, description="The `details` that approvers have edited.")
+
     @classmethod
     def of(cls, thread: Thread, state: RequestState) -> Self:
         request, closure = state.request, state.closure
         action, question = request.action, request.question
         unasked = _UNDELIVERABLE if closure == "undeliverable" else ""
-        return cls(
+        call, program = thread.calls.by_id.get(request.call), thread.program
+        edited = {name for edit in (call.edits if call else ()) for name in edit}
+        snapshot = cls(
             id=request.id,
             revision=request.revision,
             thread=thread.id,
@@ -78,12 +85,22 @@ class RequestSnapshot(BaseModel):
             batch=[row for row, _ in state.rows] if state.rows[1:] else [],
             held=is_withheld(thread),
             origins=request.origins,
+            on_behalf_of=program.on_behalf_of.id if program and program.on_behalf_of else "",
+            changes={name: value for name, value in action.arguments.items() if name in edited}
+            if action
+            else {},
         )
+        if not (program and program.is_request and request.id == program.request):
+            return snapshot
+        asked = {"kind": "external", "title": program.title, "heading": "", "policy": program.call.name}
+        return snapshot.model_copy(update=asked)
 
     @classmethod
     def latest(cls, thread: Thread, request_id: str) -> Self:
         """Return the request as it now stands, whatever its revision."""
         revisions = [state for (id, _), state in thread.approvals.requests.items() if id == request_id]
+        if thread.program and thread.program.request == request_id:
+            return cls._of_program(thread, revisions[-1] if revisions else None)
         if not revisions:
             return cls._unopened(thread, request_id)
         state = revisions[-1]
@@ -94,22 +111,44 @@ class RequestSnapshot(BaseModel):
         return cls.of(thread, state)
 
     @classmethod
+    def _of_program(cls, thread: Thread, asked: RequestState | None) -> Self:
+        """Describe a program's call. It is approved only once it has started, whatever the votes say."""
+        program, call = thread.program, thread.programs_call
+        assert program is not None
+        assert call is not None
+        action = call.action or Action(tool=call.proposal.name, arguments=call.given)
+        request = Request(
+            id=program.request, kind="approval", policy=Policy(by=()), call=call.id, action=action
+        )
+        snapshot = cls.of(thread, asked or _never_shown(thread, request, program))
+        outcome, has_started = call.outcome, call.worked if program.is_request else call.attempts > 0
+        if has_started or outcome is None:
+            is_held = call.phase == "held" or (call.phase == "ready" and thread.runs.paused is not None)
+            return snapshot.model_copy(
+                update={"status": "approved" if has_started else "pending", "held": is_held}
+            )
+        if snapshot.status in ("rejected", "expired"):
+            return snapshot
+        status = "rejected" if outcome.status in ("over_limit", "vetoed") else "withdrawn"
+        why = "" if outcome.status == "cancelled" else outcome.text or _NOT_PASSED.get(outcome.status, "")
+        return snapshot.model_copy(update={"status": status, "decided_by": "", "text": why})
+
+    @classmethod
     def _unopened(cls, thread: Thread, request_id: str) -> Self:
         """Describe another program's request that no worker has yet put before its approvers."""
         external, run = thread.approvals.external, thread.runs.current
         if not (external and run and external.request == request_id):
             raise LookupError(f"There is no request {request_id}.")
-        state = RequestState(
-            request=Request(id=request_id, kind="external", policy=external.policy, action=external.action),
-            at=external.at,
-            places=(),
-            requester=external.author,
-            askers=run.askers,
-            quote="",
-            steering=(),
-            closure="withdrawn" if run.ended else None,
-        )
+        request = Request(id=request_id, kind="external", policy=external.policy, action=external.action)
+        state = replace(_never_shown(thread, request, external), closure="withdrawn" if run.ended else None)
         return cls.of(thread, state).model_copy(update={"text": run.answer if run.ended == "failed" else ""})
+
+
+def _never_shown(thread: Thread, request: Request, event: ApprovalAsked | ProgramCalled) -> RequestState:
+    askers = thread.runs.current.askers if thread.runs.current else ()
+    return RequestState(
+        request=request, at=event.at, places=(), requester=event.author, askers=askers, quote="", steering=()
+    )
 
 
 class CallSnapshot(BaseModel):
@@ -191,7 +230,7 @@ class Snapshot(BaseModel):
 
     @classmethod
     def of(cls, thread: Thread) -> Self:
-        run, status, external = thread.runs.current, thread.status, thread.approvals.external
+        run, status = thread.runs.current, thread.status
         ended_short = run.answer if run and status in ("failed", "cancelled") else ""
         return cls(
             id=thread.id,
@@ -200,7 +239,7 @@ class Snapshot(BaseModel):
             status=status,
             agent=thread.agent,
             parent=thread.parent.parent if thread.parent else None,
-            goal=external.action.tool if external else run.goal if run else "",
+            goal=thread.title if thread.has_no_model else run.goal if run else "",
             run=run.id if run else None,
             stage=thread.runs.stage or None,
             step=run.steps if run else 0,

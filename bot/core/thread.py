@@ -13,7 +13,7 @@ from sayso.core.approvals.state import Approvals, RequestState
 from sayso.core.calls.state import Call, Calls
 from sayso.core.context.state import Entry, Heard, ModelCall, ModelContext
 from sayso.core.delivery.outbox import Delivery
-from sayso.core.events import Awaiting, Delegated, Inbound, MessageReceived
+from sayso.core.events import Awaiting, Delegated, Inbound, MessageReceived, ProgramCalled
 from sayso.core.inbox.state import Audience
 from sayso.core.people import Place
 from sayso.core.record import replace
@@ -36,6 +36,8 @@ class Thread:
     agent: str = ""
     parent: Delegated | None = None
     """In a child thread, the event that gave it its task."""
+    program: ProgramCalled | None = None
+    """The call of another program, if that is all that the thread is for."""
 
     inbox: tuple[Inbound, ...] = ()
     """The messages and votes that wait to be admitted."""
@@ -75,6 +77,8 @@ class Thread:
         """Its first message as last edited, a child's task, or the title of another program's request."""
         if external := self.approvals.external:
             return external.action.tool
+        if self.program:
+            return self.program.title or self.program.call.name
         if (first := self.runs.first) is None:
             return next((event.text or event.subject for event in self.inbox if _asks(event)), "")
         change = self.context.changes.get(first.message)
@@ -111,6 +115,15 @@ class Thread:
             or any(call.phase == "running" for call in self.calls.unfinished)
             or any(delivery.claim for delivery in self.outbox.values())
         )
+
+    @property
+    def programs_call(self) -> Call | None:
+        return self.calls.by_id[self.program.call.id] if self.program else None
+
+    @property
+    def has_no_model(self) -> bool:
+        """Whether it holds only another program's request or call, and so takes no messages."""
+        return bool(self.program or self.approvals.external)
 
     @property
     def payer(self) -> str:

@@ -149,6 +149,8 @@ def _writers(found: History) -> Iterator[Person]:
     for event in found.events:
         if isinstance(event, events.MessageReceived | events.ApprovalAsked):
             yield event.author
+        elif isinstance(event, events.ProgramCalled):
+            yield from filter(None, [event.author, event.on_behalf_of])
         elif isinstance(event, events.Admitted):
             yield from (remark.author for remark in event.earlier if remark.author)
         elif isinstance(event, events.Delegated):

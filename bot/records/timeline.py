@@ -104,6 +104,9 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
             return f"{event.text} [in {event.place.channel}]"
         case e.ApprovalAsked():
             return f"{event.author.label}: {_action(event.action)}"
+        case e.ProgramCalled():
+            who = event.author.label + (f", for {event.on_behalf_of.label}" if event.on_behalf_of else "")
+            return f"{who}: {event.call.name}({event.call.arguments}) {event.title}".rstrip()
         case e.ToolStarted() if event.granted:
             return f"{_action(event.action)}, as allowed in {event.granted}"
         case e.ToolCleared() | e.ToolStarted():

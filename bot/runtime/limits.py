@@ -11,6 +11,7 @@ class Limits(BaseModel):
     outsiders_usd_per_day: PositiveFloat | None = None
     outsiders_open_requests: PositiveInt | None = None
     messages_per_minute: PositiveInt = 60
+    caller_requests_per_minute: PositiveInt = 600
     message_chars: PositiveInt = 100_000
     file_bytes: PositiveInt = 10 * 2**20
     stored_result_chars: PositiveInt = 200_000

@@ -61,7 +61,7 @@ async def tell(runtime: Runtime, thread_id: str, author: Person, text: str, *, k
     """Send a message to the thread's agent. Messages with the same `key` are stored once."""
 
     def message(thread: Thread) -> Event:
-        if thread.approvals.external or thread.parent:
+        if thread.has_no_model or thread.parent:
             raise Illegal("That thread holds no conversation of its own, so it takes no messages.")
         return MessageReceived(id=key, author=author, text=text, via=DIRECT)
 
@@ -221,7 +221,7 @@ async def fork(
 
     Calls with the same `name` make a single copy.
     """
-    if (await existing(runtime.store, thread_id)).approvals.external:
+    if (await existing(runtime.store, thread_id)).has_no_model:
         raise Illegal("That thread holds only a request, so there is nothing to fork: ask again.")
     store, events = runtime.store, await runtime.store.read(thread_id)
     if not events or not 1 <= (len(events) if at is None else at) <= len(events):

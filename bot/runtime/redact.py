@@ -20,9 +20,10 @@ _LONGEST_SECRET = 2**18
 class Redactor:
     """Hides each variable whose name marks it as a secret, any URL's password, and sign-in links' keys."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], others: Iterable[str] = ()) -> None:
         secrets = {value.strip() for name, value in environment.items() if _SECRET_NAME.search(name)}
         secrets |= {key.strip() for keys in secrets for key in keys.split(",")}  # Some hold a list of keys.
+        secrets.update(others)
         for value in environment.values():
             for _, password in _URL_PASSWORD.findall(value):
                 secrets |= {password, unquote(password)}

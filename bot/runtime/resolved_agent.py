@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import is_
 from typing import Any
 
-from sayso.agent import BUILT_IN, MAX_TOOLS, Agent, Bot
+from sayso.agent import BUILT_IN, MAX_TOOLS, Agent, Bot, Gateway
 from sayso.core.events import HookPoint
 from sayso.models.protocol import Model
 from sayso.prompts.library import Prompts
@@ -56,7 +56,7 @@ class ResolvedAgent:
         self._toolsets = [resources.toolsets.get(id(toolset)) for toolset in agent.toolsets]
         self._hooks = (bot.hooks, agent.hooks)
         self._wrap = bot.wrapped
-        self._built_ins = built_ins(agent, bot, self.render)
+        self._built_ins = [] if isinstance(agent, Gateway) else built_ins(agent, bot, self.render)
         self._listed: list[Any] | None = None
         self._tools: dict[str, Tool[..., Any]] = {}
         self._builders: dict[tuple[str, str], RequestBuilder] = {}
@@ -67,7 +67,9 @@ class ResolvedAgent:
         lists = self._tool_lists()
         if self._listed is None or not all(map(is_, lists, self._listed)):
             own = [*self.definition.functions, *(tool for tools in lists for tool in tools or ())]
-            room = MAX_TOOLS - len(self.definition.helpers)
+            room = (
+                len(own) if isinstance(self.definition, Gateway) else MAX_TOOLS - len(self.definition.helpers)
+            )
             if left_out := [tool.name for tool in own[room:]]:
                 name = self.definition.name
                 log.warning("%s has too many tools, so it goes without %s: use `include`.", name, left_out)

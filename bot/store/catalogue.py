@@ -305,6 +305,16 @@ KEY_CHECK = ValueIndex("key-check", TEXT, owner=DEPLOYMENT)
 """Written at start-up, so that the store knows its encryption key before it holds anything."""
 
 
+class CallerMark(Record):
+    read: str
+    """Names the text, as in "the result of github__get_issue"."""
+    until: datetime
+
+
+CALLER_MARKS = ValueIndex("caller-mark:", json_of(CallerMark), owner=DEPLOYMENT)
+"""The latest untrusted text that the proxy has given each caller."""
+
+
 # The record
 
 OPERATIONS = ShelfIndex("operations", json_of(Operation, exclude_defaults=True), owner=DEPLOYMENT)

@@ -110,7 +110,8 @@ async def test_the_public_surface_is_as_pinned(tmp_path):
         *(f"route {line}" for line in await routes(tmp_path)),
         *(f"prompt {name}.jinja" for name in shipped()),
     }
-    (tmp_path / PINNED.name).write_text("".join(f"{line}\n" for line in sorted(found)))
     pinned = set(PINNED.read_text().splitlines())
+    found |= pinned & {line.replace("=)", ")") for line in found}  # An argument may become optional.
+    (tmp_path / PINNED.name).write_text("".join(f"{line}\n" for line in sorted(found)))
     assert sorted(pinned - found) == [], "Programs rely on these."
     assert sorted(found - pinned) == [], f"If these are public for good, copy {tmp_path / PINNED.name} here."

@@ -25,10 +25,12 @@ from sayso.adapters.app.toml.validation import (
     validated,
 )
 from sayso.adapters.app.toml.variables import Variables
-from sayso.agent import Agent, Bot
+from sayso.agent import NO_AGENT, Agent, Bot
+from sayso.callers import Caller
 from sayso.core.runs.budget import Budget
 from sayso.errors import SetupError
 from sayso.pipeline import Pipeline
+from sayso.tools.approval import Approval
 from sayso.tools.mcp import MCP
 from sayso.tools.titles import names_in
 from sayso.triggers import Schedule, Webhook
@@ -147,14 +149,34 @@ class WebhookTable(PromptTable):
     trusted: bool | None = None
 
 
+class CallerTable(Table):
+    token: str = Field(repr=False)
+    policies: Strings = Field(default_factory=list)
+    agents: Strings = Field(default_factory=list)
+    proxy: Strings = Field(default_factory=list)
+
+
 class AppFile(Table):
-    agent: DefaultAgentTable
+    agent: DefaultAgentTable | None = None
     agents: dict[str, AgentTable] = Field(default_factory=dict)
     pipelines: dict[str, PipelineTable] = Field(default_factory=dict)
     routes: dict[str, str] = Field(default_factory=dict)
     mcp: dict[str, ServerTable] = Field(default_factory=dict)
     schedules: dict[str, ScheduleTable] = Field(default_factory=dict)
     webhooks: dict[str, WebhookTable] = Field(default_factory=dict)
+    policies: dict[str, ApprovalTable] = Field(default_factory=dict)
+    callers: dict[str, CallerTable] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_a_use(self) -> Self:
+        if not (self.agent or self.policies or self.callers):
+            raise ConfigError(("agent",), "it is missing")
+        return self
+
+    @property
+    def default_agent(self) -> dict[str, AgentTable]:
+        """The `[agent]` table under its name, if there is one."""
+        return {self.agent.name: self.agent} if self.agent else {}
 
 
 def load_toml(path: Path) -> Bot:
@@ -181,7 +203,7 @@ class Builder:
     def __init__(self, file: AppFile, folder: Path) -> None:
         self._file = file
         self._folder = folder
-        self._agents: dict[str, AgentTable] = {file.agent.name: file.agent, **file.agents}
+        self._agents = file.default_agent | file.agents
         self._keys = _keys_by_name(file)
         self._servers = {name: _server(name, table) for name, table in file.mcp.items()}
         self._visited: set[str] = set()
@@ -189,7 +211,9 @@ class Builder:
 
     def bot(self) -> Bot:
         file = self._file
-        agent = self._agent(file.agent.name, ("agent",))
+        agent = self._agent(file.agent.name, ("agent",)) if file.agent else NO_AGENT
+        policies = {name: self._policy(name) for name in file.policies}
+        callers = [self._caller(name) for name in file.callers]
         routes = {}
         for place, name in file.routes.items():
             _require(name, self._agents, "agent", ("routes", place))
@@ -197,12 +221,39 @@ class Builder:
         for name in self._keys:
             if name not in self._visited:
                 raise ConfigError(
-                    self._keys[name], "nothing uses it: name it in `tools`, `handoffs` or [routes]"
+                    self._keys[name], "nothing uses it: name it in `tools`, `handoffs`, [routes] or [callers]"
                 )
         schedules = [self._trigger(Schedule, "schedules", name) for name in file.schedules]
         webhooks = [self._trigger(Webhook, "webhooks", name) for name in file.webhooks]
         with errors_at():
-            return Bot(agent, routes=routes, schedules=schedules, webhooks=webhooks)
+            return Bot(
+                agent,
+                routes=routes,
+                schedules=schedules,
+                webhooks=webhooks,
+                policies=policies,
+                callers=callers,
+            )
+
+    def _policy(self, name: str) -> Approval:
+        policy = approval(self._file.policies[name], ("policies", name))
+        assert isinstance(policy, Approval)
+        return policy
+
+    def _caller(self, name: str) -> Caller:
+        table, key = self._file.callers[name], ("callers", name)
+        for option, defined, kind in (
+            ("policies", self._file.policies, "policy"),
+            ("agents", self._agents, "agent"),
+            ("proxy", self._servers, "MCP server"),
+        ):
+            for wanted in getattr(table, option):
+                _require(wanted, defined, kind, (*key, option))
+        agents = [self._agent(agent, (*key, "agents")) for agent in table.agents]
+        proxy = [self._servers[server] for server in table.proxy]
+        self._visited.update(table.proxy)
+        with errors_at(*key):
+            return Caller(name, token=table.token, policies=table.policies, agents=agents, proxy=proxy)
 
     def _agent(self, name: str, wanted_at: KeyPath) -> Agent:
         if name not in self._built:
@@ -239,6 +290,7 @@ class Builder:
     def _tool_names(self, table: AgentTable) -> list[str]:
         if table is self._file.agent and table.tools is None:
             claimed = {name for other in self._file.agents.values() for name in other.tools or ()}
+            claimed |= {name for caller in self._file.callers.values() for name in caller.proxy}
             return [name for name in self._servers if name not in claimed]
         return table.tools or []
 
@@ -267,11 +319,11 @@ class Builder:
 
 
 def _keys_by_name(file: AppFile) -> dict[str, KeyPath]:
-    keys: dict[str, KeyPath] = {file.agent.name: ("agent",)}
+    keys: dict[str, KeyPath] = dict.fromkeys(file.default_agent, ("agent",))
     for section in ("agents", "pipelines", "mcp"):
         for name in getattr(file, section):
             # The default agent is seldom a tool, and is often called after its server.
-            if name in keys and (section, name) != ("mcp", file.agent.name):
+            if name in keys and not (section == "mcp" and name in file.default_agent):
                 raise ConfigError((section, name), "an agent or a pipeline already has that name: rename one")
             keys.setdefault(name, (section, name))
     return keys

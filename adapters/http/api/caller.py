@@ -4,27 +4,35 @@ import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from sayso.adapters.http.api.schemas import LONGEST_WAIT
 from sayso.adapters.http.errors import Refusal
+from sayso.callers import Caller
 from sayso.core.approvals.requests import same_json
-from sayso.core.events import ApprovalAsked, Delegated, Event, Forked, MessageReceived
+from sayso.core.events import ApprovalAsked, Delegated, Event, Forked, MessageReceived, ProgramCalled
 from sayso.core.people import DIRECT, Person
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
+from sayso.store.catalogue import CALLER_MARKS, CallerMark
+from sayso.store.damage import Damaged
 from sayso.store.protocol import Log
 from sayso.store.threads import family, folded
 
 POLL_SECONDS = 0.25
 _DEFAULT_WAIT_SECONDS = 2
+MARK_LASTS = timedelta(hours=1)
+"""A caller has no session whose end would clear its mark."""
 
 
 @dataclass(frozen=True)
-class Caller:
+class ApiCaller:
     runtime: Runtime
     person: Person
+    listed: Caller | None = None
+    """What it is held to, unless it has the admin token or the API token."""
     has_disconnected: Callable[[], bool] = lambda: False
     """Whether its connection has closed."""
 
@@ -49,16 +57,42 @@ class Caller:
             message = f"The limit is {limit} messages a minute (SAYSO_MESSAGES_PER_MINUTE)."
             raise Refusal("too_many", message, {"Retry-After": str(60 - now.second)})
 
-    async def start(self, thread_id: str, event: MessageReceived | ApprovalAsked) -> None:
+    async def count_call(self, call_id: str) -> None:
+        """Count a call apart from messages, since a coding agent asks before each of its commands."""
+        now, limit = self.runtime.now(), self.runtime.limits.caller_requests_per_minute
+        window = f"calls:{now:%Y%m%d%H%M}"
+        (made,) = await self.runtime.store.count(
+            window, call_id, {self.person.id: 1}, keep=timedelta(hours=1)
+        )
+        if made > limit:
+            message = f"The limit is {limit} requests a minute (SAYSO_CALLER_REQUESTS_PER_MINUTE)."
+            raise Refusal("too_many", message, {"Retry-After": str(60 - now.second)})
+
+    async def start(self, thread_id: str, event: MessageReceived | ApprovalAsked | ProgramCalled) -> None:
         """Write a thread's first event, unless an earlier call with the same key has."""
         if not await self.runtime.store.length(thread_id):
-            await self.count_message(event.id)
+            await (self.count_call if isinstance(event, ProgramCalled) else self.count_message)(event.id)
         if await self.runtime.receive(thread_id, event) == "duplicate":
             stored = await self.runtime.store.read(thread_id, limit=1)
             if not stored:
                 raise Refusal("conflict", "What that Idempotency-Key made has been erased: use a new key.")
-            if not same_json(*(each.model_dump(exclude={"seq", "at"}) for each in (stored[0], event))):
+            if not same_json(
+                *(each.model_dump(exclude={"seq", "at", "untrusted"}) for each in (stored[0], event))
+            ):
                 raise Refusal("conflict", "That Idempotency-Key was used with another body: use a new key.")
+
+    async def mark(self, read: str) -> None:
+        """Note that it is about to be given untrusted text, which counts against its later calls."""
+        mark = CallerMark(read=read, until=self.runtime.now() + MARK_LASTS)
+        await CALLER_MARKS.at(self.person.id).put(self.runtime.store, mark)
+
+    async def marked_by(self) -> str:
+        """Name the untrusted text that it has lately been given, or return ""."""
+        try:
+            mark = await CALLER_MARKS.at(self.person.id).get(self.runtime.store)
+        except Damaged:
+            return "a result whose record is damaged"
+        return mark.read if mark and self.runtime.now() < mark.until else ""
 
     async def watch(
         self, thread_id: str, until: Callable[[Sequence[Thread]], bool], seconds: float | None = None
@@ -87,7 +121,7 @@ async def _creator(log: Log, events: Sequence[Event]) -> Person | None:
     match forks[-1:] or events[:1]:
         case [Delegated(parent=parent)]:
             return await _creator(log, await log.read(parent))
-        case [Forked(author=author) | ApprovalAsked(author=author)]:
+        case [Forked(author=author) | ApprovalAsked(author=author) | ProgramCalled(author=author)]:
             return author
         case [MessageReceived(author=author, via=via)] if via == DIRECT:
             return author

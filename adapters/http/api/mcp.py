@@ -14,7 +14,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import BaseModel, Field
 
 from sayso.adapters.http.api import gateway, schemas
-from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.api.caller import ApiCaller
 from sayso.adapters.http.errors import refusal_for, validating
 from sayso.core.snapshot import RequestSnapshot
 from sayso.prompts.library import Prompts, shipped
@@ -30,11 +30,11 @@ class _Awaited(schemas.Awaited):
 
 class _Tool(NamedTuple):
     takes: type[BaseModel]
-    run: Callable[[Caller, Any], Awaitable[RequestSnapshot]]
+    run: Callable[[ApiCaller, Any], Awaitable[RequestSnapshot]]
     read_only: bool = False
 
 
-async def _ask(caller: Caller, arguments: _KeyedAsk) -> RequestSnapshot:
+async def _ask(caller: ApiCaller, arguments: _KeyedAsk) -> RequestSnapshot:
     return await gateway.ask(caller, schemas.Keyed.model_construct(key=arguments.key), arguments)
 
 
@@ -46,7 +46,7 @@ _TOOLS = {
 }
 
 
-async def serve(caller: Caller, request: web.Request, body: bytes) -> web.Response:
+async def serve(caller: ApiCaller, request: web.Request, body: bytes) -> web.Response:
     server: Server[Any] = Server(
         "sayso", version=version("sayso"), on_list_tools=_list_tools, on_call_tool=partial(_call_tool, caller)
     )
@@ -76,7 +76,7 @@ def _definition(name: str) -> types.Tool:
 
 
 async def _call_tool(
-    caller: Caller, context: object, params: types.CallToolRequestParams
+    caller: ApiCaller, context: object, params: types.CallToolRequestParams
 ) -> types.CallToolResult:
     result: BaseModel
     try:

@@ -16,7 +16,7 @@ from sayso.adapters.app.background import repeating
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http import auth, bodies
 from sayso.adapters.http.api import callbacks, gateway, openapi, threads
-from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.api.caller import ApiCaller
 from sayso.adapters.http.api.request_events import RequestEvents
 from sayso.adapters.http.api.threads import EventStream
 from sayso.adapters.http.errors import Refusal, refusing_in_json, validating
@@ -68,15 +68,16 @@ class Route:
         return {name: value for name, value in known.items() if name in self.types}
 
 
-async def _authorise(runtime: Runtime, request: web.Request, access: Access) -> Caller:
-    person = await auth.authenticate(request, ADMIN, auth.PROGRAM)
+async def _authorise(runtime: Runtime, request: web.Request, access: Access) -> ApiCaller:
+    callers = {caller.person: caller for caller in runtime.bot.callers}
+    person = await auth.authenticate(request, ADMIN, auth.PROGRAM, *callers)
     if person is None:
         names = "SAYSO_ADMIN_TOKEN" if access == "admin_token" else "SAYSO_API_TOKEN or SAYSO_ADMIN_TOKEN"
         message = f"Send the server's {names} as `Authorization: Bearer TOKEN`. It must be set there too."
         raise Refusal("unauthorized", message, {"WWW-Authenticate": "Bearer"})
     if access == "admin_token" and person != ADMIN:
-        raise Refusal("forbidden", "That takes SAYSO_ADMIN_TOKEN: the API token neither lists nor decides.")
-    return Caller(runtime, person, has_disconnected=lambda: request.transport is None)
+        raise Refusal("forbidden", "That takes SAYSO_ADMIN_TOKEN: no other token lists or decides.")
+    return ApiCaller(runtime, person, callers.get(person), has_disconnected=lambda: request.transport is None)
 
 
 def _parameters(request: web.Request, model: type[BaseModel]) -> dict[str, str]:
@@ -128,6 +129,9 @@ _document = cache(partial(openapi.document, ROUTES))
 
 @asynccontextmanager
 async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    for caller in runtime.bot.callers:
+        if caller.token in (settings.api_token, settings.admin_token, settings.metrics_token):
+            raise SetupError(f"{caller.name} has one of the server's own tokens: give it another.")
     if http:
         for route in ROUTES:
             http.app.router.add_route(route.method, route.path, partial(route.serve, runtime, settings))

@@ -1,9 +1,11 @@
 """The routes' parameters, bodies and results. The OpenAPI document is made from these and the snapshots."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
+from sayso.core.addresses import is_group
 from sayso.core.events import Event, Halt
 from sayso.core.snapshot import RequestSnapshot, Snapshot
 from sayso.core.thread import ThreadStatus
@@ -31,6 +33,13 @@ def _a_duration(text: str) -> str:
 
 def _approvers(entries: str | list[str]) -> list[str]:
     return list(approver_list(entries))
+
+
+def _one_person(text: str) -> str:
+    with suppress(ValueError):
+        if len(named := approver_list([text])) == 1 and not is_group(named[0]):
+            return named[0]
+    raise ValueError("it must be one person's address, such as dana@example.com, or their Slack user id")
 
 
 Text = Annotated[str, AfterValidator(_not_blank)]
@@ -124,6 +133,13 @@ class Escalation(Input):
 class Ask(Input):
     title: Annotated[Text, AfterValidator(_one_line)] = Field(max_length=200)
     details: dict[str, Any] | str = Field(default="", description="The card shows all of it.")
+    policy: str | None = Field(default=None, description="The server's named policy, which says who decides.")
+    on_behalf_of: Annotated[str, AfterValidator(_one_person)] | None = Field(
+        default=None, description="With `policy`: the address or Slack id of the person for whom you ask."
+    )
+    editable: StrictBool = Field(
+        default=True, description="With `policy`: false if you cannot apply an edit."
+    )
     by: Approvers = []
     post_to: str | None = Field(default=None, pattern=r"^#?[^\s:#]{1,80}$", description="A Slack channel.")
     quorum: StrictInt = Field(default=1, ge=1)

@@ -9,7 +9,7 @@ from typing import ClassVar
 from aiohttp import web
 
 from sayso.adapters.http.api import schemas
-from sayso.adapters.http.api.caller import POLL_SECONDS, Caller
+from sayso.adapters.http.api.caller import POLL_SECONDS, ApiCaller
 from sayso.adapters.http.api.gateway import remember_thread
 from sayso.adapters.http.errors import Refusal
 from sayso.core.events import MessageReceived, UnreadableEvent
@@ -59,18 +59,16 @@ class EventStream:
                 await asyncio.sleep(POLL_SECONDS)
 
 
-async def launch(caller: Caller, params: schemas.Keyed, body: schemas.Launch) -> Snapshot:
+async def launch(caller: ApiCaller, params: schemas.Keyed, body: schemas.Launch) -> Snapshot:
     """Start a thread."""
-    agents = [name for name, agent in caller.runtime.bot.agents.items() if agent.takes_messages]
-    if body.agent is not None and body.agent not in agents:
-        raise Refusal("invalid", f"agent: it must be one of {', '.join(agents)}")
+    agent = _agent_for(caller, body.agent)
     caller.check_length(body.text)
     name = caller.id_for(params.key, within="threads")
     message = MessageReceived(
         id=name,
         author=caller.person,
         text=caller.runtime.inbound_text(body.text),
-        origin={"agent": body.agent} if body.agent else {},
+        origin={"agent": agent} if agent else {},
         via=DIRECT,
     )
     thread_id = Place(adapter=DIRECT, channel="threads", thread=name).id
@@ -78,7 +76,23 @@ async def launch(caller: Caller, params: schemas.Keyed, body: schemas.Launch) ->
     return await _snapshot(caller, thread_id)
 
 
-async def list_threads(caller: Caller, params: schemas.ThreadFilter) -> schemas.ThreadPage:
+def _agent_for(caller: ApiCaller, wanted: str | None) -> str | None:
+    """Return the agent that a new thread must go to, or None for the default one."""
+    bot = caller.runtime.bot
+    if caller.listed is None:
+        agents = [name for name, agent in bot.agents.items() if agent.takes_messages]
+        if wanted is not None and wanted not in agents:
+            raise Refusal("invalid", f"agent: it must be one of {', '.join(agents)}")
+        return wanted
+    agents = caller.listed.agent_names
+    if wanted is None:
+        wanted = agents[0] if len(agents) == 1 else bot.agent.name
+    if wanted not in agents:
+        raise Refusal("forbidden", f"agent: name one that this token may use: {', '.join(agents) or 'none'}")
+    return wanted
+
+
+async def list_threads(caller: ApiCaller, params: schemas.ThreadFilter) -> schemas.ThreadPage:
     """List threads, the most recently written first."""
     page = await listing.threads(caller.runtime.store, params.status, limit=params.limit, after=params.after)
     return schemas.ThreadPage(
@@ -86,7 +100,7 @@ async def list_threads(caller: Caller, params: schemas.ThreadFilter) -> schemas.
     )
 
 
-async def status(caller: Caller, params: schemas.Awaited) -> Snapshot:
+async def status(caller: ApiCaller, params: schemas.Awaited) -> Snapshot:
     """Read a thread's status. With `wait`, it answers once the run has ended, is paused or needs a person."""
     await caller.thread(params.id)
     snapshot = Snapshot.of_family(await caller.watch(params.id, _is_at_rest, params.wait))
@@ -95,7 +109,7 @@ async def status(caller: Caller, params: schemas.Awaited) -> Snapshot:
     return snapshot
 
 
-async def events(caller: Caller, params: schemas.EventRange) -> schemas.EventPage | EventStream:
+async def events(caller: ApiCaller, params: schemas.EventRange) -> schemas.EventPage | EventStream:
     """Read a page of a thread's log or, with `Accept: text/event-stream`, follow it."""
     thread = await caller.thread(params.id)
     after = params.last_seen or params.after
@@ -106,7 +120,7 @@ async def events(caller: Caller, params: schemas.EventRange) -> schemas.EventPag
     return schemas.EventPage(events=page[: params.limit], next=after + params.limit if more else None)
 
 
-async def tell(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Message) -> Snapshot:
+async def tell(caller: ApiCaller, params: schemas.KeyedIdentified, body: schemas.Message) -> Snapshot:
     """Write to the agent. It steers a run that is under way, and otherwise starts one."""
     caller.check_length(body.text)
     thread, runtime = await caller.thread(params.id), caller.runtime
@@ -122,7 +136,7 @@ async def tell(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Me
     return await _snapshot(caller, thread.id)
 
 
-async def pause(caller: Caller, params: schemas.Identified, body: schemas.Pause) -> Snapshot:
+async def pause(caller: ApiCaller, params: schemas.Identified, body: schemas.Pause) -> Snapshot:
     """Start nothing more until the thread is resumed. An action in flight finishes."""
     caller.check_length(body.reason)
     await _refuse_if_operator_paused(caller, params.id)
@@ -130,33 +144,33 @@ async def pause(caller: Caller, params: schemas.Identified, body: schemas.Pause)
     return await _snapshot(caller, params.id)
 
 
-async def resume(caller: Caller, params: schemas.Identified) -> Snapshot:
+async def resume(caller: ApiCaller, params: schemas.Identified) -> Snapshot:
     """Let a paused thread go on."""
     await _refuse_if_operator_paused(caller, params.id)
     await operations.resume(caller.runtime, params.id, caller.person, via="api")
     return await _snapshot(caller, params.id)
 
 
-async def cancel(caller: Caller, params: schemas.Identified) -> Snapshot:
+async def cancel(caller: ApiCaller, params: schemas.Identified) -> Snapshot:
     """End the run, and withdraw its requests. An action in flight finishes."""
     await _refuse_if_operator_paused(caller, params.id)
     await operations.cancel(caller.runtime, params.id, caller.person, via="api")
     return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))
 
 
-async def undo(caller: Caller, params: schemas.Identified, body: schemas.Undo) -> Snapshot:
+async def undo(caller: ApiCaller, params: schemas.Identified, body: schemas.Undo) -> Snapshot:
     """Ask for an action to be undone, or run its timed undo now. The tool's own policy may ask a person."""
     await _refuse_if_operator_paused(caller, params.id)
     await operations.undo(caller.runtime, params.id, caller.person, body.call)
     return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))
 
 
-async def halt(caller: Caller) -> schemas.HaltStatus:
+async def halt(caller: ApiCaller) -> schemas.HaltStatus:
     """Read the halt that is in force, with who ordered it and why."""
     return schemas.HaltStatus(halt=await halting.current(caller.runtime))
 
 
-async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fork) -> Snapshot:
+async def fork(caller: ApiCaller, params: schemas.KeyedIdentified, body: schemas.Fork) -> Snapshot:
     """Copy a thread. The copy starts paused, detached from any channel, with nothing open."""
     thread = await caller.thread(params.id)
     if body.at and body.at > thread.seq:
@@ -167,7 +181,7 @@ async def fork(caller: Caller, params: schemas.KeyedIdentified, body: schemas.Fo
     return await _snapshot(caller, copy)
 
 
-async def _refuse_if_operator_paused(caller: Caller, thread_id: str) -> None:
+async def _refuse_if_operator_paused(caller: ApiCaller, thread_id: str) -> None:
     """Refuse to end or replace an operator's pause, on the thread or on any of its children."""
     await caller.thread(thread_id)
     for thread in await family(caller.runtime.store, thread_id):
@@ -175,7 +189,7 @@ async def _refuse_if_operator_paused(caller: Caller, thread_id: str) -> None:
             raise Refusal("forbidden", f"An operator paused {thread.id}, so that takes SAYSO_ADMIN_TOKEN.")
 
 
-async def _snapshot(caller: Caller, thread_id: str) -> Snapshot:
+async def _snapshot(caller: ApiCaller, thread_id: str) -> Snapshot:
     return Snapshot.of_family(await family(caller.runtime.store, thread_id))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.api.caller import ApiCaller
 from sayso.adapters.http.console.forms import Form, read_form
 from sayso.adapters.http.console.frame import Frame
 from sayso.adapters.http.console.requests import Found, find, request_page
@@ -133,7 +133,7 @@ class Votes:
         if refusal:
             raise _Refused(refusal)
         if refusal is not None:
-            caller = Caller(runtime, voter.author.person)
+            caller = ApiCaller(runtime, voter.author.person)
             await caller.watch(thread.id, lambda threads: self._view(threads[0]).is_settled)
 
     def _check_voter(self, found: Found, decision: Decision) -> None:

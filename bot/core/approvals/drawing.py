@@ -27,8 +27,6 @@ _VERDICTS: dict[Kind, dict[str, str]] = {
     "receipt": {"approved": "Done"},
 }
 _TONES: dict[str, Tone] = {"": "waiting", "answered": "good", "rejected": "refused"}
-_TOKENS = ("api", "admin")
-"""The ids under which programs call the API. Nobody knows which person is behind one."""
 _MOST_NAMED = 3
 _WORST_FIRST: tuple[Tone, ...] = ("waiting", "warning", "under_way", "good", "neutral")
 
@@ -86,7 +84,7 @@ def _one_card(
         request=_legible(_without_names(request) if discreet else request),
         by=request.policy.by if discreet else state.by,
         expires_at=state.expires_at,
-        requester=legible_person(state.requester),
+        requester=legible_person(_requester(thread, state)),
         quote="" if state.prompted else prose(state.quote),
         conversation=talk or tuple((name, prose(text)) for name, text in state.steering),
         relayed=thread.audience.relayed,
@@ -214,8 +212,15 @@ def _quote_note(change: MessageChanged | None) -> str:
     return f"That message has since been edited. It now reads: {prose(change.text)}"
 
 
+def _requester(thread: Thread, state: RequestState) -> Person:
+    program, asker = thread.program, state.requester
+    if program and program.on_behalf_of and asker == program.author:
+        return replace(asker, name=f"{asker.label}, for {program.on_behalf_of.label}")
+    return asker
+
+
 def _is_person(asker: Person) -> bool:
-    return not (asker.is_trigger or asker.id in _TOKENS)
+    return not (asker.is_trigger or asker.is_program)
 
 
 def _named(people: Iterable[Person], *, discreet: bool) -> tuple[Person, ...]:

@@ -75,7 +75,7 @@ def _apply_message(thread: Thread, message: MessageReceived, event: Admitted) ->
         return _stop(thread, person, message)
     if event.answers:
         return relay(thread, "answer-for-child", event.answers, message)
-    if aside or thread.approvals.external or (thread.parent and not thread.runs.active):
+    if aside or thread.has_no_model or (thread.parent and not thread.runs.active):
         return thread
     return _start_or_steer(_answer_question(thread, person, message.text), message, event)
 

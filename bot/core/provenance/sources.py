@@ -142,6 +142,8 @@ class Sources:
             yield Source("untrusted", "text that its original had read", "", 0, marks=True)
         elif thread.context.forked_unjudged:
             yield self._passed_on("text that its original may have read", "", 0)
+        if thread.program and thread.program.untrusted:
+            yield Source("untrusted", thread.program.untrusted, "", 0, marks=True)
         for heard in thread.context.heard:
             yield from self._of_message(thread, heard)
         for call in thread.calls.by_id.values():

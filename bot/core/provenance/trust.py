@@ -57,6 +57,8 @@ class Provenance:
 
     def origins(self, call: Call, action: Action) -> dict[str, Origin]:
         """Say where the value of each argument appears."""
+        if self._thread.program:  # Sayso has not seen what the program read.
+            return {}
         call = self._thread.calls.by_id.get(call.undoes, call)
         # In a pipeline, an edit holds for the later stages too.
         calls = self._thread.calls.by_id.values() if self._thread.runs.stage else [call]

@@ -44,12 +44,12 @@ async def replace_agent(journal: Journal, step: Step) -> None:
     """Route a thread again whose agent is gone. A child's task fails, since no other agent was given it."""
     thread, bot = journal.thread, journal.runtime.bot
     event: events.Event = events.RunFailed(cause="errors", detail=f"The app no longer has {thread.agent}.")
-    if not thread.parent:
+    if not (thread.parent or thread.program):
         last = thread.audience.last_message
         names = await _aliases(journal, last) if bot.routes and last else ()
         event = events.AgentReplaced(by=bot.agent_for(names).name)
         log.warning("%s: the app no longer has %s, so %s takes over.", thread.id, thread.agent, event.by)
-    elif not thread.runs.active:  # Only an action in doubt is left, and a person settles that.
+    elif thread.program or not thread.runs.active:  # A child that has ended has only an action in doubt left.
         event = events.ToolFinished(call=step.key[1], status="unknown_tool")
     await journal.decide(step, lambda _: [event])
 
@@ -57,7 +57,7 @@ async def replace_agent(journal: Journal, step: Step) -> None:
 async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
     runtime, thread = journal.runtime, journal.thread
     bot = runtime.bot
-    routed = bool(thread.parent or thread.agent in bot.agents or not bot.routes)
+    routed = bool(thread.parent or thread.program or thread.agent in bot.agents or not bot.routes)
     agent = journal.agent.definition if routed else bot.agent_for(await _aliases(journal, message))
     author, welcome = await _identify(journal, message, agent)
     person, audience = author.person, await _audience(journal, message)
@@ -65,12 +65,12 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
     about = await _thread_of_card(runtime, message) if person.is_member else None
     earlier = await _earlier(journal, message, about)
     refusal = _NOT_FOR_OUTSIDERS if "card" in message.origin and not person.is_member else author.refusal
-    chosen = about.agent if about else message.origin.get("agent")
+    chosen = about.agent if about and not about.program else message.origin.get("agent")
     return Admitted(
         of=message.seq,
         person=person,
         roles=author.roles,
-        agent=thread.agent if thread.parent else chosen or agent.name,
+        agent=thread.agent if thread.parent or thread.program else chosen or agent.name,
         answers=await _child_that_asked(journal, person) if message.intent == "ask" else "",
         advising=about is not None,
         may_self_approve=author.may_self_approve,

@@ -8,6 +8,7 @@ from sayso.core.approvals.requests import Policy, staged
 from sayso.core.approvals.state import Grant
 from sayso.core.calls import rules
 from sayso.core.events import Unasked
+from sayso.core.runs import programs
 from sayso.core.steps import RunTool
 from sayso.core.text import listed
 from sayso.runtime.built_ins import CHANGE_MEMORY
@@ -72,7 +73,8 @@ def why_unasked(own: Approval | None) -> Unasked:
 
 
 async def policy_of(invocation: Invocation, approval: Approval) -> Policy:
-    return approval.policy(approvers(invocation.journal, await invocation.named_approvers(approval)))
+    by = approvers(invocation.journal, await invocation.named_approvers(approval))
+    return programs.fitted(invocation.journal.thread, approval.policy(by))
 
 
 async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:

@@ -76,7 +76,7 @@ class Invocation:
         cls, journal: Journal, agent: ResolvedAgent, call: Call, *, is_past: bool = False
     ) -> Self:
         thread, tool = journal.thread, agent.tools.get(call.proposal.name)
-        if tool is None and call.action and agent.is_incomplete:
+        if tool is None and (call.action or thread.program) and agent.is_incomplete:
             raise ChannelError(
                 "not_sent", f"The server of {call.proposal.name} has not listed its tools yet."
             )
@@ -202,7 +202,7 @@ class Invocation:
     async def title(self) -> str:
         """Return the call's title. If that fails, the card is still whole without one."""
         if self.tool.title is None:
-            return ""
+            return self.journal.thread.program.title if self.journal.thread.program else ""
         try:
             title = str(await self.run_callback(titles.as_callback(self.tool.title)) or "")
         except Exception as error:

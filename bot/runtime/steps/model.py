@@ -10,9 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from sayso.agent import Gateway
 from sayso.core.context.messages import ToolCall, call_id
 from sayso.core.context.transcript import entries, images
-from sayso.core.events import Event, ModelReplied, ModelStarted, RunFailed, Summarised, Trimmed
+from sayso.core.events import Event, ModelReplied, ModelStarted, RunFailed, StageChosen, Summarised, Trimmed
 from sayso.core.runs.state import Run
 from sayso.core.steps import CallModel
 from sayso.core.text import clip, digest
@@ -31,6 +32,7 @@ from sayso.tools import secrecy
 from sayso.tools.arguments.parameters import explain
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+_ONLY_A_GATEWAY = "I only bring other programs' requests to people, so I cannot help with that."
 
 
 async def call_model(journal: Journal, step: CallModel) -> None:
@@ -41,6 +43,9 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         return
     if isinstance(agent.definition, Pipeline):
         await choose_stage(journal, step, agent.definition)
+        return
+    if isinstance(agent.definition, Gateway):
+        await journal.decide(step, lambda _: [StageChosen(text=_ONLY_A_GATEWAY)])
         return
     if await budget.blocks_run(journal, step):
         return

@@ -112,8 +112,8 @@ async def _review(invocation: Invocation, step: RunTool) -> None:
     if asks and tool.preview:
         preview = call.action.preview if retrying and call.action else await invocation.preview(tool.preview)
         invocation = invocation.showing(preview=preview)
-    if tool.title:
-        invocation = invocation.showing(title=await invocation.title())
+    if title := await invocation.title():
+        invocation = invocation.showing(title=title)
 
     if await _ask_next_stage(invocation, step, needs, over_limit=bool(excess)):
         return
@@ -133,12 +133,14 @@ async def _ask_next_stage(
     passed = 1 if needs.grant else rules.stages_passed(journal.thread, call, action, needs.stages)
     if passed >= len(needs.stages):
         return False
+    program = None if call.undoes else journal.thread.program
     await ask(
         journal,
         step,
         "approval",
         needs.stages[passed],
         revises=call.approval,
+        request_id=program.request if program else "",
         call=call.id,
         action=action,
         detail=needs.why,

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.api.caller import Caller
+from sayso.adapters.http.api.caller import ApiCaller
 from sayso.adapters.http.server import Http
 from tests.adapters.http.api.conftest import start
 from tests.support.api_client import TOKENS
@@ -124,7 +124,7 @@ async def test_the_api_refuses_a_slow_body_in_its_own_form(start, wire):
 
 
 async def test_a_long_poll_ends_when_its_caller_hangs_up(start, wire, monkeypatch):
-    bot, began, ended, watch = await start(), asyncio.Event(), asyncio.Event(), Caller.watch
+    bot, began, ended, watch = await start(), asyncio.Event(), asyncio.Event(), ApiCaller.watch
     wire.port = int(bot.url.rpartition(":")[2])
     request = await bot.program.post("/v1/requests", {"title": "Go?", "by": "ULEAD"})
 
@@ -134,7 +134,7 @@ async def test_a_long_poll_ends_when_its_caller_hangs_up(start, wire, monkeypatc
         ended.set()
         return threads
 
-    monkeypatch.setattr(Caller, "watch", watched)
+    monkeypatch.setattr(ApiCaller, "watch", watched)
     _, writer = await wire.send(f"GET /v1/requests/{request['id']}?wait=50 HTTP/1.1\r\n{SIGNED}\r\n".encode())
     await began.wait()
     writer.close()

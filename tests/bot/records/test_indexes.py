@@ -66,6 +66,7 @@ DEPLOYMENT_SAMPLES = {
     c.BLOCKS.at("000000000001", shelf="0"): BLOCK,
     c.LAST_BLOCK.at(): BLOCK,
     c.CHECKPOINT_SENT.at(): 1.0,
+    c.CALLER_MARKS.at("caller:ci"): c.CallerMark(read="a result", until=NOW),
     c.READY.at(): "yes",
     c.KEY_CHECK.at(): "yes",
 }
