@@ -277,6 +277,9 @@ class Settings(Limits):
         slack = self.slack_bot_token or self.slack_app_token or self.slack_signing_secret
         return bool(slack) or not (self.uses_email or self.api_token or self.admin_token or self.uses_oidc)
 
+    def is_own_token(self, token: str) -> bool:
+        return token in (self.api_token, self.admin_token, self.metrics_token)
+
     @property
     def uses_email(self) -> bool:
         return bool(self.email_address or self.smtp_url or self.imap_url or self.email_inbound_token)

@@ -26,6 +26,7 @@ ONLY_CONSTRUCTED = {
     "Approval",
     "Bot",
     "Budget",
+    "Caller",
     "Hooks",
     "Message",
     "Person",

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from sayso.adapters.app.channels import uses_slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
-from sayso.adapters.cli.doctor.policies import describe_limit, terms
+from sayso.adapters.cli.doctor.callers import uses_of
+from sayso.adapters.cli.doctor.policies import as_called, describe_limit, terms
 from sayso.agent import Agent
 from sayso.core.text import listed, spell_duration
 from sayso.tools.approval import Approval, approver_list
@@ -23,6 +24,7 @@ _GATES: dict[Gate, str] = {
     "past_limit": "It asks only past a limit.",
 }
 _REQUESTER = "the requester, if a member in Slack"
+_USERS = "whoever may use the agent"
 
 
 class Right(BaseModel):
@@ -83,7 +85,7 @@ def channels(app: LoadedApp, settings: Settings) -> Rights:
 
 
 def agents(app: LoadedApp, settings: Settings) -> Rights:
-    for agent in app.bot.agents.values():
+    for agent in app.bot.own_agents.values():
         about: dict[str, Any] = {"kind": "agent", "name": agent.name, "agent": agent.name}
         allowed = [*agent.allowed_people, *agent.allowed_channels]
         others = "any program or trigger" if allowed else "anyone who may write"
@@ -112,12 +114,25 @@ def tools(app: LoadedApp, settings: Settings) -> Rights:
     for name, its_tools in app.tools.items():
         is_hooked = any(hooks.at("before_tool") for hooks in (app.bot.hooks, app.bot.agents[name].hooks))
         for tool in its_tools:
-            for right in _rights_to(tool, settings):
+            for right in _rights_to(as_called(app, name, tool), settings):
                 notes = [
                     *right.notes,
                     *["A hook may refuse a call."] * (is_hooked and right.stage in (None, 1)),
                 ]
-                yield right.model_copy(update={"agent": name, "notes": notes})
+                right = right.model_copy(update={"agent": name, "notes": notes})
+                yield right if name in app.bot.own_agents else _for_programs(right, app.owner(name))
+
+
+def _for_programs(right: Right, kind: str) -> Right:
+    """Restate a tool's right for a policy or a proxied tool, whose requester is a program."""
+    others = {_REQUESTER: "", _USERS: "the callers that list it"}.get(right.others, right.others)
+    return right.model_copy(update={"kind": kind, "agent": "", "others": others})
+
+
+def callers(app: LoadedApp, settings: Settings) -> Rights:
+    for caller in app.bot.callers:
+        for use in uses_of(caller):
+            yield Right(kind="caller", name=caller.name, may=use, others="whoever has its token")
 
 
 def _rights_to(tool: Tool[..., Any], settings: Settings) -> Rights:
@@ -127,9 +142,7 @@ def _rights_to(tool: Tool[..., Any], settings: Settings) -> Rights:
     nature += ["It is open to outsiders."] * tool.public
     stages = tool.approval.stages if tool.approval else ()
     if not stages:
-        yield Right(
-            **about, may="call unasked", others="whoever may use the agent", gate="none", notes=nature
-        )
+        yield Right(**about, may="call unasked", others=_USERS, gate="none", notes=nature)
     for number, stage in enumerate(stages, 1):
         policy, gate = stage.policy(()), _gate(stage)
         limits = list(map(describe_limit, stage.limits))
@@ -206,4 +219,4 @@ def tokens(app: LoadedApp, settings: Settings) -> Rights:
     )
 
 
-SOURCES: list[Callable[[LoadedApp, Settings], Rights]] = [channels, agents, tools, roles, tokens]
+SOURCES: list[Callable[[LoadedApp, Settings], Rights]] = [channels, agents, callers, tools, roles, tokens]

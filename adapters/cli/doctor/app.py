@@ -14,7 +14,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import require_channel, triggers_of
 from sayso.adapters.cli.doctor.findings import Finding, Findings, collect, failed, ok, warning
 from sayso.adapters.cli.doctor.lookup import look_up
-from sayso.agent import BUILT_IN, Agent, Bot
+from sayso.agent import BUILT_IN, POLICIES, Agent, Bot, Gateway
 from sayso.core.text import listed
 from sayso.errors import SetupError
 from sayso.tools.tool import Tool, Toolset
@@ -26,6 +26,10 @@ class LoadedApp:
     bot: Bot
     tools: dict[str, list[Tool[..., Any]]]
     """Each agent's tools, by the agent's name."""
+
+    def owner(self, agent: str) -> str:
+        """Say whose tools these are, as a reader would: an agent's name, "policy" or "proxy"."""
+        return agent if agent in self.bot.own_agents else "policy" if agent == POLICIES else "proxy"
 
     @property
     def every_tool(self) -> list[Tool[..., Any]]:
@@ -55,7 +59,8 @@ def _import(source: str | None) -> tuple[Bot, Finding]:
         return default_bot(), failed(str(error))
     if source is None:
         return bot, warning("No app is named, so the bot has no tools: pass APP, or set SAYSO_APP.")
-    names = list(bot.agents)
+    if not (names := list(bot.own_agents)):
+        return bot, ok(f"{source} defines a gateway with no agent, so it needs no model.")
     return bot, ok(f"{source} defines the {'agent' if len(names) == 1 else 'agents'} {listed(names)}.")
 
 
@@ -66,6 +71,8 @@ async def _open_toolset(toolset: Toolset, index: int, agent: Agent, found: list[
     found += tools or ()
     # Named by its place, since its own fields may hold credentials.
     name = f"The {type(toolset).__name__} at tools[{index}] of {agent.name}"
+    if isinstance(agent, Gateway):
+        name = f"The proxied server {toolset.name}"
     if tools is None:
         yield failed(f"{name} did not list its tools: check its server, and any warning above.")
     elif not tools:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.access import access, approvers, outsiders
 from sayso.adapters.cli.doctor.app import LoadedApp, load, triggers
+from sayso.adapters.cli.doctor.callers import callers
 from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
 from sayso.adapters.cli.doctor.live import email as live_email
@@ -29,6 +30,7 @@ CHECKS: list[Check] = [
     email,
     email_sending,
     email_reading,
+    callers,
     approvers,
     access,
     sign_in,

@@ -22,8 +22,10 @@ def probe(word: str) -> None: ...
 
 
 async def model(app: LoadedApp, settings: Settings) -> Findings:
+    if not app.bot.needs_model:
+        return
     settings.require_model()
-    one_for_each_model = {agent.model: agent for agent in app.bot.agents.values()}.values()
+    one_for_each_model = {agent.model: agent for agent in app.bot.own_agents.values()}.values()
     for finding in await asyncio.gather(*(_probe_model(agent, settings) for agent in one_for_each_model)):
         yield finding
 

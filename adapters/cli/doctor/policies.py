@@ -1,6 +1,7 @@
 """Describe each tool's policy, and warn where it cannot work as it is written."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from sayso.adapters.app.settings import Settings
@@ -11,16 +12,24 @@ from sayso.tools.approval import Approval, approver_list
 from sayso.tools.arguments.parameters import Parameters
 from sayso.tools.durations import duration
 from sayso.tools.limit import Limit
+from sayso.tools.policies import Details
 from sayso.tools.tool import Tool
 
 
 async def tools(app: LoadedApp, settings: Settings) -> Findings:
     for agent, its_tools in app.tools.items():
-        whose = f"{agent}: " if len(app.tools) > 1 else ""
+        whose = f"{app.owner(agent)}: " if len(app.tools) > 1 else ""
         for tool in its_tools:
-            yield ok(whose + " ".join(_description(tool, settings)))
+            yield ok(whose + " ".join(_description(as_called(app, agent, tool), settings)))
             for finding in _warnings(tool, settings):
                 yield finding
+
+
+def as_called(app: LoadedApp, agent: str, tool: Tool[..., Any]) -> Tool[..., Any]:
+    """Return a tool without the options that do nothing when a program calls it."""
+    if agent in app.bot.own_agents or tool.approval is None:
+        return tool
+    return replace(tool, approval=replace(tool.approval, allow_for=None, batch=False))
 
 
 def _description(tool: Tool[..., Any], settings: Settings) -> Iterator[str]:
@@ -79,7 +88,8 @@ def describe_limit(limit: Limit) -> str:
 
 
 def _warnings(tool: Tool[..., Any], settings: Settings) -> Iterator[Finding]:
-    if not isinstance(tool.parameters, Parameters):  # `@tool` refuses these as the app loads.
+    # `@tool` refuses these as the app loads, and a policy's details may have any keys.
+    if not isinstance(tool.parameters, Parameters | Details):
         for problem in tool.problems():
             yield warning(f"{problem} Correct the name, or give the rule only to the tools that it fits.")
     rule = tool.approval or Approval(when=False)

@@ -130,7 +130,7 @@ _document = cache(partial(openapi.document, ROUTES))
 @asynccontextmanager
 async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
     for caller in runtime.bot.callers:
-        if caller.token in (settings.api_token, settings.admin_token, settings.metrics_token):
+        if settings.is_own_token(caller.token):
             raise SetupError(f"{caller.name} has one of the server's own tokens: give it another.")
     if http:
         for route in ROUTES:

@@ -63,7 +63,7 @@ class Spending:
 
     @classmethod
     async def of(cls, runtime: Runtime) -> Self:
-        now, agents = runtime.now(), list(runtime.bot.agents)
+        now, agents = runtime.now(), list(runtime.bot.own_agents)
 
         async def day(at: datetime) -> Day:
             spenders = [EVERYONE, *(f"agent:{name}" for name in agents)]

@@ -11,6 +11,8 @@ from sayso import Agent, Approval, Bot, Caller, Hooks, Limit, Veto
 from sayso.adapters.cli.main import app
 from sayso.client import Client
 from sayso.errors import SetupError
+from sayso.records.history import History
+from sayso.records.reports.actions import actions
 from sayso.runtime import halting, operations
 from sayso.runtime.direct import ADMIN
 from sayso.store.catalogue import CALLER_MARKS, CallerMark
@@ -310,3 +312,19 @@ def test_a_mistake_in_the_app_is_named(make, said):
 async def test_a_caller_cannot_have_the_shared_token(start):
     with pytest.raises(SetupError, match="give it another"):
         await start(gate(), SAYSO_API_TOKEN=CI)
+
+
+async def test_the_audit_has_each_request_that_went_ahead_and_why(bot, slack):
+    await ask(bot.ci, "db", rows=5)
+    await ask(bot.ci, "deploy", on_behalf_of="requester@example.com")
+    await slack.click("ULEAD", await card(slack), "Approve")
+    await ask(bot.ci, "db", rows=500)
+    await bot.settle()
+    logs = [
+        History(each, await bot.runtime.store.read(each)) for each in await bot.runtime.store.every_thread()
+    ]
+    rows = [row for log in logs for row in actions(log)]
+    assert sorted((row.tool, row.allowed_by, row.approvers, row.askers) for row in rows) == [
+        ("db", "threshold", [], ["caller:ci"]),
+        ("deploy", "votes", ["ULEAD"], ["caller:ci", "requester@example.com"]),
+    ]

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from sayso import Approval
+from sayso import Approval, Bot
 from sayso.adapters.http.api.request_events import RequestEvents
 from sayso.adapters.http.signatures import verify
 from sayso.core.events import RequestClosed
@@ -182,3 +182,15 @@ async def test_a_pause_holds_an_approval_back_as_a_halt_does_and_both_must_end(s
     await bot.admin.post(f"{thread}/resume")
     assert [event[1:] for event in await receiver.hears(bot, sender)] == [("request.closed", "approved")]
     assert (await bot.program.get(path))["held"] is False
+
+
+async def test_a_request_under_a_policy_closes_only_once_its_program_may_go_ahead(start, receiver):
+    bot = await start(Bot(policies={"db": Approval(by="ULEAD", when=lambda rows: rows > 100)}))
+    sender, ask = await receiver.sender(bot), {"title": "Tidy", "policy": "db"}
+    await bot.program.post("/v1/requests", ask | {"details": {"rows": 1}})
+    request = await bot.program.post("/v1/requests", ask | {"details": {"rows": 500}})
+    await halting.halt(bot.runtime, ADMIN, "Incident")
+    await bot.admin.post(f"/v1/requests/{request['id']}/response", {"decision": "approve", "revision": 1})
+    assert [heard[1:] for heard in await receiver.hears(bot, sender)] == [("request.opened", "pending")]
+    await halting.lift(bot.runtime, ADMIN)
+    assert [heard[1:] for heard in await receiver.hears(bot, sender, 5)] == [("request.closed", "approved")]
