@@ -39,6 +39,12 @@ _Pausable = Generator[None, None, Any]
 """Work that pauses now and then, so that it can share the event loop, and returns its result."""
 
 
+class Rendered(str):
+    """The text for an MCP result. It carries that result, which the proxy passes on whole."""
+
+    whole: dict[str, Any]
+
+
 class Result(NamedTuple):
     """A tool's return value as text, with the files and secrets that were found in it."""
 
@@ -104,7 +110,7 @@ class ResultReader:
         if isinstance(value, Result | Pending):
             return value
         if value is None or isinstance(value, str):
-            return Result(value or "")
+            return Result("" if value is None else value)
         try:
             return self._finished(
                 (yield from self._plain([value] if isinstance(value, File) else value, top=True))

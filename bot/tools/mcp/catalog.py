@@ -52,7 +52,7 @@ class Catalog:
         tools: dict[str, Tool[..., Any]] = {}
         names = set(self.taken)
         for own_name in included[:room]:
-            name = self._name(own_name)
+            name = self.name_for(own_name)
             try:
                 if name in names:
                     raise _LeftOut(f"the name {name} is taken.")
@@ -80,7 +80,7 @@ class Catalog:
                         f"{pattern!r} in `{option}` matches none of its tools. {_nearest(pattern, names)}"
                     )
 
-    def _name(self, own_name: str) -> str:
+    def name_for(self, own_name: str) -> str:
         """Name a tool for the model. No other tool affects that, so a request can never pass to another."""
         name = f"{self.options.name}__{own_name}"
         legal = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:MAX_NAME_CHARS]

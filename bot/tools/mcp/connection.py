@@ -27,6 +27,7 @@ from pydantic import ValidationError
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.context import ToolError
 from sayso.tools.mcp.toolset import MCP
+from sayso.tools.results import Rendered
 from sayso.tools.secrecy import SecretMasker, is_distinctive, redact_json
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH(?!OR)|COOKIE|PAT$", re.IGNORECASE)
@@ -200,10 +201,12 @@ class Connection:
             kind = ToolError if _surely_not_run(error) else ServerError
             failure = kind(self._credentials.hide(explain(error)))
         else:
+            text = Rendered(as_text(result))
+            text.whole = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
             if not result.is_error:
-                return as_text(result)
+                return text
             # Servers set `isError` for any exception in a tool, even one raised after the effect.
-            failure = (ToolError if read_only else ServerError)(as_text(result))
+            failure = (ToolError if read_only else ServerError)(text)
         raise failure  # Out here, so that no traceback can reach the original and its secrets.
 
     @asynccontextmanager
@@ -238,11 +241,14 @@ class Connection:
     def _is_well_formed(self, tool: object) -> bool:
         """Check one entry in a list of tools, since the SDK would refuse the whole list for it."""
         if isinstance(tool, dict):
-            for unused in ("outputSchema", "annotations", "icons"):
+            for unused in ("annotations", "icons"):
                 tool.pop(unused, None)
         try:
             validate_server_result("tools/list", "2025-11-25", {"tools": [tool]})
         except ValidationError as error:
+            if isinstance(tool, dict) and "outputSchema" in tool:  # Only the proxy shows it.
+                del tool["outputSchema"]
+                return self._is_well_formed(tool)
             name = tool.get("name") if isinstance(tool, dict) else None
             where = ".".join(map(str, error.errors()[0]["loc"][2:])) or "entry"
             self._warn(f"{name!r} is left out: its {where} is malformed.")

@@ -39,6 +39,8 @@ class Server:
 
     def __init__(self, options: MCP, taken: Collection[str]) -> None:
         self.tools: Sequence[Tool[..., Any]] | None = None
+        self.entries: dict[str, types.Tool] = {}
+        """The server's own description of each tool that it lists, by Sayso's name for the tool."""
         self._options = options
         self._credentials = Credentials(options)
         self._warn_once = lru_cache(maxsize=10_000)(self._warn)
@@ -107,6 +109,7 @@ class Server:
             listed = await self._fetch(connection)
             if not same_json(entries := [entry.model_dump() for entry in listed], self._listed):
                 self.tools, self._listed = await asyncio.to_thread(self._catalog.tools, listed), entries
+                self.entries = {self._catalog.name_for(entry.name): entry for entry in listed}
                 log.info("MCP %s offers %d tools.", self._options.name, len(self.tools))
             self._connection = connection
             self._tried.set()
