@@ -1,54 +1,20 @@
 """An agent that asks before it acts."""
 
-from sayso.agent import Agent, Bot
-from sayso.callers import Caller
-from sayso.channels.forms import Form, FormField, Forms
-from sayso.channels.inbox import Inbox
-from sayso.channels.protocol import ChannelError, ChatAdapter, Post
-from sayso.channels.streams import Stream, Streaming
-from sayso.core.context.messages import Message
-from sayso.core.people import Person
-from sayso.core.runs.budget import Budget
-from sayso.pipeline import Pipeline
-from sayso.tools.approval import Approval
-from sayso.tools.context import Context, File, Happened, NotHappened, Pending, ToolError
-from sayso.tools.hooks import Hooks, Replace, Steer, Veto
-from sayso.tools.limit import Limit
-from sayso.tools.mcp import MCP
-from sayso.tools.tool import tool
-from sayso.triggers import Schedule, Webhook
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "MCP",
-    "Agent",
-    "Approval",
-    "Bot",
-    "Budget",
-    "Caller",
-    "ChannelError",
-    "ChatAdapter",
-    "Context",
-    "File",
-    "Form",
-    "FormField",
-    "Forms",
-    "Happened",
-    "Hooks",
-    "Inbox",
-    "Limit",
-    "Message",
-    "NotHappened",
-    "Pending",
-    "Person",
-    "Pipeline",
-    "Post",
-    "Replace",
-    "Schedule",
-    "Steer",
-    "Stream",
-    "Streaming",
-    "ToolError",
-    "Veto",
-    "Webhook",
-    "tool",
-]
+if TYPE_CHECKING:
+    from sayso._exports import *  # noqa: F403
+else:
+    # They are loaded at first use, since `sayso hook` runs before each command of a coding agent.
+
+    def __getattr__(name: str) -> object:
+        exports = import_module("sayso._exports")
+        globals().update({each: getattr(exports, each) for each in ("__all__", *exports.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module 'sayso' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        __getattr__("__all__")
+        return list(globals())

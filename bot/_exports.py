@@ -1,0 +1,54 @@
+"""The names that `from sayso import ...` gives."""
+
+from sayso.agent import Agent, Bot
+from sayso.callers import Caller
+from sayso.channels.forms import Form, FormField, Forms
+from sayso.channels.inbox import Inbox
+from sayso.channels.protocol import ChannelError, ChatAdapter, Post
+from sayso.channels.streams import Stream, Streaming
+from sayso.core.context.messages import Message
+from sayso.core.people import Person
+from sayso.core.runs.budget import Budget
+from sayso.pipeline import Pipeline
+from sayso.tools.approval import Approval
+from sayso.tools.context import Context, File, Happened, NotHappened, Pending, ToolError
+from sayso.tools.hooks import Hooks, Replace, Steer, Veto
+from sayso.tools.limit import Limit
+from sayso.tools.mcp import MCP
+from sayso.tools.tool import tool
+from sayso.triggers import Schedule, Webhook
+
+__all__ = [
+    "MCP",
+    "Agent",
+    "Approval",
+    "Bot",
+    "Budget",
+    "Caller",
+    "ChannelError",
+    "ChatAdapter",
+    "Context",
+    "File",
+    "Form",
+    "FormField",
+    "Forms",
+    "Happened",
+    "Hooks",
+    "Inbox",
+    "Limit",
+    "Message",
+    "NotHappened",
+    "Pending",
+    "Person",
+    "Pipeline",
+    "Post",
+    "Replace",
+    "Schedule",
+    "Steer",
+    "Stream",
+    "Streaming",
+    "ToolError",
+    "Veto",
+    "Webhook",
+    "tool",
+]
