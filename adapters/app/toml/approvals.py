@@ -191,7 +191,7 @@ class ApprovalTable(Table):
         },
         **{
             key: f'beside `approval`, as a list of tools: {key} = ["TOOL"]'
-            for key in ("read_only", "public", "untrusted", "trusted")
+            for key in ("read_only", "atomic", "public", "untrusted", "trusted")
         },
         **dict.fromkeys(LimitTable.model_fields, 'in a limit, as limits = [{ most = 5, per = "1d" }]'),
     }

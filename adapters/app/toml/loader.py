@@ -125,6 +125,7 @@ class ServerTable(Table):
     env: dict[str, str] | None = None
     include: Patterns | None = None
     read_only: Patterns | None = None
+    atomic: Patterns | None = None
     public: Patterns | None = None
     untrusted: Patterns | None = None
     trusted: Patterns | None = None

@@ -11,7 +11,8 @@ from sayso.adapters.cli.doctor.findings import Findings, warning
 from sayso.agent import Agent
 from sayso.core.text import listed
 from sayso.tools.mcp import MCP
-from sayso.tools.mcp.schema import BrokenSchema, Schema, simplified
+from sayso.tools.mcp.dialects import Schema
+from sayso.tools.mcp.schema import BrokenSchema, simplified
 from sayso.tools.tool import Tool
 
 _URL_FORMATS = ("uri", "uri-reference", "uri-template", "iri", "iri-reference", "url")

@@ -24,8 +24,10 @@ from mcp.shared.message import SessionMessage
 from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
+from sayso.core.approvals.requests import same_json
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.context import ToolError
+from sayso.tools.mcp.dialects import as_object
 from sayso.tools.mcp.toolset import MCP
 from sayso.tools.results import Rendered
 from sayso.tools.secrecy import SecretMasker, is_distinctive, redact_json
@@ -188,9 +190,10 @@ class Connection:
         self._warn(f"its list runs past {MAX_PAGES} pages or {MAX_LISTED:,} tools, and the rest is left out.")
         return tools[:MAX_LISTED]
 
-    async def call(self, tool: str, arguments: dict[str, Any], *, read_only: bool, seconds: float) -> str:
+    async def call(self, tool: str, arguments: dict[str, Any], *, atomic: bool, seconds: float) -> str:
         """Make one call. A failure is a `ToolError` if it surely did not happen, or else a `ServerError`.
 
+        If the tool is `atomic`, an error that it reports proves that it did not happen.
         Results and errors are not cut here, where a cut could split a secret that only the runtime knows.
         """
         try:
@@ -198,7 +201,8 @@ class Connection:
             result = await self.client.session.call_tool(tool, arguments, seconds)
         except Exception as error:
             self.mark_suspect()
-            kind = ToolError if _surely_not_run(error) else ServerError
+            is_invalid = isinstance(error, MCPError) and error.code == types.INVALID_PARAMS
+            kind = ToolError if _surely_not_run(error) or (atomic and is_invalid) else ServerError
             failure = kind(self._credentials.hide(explain(error)))
         else:
             text = Rendered(as_text(result))
@@ -206,7 +210,7 @@ class Connection:
             if not result.is_error:
                 return text
             # Servers set `isError` for any exception in a tool, even one raised after the effect.
-            failure = (ToolError if read_only else ServerError)(text)
+            failure = (ToolError if atomic else ServerError)(text)
         raise failure  # Out here, so that no traceback can reach the original and its secrets.
 
     @asynccontextmanager
@@ -243,6 +247,9 @@ class Connection:
         if isinstance(tool, dict):
             for unused in ("annotations", "icons"):
                 tool.pop(unused, None)
+            for unset in [key for key, value in tool.items() if value is None]:
+                del tool[unset]
+            tool["inputSchema"] = as_object(tool.get("inputSchema"))
         try:
             validate_server_result("tools/list", "2025-11-25", {"tools": [tool]})
         except ValidationError as error:
@@ -280,10 +287,33 @@ def explain(error: BaseException) -> str:
 
 def as_text(result: types.CallToolResult) -> str:
     parts = [_block(block) for block in result.content]
-    has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
-    if result.structured_content is not None and not has_text:  # Otherwise it repeats the text.
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text]
+    if result.structured_content is not None and not _repeats(result.structured_content, texts):
         parts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return "\n".join(filter(None, parts))
+
+
+def _repeats(structured: Any, texts: list[str]) -> bool:
+    """Whether the texts already say all that the structured content does.
+
+    SDKs wrap a value that is no object, as in `{"result": 3}`, and give each item of a list its own text.
+    """
+    if not texts:
+        return False
+    values = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:
+        values += structured.values()
+    return any(
+        any(_says(text, value) for text in texts)
+        or (isinstance(value, list) and len(value) == len(texts) and all(map(_says, texts, value)))
+        for value in values
+    )
+
+
+def _says(text: str, value: Any) -> bool:
+    with suppress(ValueError, RecursionError):
+        return text == value or same_json(json.loads(text), value)
+    return False
 
 
 def _block(block: types.ContentBlock) -> str:

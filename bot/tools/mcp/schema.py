@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
+from functools import cached_property
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +16,7 @@ from sayso.core.approvals.requests import same_json
 from sayso.core.text import clip, digest
 from sayso.tools.arguments.display import check_value
 from sayso.tools.arguments.parameters import Arguments, InvalidArguments, Json, Redact, json_text
+from sayso.tools.mcp.dialects import Schema, is_nullable, modern, named_parts, or_null
 
 MAX_PARTS = 2_000
 MAX_DEPTH = 32
@@ -26,8 +28,6 @@ _PLAIN = {
     *("minItems", "maxItems", "minProperties", "maxProperties"),
 }
 _BRANCHES = ("allOf", "anyOf")
-
-Schema = dict[str, Any]
 
 
 class BrokenSchema(Exception):
@@ -115,8 +115,9 @@ class _Simplifier:
         def within(part: Any, *references: str) -> Schema:
             return self.visit(part, depth=depth + 1, inside=(*inside, *references))
 
-        if isinstance(given, bool):
+        if given is None or given == [] or isinstance(given, bool):
             return {}
+        given = modern(given)
         schema = {key: value for key, value in given.items() if key in _PLAIN}
         if isinstance(description := given.get("description"), str):
             schema["description"] = description[:MAX_DESCRIPTION_CHARS]
@@ -132,22 +133,39 @@ class _Simplifier:
         if isinstance(given.get("items"), dict) and "prefixItems" not in given:
             schema["items"] = within(given["items"])
         if (reference := given.get("$ref")) is not None and reference not in inside:
-            schema = within(self._resolve(reference), reference) | schema
+            schema = _merged(within(self._resolve(reference), reference), schema)
         if "array" in schema.get("type", ()):
             schema.setdefault("items", {})  # OpenAI refuses an array without.
-        return schema
+        return or_null(schema) if depth and is_nullable(given) else schema
+
+    @cached_property
+    def _named(self) -> dict[str, Any]:
+        return dict(named_parts(self._root))
 
     def _resolve(self, reference: str) -> Any:
-        if not reference.startswith("#/"):
-            raise BrokenSchema("has a $ref that is not a path within it, and none is ever fetched")
         part: Any = self._root
-        try:
+        with suppress(LookupError):
+            if not reference.startswith("#/"):
+                return self._named[reference]
             for step in unquote(reference).split("/")[1:]:
                 key = int(step) if isinstance(part, list) else step.replace("~1", "/").replace("~0", "~")
                 part = part[key]
-        except LookupError:
-            raise BrokenSchema("has a $ref that leads nowhere") from None
-        return part
+            return part
+        if reference in self._named:
+            return self._named[reference]
+        if reference.startswith("#"):
+            raise BrokenSchema("has a $ref that leads nowhere")
+        raise BrokenSchema("has a $ref that is not a path within it, and none is ever fetched")
+
+
+def _merged(referred: Schema, own: Schema) -> Schema:
+    """Lay the keywords beside a `$ref` over what it refers to. Properties and required names add up."""
+    merged = referred | own
+    if "properties" in referred and "properties" in own:
+        merged["properties"] = referred["properties"] | own["properties"]
+    if "required" in referred and "required" in own:
+        merged["required"] = list(dict.fromkeys([*referred["required"], *own["required"]]))
+    return merged
 
 
 def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:

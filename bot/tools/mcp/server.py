@@ -141,7 +141,7 @@ class Server:
         overdue = asyncio.get_running_loop().call_later(options.timeout, connection.mark_suspect)
         seconds = options.timeout + (0 if read_only else LATE_ANSWER)
         try:
-            return await connection.call(tool, arguments, read_only=read_only, seconds=seconds)
+            return await connection.call(tool, arguments, atomic=options.is_atomic(tool), seconds=seconds)
         except asyncio.CancelledError:  # The core gives up on a read at its timeout.
             connection.mark_suspect()
             raise

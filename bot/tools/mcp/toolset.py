@@ -16,7 +16,7 @@ from sayso.tools.titles import Title, names_in
 from sayso.tools.tool import Callback, OpenToolset, Toolset, target_list
 
 T = TypeVar("T")
-PATTERN_LISTS = ("include", "read_only", "public", "untrusted", "trusted")
+PATTERN_LISTS = ("include", "read_only", "atomic", "public", "untrusted", "trusted")
 """The options that are lists of patterns."""
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
@@ -39,6 +39,8 @@ class MCP(Toolset):
         env: Variables for `command`, which inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER.
         include: Patterns for the tools to offer. By default, all.
         read_only: Patterns for the tools that change nothing, so need no approval and may be repeated.
+        atomic: Patterns for the tools whose errors mean that nothing happened. Any other's failed write is
+            in doubt.
         approval: An `Approval`, or False to run unasked, for all tools that are not read-only. Or a mapping
             from patterns to those, in which the most specific pattern wins. It keeps the limits and the later
             stages of the others that match.
@@ -62,6 +64,7 @@ class MCP(Toolset):
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     include: Sequence[str] = ("*",)
     read_only: Sequence[str] = ()
+    atomic: Sequence[str] = ()
     approval: Approval | bool | Mapping[str, Approval | bool] = True
     public: Sequence[str] = ()
     untrusted: Sequence[str] = ()
@@ -209,6 +212,9 @@ class MCP(Toolset):
 
     def is_read_only(self, tool: str) -> bool:
         return covers(self.read_only, tool)
+
+    def is_atomic(self, tool: str) -> bool:
+        return self.is_read_only(tool) or covers(self.atomic, tool)
 
     def is_untrusted(self, tool: str) -> bool:
         return covers(self.untrusted, tool) and not covers(self.trusted, tool)

@@ -230,8 +230,10 @@ def test_a_mistake_names_its_key(load, text, told):
 
 def test_a_file_declares_untrusted_text_with_or_without_brackets(load):
     keys = 'untrusted = "*"\ntrusted = ["get_*"]\npublic = "faq"\ntargets = {"send_*" = "to", pay = ["iban"]}'
+    keys += '\natomic = "close_*"'
     [shop] = load(SERVER + keys).agent.tools
     assert (shop.untrusted, shop.trusted, shop.public) == (["*"], ["get_*"], ["faq"])
+    assert shop.atomic == ["close_*"]
     assert shop.targets == {"send_*": ["to"], "pay": ["iban"]}
 
 

@@ -2,10 +2,11 @@ import json
 import logging
 
 import pytest
+from mcp import types
 
 from sayso import ToolError
 from sayso.tools.mcp import MCP
-from sayso.tools.mcp.connection import ServerError
+from sayso.tools.mcp.connection import ServerError, as_text
 from tests.support.mcp_client import use
 from tests.support.mcp_server import entry, text
 
@@ -72,3 +73,35 @@ async def test_a_server_gets_only_its_own_secrets_and_cannot_echo_them(folder, c
     assert [seen[name] for name in env] == ["[secret]", "postgres://me:[secret]@db/crm", "eu-west-1"]
     assert "eu-west-1" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+async def test_an_atomic_tools_own_errors_mean_that_nothing_happened(folder):
+    folder.offer(REPLY, "die")
+    async with MCP("crm", command=folder.command, atomic=["*"]).open(taken=()) as supply:
+        for outcome in (
+            {"result": text("No such issue", isError=True)},
+            {"error": {"code": -32602, "message": "No such issue"}},
+        ):
+            with pytest.raises(ToolError, match="No such issue"):
+                await use(supply, "reply", **{"with": outcome})
+        with pytest.raises(ServerError):
+            await use(supply, "die")
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured", "is_added"),
+    [
+        (["Found 1 issue."], {"issues": [{"id": 7}]}, True),
+        (["Created."], {"id": 7}, True),
+        (['{"id": 7}'], {"id": 7, "url": "u"}, True),
+        (["1"], {"result": True}, True),
+        (['{\n  "b": 2,\n  "a": "\\u00e9"\n}'], {"a": "é", "b": 2}, False),
+        (["Found:", '{"id": 7}'], {"id": 7}, False),
+        (["Hello"], {"content": "Hello"}, False),
+        (["a", '{"id": 7}'], {"result": ["a", {"id": 7}]}, False),
+    ],
+)
+def test_structured_content_follows_the_text_unless_it_repeats_it(texts, structured, is_added):
+    content = [types.TextContent(text=each) for each in texts]
+    result = types.CallToolResult(content=content, structured_content=structured)
+    assert as_text(result) == "\n".join([*texts, *[json.dumps(structured)] * is_added])

@@ -19,7 +19,7 @@ async def test_a_server_cannot_declare_its_own_tools_harmless(folder):
 
 async def test_a_bad_entry_costs_only_itself(folder, caplog):
     folder.offer(
-        {"name": "shapeless", "inputSchema": []},
+        {"name": "shapeless", "inputSchema": 3},
         7,
         entry("remote", {"a": {"$ref": "http://127.0.0.1/a"}}),
         entry("task", execution={"taskSupport": "required"}),
