@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from sayso.agent import Agent, Bot
+from sayso.agent import NO_AGENT, Agent, Bot
 from sayso.errors import SetupError
 
 DEFAULT_FILE = "sayso.toml"
@@ -28,15 +28,18 @@ def is_toml(app: str) -> bool:
     return app.lower().endswith(".toml")
 
 
-def load_app(app: str | None) -> Bot:
-    """Load a `.toml` file, a `.py` file that defines `bot` or `agent`, or `module:name`."""
+def load_app(app: str | None, *, make_token: Callable[[str], str] | None = None) -> Bot:
+    """Load a `.toml` file, a `.py` file that defines `bot` or `agent`, or `module:name`.
+
+    `make_token` is for the sandbox. It makes up a TOML caller's token, from the name of its unset variable.
+    """
     app = app or default_app()
     if app is None:
         return default_bot()
     if is_toml(app):
         from sayso.adapters.app.toml.loader import load_toml
 
-        return load_toml(Path(app))
+        return load_toml(Path(app), make_token)
     source, _, name = (app, "", "") if app.endswith(".py") else app.rpartition(":")
     if not source:
         raise SetupError(f"{app} is not an app: give a .py or .toml file, or module:name.")
@@ -46,6 +49,12 @@ def load_app(app: str | None) -> Bot:
         if isinstance(found, Agent | Bot):
             return found if isinstance(found, Bot) else Bot(found)
     raise SetupError(f"{source} defines no agent: add `{name or 'agent'} = Agent(...)` to it.")
+
+
+def require_agent(bot: Bot, purpose: str) -> None:
+    if bot.agent is NO_AGENT:
+        lacks = "default agent" if bot.needs_model else "agent"
+        raise SetupError(f"This app is a gateway, with no {lacks} to {purpose}. Try it with `sayso dev`.")
 
 
 def pause_gc() -> Callable[[], None]:

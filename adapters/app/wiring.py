@@ -103,9 +103,9 @@ async def serve(
         await stack.enter_async_context(dispatch(runtime, settings, Worker(runtime) if working else None))
         await _listen(stack, http, settings, optional=not listening)
         store = "Redis" if settings.redis_url else f"SQLite in {settings.data}"
-        name = runtime.model_for(bot.agent).name if bot.needs_model else "none"
+        uses = f"model: {runtime.model_for(bot.agent).name}; " if bot.needs_model else ""
         on_ready()
-        log.info("%s is up (role: %s; model: %s; store: %s).", bot.agent.name, role, name, store)
+        log.info("%s is up (role: %s; %sstore: %s).", bot.agent.name, role, uses, store)
         await stop.wait()
         runtime.stopping = True
         log.info("Stopping once the actions in flight have finished. Signal again to stop at once.")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sayso.adapters.app.loading import default_app, load_app, pause_gc
+from sayso.adapters.app.loading import default_app, load_app, pause_gc, require_agent
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.bootstrap import configure
 from sayso.adapters.cli.options import App
@@ -58,6 +58,7 @@ def chat(app: App = None) -> None:
 
     settings, console = configure(), Console()
     bot = load_app(app or settings.app)
+    require_agent(bot, "chat with")
 
     async def converse() -> None:
         async with open_runtime(bot, settings, model=None if settings.has_model else DemoModel()) as runtime:

@@ -171,7 +171,10 @@ class AppFile(Table):
     @model_validator(mode="after")
     def _has_a_use(self) -> Self:
         if not (self.agent or self.policies or self.callers):
-            raise ConfigError(("agent",), "it is missing")
+            raise ConfigError(("agent",), "it is missing: add [agent], or a gateway's [policies.NAME]")
+        for section in ("schedules", "webhooks"):
+            if not (self.agent or self.routes) and (names := getattr(self, section)):
+                raise ConfigError((section, min(names)), "no agent could act on it: add [agent]")
         return self
 
     @property
@@ -180,8 +183,8 @@ class AppFile(Table):
         return {self.agent.name: self.agent} if self.agent else {}
 
 
-def load_toml(path: Path) -> Bot:
-    text, variables = read_text(path), Variables(os.environ)
+def load_toml(path: Path, make_token: Callable[[str], str] | None = None) -> Bot:
+    text, variables = read_text(path), Variables(os.environ, make_token)
     try:
         document = variables.expand(tomllib.loads(text))
         return Builder(validated(AppFile, document), path.parent).bot()
@@ -209,6 +212,7 @@ class Builder:
         self._servers = {name: _server(name, table) for name, table in file.mcp.items()}
         self._visited: set[str] = set()
         self._built: dict[str, Agent] = {}
+        self._token_owners: dict[str, str] = {}
 
     def bot(self) -> Bot:
         file = self._file
@@ -239,6 +243,8 @@ class Builder:
     def _policy(self, name: str) -> Approval:
         policy = approval(self._file.policies[name], ("policies", name))
         assert isinstance(policy, Approval)
+        with errors_at("policies", name):
+            Bot(policies={name: policy})  # By itself, so that a mistake is reported at its key.
         return policy
 
     def _caller(self, name: str) -> Caller:
@@ -253,6 +259,8 @@ class Builder:
         agents = [self._agent(agent, (*key, "agents")) for agent in table.agents]
         proxy = [self._servers[server] for server in table.proxy]
         self._visited.update(table.proxy)
+        if (owner := self._token_owners.setdefault(table.token.strip(), name)) != name:
+            raise ConfigError((*key, "token"), f"{owner} has the same token: give each caller its own")
         with errors_at(*key):
             return Caller(name, token=table.token, policies=table.policies, agents=agents, proxy=proxy)
 

@@ -1,7 +1,7 @@
 """Expand `${VAR}`, and keep what it gave out of error messages."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,12 @@ _REFERENCE = re.compile(
 
 
 class Variables:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, environment: Mapping[str, str], make_token: Callable[[str], str] | None = None
+    ) -> None:
+        """`make_token` is given the name of each unset variable in a caller's token, and stands in for it."""
         self._environment = environment
+        self._make_token = make_token
         self._used: list[tuple[KeyPath, str, str]] = []
 
     def expand(self, value: Any, key: KeyPath = ()) -> Any:
@@ -37,6 +41,13 @@ class Variables:
         if value := self._environment.get(name, "").strip():
             self._used.append((key, name, value))
             return value
+        if (
+            self._make_token
+            and key[:1] == ("callers",)
+            and key[2:] == ("token",)
+            and not reference["default"]
+        ):
+            return self._make_token(name)
         if reference["default"] is None:
             raise ConfigError(key, f"the variable {name} is not set: set it in the environment, or in .env")
         return reference["default"]

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.loading import load_app
+from sayso.adapters.app.loading import load_app, require_agent
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import has_store, open_store
 from sayso.adapters.cli.bootstrap import configure
@@ -43,6 +43,7 @@ def evaluate(
 
     with redirect_stdout(sys.stderr):  # Whatever the app prints is no part of the report.
         bot = load_app(app or settings.app)
+        require_agent(bot, "evaluate")
         scores = asyncio.run(run_cases(bot, settings, cases, against=against, repeat=repeat))
     ok = all(score.pass_rate >= min_rate for score in scores)
     if as_json:

@@ -2,6 +2,7 @@
 
 import io
 
+import pytest
 from rich.console import Console
 
 from sayso import Agent, Approval, Bot, tool
@@ -54,3 +55,11 @@ async def test_each_argument_has_its_origin_under_it(monkeypatch):
     _, shown = await chat(monkeypatch, [5], ["n"])
     lines = [line.strip("│ ") for line in shown.splitlines()]
     assert lines[lines.index("amount: 5") + 1] == "← written by the model"
+
+
+@pytest.mark.parametrize("command", [["chat"], ["eval", "cases.yml"]])
+async def test_a_gateway_has_no_agent_to_chat_with_or_evaluate(sayso, tmp_path, command):
+    (tmp_path / "sayso.toml").write_text('[policies.deploy]\nby = "@sre"')
+    done = await sayso(*command)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith("sayso: This app is a gateway, with no agent to")

@@ -1,0 +1,1 @@
+"""A gateway for other programs, with no agent, from one TOML file."""
