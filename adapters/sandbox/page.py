@@ -10,11 +10,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import ClassVar, NamedTuple
 from urllib.parse import urlencode
 
 from sayso.adapters.email import links
 from sayso.adapters.http.console.templates import templates
+from sayso.adapters.sandbox import programs
 from sayso.adapters.sandbox.mail import BOT_ADDRESS, Conversation, Mailbox
 from sayso.adapters.sandbox.markup import link
 from sayso.adapters.sandbox.sandbox import CUSTOMER, GENERAL, REQUESTER, Sandbox
@@ -27,10 +29,10 @@ from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
 from sayso.core.text import digest
 from sayso.core.thread import Thread
-from sayso.store.catalogue import EMAIL_LINKS, received_key
+from sayso.store.catalogue import EMAIL_LINKS, SLACK_CARDS, received_key
 from sayso.store.threads import family
 
-INBOX, HOME = "inbox", "home"
+INBOX, HOME, PROGRAMS = "inbox", "home", "programs"
 """In an address, each stands where a channel's id would."""
 _SLACK, _EMAIL = "slack", "email"
 
@@ -106,7 +108,8 @@ class View:
             asked = thread.approvals.shown(delivery.content) if isinstance(delivery.content, tuple) else None
             if asked is None or asked.closure or not delivery.drawn:
                 continue
-            place, channel = delivery.place, delivery.ref.partition(":")[0]
+            place, (channel, _, ts) = delivery.place, delivery.ref.partition(":")
+            root = place.thread or (ts if thread.program else "")  # Programs' cards pile up in a channel.
             for person in (each for each in sandbox.personas.named_by(asked.by) if _is_awaited(each, asked)):
                 if place.adapter == _EMAIL:
                     mailbox, token = sandbox.mailbox(person), links.token_of(thread.id, place, delivery.id)
@@ -114,7 +117,7 @@ class View:
                         url = self.url(person=person.id, channel=INBOX, thread=mail.key)
                         yield Decider(person, url, True)
                 elif channel in slack.channels and person.id in slack.members(channel):
-                    url = self.url(person=person.id, channel=channel, thread=place.thread)
+                    url = self.url(person=person.id, channel=channel, thread=root)
                     yield Decider(person, url, False)
 
 
@@ -152,6 +155,8 @@ class ChatView(View):
     async def logged_thread(self) -> str | None:
         if self.root and not (self.root.from_bot and len(self.channel.thread(self.root.ts)) == 1):
             return Place(adapter=_SLACK, channel=self.channel.id, thread=self.root.ts).id
+        if self.root and (card := await SLACK_CARDS.at(":".join(self.place)).get(self.sandbox.store)):
+            return card.thread
         return await super().logged_thread()
 
 
@@ -191,6 +196,32 @@ class MailView(View):
         return None
 
 
+@dataclass(frozen=True)
+class ProgramsView(View):
+    chosen: str
+    """The thread of the request whose log was asked for, if any."""
+    template = "programs.jinja"
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return PROGRAMS, self.chosen
+
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        """Each caller's name, with each policy that it may ask under."""
+        return [(each.name, policy) for each in self.sandbox.programs.values() for policy in each.policies]
+
+    def shell_line(self, asked: programs.Asked) -> str:
+        program = self.sandbox.programs.get(asked.event.author.id)
+        if not (program and asked.event.is_request):
+            return ""
+        return programs.shell_line(self.sandbox.worker.url, program, asked.event)
+
+    async def logged_thread(self) -> str | None:
+        is_listed = self.chosen in await programs.latest_threads(self.sandbox.store)
+        return self.chosen if is_listed else await super().logged_thread()
+
+
 def _offered(suggestions: dict[str, str]) -> list[Suggestion]:
     return [Suggestion(text, about, text) for text, about in suggestions.items()]
 
@@ -209,6 +240,8 @@ def view_at(sandbox: Sandbox, query: Mapping[str, str]) -> View:
         return MailView(sandbox, person, mailbox, mailbox.conversations.get(query.get("thread", "")))
     if query.get("channel") == HOME:
         return HomeView(sandbox, person)
+    if sandbox.programs and query.get("channel", PROGRAMS if sandbox.lacks_agent else "") == PROGRAMS:
+        return ProgramsView(sandbox, person, query.get("thread", ""))
     channel = slack.channels.get(query.get("channel", ""), slack.channels[GENERAL])
     if person.id not in slack.members(channel.id):
         channel = slack.channels[slack.dm(person.id) if channel.kind == "im" else GENERAL]
@@ -229,7 +262,7 @@ class Page:
         self._sandbox = sandbox
         self._templates = templates(__package__)
         self._templates.globals.update(slack=sandbox.slack, personas=sandbox.personas, worker=sandbox.worker)
-        self._templates.globals.update(INBOX=INBOX, HOME=HOME, BOT_ADDRESS=BOT_ADDRESS)
+        self._templates.globals.update(INBOX=INBOX, HOME=HOME, PROGRAMS=PROGRAMS, BOT_ADDRESS=BOT_ADDRESS)
         self._templates.filters |= {
             "mrkdwn": sandbox.formatter.mrkdwn,
             "markdown": sandbox.formatter.markdown,
@@ -242,6 +275,7 @@ class Page:
             "key": key_of,
             "excerpt": excerpt,
             "clock": _clock,
+            "json": partial(json.dumps, ensure_ascii=False),
         }
         self._templates.tests |= {"open_card": _is_open_card, "picture": is_picture}
 
@@ -251,8 +285,11 @@ class Page:
         threads = [fold(name, events) for name, events in logs.items() if events]
         if isinstance(view, MailView) and view.conversation:
             view.conversation.mark_read()
+        requests = (
+            await programs.latest_requests(self._sandbox.store) if isinstance(view, ProgramsView) else []
+        )
         template = self._templates.get_template("page.jinja")
-        return template.render(view=view, version=version, threads=threads, logs=logs)
+        return template.render(view=view, version=version, threads=threads, logs=logs, requests=requests)
 
     async def changed(self, view: View, *, since: str) -> None:
         with suppress(TimeoutError):
@@ -263,6 +300,10 @@ class Page:
     async def _version(self, view: View) -> str:
         sandbox, thread_id = self._sandbox, await view.logged_thread()
         length = sum(thread.seq for thread in await self._family(thread_id))
+        if isinstance(view, ProgramsView):
+            length += sum(
+                [await sandbox.store.length(each) for each in await programs.latest_threads(sandbox.store)]
+            )
         return f"{sandbox.data.name} {sandbox.slack.version} {thread_id} {length}"
 
     async def _family(self, thread_id: str | None) -> list[Thread]:

@@ -1,12 +1,19 @@
 """What the worker process reports to the sandbox. Only the worker imports the app."""
 
+import os
+import re
 from collections.abc import Iterable
-from typing import Self
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from sayso.adapters.app.loading import is_toml
 from sayso.adapters.app.settings import Settings
-from sayso.agent import Agent, Bot
+from sayso.adapters.http.auth import PROGRAM
+from sayso.agent import NO_AGENT, Agent, Bot
+from sayso.core.text import digest
 from sayso.tools.approval import Approval, approver_list
 
 EXAMPLE = "sayso.examples.support.app:bot"
@@ -31,10 +38,70 @@ _MOST_TOOLS_SUGGESTED = 3
 _SMALLEST_GROUP = 2
 
 
+class ExampleRequest(BaseModel):
+    title: str
+    about: str
+    caller: str = "ci"
+    policy: str
+    details: dict[str, Any]
+    for_one_of: str = ""
+    """The group for whose first member it asks."""
+
+
+_GATEWAY_REQUESTS = [
+    ExampleRequest(
+        title="Deploy v1.4.0 to production",
+        about="It is for Engineer 1, so another engineer decides, and then a release manager.",
+        policy="deploy",
+        details={"version": "v1.4.0", "environment": "production"},
+        for_one_of="@engineers",
+    ),
+    ExampleRequest(
+        title="Delete 90 old sessions",
+        about="Small enough to pass, until the third time reaches the day's limit.",
+        policy="prod-db",
+        details={"table": "sessions", "rows": 90},
+    ),
+    ExampleRequest(
+        title="Delete old orders",
+        about="5,000 rows, so it asks. The approver can edit the number.",
+        policy="prod-db",
+        details={"table": "orders", "rows": 5000},
+    ),
+    ExampleRequest(
+        title="Shell: ls",
+        about="A coding agent's harmless command raises no card.",
+        caller="coding-agent",
+        policy="shell",
+        details={"command": "ls"},
+    ),
+    ExampleRequest(
+        title="Shell: ls; rm x",
+        about="It only begins like a harmless one, so an engineer decides.",
+        caller="coding-agent",
+        policy="shell",
+        details={"command": "ls; rm x"},
+    ),
+]
+
+
+class Program(BaseModel):
+    """A caller that the page can ask as."""
+
+    name: str
+    token: str = Field(repr=False)
+    shown_token: str
+    """What a page may show: a made-up token, or else a shell's word for the variable that holds it."""
+    policies: list[str]
+    proxy: list[str] = []
+
+
 class AppSummary(BaseModel):
     """What the page needs to know about the app."""
 
     name: str
+    has_agent: bool
+    needs_model: bool
     model: str | None
     """The model's name, or None for the scripted model."""
     people: dict[str, int]
@@ -46,6 +113,9 @@ class AppSummary(BaseModel):
     routed_suggestions: dict[str, dict[str, str]]
     """The suggestions for each channel that has an agent of its own."""
     first_mails: dict[str, str]
+    programs: dict[str, Program]
+    """By the id under which the log knows each."""
+    example_requests: list[ExampleRequest]
 
     @classmethod
     def of(cls, app: str, bot: Bot, *, model: str | None, settings: Settings) -> Self:
@@ -59,6 +129,8 @@ class AppSummary(BaseModel):
         suggestions = _EXAMPLE_SUGGESTIONS if app == EXAMPLE else _suggestions(bot.agent)
         return cls(
             name=bot.agent.name,
+            has_agent=bot.agent is not NO_AGENT,
+            needs_model=bot.needs_model,
             model=model,
             people=_people(agents, policies, settings),
             channels=[*routes, *(channel for agent in agents for channel in agent.allowed_channels)],
@@ -68,6 +140,8 @@ class AppSummary(BaseModel):
                 place.lower().removeprefix("#"): _suggestions(a) for place, a in routes.items()
             },
             first_mails=_EXAMPLE_MAILS if app == EXAMPLE else suggestions,
+            programs=_programs(bot, settings),
+            example_requests=_GATEWAY_REQUESTS if _is_gateway_example(app) else [],
         )
 
 
@@ -82,6 +156,42 @@ class Report(BaseModel):
     """Why the worker cannot serve."""
     dying_after: str = ""
     """The tool whose outcome the worker is about to lose."""
+
+
+def made_up_token(settings: Settings, variable: str) -> str:
+    return f"{_token_prefix(settings)}-{digest(variable)[:6]}"
+
+
+def _token_prefix(settings: Settings) -> str:
+    """The data folder's name is random and outlives a worker, so a token made from it does too."""
+    return f"sandbox-{digest(str(settings.data))[:12]}"
+
+
+def _programs(bot: Bot, settings: Settings) -> dict[str, Program]:
+    def program(name: str, token: str, policies: Iterable[str], proxy: Iterable[str] = ()) -> Program:
+        holder = next((key for key, value in os.environ.items() if value.strip() == token), "ITS_TOKEN")
+        is_made_up = re.fullmatch(rf"{_token_prefix(settings)}-\w{{6}}", token)
+        shown = token if is_made_up else f'"${holder}"'
+        return Program(name=name, token=token, shown_token=shown, policies=[*policies], proxy=[*proxy])
+
+    found = {
+        each.person.id: program(each.name, each.token, each.policies, (server.name for server in each.proxy))
+        for each in bot.callers
+    }
+    if settings.api_token and (unlisted := unlisted_policies(bot)):
+        found[PROGRAM.id] = program(PROGRAM.name, settings.api_token, unlisted)
+    return found
+
+
+def unlisted_policies(bot: Bot) -> list[str]:
+    """Return the policies that no caller has, under which only the server's own tokens can ask."""
+    return [name for name in bot.policies if not any(name in caller.policies for caller in bot.callers)]
+
+
+def _is_gateway_example(app: str) -> bool:
+    """Go by the text, since the file may be a copy, or a checkout's beside an installed package."""
+    example = files("sayso.examples.gateway") / "sayso.toml"
+    return is_toml(app) and Path(app).read_bytes().split() == example.read_bytes().split()
 
 
 def group_sizes(entries: Iterable[str], policy: Approval | None = None) -> dict[str, int]:
@@ -108,6 +218,8 @@ def _people(agents: list[Agent], policies: list[Approval], settings: Settings) -
 
 def _suggestions(agent: Agent) -> dict[str, str]:
     """Suggest tools by name, gated ones first. The tools are real, so no argument is made up."""
+    if agent is NO_AGENT:
+        return {}
     tools = sorted(agent.functions, key=lambda tool: tool.approval is None)[:_MOST_TOOLS_SUGGESTED]
     asks = {t.name.replace("_", " ").capitalize(): t.spec.description.partition("\n")[0] for t in tools}
     return {**asks, "What can you do?": "The bot describes itself."}

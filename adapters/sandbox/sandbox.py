@@ -14,7 +14,7 @@ from sayso.adapters.app.stores import DATABASE
 from sayso.adapters.sandbox import file_watcher
 from sayso.adapters.sandbox.mail import Mail, Mailbox, MailServer
 from sayso.adapters.sandbox.markup import Formatter
-from sayso.adapters.sandbox.reports import OPERATOR, Report
+from sayso.adapters.sandbox.reports import OPERATOR, Program, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.adapters.sandbox.slack.workspace import File, Message, User, Workspace
 from sayso.adapters.sandbox.supervisor import Supervisor
@@ -58,6 +58,11 @@ class Personas:
         users = [user for entry in entries for user in self._named.get(entry, [entry])]
         return [self._workspace.users[user] for user in users if user in self._workspace.users]
 
+    def name_of(self, id_or_address: str) -> str:
+        return next(
+            (user.name for user in self.people if id_or_address in (user.id, user.email)), id_or_address
+        )
+
     def extend(self, report: Report) -> None:
         """Add the people and channels that a report from the worker names."""
         summary = report.summary
@@ -89,9 +94,15 @@ class Personas:
 
     def _add(self, user: str, name: str, role: str, *, email: str | None = None) -> str:
         if user not in self._workspace.users:
-            self._workspace.add_user(user, name, email=email or f"{user.lower()}@example.com")
+            self._workspace.add_user(user, name, email=email or self._new_address(user, name))
             self.roles[user] = role
         return user
+
+    def _new_address(self, user: str, name: str) -> str:
+        """Spell the name, since a card shows whom a program asks for by address."""
+        address = ".".join(re.findall(r"[a-z0-9]+", name.lower())) + "@example.com"
+        is_taken = any(each.email == address for each in self._workspace.users.values())
+        return f"{user.lower()}@example.com" if is_taken else address
 
     def _add_channel(self, given: str, *, private: bool) -> None:
         name = given.removeprefix("#").lower()
@@ -116,6 +127,14 @@ class Sandbox:
         self.worker = Supervisor(app, slack, self.mail_server, data, on_report=self.personas.extend)
         self._unannounced: asyncio.Queue[Message] = asyncio.Queue()
         self._unposted: asyncio.Queue[Mail] = asyncio.Queue()
+
+    @property
+    def programs(self) -> dict[str, Program]:
+        return self.worker.summary.programs if self.worker.summary else {}
+
+    @property
+    def lacks_agent(self) -> bool:
+        return bool(self.worker.summary and not self.worker.summary.has_agent)
 
     def say(self, user: str, channel: str, text: str, *, thread_ts: str | None, files: list[File]) -> Message:
         message = self.slack.post(user, channel, text, thread_ts=thread_ts, files=files)

@@ -10,14 +10,25 @@ import threading
 import webbrowser
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sayso.adapters.http.console.templates import browser_headers, html, static_files
-from sayso.adapters.sandbox.page import ChatView, HomeView, MailView, Page, View, is_picture, key_of, view_at
+from sayso.adapters.sandbox.page import (
+    ChatView,
+    HomeView,
+    MailView,
+    Page,
+    ProgramsView,
+    View,
+    is_picture,
+    key_of,
+    view_at,
+)
+from sayso.adapters.sandbox.programs import parse_details, post_request
 from sayso.adapters.sandbox.sandbox import Sandbox, open_sandbox
 from sayso.adapters.sandbox.slack import blocks
 from sayso.adapters.sandbox.slack.methods.chat import POST_TEXT_LIMIT
@@ -118,6 +129,7 @@ def application(sandbox: Sandbox) -> web.Application:
     app.router.add_get("/static/{name}", static_files(__package__))
     app.add_routes(_route(sandbox, ChatView, action) for action in (say, edit, delete, stop))
     app.add_routes(_route(sandbox, MailView, action) for action in (write, press))
+    app.add_routes(_route(sandbox, ProgramsView, action) for action in (ask, suggest))
     app.add_routes(_route(sandbox, View, action) for action in (click, submit, dismiss, enter, crash))
     return app
 
@@ -252,6 +264,35 @@ async def press(view: MailView, form: Form) -> None:
         raise ValueError("Open the mail that has this button.")
     view.mailbox.press(view.conversation, form.get("mailto", ""))
     view.sandbox.send(view.conversation.mails[-1])
+
+
+async def ask(view: ProgramsView, form: Form) -> str:
+    caller, _, policy = form.get("under", "").partition("/")
+    body = {
+        "title": form.get("title", ""),
+        "policy": policy,
+        "details": parse_details(form.get("details", "")),
+    }
+    return await _ask_as(view, caller, body | {"on_behalf_of": form.get("on_behalf_of", "").strip() or None})
+
+
+async def suggest(view: ProgramsView, form: Form) -> str:
+    summary = view.sandbox.worker.summary
+    for example in summary.example_requests if summary else ():
+        if example.title == form.get("title"):
+            people = view.sandbox.personas.named_by((example.for_one_of,))
+            body = example.model_dump(include={"title", "policy", "details"})
+            return await _ask_as(
+                view, example.caller, body | {"on_behalf_of": people[0].email if people else None}
+            )
+    raise ValueError("That suggestion is gone: reload the page.")
+
+
+async def _ask_as(view: ProgramsView, caller: str, body: dict[str, Any]) -> str:
+    program = next((each for each in view.sandbox.programs.values() if each.name == caller), None)
+    if program is None:
+        raise ValueError("That caller is not in this app: reload the page.")
+    return view.url(thread=await post_request(view.sandbox.worker, program, body))
 
 
 async def crash(view: View, form: Form) -> None:

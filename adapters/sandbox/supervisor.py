@@ -72,6 +72,10 @@ class Supervisor:
         return "running" if self._phase == "starting" and self.slack.connected else self._phase
 
     @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,15 @@ from sayso.adapters.app.loading import load_app, pause_gc
 from sayso.adapters.app.models import endpoint
 from sayso.adapters.app.triggers import triggers_of
 from sayso.adapters.cli.bootstrap import configure, redacted
-from sayso.adapters.sandbox.reports import CRASH_FLAG, AppSummary, Report, approvers_of, group_sizes
+from sayso.adapters.sandbox.reports import (
+    CRASH_FLAG,
+    AppSummary,
+    Report,
+    approvers_of,
+    group_sizes,
+    made_up_token,
+    unlisted_policies,
+)
 from sayso.errors import SetupError
 from sayso.models.scripted import DemoModel
 from sayso.runtime.runtime import log
@@ -44,7 +52,9 @@ def main(app: str) -> None:
 def _serve(app: str, send_report: SendReport) -> None:
     resume_gc = pause_gc()
     settings = configure()
-    bot = load_app(app)
+    bot = load_app(app, make_token=partial(made_up_token, settings))
+    if unlisted_policies(bot) and not settings.api_token:
+        settings = settings.model_copy(update={"api_token": made_up_token(settings, "SAYSO_API_TOKEN")})
     model = endpoint(bot.agent, settings).name if settings.has_model else None
     send_report(Report(summary=AppSummary.of(app, bot, model=model, settings=settings)))
     for place in filter(None, map(destination, triggers_of(bot))):

@@ -32,7 +32,7 @@ function show(html) {
   for (const list of followers()) {
     if (moved || !scrolledUp.includes(list)) list.scrollTop = list.scrollHeight;
   }
-  if (moved) reveal(one('#people [aria-current="true"]'));
+  if (moved) document.querySelectorAll(':is(.person, .request)[aria-current="true"]').forEach(reveal);
   if (!focused.isConnected) (fallback?.isConnected ? fallback : one("#text, #home")).focus({ preventScroll: true });
   one("dialog:not([open])")?.showModal();
   const unasked = one("form[data-send]");
