@@ -10,6 +10,7 @@ from sayso.core.context.messages import Message
 from sayso.core.people import Person
 from sayso.core.runs.budget import Budget
 from sayso.pipeline import Pipeline
+from sayso.tools.a2a import A2A
 from sayso.tools.approval import Approval
 from sayso.tools.context import Context, File, Happened, NotHappened, Pending, ToolError
 from sayso.tools.hooks import Hooks, Replace, Steer, Veto
@@ -19,6 +20,7 @@ from sayso.tools.tool import tool
 from sayso.triggers import Schedule, Webhook
 
 __all__ = [
+    "A2A",
     "MCP",
     "Agent",
     "Approval",

@@ -49,7 +49,7 @@ class Agent:
     Args:
         prompt: The instructions, or the `Path` of a file that holds them.
         description: What it is for, as another agent should know it.
-        tools: Functions with `@tool`, `MCP` servers, pipelines, and other agents to give tasks to.
+        tools: Functions with `@tool`, `MCP` servers, pipelines, and local or `A2A` agents to give tasks to.
         model: A model's name. By default, `SAYSO_MODEL`.
         transcript: "native", "xml", or a function from the native messages to those that are sent.
         allow: The people, `@group`s and channels that may use it. Any one entry is enough. By default, all.

@@ -280,6 +280,8 @@ class ToolStarted(BaseEvent):
     """Its result may hold a stranger's words, whatever becomes of the tool."""
     unasked: Unasked = ""
     """Why this side effect needs no approval. Older logs do not say."""
+    starts_job: bool = False
+    """What it starts can be followed, and cancelled."""
 
 
 class ToolFinished(BaseEvent):
@@ -298,16 +300,44 @@ class ToolFinished(BaseEvent):
     """It is what `reconcile` found, and not the attempt's own report."""
     untrusted: bool = False
     """It holds a memory that was made after untrusted text, and that nobody reviewed."""
+    context: str = ""
+    """As in `ToolPending`, for a job that was over at once."""
 
 
 class ToolPending(BaseEvent):
-    """The tool has started outside work, which is to call back."""
+    """The tool has started outside work, which is to call back or to be followed."""
 
     type: Literal["tool_pending"] = "tool_pending"
     call: str
     attempt: str
     text: str
     until: datetime
+    job: str = ""
+    """The id by which the work is followed."""
+    context: str = ""
+    """The other side's id for its exchange with this thread, which the tool's next call continues."""
+
+
+JobChange = Literal[
+    "working",
+    "blocked",  # It waits for a sign-in or an approval on its own side.
+    "asked",
+    "answering",  # The claim on sending it a person's answer.
+    "reached",  # It answers again after an outage.
+    "withdrawn",
+    "unanswered",  # Nobody could be asked its question.
+    "uncancelled",  # It has refused to be cancelled.
+]
+
+
+class JobChanged(BaseEvent):
+    type: Literal["job_changed"] = "job_changed"
+    call: str
+    change: JobChange
+    text: str = ""
+    """The job's own words."""
+    key: str = ""
+    """Tells its question from the next."""
 
 
 class CalledBack(BaseEvent):
@@ -718,6 +748,7 @@ Event = (
     | ToolStarted
     | ToolFinished
     | ToolPending
+    | JobChanged
     | CalledBack
     | SleepStarted
     | ToolInDoubt

@@ -9,7 +9,7 @@ from sayso.core.approvals import batches, rules
 from sayso.core.approvals.drawing import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.state import RequestState
-from sayso.core.calls import rollback
+from sayso.core.calls import jobs, rollback
 from sayso.core.calls.rules import WITHDRAW_TOOL, given_up_duplicates, withdraw
 from sayso.core.calls.state import Call
 from sayso.core.delivery import routing
@@ -75,7 +75,9 @@ def _schedule(thread: Thread) -> Schedule:
     for call in thread.calls.timed:
         yield call.undo_due or _AT_ONCE, steps.Conclude((UndoOpened(call=call.id, cause="timed"),))
     for call in thread.calls.unfinished:
-        if call.until and call.phase in ("pending", "sleeping"):
+        if call.followed:
+            yield jobs.next_step(thread, call, call.followed)
+        elif call.until and call.phase in ("pending", "sleeping"):
             yield call.until, steps.Conclude((_time_is_up(call),))
     for state in thread.approvals.open_cards:
         yield from _copies(thread, state)

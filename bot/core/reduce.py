@@ -9,7 +9,7 @@ from typing import assert_never
 
 from sayso.core import events as e
 from sayso.core.approvals import transitions as approvals
-from sayso.core.calls import halts, rollback, undo
+from sayso.core.calls import halts, jobs, rollback, undo
 from sayso.core.calls import transitions as calls
 from sayso.core.context import compaction
 from sayso.core.context import transitions as context
@@ -74,6 +74,8 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return rollback.ended(thread)
         case e.ToolPending():
             return calls.pending(thread, event)
+        case e.JobChanged():
+            return jobs.changed(thread, event)
         case e.CalledBack():
             return calls.called_back(thread, event)
         case e.SleepStarted():

@@ -1,10 +1,11 @@
 """The things that a worker can be told to do. Each is a value: equal steps mean the same decision."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import Grant
-from sayso.core.calls.state import Call
+from sayso.core.calls.state import Call, Job
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import ApprovalAsked, Event, Inbound
 from sayso.core.runs.state import Run, StepKey
@@ -63,6 +64,23 @@ class ResolveDoubt:
     """Retry, reconcile or ask a person about a side effect with no known outcome."""
 
     call: Call
+
+    @property
+    def key(self) -> StepKey:
+        return "call", self.call.id
+
+
+@dataclass(frozen=True)
+class FollowJob:
+    """See to a pending call's job. This stays due when it finds nothing new, so the worker puts it off."""
+
+    call: Call
+    action: Literal["look", "ask", "answer", "cancel"]
+
+    @property
+    def job(self) -> Job:
+        assert self.call.job is not None
+        return self.call.job
 
     @property
     def key(self) -> StepKey:
@@ -140,6 +158,7 @@ Step = (
     | CallModel
     | RunTool
     | ResolveDoubt
+    | FollowJob
     | RouteCard
     | Escalate
     | ShowDraft

@@ -67,7 +67,10 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
         case e.HookRan():
             return _with(f"{event.point} {event.name}: {event.decision}", event.text)
         case e.ToolPending():
-            return f"{event.text} [until {event.until:%d %b %H:%M} UTC]".strip()
+            job = event.job and f"job {event.job}, "
+            return f"{event.text} [{job}until {event.until:%d %b %H:%M} UTC]".strip()
+        case e.JobChanged():
+            return _with(event.change, event.text)
         case e.SleepStarted():
             return f"until {event.until:%d %b %H:%M} UTC"
         case e.HandedOff():

@@ -14,6 +14,7 @@ from sayso.core.events import Event, UnreadableEvent, dump, load
 from sayso.core.labels import labels
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold, reduce
+from sayso.core.runs.state import StepKey
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.resolved_agent import ResolvedAgent
@@ -52,6 +53,7 @@ class Journal:
         self._changed = asyncio.Event()
         self._lock = asyncio.Lock()
         self._watched: dict[asyncio.Task[Any], Callable[[Thread], bool]] = {}
+        self._put_off: dict[StepKey, tuple[Step, datetime]] = {}
 
     @property
     def in_charge(self) -> bool:
@@ -93,6 +95,14 @@ class Journal:
                 partial(self.runtime.store.label, thread.id, labels(thread), at=thread.at)
             )
             self._labelled = thread.seq
+
+    def put_off(self, step: Step, until: datetime) -> None:
+        """Rest a step that is still due but has nothing to record. The next visit starts it again at once."""
+        self._put_off[step.key] = step, until
+
+    def put_off_until(self, step: Step) -> datetime | None:
+        rested, until = self._put_off.get(step.key, (None, None))
+        return until if rested == step else None
 
     def wake(self) -> None:
         self._changed.set()

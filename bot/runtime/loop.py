@@ -15,13 +15,17 @@ async def drive(journal: Journal) -> None:
         while True:
             thread, now = journal.thread, journal.runtime.now()
             running = {key: task for key, task in running.items() if not task.done()}
+            wakes = [wake_at(thread, now)]
             for step in next_steps(thread, now) if journal.in_charge else ():
-                if step.key not in running:
+                if (later := journal.put_off_until(step)) and later > now:
+                    wakes.append(later)
+                elif step.key not in running:
                     running[step.key] = group.create_task(perform(journal, step))
 
             if running:
                 await journal.wait()
                 continue
             unfinished = thread.has_claims or not journal.in_charge
-            if await journal.release(now if unfinished else wake_at(thread, now), if_current=True):
+            wake = now if unfinished else min(filter(None, wakes), default=None)
+            if await journal.release(wake, if_current=True):
                 return

@@ -173,6 +173,8 @@ GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | N
     # A message that is owed is tried until it goes, and a card for as long as its request is open.
     steps.Send: None,
     steps.RouteCard: None,
+    # A job has a time limit of its own.
+    steps.FollowJob: None,
     # These need no dependency. Only a bug fails them, and the core counts that as a crash.
     steps.Escalate: None,
     steps.Conclude: None,

@@ -213,7 +213,14 @@ class Copies:
         check = guard if tool.check else None
         approval = tool.approval and self._watched(tool.approval)
         return replace(
-            tool, function=run, check=check, approval=approval, preview=None, title=None, reconcile=None
+            tool,
+            function=run,
+            check=check,
+            approval=approval,
+            preview=None,
+            title=None,
+            reconcile=None,
+            follower=None,
         )
 
     def _watched(self, approval: Approval) -> Approval:

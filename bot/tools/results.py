@@ -26,6 +26,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from sayso.tools.context import File, Pending, ToolError
 from sayso.tools.fields import SEQUENCES, has_fields, stored_fields, with_parts
+from sayso.tools.jobs import Report
 from sayso.tools.secrecy import MASK, names_a_secret, new_reference
 
 _MAX_DEPTH = 100
@@ -107,7 +108,7 @@ class ResultReader:
         return self._finished(items)
 
     def _result(self, value: Any) -> _Pausable:
-        if isinstance(value, Result | Pending):
+        if isinstance(value, Result | Pending | Report):
             return value
         if value is None or isinstance(value, str):
             return Result("" if value is None else value)

@@ -18,6 +18,7 @@ from sayso.core.context.messages import ToolSpec
 from sayso.tools.approval import Approval
 from sayso.tools.arguments.parameters import Parameters, Signature
 from sayso.tools.durations import Duration, duration
+from sayso.tools.jobs import Follower
 from sayso.tools.titles import Title, names_in
 from sayso.tools.user_code import check_parameters, innermost
 
@@ -55,6 +56,8 @@ class Tool(Generic[P, R]):
     undo_after: timedelta | None = None
     undo_context: str = ""
     """If this is another tool's undo, the parameter by which it takes the `Context`."""
+    follower: Follower | None = None
+    """If its calls start jobs, what reaches those."""
     built_in: bool = False
     """Whether this is one of Sayso's own tools, which touch only the store and return the event to record."""
 

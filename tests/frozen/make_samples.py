@@ -41,6 +41,7 @@ def finished_threads(h):
     h.new_thread()
     do(h, Call("job", flaky=True))
     h.advance("90s")
+    tell(h, events.JobChanged(call=next(iter(h._deployment.thread.calls.by_id)), change="reached"))
     h.call_back(app.urls[-1], "Built.")
 
     h.new_thread()

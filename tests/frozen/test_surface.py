@@ -21,6 +21,7 @@ from tests.support.model_server import ModelServer
 PINNED = Path(__file__).with_name("surface.txt")
 MODULES = ("sayso", "sayso.client", "sayso.testing", "sayso.adapters.sandbox")
 ONLY_CONSTRUCTED = {
+    "A2A",
     "MCP",
     "Agent",
     "Approval",

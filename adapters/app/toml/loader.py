@@ -30,6 +30,7 @@ from sayso.callers import Caller
 from sayso.core.runs.budget import Budget
 from sayso.errors import SetupError
 from sayso.pipeline import Pipeline
+from sayso.tools.a2a import A2A
 from sayso.tools.approval import Approval
 from sayso.tools.mcp import MCP
 from sayso.tools.titles import names_in
@@ -138,6 +139,15 @@ class ServerTable(Table):
     timeout: float | None = None
 
 
+class RemoteAgentTable(Table):
+    url: str = Field(repr=False)
+    headers: dict[str, str] | None = Field(default=None, repr=False)
+    approval: Rule = ApprovalTable()
+    description: str | None = None
+    expires: Duration | None = None
+    timeout: float | None = None
+
+
 class ScheduleTable(PromptTable):
     cron: str
     timezone: str | None = None
@@ -163,6 +173,7 @@ class AppFile(Table):
     pipelines: dict[str, PipelineTable] = Field(default_factory=dict)
     routes: dict[str, str] = Field(default_factory=dict)
     mcp: dict[str, ServerTable] = Field(default_factory=dict)
+    a2a: dict[str, RemoteAgentTable] = Field(default_factory=dict)
     schedules: dict[str, ScheduleTable] = Field(default_factory=dict)
     webhooks: dict[str, WebhookTable] = Field(default_factory=dict)
     policies: dict[str, ApprovalTable] = Field(default_factory=dict)
@@ -210,6 +221,8 @@ class Builder:
         self._agents = file.default_agent | file.agents
         self._keys = _keys_by_name(file)
         self._servers = {name: _server(name, table) for name, table in file.mcp.items()}
+        remotes = {name: _remote_agent(name, table) for name, table in file.a2a.items()}
+        self._toolsets: dict[str, MCP | A2A] = {**self._servers, **remotes}
         self._visited: set[str] = set()
         self._built: dict[str, Agent] = {}
         self._token_owners: dict[str, str] = {}
@@ -300,15 +313,15 @@ class Builder:
         if table is self._file.agent and table.tools is None:
             claimed = {name for other in self._file.agents.values() for name in other.tools or ()}
             claimed |= {name for caller in self._file.callers.values() for name in caller.proxy}
-            return [name for name in self._servers if name not in claimed]
+            return [name for name in self._toolsets if name not in claimed]
         return table.tools or []
 
-    def _tool(self, name: str, key: KeyPath) -> MCP | Agent:
+    def _tool(self, name: str, key: KeyPath) -> MCP | A2A | Agent:
         _require(name, {*self._servers, *self._keys}, "MCP server, agent or pipeline", key)
-        if name not in self._servers:
+        if name not in self._toolsets:
             return self._agent(name, key)
         self._visited.add(name)
-        return self._servers[name]
+        return self._toolsets[name]
 
     def _handoff(self, name: str, key: KeyPath) -> Agent | str:
         """Resolve a handoff. One that is already begun goes by name, so two agents can name each other."""
@@ -329,10 +342,12 @@ class Builder:
 
 def _keys_by_name(file: AppFile) -> dict[str, KeyPath]:
     keys: dict[str, KeyPath] = dict.fromkeys(file.default_agent, ("agent",))
-    for section in ("agents", "pipelines", "mcp"):
+    for section in ("agents", "pipelines", "mcp", "a2a"):
         for name in getattr(file, section):
+            if section == "a2a" and name in file.mcp:
+                raise ConfigError((section, name), "an MCP server already has that name: rename one")
             # The default agent is seldom a tool, and is often called after its server.
-            if name in keys and not (section == "mcp" and name in file.default_agent):
+            if name in keys and not (section in ("mcp", "a2a") and name in file.default_agent):
                 raise ConfigError((section, name), "an agent or a pipeline already has that name: rename one")
             keys.setdefault(name, (section, name))
     return keys
@@ -352,3 +367,9 @@ def _server(name: str, table: ServerTable) -> MCP:
     with errors_at("mcp", name):
         options = table.set_fields(without=("approval", "approval_for"))
         return MCP(name, approval=rules, _otherwise=otherwise, **options)
+
+
+def _remote_agent(name: str, table: RemoteAgentTable) -> A2A:
+    rule = approval(table.approval, ("a2a", name, "approval"))
+    with errors_at("a2a", name):
+        return A2A(name, approval=rule, **table.set_fields(without=("approval",)))

@@ -17,6 +17,7 @@ from sayso.adapters.cli.doctor.lookup import look_up
 from sayso.agent import BUILT_IN, POLICIES, Agent, Bot, Gateway
 from sayso.core.text import listed
 from sayso.errors import SetupError
+from sayso.tools.a2a import A2A
 from sayso.tools.tool import Tool, Toolset
 from sayso.triggers import Schedule, Trigger, destination, firings
 
@@ -67,13 +68,15 @@ def _import(source: str | None) -> tuple[Bot, Finding]:
 async def _open_toolset(toolset: Toolset, index: int, agent: Agent, found: list[Tool[..., Any]]) -> Findings:
     taken = {*BUILT_IN, *(tool.name for tool in agent.functions)}
     async with toolset.open(taken=taken) as supply:
-        tools = supply.tools
+        tools, problem = supply.tools, getattr(supply, "problem", "")
     found += tools or ()
     # Named by its place, since its own fields may hold credentials.
     name = f"The {type(toolset).__name__} at tools[{index}] of {agent.name}"
     if isinstance(agent, Gateway):
         name = f"The proxied server {toolset.name}"
-    if tools is None:
+    if isinstance(toolset, A2A):
+        yield failed(problem) if problem else ok(f"The card of {toolset.name}, a remote agent, can be used.")
+    elif tools is None:
         yield failed(f"{name} did not list its tools: check its server, and any warning above.")
     elif not tools:
         yield warning(f"{name} gives no tools: check which of them it is set to include.")

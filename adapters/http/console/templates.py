@@ -108,7 +108,14 @@ def _ends(event: e.Event) -> object:
     match event:
         case e.ModelReplied() | e.Summarised() | e.StepFailed():
             return event.attempt
-        case e.ToolFinished() | e.ToolInDoubt() | e.ToolPending() | e.CalledBack() | e.ChildFinished():
+        case (
+            e.ToolFinished()
+            | e.ToolInDoubt()
+            | e.ToolPending()
+            | e.JobChanged()
+            | e.CalledBack()
+            | e.ChildFinished()
+        ):
             return event.call
         case e.HumanResponse() | e.RequestClosed():
             return event.request, event.revision

@@ -83,7 +83,10 @@ def _is_wanted(thread: Thread, state: RequestState) -> bool:
     if request.draft:
         return request.draft in thread.approvals.drafts
     if request.call:
-        return thread.calls.by_id[request.call].phase.startswith("awaiting_")
+        call = thread.calls.by_id[request.call]
+        if request.question and call.job:
+            return call.followed is not None and call.job.request == request.id and not call.is_unwanted
+        return call.phase.startswith("awaiting_")
     return thread.runs.current is not None and thread.runs.current.halted_by == request.key
 
 

@@ -8,7 +8,7 @@ from sayso.core.approvals.cards import prose
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.rules import is_named
 from sayso.core.approvals.state import Grant, RequestState, Vote
-from sayso.core.calls import undo
+from sayso.core.calls import jobs, undo
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.calls.transitions import drop_call, finish_call, move_call
 from sayso.core.context.state import Heard, Note, Said
@@ -65,6 +65,8 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
             thread = _review_rest_of_batch(thread, call)
         call = replace(call, phase="awaiting_approval", action=request.action, approval=request.key)
         thread = move_call(thread, call)
+    elif job := call.followed:
+        thread = move_call(thread, replace(call, job=replace(job, request=request.id)))
     else:
         call = replace(call, phase="awaiting_answer" if request.question else "awaiting_verdict")
         thread = move_call(thread, call)
@@ -222,6 +224,8 @@ def _decide_call(thread: Thread, state: RequestState, call: Call) -> Thread:
     # The model writes to outsiders too, so there it learns neither who decided nor why.
     by, note = ("", "") if thread.audience.exposed else (state.deciders, text)
     match state.closure:
+        case _ if request.question and call.job:
+            return jobs.question_closed(thread, state, call)
         case "approved" if request.policy.then:
             call = replace(call, phase="proposed", between_stages=True)
             return _start_grant(move_call(thread, call), state)

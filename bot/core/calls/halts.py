@@ -11,7 +11,12 @@ from sayso.core.thread import Thread
 def held(thread: Thread, event: e.Held) -> Thread:
     """Make a call wait, and tell the conversation once for each halt."""
     call = thread.calls.by_id.get(event.call)
-    if call and event.attempt:
+    if call and call.job and not event.action:
+        if call.followed is None or call.is_unwanted or call.job.stage not in ("answered", "answering"):
+            return thread
+        thread = move_call(thread, replace(call, job=replace(call.job, stage="answered", held=True)))
+        call = None
+    elif call and event.attempt:
         if call.phase != "running" or not thread.calls.attempted(call.id, event.attempt):
             return thread  # Another worker has taken over, and has put the attempt in doubt.
         if call.abandoned:
@@ -35,5 +40,7 @@ def held(thread: Thread, event: e.Held) -> Thread:
 def lifted(thread: Thread) -> Thread:
     """Send each held call back to its review, which decides whether it may still run."""
     for call in thread.calls.held:
-        thread = move_call(thread, replace(call, phase="ready"))
+        job = call.followed
+        freed = replace(call, job=replace(job, held=False)) if job else replace(call, phase="ready")
+        thread = move_call(thread, freed)
     return replace(thread, approvals=replace(thread.approvals, held=False))

@@ -10,7 +10,7 @@ from sayso.core.approvals.requests import Action, Policy, same_json
 from sayso.core.approvals.rules import is_barred
 from sayso.core.approvals.state import Grant
 from sayso.core.calls.state import Call
-from sayso.core.events import Event, ToolFinished
+from sayso.core.events import Event, JobChanged, ToolFinished
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 
@@ -129,15 +129,21 @@ def withdraw(thread: Thread, call: Call) -> tuple[Event, ...]:
     waiting = [
         other.id
         for other in thread.calls.open
-        if other.turn < call.turn and other.phase in _WITHDRAWABLE and not other.doubt
+        if other.turn < call.turn and (other.followed or (other.phase in _WITHDRAWABLE and not other.doubt))
     ]
     # Withdrawing too much is the safe mistake, so an id that means nothing withdraws all.
     if (named := _named(call)) in thread.calls.by_id:
         waiting = [call_id for call_id in waiting if call_id == named]
     if not waiting:
         return (ToolFinished(call=call.id, status="nothing_to_withdraw"),)
-    withdrawn = (ToolFinished(call=call_id, status="withdrawn") for call_id in waiting)
-    return (ToolFinished(call=call.id, status="ok", text=json.dumps({"withdrawn": waiting})), *withdrawn)
+    jobs = [call_id for call_id in waiting if thread.calls.by_id[call_id].followed]
+    unstarted = [call_id for call_id in waiting if call_id not in jobs]
+    told = {"withdrawn": unstarted, **({"asked_to_cancel": jobs} if jobs else {})}
+    return (
+        ToolFinished(call=call.id, status="ok", text=json.dumps(told)),
+        *(ToolFinished(call=call_id, status="withdrawn") for call_id in unstarted),
+        *(JobChanged(call=call_id, change="withdrawn") for call_id in jobs),
+    )
 
 
 def _named(call: Call) -> str:

@@ -46,6 +46,27 @@ class Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Job:
+    """Outside work that is followed by its id."""
+
+    id: str
+    since: datetime
+    """When it started, or was last given an answer."""
+    stage: Literal["working", "blocked", "asked", "answered", "answering"] = "working"
+    question: str = ""
+    """The key of its latest question."""
+    again: bool = False
+    """That question still stands, after an answer that may not have arrived."""
+    request: str = ""
+    """The open request that puts its question to people."""
+    answer: str = ""
+    held: bool = False
+    """Its answer waits for a halt to be lifted."""
+    dropped: Literal["", "withdrawn", "unanswered"] = ""
+    uncancelled: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Call:
     """A call that a model or a pipeline proposed, or the undo of such a call."""
 
@@ -88,6 +109,12 @@ class Call:
     """Its run ended while it was in flight."""
     until: datetime | None = None
     """When its wait for outside work, or its sleep, is over."""
+    job: Job | None = None
+    """The latest job that it has started."""
+    context: str = ""
+    """The other side's id for the exchange that its job was part of."""
+    said: tuple[tuple[int, str], ...] = ()
+    """What its jobs have said before their end, each with the position of its event."""
     child: str = ""
     awaiting: Awaiting = ""
     """Whether its child thread waits for a person, as the child last reported."""
@@ -145,8 +172,18 @@ class Call:
 
     @property
     def is_in_flight(self) -> bool:
-        """Whether it is a side effect that has started and not ended. Nothing can call it back."""
+        """Whether it is a side effect that has started and not ended. Only a job can be called back."""
         return self.phase in ("running", "pending") and not self.read_only
+
+    @property
+    def followed(self) -> Job | None:
+        """Its job, while that is under way."""
+        return self.job if self.phase == "pending" else None
+
+    @property
+    def is_unwanted(self) -> bool:
+        """Whether its job is to be cancelled."""
+        return self.abandoned or bool(self.job and self.job.dropped)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -194,7 +231,9 @@ class Calls:
 
     @property
     def held(self) -> list[Call]:
-        return [call for call in self.unfinished if call.phase == "held"]
+        return [
+            call for call in self.unfinished if call.phase == "held" or (call.followed and call.followed.held)
+        ]
 
     def attempted(self, call_id: str, attempt: str) -> Call | None:
         """Return a call only if this attempt is its latest."""

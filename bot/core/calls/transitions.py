@@ -4,7 +4,7 @@ from itertools import dropwhile
 
 from sayso.core import events as e
 from sayso.core.calls import undo
-from sayso.core.calls.state import ERRORS, WORKED, Call, Outcome
+from sayso.core.calls.state import ERRORS, WORKED, Call, Job, Outcome
 from sayso.core.context.state import Result
 from sayso.core.delivery import notices
 from sayso.core.delivery.transitions import enqueue, relay
@@ -55,6 +55,8 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
     call = calls.by_id.get(event.call) if event.overtaken else calls.attempted(event.call, event.attempt)
     if call is None or (call.outcome and call.outcome.status != "unknown"):
         return before  # It is no progress, so the crashes that led to it still count.
+    if event.context:
+        call = replace(call, context=event.context)
     if call.doubted_before and event.status != "ok":
         # That this attempt did not happen says nothing about the one before.
         reason = f"one attempt was cut short, and the next said: {event.text[:500] or event.status}"
@@ -102,7 +104,11 @@ def pending(thread: Thread, event: e.ToolPending) -> Thread:
     if call is None or call.phase not in ("running", "in_doubt", "awaiting_verdict"):
         return thread
     thread = thread.with_progress(("call", call.id))
-    thread = move_call(thread, replace(call, phase="pending", until=event.until, doubt="", overran=False))
+    job = Job(id=event.job, since=event.at) if event.job else None
+    call = replace(call, phase="pending", until=event.until, job=job, context=event.context)
+    thread = move_call(thread, replace(call, doubt="", overran=False))
+    if job and call.abandoned:
+        return thread
     return enqueue(thread, call.id, notices.pending(thread, event.text)) if event.text.strip() else thread
 
 

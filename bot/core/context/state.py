@@ -61,7 +61,9 @@ class Result:
 class Note:
     """Something else that the model should know."""
 
-    kind: Literal["staff_reply", "draft_dropped", "handoff", "task", "steer", "invalid_output"]
+    kind: Literal[
+        "staff_reply", "draft_dropped", "handoff", "task", "steer", "invalid_output", "job_answered"
+    ]
     text: str
 
 

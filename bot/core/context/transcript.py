@@ -27,7 +27,10 @@ def entries(thread: Thread) -> tuple[Entry, ...]:
     Each call of the last turn is answered before anything else, by a stand-in if it is still waiting.
     """
     calls = (thread.calls.by_id[call_id] for call_id in thread.context.unanswered)
-    results = (Result(call.proposal, call.outcome or Outcome(call.phase)) for call in calls)
+    # A job can be withdrawn, as a child's task can.
+    results = (
+        Result(c.proposal, c.outcome or Outcome("delegated" if c.followed else c.phase)) for c in calls
+    )
     return (*thread.context.history, *results, *thread.context.unread)
 
 

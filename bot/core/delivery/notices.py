@@ -6,7 +6,7 @@ from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.delivery.outbox import Notice
 from sayso.core.events import Halt, Paused, RunFailed
-from sayso.core.text import listed
+from sayso.core.text import listed, visible
 from sayso.core.thread import Thread
 
 NOTHING_TO_STOP = Notice("Nothing is running here.")
@@ -34,9 +34,16 @@ def _discreet(thread: Thread, full: str, neutral: str, *, interim: bool = False)
 
 
 def stopped(thread: Thread) -> Notice:
-    names = listed(list(dict.fromkeys(call.proposal.name for call in thread.calls.in_flight)))
+    calls = thread.calls.in_flight
+    names = listed(list(dict.fromkeys(call.proposal.name for call in calls)))
     if not names:
         return Notice("Stopped.")
+    if all(
+        call.attempt and call.attempt.starts_job and not (call.job and call.job.uncancelled) for call in calls
+    ):
+        start, rest = "" if thread.parent else "Stopped. ", "and will say how that ends."
+        full = f"{start}I am asking {names} to cancel the task, {rest}"
+        return _discreet(thread, full, f"{start}I am cancelling what I had started, {rest}")
     start = "But" if thread.parent else "Stopped. But"  # A parent has said its own "Stopped."
     rest = "had already started, and cannot be called back. I will say how it ends."
     return _discreet(thread, f"{start} {names} {rest}", f"{start} one step {rest}")
@@ -77,6 +84,10 @@ def unknown(thread: Thread, call: Call) -> Notice:
 
 
 def finished_after_all(thread: Thread, call: Call, outcome: Outcome) -> Notice:
+    if call.job and outcome.status == "stopped":
+        rest = "Whatever it had done by then stays done."
+        full = f"{call.proposal.name} has cancelled the task. {rest}"
+        return _discreet(thread, full, f"What I had started is cancelled. {rest}")
     verb = "went through" if outcome.status == "ok" else "did not go through"
     full = f"{call.proposal.name} had already started, and it {verb}."
     return _discreet(thread, full, f"What I had already started {verb}.")
@@ -141,6 +152,20 @@ def undelivered(what: str, why: str) -> Notice:
 
 def pending(thread: Thread, text: str) -> Notice:
     return _discreet(thread, text, "This will take a while. I will answer here.", interim=True)
+
+
+def not_cancelled(thread: Thread, call: Call) -> Notice:
+    rest = "could not be cancelled, and may still be running. I will say how it ends."
+    return _discreet(thread, f"The task of {call.proposal.name} {rest}", f"What I had started {rest}")
+
+
+def job_blocked(thread: Thread, call: Call, words: str) -> Notice:
+    if thread.audience.draft_policy:  # A stranger's words must not pass where the bot's own need approval.
+        return Notice(_SLOW)
+    full = (
+        f"{call.proposal.name} is waiting for a sign-in or an approval on its own side. I will answer here."
+    )
+    return _discreet(thread, full + (words and f" It says: {visible(words, prose=True)}"), _SLOW)
 
 
 def sleeping(until: datetime) -> Notice:

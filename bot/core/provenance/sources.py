@@ -185,6 +185,8 @@ class Sources:
             yield self._passed_on(f"the attachment {file.name}", _words_of(file), seq)
 
     def _of_result(self, thread: Thread, call: Call) -> Iterator[Source]:
+        for seq, words in call.said:
+            yield Source("untrusted", f"the words of {call.proposal.name}", words, seq, marks=True)
         outcome, seq = call.outcome, call.finished_seq
         if outcome is None or not outcome.text:
             return

@@ -69,7 +69,8 @@ def _announce(thread: Thread, event: StepFailed) -> Thread:
             if waiting and (waiting.intent != "aside" or thread.runs.active):
                 what = "check who wrote that"
         case "call" if (call := thread.calls.by_id.get(event.subject)) and not call.outcome:
-            what = f"go on with {call.proposal.name}"
+            verb = "cancel the task of" if call.followed and call.is_unwanted else "go on with"
+            what = f"{verb} {call.proposal.name}"
             if call.undoes:  # An outsider hears nothing of an undo.
                 return enqueue(thread, "stuck", notices.undo_stuck(what, event.message))
         case "model":

@@ -5,7 +5,7 @@ from typing import Any
 from sayso.core.approvals.state import Approvals
 from sayso.core.calls import rollback, undo
 from sayso.core.calls.state import Call, Calls, Outcome
-from sayso.core.calls.transitions import drop_call, fell_short, finish_call
+from sayso.core.calls.transitions import drop_call, fell_short, finish_call, move_call
 from sayso.core.context.messages import Usage
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Notice
@@ -83,6 +83,7 @@ def _inert(call: Call) -> Call:
         outcome=outcome,
         action=action,
         callbacks=frozenset(),
+        context="",
         timer_spent=True,
         child_can_undo=False,
     )
@@ -144,7 +145,9 @@ def abort_run(thread: Thread, ending: Ending, notice: Notice, *, by: Person | No
     for state in thread.approvals.open:
         thread = thread.with_request(replace(state, withdrawn_by=by))
     for call in (*thread.calls.open, *undo.unstarted(thread)):
-        if call.is_in_flight:
+        if call.followed:  # A failure to cancel it is news, even in an outage that has been announced.
+            thread = move_call(thread, replace(call, abandoned=True))
+        elif call.is_in_flight:
             thread = thread.with_call(replace(call, abandoned=True))
         else:
             thread = drop_call(thread, call, Outcome("cancelled"), stopped_by=by)

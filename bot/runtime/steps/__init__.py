@@ -8,6 +8,7 @@ from sayso.core.steps import Step
 from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.steps.admitting import admit_message, replace_agent
 from sayso.runtime.steps.doubt import resolve_doubt
+from sayso.runtime.steps.following import follow_job
 from sayso.runtime.steps.hooks import after_turn
 from sayso.runtime.steps.model import call_model
 from sayso.runtime.steps.requests import ask_for_program, conclude, show_draft
@@ -45,6 +46,8 @@ async def _perform(journal: Journal, step: Step) -> None:
                 await run_tool(journal, step)
             case steps.ResolveDoubt():
                 await resolve_doubt(journal, step)
+            case steps.FollowJob():
+                await follow_job(journal, step)
             case steps.RouteCard():
                 await route_card(journal, step)
             case steps.Escalate():

@@ -23,7 +23,7 @@ async def resolve_doubt(journal: Journal, step: ResolveDoubt) -> None:
     call = step.call
     settled = await _without_a_person(journal, call)
     if settled is None:
-        policy = await _policy(journal, call)
+        policy = await deciders(journal, call)
         try:
             about: dict[str, Any] = {"detail": call.failure or call.doubt, "failed": bool(call.failure)}
             if call.approval:  # To run it again is for the last stage, so an earlier one may not.
@@ -37,8 +37,8 @@ async def resolve_doubt(journal: Journal, step: ResolveDoubt) -> None:
     await journal.decide(step, lambda _: [settled])
 
 
-async def _policy(journal: Journal, call: Call) -> Policy:
-    """Return the policy for a doubt: those who approved the call, or who would have had to.
+async def deciders(journal: Journal, call: Call) -> Policy:
+    """Return who decides a doubt or a job's question: those who approved the call, or would have had to.
 
     One of them is enough, and there is nothing to edit.
     """

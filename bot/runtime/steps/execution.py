@@ -8,7 +8,17 @@ from datetime import timedelta
 from functools import partial
 
 from sayso.core.context.messages import Attachment
-from sayso.core.events import Event, Halt, Held, ToolFinished, ToolInDoubt, ToolPending, ToolStarted, Unasked
+from sayso.core.events import (
+    Event,
+    Halt,
+    Held,
+    Status,
+    ToolFinished,
+    ToolInDoubt,
+    ToolPending,
+    ToolStarted,
+    Unasked,
+)
 from sayso.core.steps import RunTool
 from sayso.core.text import digest, well_formed
 from sayso.core.thread import Thread
@@ -20,8 +30,16 @@ from sayso.store import files
 from sayso.store.catalogue import SECRETS
 from sayso.tools.context import File, Pending, ToolError
 from sayso.tools.durations import duration
+from sayso.tools.jobs import Report, Unreachable
 from sayso.tools.results import Result
 from sayso.tools.secrecy import references_in
+
+_ENDINGS: dict[str, Status] = {
+    "done": "ok",
+    "failed": "unfinished",
+    "refused": "tool_error",
+    "cancelled": "stopped",
+}
 
 
 async def execute(
@@ -38,7 +56,7 @@ async def execute(
     """
     journal, tool, call_id = invocation.journal, invocation.tool, step.call.id
     runtime, token = journal.runtime, ""
-    if tool.context_name:
+    if tool.context_name and not tool.follower:
         token, url = new_callback(runtime, journal.thread.id)
         context = replace(invocation.context, callback_url=url)
         invocation = replace(invocation, context=context, secrets=(*invocation.secrets, token))
@@ -59,6 +77,7 @@ async def execute(
                 reserved=reserved,
                 untrusted=tool.untrusted,
                 unasked=unasked,
+                starts_job=tool.follower is not None,
             )
         ]
 
@@ -152,16 +171,39 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
         return ToolFinished(
             call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
         )
+    except Unreachable as error:
+        return ToolInDoubt(
+            call=call, attempt=attempt, reason=f"it gave no usable answer ({str(error).rstrip('.')})"
+        )
     except Exception as error:
         text = invocation.log_error(error, source="a call")
         if started.read_only:
             return ToolFinished(call=call, attempt=attempt, status="exception", text=text)
         return ToolInDoubt(call=call, attempt=attempt, reason=f"it raised {text}")
+    if isinstance(result, Report):
+        return await report_event(invocation, started, result)
     if isinstance(result, Pending):
         until = invocation.journal.runtime.now() + duration(result.expires)
         text = invocation.excerpt(read.text, is_whole=read.is_whole)
         return ToolPending(call=call, attempt=attempt, text=text, until=until)
     return await success_event(invocation, call, attempt, result)
+
+
+async def report_event(invocation: Invocation, started: ToolStarted, report: Report) -> Event:
+    """Return the event for a job's first report, or for its last."""
+    runtime, tool, call, attempt = invocation.journal.runtime, invocation.tool, started.call, started.id
+    assert tool.follower is not None
+    if report.is_live:
+        text, until = f"{tool.name} has the task. I will answer here.", runtime.now() + tool.follower.expires
+        return ToolPending(
+            call=call, attempt=attempt, text=text, until=until, job=report.job, context=report.context
+        )
+    if report.state == "lost":
+        return ToolInDoubt(call=call, attempt=attempt, reason=report.text)
+    if report.state == "refused":
+        await ledgers.release(runtime, started.reserved, attempt)
+    finished = await success_event(invocation, call, attempt, Result(report.text, files=report.files))
+    return finished.model_copy(update={"status": _ENDINGS[report.state], "context": report.context})
 
 
 async def success_event(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:

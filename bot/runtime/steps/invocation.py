@@ -34,6 +34,7 @@ from sayso.tools import titles, user_code
 from sayso.tools.approval import Approval, approver_list
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.context import Context, ToolError
+from sayso.tools.jobs import JobContext
 from sayso.tools.results import Result, ResultReader
 from sayso.tools.secrecy import SecretMasker, is_reference, references_in
 from sayso.tools.tool import Tool
@@ -107,6 +108,15 @@ class Invocation:
             deps=journal.runtime.resources.deps,
             progress=partial(_show_progress, asyncio.get_running_loop(), journal, call.id, hidden),
         )
+        if tool.follower:
+            same = (
+                each for each in reversed([*thread.calls.by_id.values()]) if each.proposal.name == tool.name
+            )
+            exchange, job = (
+                next((each.context for each in same if each.context), ""),
+                call.job or original.job,
+            )
+            context = JobContext(**vars(context), context=exchange, earlier_job=job.id if job else "")
         return cls(journal, tool, action, values, context, hidden)
 
     @classmethod
@@ -116,7 +126,7 @@ class Invocation:
         original = journal.thread.calls.by_id[call.undoes]
         gone = Refused("unknown_tool", f"The app no longer has {original.proposal.name} with an undo.")
         try:
-            done = await cls._of_call(journal, _owner(journal.runtime, original), original, is_past=True)
+            done = await cls._of_call(journal, owner(journal.runtime, original), original, is_past=True)
         except Refused as error:
             raise gone if error.status == "unknown_tool" else error from None
         if done.tool.undo is None:
@@ -157,7 +167,7 @@ class Invocation:
         return provenance(self.journal.runtime, self.journal.thread, others)
 
     async def run(self) -> Any:
-        """Run the tool, and return a `Result` or `Pending`."""
+        """Run the tool, and return a `Result`, a `Pending` or a `Report`."""
         name = self.tool.context_name
         values = self.values | ({name: self.context} if name else {})
         reader = ResultReader(self.excerpt.reads, exhaust=not self.tool.read_only)
@@ -258,7 +268,7 @@ async def problem_with_edit(journal: Journal, response: HumanResponse) -> str:
     return ""
 
 
-def _owner(runtime: Runtime, call: Call) -> ResolvedAgent:
+def owner(runtime: Runtime, call: Call) -> ResolvedAgent:
     """Return the agent that made a past call or, if that has been renamed, one that has the call's tool."""
     if call.agent in runtime.bot.agents:
         return runtime.agent(call.agent)

@@ -67,10 +67,10 @@ async def _precheck(invocation: Invocation, step: RunTool) -> None:
         if ran[-1].decision != "pass":
             raise Refused("vetoed", ran[-1].text if ran[-1].decision == "veto" else "")
     if not (tool.read_only or call.undoes) and step.may_start:
-        await _wait_for_parents(journal)
+        await wait_for_parents(journal)
 
 
-async def _wait_for_parents(journal: Journal) -> None:
+async def wait_for_parents(journal: Journal) -> None:
     """Raise `Waiting` while a parent thread has unread messages, or a change that it has yet to pass on.
 
     A "cancel that" in a parent's thread, or an outsider there, counts as it would in this thread.
@@ -214,12 +214,16 @@ async def _ask_question(invocation: Invocation, step: RunTool) -> None:
     if policy.by != (questions.REQUESTER,):
         detail = "The answer may be passed on to an outsider." if step.exposed else ""
         await ask(journal, step, "question", policy, detail=detail, **about)
-    elif journal.thread.audience.draft_policy or _is_unattended(journal.thread):
-        # Where answers are drafts, a question would reach them without having been approved.
+    elif not can_ask_requester(journal.thread):
         raise Refused("ask_in_answer")
     else:
         policy = policy.model_copy(update={"by": (call.requester.id,)})
         await ask(journal, step, "question", policy, places=[journal.thread.place], **about)
+
+
+def can_ask_requester(thread: Thread) -> bool:
+    """Where answers are drafts, a question would reach the requester without having been approved."""
+    return not (thread.audience.draft_policy or _is_unattended(thread))
 
 
 def _is_unattended(thread: Thread) -> bool:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from sayso.tools.approval import Approval
 from sayso.tools.durations import Duration, duration
+from sayso.tools.headers import check_headers
 from sayso.tools.titles import Title, names_in
 from sayso.tools.tool import Callback, OpenToolset, Toolset, target_list
 
@@ -20,8 +21,6 @@ PATTERN_LISTS = ("include", "read_only", "atomic", "public", "untrusted", "trust
 """The options that are lists of patterns."""
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,14 +112,7 @@ class MCP(Toolset):
             raise ValueError(f"MCP {self.name}: `url` must begin with https:// or http://, and name a host.")
         if self.env:
             raise ValueError(f"MCP {self.name}: `env` is for a `command`. With a `url`, use `headers`.")
-        for name, value in self.headers.items():
-            if not _HEADER_NAME.fullmatch(name):
-                raise ValueError(f"MCP {self.name}: a header's name has a space, a colon or the like in it.")
-            if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value):
-                raise ValueError(
-                    f"MCP {self.name}: the header {name} must be one line of ASCII with no space at either "
-                    "end. If it comes from a variable, check that the variable is set."
-                )
+        check_headers(self.headers, f"MCP {self.name}")
 
     def _check_command(self) -> None:
         try:
