@@ -10,7 +10,7 @@ LINKED := build/linked-$(FILES)
 # Many containers set this. Each process that a test starts would then compile all of Sayso again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test simulate chaos bench lint format lock install
+.PHONY: dev test simulate chaos conformance bench lint format lock install
 
 dev: install
 	$(BIN)/sayso dev $(APP)
@@ -25,6 +25,11 @@ simulate: install
 chaos: install
 	@scripts/install-test-programs
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Needs Node 22 or later.
+conformance: install
+	npm install --silent --prefix build/conformance @modelcontextprotocol/conformance@0.2.0-alpha.12
+	$(BIN)/python -m tests.conformance build/conformance/node_modules/.bin/conformance $(ARGS)
 
 bench: install
 	@scripts/install-test-programs

@@ -24,7 +24,7 @@ from sayso.models.protocol import Model
 from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.redact import Redactor
-from sayso.runtime.resolved_agent import Resources, open_resources
+from sayso.runtime.resolved_agent import open_resources
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.worker import Worker
 
@@ -58,7 +58,7 @@ async def open_runtime(
             admin_votes=settings.admin_votes,
             redact=Redactor(os.environ, (caller.token for caller in bot.callers)),
             signer=signer_of(settings),
-            resources=await stack.enter_async_context(open_resources(bot)) if working else Resources(),
+            resources=await stack.enter_async_context(open_resources(bot, working=working)),
         )
         await stack.enter_async_context(sealing(runtime, settings))
         yield runtime

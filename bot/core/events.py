@@ -690,6 +690,8 @@ class ProgramCalled(BaseEvent):
     """The program can act on arguments that an approver has changed."""
     untrusted: str = ""
     """Names the untrusted text that the program has lately been given."""
+    repeats_unknown: bool = False
+    """An identical call of the program's was given up in doubt, and none has worked since."""
 
     @property
     def is_request(self) -> bool:

@@ -30,14 +30,13 @@ class Resources:
 
 
 @asynccontextmanager
-async def open_resources(bot: Bot) -> AsyncIterator[Resources]:
-    """Enter the bot's lifespan, and open every toolset."""
-    toolsets: dict[int, Toolset] = {
-        id(each): each for agent in bot.agents.values() for each in agent.toolsets
-    }
+async def open_resources(bot: Bot, *, working: bool = True) -> AsyncIterator[Resources]:
+    """Enter the bot's lifespan, and open every toolset. With no worker, open only the proxied servers."""
+    used = [each for agent in bot.agents.values() for each in agent.toolsets]
+    toolsets: dict[int, Toolset] = {id(each): each for each in (used if working else bot.proxied.values())}
     taken = {*BUILT_IN, *(name for agent in bot.agents.values() for name in agent.tool_names)}
     async with AsyncExitStack() as stack:
-        deps = await stack.enter_async_context(bot.lifespan()) if bot.lifespan else None
+        deps = await stack.enter_async_context(bot.lifespan()) if bot.lifespan and working else None
         # Side by side, since each may wait a while for its server.
         opening = (stack.enter_async_context(each.open(taken=taken)) for each in toolsets.values())
         yield Resources(deps, dict(zip(toolsets, await asyncio.gather(*opening), strict=True)))

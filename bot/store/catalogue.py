@@ -315,6 +315,25 @@ CALLER_MARKS = ValueIndex("caller-mark:", json_of(CallerMark), owner=DEPLOYMENT)
 """The latest untrusted text that the proxy has given each caller."""
 
 
+class ProxyCall(Record):
+    request: str
+    thread: str
+    doubted: bool = False
+    """An identical call before it was given up in doubt."""
+
+
+PROXY_CALLS = ValueIndex[ProxyCall](
+    "proxy:call:", json_of(ProxyCall), owner=_named_in_value("thread", lambda call: [call.thread])
+)
+"""The latest call through the proxy, by a digest of its caller, its tool and its arguments."""
+
+PROXY_RESULTS = ThreadIndex("proxy:result:", JSON_TEXT)
+"""The server's whole result for each attempt at a proxied call. The log holds only its text."""
+
+PROXY_HANDED_OVER = ThreadIndex("proxy:handed-over", NUMBER)
+"""When the caller was first sent a proxied call's result."""
+
+
 # The record
 
 OPERATIONS = ShelfIndex("operations", json_of(Operation, exclude_defaults=True), owner=DEPLOYMENT)

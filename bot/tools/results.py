@@ -12,7 +12,7 @@ import io
 import re
 import sqlite3
 from collections import UserString, abc
-from collections.abc import AsyncIterable, AsyncIterator, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from enum import Enum
@@ -27,7 +27,7 @@ from pydantic_core import to_json, to_jsonable_python
 from sayso.tools.context import File, Pending, ToolError
 from sayso.tools.fields import SEQUENCES, has_fields, stored_fields, with_parts
 from sayso.tools.jobs import Report
-from sayso.tools.secrecy import MASK, names_a_secret, new_reference
+from sayso.tools.secrecy import MASK, names_a_secret, new_reference, redact_json
 
 _MAX_DEPTH = 100
 _VALUES_PER_PAUSE = 1_000
@@ -44,6 +44,16 @@ class Rendered(str):
     """The text for an MCP result. It carries that result, which the proxy passes on whole."""
 
     whole: dict[str, Any]
+
+
+def whole_result(value: object, redact: Callable[[str], str]) -> dict[str, Any] | None:
+    """Return the MCP result behind a tool's text or its error, redacted, if there is one."""
+    text = value.args[0] if isinstance(value, Exception) and value.args else value
+    if not isinstance(text, Rendered):
+        return None
+    kept = {k: text.whole[k] for k in ("structuredContent", "isError") if text.whole.get(k) is not None}
+    blocks = redact_json(text.whole.get("content", []), redact)
+    return {"content": blocks} | {name: redact_json(part, redact) for name, part in kept.items()}
 
 
 class Result(NamedTuple):

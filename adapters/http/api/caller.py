@@ -41,7 +41,10 @@ class ApiCaller:
         events = await self.runtime.store.read(thread_id)
         if not events or self.person not in (ADMIN, await _creator(self.runtime.store, events)):
             raise LookupError(f"There is no thread {thread_id}.")
-        return folded(thread_id, events)
+        thread = folded(thread_id, events)
+        if self.listed and (call := thread.programs_call) and call.untrusted:  # Its log holds the result too.
+            await self.mark(f"the result of {call.proposal.name}")
+        return thread
 
     def id_for(self, key: str, *, within: str) -> str:
         """Derive an id from an idempotency key, unique to this caller. With no key, make a random one."""

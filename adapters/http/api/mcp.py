@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from sayso.adapters.http.api.caller import ApiCaller
 from sayso.adapters.http.errors import refusal_for, validating
 from sayso.core.snapshot import RequestSnapshot
 from sayso.prompts.library import Prompts, shipped
+
+VERSION = version("sayso")
 
 
 class _KeyedAsk(schemas.Ask):
@@ -46,15 +49,11 @@ _TOOLS = {
 }
 
 
-async def serve(caller: ApiCaller, request: web.Request, body: bytes) -> web.Response:
+async def serve(caller: ApiCaller, request: web.Request, body: bytes) -> web.StreamResponse:
     server: Server[Any] = Server(
-        "sayso", version=version("sayso"), on_list_tools=_list_tools, on_call_tool=partial(_call_tool, caller)
+        "sayso", version=VERSION, on_list_tools=_list_tools, on_call_tool=partial(_call_tool, caller)
     )
-    manager = StreamableHTTPSessionManager(
-        server, json_response=True, stateless=True, max_request_body_size=len(body) + 1
-    )
-    async with manager.run():
-        return await _through_asgi(manager.handle_request, request, body)
+    return await answer(server, request, body)
 
 
 async def _list_tools(context: object, params: object) -> types.ListToolsResult:
@@ -94,23 +93,34 @@ async def _call_tool(
     )
 
 
-async def _through_asgi(
-    app: Callable[..., Awaitable[None]], request: web.Request, body: bytes
-) -> web.Response:
-    """Pass an aiohttp request to the SDK's ASGI app. That answers with one JSON body, so nothing streams."""
+class Reply(web.StreamResponse):
+    was_sent = False
+    """Whether the client was still there for its last part."""
+
+
+async def answer(server: Server[Any], request: web.Request, body: bytes, *, stream: bool = False) -> Reply:
+    """Pass an aiohttp request to the SDK's ASGI app, and send its response as that comes."""
+    # It is never told of a hang-up, at which it would cancel a handler between two writes to the store.
     incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
     incoming.put_nowait({"type": "http.request", "body": body})
-    sent: list[MutableMapping[str, Any]] = []
+    response = Reply()
 
     async def send(message: MutableMapping[str, Any]) -> None:
-        sent.append(message)
+        with suppress(ConnectionError):
+            if message["type"] == "http.response.start":
+                response.set_status(message["status"])
+                response.headers.extend((k.decode(), v.decode()) for k, v in message.get("headers", ()))
+                await response.prepare(request)
+            elif response.prepared and message.get("body"):
+                response.was_sent = False
+                await response.write(message["body"])
+                response.was_sent = True
 
     headers = [(name.lower(), value) for name, value in request.raw_headers]
     scope = {"type": "http", "method": request.method, "path": request.path, "headers": headers}
-    await app(scope | {"query_string": b""}, incoming.get, send)
-    start, *parts = sent
-    return web.Response(
-        status=start["status"],
-        headers=[(name.decode(), value.decode()) for name, value in start.get("headers", ())],
-        body=b"".join(part.get("body", b"") for part in parts),
+    manager = StreamableHTTPSessionManager(
+        server, json_response=not stream, stateless=True, max_request_body_size=len(body) + 1
     )
+    async with manager.run():
+        await manager.handle_request(scope | {"query_string": b""}, incoming.get, send)
+    return response

@@ -27,7 +27,7 @@ from sayso.runtime.callbacks import ROUTE as CALLBACK
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 
-Access = Literal["either_token", "admin_token", "secret_url"]
+Access = Literal["either_token", "admin_token", "caller_token", "secret_url"]
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ async def _authorise(runtime: Runtime, request: web.Request, access: Access) -> 
     if person is None:
         names = "SAYSO_ADMIN_TOKEN" if access == "admin_token" else "SAYSO_API_TOKEN or SAYSO_ADMIN_TOKEN"
         message = f"Send the server's {names} as `Authorization: Bearer TOKEN`. It must be set there too."
+        if access == "caller_token":
+            message = "Send your caller's token as `Authorization: Bearer TOKEN`."
         raise Refusal("unauthorized", message, {"WWW-Authenticate": "Bearer"})
     if access == "admin_token" and person != ADMIN:
         raise Refusal("forbidden", "That takes SAYSO_ADMIN_TOKEN: no other token lists or decides.")
@@ -136,6 +138,7 @@ async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncI
         for route in ROUTES:
             http.app.router.add_route(route.method, route.path, partial(route.serve, runtime, settings))
         http.app.router.add_post("/mcp", partial(_mcp, runtime, settings))
+        http.app.router.add_post("/mcp/{server}", partial(_proxy, runtime, settings))
         http.app.middlewares.append(_refuse_unknown_routes)
     if not settings.request_events_url:
         yield
@@ -159,6 +162,19 @@ async def _mcp(runtime: Runtime, settings: Settings, request: web.Request) -> we
     from sayso.adapters.http.api.mcp import serve
 
     return await serve(caller, request, body)
+
+
+@refusing_in_json
+async def _proxy(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
+    caller, name = await _authorise(runtime, request, "caller_token"), request.match_info["server"]
+    allowed = [server.name for server in caller.listed.proxy] if caller.listed else []
+    if name not in allowed:
+        has = ", ".join(allowed) or "none"
+        raise Refusal("forbidden", f"That takes a caller with the server in its `proxy`. This has: {has}.")
+    body = await bodies.read(request, settings)
+    from sayso.adapters.http.api.proxy import serve  # Opening the server has loaded the SDK.
+
+    return await serve(caller, name, request, body, bodies.parse(body, settings))
 
 
 @web.middleware

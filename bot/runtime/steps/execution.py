@@ -1,6 +1,7 @@
 """Execute a call that has passed review: claim it, run its tool, and record the outcome."""
 
 import asyncio
+import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,11 +28,11 @@ from sayso.runtime.callbacks import new_callback
 from sayso.runtime.ledgers import Charge
 from sayso.runtime.steps.invocation import Invocation
 from sayso.store import files
-from sayso.store.catalogue import SECRETS
+from sayso.store.catalogue import PROXY_RESULTS, SECRETS
 from sayso.tools.context import File, Pending, ToolError
 from sayso.tools.durations import duration
 from sayso.tools.jobs import Report, Unreachable
-from sayso.tools.results import Result
+from sayso.tools.results import Result, whole_result
 from sayso.tools.secrecy import references_in
 
 _ENDINGS: dict[str, Status] = {
@@ -167,6 +168,7 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
         result = await invocation.run()
         read = await invocation.read(result.text) if isinstance(result, Pending) else result
     except ToolError as error:
+        await _keep_whole(invocation, attempt, error)
         await ledgers.release(invocation.journal.runtime, started.reserved, attempt)
         return ToolFinished(
             call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
@@ -186,6 +188,7 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
         until = invocation.journal.runtime.now() + duration(result.expires)
         text = invocation.excerpt(read.text, is_whole=read.is_whole)
         return ToolPending(call=call, attempt=attempt, text=text, until=until)
+    await _keep_whole(invocation, attempt, result.text)
     return await success_event(invocation, call, attempt, result)
 
 
@@ -204,6 +207,15 @@ async def report_event(invocation: Invocation, started: ToolStarted, report: Rep
         await ledgers.release(runtime, started.reserved, attempt)
     finished = await success_event(invocation, call, attempt, Result(report.text, files=report.files))
     return finished.model_copy(update={"status": _ENDINGS[report.state], "context": report.context})
+
+
+async def _keep_whole(invocation: Invocation, attempt: str, returned: object) -> None:
+    """Store an MCP result for the proxy to pass on, unless it is larger than a file may be."""
+    runtime, thread = invocation.journal.runtime, invocation.journal.thread
+    if thread.program and (whole := whole_result(returned, invocation.redact)):
+        text = json.dumps(whole, ensure_ascii=False)
+        if len(text) <= runtime.limits.file_bytes:
+            await runtime.retry_store(partial(PROXY_RESULTS.at(thread.id, attempt).put, runtime.store, text))
 
 
 async def success_event(invocation: Invocation, call: str, attempt: str, result: Result) -> ToolFinished:

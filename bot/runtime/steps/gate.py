@@ -82,7 +82,9 @@ async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
     tool = invocation.tool
     if tool.built_in:
         return ""
-    if not tool.read_only and rules.repeats_unknown(invocation.journal.thread, step.call, invocation.action):
+    thread, call = invocation.journal.thread, step.call
+    repeats_earlier = thread.program and thread.program.repeats_unknown and not call.undoes
+    if not tool.read_only and (repeats_earlier or rules.repeats_unknown(thread, call, invocation.action)):
         return "An identical call was given up in doubt, and may already have happened."
     if not (tool.read_only or step.call.attempt) and (doubt := await _doubt_elsewhere(invocation, step)):
         return doubt
