@@ -50,6 +50,12 @@ class Caller:
                 raise TypeError(f"Caller({option}=) takes a list.")
         if not all(isinstance(server, MCP) for server in self.proxy):
             raise TypeError('Caller(proxy=) takes the servers themselves, such as [MCP("git", command=...)].')
+        for server in self.proxy:
+            if server.auth == "person":
+                raise ValueError(
+                    f'{self.name} is a program, so it cannot use {server.name}, which has auth="person". '
+                    'For the proxy, give that server auth="shared" or `headers`.'
+                )
 
     @property
     def person(self) -> Person:

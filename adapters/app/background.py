@@ -13,6 +13,7 @@ from sayso.adapters.http.console import sessions
 from sayso.adapters.http.server import Http
 from sayso.errors import SetupError
 from sayso.runtime import ledgers
+from sayso.runtime.oauth import accounts
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.locks import JobLock
 from sayso.store.protocol import Jobs, StoreUnavailable
@@ -89,6 +90,7 @@ async def pruning_job(runtime: Runtime, settings: Settings, http: Http | None) -
         if await lock.acquire():
             await ledgers.prune(runtime)
             await sessions.sweep(runtime)
+            await accounts.prune(runtime.store)
 
     async with lock, repeating(runtime, "Pruning old counts and sessions", prune, pause=pause):
         yield

@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmana
 from typing import TYPE_CHECKING, Any
 
 from sayso.adapters.app.settings import Settings
+from sayso.agent import Bot
 from sayso.errors import SetupError
+from sayso.runtime.oauth.accounts import servers_of
 from sayso.runtime.runtime import log
 from sayso.store.backend import Backend
 from sayso.store.catalogue import KEY_CHECK
@@ -193,3 +195,12 @@ def _serving_lock(settings: Settings) -> Iterator[None]:
                 f"Another process is serving from {settings.data}: stop it, or set REDIS_URL for several."
             ) from None
         yield
+
+
+def require_encryption(bot: Bot, settings: Settings) -> None:
+    """Refuse to keep OAuth tokens in a store that is not encrypted."""
+    if (names := list(servers_of(bot))) and not settings.encryption_key:
+        raise SetupError(
+            f"MCP {names[0]} has `auth`, and its tokens are only ever stored encrypted: "
+            "set SAYSO_ENCRYPTION_KEY to the output of `openssl rand -base64 32`."
+        )

@@ -13,7 +13,7 @@ from sayso.adapters.app.channels import Service, channels_in, own_channels
 from sayso.adapters.app.models import endpoint, fallback
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.signing import checkpoint_job, sealing
-from sayso.adapters.app.stores import open_store, signer_of
+from sayso.adapters.app.stores import open_store, require_encryption, signer_of
 from sayso.adapters.app.telemetry.startup import telemetry
 from sayso.adapters.app.triggers import Scheduler, require_channel, triggers_of
 from sayso.adapters.http import webhooks
@@ -36,6 +36,8 @@ async def open_runtime(
     bot: Bot, settings: Settings, *, model: Model | None = None, serving: bool = False, working: bool = True
 ) -> AsyncIterator[Runtime]:
     """A runtime with no channel yet. `model` takes the place of the one in the settings."""
+    if working or serving:
+        require_encryption(bot, settings)
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings, serving=serving))
         endpoints = {} if model else {name: endpoint(agent, settings) for name, agent in bot.agents.items()}
@@ -58,7 +60,9 @@ async def open_runtime(
             admin_votes=settings.admin_votes,
             redact=Redactor(os.environ, (caller.token for caller in bot.callers)),
             signer=signer_of(settings),
-            resources=await stack.enter_async_context(open_resources(bot, working=working)),
+            resources=await stack.enter_async_context(
+                open_resources(bot, store, settings.server_url, working=working)
+            ),
         )
         await stack.enter_async_context(sealing(runtime, settings))
         yield runtime
@@ -68,10 +72,11 @@ def services() -> list[Service]:
     """Each does nothing unless it is set up. They start after the channels, which they may post to."""
     from sayso.adapters.app.background import pruning_job, relabelling_job, retention_job
     from sayso.adapters.http.api.routes import api
+    from sayso.adapters.http.console.connect import connecting
     from sayso.adapters.http.console.routes import console
 
     jobs = [retention_job, pruning_job, relabelling_job, checkpoint_job, heartbeat]
-    return [own_channels, telemetry, api, triggers, console, *jobs]
+    return [own_channels, telemetry, api, triggers, console, connecting, *jobs]
 
 
 async def serve(

@@ -35,7 +35,7 @@ def backtest(app: App = None, since: Since = None, until: Until = None, as_json:
     bot = load_app(app or settings.app)
 
     async def tried(runtime: Runtime) -> list["Trial"]:
-        async with open_resources(bot) as resources:
+        async with open_resources(bot, runtime.store, runtime.public_url) as resources:
             with progress("Trying") as advance:
                 today = replace(runtime, bot=bot, resources=resources)
                 return await testing.backtest(today, Period(since, until), advance)

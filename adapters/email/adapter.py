@@ -166,8 +166,12 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         return mail, EmailLink(thread=post.log, person=mail.recipient, delivery=post.delivery)
 
     def _to_approver(self, post: DetailedPost, place: Place) -> Letter | None:
-        """Return a request, or a notice that follows it."""
+        """Return a request, a notice that follows it, or one with a subject of its own."""
         to = place.channel
+        if post.subject:
+            token = links.token_of(post.log, place, post.delivery)
+            mail = letters.notice(self._account, post.subject, post.text, to=to, token=token)
+            return mail, EmailLink(thread=post.log, person=to, delivery=post.delivery)
         first = SentCard(post.card, post.delivery, "") if post.card else post.follows
         if first is None:
             return None  # Their request bounced.

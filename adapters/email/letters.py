@@ -47,6 +47,19 @@ def reply(account: Account, last: MessageReceived, text: str, *, markdown: bool,
     )
 
 
+def notice(account: Account, subject: str, text: str, *, to: str, token: str) -> Outgoing:
+    """Return a mail for one person that replies to nothing."""
+    return Outgoing(
+        sender=account.address,
+        recipient=to,
+        subject=subject,
+        text=text,
+        markdown=False,
+        kind="answer",
+        message_id=message_id(account, token),
+    )
+
+
 def question(asked: Question) -> str:
     """Return a question as the text of an ordinary mail, for the person whose thread it is."""
     choices = "\n".join(f"- {choice}" for choice in asked.choices)

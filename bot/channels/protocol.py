@@ -101,6 +101,8 @@ class DetailedPost(Post):
     """The post reminds approvers of the card in `follows`."""
     follows: SentCard | None
     """For a reminder or a notice to an approver, the card that went to the same place."""
+    subject: str = ""
+    """What a post is about, if it goes to one person and follows nothing."""
 
 
 class ChatAdapter(ABC):

@@ -246,6 +246,7 @@ Status = Literal[
     "unavailable",
     "over_limit",
     "skipped",
+    "not_signed_in",
 ]
 
 
@@ -351,6 +352,28 @@ class SleepStarted(BaseEvent):
     type: Literal["sleep_started"] = "sleep_started"
     call: str
     until: datetime
+
+
+class SignInAsked(BaseEvent):
+    """The call uses a person's own account at a server, and waits until they have signed in there."""
+
+    type: Literal["sign_in_asked"] = "sign_in_asked"
+    call: str
+    attempt: str = ""
+    """The claim that is taken back, because the server refused the token and did nothing."""
+    server: str
+    ticket: str
+    """Names the sign-in that it waits for."""
+    until: datetime
+    place: Place | None = None
+    """Where the link goes. None if another call has just sent it."""
+    link: str = ""
+    """It works only for that person, once they have signed in to the console."""
+
+
+class SignedIn(BaseEvent):
+    type: Literal["signed_in"] = "signed_in"
+    ticket: str
 
 
 class ToolInDoubt(BaseEvent):
@@ -753,6 +776,8 @@ Event = (
     | JobChanged
     | CalledBack
     | SleepStarted
+    | SignInAsked
+    | SignedIn
     | ToolInDoubt
     | RetryAllowed
     | UndoOpened

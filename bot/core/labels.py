@@ -46,6 +46,10 @@ def awaiting(approver: str) -> str:
     return f"awaits:{approver}"
 
 
+def signing_in(ticket: str) -> str:
+    return f"sign-in:{ticket}"
+
+
 def decided_by(name: str) -> str:
     return f"decided:{name}"
 
@@ -75,6 +79,8 @@ def labels(thread: Thread) -> frozenset[str]:
     }
     for state in approvals.open:
         found |= {OPEN, of_request(state.request.id), *map(awaiting, state.by)}
+    waiting = (call for call in thread.calls.unfinished if call.phase == "signing_in")
+    found |= {signing_in(call.sign_in[0].ticket) for call in waiting if call.sign_in}
     if thread.is_held:
         found.add(HELD)
     if any(call.has_unknown_attempt for call in thread.calls.by_id.values()):

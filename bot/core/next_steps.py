@@ -77,7 +77,7 @@ def _schedule(thread: Thread) -> Schedule:
     for call in thread.calls.unfinished:
         if call.followed:
             yield jobs.next_step(thread, call, call.followed)
-        elif call.until and call.phase in ("pending", "sleeping"):
+        elif call.until and call.phase in ("pending", "sleeping", "signing_in"):
             yield call.until, steps.Conclude((_time_is_up(call),))
     for state in thread.approvals.open_cards:
         yield from _copies(thread, state)
@@ -97,6 +97,9 @@ def _schedule(thread: Thread) -> Schedule:
 
 
 def _time_is_up(call: Call) -> Event:
+    if call.phase == "signing_in" and call.sign_in:
+        why = f"It expired, because the sign-in to {call.sign_in[0].server} did not come in time."
+        return ToolFinished(call=call.id, status="not_signed_in", text=why)
     if call.attempt is None:
         return ToolFinished(call=call.id, status="woke")
     if call.read_only:

@@ -9,7 +9,7 @@ from typing import assert_never
 
 from sayso.core import events as e
 from sayso.core.approvals import transitions as approvals
-from sayso.core.calls import halts, jobs, rollback, undo
+from sayso.core.calls import halts, jobs, rollback, sign_in, undo
 from sayso.core.calls import transitions as calls
 from sayso.core.context import compaction
 from sayso.core.context import transitions as context
@@ -80,6 +80,10 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return calls.called_back(thread, event)
         case e.SleepStarted():
             return calls.sleep_started(thread, event)
+        case e.SignInAsked():
+            return sign_in.asked(thread, event)
+        case e.SignedIn():
+            return sign_in.signed_in(thread, event)
         case e.HandedOff():
             return agents.handed_off(thread, event)
         case e.AgentReplaced():

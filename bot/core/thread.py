@@ -89,6 +89,7 @@ class Thread:
         """Where this thread or its children have asked a person to decide something."""
         places = {"here" if state.here else "elsewhere" for state in self.approvals.open}
         places |= {call.awaiting for call in self.calls.open}
+        places |= {"here" for call in self.calls.unfinished if call.phase == "signing_in"}
         return "elsewhere" if "elsewhere" in places else "here" if "here" in places else ""
 
     @property

@@ -20,7 +20,7 @@ from sayso.records.signed.sealing import Sealer
 from sayso.runtime import operation_log
 from sayso.runtime.operations import Illegal, fork_id
 from sayso.runtime.runtime import Runtime
-from sayso.store.catalogue import INDEXES, MEMORIES, SEALED, index_of, received_key
+from sayso.store.catalogue import INDEXES, MEMORIES, OAUTH_RECORDS, SEALED, index_of, received_key
 from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
 from sayso.store.index import Entry, Index, OwnerKind, ShelfIndex, ThreadIndex, ValueIndex
 from sayso.store.keyvalue import raw
@@ -234,6 +234,10 @@ async def forget(runtime: Runtime, plan: Plan, progress: Progress, *, by: Person
         await raw(store).erase_damaged(name)
     for entry in plan.malformed:
         await entry.delete(store)
+    if tokens := [entry for entry in plan.person_entries if entry.index is OAUTH_RECORDS]:
+        from sayso.runtime.oauth.client import revoke  # The SDK takes about a second to import.
+
+        await revoke(store, tokens)
     await erase_entries(store, plan.person_entries, plan.names)
     erased = set[str]()
     try:

@@ -73,6 +73,10 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
             return _with(event.change, event.text)
         case e.SleepStarted():
             return f"until {event.until:%d %b %H:%M} UTC"
+        case e.SignInAsked():
+            return f"to {event.server} [until {event.until:%d %b %H:%M} UTC]"
+        case e.SignedIn():
+            return "what waited for that goes on"
         case e.HandedOff():
             return f"to {event.to}: {event.reason}"
         case e.AgentReplaced():

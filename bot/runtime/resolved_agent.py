@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from operator import is_
 from typing import Any
@@ -14,7 +14,10 @@ from sayso.models.protocol import Model
 from sayso.prompts.library import Prompts
 from sayso.runtime.built_ins import built_ins
 from sayso.runtime.limits import Limits
+from sayso.runtime.oauth.accounts import Accounts, servers_of
 from sayso.runtime.request_builder import RequestBuilder
+from sayso.store.protocol import Store
+from sayso.tools.mcp import MCP
 from sayso.tools.tool import OpenToolset, Tool, Toolset
 
 log = logging.getLogger("sayso")
@@ -27,19 +30,43 @@ class Resources:
     deps: Any = None
     toolsets: Mapping[int, OpenToolset] = field(default_factory=dict)
     """The open toolsets, by the `id` of their definitions."""
+    has_sign_in: bool = False
+    """People sign in to one of them."""
 
 
 @asynccontextmanager
-async def open_resources(bot: Bot, *, working: bool = True) -> AsyncIterator[Resources]:
-    """Enter the bot's lifespan, and open every toolset. With no worker, open only the proxied servers."""
+async def open_resources(
+    bot: Bot, store: Store | None = None, public_url: str = "http://127.0.0.1:3000", *, working: bool = True
+) -> AsyncIterator[Resources]:
+    """Enter the bot's lifespan, and open every toolset. With no worker, open only the proxied servers.
+
+    Without a store, a server that has `auth` gives no tools.
+    """
     used = [each for agent in bot.agents.values() for each in agent.toolsets]
     toolsets: dict[int, Toolset] = {id(each): each for each in (used if working else bot.proxied.values())}
     taken = {*BUILT_IN, *(name for agent in bot.agents.values() for name in agent.tool_names)}
     async with AsyncExitStack() as stack:
         deps = await stack.enter_async_context(bot.lifespan()) if bot.lifespan and working else None
         # Side by side, since each may wait a while for its server.
-        opening = (stack.enter_async_context(each.open(taken=taken)) for each in toolsets.values())
-        yield Resources(deps, dict(zip(toolsets, await asyncio.gather(*opening), strict=True)))
+        opening = (
+            stack.enter_async_context(_open(each, taken, store, public_url)) for each in toolsets.values()
+        )
+        opened = dict(zip(toolsets, await asyncio.gather(*opening), strict=True))
+        yield Resources(deps, opened, has_sign_in=bool(servers_of(bot)))
+
+
+def _open(
+    toolset: Toolset, taken: set[str], store: Store | None, public_url: str
+) -> AbstractAsyncContextManager[OpenToolset]:
+    if not (isinstance(toolset, MCP) and toolset.auth and store):
+        return toolset.open(taken=taken)
+    # The SDK takes about a second to import.
+    from sayso.runtime.oauth.client import OAuth
+    from sayso.runtime.oauth.personal import PersonalServer
+    from sayso.runtime.oauth.shared import SharedServer
+
+    kind = PersonalServer if toolset.auth == "person" else SharedServer
+    return kind(OAuth(Accounts(toolset, store, public_url)), taken).running()
 
 
 class ResolvedAgent:

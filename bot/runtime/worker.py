@@ -11,6 +11,7 @@ from sayso.runtime import halting
 from sayso.runtime.journal import Journal, Rewound
 from sayso.runtime.loop import drive
 from sayso.runtime.runtime import Runtime, log
+from sayso.runtime.steps.signing_in import wake_signed_in
 from sayso.store.batching import store_priority
 from sayso.store.protocol import StoreUnavailable
 
@@ -47,6 +48,7 @@ class Worker:
     async def sweep(self) -> int:
         """Offer every due thread. This fires timers, and recovers lost hints and dead workers' threads."""
         await halting.wake_held(self._runtime)
+        await wake_signed_in(self._runtime)
         due = await self._runtime.store.due(self._runtime.now(), limit=self._runtime.limits.concurrency)
         return sum(self.offer(thread_id) for thread_id, _ in due)
 

@@ -256,6 +256,69 @@ SIGN_IN_LINKS = ShelfIndex[SignInLinksSent](
 """The sign-in links that each Slack user has been sent since they last used one, by their id."""
 
 
+# Signing in to MCP servers
+
+
+class OAuthAccount(Record):
+    """A person's account at one server, or the bot's."""
+
+    person: Person | None = None
+    ticket: str
+    """Names its next sign-in."""
+    signed_in: bool = False
+    """The server has not asked for a sign-in since the last."""
+    scopes: tuple[str, ...] = ()
+    """Those that the server has asked for, in refusing a call."""
+    link_sent: tuple[str, datetime] | None = None
+    """Which call last sent the link, and when."""
+
+
+class OAuthRecord(Record):
+    """A value of the SDK's: tokens, a registration, or a sign-in that is under way."""
+
+    value: str
+    names: tuple[str, ...] = ()
+    """Its person's ids and addresses."""
+    expires: float | None = None
+
+    def holds_at(self, now: float) -> bool:
+        return self.expires is None or now < self.expires
+
+
+class ListedTool(Record):
+    entry: str
+    """The server's description of it, as JSON."""
+    day: int
+    """When a list last had it, in days since 1970."""
+
+
+class ListedTools(Record):
+    tools: dict[str, ListedTool]
+
+
+OAUTH_ACCOUNTS = ValueIndex[OAuthAccount](
+    "oauth_account:",
+    json_of(OAuthAccount, exclude_defaults=True),
+    owner=_named_in_value("person", lambda account: account.person.names if account.person else ()),
+    exported="never",
+)
+"""Accounts, by the server's name and the key in their link."""
+
+OAUTH_RECORDS = ValueIndex[OAuthRecord](
+    "oauth:",
+    json_of(OAuthRecord, exclude_defaults=True),
+    owner=_named_in_value("person", lambda record: record.names),
+    exported="never",
+)
+"""The SDK's values, by its keys."""
+
+USED_TICKETS = ShelfIndex("oauth_tickets", NUMBER, owner=DEPLOYMENT, exported="never")
+"""When each recent sign-in was made, by its ticket."""
+
+MCP_TOOLS = ValueIndex("mcp_tools:", json_of(ListedTools), owner=DEPLOYMENT)
+"""The tools that a server has listed to people, by a digest of its name and URL."""
+
+
 # The deployment
 
 

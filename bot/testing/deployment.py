@@ -90,7 +90,7 @@ class Deployment:
             redact=self._redact,
             approvers=self._approvers,
             adapters={self.channel.name: self.channel},
-            resources=await self._lifespan.enter_async_context(open_resources(bot)),
+            resources=await self._lifespan.enter_async_context(open_resources(bot, self.store)),
             now=lambda: self.now,
         )
         self._process = Process(runtime, self.ran, self.writes, dies_at=lambda moment: self.dies_at(moment))

@@ -19,6 +19,7 @@ from sayso.tools.approval import Approval
 from sayso.tools.arguments.parameters import Parameters, Signature
 from sayso.tools.durations import Duration, duration
 from sayso.tools.jobs import Follower
+from sayso.tools.sign_in import SignIn
 from sayso.tools.titles import Title, names_in
 from sayso.tools.user_code import check_parameters, innermost
 
@@ -58,6 +59,10 @@ class Tool(Generic[P, R]):
     """If this is another tool's undo, the parameter by which it takes the `Context`."""
     follower: Follower | None = None
     """If its calls start jobs, what reaches those."""
+    sign_in: SignIn | None = None
+    """The service at which it acts with the requester's own account, if it does."""
+    undo_signs_in: bool = False
+    """Its undo acts at that service too, and is not the app's own code."""
     built_in: bool = False
     """Whether this is one of Sayso's own tools, which touch only the store and return the event to record."""
 
@@ -102,6 +107,7 @@ class Tool(Generic[P, R]):
             timeout=(own and own.timeout) or self.timeout,
             reconcile=own.reconcile if own else None,
             undo_context=(own and own.parameters.context_name) or "ctx",
+            sign_in=self.sign_in if self.undo_signs_in else None,
         )
 
     def problems(self, more_names: Sequence[str] = ()) -> Iterator[Exception]:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -51,6 +52,14 @@ def finished_threads(h):
     h.new_thread()
     h.halt()
     do(h, Call("unlock"))
+    h.lift()
+
+    h.new_thread()
+    h.halt()
+    do(h, Call("unlock"))
+    (call,), until = h._deployment.thread.calls.held, h._deployment.now + timedelta(days=1)
+    tell(h, events.SignInAsked(call=call.id, server="crm", ticket="t1", until=until))
+    tell(h, events.SignedIn(ticket="t1"))
     h.lift()
 
     h.new_thread()

@@ -124,6 +124,11 @@ class ServerTable(Table):
     command: Command | None = None
     headers: dict[str, str] | None = None
     env: dict[str, str] | None = None
+    auth: Literal["person", "shared"] | None = None
+    scopes: Strings | None = None
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret: str | None = None
     include: Patterns | None = None
     read_only: Patterns | None = None
     atomic: Patterns | None = None

@@ -12,12 +12,13 @@ from sayso.adapters.app.channels import chat_adapters, uses_slack
 from sayso.adapters.app.loading import default_app, default_bot, load_app
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import require_channel, triggers_of
-from sayso.adapters.cli.doctor.findings import Finding, Findings, collect, failed, ok, warning
+from sayso.adapters.cli.doctor.findings import Finding, Findings, collect, failed, ok, skipped, warning
 from sayso.adapters.cli.doctor.lookup import look_up
 from sayso.agent import BUILT_IN, POLICIES, Agent, Bot, Gateway
 from sayso.core.text import listed
 from sayso.errors import SetupError
 from sayso.tools.a2a import A2A
+from sayso.tools.mcp import MCP
 from sayso.tools.tool import Tool, Toolset
 from sayso.triggers import Schedule, Trigger, destination, firings
 
@@ -78,6 +79,8 @@ async def _open_toolset(toolset: Toolset, index: int, agent: Agent, found: list[
         yield failed(problem) if problem else ok(f"The card of {toolset.name}, a remote agent, can be used.")
     elif tools is None:
         yield failed(f"{name} did not list its tools: check its server, and any warning above.")
+    elif isinstance(toolset, MCP) and toolset.auth:
+        yield skipped(f"{name} lists its tools only after a sign-in, so their rules are not checked.")
     elif not tools:
         yield warning(f"{name} gives no tools: check which of them it is set to include.")
     else:

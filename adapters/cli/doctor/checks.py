@@ -11,6 +11,7 @@ from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
 from sayso.adapters.cli.doctor.live import email as live_email
 from sayso.adapters.cli.doctor.live import slack as live_slack
+from sayso.adapters.cli.doctor.mcp_sign_in import mcp_sign_in
 from sayso.adapters.cli.doctor.model import model
 from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.record import record
@@ -34,6 +35,7 @@ CHECKS: list[Check] = [
     approvers,
     access,
     sign_in,
+    mcp_sign_in,
     outsiders,
     triggers,
     model,

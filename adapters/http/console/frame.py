@@ -12,6 +12,7 @@ from sayso.core.events import UnreadableEvent
 from sayso.core.snapshot import Snapshot
 from sayso.records import listing
 from sayso.runtime import halting
+from sayso.runtime.oauth.accounts import awaiting_operator
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import Damaged, MissingKey
 
@@ -47,10 +48,14 @@ class Frame:
             "voter": await voter_of(self._runtime, request),
             "waiting": await store.count_labelled(labels.OPEN) if sees_all else 0,
             "counts": await listing.count_by_status(store) if sees_all else {},
+            "connect": await self._links_to_connect() if visitor.has("operator") else {},
             "halt": await halting.current(self._runtime),
         }
         template = self.templates.get_template(f"{page}.jinja")
         return html(template.render(frame | values, now=self._runtime.now()))
+
+    async def _links_to_connect(self) -> dict[str, str]:
+        return await awaiting_operator(self._runtime.bot, self._runtime.store, self._runtime.public_url)
 
     def problem(self, status: int, problem: str, *, back: str = ROOT) -> web.Response:
         page = self.templates.get_template("problem.jinja").render(problem=problem, back=back)

@@ -99,6 +99,8 @@ def _begins(event: e.Event) -> object:
             return event.request.key
         case e.SendStarted():
             return event.delivery
+        case e.SignInAsked():
+            return event.ticket
         case e.Paused() | e.Held():
             return type(event)
     return None
@@ -121,6 +123,8 @@ def _ends(event: e.Event) -> object:
             return event.request, event.revision
         case e.MessageSent():
             return event.delivery
+        case e.SignedIn():
+            return event.ticket
         case e.Resumed():
             return e.Paused
         case e.HaltLifted():

@@ -215,6 +215,8 @@ class Card:
         if (then := self.request.policy.then) and not self.verdict:
             notes.append(f"It will also need {', then '.join(listed(stage.by, 'or') for stage in then)}.")
         action = self.request.action
+        if action and action.runs_as and not self.verdict:
+            notes.append(f"It runs as {action.runs_as}, with their own account.")
         if action and action.undoable and self.request.kind == "approval" and not self.verdict:
             after = action.undo_after and spell_duration(action.undo_after)
             notes.append(f"It will be undone after {after}." if after else "It can be undone afterwards.")

@@ -232,6 +232,7 @@ def _without_names(request: Request) -> Request:
     return replace(
         request,
         detail="" if request.kind == "approval" else request.detail,
+        action=request.action and replace(request.action, runs_as=""),
         earlier=_named(request.earlier, discreet=True),
         origins={name: origin.discreet for name, origin in request.origins.items()},
     )
@@ -245,7 +246,7 @@ def _legible(request: Request) -> Request:
         question = replace(question, text=text, context=context, choices=tuple(map(prose, question.choices)))
     if action:
         tool, summary, title = map(prose, (action.tool, action.summary, action.title))
-        action = replace(action, tool=tool, summary=summary, title=title)
+        action = replace(action, tool=tool, summary=summary, title=title, runs_as=prose(action.runs_as))
     return replace(
         request,
         question=question,

@@ -46,6 +46,7 @@ _ENDINGS: dict[str, tuple[str, str, Tone]] = {
     "unavailable": ("It did not run: something that it needs stayed out of reach.", _NOT_RUN, "warning"),
     "unknown_tool": ("It did not run: the tool no longer exists.", _NOT_RUN, "warning"),
     "over_limit": ("It did not run. {}", _NOT_RUN, "warning"),
+    "not_signed_in": ("It did not run. {}", _NOT_RUN, "warning"),
     "skipped": ("It did not run, because {} did not succeed.", _NOT_RUN, "warning"),
     "unknown": ("Nobody knows whether it happened.", _UNKNOWN, "warning"),
 }
@@ -88,6 +89,8 @@ def progress(thread: Thread, state: RequestState) -> Progress:
 def _unfinished(state: RequestState, call: Call) -> Progress:
     if call.phase == "held":
         return _HELD
+    if call.phase == "signing_in":
+        return Progress("signing_in", "It runs once its requester has signed in again.", "Held", "waiting")
     if call.phase == "pending":
         return Progress("pending", "It has started.", tone="under_way")
     if call.phase in ("in_doubt", "awaiting_verdict"):
@@ -137,4 +140,6 @@ def _undo_stage(latest: Call) -> tuple[str, str]:
         return "asked", f"{who} has asked to undo it, and that waits for approval."
     if latest.phase == "held":
         return "held", "Its undo waits until the halt is lifted."
+    if latest.phase == "signing_in":
+        return "signing_in", "Its undo waits until its requester has signed in again."
     return "begun", "It is being undone."

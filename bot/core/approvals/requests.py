@@ -96,6 +96,8 @@ class Action(Record):
     """One line that says what the call does, if its tool has a `title`."""
     undoable: bool = False
     undo_after: timedelta | None = None
+    runs_as: str = ""
+    """The name of the person whose own account it uses, if it does."""
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -106,8 +108,13 @@ class Action(Record):
 
     def covers(self, other: "Action") -> bool:
         """Whether an approval of this action is one of the other too."""
-        shown = self.signature, self.preview, self.undo_after
-        return self.same_as(other) and shown == (other.signature, other.preview, other.undo_after)
+        shown = self.signature, self.preview, self.undo_after, self.runs_as
+        return self.same_as(other) and shown == (
+            other.signature,
+            other.preview,
+            other.undo_after,
+            other.runs_as,
+        )
 
 
 def same_json(one: Any, other: Any) -> bool:

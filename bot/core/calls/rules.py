@@ -122,7 +122,16 @@ def is_unsettled_in(threads: Iterable[Thread], call: Call, action: Action) -> bo
 
 
 WITHDRAW_TOOL = "withdraw_request"
-_WITHDRAWABLE = ("proposed", "awaiting_approval", "awaiting_answer", "ready", "held", "delegated", "sleeping")
+_WITHDRAWABLE = (
+    "proposed",
+    "awaiting_approval",
+    "awaiting_answer",
+    "ready",
+    "held",
+    "signing_in",
+    "delegated",
+    "sleeping",
+)
 
 
 def withdraw(thread: Thread, call: Call) -> tuple[Event, ...]:

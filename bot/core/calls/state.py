@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 from sayso.core.approvals.requests import Action, RequestKey, same_json
 from sayso.core.context.messages import ToolCall
-from sayso.core.events import Awaiting, Status, ToolStarted
+from sayso.core.events import Awaiting, SignInAsked, Status, ToolStarted
 from sayso.core.people import Person
 from sayso.core.record import replace
 
@@ -19,6 +19,7 @@ Phase = Literal[
     "awaiting_answer",
     "ready",
     "held",
+    "signing_in",
     "running",
     "pending",
     "delegated",
@@ -108,7 +109,9 @@ class Call:
     abandoned: bool = False
     """Its run ended while it was in flight."""
     until: datetime | None = None
-    """When its wait for outside work, or its sleep, is over."""
+    """When its wait for outside work, or for a sign-in, or its sleep, is over."""
+    sign_in: tuple[SignInAsked, Phase] | None = None
+    """The sign-in that it waits for, and the phase to which it then goes back."""
     job: Job | None = None
     """The latest job that it has started."""
     context: str = ""
@@ -234,6 +237,11 @@ class Calls:
         return [
             call for call in self.unfinished if call.phase == "held" or (call.followed and call.followed.held)
         ]
+
+    def signing_in(self, ticket: str) -> list[Call]:
+        """Return the calls that wait for this sign-in."""
+        waiting = (call for call in self.unfinished if call.phase == "signing_in")
+        return [call for call in waiting if call.sign_in and call.sign_in[0].ticket == ticket]
 
     def attempted(self, call_id: str, attempt: str) -> Call | None:
         """Return a call only if this attempt is its latest."""

@@ -56,7 +56,7 @@ def opened(thread: Thread, original: Call, cause: UndoCause, by: Person | None =
     assert original.action is not None
     undo = thread.calls.by_id.get(original.undo)
     if undo and not undo.outcome:
-        waits = undo.phase in ("proposed", "awaiting_approval", "held")
+        waits = undo.phase in ("proposed", "awaiting_approval", "held", "signing_in")
         undo = replace(undo, cause=cause, phase="ready" if waits else undo.phase)
     else:
         done, name = original.action, name_of(original.action.tool)

@@ -14,7 +14,14 @@ from sayso.core.thread import Thread
 Rewrite = Callable[[Sequence[Message]], Sequence[Message]]
 
 STAFF = Person(id="Staff")
-_TEMPLATES = {"unavailable": "unavailable", "over_limit": "policy", "skipped": "policy", "held": "policy"}
+_TEMPLATES = {
+    "unavailable": "unavailable",
+    "over_limit": "policy",
+    "skipped": "policy",
+    "held": "policy",
+    "signing_in": "sign_in",
+    "not_signed_in": "sign_in",
+}
 
 
 class Render(Protocol):

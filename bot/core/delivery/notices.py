@@ -5,7 +5,8 @@ from datetime import datetime
 from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.calls.state import Call, Outcome
 from sayso.core.delivery.outbox import Notice
-from sayso.core.events import Halt, Paused, RunFailed
+from sayso.core.events import Halt, Paused, RunFailed, SignInAsked
+from sayso.core.people import Person
 from sayso.core.text import listed, visible
 from sayso.core.thread import Thread
 
@@ -170,6 +171,23 @@ def job_blocked(thread: Thread, call: Call, words: str) -> Notice:
 
 def sleeping(until: datetime) -> Notice:
     return Notice(f"I will come back to this on {until:%d %b at %H:%M} UTC.")
+
+
+def signing_in(call: Call, person: Person, server: str) -> Notice:
+    before = "I can undo that" if call.undoes else "I go on"
+    full = f"{person.label} must sign in to {server} before {before}. I have sent them a link in private."
+    return Notice(
+        full, interim=True, neutral="" if call.undoes else "This needs a sign-in. I will answer here."
+    )
+
+
+def sign_in_link(event: SignInAsked) -> Notice:
+    text = (
+        f"What you asked for needs your own {event.server} account. Sign in here:\n{event.link}\n"
+        f"The link works only for you. I will wait until {event.until:%d %b at %H:%M} UTC, and go on "
+        "as soon as you have signed in."
+    )
+    return Notice(text, subject=f"Sign in to {event.server}")
 
 
 def paused(thread: Thread, event: Paused) -> Notice:

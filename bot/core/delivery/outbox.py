@@ -30,6 +30,8 @@ class Notice:
     """If set, the notice is a reminder, for those who have yet to vote on that request."""
     neutral: str | None = None
     """What to say instead if an outsider can read it by the time that it is sent. Empty for nothing."""
+    subject: str = ""
+    """If set, the notice begins an exchange of its own, and this says what about."""
 
 
 @dataclass(frozen=True)

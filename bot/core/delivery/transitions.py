@@ -79,6 +79,8 @@ def send_failed(thread: Thread, event: StepFailed) -> Thread:
         return _answer_lost(thread, event.message)
     if delivery is None or delivery.place == thread.place or thread.audience.exposed:
         return thread
+    if event.subject.endswith(".sign_in"):
+        return enqueue(thread, "lost", notices.undelivered("The link to sign in", event.message))
     if isinstance(delivery.content, tuple) and not thread.approvals.shown(delivery.content).closure:
         what = f"The request to {delivery.place.channel}"
         return enqueue(thread, "lost", notices.undelivered(what, event.message))

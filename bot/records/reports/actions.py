@@ -123,8 +123,8 @@ class _Reader:
                 self._hooks[event.subject][event.name] = None
             case e.ToolStarted() if not event.read_only and event.id not in self._attempts[event.call]:
                 self._start(moment, event)
-            case e.Held() | e.ToolFinished(status="timeout") if event.attempt:
-                # The claim was taken back before the tool was called, for a halt or a worker that stalled.
+            case e.Held() | e.SignInAsked() | e.ToolFinished(status="timeout") if event.attempt:
+                # The claim was taken back with nothing done, for a halt, a sign-in or a worker that stalled.
                 if event.attempt not in self._reported:
                     self._attempts[event.call].pop(event.attempt, None)
             case e.ToolFinished(attempt="", status="ok"):

@@ -4,10 +4,12 @@ import asyncio
 import json
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from sayso.channels.protocol import ChannelError
 from sayso.core.context.messages import Attachment
 from sayso.core.events import (
     Event,
@@ -26,7 +28,8 @@ from sayso.core.thread import Thread
 from sayso.runtime import halting, ledgers
 from sayso.runtime.callbacks import new_callback
 from sayso.runtime.ledgers import Charge
-from sayso.runtime.steps.invocation import Invocation
+from sayso.runtime.steps import signing_in
+from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.store import files
 from sayso.store.catalogue import PROXY_RESULTS, SECRETS
 from sayso.tools.context import File, Pending, ToolError
@@ -34,6 +37,7 @@ from sayso.tools.durations import duration
 from sayso.tools.jobs import Report, Unreachable
 from sayso.tools.results import Result, whole_result
 from sayso.tools.secrecy import references_in
+from sayso.tools.sign_in import SignInRequired
 
 _ENDINGS: dict[str, Status] = {
     "done": "ok",
@@ -170,6 +174,10 @@ async def _run(invocation: Invocation, started: ToolStarted) -> Event:
     except ToolError as error:
         await _keep_whole(invocation, attempt, error)
         await ledgers.release(invocation.journal.runtime, started.reserved, attempt)
+        if isinstance(error, SignInRequired) and invocation.tool.sign_in:
+            with suppress(Refused, ChannelError):  # With no way to ask, it fails as any refused call does.
+                waiting = invocation.journal.thread.calls.by_id[call]
+                return await signing_in.ask(invocation, waiting, error.ticket, attempt=attempt)
         return ToolFinished(
             call=call, attempt=attempt, status="tool_error", text=invocation.excerpt(str(error))
         )

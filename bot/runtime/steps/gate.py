@@ -88,6 +88,8 @@ async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
         return "An identical call was given up in doubt, and may already have happened."
     if not (tool.read_only or step.call.attempt) and (doubt := await _doubt_elsewhere(invocation, step)):
         return doubt
+    if (person := invocation.acting_for) and not all(map(person.is_same, step.call.askers)):
+        return "Someone other than the owner of the account has had a say in this call."
     return "An outsider has written in this thread." if step.outsider and not tool.public else ""
 
 

@@ -19,8 +19,10 @@ from sayso.channels.protocol import ChannelError
 from sayso.core.approvals.requests import Action, same_json
 from sayso.core.approvals.rules import SAME_ARGUMENTS
 from sayso.core.calls import rules
+from sayso.core.calls.sign_in import account_holder
 from sayso.core.calls.state import Call
 from sayso.core.events import HumanResponse, Status
+from sayso.core.people import Person
 from sayso.core.provenance.trust import Provenance
 from sayso.core.text import digest
 from sayso.core.thread import Thread
@@ -37,6 +39,7 @@ from sayso.tools.context import Context, ToolError
 from sayso.tools.jobs import JobContext
 from sayso.tools.results import Result, ResultReader
 from sayso.tools.secrecy import SecretMasker, is_reference, references_in
+from sayso.tools.sign_in import ACTING_FOR
 from sayso.tools.tool import Tool
 
 _TRACEBACK_CHARS = 100_000
@@ -64,13 +67,19 @@ class Invocation:
     """Secret arguments, which are redacted from the tool's result."""
     _relatives: list[list[Thread] | None] = field(default_factory=list)
     """What `relatives` found, so that one review reads those logs once."""
+    acting_for: Person | None = None
+    """Whose account it uses, if its tool signs in."""
 
     @classmethod
     async def of(cls, journal: Journal, call: Call) -> Self:
         """Find the call's tool, validate its arguments and fetch its secrets, or raise `Refused`."""
-        if call.undoes:
-            return await cls._of_undo(journal, call)
-        return await cls._of_call(journal, journal.agent, call)
+        found = await (
+            cls._of_undo(journal, call) if call.undoes else cls._of_call(journal, journal.agent, call)
+        )
+        if not found.tool.sign_in:
+            return found
+        person = account_holder(journal.thread, call)
+        return replace(found, acting_for=person).showing(runs_as=person.label)
 
     @classmethod
     async def _of_call(
@@ -171,7 +180,11 @@ class Invocation:
         name = self.tool.context_name
         values = self.values | ({name: self.context} if name else {})
         reader = ResultReader(self.excerpt.reads, exhaust=not self.tool.read_only)
-        return await user_code.call(self.tool.function, values, reader)
+        acting = ACTING_FOR.set(self.acting_for)
+        try:
+            return await user_code.call(self.tool.function, values, reader)
+        finally:
+            ACTING_FOR.reset(acting)
 
     async def read(self, value: Any) -> Result:
         """Read a value as if the tool had returned it, such as the result from `reconcile`."""

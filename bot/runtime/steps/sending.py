@@ -177,6 +177,7 @@ def _next_part(
         attempt=answer.attempt if answer and is_last_text and not answer.interim else "",
         last_shown="open" if drawn_open(delivery) else "closed" if delivery.drawn else "",
         reminder=isinstance(content, Notice) and content.about is not None,
+        subject=content.subject if isinstance(content, Notice) else "",
         follows=_card_above(ids, thread, delivery, content) if isinstance(content, Notice) else None,
     )
     return _Part(post, files, more)

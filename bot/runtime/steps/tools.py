@@ -19,6 +19,7 @@ from sayso.runtime import ledgers
 from sayso.runtime.built_ins import CARRIES_THE_MARK, BuiltInContext
 from sayso.runtime.journal import Journal
 from sayso.runtime.ledgers import Charge
+from sayso.runtime.steps import signing_in
 from sayso.runtime.steps.admitting import works_with
 from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.execution import execute
@@ -30,6 +31,7 @@ from sayso.runtime.stuck import Waiting
 from sayso.store.threads import current
 from sayso.tools import questions
 from sayso.tools.context import ToolError
+from sayso.tools.sign_in import SignInRequired
 
 
 async def run_tool(journal: Journal, step: RunTool) -> None:
@@ -40,14 +42,27 @@ async def run_tool(journal: Journal, step: RunTool) -> None:
             await _ask_question(invocation, step)
             return
         if step.call.cause in ("timed", "rollback"):  # The approval of the action has covered its undo.
-            await execute(invocation, step, ())
+            if await _is_signed_in(invocation, step):
+                await execute(invocation, step, ())
             return
         await _precheck(invocation, step)
-        await (_run_built_in if invocation.tool.built_in else _review)(invocation, step)
+        if await _is_signed_in(invocation, step):
+            await (_run_built_in if invocation.tool.built_in else _review)(invocation, step)
     except (Refused, NoApprover) as error:
         status = error.status if isinstance(error, Refused) else "no_approver"
         refusal = ToolFinished(call=step.call.id, status=status, text=str(error))
         await journal.decide(step, lambda _: [refusal])
+
+
+async def _is_signed_in(invocation: Invocation, step: RunTool) -> bool:
+    """Ask for the sign-in that a call lacks. It comes first, so that nobody approves what cannot run."""
+    try:
+        await signing_in.require(invocation, step.call)
+    except SignInRequired as error:
+        asked = await signing_in.ask(invocation, step.call, error.ticket)
+        await invocation.journal.decide(step, lambda _: [asked])
+        return False
+    return True
 
 
 async def _precheck(invocation: Invocation, step: RunTool) -> None:

@@ -18,6 +18,7 @@ from sayso.tools.context import ToolError
 from sayso.tools.durations import duration
 from sayso.tools.mcp.schema import BrokenSchema, JsonSignature, has_field
 from sayso.tools.mcp.toolset import MCP, PATTERN_LISTS, best_match, covers
+from sayso.tools.sign_in import SignIn
 from sayso.tools.tool import Tool, target_list
 
 MAX_TOOLS = 128
@@ -37,6 +38,7 @@ class Catalog:
     taken: Collection[str]
     call: CallTool
     warn: Callable[[str], None]
+    sign_in: SignIn | None = None
 
     def tools(self, listed: Sequence[types.Tool]) -> tuple[Tool[..., Any], ...]:
         """Return the allowed tools, sorted so that every worker sends the model the same list."""
@@ -103,6 +105,7 @@ class Catalog:
             public=covers(self.options.public, entry.name),
             untrusted=self.options.is_untrusted(entry.name),
             timeout=self.options.timeout,
+            sign_in=self.sign_in,
         )
 
     def _with_undo(
@@ -121,7 +124,7 @@ class Catalog:
                     f"its undo, {undo!r}, is none of the server's tools. {_nearest(undo, entries)}"
                 )
             other = _UndoTool(entries[undo], tool.parameters.names, self.call)
-            undo, tool = other.run, replace(tool, check=other.check if after else None)
+            undo, tool = other.run, replace(tool, check=other.check if after else None, undo_signs_in=True)
         tool = replace(tool, undo=undo, undo_after=duration(after) if after else None)
         if problem := next(tool.problems(), None):
             raise _LeftOut(str(problem))

@@ -10,14 +10,17 @@ import logging
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any, TextIO
 
 import anyio
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client import Transport
+from mcp.client.oauth import Challenge
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import SessionMessage
@@ -36,6 +39,7 @@ _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH(?!OR)|COOKIE|P
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
 _ASSIGNMENT = re.compile(r"([\w-]+)=([^\s&;]+)")
 _TOKEN = re.compile(r"(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{24,}")
+_MOST_TOKENS = 16
 _SDK_LOGGERS = re.compile(r"client|mcp\.(client|shared)\..+|http(x|core)2(\..+)?")
 
 
@@ -48,7 +52,18 @@ class Credentials(logging.Filter):
         headers = {part for value in options.headers.values() for part in (value, value.split()[-1])}
         lines = {line.strip() for secret in _embedded(options) for line in secret.splitlines()}
         secrets = {part for part in headers if len(part) >= 8} | set(filter(is_distinctive, lines))
-        self.hide = SecretMasker(secrets)
+        self._fixed = {*secrets, options.client_secret or ""}
+        self._tokens: deque[str] = deque(maxlen=_MOST_TOKENS)
+        self._masker = SecretMasker(self._fixed)
+
+    def hide(self, text: str) -> str:
+        return self._masker(text)
+
+    def add(self, token: str) -> None:
+        """Hide an OAuth token too, until many newer ones have replaced it."""
+        if token not in self._tokens:
+            self._tokens.append(token)
+            self._masker = SecretMasker({*self._fixed, *self._tokens})
 
     def filter(self, record: logging.LogRecord) -> bool:
         # Its tracebacks quote the server's words cut short, where half a secret would go unnoticed.
@@ -127,12 +142,13 @@ def _relay(stderr: TextIO, on_line: Callable[[str], None]) -> None:
 
 
 @asynccontextmanager
-async def over_http(url: str, options: MCP) -> AsyncIterator[Streams]:
+async def over_http(url: str, options: MCP, auth: httpx2.Auth | None = None) -> AsyncIterator[Streams]:
     async with (
         httpx2.AsyncClient(
             headers=dict(options.headers),
             timeout=httpx2.Timeout(10, read=None),
-            event_hooks={"response": [_notice_refusal]},
+            auth=auth,
+            event_hooks={"response": [partial(_notice_refusal, options, has_auth=auth is not None)]},
         ) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
@@ -141,10 +157,14 @@ async def over_http(url: str, options: MCP) -> AsyncIterator[Streams]:
         yield streams
 
 
-async def _notice_refusal(response: httpx2.Response) -> None:
+async def _notice_refusal(options: MCP, response: httpx2.Response, *, has_auth: bool) -> None:
     """Raise for a status that refuses a request. To the SDK it is a 500, which leaves a write in doubt."""
+    if has_auth and Challenge.from_response(response, options.url or ""):
+        return  # The token is refreshed, or a sign-in is asked for.
     if response.status_code in (401, 403, 429):
-        remedy = "" if response.status_code == 429 else " (check the credentials in `headers`)"
+        remedy = (
+            "" if response.status_code == 429 or options.auth else " (check the credentials in `headers`)"
+        )
         raise RequestRefused(f"HTTP {response.status_code}{remedy}", request=response.request)
 
 

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import anyio
+import httpx2
 from mcp import types
 
 from sayso.core.approvals.requests import same_json
@@ -43,6 +44,7 @@ class Server:
         """The server's own description of each tool that it lists, by Sayso's name for the tool."""
         self._options = options
         self._credentials = Credentials(options)
+        self._auth: httpx2.Auth | None = None
         self._warn_once = lru_cache(maxsize=10_000)(self._warn)
         self._catalog = Catalog(options, frozenset(taken), self._call, self._warn_once)
         self._listed: list[dict[str, Any]] | None = None
@@ -88,7 +90,11 @@ class Server:
     async def _connect_and_serve(self) -> str:
         """Connect, and serve until that fails. Return the reason."""
         options, reason = self._options, f"it did not start within {START_LIMIT:g} s"
-        transport = over_http(options.url, options) if options.url else over_stdio(options, self._on_stderr)
+        transport = (
+            over_http(options.url, options, self._auth)
+            if options.url
+            else over_stdio(options, self._on_stderr)
+        )
         connection = Connection(transport, self._credentials, self._warn_once)
         with anyio.move_on_after(START_LIMIT) as scope:
             async with connection.client:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from fnmatch import fnmatchcase
 from os import PathLike, fspath
-from typing import TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
 from sayso.tools.approval import Approval
@@ -21,6 +21,11 @@ PATTERN_LISTS = ("include", "read_only", "atomic", "public", "untrusted", "trust
 """The options that are lists of patterns."""
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
+_SAFE_FOR_TOKENS = re.compile(r"https://|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", re.IGNORECASE)
+
+
+class _Unlisted:
+    tools = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,11 @@ class MCP(Toolset):
         url: Its streamable HTTP endpoint.
         command: Or the program to start, with its arguments: a list, or a line to split. No shell reads it.
         headers: Sent to `url`, such as `{"Authorization": "Bearer ..."}`.
+        auth: Signs in to `url` with OAuth: "person" as each requester, or "shared" once for the bot.
+        scopes: The OAuth scopes to ask for. By default, those that the server suggests.
+        issuer: The authorisation server. A `client_id` needs it, so that no other is sent the secret.
+        client_id: The bot's id there, if you have registered it by hand. Otherwise it registers itself.
+        client_secret: That client's secret, if it has one.
         env: Variables for `command`, which inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER.
         include: Patterns for the tools to offer. By default, all.
         read_only: Patterns for the tools that change nothing, so need no approval and may be repeated.
@@ -61,6 +71,11 @@ class MCP(Toolset):
     command: str | Sequence[str | PathLike[str]] | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    auth: Literal["person", "shared"] | None = None
+    scopes: Sequence[str] = ()
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret: str | None = field(default=None, repr=False)
     include: Sequence[str] = ("*",)
     read_only: Sequence[str] = ()
     atomic: Sequence[str] = ()
@@ -85,6 +100,7 @@ class MCP(Toolset):
         if (self.url is None) == (self.command is None):
             raise ValueError(f"MCP {self.name} needs either `url` or `command`: give just one.")
         self._check_command() if self.url is None else self._check_url(self.url)
+        self._check_auth()
         self._check_rules()
         self._check_mappings()
         self._check_trust()
@@ -98,6 +114,9 @@ class MCP(Toolset):
 
     @asynccontextmanager
     async def open(self, *, taken: Collection[str]) -> AsyncIterator[OpenToolset]:
+        if self.auth:  # Its tokens and its list are in the store, with which the runtime opens it.
+            yield _Unlisted()
+            return
         from sayso.tools.mcp.server import Server  # The SDK takes about a second to import.
 
         async with Server(self, taken).running() as server:
@@ -126,6 +145,38 @@ class MCP(Toolset):
         for name, value in self.env.items():
             if not isinstance(value, str):
                 raise TypeError(f"MCP {self.name}: {name} in `env` must be text, not {type(value).__name__}.")
+
+    def _check_auth(self) -> None:
+        start = f"MCP {self.name}:"
+        if self.auth not in (None, "person", "shared"):
+            raise ValueError(f'{start} `auth` is "person" or "shared". A fixed token goes in `headers`.')
+        if not isinstance(self.scopes, list | tuple) or not all(isinstance(s, str) for s in self.scopes):
+            raise TypeError(f'{start} `scopes` takes a list, such as ["read", "write"].')
+        object.__setattr__(self, "scopes", tuple(" ".join(self.scopes).split()))
+        for option in ("scopes", "issuer", "client_id", "client_secret"):
+            value = getattr(self, option)
+            if option != "scopes" and value is not None and not (isinstance(value, str) and value.strip()):
+                raise ValueError(f"{start} `{option}` must be text. If it comes from a variable, set that.")
+            if value and not self.auth:
+                raise ValueError(f'{start} `{option}` is for OAuth: add auth="person" or auth="shared".')
+        if not self.auth:
+            return
+        if self.url is None:
+            raise ValueError(f"{start} `auth` is for a `url`. A `command` takes its credentials in `env`.")
+        for option, url in {"url": self.url, "issuer": self.issuer}.items():
+            if url and not _SAFE_FOR_TOKENS.match(url):
+                raise ValueError(
+                    f"{start} with `auth`, `{option}` must begin with https://, unless it is local."
+                )
+        if "authorization" in map(str.lower, self.headers):
+            raise ValueError(f"{start} `auth` sets the Authorization header: take that out of `headers`.")
+        if self.client_secret and not self.client_id:
+            raise ValueError(f"{start} `client_secret` needs its `client_id`.")
+        if self.client_id and not self.issuer:
+            raise ValueError(
+                f"{start} `client_id` needs `issuer`, the URL of the authorisation server that gave it. "
+                "Without `client_id`, `sayso doctor` shows the one that the server names."
+            )
 
     def _check_rules(self) -> None:
         for option in PATTERN_LISTS:

@@ -50,6 +50,8 @@ def samples(thread, user, word):
         c.SEALED.at(thread): c.Sealed(log=word, length=1, head="0" * 64, mark="AAAA"),
         c.REQUEST_EVENT_NOTES.at(word): note,
         c.SIGN_IN_LINKS.at(user): c.SignInLinksSent(links=(link,)),
+        c.OAUTH_ACCOUNTS.at(word): c.OAuthAccount(person=Person(id=user), ticket=word),
+        c.OAUTH_RECORDS.at(word): c.OAuthRecord(value=word, names=(user,)),
         c.SESSIONS.at(word): c.Session(person=Person(id=user), basis=word, expires=NOW),
     }
 
@@ -64,6 +66,8 @@ DEPLOYMENT_SAMPLES = {
     c.REQUEST_EVENT_WINDOW.at(): c.RequestEventWindow(since=NOW, moved_at=NOW),
     c.SCHEDULE_MARKS.at("report"): c.ScheduleMark(cron="0 9 * * *", timezone="UTC", at=NOW),
     c.RELABELLING.at(): c.Relabelling(version=99, finished=True),
+    c.USED_TICKETS.at("1"): 1.0,
+    c.MCP_TOOLS.at("1"): c.ListedTools(tools={}),
     c.IMPORTS.at("1"): "yes",
     c.OPERATIONS.at("000000001"): c.Operation(at=NOW, action="halt", by=Person(id="admin"), via="cli"),
     c.BLOCKS.at("000000000001", shelf="0"): BLOCK,

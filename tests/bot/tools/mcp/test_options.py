@@ -77,3 +77,21 @@ def test_defining_a_server_imports_no_heavy_library():
         "assert not {'mcp', 'jsonschema'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"auth": "oauth"}, '"person" or "shared"'),
+        ({"auth": "person", "url": None, "command": "crm"}, "`auth` is for a `url`"),
+        ({"auth": "person", "url": "http://localhost.example.com/mcp"}, "must begin with https://"),
+        ({"auth": "person", "headers": {"authorization": "Bearer a"}}, "take that out of `headers`"),
+        ({"auth": "shared", "client_id": "a"}, "needs `issuer`"),
+        ({"auth": "shared", "client_secret": "a"}, "needs its `client_id`"),
+        ({"auth": "shared", "client_id": ""}, "comes from a variable"),
+        ({"scopes": ["read"]}, "is for OAuth"),
+    ],
+)
+def test_a_mistake_in_the_options_for_oauth_is_explained(options, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        MCP("crm", **{"url": "https://crm.example.com/mcp", **options})
