@@ -9,6 +9,7 @@ from sayso.adapters.cli.access.command import access
 from sayso.adapters.cli.bootstrap import redacted
 from sayso.adapters.cli.doctor.command import doctor
 from sayso.adapters.cli.evaluation.command import evaluate
+from sayso.adapters.cli.hook.command import hook
 from sayso.core.events import UnreadableEvent
 from sayso.errors import SetupError
 from sayso.store.protocol import StoreUnavailable
@@ -32,6 +33,7 @@ app.command()(reports.backtest)
 app.command()(reports.usage)
 app.command()(rekey.rekey)
 app.command()(halt.halt)
+app.command()(hook)
 app.add_typer(threads.app, name="threads")
 app.add_typer(requests.app, name="requests")
 app.add_typer(schedules.app, name="schedules")

@@ -1,0 +1,14 @@
+"""Where the `sayso` program starts. It reaches the hook without loading the other commands."""
+
+import sys
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    if words[:1] == ["hook"] and words[1:] != ["--help"]:
+        from sayso.adapters.cli.hook import gate
+
+        sys.exit(gate.main(words[1:]))
+    from sayso.adapters.cli import main as commands
+
+    commands.main()
