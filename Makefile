@@ -2,15 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 APP ?=
+FRAMEWORKS := build/frameworks
 
 # The editable install is a tree of links, one for each file, so it is made again when the list of files changes.
 FILES := $(shell find bot adapters examples prompts -type f ! -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 LINKED := build/linked-$(FILES)
+LINK := pip install --quiet --no-deps --no-build-isolation --config-settings editable_mode=strict --editable .
 
 # Many containers set this. Each process that a test starts would then compile all of Sayso again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test simulate chaos conformance bench lint format lock install
+.PHONY: dev test frameworks simulate chaos conformance bench lint format lock install
 
 dev: install
 	$(BIN)/sayso dev $(APP)
@@ -18,6 +20,10 @@ dev: install
 test: install
 	@scripts/install-test-programs
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+frameworks: $(FRAMEWORKS)/installed
+	$(FRAMEWORKS)/bin/$(LINK)
+	$(FRAMEWORKS)/bin/pytest tests/frameworks $(ARGS)
 
 simulate: install
 	$(BIN)/python -m tests.simulation $(ARGS)
@@ -59,5 +65,12 @@ $(VENV)/installed: requirements.txt
 
 $(LINKED): $(VENV)/installed pyproject.toml
 	@rm -rf build/linked-* sayso.egg-info
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --config-settings editable_mode=strict --editable .
+	$(BIN)/$(LINK)
+	@touch $@
+
+# The frameworks never enter Sayso's own environment. They have the benchmark's pins.
+$(FRAMEWORKS)/installed: requirements.txt benchmarks/peers.txt
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/pip install --quiet --require-hashes -r requirements.txt
+	$(FRAMEWORKS)/bin/pip install --quiet --require-hashes -r benchmarks/peers.txt
 	@touch $@

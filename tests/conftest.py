@@ -10,6 +10,8 @@ from tests.support.model_server import ModelServer
 from tests.support.redis_server import RedisServer
 from tests.support.workspace import brain, furnish
 
+collect_ignore = ["frameworks"]  # `make frameworks` runs them, in an environment that has the libraries.
+
 
 @pytest.fixture
 def redis_server(tmp_path):

@@ -53,6 +53,14 @@ def test_a_python_block_runs_and_its_tests_pass(page, block, request, tmp_path, 
             asyncio.run(result)
 
 
+def test_a_block_that_needs_another_library_is_a_file_that_is_tested_elsewhere():
+    """Its fence names the file, as in ```python examples/frameworks/with_langgraph.py."""
+    blocks = [t for page in PAGES for t in tokens(page) if t.type == "fence" and t.info.startswith("python ")]
+    shown = {ROOT / block.info.split()[1]: block.content for block in blocks}
+    recipes = (ROOT / "examples/frameworks").glob("*.py")
+    assert shown == {path: path.read_text("utf-8").split('"""\n\n', 1)[1] for path in recipes}
+
+
 def unknown_words(command, words):
     """`list|show` stands for both commands, and a word in capitals for any."""
     if hasattr(command, "commands") and words and re.fullmatch(r"[a-z][a-z|-]*", words[0]):

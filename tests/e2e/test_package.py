@@ -8,9 +8,13 @@ import pytest
 
 from tests.support.installing import FOLDERS, ROOT, installed, site_packages
 
+NOT_SHIPPED = ROOT / "examples/frameworks"
+"""Recipes to copy, for libraries that Sayso does not depend on."""
+
 
 def files(folder):
-    return {p.relative_to(folder) for p in folder.rglob("*") if p.is_file() and "__pycache__" not in p.parts}
+    found = (p for p in folder.rglob("*") if p.is_file() and "__pycache__" not in p.parts)
+    return {p.relative_to(folder) for p in found if p.parent != NOT_SHIPPED}
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -24,7 +28,8 @@ def test_an_install_has_every_file_under_one_import_name(source, tmp_path_factor
 
 def test_the_dependencies_are_exactly_what_the_source_imports():
     imported = set()
-    for path in (path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")):
+    sources = {path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")}
+    for path in sources - set(NOT_SHIPPED.iterdir()):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]

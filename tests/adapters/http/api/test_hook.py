@@ -2,18 +2,24 @@
 
 import asyncio
 import json
+import re
 import signal
+import ssl
 import sys
+import tomllib
 from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+import trustme
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from sayso import Approval, Bot, Caller
+from sayso.adapters.app.loading import load_app
 from sayso.adapters.cli.hook import Blocked, formats
+from tests.support.paths import ROOT
 from tests.support.programs import free_port
 from tests.support.workspace import CHANNEL, told
 
@@ -68,8 +74,8 @@ async def hook(tmp_path):
     """Start the hook. With an event of None, its stdin stays open."""
     started = []
 
-    async def hook(url, event, *flags, program=SAYSO, token=TOKEN):
-        env = {"SAYSO_PUBLIC_URL": url, "SAYSO_API_TOKEN": token}
+    async def hook(url, event, *flags, program=SAYSO, token=TOKEN, **env):
+        env |= {"SAYSO_PUBLIC_URL": url, "SAYSO_API_TOKEN": token}
         command = [*program, "hook", "--policy", "shell", *flags]
         process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=tmp_path, env=env
@@ -186,6 +192,24 @@ async def test_only_the_same_call_gets_an_earlier_approval(bot, slack, hook):
         assert ((await ended(process))[0], len(slack.messages(CHANNEL))) == (0, count)
 
 
+async def test_the_manuals_policy_and_settings_work(start, slack, hook, tmp_path, monkeypatch):
+    page = (ROOT / "docs/coding-agents.md").read_text()
+    server, *settings = re.findall(r"```(json|toml)\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "sayso.toml").write_text(
+        server[1].replace("@platform", "@leads").replace("#agents", "#support")
+    )
+    monkeypatch.setenv("LAPTOPS_TOKEN", TOKEN)
+    bot = await start(load_app(str(tmp_path / "sayso.toml")))
+    harmless = CLAUDE | {"tool_input": {"command": "make test", "ctx": 1, "self": 2}}
+    for language, text in settings:
+        assert {"json": json, "toml": tomllib}[language].loads(text)["hooks"]
+        flags = re.search(r"sayso hook ([\w -]+)", text)[1].split()
+        assert await ended(await hook(bot.url, harmless, *flags)) == (0, None, "")
+    process = await hook(bot.url, CLAUDE)
+    await approve(bot, slack)
+    assert await ended(process) == (0, pre_tool_use("allow", YES), "")
+
+
 def test_an_argument_cannot_pose_as_the_tool_or_the_folder_and_is_still_shown():
     given = {"tool_name": "Read", "tool_name_": 1, "agent_cwd": "/tmp"}
     call = formats.parse(json.dumps(CLAUDE | {"tool_input": given, "tool_name": "a\nb" * 99}).encode())
@@ -231,10 +255,12 @@ async def test_a_wait_outlasts_a_restart(start, slack, hook):
 
 
 @asynccontextmanager
-async def serving(handler):
+async def serving(handler, **options):
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", handler)
-    async with TestServer(app) as server:
+    server = TestServer(app)
+    await server.start_server(**options)
+    async with server:
         yield str(server.make_url(""))
 
 
@@ -274,6 +300,19 @@ async def test_an_answer_that_is_no_verdict_blocks(hook, status, body):
     async with serving(answer) as url:
         assert f"HTTP {status}" in await blocked(await hook(url, CLAUDE))
     assert paths == ["/v1/requests"]
+
+
+async def test_https_needs_a_certificate_that_is_trusted(hook, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+
+    async def refuse(request):
+        return web.json_response({"message": "Reached."}, status=403)
+
+    async with serving(refuse, ssl=context) as url:
+        assert "CERTIFICATE_VERIFY_FAILED" in await blocked(await hook(url, CLAUDE))
+        assert "Reached." in await blocked(await hook(url, CLAUDE, SSL_CERT_FILE="ca.pem"))
 
 
 async def test_a_wrong_setting_blocks_and_dotenv_is_not_read(bot, hook, tmp_path):
