@@ -60,6 +60,8 @@ class Desk:
         self.calls.append((params.name, params.arguments))
         if params.arguments.get("to") == "slow":
             await self.release.wait()
+        if params.arguments.get("to") == "list":
+            return types.CallToolResult(content=[], structured_content=[1, 2], is_error=True)
         return types.CallToolResult(
             content=[{"type": "text", "text": f"{params.name} used {KEY}"}, IMAGE],
             structured_content={"got": params.arguments, "none": None},
@@ -186,6 +188,12 @@ async def test_lists_and_results_are_the_servers_own_and_no_token_crosses(bot, d
             with pytest.raises(MCPError, match="There is no tool"):
                 await client.call_tool(name, {})
     assert ([h for h in desk.headers if CODER in h], len(await threads(bot)), model.requests) == ([], 1, [])
+
+
+async def test_structured_content_that_the_older_protocol_cannot_carry_comes_as_text(bot):
+    assert (await call(bot, "look", to="list")).structured_content == [1, 2]
+    async with connected(f"{bot.url}/mcp/desk", "legacy") as client:
+        assert said(await client.call_tool("look", {"to": "list"})) == "[1, 2]"
 
 
 async def test_only_a_caller_with_that_server_gets_in(bot):
