@@ -59,8 +59,12 @@ class Remote(AgentExecutor):
         where = address or self.url + ("/rpc" if binding == "JSONRPC" else "")
         card = types.AgentCard(
             name="Research",
+            version="1",
+            capabilities=types.AgentCapabilities(streaming=True),
+            default_input_modes=["text/plain"],
+            default_output_modes=["text/plain"],
             description=description,
-            skills=[types.AgentSkill(id="s", name="Search", description="Searches papers.")],
+            skills=[types.AgentSkill(id="s", name="Search", description="Searches papers.", tags=["search"])],
             supported_interfaces=[
                 types.AgentInterface(url=where, protocol_binding=binding, protocol_version=version)
             ],
@@ -133,7 +137,10 @@ class Remote(AgentExecutor):
         if context.current_task is None:
             await queue.enqueue_event(new_task_from_user_message(context.message))
         updater = TaskUpdater(queue, context.task_id, context.context_id)
-        await updater.start_work()
+        if text == "silently":  # It works on, and leaves the state as it is.
+            await updater.add_artifact([types.Part(text="Notes.")])
+        else:
+            await updater.start_work()
         while True:
             order, text, parts = await self._orders[context.task_id].get()
             if parts:

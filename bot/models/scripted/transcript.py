@@ -10,7 +10,7 @@ from typing import Any, Literal
 from sayso.core.context.messages import Message
 from sayso.models.formats.common import as_object
 
-WAITING = ("awaiting_approval", "awaiting_answer", "ready", "held", "signing_in", "in_doubt")
+WAITING = ("awaiting_approval", "awaiting_answer", "ready", "held", "signing_in", "in_doubt", "delegated")
 ELEMENT = re.compile(r"<(message|your_reply|your_call|result)\b([^>]*)>(.*?)</\1>", re.DOTALL)
 HEADER = re.compile(r"\[([^\n]*)\](?:\n|$)")
 LATE_RESULT = re.compile(r"Result of .*?(\S+), id (\w+)")

@@ -177,7 +177,7 @@ class RemoteAgent:
     async def answer(self, job: Job, context: str, key: str) -> None:
         client = await self._connect()
         try:
-            async with asyncio.timeout(self._options.timeout):
+            async with asyncio.timeout(min(self._options.timeout, LOOK_LIMIT)):
                 await _send(client, job.answer, message_id=key, task_id=job.id, context_id=context)
         except Exception as error:
             raise self._fault(error) from None

@@ -36,10 +36,11 @@ def of_task(task: Task, http: Http, last_question: str = "") -> Report:
     text, files = _content([*made, *status.message.parts], http)
     if not (task.id or has_ended):
         raise ValueError("a task with no id")
-    # A server that has taken an answer may drop the question's message before it changes the state.
     when = f"{status.timestamp.ToNanoseconds()}:"
-    which = digest(status.message.message_id + text) if status.HasField("message") else ""
+    which = digest(status.message.message_id + text) if status.message.parts else ""
     is_same = last_question.endswith(which) if which else last_question.startswith(when)
+    if state == "asking" and is_same and not which and last_question != when:
+        state = "working"  # A server that takes an answer drops the question's words before the state.
     question = last_question if is_same else when + which
     return Report(state, text, files, _checked(task.id), _checked(task.context_id), question)
 

@@ -43,6 +43,15 @@ def test_questions_go_to_the_requester_and_each_answer_goes_back_once(asked, rem
     assert "Found." in h.reply
 
 
+def test_a_question_is_not_asked_again_while_the_agent_works_on_its_answer(asked, remote, monkeypatch):
+    # The server replies to an answer only once the task's state changes, which this one's never does.
+    monkeypatch.setattr("sayso.tools.a2a.remote.LOOK_LIMIT", 1)
+    asked.answer("silently")
+    monkeypatch.undo()
+    asked.advance("5m")
+    assert (remote.states, asked.requests, len(remote.messages)) == (["input_required"], [], 2)
+
+
 def test_a_typed_never_mind_is_not_sent_as_the_answer(asked, remote):
     asked.say("never mind")
     assert (remote.texts, remote.states) == (["Find it"], ["canceled"])

@@ -159,6 +159,19 @@ def test_a_plain_message_works_marks_the_thread_and_gives_the_context(start, rem
     assert first == second != other
 
 
+def test_a_context_that_is_refused_is_left_behind(start, remote):
+    h, replies = start("say Hello"), [error(-32602, "No such context.")]
+
+    async def refuse_once(method, serve):
+        return replies.pop() if replies else None
+
+    remote.intercept = refuse_once
+    h.say("do: say Again")
+    h.approve(by="ULEAD")
+    assert h.reply == "Heard Again"
+    assert remote.messages[0].context_id != remote.messages[1].context_id
+
+
 def test_every_kind_of_part_arrives_and_no_url_is_fetched(start, remote):
     h = start()
     with Remote() as other:
