@@ -11,6 +11,7 @@ from sayso import Person
 from sayso.channels.protocol import ChannelError, Visibility
 from sayso.core import events
 from sayso.core.approvals.requests import Action, Policy
+from sayso.core.context.messages import ToolCall
 from sayso.core.people import DIRECT, Place
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.operations import fork
@@ -126,6 +127,17 @@ def open_threads(h):
     h._deployment.place = Place.of(waiting.setdefault("gateway", "api:requests:r1"))
     action, policy = Action(tool="Drop a table"), Policy(by=("ULEAD",))
     tell(h, events.ApprovalAsked(author=Person(id="api"), request="r1", action=action, policy=policy))
+    h._deployment.place = Place.of(waiting.setdefault("program", "api:requests:r2"))
+    called = events.ProgramCalled(
+        author=Person(id="caller:ci", name="ci", is_member=True),
+        on_behalf_of=Person(id="dana@example.com", email="dana@example.com"),
+        agent="desk",
+        call=ToolCall(id="c1", name="pay", arguments='{"amount": 7}'),
+        request="r2",
+        editable=False,
+        untrusted="the result of read",
+    )
+    tell(h, called)
     return waiting
 
 

@@ -107,3 +107,6 @@ def test_its_open_work_is_finished(opened):
     assert app.passwords[-1] == "correct-horse"
     app.do(h, Call("recall"))
     assert "Prefers trains." in h.reply
+    if "program" in notes["waiting"]:
+        finish("program", lambda: h.approve(by="ULEAD"))
+        assert (h.ran[-1].tool, h.ran[-1].arguments["amount"]) == ("pay", 700)

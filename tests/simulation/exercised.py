@@ -17,6 +17,7 @@ def exercised(world):
     return Counter(
         {
             "effects": len(effects),
+            "effects of a program's call": sum(bool(world.threads[e.thread].program) for e in effects),
             "votes": len({click.at for click in world.votes}),
             "payouts under limits": sum(effect.tool == "payout" for effect in effects),
             "cards raised by a limit": sum("would pass" in request.detail for request in requests),

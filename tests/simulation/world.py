@@ -6,6 +6,7 @@ In half of the runs a dependency also dies on the way, and is still dead when th
 import asyncio
 import contextvars
 import itertools
+import json
 import random
 from collections import Counter
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from datetime import UTC, datetime, timedelta
 from unittest import mock
 from urllib.parse import unquote
 
-from sayso.core.events import HumanResponse, MessageReceived
-from sayso.core.people import Place
+from sayso.core.context.messages import ToolCall
+from sayso.core.events import HumanResponse, MessageReceived, ProgramCalled
+from sayso.core.people import DIRECT, Person, Place
 from sayso.core.reduce import fold
 from sayso.runtime import halting
 from sayso.runtime.callbacks import call_back
@@ -35,6 +37,8 @@ MORTAL = ("chat", "pager", "model", "server", f"look-up of {LEADS[0]}", f"look-u
 PLAIN = ("refund", "refund", "refund", "credit", "ship", "build", "clerk", "lookup")
 STEERED = ("refund", "refund", "credit", "clerk", "export", "payout", "rebate", "grant", "book", "trip")
 """The tools that a ticket asks for."""
+NEED_A_MODEL = ("clerk", "trip", "lookup", "ticket", "export")
+PROGRAM = Person(id="caller:ci", is_member=True)
 THEMES = {
     "plain": PLAIN,
     "limits": ("payout",),
@@ -60,6 +64,7 @@ class Order:
 class World:
     def __init__(self, seed, *, theme=None, doomed=None):
         self.dice = dice = random.Random(seed)
+        self._has_programs = seed % 4 == 3
         self.tick = itertools.count().__next__
         self.quorum = dice.choice([1, 1, 2])
         self.chat, self.model, self.shop = Chat("chat", self), Model(self), Shop(self)
@@ -184,6 +189,24 @@ class World:
             place.id, MessageReceived(id=f"m{number}", author=person(author), text=text, intent=intent)
         )
 
+    def _call_as_a_program(self):
+        """Make one call with no model, as the proxy does. The program never waits for its outcome."""
+        dice, place = self.dice, next(iter(self.places))
+        name = dice.choice([each for each in THEMES[self._theme] if each not in NEED_A_MODEL] or ["book"])
+        *_, order, amount = self._order(name, place).split()
+        arguments = json.dumps({"order": int(order), "amount": int(amount)})
+        call, key = ToolCall(id="c1", name=name, arguments=arguments), f"p{order}"
+        thread_id = f"api:requests:{key}"
+        self._send(thread_id, ProgramCalled(id=key, author=PROGRAM, agent="shop", call=call, request=key))
+        if dice.random() < 0.15:
+            stop = MessageReceived(id=f"s{order}", author=PROGRAM, text="stop", intent="stop", via=DIRECT)
+            self._start(self._withdraw_later(thread_id, stop))
+
+    async def _withdraw_later(self, thread_id, stop):
+        await asyncio.sleep(self.dice.choice([0.1, 3, 20]))
+        if any(name == thread_id for name, _ in self.acknowledged):
+            self._send(thread_id, stop)
+
     def _click(self, card, decision=None):
         dice, number, rows = self.dice, self.tick(), [row.request for row in card.rows or [card]]
         who = dice.choice([*LEADS, *LEADS, "UBYSTANDER", "UBYSTANDER"])
@@ -225,7 +248,7 @@ class World:
             for _ in range(dice.randint(1, 3)):
                 self._click(card)
         elif waiting or len(self.said) < 4:
-            self._say()
+            self._call_as_a_program() if self._has_programs and dice.random() < 0.6 else self._say()
         await asyncio.sleep(dice.choice([0.1, 2, 5, 9]))
 
     def _kill_a_dependency(self):
