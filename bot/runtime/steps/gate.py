@@ -1,5 +1,6 @@
 """The gate: which stages of approval a call must pass, and why. The worker and the backtest both ask here."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -83,6 +84,10 @@ async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
     if tool.built_in:
         return ""
     thread, call = invocation.journal.thread, step.call
+    if _is_masked(invocation) and any(
+        each.when is not False for each in (tool.approval or Approval()).stages
+    ):
+        return "Part of this is masked as [secret], and could be anything. No rule has read that part."
     repeats_earlier = thread.program and thread.program.repeats_unknown and not call.undoes
     if not tool.read_only and (repeats_earlier or rules.repeats_unknown(thread, call, invocation.action)):
         return "An identical call was given up in doubt, and may already have happened."
@@ -91,6 +96,12 @@ async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
     if (person := invocation.acting_for) and not all(map(person.is_same, step.call.askers)):
         return "Someone other than the owner of the account has had a say in this call."
     return "An outsider has written in this thread." if step.outsider and not tool.public else ""
+
+
+def _is_masked(invocation: Invocation) -> bool:
+    """Whether a program will act on text that was taken out of its request, such as a URL's password."""
+    program = invocation.journal.thread.program
+    return bool(program and program.is_request) and "[secret]" in json.dumps(invocation.action.arguments)
 
 
 async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
@@ -121,9 +132,11 @@ async def _untrusted_text(invocation: Invocation, step: RunTool) -> str:
 
 
 async def _applies(invocation: Invocation, approval: Approval) -> bool:
-    """Whether a stage's own rule asks about this call. It does if its `when` raises."""
+    """Whether a stage's own rule asks about this call. It does if its `when` cannot tell."""
     if not callable(approval.when):
         return approval.when is None
+    if _is_masked(invocation):
+        return True
     try:
         return bool(await invocation.run_callback(approval.when))
     except Exception as error:

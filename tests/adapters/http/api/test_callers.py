@@ -102,6 +102,17 @@ async def test_only_what_the_rule_lets_through_passes_without_a_card(bot, slack,
     assert len(slack.messages(CHANNEL)) == (status == "pending")
 
 
+async def test_no_rule_lets_through_what_was_masked_before_it_could_read_it(start, slack):
+    def pushes(command):
+        return "push" in command
+
+    policy = Approval(**LEADS, when=pushes, then=[Approval(**LEADS, when=pushes)])
+    bot = await start(gate(policies={"db": policy}))
+    request = await ask(bot.program.holding(CI), "db", command="echo x://a:;push;@b")
+    assert (request["status"], request["stages"]) == ("pending", 2)
+    assert "could be anything" in (await card(slack)).shown
+
+
 async def test_a_token_opens_only_what_is_listed_for_it(bot):
     mine = await ask(bot.ci, "deploy")
     path, thread = f"/v1/requests/{mine['id']}", f"/v1/threads/{mine['thread']}"
