@@ -6,12 +6,13 @@ such as a limit, a pause or a halt, holds that word back too.
 
 import json
 import re
+from collections.abc import Collection
 from copy import deepcopy
 from typing import Any
 
 from sayso.core.context.messages import ToolSpec
 from sayso.tools.approval import Approval
-from sayso.tools.arguments.parameters import Arguments, Json, Redact
+from sayso.tools.arguments.parameters import Arguments, InvalidArguments, Json, Redact
 from sayso.tools.tool import Tool
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -31,8 +32,15 @@ class Details:
         self.names = tuple(types)
         self.schema: Json = {"type": "object", "properties": {name: {"type": types[name]} for name in types}}
 
-    def validate(self, arguments: str, **_: object) -> Arguments:
+    def validate(
+        self, arguments: str, *, recorded: Json | None = None, edited: Collection[str] = (), **_: object
+    ) -> Arguments:
+        """Take any details. An edit must keep a value's type, which is all that is known of it."""
         given = json.loads(arguments)
+        for name in edited:
+            wanted = _TYPES.get(type((recorded or {}).get(name)))
+            if wanted and wanted != _TYPES.get(type(given.get(name))):
+                raise InvalidArguments(f"{name}: it must stay a JSON {wanted}.")
         return Arguments(given, deepcopy(given))
 
     def as_input(self, given: Json, plain: Json, redact: Redact = str) -> Json:

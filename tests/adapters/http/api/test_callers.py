@@ -200,6 +200,15 @@ async def test_an_edit_reaches_the_caller_and_is_not_offered_if_it_cannot_apply_
     assert (await card(slack)).buttons == ["Approve", "Reject"]
 
 
+@pytest.mark.parametrize("typed", [{"rows": "1e999"}, {"table": '{"name": users}'}])
+async def test_an_edit_cannot_change_the_type_of_a_value(bot, slack, typed):
+    request = await ask(bot.ci, "db", rows=500, table={"name": "orders"})
+    await slack.click("ULEAD", await card(slack), "Edit")
+    await slack.submit("ULEAD", **typed)
+    await told(slack, "ULEAD", "it must stay a JSON")
+    assert ((now := await read(bot, request))["revision"], now["changes"]) == (1, {})
+
+
 async def test_a_halt_holds_back_what_was_approved_and_what_needed_no_approval(bot, slack):
     await halting.halt(bot.runtime, ADMIN, "Incident")
     requests = [await ask(bot.ci, "db", rows=rows) for rows in (5, 500)]
