@@ -36,14 +36,19 @@ class ApiCaller:
     has_disconnected: Callable[[], bool] = lambda: False
     """Whether its connection has closed."""
 
-    async def thread(self, thread_id: str) -> Thread:
-        """Return a thread that the caller may see. Someone else's is reported as missing."""
+    async def own(self, thread_id: str) -> Thread:
+        """Return a thread that the caller began. Someone else's is reported as missing."""
         events = await self.runtime.store.read(thread_id)
         if not events or self.person not in (ADMIN, await _creator(self.runtime.store, events)):
             raise LookupError(f"There is no thread {thread_id}.")
-        thread = folded(thread_id, events)
-        if self.listed and (call := thread.programs_call) and call.untrusted:  # Its log holds the result too.
-            await self.mark(f"the result of {call.proposal.name}")
+        return folded(thread_id, events)
+
+    async def thread(self, thread_id: str) -> Thread:
+        """Return a thread whose log the caller may read, and which it may steer."""
+        thread = await self.own(thread_id)
+        if self.listed and thread.program and not thread.program.is_request:
+            # The log holds the result, which may be untrusted. The proxy marks whomever it gives that to.
+            raise Refusal("forbidden", "That thread holds a proxied call: ask the proxy for its result.")
         return thread
 
     def id_for(self, key: str, *, within: str) -> str:

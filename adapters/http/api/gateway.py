@@ -138,9 +138,7 @@ def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
 
 async def _find(caller: ApiCaller, request_id: str) -> RequestSnapshot:
     try:
-        thread = await caller.thread(
-            await references.thread_of_request(caller.runtime.store, request_id) or ""
-        )
+        thread = await caller.own(await references.thread_of_request(caller.runtime.store, request_id) or "")
     except LookupError:  # Whose thread it is in is none of the caller's business.
         raise LookupError(f"There is no request {request_id}.") from None
     request = RequestSnapshot.latest(thread, request_id)

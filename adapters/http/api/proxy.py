@@ -253,7 +253,7 @@ class _Exchange:
 
     async def _thread_of(self, task_id: str) -> Thread:
         with suppress(LookupError):
-            thread = await self._caller.thread(gateway_thread(task_id))
+            thread = await self._caller.own(gateway_thread(task_id))
             if thread.program and thread.program.agent == self._calls.agent:
                 return thread
         raise MCPError(types.INVALID_PARAMS, "There is no such task.")

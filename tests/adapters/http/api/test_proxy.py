@@ -331,12 +331,14 @@ async def test_an_untrusted_result_makes_that_callers_writes_and_targeted_reads_
     assert [name for name, _ in desk.calls[1:]] == ["look", "note", "fetch"]
 
 
-async def test_reading_an_untrusted_result_from_its_thread_marks_the_caller_too(bot, slack):
-    await call(bot, "reply", wait=0)
-    (thread,) = await threads(bot)
-    await bot.program.holding(CODER).get(f"/v1/threads/{thread}")
-    await call(bot, "note", wait=0)
-    assert "the result of desk__reply" in (await card(slack)).shown
+async def test_a_caller_can_withdraw_a_call_but_gets_its_result_only_from_the_proxy(bot, slack):
+    await call(bot, "pay", wait=0)
+    (thread,), coder = await threads(bot), bot.program.holding(CODER)
+    for path in ("", "/events"):
+        await coder.get(f"/v1/threads/{thread}{path}", expect=403)
+    await coder.post(f"/v1/threads/{thread}/undo", {"call": "any"}, expect=403)
+    await bot.admin.get(f"/v1/threads/{thread}")
+    assert (await coder.post(f"/v1/requests/{thread.rpartition(':')[2]}/withdraw"))["status"] == "withdrawn"
 
 
 async def test_a_read_with_a_rule_or_a_hook_is_gated_and_an_unasked_one_is_never_stale(start, desk, slack):
