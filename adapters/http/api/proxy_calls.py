@@ -135,7 +135,9 @@ class GatedCalls:
         if is_replay:
             now = self._runtime.now()
             seconds = int(((await self._handed_over(thread) or now) + REPLAYED_FOR - now).total_seconds()) + 1
-        note = self.say("proxy_note", edited=outcome.edited, asked_at=thread.program.at, seconds=seconds)
+        undo = thread.calls.by_id.get(call.undo)
+        about = {"edited": outcome.edited, "undone": bool(undo and undo.worked), "seconds": seconds}
+        note = self.say("proxy_note", asked_at=thread.program.at, **about)
         return result | {"content": [*result["content"], _block(note)]} if note else result
 
     async def mark(self, tool: str) -> None:

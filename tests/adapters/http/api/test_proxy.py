@@ -68,7 +68,7 @@ class Desk:
             is_error=params.arguments.get("to") == "nobody",
         )
 
-    def gateway(self, **options):
+    def gateway(self, undo=None, **options):
         server = MCP(
             "desk",
             url=f"http://127.0.0.1:{self.port}/mcp",
@@ -77,6 +77,8 @@ class Desk:
             read_only=["look", "read.mail", "fetch", "export"],
             untrusted=["read.mail", "reply"],
             atomic=["reply"],
+            undo=undo or {},
+            undo_after=dict.fromkeys(undo or {}, "1h"),
             targets={"fetch": ["to"]},
             approval={
                 "pay": Approval(**LEADS, editable=["usd"], limits=[Limit(99, per="1d", of="usd", hard=True)]),
@@ -243,6 +245,16 @@ async def test_a_result_waits_a_week_for_a_client_that_was_away(bot, desk, days,
     desk.release.set()
     await bot.settle(days * DAY)
     assert ((await call(bot, "note", to="slow")).is_error, len(desk.calls)) == (False, effects)
+
+
+async def test_a_result_that_is_collected_after_its_undo_says_so(start, desk):
+    bot = await start(desk.gateway(undo={"note": "hidden"}))
+    await call(bot, "note", to="slow", wait=0)
+    desk.release.set()
+    await bot.settle()
+    await bot.settle(DAY)
+    assert "has since been undone" in said(await call(bot, "note", to="slow"))
+    assert [name for name, _ in desk.calls] == ["note", "hidden"]
 
 
 @pytest.mark.parametrize("era", ERAS)
