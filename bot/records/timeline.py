@@ -95,7 +95,7 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
             return _with("ok" if event.ok else "unfinished", event.text) + _files(event.files)
         case e.StageChosen():
             call = event.call
-            return f"{call.name}({call.arguments})" if call else _with("none is left", event.text)
+            return f"{call.name}({call.arguments})" if call else _with("it answers", event.text)
         case e.Paused():
             return _with(_through(event), event.text)
         case e.Resumed():
