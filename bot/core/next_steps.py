@@ -187,7 +187,7 @@ def _work(thread: Thread) -> Schedule:
             elif call.phase == "ready" and (call.read_only or head_of_turn):
                 waited.append(call)
             elif call.phase == "in_doubt":
-                yield _doubt(call)
+                yield _doubt(thread, call)
             head_of_turn = head_of_turn and call.read_only
 
     running = [call for call in thread.calls.open if call.phase == "running"]
@@ -209,16 +209,16 @@ def _work(thread: Thread) -> Schedule:
 def _undos(thread: Thread, *, timed: bool) -> Schedule:
     """Undos go beside the run's work. Nothing that holds up a run holds up a timed one."""
     undos = [undo for undo in thread.calls.undoing if (undo.cause == "timed") == timed]
-    yield from (_doubt(undo) for undo in undos if undo.phase == "in_doubt")
+    yield from (_doubt(thread, undo) for undo in undos if undo.phase == "in_doubt")
     room = _UNDOS_AT_ONCE - sum(undo.phase == "running" for undo in undos)
     for undo in [undo for undo in undos if undo.phase in ("proposed", "ready")][: max(room, 0)]:
         start = undo.attempt.deadline if undo.attempt and undo.doubt else _AT_ONCE
         yield start, _run(thread, undo, may_start=True)
 
 
-def _doubt(call: Call) -> tuple[datetime, Step]:
+def _doubt(thread: Thread, call: Call) -> tuple[datetime, Step]:
     """An attempt that can be settled without a person first gets its full time."""
-    waits = call.attempt and call.attempt.recoverable and not call.failure
+    waits = call.attempt and call.attempt.recoverable and not (call.failure or thread.is_request)
     return (call.attempt.deadline if call.attempt and waits else _AT_ONCE), steps.ResolveDoubt(call)
 
 
@@ -229,7 +229,7 @@ def _run(thread: Thread, call: Call, *, may_start: bool) -> steps.RunTool:
 
 def _earliest_start(thread: Thread, call: Call) -> datetime:
     """Return when a call may start. An attempt that may still be running gets its full time first."""
-    if call.read_only or call.action is None:
+    if call.read_only or call.action is None or thread.is_request:
         return _AT_ONCE
     same = [call, *given_up_duplicates(thread, call, call.action)]
     unsettled = [c for c in same if c is call or (c.outcome and c.outcome.status == "unknown")]

@@ -118,6 +118,11 @@ class Thread:
         )
 
     @property
+    def is_request(self) -> bool:
+        """Whether it holds a request under a named policy. That call has no effect: the program acts."""
+        return bool(self.program and self.program.is_request)
+
+    @property
     def programs_call(self) -> Call | None:
         return self.calls.by_id[self.program.call.id] if self.program else None
 

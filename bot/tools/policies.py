@@ -18,6 +18,7 @@ from sayso.tools.tool import Tool
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 _SECONDS = 10
+"""How long a policy's callbacks may take."""
 
 
 class Details:

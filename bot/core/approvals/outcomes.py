@@ -77,7 +77,7 @@ def progress(thread: Thread, state: RequestState) -> Progress:
         return Progress(status, "It ran without asking.", tone="good")
     if state.closure == "withdrawn" and status in ("withdrawn", "cancelled"):
         return Progress(sentence="It did not run.")
-    if call.worked and thread.program and thread.program.is_request:  # Only the program knows what came next.
+    if call.worked and thread.is_request:  # Only the program knows what came next.
         return Progress(status, tone="good")
     if status in _ENDINGS:
         sentence, heading, tone = _ENDINGS[status]

@@ -100,8 +100,7 @@ async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
 
 def _is_masked(invocation: Invocation) -> bool:
     """Whether a program will act on text that was taken out of its request, such as a URL's password."""
-    program = invocation.journal.thread.program
-    return bool(program and program.is_request) and "[secret]" in json.dumps(invocation.action.arguments)
+    return invocation.journal.thread.is_request and "[secret]" in json.dumps(invocation.action.arguments)
 
 
 async def _doubt_elsewhere(invocation: Invocation, step: RunTool) -> str:
