@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from sayso.adapters.http.api.schemas import LONGEST_WAIT
 from sayso.adapters.http.errors import Refusal
@@ -25,6 +26,12 @@ POLL_SECONDS = 0.25
 _DEFAULT_WAIT_SECONDS = 2
 MARK_LASTS = timedelta(hours=1)
 """A caller has no session whose end would clear its mark."""
+_NOT_IN_THE_BODY: dict[str, Any] = {
+    "seq": True,
+    "at": True,
+    "untrusted": True,
+    "on_behalf_of": {"name", "email"},
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class ApiCaller:
     async def thread(self, thread_id: str) -> Thread:
         """Return a thread whose log the caller may read, and which it may steer."""
         thread = await self.own(thread_id)
-        if self.listed and thread.program and not thread.program.is_request:
+        if self.listed and thread.program and not thread.is_request:
             # The log holds the result, which may be untrusted. The proxy marks whomever it gives that to.
             raise Refusal("forbidden", "That thread holds a proxied call: ask the proxy for its result.")
         return thread
@@ -84,9 +91,7 @@ class ApiCaller:
             stored = await self.runtime.store.read(thread_id, limit=1)
             if not stored:
                 raise Refusal("conflict", "What that Idempotency-Key made has been erased: use a new key.")
-            if not same_json(
-                *(each.model_dump(exclude={"seq", "at", "untrusted"}) for each in (stored[0], event))
-            ):
+            if not same_json(*(each.model_dump(exclude=_NOT_IN_THE_BODY) for each in (stored[0], event))):
                 raise Refusal("conflict", "That Idempotency-Key was used with another body: use a new key.")
 
     async def mark(self, read: str) -> None:

@@ -8,6 +8,7 @@ from sayso.adapters.http.api import schemas
 from sayso.adapters.http.api.caller import ApiCaller
 from sayso.adapters.http.errors import Refusal
 from sayso.agent import POLICIES
+from sayso.channels.protocol import ChannelError
 from sayso.core.addresses import is_email
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Action, Policy
@@ -103,11 +104,10 @@ async def _under_a_policy(
         raise Refusal(
             refusal, f"policy: name one that this token may ask under: {', '.join(allowed) or 'none'}"
         )
-    name = body.on_behalf_of
     return ProgramCalled(
         id=request_id,
         author=caller.person,
-        on_behalf_of=Person(id=name, email=name if is_email(name) else None) if name else None,
+        on_behalf_of=await _person(caller, body.on_behalf_of) if body.on_behalf_of else None,
         agent=POLICIES,
         call=ToolCall(id=call_id(1, 0), name=body.policy, arguments=json.dumps(action.arguments)),
         request=request_id,
@@ -115,6 +115,17 @@ async def _under_a_policy(
         editable=body.editable,
         untrusted=await caller.marked_by(),
     )
+
+
+async def _person(caller: ApiCaller, name: str) -> Person:
+    """Return whom a program acts for. A Slack id gets its address, which bars a vote by email too."""
+    if is_email(name):
+        return Person(id=name, email=name)
+    try:
+        known = (await caller.runtime.recognise(Person(id=name))).person
+    except ChannelError as error:
+        raise Refusal("unavailable", f"on_behalf_of: Slack did not say who {name} is ({error})") from None
+    return Person(id=name, name=known.name, email=known.email)
 
 
 def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:

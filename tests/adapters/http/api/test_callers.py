@@ -10,12 +10,16 @@ from typer.testing import CliRunner
 from sayso import Agent, Approval, Bot, Caller, Hooks, Limit, Veto
 from sayso.adapters.cli.main import app
 from sayso.client import Client
+from sayso.core.events import WorkerLost
+from sayso.core.snapshot import RequestSnapshot
 from sayso.errors import SetupError
 from sayso.records.history import History
 from sayso.records.reports.actions import actions
+from sayso.records.timeline import describe
 from sayso.runtime import halting, operations
 from sayso.runtime.direct import ADMIN
 from sayso.store.catalogue import CALLER_MARKS, CallerMark
+from sayso.store.threads import current
 from tests.support.shop import shop
 from tests.support.workspace import CHANNEL, Conversation, told
 
@@ -83,6 +87,14 @@ async def test_the_policy_names_the_approvers_and_bars_whom_the_caller_acts_for(
     await bot.settle()
     assert ("Done" in slack.messages(CHANNEL)[0].shown, model.requests) == (False, [])
     assert (await bot.ci.get(f"/v1/threads/{done['thread']}"))["status"] == "done"
+
+
+async def test_a_slack_id_is_shown_by_name_and_one_that_slack_lacks_as_it_is(bot, slack):
+    for who in ("ULEAD", "UNOBODY1"):
+        assert (await ask(bot.ci, "deploy", on_behalf_of=who))["on_behalf_of"] == who
+        await bot.settle()
+    first, second = slack.messages(CHANNEL)
+    assert ("ci, for Lead" in first.shown, "ci, for UNOBODY1" in second.shown) == (True, True)
 
 
 async def test_whom_the_caller_acts_for_is_no_default_approver(start):
@@ -260,6 +272,20 @@ async def test_a_request_whose_policy_is_removed_is_never_approved(bot, start, s
     )
 
 
+async def test_a_request_that_a_crash_interrupts_goes_on_at_once(bot):
+    request, store = await ask(bot.ci, "db", rows=5), bot.runtime.store
+    events = await store.read(request["thread"])
+    assert [event.type for event in events[:2]] == ["program_called", "tool_started"]
+    await operations.write_thread(
+        store, "api:requests:crashed", [*events[:2], bot.runtime.stamp(WorkerLost())], {}
+    )
+    await bot.settle()
+    assert (
+        RequestSnapshot.latest(await current(store, "api:requests:crashed"), request["id"]).status
+        == "approved"
+    )
+
+
 async def test_untrusted_text_marks_one_caller_for_an_hour(bot, slack):
     mark = CallerMark(read="the result of web__fetch", until=bot.runtime.now() + timedelta(hours=1))
     await CALLER_MARKS.at("caller:ci").put(bot.runtime.store, mark)
@@ -284,6 +310,7 @@ async def test_a_gateway_with_no_agent_says_what_it_is_for(bot, slack, model):
     talk = await Conversation.start(slack, "a $20 coupon")
     await talk.shows("I only bring other programs' requests")
     assert model.requests == []
+    assert "it answers: I only bring" in " ".join(map(describe, await bot.runtime.store.read(talk.id)))
 
 
 async def test_the_client_and_the_shell_ask_under_a_policy(bot, slack):
