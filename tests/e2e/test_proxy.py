@@ -10,6 +10,7 @@ import pytest
 from sayso.adapters.sandbox import SlackStandIn
 from tests.support.deployment import Deployment
 from tests.support.model_server import ModelServer
+from tests.support.programs import free_port
 from tests.support.proxy import CODER, card, connected, repository, said
 from tests.support.workspace import CHANNEL, brain, furnish
 
@@ -94,7 +95,8 @@ async def test_one_card_and_one_effect_wherever_it_is_killed(site):
     held = asyncio.create_task(commit())
     await slack.until((site.folder / "committed").exists)
     await kill(working)
-    await worker()
+    port = free_port()
+    _, other = await asyncio.gather(worker(), site.start("web", PORT=str(port)))
     await slack.click("ULEAD", await card(slack, "It happened"), "It happened")
     assert "Treat it as done" in await held
     assert git("log", "--format=%s").split() == ["Once", "Begin"]
@@ -103,8 +105,7 @@ async def test_one_card_and_one_effect_wherever_it_is_killed(site):
     held = asyncio.create_task(branch("fix", era="legacy"))
     shown = await card(slack)
     web.send_signal(signal.SIGSTOP)
-    site.over_http()
-    other = await site.start("web")
+    site.over_http(port)
     await slack.click("ULEAD", shown, "Approve")
     await slack.until(lambda: "fix" in git("branch"))
     await kill(web, cutting=held)

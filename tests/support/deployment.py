@@ -59,8 +59,8 @@ class Deployment:
         (folder / "app.py").write_text(APP)
         (folder / "bot.py").write_text("MINE = True\n")
 
-    def over_http(self):
-        port = free_port()
+    def over_http(self, port=None):
+        port = port or free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.slack.request_url = f"{self.url}/slack/events"
         self.env |= {

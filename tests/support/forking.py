@@ -16,6 +16,7 @@ _LIBRARIES = [
     "genai_prices.data",
     "jinja2.sandbox",
     "markdown_it",
+    "mcp",
     "openai",
     "slack_bolt.async_app",
     "typer",
