@@ -10,7 +10,7 @@ Schema = dict[str, Any]
 _TYPES = {
     **dict.fromkeys(("int", "long", "int32", "int64"), "integer"),
     **dict.fromkeys(("float", "double"), "number"),
-    **dict.fromkeys(("str", "file"), "string"),
+    **dict.fromkeys(("str", "file", "date", "datetime", "date-time"), "string"),
     "bool": "boolean",
     "dict": "object",
     "list": "array",

@@ -43,7 +43,9 @@ class JsonSignature:
         self._whole = simplified(input_schema)
         self.schema = flattened(self._whole)
         self.names = tuple(self.schema["properties"])
-        self.signature = digest(json.dumps(_without_descriptions(self._whole), sort_keys=True))
+        # Open approvals hold this digest, and those of earlier releases were made without `nullable`.
+        signed = simplified(input_schema, nulls=False) if "nullable" in str(input_schema) else self._whole
+        self.signature = digest(json.dumps(_without_descriptions(signed), sort_keys=True))
         # Most servers would ignore a misspelt `dry_run`, while the card showed it as if it counted.
         self._closed = "additionalProperties" not in self._whole and bool(self.names)
 
@@ -67,10 +69,10 @@ class JsonSignature:
         return values
 
 
-def simplified(root: Schema) -> Schema:
+def simplified(root: Schema, *, nulls: bool = True) -> Schema:
     """Inline a schema's references, and keep only the common keywords. The server still checks the rest."""
     try:
-        schema = _Simplifier(root).visit(root, depth=0, inside=("#",))
+        schema = _Simplifier(root, nulls=nulls).visit(root, depth=0, inside=("#",))
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
         size = len(json.dumps(schema, allow_nan=False))
     except SchemaError as error:
@@ -103,8 +105,8 @@ def has_field(schema: Schema, path: str) -> bool:
 
 
 class _Simplifier:
-    def __init__(self, root: Schema) -> None:
-        self._root = root
+    def __init__(self, root: Schema, *, nulls: bool) -> None:
+        self._root, self._nulls = root, nulls
         self._parts = 0
 
     def visit(self, given: Any, *, depth: int, inside: tuple[str, ...]) -> Schema:
@@ -136,7 +138,7 @@ class _Simplifier:
             schema = _merged(within(self._resolve(reference), reference), schema)
         if "array" in schema.get("type", ()):
             schema.setdefault("items", {})  # OpenAI refuses an array without.
-        return or_null(schema) if depth and is_nullable(given) else schema
+        return or_null(schema) if self._nulls and depth and is_nullable(given) else schema
 
     @cached_property
     def _named(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import pytest
 
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.mcp import MCP
+from sayso.tools.mcp.schema import JsonSignature
 from tests.support.mcp_client import named, use
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
@@ -39,6 +40,7 @@ CASES = {
     "nullable_reference": of({"$ref": "#/$defs/U", "nullable": True}, None, {}, **{"$defs": {"U": USER}}),
     "nullable_items": of({"type": "array", "items": TEXT | {"nullable": True}}, [None], [1]),
     "capitals": of({"type": "ARRAY", "items": {"type": "int"}, "maxItems": "1"}, [1], [1, 2]),
+    "date": of({"type": "datetime"}, "2030-01-07T09:00", 1),
     "no_bound": of(WHOLE | {"maximum": float("inf"), "enum": []}, 1, "a"),
     "pasted_model": of({"items": {"$ref": "#/$defs/U"}, "$defs": {"U": USER}}, [{"id": 1}], [{}]),
     "openapi_path": of({"$ref": "#/components/schemas/U"}, {"id": 1}, {}, **{"$defs": {"U": USER}}),
@@ -58,3 +60,14 @@ async def test_each_is_offered_and_still_checked(folder, caplog):
                 with pytest.raises(InvalidArguments):
                     await use(supply, name, **bad)
     assert folder.noted("calls") == [[name, good] for name, (_, good, _) in CASES.items()]
+
+
+def test_a_schema_keeps_the_digest_that_open_approvals_hold():
+    released = {
+        "not_nullable": "3a6f3cbd79d98838310c57a959d5524c",
+        "nullable_enum": "41f9ad005421a5411989be1b16184cb7",
+        "nullable_all_of": "a31901452bebf1a6ce3c725c339c4b29",
+        "nullable_reference": "74ffba72ade6d3fc5ef4e471b565451c",
+        "nullable_items": "151919f5c0d7c9aec33e3b7f86eae185",
+    }
+    assert {name: JsonSignature(CASES[name][0]).signature for name in released} == released
