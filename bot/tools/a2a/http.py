@@ -8,7 +8,9 @@ from typing import Any
 
 import httpx2
 
+from sayso.core.text import well_formed
 from sayso.tools.secrecy import SecretMasker, is_distinctive, names_a_secret, redact_json
+from sayso.tools.tls import tls_context
 
 MOST_BYTES = 32 * 2**20
 CONNECT_SECONDS = 10.0
@@ -27,6 +29,7 @@ class Http(httpx2.AsyncClient):
     def __init__(self, url: str, headers: Mapping[str, str], seconds: float) -> None:
         super().__init__(
             headers={**headers, "Accept-Encoding": "identity"},
+            verify=tls_context(),
             timeout=httpx2.Timeout(None, connect=min(CONNECT_SECONDS, seconds / 2)),
             # A request on a connection that the server has just closed would put a call in doubt.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
@@ -65,8 +68,10 @@ class Http(httpx2.AsyncClient):
         raise Elsewhere
 
     def _cleaned(self, body: bytearray) -> bytes:
+        """Hide secrets, and mend what the SDK would refuse the whole reply for: half an emoji, or NaN."""
         try:
-            return json.dumps(redact_json(json.loads(body), self.hide)).encode()
+            read = json.loads(body.decode("utf-8-sig", "replace"), parse_constant=str)
+            return json.dumps(redact_json(read, lambda text: self.hide(well_formed(text)))).encode()
         except (ValueError, RecursionError):
             return b""
 

@@ -34,6 +34,7 @@ from sayso.tools.mcp.dialects import as_object
 from sayso.tools.mcp.toolset import MCP
 from sayso.tools.results import Rendered
 from sayso.tools.secrecy import SecretMasker, is_distinctive, redact_json
+from sayso.tools.tls import tls_context
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH(?!OR)|COOKIE|PAT$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
@@ -148,6 +149,7 @@ async def over_http(url: str, options: MCP, auth: httpx2.Auth | None = None) -> 
             headers=dict(options.headers),
             timeout=httpx2.Timeout(10, read=None),
             auth=auth,
+            verify=tls_context(),
             event_hooks={"response": [partial(_notice_refusal, options, has_auth=auth is not None)]},
         ) as http,
         streamable_http_client(

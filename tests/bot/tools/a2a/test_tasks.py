@@ -189,6 +189,22 @@ def test_every_kind_of_part_arrives_and_no_url_is_fetched(start, remote):
     assert sent.content == b"a,[secret]"
 
 
+@pytest.mark.parametrize(
+    ("part", "read"),
+    [
+        (rb'{"text": "cut \ud83d"}', "cut \ufffd"),
+        (b'{"text": "caf\xe9"}', "caf\ufffd"),
+        (b'{"data": {"mean": NaN}}', '{"mean": "NaN"}'),
+    ],
+)
+def test_a_flaw_in_one_part_does_not_lose_the_result(start, remote, part, read):
+    h = start()
+    task = b'{"id": "t", "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": [{"parts": [%s]}]}' % part
+    remote.fail("GetTask", Response(b'{"jsonrpc": "2.0", "id": 1, "result": %s}' % task))
+    h.advance("1s")
+    assert h.reply == f"Heard {read}"
+
+
 def test_a_result_too_large_to_read_ends_the_wait(start, remote, monkeypatch):
     h = start()
     monkeypatch.setattr(http, "MOST_BYTES", 1000)

@@ -1,0 +1,12 @@
+"""The TLS settings that the HTTP clients of toolsets share."""
+
+import ssl
+from functools import cache
+
+import httpx2
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Load the trusted certificates once. That blocks for about 25 ms, and a client may serve one call."""
+    return httpx2.create_ssl_context()
