@@ -226,6 +226,11 @@ async def forget(runtime: Runtime, plan: Plan, progress: Progress, *, by: Person
                 f"{each.id} has yet to undo {owed[0].proposal.name}, so nothing was erased: "
                 "press Undo on its card, or wait until that has run."
             )
+        if not each.error and (jobs := [c for c in each.thread.calls.jobs if not c.is_unwanted]):
+            raise Illegal(
+                f"{jobs[0].proposal.name} is still working on a task of {each.id}, so nothing was erased: "
+                "cancel that thread, and run this again."
+            )
     await sealer.allow_erasure(list(plan.threads), "forget")
     what = f"{len(plan.threads)} thread{'s' * (len(plan.threads) != 1)}{', of one person' * bool(plan.names)}"
     await operation_log.record(runtime, "forget", by, via, what)

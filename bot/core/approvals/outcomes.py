@@ -79,6 +79,10 @@ def progress(thread: Thread, state: RequestState) -> Progress:
         return Progress(sentence="It did not run.")
     if call.worked and thread.is_request:  # Only the program knows what came next.
         return Progress(status, tone="good")
+    if call.job and status in ("unfinished", "stopped"):
+        how = "failed" if status == "unfinished" else "was cancelled"
+        sentence = f"Its task {how}. Whatever it had done by then stays done."
+        return Progress(status, sentence, "Failed" if status == "unfinished" else "Cancelled", "warning")
     if status in _ENDINGS:
         sentence, heading, tone = _ENDINGS[status]
         return Progress(status, sentence.format(call.outcome.text[:300]).strip(), heading, tone)

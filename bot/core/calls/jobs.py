@@ -55,8 +55,9 @@ def changed(thread: Thread, event: e.JobChanged) -> Thread:
             again = job.stage == "answering" and job.question == event.key
             job = replace(job, stage="asked", question=event.key, request="", again=again, held=False)
         case "blocked":
-            job = replace(job, stage="blocked", request="", held=False)
-            thread = enqueue(thread, call.id, notices.job_blocked(thread, call, event.text))
+            if event.text != job.blocked_by:  # An agent that keeps trying again goes to and fro.
+                thread = enqueue(thread, call.id, notices.job_blocked(thread, call, event.text))
+            job = replace(job, stage="blocked", blocked_by=event.text, request="", held=False)
         case "working":
             job = replace(job, stage="working", request="", held=False)
         case "reached":

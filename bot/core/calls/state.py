@@ -63,6 +63,8 @@ class Job:
     answer: str = ""
     held: bool = False
     """Its answer waits for a halt to be lifted."""
+    blocked_by: str | None = None
+    """Its words when it last waited for something on its own side."""
     dropped: Literal["", "withdrawn", "unanswered"] = ""
     uncancelled: bool = False
 
@@ -237,6 +239,11 @@ class Calls:
         return [
             call for call in self.unfinished if call.phase == "held" or (call.followed and call.followed.held)
         ]
+
+    @property
+    def jobs(self) -> list[Call]:
+        """The calls whose jobs are under way."""
+        return [call for call in self.unfinished if call.followed]
 
     def signing_in(self, ticket: str) -> list[Call]:
         """Return the calls that wait for this sign-in."""

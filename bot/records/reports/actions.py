@@ -37,6 +37,8 @@ _WHY: dict[Basis, str] = {
     "rollback": "A failed pipeline's rollback, which was allowed together with its action.",
     "unasked": "Nobody was asked. The release that ran it did not record whether the tool had a gate.",
 }
+_REPORTED: dict[str, Outcome] = {"ok": "ok", "unfinished": "unknown", "stopped": "unknown"}
+"""A remote agent's task that failed or was cancelled may have done part of its work."""
 _VERDICTS = {"answer": "it_happened", "approve": "run_again", "reject": "gave_up"}
 """What each response to an action in doubt means."""
 _DID = {
@@ -134,9 +136,10 @@ class _Reader:
             case e.RetryAllowed(because="not_happened"):
                 self._settle(event.call, outcome="not_happened", settled="reconciled")
             case e.ToolFinished():
-                self._report(event.call, event.attempt, event.status == "ok", event.text)
+                self._report(event.call, event.attempt, _REPORTED.get(event.status, "tool_error"), event.text)
             case e.CalledBack():
-                self._report(event.call, self._in_question(event.call), event.ok, event.text)
+                outcome: Outcome = "ok" if event.ok else "tool_error"
+                self._report(event.call, self._in_question(event.call), outcome, event.text)
             case e.ToolPending() if entry := self._attempts[event.call].get(event.attempt):
                 entry.result = entry.result if event.attempt in self._reported else event.text
 
@@ -211,6 +214,7 @@ class _Reader:
     def _entry(self, moment: Moment, call: Call, action: Action, basis: Basis, votes: list[Vote]) -> Entry:
         thread, requester = moment.before, call.requester
         asked = thread.approvals.requests[call.approval].request if call.approval else None
+        account = action.runs_as and f"It used the account of {action.runs_as}."
         return Entry(
             at=moment.event.at,
             thread=thread.id,
@@ -224,7 +228,7 @@ class _Reader:
             requester_name=requester.name,
             requester_email=requester.email or "",
             allowed_by=basis,
-            why=" ".join(filter(None, [_WHY.get(basis), *_in_words(votes)])),
+            why=" ".join(filter(None, [_WHY.get(basis), *_in_words(votes), account])),
             approvers=_approvers(votes),
             votes=votes,
             hooks=list(self._hooks[call.id]),
@@ -237,11 +241,11 @@ class _Reader:
 
     # What came of it.
 
-    def _report(self, call_id: str, claim: str, is_ok: bool, text: str) -> None:
+    def _report(self, call_id: str, claim: str, outcome: Outcome, text: str) -> None:
         """Note a tool's own word. It counts even if it came too late for the thread."""
         if (entry := self._attempts[call_id].get(claim)) and claim not in self._reported:
             self._reported.add(claim)
-            entry.outcome, entry.result = "ok" if is_ok else "tool_error", text
+            entry.outcome, entry.result = outcome, text
 
     def _in_question(self, call_id: str) -> str:
         """Return the claim that a doubt is about: the latest that has not reported, or else the latest."""

@@ -6,9 +6,13 @@ from starlette.responses import Response
 
 from sayso import Person
 from sayso.channels.protocol import Visibility
+from sayso.core.approvals.outcomes import progress
 from sayso.core.approvals.requests import Policy
 from sayso.core.events import MessageReceived, Paused, Resumed
 from sayso.core.people import DIRECT
+from sayso.records import erasure
+from sayso.records.history import History
+from sayso.records.reports.actions import actions
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 
@@ -137,6 +141,9 @@ def test_a_need_to_sign_in_is_told_once_and_the_wait_goes_on(start, remote):
     remote.do("requires_auth", "Sign in first.")
     h.advance("1m")
     h.restart()
+    remote.do("start_work")
+    h.advance("1m")
+    remote.do("requires_auth", "Sign in first.")
     h.advance("1m")
     assert sum("It says: Sign in first." in reply for reply in h.replies) == 1
     remote.do("complete", "Found.")
@@ -213,3 +220,37 @@ def test_a_task_that_cannot_be_cancelled_is_followed_to_its_end(start, remote):
     remote.do("complete", "Found.")
     h.advance("1m")
     assert h.reply == "research had already started, and it went through."
+
+
+@pytest.mark.parametrize(
+    ("order", "outcome", "sentence"),
+    [
+        ("failed", "unknown", "Its task failed. Whatever it had done by then stays done."),
+        ("cancel", "unknown", "Its task was cancelled. Whatever it had done by then stays done."),
+        ("reject", "tool_error", "It did not go through: No budget."),
+    ],
+)
+def test_only_a_refused_task_is_recorded_as_having_done_nothing(start, remote, order, outcome, sentence):
+    h = start(approval=True)
+    h.approve(by="ULEAD")
+    remote.do(order, "No budget.")
+    h.advance("1s")
+    thread = h._deployment.thread
+    (entry,) = actions(History(thread.id, h._run(h._deployment.store.read(thread.id))))
+    assert (entry.outcome, entry.result) == (outcome, "No budget.")
+    assert [progress(thread, state).sentence for state in thread.approvals.requests.values()] == [sentence]
+
+
+def test_forgetting_a_thread_does_not_leave_its_task_running(start, remote):
+    h = start()
+
+    async def forget():
+        plan = await erasure.plan_for_person(h._deployment.runtime, "UREQUESTER")
+        await erasure.forget(h._deployment.runtime, plan, lambda *_: None, by=ADMIN, via="cli")
+
+    with pytest.raises(operations.Illegal, match="research is still working on a task"):
+        h._run(forget())
+    remote.fail("*", Response(status_code=502))  # An agent that is gone does not hold the erasure up.
+    h.say("stop")
+    h._run(forget())
+    assert h._run(h._deployment.store.length(h._deployment.place.id)) == 0
