@@ -155,7 +155,7 @@ class CallSnapshot(BaseModel):
     id: str
     tool: str
     phase: Phase
-    until: datetime | None = Field(description="When its sleep, or its wait for a callback, is over.")
+    until: datetime | None = Field(description="When its sleep, or its wait for a job or a sign-in, is over.")
     child: str | None = Field(description="The thread that is working on it.")
     heading: str = Field(default="", description="What it does in one line, if its tool has a `title`.")
     undoes: str | None = Field(default=None, description="The id of the call that it takes back.")

@@ -11,7 +11,7 @@ from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Decision
 from sayso.core.calls.undo import requests_by_call
 from sayso.core.events import Admitted, Event, Forked, HumanResponse, MessageReceived, Paused, Resumed, dump
-from sayso.core.people import CONSOLE, DIRECT, Person, Place
+from sayso.core.people import CONSOLE, DIRECT, FORKS, Person, Place
 from sayso.core.reduce import fold
 from sayso.core.text import digest
 from sayso.core.thread import Thread
@@ -211,7 +211,7 @@ async def responses_of(store: Store, thread_id: str, person: Person) -> list[tup
 
 
 def fork_id(name: str) -> str:
-    return Place(adapter=DIRECT, channel="forks", thread=name).id
+    return Place(adapter=DIRECT, channel=FORKS, thread=name).id
 
 
 async def fork(

@@ -13,6 +13,7 @@ from sayso.adapters.cli.doctor.policies import as_called, describe_limit, terms
 from sayso.agent import Agent
 from sayso.core.text import listed, spell_duration
 from sayso.tools.approval import Approval, approver_list
+from sayso.tools.mcp import MCP
 from sayso.tools.tool import Tool
 
 Gate = Literal["none", "always", "callback", "past_limit"]
@@ -123,6 +124,18 @@ def tools(app: LoadedApp, settings: Settings) -> Rights:
                 yield right if name in app.bot.own_agents else _for_programs(right, app.owner(name))
 
 
+def accounts(app: LoadedApp, settings: Settings) -> Rights:
+    """One right for each server with `auth`, whose tools are not known here."""
+    unseen = "Its tools are listed only after a sign-in, so their rules are not shown: read them in the app."
+    for name, agent in app.bot.agents.items():
+        for server in (each for each in agent.toolsets if isinstance(each, MCP) and each.auth):
+            may = f"call with {'their own' if server.auth == 'person' else 'the shared'} account"
+            right = Right(
+                kind="tool", name=f"{server.name}__*", agent=name, may=may, others=_USERS, notes=[unseen]
+            )
+            yield right if name in app.bot.own_agents else _for_programs(right, app.owner(name))
+
+
 def _for_programs(right: Right, kind: str) -> Right:
     """Restate a tool's right for a policy or a proxied tool, whose requester is a program."""
     others = {_REQUESTER: "", _USERS: "the callers that list it"}.get(right.others, right.others)
@@ -219,4 +232,12 @@ def tokens(app: LoadedApp, settings: Settings) -> Rights:
     )
 
 
-SOURCES: list[Callable[[LoadedApp, Settings], Rights]] = [channels, agents, callers, tools, roles, tokens]
+SOURCES: list[Callable[[LoadedApp, Settings], Rights]] = [
+    channels,
+    agents,
+    callers,
+    tools,
+    accounts,
+    roles,
+    tokens,
+]

@@ -9,10 +9,11 @@ from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
 from sayso.adapters.http.console.urls import REQUEST, url_of_request
 from sayso.adapters.http.console.visitors import Route
 from sayso.adapters.http.console.voter import RECORDED, Voter, voter_of
-from sayso.core.approvals.cards import Card
+from sayso.core.approvals.cards import Card, prose
 from sayso.core.approvals.drawing import card
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo
+from sayso.core.calls.sign_in import account_holder
 from sayso.core.events import HumanResponse, UnreadableEvent
 from sayso.core.people import CONSOLE
 from sayso.core.record import replace
@@ -44,6 +45,7 @@ class Requests:
     def __init__(self, runtime: Runtime, frame: Frame) -> None:
         self._runtime, self._frame = runtime, frame
         frame.templates.filters |= {"cards": _cards, "undoable": _undoable, "request_url": url_of_request}
+        frame.templates.filters["waits"] = _waits
 
     def routes(self) -> list[Route]:
         return [
@@ -158,3 +160,17 @@ def _undoable(thread: Thread) -> list[Card]:
     keys = dict.fromkeys(asked.card for asked in undo.requests_by_call(thread).values())
     rows = (row for key in keys for shown in [card(thread, key)] for row in shown.rows or [shown])
     return [row for row in rows if row.may_undo or row.undo_due or row.undo_note]
+
+
+def _waits(thread: Thread) -> list[str]:
+    """Describe the waits that have no card: for a sign-in, and for a remote agent."""
+    waits = []
+    for call in thread.calls.unfinished:
+        if call.phase == "signing_in" and call.sign_in:
+            what = f"{prose(account_holder(thread, call).label)} to sign in to {call.sign_in[0].server}"
+        elif call.followed:
+            what = f"{call.proposal.name} to {'cancel' if call.is_unwanted else 'finish'} its task"
+        else:
+            continue
+        waits.append(f"{what}, until {call.until:%d %b at %H:%M} UTC")
+    return list(dict.fromkeys(waits))

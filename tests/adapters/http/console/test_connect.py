@@ -4,8 +4,10 @@ import asyncio
 import html
 import logging
 import re
+import ssl
 from base64 import b64encode
 from contextlib import AsyncExitStack
+from unittest import mock
 
 import aiohttp
 import httpx2
@@ -17,6 +19,7 @@ from playwright.async_api import expect
 
 from sayso import MCP, Agent, Approval, Bot, Caller, Person
 from sayso.adapters.app.settings import Settings
+from sayso.adapters.cli.access.rights import accounts
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.mcp_sign_in import mcp_sign_in
 from sayso.adapters.email import authentication
@@ -25,6 +28,9 @@ from sayso.core.events import MessageReceived
 from sayso.core.people import DIRECT
 from sayso.errors import SetupError
 from sayso.records import erasure
+from sayso.records.history import History
+from sayso.records.reports.actions import actions
+from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.oauth import shared
 from sayso.store.catalogue import OAUTH_ACCOUNTS, OAUTH_RECORDS
@@ -182,6 +188,10 @@ async def test_waiting_threads_and_children_outlast_a_restart_and_go_on_after_on
     await world.start()
     await world.bot.settle(3 * 86_400)
     assert await world.bot.runtime.store.count_labelled("status:awaiting_human") == 4
+    page = await world.get(
+        f"{world.bot.url}/console/threads/{chats[1].id}", await signed_in(world.bot, "ULEAD")
+    )
+    assert "Requester to sign in to crm, until" in page.said
     await world.sign_in()
     for chat in chats[:2]:
         await chat.shows("ann holds")
@@ -195,6 +205,27 @@ async def test_waiting_threads_and_children_outlast_a_restart_and_go_on_after_on
     await world.slack.click("ULEAD", undo, "Approve")
     await chats[2].shows("I have undone")
     assert world.crm.done == [("add", "acme", "ann"), ("remove", "acme", "ann")]
+    log = History(chats[2].id, await world.bot.runtime.store.read(chats[2].id))
+    assert [each.why.endswith("It used the account of Requester.") for each in actions(log)] == [True, True]
+
+
+async def test_a_fork_does_not_use_the_account_of_whoever_asked_in_the_original(world):
+    await world.start()
+    await world.connect()
+    chat, runtime = await world.ask("whoami"), world.bot.runtime
+    copy = await operations.fork(
+        runtime, chat.id, ADMIN, at=(await world.events(chat)).index("model_started")
+    )
+    await operations.resume(runtime, copy, ADMIN)
+    await world.bot.settle()
+    (finished,) = (event for event in await runtime.store.read(copy) if event.type == "tool_finished")
+    assert (finished.status, "a fork may use nobody's" in finished.text) == ("not_signed_in", True)
+
+
+def test_the_access_review_names_a_server_whose_tools_it_cannot_see():
+    crm = MCP("crm", url="https://crm.example.com/mcp", auth="person")
+    (right,) = accounts(LoadedApp(Bot(Agent("sales", tools=[crm])), {}), Settings.read({}))
+    assert (right.name, right.agent, right.may) == ("crm__*", "sales", "call with their own account")
 
 
 @pytest.mark.parametrize("change", ["lapsed", "scope"])
@@ -286,7 +317,9 @@ async def test_two_workers_make_fifty_calls_at_once_with_one_refresh(world, redi
         for agent in agents:
             await agent.tools["crm__connect"]()
         world.crm.access.clear()
-        await asyncio.gather(*(agents[n % 2].tools["crm__add"](lead=str(n)) for n in range(50)))
+        with mock.patch.object(ssl.SSLContext, "load_verify_locations") as loads:
+            await asyncio.gather(*(agents[n % 2].tools["crm__add"](lead=str(n)) for n in range(50)))
+    assert loads.call_count < 5  # Each blocks the worker.
     assert sorted(world.crm.done) == sorted(("add", str(n), "ann") for n in range(50))
     assert world.crm.refreshes == 1
 
