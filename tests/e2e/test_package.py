@@ -34,12 +34,15 @@ def test_the_dependencies_are_exactly_what_the_source_imports():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
                 imported |= {name.partition(".")[0] for name in names}
-    owners = packages_distributions() | {"opentelemetry": ["opentelemetry-api"]}  # A shared namespace.
+    # These two are shared namespaces.
+    owners = packages_distributions() | {"opentelemetry": ["opentelemetry-api"], "google": ["protobuf"]}
     needed = {
         owners[name][0].lower().replace("_", "-") for name in imported - {"sayso", *sys.stdlib_module_names}
     }
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert needed - {"pydantic-core"} == {re.match(r"[\w-]+", line)[0] for line in declared}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = (line for lines in project["optional-dependencies"].values() for line in lines)
+    declared = [*project["dependencies"], *extras]
+    assert needed - {"pydantic-core", "protobuf"} == {re.match(r"[\w-]+", line)[0] for line in declared}
 
 
 @pytest.mark.parametrize("deployment", ["sqlite-wheel"], indirect=True)
