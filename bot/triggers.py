@@ -1,6 +1,7 @@
 """Schedules and webhooks, which start a thread when no person does."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
@@ -14,6 +15,8 @@ from sayso.core.people import Place
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 _SLACK_CHANNEL = re.compile(r"#[^\s#:]+|[CGD][A-Z0-9_]+")
 _OWN_CHANNEL = re.compile(r"(?!(?:slack|email|api):)([a-z][a-z0-9_-]*):(\S+)")
+_AUTH = re.compile(r"bearer|basic|hmac:[a-z0-9_-]+", re.ASCII | re.IGNORECASE)
+_PATH = re.compile(r"[^.\s$\[\]][^.\[\]]*(?<!\s)(\.[^.\[\]]+(?<!\s))*")
 _CRON_FIELDS = 5
 
 
@@ -54,13 +57,16 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Webhook:
-    """Starts a thread for each signed request to `/hooks/{name}`.
+    """Starts a thread for each authenticated request to `/hooks/{name}`.
 
     Args:
-        secret: The secret that the sender signs with, by GitHub's scheme or by Standard Webhooks.
+        secret: What the sender signs with, or sends as its credential.
         prompt: What the agent is to do with the payload.
         post_to: As for `Schedule`.
         trusted: Treats the sender as a member. Leave it off if outsiders can write any part of a payload.
+        auth: "bearer", "basic" or "hmac:HEADER-NAME". With none, GitHub's scheme or Standard Webhooks.
+        thread_key: A dotted path in the payload, such as "event.data.id" or "alerts.0.fingerprint".
+            Deliveries with the same value there share a thread.
     """
 
     name: str
@@ -69,6 +75,8 @@ class Webhook:
     prompt: str
     post_to: str | None = None
     trusted: bool = False
+    auth: str | None = None
+    thread_key: str | None = None
 
     def __post_init__(self) -> None:
         _check(self)
@@ -78,9 +86,34 @@ class Webhook:
             )
         if not isinstance(self.trusted, bool):
             raise _wrong(self, "trusted", "use True or False")
+        if self.auth is not None and not (isinstance(self.auth, str) and _AUTH.fullmatch(self.auth)):
+            # It is not quoted, since a likely mistake is to put the credential here.
+            raise ValueError(
+                f'Webhook {self.name} cannot have that auth: use "bearer", "basic" or "hmac:HEADER-NAME", '
+                "and give the credential as its secret."
+            )
+        if scheme_of(self)[0] == "basic" and not self.secret.strip().split(":", 1)[-1]:
+            raise ValueError(f'Webhook {self.name} has no password: write its secret as "user:password".')
+        key = self.thread_key
+        if key is not None and not (isinstance(key, str) and _PATH.fullmatch(key)):
+            raise _wrong(self, "thread_key", 'use a dotted path, such as "event.data.id" or "alerts.0.id"')
 
 
 Trigger = Schedule | Webhook
+
+
+def scheme_of(hook: Webhook) -> tuple[str, str]:
+    """Return a webhook's scheme in lower case, and the header that it names. Either may be empty."""
+    scheme, _, header = (hook.auth or "").partition(":")
+    return scheme.lower(), header
+
+
+def secrets_of(hook: Webhook) -> list[str]:
+    """Return the forms in which a webhook's secret could turn up in a text."""
+    secret = hook.secret.strip()
+    if scheme_of(hook)[0] != "basic":
+        return [secret]
+    return [secret, secret.split(":", 1)[-1], b64encode(secret.encode(errors="replace")).decode()]
 
 
 def firings(schedule: Schedule, *, after: datetime) -> Iterator[datetime]:

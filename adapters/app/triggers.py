@@ -3,6 +3,8 @@
 Every process fires them, with no leader: all give a firing the same thread id, so only one starts it.
 """
 
+import hashlib
+import json
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -44,8 +46,9 @@ async def start_schedule(runtime: Runtime, schedule: Schedule, firing: str) -> t
 
 
 async def start_webhook(
-    runtime: Runtime, hook: Webhook, delivery: str, payload: Attachment
+    runtime: Runtime, hook: Webhook, delivery: str, payload: Attachment, *, key: str | None = None
 ) -> tuple[str, bool]:
+    """Store a delivery, in one log with all that have its `key`. Return that id, and False for a copy."""
     author = Person(id=f"webhook:{hook.name}", name=f"Webhook {hook.name}", is_member=hook.trusted)
     text = Prompts(runtime.bot.agent.templates)("webhook", prompt=hook.prompt)
     message = MessageReceived(
@@ -54,7 +57,12 @@ async def start_webhook(
         attachments=runtime.inbound_files([payload]),
         via=DIRECT,
     )
-    return await _start(runtime, hook, f"{author.name} was called.", message, delivery)
+    line = f"{author.name} was called."
+    if key is None:
+        return await _start(runtime, hook, line, message, delivery)
+    # With `post_to`, so that a webhook that is moved to another channel begins new threads there.
+    shared = hashlib.sha256(json.dumps([hook.post_to, key]).encode()).hexdigest()[:32]
+    return await _start(runtime, hook, line, message, f"key-{shared}", event_id=f"{delivery}.trigger")
 
 
 def thread_id_of(trigger: Trigger, firing: str) -> str:
@@ -63,12 +71,17 @@ def thread_id_of(trigger: Trigger, firing: str) -> str:
 
 
 async def _start(
-    runtime: Runtime, trigger: Trigger, line: str, message: MessageReceived, firing: str
+    runtime: Runtime,
+    trigger: Trigger,
+    line: str,
+    message: MessageReceived,
+    firing: str,
+    event_id: str = "trigger",
 ) -> tuple[str, bool]:
     thread_id, place = thread_id_of(trigger, firing), destination(trigger)
     passed_on = message.model_copy(update={"origin": {TRIGGER: thread_id}})
     event = Triggered(text=line, place=place, message=passed_on) if place else message
-    appended = await runtime.receive(thread_id, event.model_copy(update={"id": "trigger"}))
+    appended = await runtime.receive(thread_id, event.model_copy(update={"id": event_id}))
     return thread_id, appended == "written"
 
 

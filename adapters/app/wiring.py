@@ -5,7 +5,6 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from typing import Literal
 
 from sayso.adapters.app.background import heartbeat, repeating
@@ -27,6 +26,7 @@ from sayso.runtime.redact import Redactor
 from sayso.runtime.resolved_agent import open_resources
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.worker import Worker
+from sayso.triggers import secrets_of
 
 Role = Literal["all", "web", "worker"]
 
@@ -48,6 +48,8 @@ async def open_runtime(
                 await asyncio.to_thread(each.warm_up)
         has_admin = bool(settings.admin_token) and settings.admin_votes
         direct = Direct(has_admin=has_admin, has_sign_in=bool(settings.oidc_issuer))
+        credentials = [caller.token for caller in bot.callers]
+        credentials += (secret for hook in bot.webhooks for secret in secrets_of(hook))
         runtime = Runtime(
             bot=bot,
             model_for=lambda agent: model or endpoints[agent.name],
@@ -58,7 +60,7 @@ async def open_runtime(
             limits=settings,
             approvers=settings.approvers,
             admin_votes=settings.admin_votes,
-            redact=Redactor(os.environ, (caller.token for caller in bot.callers)),
+            redact=Redactor(os.environ, credentials),
             signer=signer_of(settings),
             resources=await stack.enter_async_context(
                 open_resources(bot, store, settings.server_url, working=working)
@@ -137,7 +139,7 @@ async def triggers(runtime: Runtime, settings: Settings, http: Http | None) -> A
     for trigger in triggers_of(runtime.bot):
         require_channel(trigger, runtime.adapters)
     if http and runtime.bot.webhooks:
-        http.app.router.add_post(webhooks.ROUTE, partial(webhooks.serve, runtime, settings))
+        http.app.router.add_post(webhooks.ROUTE, webhooks.Webhooks(runtime, settings).serve)
     if not runtime.bot.schedules:
         yield
         return

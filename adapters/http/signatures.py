@@ -1,10 +1,10 @@
-"""Signatures on webhooks: Standard Webhooks both ways, and GitHub's scheme inbound."""
+"""Signatures on webhooks: Standard Webhooks both ways; inbound, also GitHub's and any header's HMAC."""
 
 import hashlib
 import hmac
 import re
-from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from base64 import b64decode, b64encode, urlsafe_b64encode
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -29,15 +29,26 @@ def verify(secret: str, body: bytes, headers: Mapping[str, str], *, now: datetim
     if all(given.get(name) for name in _STANDARD):
         return _verify_standard(secret, body, given, now)
     if _GITHUB in given:
-        _require(given[_GITHUB], "sha256=" + hmac.digest(_bytes(secret), body, "sha256").hex())
+        _require(given[_GITHUB].split(), "sha256=" + hmac.digest(_bytes(secret), body, "sha256").hex())
         # X-GitHub-Delivery is not signed, so whoever replays a delivery could give it a new one.
         return hashlib.sha256(body).hexdigest()
     raise BadSignature(f"The request is not signed: send {_GITHUB}, or all of {', '.join(_STANDARD)}.")
 
 
+def verify_hmac(secret: str, body: bytes, header: str, values: Sequence[str]) -> None:
+    """Check a header's values for the body's HMAC-SHA256, in hex or base64, or raise `BadSignature`."""
+    given = " ".join(values).replace(",", " ").split()
+    if not given:
+        raise BadSignature(f"The request is not signed: send the body's HMAC-SHA256 in {header}.")
+    mac = hmac.digest(_bytes(secret), body, "sha256")
+    encoded = (encode(mac).decode().rstrip("=") for encode in (b64encode, urlsafe_b64encode))
+    unprefixed = [each.rstrip("=").rpartition("=")[2] for each in given]
+    _require(unprefixed, mac.hex(), mac.hex().upper(), *encoded)
+
+
 def _verify_standard(secret: str, body: bytes, given: Mapping[str, str], now: datetime) -> str:
     id, timestamp, signatures = (given[name] for name in _STANDARD)
-    _require(signatures, _signature(_key(secret), id, timestamp, body))
+    _require(signatures.split(), _signature(_key(secret), id, timestamp, body))
     if (
         not re.fullmatch(r"[0-9]{1,12}", timestamp)
         or abs(now.timestamp() - int(timestamp)) > TOLERANCE_SECONDS
@@ -48,9 +59,9 @@ def _verify_standard(secret: str, body: bytes, given: Mapping[str, str], now: da
     return hashlib.sha256(_bytes(id)).hexdigest()
 
 
-def _require(signatures: str, expected: str) -> None:
+def _require(signatures: Sequence[str], *expected: str) -> None:
     """Raise unless one of the signatures matches. A sender that is rotating its secret sends several."""
-    if not any(hmac.compare_digest(_bytes(each), _bytes(expected)) for each in signatures.split()):
+    if not any(hmac.compare_digest(_bytes(each), _bytes(form)) for each in signatures for form in expected):
         raise BadSignature("The signature does not match: check that both sides have the same secret.")
 
 

@@ -677,7 +677,7 @@ class Forked(BaseEvent):
 
 
 class Triggered(BaseEvent):
-    """Post `text` at `place`, and start a thread under it with `message`."""
+    """Post `text` at `place`, and start a thread under it with `message`. A log's later ones join that."""
 
     type: Literal["triggered"] = "triggered"
     text: str

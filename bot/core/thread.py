@@ -58,7 +58,7 @@ class Thread:
             return "paused"
         if "running" in phases:
             return "awaiting_tool"
-        if self.runs.trigger or any(_asks(each) or not self.failures.is_stuck(each) for each in self.inbox):
+        if self.runs.triggers or any(_asks(each) or not self.failures.is_stuck(each) for each in self.inbox):
             return "running"
         if run is None:
             return "done"

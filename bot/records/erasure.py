@@ -179,7 +179,7 @@ async def _plan(store: Store, roots: Iterable[str]) -> Plan:
         found = await salvaged(store, thread_id)
         if found.events or found.error:
             threads[thread_id] = found
-        waiting += filter(None, [*found.children, found.twin])
+        waiting += [*found.children, *found.twins]
         if found.error:
             dependants = await _dependants(store, every) if dependants is None else dependants
             waiting += dependants.get(thread_id, ())
@@ -209,8 +209,7 @@ async def _dependants(store: Store, thread_ids: Iterable[str]) -> dict[str, list
             with skippable(thread_id):
                 other = await salvaged(store, thread_id)
         if other and not other.is_fork:
-            owner = other.first.parent if isinstance(other.first, events.Delegated) else other.twin
-            if owner:
+            for owner in [other.first.parent] if isinstance(other.first, events.Delegated) else other.twins:
                 found.setdefault(owner, []).append(thread_id)
     return found
 

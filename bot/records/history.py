@@ -9,7 +9,6 @@ from itertools import takewhile
 from operator import eq
 
 from sayso.core import events as e
-from sayso.core.delivery.outbox import Relay
 from sayso.core.people import DIRECT
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
@@ -73,17 +72,18 @@ class History:
         return [event.child for event in own if isinstance(event, e.ChildStarted)]
 
     @property
-    def twin(self) -> str | None:
-        """The other log with this message. A trigger with `post_to` has two: its own, and its run's."""
+    def twins(self) -> list[str]:
+        """The other logs with its messages. A trigger with `post_to` has its own log, and its runs'."""
+        found: dict[str, None] = {}
         match None if self.is_fork else self.first:
-            case e.MessageReceived(via=via, origin=origin) if via == DIRECT:
-                return origin.get(TRIGGER)
+            case e.MessageReceived(via=via, origin=origin) if via == DIRECT and TRIGGER in origin:
+                return [origin[TRIGGER]]
             case e.Triggered():
-                said = (sent.content for moment in self.moments() for sent in moment.after.outbox.values())
                 with suppress(e.UnreadableEvent):
-                    run = next((each.thread for each in said if isinstance(each, Relay)), None)
-                    return None if run == self.id else run
-        return None
+                    for moment in self.moments():
+                        if moment.after.runs.announced:
+                            found[moment.after.runs.announced] = None
+        return list(found)
 
     def moments(self) -> Iterator[Moment]:
         thread = fold(self.id, ())

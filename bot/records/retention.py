@@ -3,11 +3,13 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
+from sayso.core.events import UnreadableEvent
 from sayso.core.labels import SETTLED, labels
 from sayso.records.erasure import erase, erase_entries, owned_entries
 from sayso.records.exports import Item, items_of, writing
@@ -107,8 +109,18 @@ async def _batches(store: Store, cutoff: datetime) -> AsyncIterator[list[Family]
 async def _expired(store: Store, thread_id: str, cutoff: datetime) -> Family:
     """Return a thread with its descendants if all have expired. The logs decide, as a label can be stale."""
     family = await lineage(store, thread_id)
+    # A child goes with its parent, and not before.
+    if not (family and _is_over(family, cutoff)) or await parent_of(store, family[0]):
+        return []
+    # A trigger's log is how later deliveries find their thread, so it stays for as long as that does.
+    if run := family[0].thread.runs.announced:
+        with suppress(UnreadableEvent):  # That thread is kept for good, and must not keep this one.
+            if not _is_over(await lineage(store, run), cutoff):
+                return []
+    return family
+
+
+def _is_over(family: Family, cutoff: datetime) -> bool:
     # Not only the last event's date, or one that is added with an old date would get a thread erased.
     is_old = all(event.at <= cutoff for each in family for event in each.events)
-    is_over = is_old and all(SETTLED in labels(each.thread) for each in family)
-    # A child goes with its parent, and not before.
-    return family if family and is_over and not await parent_of(store, family[0]) else []
+    return is_old and all(SETTLED in labels(each.thread) for each in family)

@@ -245,7 +245,7 @@ def _replied(reply: e.ModelReplied) -> str:
 
 def _delivery(delivery_id: str) -> str:
     """Describe a delivery by its id: the `seq` that caused it, and a topic that may be numbered."""
-    seq, _, topic = delivery_id.partition(".")
+    seq, topic = delivery_id.partition(".")[0], delivery_id.rpartition(".")[2]
     return f"{_TOPICS.get(re.sub(r'[0-9]+$', '', topic), 'a notice')} for event {seq}"
 
 

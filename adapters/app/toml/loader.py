@@ -163,6 +163,8 @@ class WebhookTable(PromptTable):
     secret: str = Field(repr=False)
     post_to: str | None = None
     trusted: bool | None = None
+    auth: str | None = Field(default=None, repr=False)
+    thread_key: str | None = None
 
 
 class CallerTable(Table):

@@ -46,8 +46,8 @@ class Threads:
         until = whole_number(request.query.get("until", str(len(events))), "the last event")
         relatives = {event.seq: relative for event in events if (relative := _related_thread(event))}
         found = History(thread_id, events)
-        if twin := found.twin:
-            relatives[1] = twin
+        if twins := found.twins:
+            relatives[1] = twins[-1]
         with collecting_skipped() as unreadable:
             # Their own logs are read, since a child reports its spend only if it gets to finish.
             below = [each for child in found.children for each in await lineage(self._runtime.store, child)]

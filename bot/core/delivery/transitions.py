@@ -37,9 +37,10 @@ def announce_waiting(thread: Thread) -> Thread:
 
 
 def triggered(thread: Thread, event: Triggered) -> Thread:
-    """Queue a trigger's announcement. Its run starts once that has been sent."""
-    thread = replace(thread, runs=replace(thread.runs, trigger=event))
-    return enqueue(thread, "trigger", Notice(event.text), event.place)
+    """Queue a trigger. Its message is passed on once its announcement has been sent."""
+    waiting = thread.runs.triggers
+    thread = replace(thread, runs=replace(thread.runs, triggers=(*waiting, event)))
+    return thread if waiting else _announce_trigger(thread)
 
 
 def send_started(thread: Thread, event: SendStarted) -> Thread:
@@ -53,7 +54,7 @@ def message_sent(thread: Thread, event: MessageSent) -> Thread:
         return thread
     thread = thread.with_progress(("send", delivery.id))
     if delivery.id.endswith(".trigger"):
-        thread = _start_triggered_run(thread, f"{delivery.place.adapter}:{event.ref}")
+        thread = _trigger_announced(thread, f"{delivery.place.adapter}:{event.ref}")
     delivery = replace(delivery, claim="", unsure=False)
     if event.more:
         return thread.with_delivery(replace(delivery, part=delivery.part + 1))
@@ -74,7 +75,7 @@ def send_failed(thread: Thread, event: StepFailed) -> Thread:
         return interrupted(thread, delivery) if delivery else thread
     thread = _dequeue(thread, event.subject)
     if event.subject.endswith(".trigger"):
-        return _start_triggered_run(thread, thread.id)
+        return _trigger_refused(thread)
     if event.subject.endswith(".answer"):
         return _answer_lost(thread, event.message)
     if delivery is None or delivery.place == thread.place or thread.audience.exposed:
@@ -97,12 +98,40 @@ def _dequeue(thread: Thread, delivery_id: str) -> Thread:
     return replace(thread, outbox={id: each for id, each in thread.outbox.items() if id != delivery_id})
 
 
-def _start_triggered_run(thread: Thread, under: str) -> Thread:
-    """Start a trigger's run under its announcement or, if that could not be posted, in this very thread."""
-    trigger = thread.runs.trigger
-    if trigger is None:
+def _announce_trigger(thread: Thread) -> Thread:
+    """Queue the next trigger's line: in the thread that an earlier one began, or else in its channel."""
+    if not thread.runs.triggers:
         return thread
-    return relay(replace(thread, runs=replace(thread.runs, trigger=None)), "start", under, trigger.message)
+    trigger = thread.runs.triggers[0]
+    text, place = trigger.text, trigger.place
+    if thread.runs.announced:
+        text, place = f"{trigger.message.author.name} sent an update.", Place.of(thread.runs.announced)
+    return enqueue(thread, _topic(trigger, "trigger"), Notice(text), place)
+
+
+def _trigger_announced(thread: Thread, post: str) -> Thread:
+    under = thread.runs.announced or post
+    return _pass_on_trigger(replace(thread, runs=replace(thread.runs, announced=under)), under)
+
+
+def _trigger_refused(thread: Thread) -> Thread:
+    """Begin a new thread if the old one takes no more posts. If the channel takes none, run in this log."""
+    if thread.runs.announced:
+        return _announce_trigger(replace(thread, runs=replace(thread.runs, announced="")))
+    return _pass_on_trigger(thread, thread.id)
+
+
+def _pass_on_trigger(thread: Thread, to: str) -> Thread:
+    if not thread.runs.triggers:
+        return thread
+    trigger = thread.runs.triggers[0]
+    thread = replace(thread, runs=replace(thread.runs, triggers=thread.runs.triggers[1:]))
+    return _announce_trigger(relay(thread, _topic(trigger, "start"), to, trigger.message))
+
+
+def _topic(trigger: Triggered, topic: str) -> str:
+    """Put a keyed delivery's id in a topic. Its log can begin again once erased, and must repeat no id."""
+    return trigger.id.removesuffix("trigger") + topic if trigger.id.endswith(".trigger") else topic
 
 
 def _card_withheld(thread: Thread, state: RequestState) -> Thread:

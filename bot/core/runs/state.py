@@ -91,8 +91,10 @@ class Runs:
     """The run that the first unread message starts if the current one ends without reading it."""
     unreported: tuple[Run, ...] = ()
     """The ended runs that the `after_turn` hooks have yet to see."""
-    trigger: Triggered | None = None
-    """A trigger whose run starts once its announcement is posted."""
+    triggers: tuple[Triggered, ...] = ()
+    """Triggers whose messages are passed on in order, each once its announcement is posted."""
+    announced: str = ""
+    """The id of the channel's thread that an earlier trigger began, which later ones join."""
     paused: Paused | None = None
     told_of_halt: str = ""
     """The id of the last halt that the conversation was told of."""

@@ -3,12 +3,12 @@
 import json
 
 import pytest
+import standardwebhooks
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from sayso import Approval, Bot
 from sayso.adapters.http.api.request_events import RequestEvents
-from sayso.adapters.http.signatures import verify
 from sayso.core.events import RequestClosed
 from sayso.errors import SetupError
 from sayso.runtime import halting
@@ -68,8 +68,7 @@ async def test_events_are_signed_and_one_that_failed_is_sent_after_a_restart(sta
     await until(lambda: receiver.posts)
     headers, body = receiver.posts[0]
     assert (headers["webhook-id"], body) == (first["webhook-id"], first_body)
-    assert verify(SECRET, body, headers, now=bot.runtime.now())
-    assert json.loads(body)["data"]["id"] == request["id"]
+    assert standardwebhooks.Webhook(SECRET).verify(body, dict(headers))["data"]["id"] == request["id"]
 
 
 async def test_each_event_is_sent_by_one_process_with_backoff_and_holds_up_no_other(start, receiver):
