@@ -19,6 +19,8 @@ __all__ = ["start"]
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
 SIGNED = f"Host: x\r\nAuthorization: Bearer {TOKENS['SAYSO_API_TOKEN']}\r\n"
 
+NO_CALLERS = SimpleNamespace(bot=SimpleNamespace(callers=()))
+
 
 class Wire:
     """Raw connections to a port, and the event loop's clock."""
@@ -55,7 +57,7 @@ async def answer(wire):
     """A server whose routes answer with whatever this future is given."""
     wire.port, answer = free_port(), asyncio.Future()
     limits = {"SAYSO_HTTP_READ_TIMEOUT": "1000", "SAYSO_HTTP_IDLE_TIMEOUT": "3000"}
-    http = Http(None, Settings.read({"PORT": str(wire.port), **limits}))
+    http = Http(NO_CALLERS, Settings.read({"PORT": str(wire.port), **limits}))
 
     async def handle(request):
         await request.read()
@@ -143,7 +145,7 @@ async def test_a_long_poll_ends_when_its_caller_hangs_up(start, wire, monkeypatc
 
 async def test_a_caller_that_hangs_up_before_its_body_is_read_is_not_an_error(caplog):
     port, reading, ended = free_port(), asyncio.Event(), asyncio.Event()
-    http = Http(SimpleNamespace(), Settings.read({"PORT": str(port)}))
+    http = Http(NO_CALLERS, Settings.read({"PORT": str(port)}))
 
     async def read(request):
         reading.set()
