@@ -13,6 +13,7 @@ from urllib.parse import quote
 import httpx2
 
 from sayso.core.snapshot import RequestSnapshot
+from sayso.tls import tls_context
 
 __all__ = ["Client", "GatewayError", "Verdict"]
 
@@ -128,7 +129,9 @@ class Client:
 
     async def _once(self, method: str, path: str, **request: Any) -> Verdict:
         try:
-            async with httpx2.AsyncClient(headers=self._headers, timeout=_TIMEOUT) as http:
+            async with httpx2.AsyncClient(
+                headers=self._headers, timeout=_TIMEOUT, verify=tls_context()
+            ) as http:
                 response = await http.request(method, f"{self._url}/v1/requests{path}", **request)
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):
             raise GatewayError("The URL or the token is malformed: write the URL as https://host.") from None

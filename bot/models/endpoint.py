@@ -91,6 +91,8 @@ class Endpoint:
         import httpx2
         import openai
 
+        from sayso.tls import tls_context
+
         with self._warming:
             if self._client is None:
                 price(common.Tokens(input=0, output=0), model=self.name, base_url=self._base_url)
@@ -99,7 +101,7 @@ class Endpoint:
                 self._client = openai.AsyncOpenAI(
                     api_key=self._api_key or "none",  # Local servers need no key, but the SDK does.
                     base_url=url.copy_with(username=None, password=None),  # aiohttp refuses a login there.
-                    http_client=openai.DefaultAioHttpClient(auth=login),
+                    http_client=openai.DefaultAioHttpClient(auth=login, verify=tls_context()),
                     max_retries=0,
                     timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
                 )

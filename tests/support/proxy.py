@@ -7,6 +7,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from sayso.tls import tls_context
 from tests.support.workspace import CHANNEL
 
 CODER = "coder-7d41e9b0c25a4f83"
@@ -16,7 +17,9 @@ ERAS = ["legacy", "2026-07-28"]
 @asynccontextmanager
 async def connected(url, mode="2026-07-28", token=CODER):
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60) as http,
+        httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {token}"}, timeout=60, verify=tls_context()
+        ) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode, cache=None) as client,
     ):
         yield client

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
+import httpx2
 from mcp.client.oauth import (
     InMemoryOAuthStore,
     OAuthApp,
@@ -24,6 +25,7 @@ from sayso.store.catalogue import OAUTH_ACCOUNTS, OAUTH_RECORDS, OAuthRecord
 from sayso.store.damage import Damaged
 from sayso.store.index import Entry
 from sayso.store.protocol import Store
+from sayso.tls import tls_context
 from sayso.tools.mcp import MCP
 
 _SECONDS_TO_REVOKE = 15
@@ -78,7 +80,12 @@ def oauth_app(server: MCP, public_url: str, store: OAuthStore | None = None) -> 
         store=store or InMemoryOAuthStore(),
         redirect_uri=f"{public_url.rstrip('/')}{ROOT}/{server.name}/{{issuer_hash}}/callback",
         server_settings={server.url or "": settings},
+        http_client_factory=_http_client,
     )
+
+
+def _http_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(verify=tls_context())
 
 
 class OAuth:
@@ -94,7 +101,7 @@ class OAuth:
 
 async def revoke(store: Store, entries: Collection[Entry[Any]]) -> None:
     """Ask each issuer to revoke the tokens in these records. They are erased whatever it answers."""
-    app = OAuthApp("Sayso", store=TokenStore(store))
+    app = OAuthApp("Sayso", store=TokenStore(store), http_client_factory=_http_client)
 
     async def revoke_one(entry: Entry[OAuthRecord]) -> None:
         with suppress(Damaged, ValidationError, OAuthError, TimeoutError):

@@ -9,8 +9,8 @@ from typing import Any
 import httpx2
 
 from sayso.core.text import well_formed
+from sayso.tls import tls_context
 from sayso.tools.secrecy import SecretMasker, is_distinctive, names_a_secret, redact_json
-from sayso.tools.tls import tls_context
 
 MOST_BYTES = 32 * 2**20
 CONNECT_SECONDS = 10.0

@@ -29,12 +29,12 @@ from pydantic import ValidationError
 
 from sayso.core.approvals.requests import same_json
 from sayso.prompts.library import Prompts, shipped
+from sayso.tls import tls_context
 from sayso.tools.context import ToolError
 from sayso.tools.mcp.dialects import as_object
 from sayso.tools.mcp.toolset import MCP
 from sayso.tools.results import Rendered
 from sayso.tools.secrecy import SecretMasker, is_distinctive, redact_json
-from sayso.tools.tls import tls_context
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH(?!OR)|COOKIE|PAT$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/]+)@")

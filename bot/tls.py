@@ -1,4 +1,4 @@
-"""The TLS settings that the HTTP clients of toolsets share."""
+"""The TLS settings that HTTP clients share."""
 
 import ssl
 from functools import cache
