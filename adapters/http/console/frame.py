@@ -1,6 +1,9 @@
 """Draw a page inside the console's frame. Each page adds its own filters to `templates`."""
 
+from types import CodeType
+
 from aiohttp import web
+from jinja2.bccache import Bucket, BytecodeCache
 
 from sayso.adapters.http.console.templates import html, templates
 from sayso.adapters.http.console.urls import ROOT, url_of
@@ -29,10 +32,27 @@ def _cause(error: UnreadableEvent) -> str:
     return {Damaged: "damaged", MissingKey: "key missing"}.get(type(error), "newer release")
 
 
+class _Compiled(BytecodeCache):
+    """Compiles a template once for all the frames in a process, each of which has its own globals."""
+
+    def __init__(self) -> None:
+        self._code: dict[tuple[str, str], CodeType | None] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
+_COMPILED = _Compiled()
+
+
 class Frame:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.templates = templates()
+        self.templates.bytecode_cache = _COMPILED
         self.templates.globals |= {"ROOT": ROOT, "app": runtime.bot.agent.name}
         self.templates.filters |= {"url": url_of, "snapshot": Snapshot.of, "draft": draft_as_html}
         self.tools = sorted({name for agent in runtime.bot.agents.values() for name in agent.tool_names})
