@@ -18,6 +18,11 @@ from sayso.adapters.sandbox.reports import CRASH_FLAG, OPERATOR, AppSummary, Rep
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.errors import SetupError
 
+_WORKER = (
+    "import gc, runpy; gc.disable(); "
+    "runpy.run_module('sayso.adapters.sandbox.worker', run_name='__main__', alter_sys=True)"
+)
+"""As `python -m`, with garbage collection off during the imports. The worker turns it on when it is ready."""
 _DOWN_SECONDS = 1.0
 """The pause before a restart, which lets a person see that the worker died."""
 _DRAIN_SECONDS = 10.0
@@ -124,7 +129,7 @@ class Supervisor:
         self.port = free_port()
         # -P keeps the user's files from shadowing our imports. Its own session keeps Ctrl-C for us.
         self._process = process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "sayso.adapters.sandbox.worker", self.app),
+            *(sys.executable, "-P", "-c", _WORKER, self.app),
             env=worker_environment(self.slack, self.mail_server, self.data, self.port),
             stdin=PIPE,
             stdout=PIPE,

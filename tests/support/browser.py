@@ -12,7 +12,7 @@ from playwright.async_api import async_playwright, expect
 
 from tests.support.programs import require
 
-DEV = [sys.executable, "-P", "-c", "from sayso.adapters.cli.main import main; main()", "dev", "--no-open"]
+DEV = [sys.executable, "-P", "-c", "from sayso.adapters.cli.entry import main; main()", "dev", "--no-open"]
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",

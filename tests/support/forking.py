@@ -4,6 +4,7 @@ Loading them is most of a start, and tests that kill a process start many. Sayso
 """
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import runpy
@@ -12,8 +13,14 @@ import sys
 
 _LIBRARIES = [
     "aiohttp.web",
+    "aiosmtplib",
+    "dkim",
+    "dns.asyncresolver",
     "docket",
+    "docstring_parser",
     "genai_prices.data",
+    "httpcore2",
+    "imapclient",
     "jinja2.sandbox",
     "markdown_it",
     "mcp",
@@ -53,6 +60,7 @@ class Forked:
 
 def _become(command, arguments, cwd, env, log):
     assert "sayso" not in sys.modules
+    gc.freeze()  # A walk of the libraries would copy every page of them.
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
