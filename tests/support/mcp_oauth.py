@@ -140,7 +140,11 @@ class Crm:
 async def protected_crm(*, registers=True):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         crm = Crm(f"http://127.0.0.1:{listener.getsockname()[1]}", registers=registers)
-        host = uvicorn.Server(uvicorn.Config(crm.app, log_config=None, ws="none", interface="asgi3"))
+        # On a busy machine, the usual five seconds can end just as a client uses its connection again.
+        config = uvicorn.Config(
+            crm.app, log_config=None, ws="none", interface="asgi3", timeout_keep_alive=600
+        )
+        host = uvicorn.Server(config)
         serving = asyncio.create_task(host.serve([listener]))
         await until(lambda: host.started)
         try:
