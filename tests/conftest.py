@@ -1,7 +1,9 @@
 import gc
 import logging
+from functools import cache
 
 import pytest
+import typer.testing
 
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.store.redis import RedisStore
@@ -45,6 +47,8 @@ async def model():
 
 def pytest_configure():
     gc.disable()
+    # `CliRunner` would build every command from its signature again at each call.
+    typer.testing._get_command = cache(typer.testing._get_command)
 
 
 def pytest_collection_finish():

@@ -39,7 +39,10 @@ class Listener:
     def __init__(self, slack):
         self.client = AsyncWebClient(slack.bot_token, base_url=slack.api_url)
         self.app = AsyncApp(
-            client=self.client, signing_secret=slack.signing_secret, ignoring_self_events_enabled=False
+            name="listener",  # Without one, Bolt reads the source of the whole stack.
+            client=self.client,
+            signing_secret=slack.signing_secret,
+            ignoring_self_events_enabled=False,
         )
         self.app.use(self.hear)
         self.requests = []
