@@ -16,6 +16,9 @@ from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import READY
 from sayso.store.protocol import StoreUnavailable
 
+_TURNS_TO_ACCEPT = 3
+"""How many turns of the event loop bring an accepted socket to its handler."""
+
 
 @web.middleware
 async def _allow_hang_ups(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -77,8 +80,18 @@ class Http:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             if server:
-                server.close()
+                await _close(server)
             await runner.cleanup()
+
+
+async def _close(server: asyncio.Server) -> None:
+    """Stop listening. asyncio would leave open, and never answer, a connection that it is just taking in."""
+    with suppress(NotImplementedError):  # Windows
+        for listening in server.sockets:
+            asyncio.get_running_loop().remove_reader(listening.fileno())
+    for _ in range(_TURNS_TO_ACCEPT):
+        await asyncio.sleep(0)
+    server.close()
 
 
 class SlowRequest(TimeoutError):

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import socket
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -162,3 +164,15 @@ async def test_a_caller_that_hangs_up_before_its_body_is_read_is_not_an_error(ca
         caller.close()
         await ended.wait()
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("turns", range(6))
+async def test_a_connection_that_comes_as_the_server_stops_is_not_left_hanging(turns):
+    port = free_port()
+    async with Http(NO_CALLERS, Settings.read({"PORT": str(port)})).serving():
+        caller = socket.create_connection(("127.0.0.1", port))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+    reader, writer = await asyncio.open_connection(sock=caller)
+    with closing(writer), suppress(ConnectionResetError):
+        assert await asyncio.wait_for(reader.read(), 20) == b""
