@@ -257,11 +257,6 @@ class Bot:
         return found
 
     @property
-    def gateways(self) -> list[str]:
-        """The names in `agents` that stand for no model, and only hold tools for programs."""
-        return [name for name, agent in self.agents.items() if isinstance(agent, Gateway)]
-
-    @property
     def own_agents(self) -> dict[str, Agent]:
         """The agents and pipelines that the app itself defines, by name."""
         return {name: agent for name, agent in self.agents.items() if not isinstance(agent, Gateway)}

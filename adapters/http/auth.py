@@ -45,6 +45,11 @@ TOKENS = web.AppKey("tokens", Tokens)
 
 async def authenticate(request: web.Request, *accepted: Person) -> Person | None:
     """Return the owner of the request's bearer token, if they are among the `accepted`."""
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    owner = await request.app[TOKENS].owner(request, token.strip() if scheme.lower() == "bearer" else "")
+    owner = await request.app[TOKENS].owner(request, credential_of(request, "bearer"))
     return owner if owner in accepted else None
+
+
+def credential_of(request: web.Request, scheme: str) -> str:
+    """Return what the Authorization header gives under this scheme, or ""."""
+    named, _, credential = request.headers.get("Authorization", "").partition(" ")
+    return credential.strip() if named.lower() == scheme else ""

@@ -12,6 +12,7 @@ from aiohttp import web
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import start_webhook
 from sayso.adapters.http import bodies
+from sayso.adapters.http.auth import credential_of
 from sayso.adapters.http.errors import Refusal, refusing_in_json
 from sayso.adapters.http.signatures import BadSignature, verify, verify_hmac
 from sayso.adapters.http.throttle import Throttle
@@ -75,8 +76,7 @@ class Webhooks:
         return await self._id_by_body(hook, body, _RETRIES_LAST)
 
     async def _check_credential(self, scheme: str, secret: str, request: web.Request) -> None:
-        named, _, credential = request.headers.get("Authorization", "").partition(" ")
-        credential = credential.strip() if named.lower() == scheme else ""
+        credential = credential_of(request, scheme)
         is_right = _matches(scheme, credential, secret)
         # A client with no tries left is refused for a right one too, or else the guessing could go on.
         await self._throttle.check(request, counting=credential if credential and not is_right else None)

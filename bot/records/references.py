@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 from sayso.core import labels
 from sayso.core.addresses import SLACK
-from sayso.core.people import DIRECT, Place
+from sayso.core.people import Place
 from sayso.core.text import is_invisible
-from sayso.runtime.operations import fork_id
+from sayso.runtime.operations import fork_id, gateway_thread
 from sayso.store.catalogue import REQUEST_THREADS, SLACK_CARDS
 from sayso.store.protocol import Store
 
@@ -78,7 +78,7 @@ async def thread_named(store: Store, text: str) -> str | None:
 
 async def thread_of_request(store: Store, request_id: str) -> str | None:
     """Return the thread of a request that is open, is among its last to close, or was shown by the API."""
-    if await store.length(own := Place(adapter=DIRECT, channel="requests", thread=request_id).id):
+    if await store.length(own := gateway_thread(request_id)):
         return own
     if remembered := await REQUEST_THREADS.at(request_id).get(store):
         return remembered

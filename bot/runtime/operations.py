@@ -210,6 +210,11 @@ async def responses_of(store: Store, thread_id: str, person: Person) -> list[tup
     return [(event, refusal) for event, refusal in pairs if isinstance(event, HumanResponse)]
 
 
+def gateway_thread(request_id: str) -> str:
+    """Return the id of a gateway request's thread. Each such request has a thread to itself."""
+    return Place(adapter=DIRECT, channel="requests", thread=request_id).id
+
+
 def fork_id(name: str) -> str:
     return Place(adapter=DIRECT, channel=FORKS, thread=name).id
 

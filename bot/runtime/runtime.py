@@ -184,9 +184,15 @@ class Runtime:
 
     async def is_over_rate(self, account: str, message_id: str, at: datetime) -> bool:
         """Count a message, and return whether its sender is over the rate limit. A repeat counts once."""
-        window = f"messages:{at:%Y%m%d%H%M}"
-        (sent,) = await self.store.count(window, message_id, {account: 1}, keep=timedelta(hours=1))
-        return sent > self.limits.messages_per_minute
+        return (
+            await self.count_in_minute("messages", account, message_id, at) > self.limits.messages_per_minute
+        )
+
+    async def count_in_minute(self, kind: str, account: str, entry: str, at: datetime) -> float:
+        """Count an entry once, and return how many of its kind the account has in that minute."""
+        window = f"{kind}:{at:%Y%m%d%H%M}"
+        (total,) = await self.store.count(window, entry, {account: 1}, keep=timedelta(hours=1))
+        return total
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a background task that outlives its caller."""

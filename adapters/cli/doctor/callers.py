@@ -27,8 +27,9 @@ async def callers(app: LoadedApp, settings: Settings) -> Findings:
         )
     unnamed = [
         tool.name
-        for agent in app.bot.gateways
-        for tool in app.tools[agent]
+        for agent, tools in app.tools.items()
+        if agent not in app.bot.own_agents
+        for tool in tools
         if tool.approval
         and any(stage.by is None and stage.when is not False for stage in tool.approval.stages)
     ]

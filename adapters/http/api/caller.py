@@ -75,11 +75,7 @@ class ApiCaller:
     async def count_call(self, call_id: str) -> None:
         """Count a call apart from messages, since a coding agent asks before each of its commands."""
         now, limit = self.runtime.now(), self.runtime.limits.caller_requests_per_minute
-        window = f"calls:{now:%Y%m%d%H%M}"
-        (made,) = await self.runtime.store.count(
-            window, call_id, {self.person.id: 1}, keep=timedelta(hours=1)
-        )
-        if made > limit:
+        if await self.runtime.count_in_minute("calls", self.person.id, call_id, now) > limit:
             message = f"The limit is {limit} requests a minute (SAYSO_CALLER_REQUESTS_PER_MINUTE)."
             raise Refusal("too_many", message, {"Retry-After": str(60 - now.second)})
 

@@ -14,11 +14,12 @@ from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.context.messages import ToolCall, call_id
 from sayso.core.events import ApprovalAsked, ProgramCalled
-from sayso.core.people import DIRECT, Person, Place
+from sayso.core.people import Person
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
 from sayso.records import listing, references
 from sayso.runtime import operations
+from sayso.runtime.operations import gateway_thread
 from sayso.runtime.voters import NO_ADMIN_VOTES
 from sayso.store.catalogue import REQUEST_THREADS
 from sayso.store.protocol import Store
@@ -172,11 +173,6 @@ def _is_tallied(thread: Thread) -> bool:
     if (call := thread.programs_call) and call.phase in ("proposed", "ready", "running"):
         return bool(thread.runs.paused and not thread.inbox)
     return not (thread.inbox or any(rules.closure_due(thread, asked) for asked in thread.approvals.open))
-
-
-def gateway_thread(request_id: str) -> str:
-    """Return the id of a gateway request's thread. Each such request has a thread to itself."""
-    return Place(adapter=DIRECT, channel="requests", thread=request_id).id
 
 
 async def remember_thread(store: Store, request: RequestSnapshot) -> None:

@@ -16,13 +16,13 @@ from mcp.server.lowlevel import Server
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from sayso.adapters.http.api.caller import ApiCaller
-from sayso.adapters.http.api.gateway import gateway_thread
 from sayso.adapters.http.api.mcp import VERSION, answer
 from sayso.adapters.http.api.proxy_calls import GatedCalls, Result, call_of, refusal
 from sayso.adapters.http.errors import Refusal, refusal_for
 from sayso.agent import proxy_of
 from sayso.core.thread import Thread
 from sayso.runtime import operations
+from sayso.runtime.operations import gateway_thread
 from sayso.runtime.redact import describe_error
 from sayso.store.protocol import StoreUnavailable
 from sayso.tools import user_code

@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sayso.adapters.http.api.caller import ApiCaller
-from sayso.adapters.http.api.gateway import gateway_thread
 from sayso.core.calls.state import Call
 from sayso.core.context.messages import ToolCall, call_id
 from sayso.core.events import ProgramCalled
 from sayso.core.text import digest
 from sayso.core.thread import Thread
+from sayso.runtime.operations import gateway_thread
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import PROXY_CALLS, PROXY_HANDED_OVER, PROXY_RESULTS, ProxyCall
 from sayso.store.threads import current

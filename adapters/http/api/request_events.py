@@ -13,7 +13,6 @@ from typing import Literal
 import aiohttp
 from pydantic import BaseModel
 
-from sayso.adapters.http.api.gateway import gateway_thread
 from sayso.adapters.http.signatures import sign
 from sayso.core.backoff import backoff
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
@@ -22,6 +21,7 @@ from sayso.core.reduce import reduce
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import digest
 from sayso.records.history import written_since
+from sayso.runtime.operations import gateway_thread
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import (
     REQUEST_EVENT_NOTES,

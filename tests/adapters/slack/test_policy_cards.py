@@ -1,12 +1,12 @@
 """What limits, stages, halts, undos and the order of calls add to a card."""
 
 from sayso import Agent, Approval, Limit, ToolError, tool
-from sayso.adapters.http.api.gateway import gateway_thread
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.events import ApprovalAsked
 from sayso.core.people import Person
 from sayso.runtime import halting
 from sayso.runtime.direct import ADMIN
+from sayso.runtime.operations import gateway_thread
 from tests.support.model_server import Call
 from tests.support.shop import shop
 from tests.support.workspace import CHANNEL, Conversation, brain
