@@ -3,9 +3,7 @@
 import io
 import os
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -23,6 +21,7 @@ from pydantic import (
 )
 
 from sayso.adapters.app.roles import bare_groups_in, groups_in, role_entries
+from sayso.decoding import decode_settings
 from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list
@@ -332,11 +331,9 @@ def decode_file(path: Path) -> str:
         data = path.read_bytes() if path.is_file() else b""
     except OSError as error:
         raise SetupError(f"{path} cannot be read ({error.strerror}): check its permissions.") from None
-    with suppress(UnicodeDecodeError):
-        text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
-        if "\0" not in text:
-            return text
-    raise SetupError(f"{path} is not in UTF-8: save it again in that encoding.")
+    if (text := decode_settings(data)) is None:
+        raise SetupError(f"{path} is not in UTF-8: save it again in that encoding.")
+    return text
 
 
 def _line_of(entry: Binding) -> int:

@@ -1,6 +1,5 @@
 """Read the text files and images that people share in a chat. A file that is not read is still named."""
 
-import codecs
 import mimetypes
 import re
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from sayso.channels.host import Host
 from sayso.channels.protocol import Download
 from sayso.core.context.messages import Attachment
+from sayso.decoding import decode
 from sayso.store import files
 from sayso.tools.context import File
 
@@ -34,7 +34,7 @@ async def read(host: Host, place_id: str, file: Download) -> Attachment:
         return Attachment(name=name)
     if kind := next((kind for kind, start in _IMAGES.items() if re.match(start, data)), None):
         return await files.keep(host.store, place_id, name, data, kind)
-    return Attachment(name=name, text=_as_text(data, file.media_type))
+    return Attachment(name=name, text=decode(data))
 
 
 async def read_all(host: Host, place_id: str, given: Sequence[File]) -> tuple[Attachment, ...]:
@@ -47,14 +47,3 @@ async def read_all(host: Host, place_id: str, given: Sequence[File]) -> tuple[At
         found.append(await read(host, place_id, Download(file.name[:_NAME_CHARS], content, kind)))
     more = len(given) - _MOST_NAMED
     return (*found, Attachment(name=f"{more} more files")) if more > 0 else tuple(found)
-
-
-def _as_text(data: bytes, media_type: str) -> str | None:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        if not media_type.startswith("text/"):
-            return None
-        text = data.decode("cp1252", errors="replace")  # As spreadsheets export it.
-    return None if "\0" in text else text

@@ -1,14 +1,13 @@
 """Read a mail's tree of MIME parts within safe limits, and decode the text in each part."""
 
-import codecs
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from email.message import Message
 from email.parser import BytesParser
 from itertools import count
 from typing import cast
 
+from sayso import decoding
 from sayso.adapters.email.errors import Malformed
 from sayso.adapters.email.parsing.html_text import html_to_text
 
@@ -17,27 +16,6 @@ MAX_HEADER_BYTES = 256_000
 _MAX_VALUE = 32_000
 _MAX_CONTENT_VALUE = 4_000  # the standard library reads parameters in quadratic time
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-# Labels that Python lacks, and labels that senders put on a larger character set.
-_ALIASES = {
-    "big5": "cp950",
-    "euc-kr": "cp949",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "iso-2022-jp": "iso2022_jp_ext",
-    "iso-8859-1": "cp1252",
-    "iso-8859-8-i": "iso-8859-8",
-    "iso-8859-9": "cp1254",
-    "ks_c_5601-1987": "cp949",
-    "shift_jis": "cp932",
-    "sjis": "cp932",
-    "tis-620": "cp874",
-    "unicode-1-1-utf-7": "utf-7",
-    "windows-31j": "cp932",
-    "windows-874": "cp874",
-}
-_FALLBACK = "cp1252"
-_NOT_CHARSETS = {"ascii", "idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape"}
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class _Part(Message):
@@ -108,25 +86,6 @@ def _unflow(text: str, *, delete_space: bool) -> str:
     return "".join(pieces)
 
 
-def decode(data: bytes, label: str | None = None) -> str:
-    """Turn bytes into text that can be stored, even if the charset's label is missing, unknown or wrong."""
-    codec = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else _codec(label)
-    # Other charsets' high bytes are hardly ever valid UTF-8, so valid UTF-8 outranks the label.
-    if not data.isascii() and not codec.startswith(("utf-16", "utf-32")):
-        with suppress(UnicodeDecodeError):
-            return _storable(data.decode("utf-8"))
-    return _storable(data.decode(codec, "replace"))
-
-
-def _codec(label: str | None) -> str:
-    name = (label or _FALLBACK).strip().lower().removeprefix("x-")
-    try:
-        codec = codecs.lookup(_ALIASES.get(name, name)).name
-        b"a".decode(codec, "replace")  # refuses codecs such as zlib, which do not give text
-    except (LookupError, ValueError):
-        return _FALLBACK
-    return _FALLBACK if codec in _NOT_CHARSETS else codec
-
-
-def _storable(text: str) -> str:
-    return _UNSTORABLE.sub("", text).removeprefix("\ufeff")
+def decode(data: bytes, label: str | None = "us-ascii") -> str:
+    """Decode what must be text. The default suits a header, which is too short to detect a charset in."""
+    return decoding.decode(data, label) or decoding.decode(data, "us-ascii") or ""
