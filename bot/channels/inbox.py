@@ -205,6 +205,8 @@ class InboxDirectory(Directory):
 
     async def _people(self, entry: str) -> list[Person]:
         address = addresses.parse(entry)
+        if isinstance(address, addresses.Phone):
+            return []
         if isinstance(address, addresses.User | addresses.Room):
             return [Person(id=entry)] if address.realm == self._adapter.name else []
         found = await call(self._adapter, self._adapter.people(entry))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 SLACK = "slack"
 
 _REALM = re.compile(r"[a-z][a-z0-9_-]*(?=:)")
+_PHONE = re.compile(r"\+[0-9][0-9 ().-]*")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,13 @@ class Email:
 
 
 @dataclass(frozen=True)
+class Phone:
+    """A phone number, such as `+15551230000`. It is weak proof of who wrote, and is tied to no account."""
+
+    number: str
+
+
+@dataclass(frozen=True)
 class Room:
     """A place where many people read, by name, such as Slack's `#ops`."""
 
@@ -38,7 +46,7 @@ class Room:
     name: str
 
 
-Address = User | Group | Email | Room
+Address = User | Group | Email | Phone | Room
 
 
 def parse(text: str) -> Address:
@@ -50,6 +58,8 @@ def parse(text: str) -> Address:
         return Group(text)
     if "@" in text:
         return Email(text)
+    if _PHONE.fullmatch(text):
+        return Phone(text)
     return Room(SLACK, text) if text.startswith("#") else User(SLACK, text)
 
 
@@ -61,6 +71,12 @@ def is_email(text: str) -> bool:
     return isinstance(parse(text), Email)
 
 
+def is_phone(text: str) -> bool:
+    return isinstance(parse(text), Phone)
+
+
 def normalised(text: str) -> str:
-    """Return a handle or an email address in lower case. Case matters in an id."""
+    """Return a handle or an email address in lower case, and a number unspaced. Case matters in an id."""
+    if is_phone(text):
+        return re.sub(r"\(0\)|[ ().-]", "", text)
     return text.lower() if isinstance(parse(text), Group | Email) else text

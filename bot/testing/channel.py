@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from sayso.channels.protocol import Author, ChatAdapter, DetailedPost, Directory, Post, Visibility
-from sayso.core.addresses import is_email, is_group, normalised
+from sayso.core.addresses import is_email, is_group, is_phone, normalised
 from sayso.core.approvals.requests import Policy
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import Inbound, MessageReceived
@@ -15,7 +15,7 @@ THREAD = Place(adapter="test", channel="chat", thread="1")
 
 def person(name: str, *, member: bool = True) -> Person:
     name = normalised(name)
-    return Person(id=name, email=name if is_email(name) else None, is_member=member)
+    return Person(id=name, email=name if is_email(name) else None, is_member=member and not is_phone(name))
 
 
 class Channel(ChatAdapter, Directory):

@@ -10,14 +10,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from sayso.core.addresses import normalised
+from sayso.core.addresses import is_phone, normalised
 from sayso.core.approvals.requests import Escalation, Policy
 from sayso.tools.durations import Duration, duration
 from sayso.tools.limit import Limit
+from sayso.tools.phones import e164
 
 People = str | Sequence[str]
 
 _APPROVER = re.compile(r"[UW][A-Z0-9_]+|@[^\s@]+|[^\s@]+@[^\s@]+\.[^\s@]+")
+_NUMBER = re.compile(r"\W*\d[^@]*")
+"""What was meant as a phone number."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +30,8 @@ class Approval:
     Args:
         when: Asks only if this returns true. It takes any of the tool's parameters by name, and `ctx`.
             With False it asks only past a limit, or where Sayso itself requires it.
-        by: Slack user ids, `@group` handles and email addresses, or a function like `when` that gives them.
+        by: Slack user ids, `@group` handles, email addresses and phone numbers, or a function like `when`
+            that gives them.
         quorum: How many different people must approve. One rejection is enough.
         allow_requester: With False, nobody whose message started or steered the run may decide.
         post_to: The Slack channel for the card, as an id or `#name`. By default it goes in the thread.
@@ -39,6 +43,7 @@ class Approval:
         limits: How much may run unasked, or at all, within a period. See `Limit`.
         then: Later stages, asked in order, each if its own `when` holds. Nobody votes in two.
         batch: The calls to this tool from one model reply share a card, on which rows can be left out.
+        sms: The phone numbers among the approvers are texted, and may vote. A number is weak proof.
     """
 
     when: Callable[..., Any] | Literal[False] | None = None
@@ -54,6 +59,7 @@ class Approval:
     limits: Sequence[Limit] = ()
     then: Sequence["Approval"] = ()
     batch: bool = False
+    sms: bool = False
 
     def __post_init__(self) -> None:
         if not (self.when is None or self.when is False or callable(self.when)):
@@ -71,6 +77,13 @@ class Approval:
             )
         if isinstance(self.editable, str):
             raise TypeError(f"Approval(editable=) takes a list of parameters, such as [{self.editable!r}].")
+        if not isinstance(self.sms, bool):
+            raise TypeError('Approval(sms=) takes True or False. Numbers go in `by`, as "+15551230000".')
+        if not self.sms and (phones := list(filter(is_phone, self.named_in_stage))):
+            raise ValueError(
+                f"{phones[0]} is a phone number, which is weak proof of a person: add sms=True "
+                "(in TOML, sms = true) to let it vote, or name someone else."
+            )
         policy = self.policy(())
         waits = {"remind": policy.remind, "escalate": policy.escalate and policy.escalate.after}
         for name, after in waits.items():
@@ -105,11 +118,15 @@ class Approval:
     @property
     def named(self) -> tuple[str, ...]:
         """The approvers of all stages that are known without a call: for the doctor and the sandbox."""
+        return (*self.named_in_stage, *(name for stage in self.then for name in stage.named))
+
+    @property
+    def named_in_stage(self) -> tuple[str, ...]:
+        """Those of `named` who are in this stage, from the start or once it escalates."""
         escalation = self.policy(()).escalate
         return (
             *(() if callable(self.by) else approver_list(self.by)),
             *(escalation.to if escalation else ()),
-            *(name for stage in self.then for name in stage.named),
         )
 
     def for_undo(self) -> "Approval":
@@ -130,6 +147,7 @@ class Approval:
             editable=tuple(self.editable),
             allow_for=None if self.allow_for is None else duration(self.allow_for),
             batch=bool(self.batch),
+            sms=self.sms,
         )
 
 
@@ -144,9 +162,12 @@ def _escalation(given: tuple[Duration, People]) -> Escalation:
 def approver_list(entries: People | None) -> tuple[str, ...]:
     """Check and normalise a list of approvers. A string is a comma-separated list."""
     names = [name.strip() for name in (entries.split(",") if isinstance(entries, str) else entries or ())]
-    for name in filter(None, names):
-        if not _APPROVER.fullmatch(name):
-            raise ValueError(
-                f"{name!r} is not an approver: use a Slack user id (U012AB3CD), a @group or an address."
-            )
-    return tuple(dict.fromkeys(normalised(name) for name in names if name))
+    return tuple(dict.fromkeys(_approver(name) for name in names if name))
+
+
+def _approver(name: str) -> str:
+    if _APPROVER.fullmatch(name):
+        return normalised(name)
+    if _NUMBER.fullmatch(name):
+        return e164(name)
+    raise ValueError(f"{name!r} is not an approver: use a Slack user id (U012AB3CD), a @group or an address.")

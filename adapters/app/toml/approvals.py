@@ -210,6 +210,7 @@ class ApprovalTable(Table):
     limits: Annotated[list[LimitTable], _tables_like('{ most = 5, per = "1d" }')] = Field([], min_length=1)
     then: Annotated[list["ApprovalTable"], _tables_like('{ by = ["@finance"] }')] = Field([], min_length=1)
     batch: bool | None = None
+    sms: bool | None = None
 
 
 def _bool_or_table(given: object, as_table: ValidatorFunctionWrapHandler) -> object:
@@ -239,6 +240,8 @@ def approval(rule: Rule, key: KeyPath, *, within: Rule = None) -> Approval | boo
         if others := options.pop("by_when", None):
             if not options.get("by"):
                 raise ValueError("`by_when` needs a `by` beside it, for when none of its conditions holds")
+            named = [*options["by"], *(name for other in others for name in other.by)]
+            Approval(by=named, sms=options.get("sms", False))  # It cannot check whom a function names.
             options["by"] = partial(_choose, others, options["by"])
         return Approval(**options)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import permutations
 
 from sayso.adapters.app.channels import uses_slack
@@ -61,7 +60,7 @@ def _mixes_channels(approval: Approval, settings: Settings) -> bool:
     def channels(stage: Approval) -> set[str]:
         if callable(stage.by):
             return {"email", "slack"}
-        names = (*replace(stage, then=()).named, *(() if stage.by else settings.approvers))
+        names = (*stage.named_in_stage, *(() if stage.by else settings.approvers))
         return {"email" if is_email(n) and n not in settings.slack_addresses else "slack" for n in names}
 
     pairs = permutations(map(channels, approval.stages), 2)

@@ -75,6 +75,8 @@ def terms(stage: Approval) -> Iterator[str]:
         yield f"An approver may edit {listed(policy.editable)}."
     if policy.allow_for:
         yield f"An approver may allow it for {spell_duration(policy.allow_for)}."
+    if policy.sms:
+        yield "A phone number may vote, with the request's code."
     if policy.batch:
         yield "The calls of one reply share a card."
 

@@ -9,7 +9,7 @@ from sayso.adapters.http.api.caller import ApiCaller
 from sayso.adapters.http.errors import Refusal
 from sayso.agent import POLICIES
 from sayso.channels.protocol import ChannelError
-from sayso.core.addresses import is_email
+from sayso.core.addresses import is_email, is_phone
 from sayso.core.approvals import rules
 from sayso.core.approvals.requests import Action, Policy
 from sayso.core.context.messages import ToolCall, call_id
@@ -134,6 +134,8 @@ def _policy(body: schemas.Ask, *, has_default: bool) -> Policy:
         raise Refusal("invalid", "on_behalf_of: it goes with `policy`, which says whether they may vote")
     if not (body.by or has_default):
         raise Refusal("invalid", "by: nobody could approve it, so name approvers here or in SAYSO_APPROVERS")
+    if any(map(is_phone, [*approver_list(body.by), *(body.escalate.to if body.escalate else ())])):
+        raise Refusal("invalid", "by: a phone number votes only under a named `policy` that has sms=True")
     try:
         approval = Approval(
             quorum=body.quorum,

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from sayso.core.addresses import is_phone
 from sayso.core.people import Person
 from sayso.core.provenance.origins import Origin
 from sayso.core.record import Record, replace
@@ -58,6 +59,8 @@ class Policy(Record):
     allow_for: timedelta | None = None
     batch: bool = False
     """The calls to this tool from one model reply share a card."""
+    sms: bool = False
+    """The phone numbers among its approvers may vote."""
     stage: int = 0
     """Its number among the stages that are asked, from 1. It is 0 if there is only one."""
     then: tuple["Policy", ...] = ()
@@ -69,8 +72,8 @@ class Policy(Record):
         return replace(self, stage=0, then=())
 
     def barring(self, askers: Iterable[Person], earlier: Iterable[Person] = ()) -> tuple[Person, ...]:
-        """Return those who may not vote, whatever `by` says."""
-        return (*(() if self.allow_requester else askers), *earlier)
+        """Return those who may not vote, whatever `by` says. A phone never decides what it asked for."""
+        return (*(each for each in askers if not self.allow_requester or is_phone(each.id)), *earlier)
 
 
 def staged(policies: Sequence[Policy]) -> tuple[Policy, ...]:

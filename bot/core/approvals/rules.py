@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sayso.core.addresses import is_email
+from sayso.core.addresses import is_email, is_phone
 from sayso.core.approvals import batches
 from sayso.core.approvals.requests import Closure, Policy, same_json
 from sayso.core.approvals.state import RequestState
@@ -37,6 +37,15 @@ def is_named(person: Person, roles: Sequence[str], entries: Iterable[str]) -> bo
 
 def is_barred(person: Person, policy: Policy, askers: Iterable[Person]) -> bool:
     return any(map(person.is_same, policy.barring(askers)))
+
+
+def why_not_by_phone(person: Person, policy: Policy) -> str:
+    """Return why this person cannot vote, if they are known only by a phone number. Otherwise ""."""
+    if not is_phone(person.id):
+        return ""
+    if policy.stage:  # The number's owner may vote in another stage under another name.
+        return "A phone number cannot vote in a request that has stages."
+    return "" if policy.sms else "A phone number can vote only under Approval(sms=True)."
 
 
 def count_people(people: Iterable[Person]) -> int:
@@ -121,6 +130,8 @@ def _refusal(thread: Thread, state: RequestState, response: HumanResponse, admit
     permitted = is_named(person, admitted.roles, state.by)
     if not permitted and not person.is_member:
         return _NOT_PERMITTED
+    if not_by_phone := why_not_by_phone(person, state.request.policy):
+        return not_by_phone
     if response.decision == "reply":
         return "" if permitted else f"Only {', '.join(state.by)} may reply, so nothing was sent."
     if response.decision == "revoke":  # Any member may, since it only ever makes the bot ask more.

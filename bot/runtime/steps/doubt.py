@@ -51,7 +51,10 @@ async def deciders(journal: Journal, call: Call) -> Policy:
             policy = await policy_of(invocation, invocation.tool.approval or Approval())
         except Refused:
             policy = Policy(by=approvers(journal, ()))
-    return policy.alone.model_copy(update={"quorum": 1, "editable": (), "allow_for": None, "batch": False})
+    sms = policy.sms and not policy.stage  # A phone that could not approve it may not run it again.
+    return policy.alone.model_copy(
+        update={"quorum": 1, "editable": (), "allow_for": None, "batch": False, "sms": sms}
+    )
 
 
 async def _without_a_person(journal: Journal, call: Call) -> Event | None:

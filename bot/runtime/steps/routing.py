@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso.channels.protocol import ChannelError, ChatAdapter, PartialContacts, RoomDirectory
 from sayso.core.approvals.requests import Policy
+from sayso.core.approvals.rules import why_not_by_phone
 from sayso.core.delivery import routing
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import CardRouted, Escalated
@@ -92,8 +93,13 @@ async def _room(adapter: ChatAdapter | None, shared: Place | None) -> Place | No
 async def _contacts(
     journal: Journal, adapter: ChatAdapter, policy: Policy, barred: Sequence[Person]
 ) -> list[Contact]:
+    def may_vote(person: Person) -> bool:
+        if why := why_not_by_phone(person, policy):
+            log.warning("%s: %s is not asked. %s", journal.thread.id, person.id, why)
+        return not (why or any(map(person.is_same, barred)))
+
     def able(found: Sequence[Contact]) -> list[Contact]:
-        return [contact for contact in found if not any(map(contact.person.is_same, barred))]
+        return [contact for contact in found if may_vote(contact.person)]
 
     directory = journal.runtime.directory(adapter.name, journal.thread)
     try:

@@ -223,7 +223,7 @@ def _parts(approval: Approval) -> Iterator[tuple[Approval, str]]:
     """Yield each part of a rule that reads arguments, with what happens to a tool that lacks them."""
     for stage in approval.stages:
         yield Approval(when=stage.when), "Every call will ask."
-        yield Approval(by=stage.by), "Every call will be refused."
+        yield Approval(by=stage.by, sms=stage.sms), "Every call will be refused."
     for limit in approval.limits:
         remedy = "Put the limit in a rule for the tools that it fits."
         uncounted = f"Every call will {'be refused' if limit.hard else 'ask'}. {remedy}"
