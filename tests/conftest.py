@@ -6,9 +6,12 @@ import pytest
 import typer.testing
 
 from sayso.adapters.sandbox import SlackStandIn
+from sayso.store.postgres import PostgresStore
+from sayso.store.postgres.server import prepare
 from sayso.store.redis import RedisStore
 from sayso.store.sqlite import SqliteStore
 from tests.support.model_server import ModelServer
+from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
 from tests.support.workspace import brain, furnish
 
@@ -21,9 +24,24 @@ def redis_server(tmp_path):
         yield server
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(scope="session")
+def postgres_server():
+    with PostgresServer(fsync="off") as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """A schema, not yet made, in the server that the tests share."""
+    return postgres_server.new_schema()
+
+
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
 async def store(request, tmp_path):
-    if request.param == "redis":
+    if request.param == "postgres":
+        store = PostgresStore(request.getfixturevalue("postgres").url)
+        await prepare(store.address)
+    elif request.param == "redis":
         store = RedisStore(request.getfixturevalue("redis_server").url)
     else:
         store = await SqliteStore.open(tmp_path / "sayso.db")

@@ -53,6 +53,13 @@ def _url(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _postgres_url(url: str) -> str:
+    """Check only the scheme. The driver reads the rest, which may name several hosts or a socket."""
+    if not re.match(r"postgres(ql)?(\+\w+)?://", url):
+        raise ValueError("write it as postgres://user:password@host:port/database")
+    return url
+
+
 def is_loopback(url: str) -> bool:
     return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
@@ -170,6 +177,7 @@ class Settings(Limits):
     redis_url: Annotated[Annotated[str, _url(*_REDIS_SCHEMES, "unix")] | None, Field(repr=False)] = None
     redis_url_options: str = ""
     redis_replicas: int = Field(default=0, ge=0)
+    database_url: Annotated[Annotated[str, AfterValidator(_postgres_url)] | None, Field(repr=False)] = None
     data: Path = Path(".sayso")
     retention: Annotated[timedelta, BeforeValidator(duration)] | None = None
     archive: Path | None = None
@@ -222,6 +230,11 @@ class Settings(Limits):
                     "Slack user id, with commas between."
                 )
         return settings
+
+    @property
+    def store(self) -> Literal["Postgres", "Redis", "SQLite"]:
+        """Postgres comes first: its variable is Sayso's alone, and REDIS_URL may be for an app's tools."""
+        return "Postgres" if self.database_url else "Redis" if self.redis_url else "SQLite"
 
     @property
     def server_url(self) -> str:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from sayso.adapters.app.settings import Settings
@@ -19,6 +20,7 @@ from sayso.store.sqlite import SqliteStore
 from sayso.store.sqlite.connection import OtherSchema
 
 if TYPE_CHECKING:
+    from sayso.store.postgres.server import Server
     from sayso.store.redis import RedisStore
     from sayso.store.signing import Signer
 
@@ -30,12 +32,14 @@ NO_INFO = (
     "Redis does not allow INFO, so nothing shows that it keeps its writes: "
     "allow INFO, or make sure of `maxmemory-policy noeviction` and `appendonly yes`."
 )
+REDIS_UNUSED = "SAYSO_DATABASE_URL is set, so Postgres is the store and Sayso does not use REDIS_URL."
 
 
 @asynccontextmanager
 async def open_store(settings: Settings, *, serving: bool = False) -> AsyncIterator[Store]:
-    """Open Redis or SQLite. With `serving`, also check how Redis is configured, or take SQLite's lock."""
-    async with (_open_redis if settings.redis_url else _open_sqlite)(settings, serving) as store:
+    """Open the store. With `serving`, also check how its server is configured, or take SQLite's lock."""
+    opener = {"Postgres": _open_postgres, "Redis": _open_redis, "SQLite": _open_sqlite}[settings.store]
+    async with opener(settings, serving) as store:
         if serving and settings.encryption_key:
             assert isinstance(store, Backend)
             # With the key in the ledger, no second process can start on an empty store with another.
@@ -50,7 +54,7 @@ async def open_store(settings: Settings, *, serving: bool = False) -> AsyncItera
 
 
 def has_store(settings: Settings) -> bool:
-    return bool(settings.redis_url) or (settings.data / DATABASE).exists()
+    return settings.store != "SQLite" or (settings.data / DATABASE).exists()
 
 
 def cipher_of(settings: Settings) -> Cipher:
@@ -102,7 +106,10 @@ def eviction_problem(info: dict[str, Any]) -> str:
 
 def check_disk(settings: Settings) -> None:
     if settings.dyno:
-        raise SetupError("Heroku wipes a dyno's disk at each restart, and SQLite with it: set REDIS_URL.")
+        raise SetupError(
+            "Heroku wipes a dyno's disk at each restart, and SQLite with it: "
+            "set REDIS_URL or SAYSO_DATABASE_URL."
+        )
 
 
 @asynccontextmanager
@@ -157,6 +164,66 @@ async def _open_redis(settings: Settings, serving: bool) -> AsyncIterator[Store]
         if serving and not info.get("aof_enabled"):
             log.warning(NO_AOF if info else NO_INFO)
         yield store
+
+
+async def prepare_postgres(settings: Settings, *, create: bool = True) -> "Server":
+    """Check the server, and bring Sayso's schema up to date. Without `create`, a missing one stays so."""
+    if find_spec("asyncpg") is None:
+        raise SetupError("SAYSO_DATABASE_URL needs a package that is missing: pip install 'sayso[postgres]'")
+    from sayso.store.postgres.server import prepare
+    from sayso.store.postgres.url import Address
+
+    assert settings.database_url is not None
+    with _explaining_postgres():
+        return await prepare(Address.parse(settings.database_url), create=create)
+
+
+@contextmanager
+def _explaining_postgres() -> Iterator[None]:
+    from sayso.store.postgres.schema import Unusable
+    from sayso.store.postgres.url import BadUrl
+
+    try:
+        yield
+    except BadUrl as error:
+        raise SetupError(f"SAYSO_DATABASE_URL is wrong: {error}.") from None
+    except Unusable as error:
+        raise SetupError(str(error)) from None
+    except StoreUnavailable as error:
+        cause = str(error).removeprefix("Postgres: ").rstrip(".")
+        remedy = "check SAYSO_DATABASE_URL, and that Postgres is running"
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            remedy = "add sslrootcert=FILE to SAYSO_DATABASE_URL, with your provider's certificate"
+        raise SetupError(f"Postgres cannot be used ({cause}): {remedy}.") from None
+
+
+def durability_problems(server: "Server") -> list[str]:
+    return [
+        f"Postgres has `{name}` off, so a crash can lose approvals and repeat actions: turn it on."
+        for name in ("fsync", "synchronous_commit")
+        if not getattr(server, name)
+    ]
+
+
+@asynccontextmanager
+async def _open_postgres(settings: Settings, serving: bool) -> AsyncIterator[Store]:
+    cipher, server = cipher_of(settings), await prepare_postgres(settings)
+    from sayso.store.postgres import PostgresStore
+    from sayso.store.postgres.server import READ_ONLY
+
+    if serving:
+        if server.is_read_only:
+            raise SetupError(READ_ONLY)
+        for problem in durability_problems(server) + [REDIS_UNUSED] * bool(settings.redis_url):
+            log.warning(problem)
+    assert settings.database_url is not None
+    store = PostgresStore(settings.database_url)
+    try:
+        with _explaining_postgres():
+            await _set_cipher(store, cipher)
+        yield store
+    finally:
+        await store.close()
 
 
 @asynccontextmanager

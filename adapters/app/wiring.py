@@ -94,8 +94,11 @@ async def serve(
     channels = channels_in(settings, listening=listening, bot=bot)
     if working and bot.needs_model and not model:
         settings.require_model()
-    if role != "all" and not settings.redis_url:
-        raise SetupError(f"--role {role} shares its work through Redis: set REDIS_URL, or leave --role out.")
+    if role != "all" and settings.store == "SQLite":
+        raise SetupError(
+            f"--role {role} needs a store that processes share: "
+            "set REDIS_URL, or leave --role out. For Postgres, set SAYSO_DATABASE_URL."
+        )
 
     stop = _stop_signal()
     # Unwound in reverse: stop listening, finish the work in hand, and only then close what that work uses.
@@ -109,7 +112,7 @@ async def serve(
             await stack.enter_async_context(channel(runtime, settings, routes))
         await stack.enter_async_context(dispatch(runtime, settings, Worker(runtime) if working else None))
         await _listen(stack, http, settings, optional=not listening)
-        store = "Redis" if settings.redis_url else f"SQLite in {settings.data}"
+        store = f"SQLite in {settings.data}" if settings.store == "SQLite" else settings.store
         uses = f"model: {runtime.model_for(bot.agent).name}; " if bot.needs_model else ""
         on_ready()
         log.info("%s is up (role: %s; %sstore: %s).", bot.agent.name, role, uses, store)
@@ -122,7 +125,11 @@ async def serve(
 async def dispatch(runtime: Runtime, settings: Settings, worker: Worker | None) -> AsyncIterator[None]:
     """Bring due threads to the workers, and keep this process's own at work if it has one."""
     async with AsyncExitStack() as stack:
-        if settings.redis_url:
+        if settings.store == "Postgres":
+            from sayso.runtime.notifications import notifications
+
+            runtime.hint = await stack.enter_async_context(notifications(runtime, worker))
+        elif settings.redis_url:
             from sayso.runtime.docket import hints
 
             runtime.hint = await stack.enter_async_context(hints(settings.redis_url, runtime, worker))

@@ -1,4 +1,4 @@
-"""Keep one worker process going, in an environment that cannot reach a real workspace, mailbox or Redis."""
+"""Keep one worker process going, in an environment that cannot reach a real workspace, mailbox or store."""
 
 import asyncio
 import os
@@ -35,6 +35,7 @@ _WITHHELD = (
     "IMAP_",
     "REDIS_",
     "DYNO",
+    "SAYSO_DATABASE_URL",
     "SAYSO_ENCRYPTION_KEY",
     "SAYSO_PUBLIC_URL",
     "SAYSO_OIDC_",

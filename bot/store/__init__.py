@@ -1,1 +1,1 @@
-"""Where the logs live: one protocol, on Redis or SQLite."""
+"""Where the logs live: one protocol, on Redis, Postgres or SQLite."""

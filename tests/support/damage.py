@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 from sayso.store.keyvalue import masked
+from sayso.store.postgres.connection import escape
 from sayso.store.redis.connection import shard_of
 from sayso.store.redis.store import log_key
 
@@ -35,6 +36,28 @@ class SqliteDamage:
 
     def bucket(self, kind, name, data):
         self._run("UPDATE cells SET data = CAST(? AS TEXT) WHERE box = ?", data, f"{kind}:{masked(name)}")
+
+
+class PostgresDamage:
+    def __init__(self, schema):
+        self._schema = schema
+
+    def _set(self, table, data, where):
+        # Postgres holds only UTF-8. Bytes that are not come back as the surrogates that stand for them.
+        text = escape(data.decode(errors="surrogateescape"))
+        assert self._schema.sql(f"UPDATE {table} SET data = $${text}$$ WHERE {where} RETURNING 1")
+
+    def event(self, thread_id, seq, data):
+        self._set("events", data, f"{self._in_log(thread_id)} AND seq = {seq}")
+
+    def log(self, thread_id):
+        assert self._schema.sql(f"DELETE FROM events WHERE {self._in_log(thread_id)} RETURNING 1")
+
+    def bucket(self, kind, name, data):
+        self._set("fields", data, f"bucket = '{kind}:{masked(name)}'")
+
+    def _in_log(self, thread_id):
+        return f"thread = (SELECT number FROM threads WHERE id = '{thread_id}')"
 
 
 class RedisDamage:

@@ -20,9 +20,40 @@ CONNECTIONS_PER_PROCESS = 20
 
 
 async def store(app: LoadedApp, settings: Settings) -> Findings:
-    if not settings.redis_url:
+    if settings.store == "SQLite":
         yield await _sqlite(settings)
         return
+    async for finding in (_postgres if settings.store == "Postgres" else _redis)(settings):
+        yield finding
+
+
+async def _postgres(settings: Settings) -> Findings:
+    server = await stores.prepare_postgres(settings, create=False)
+    from sayso.store.postgres.server import READ_ONLY
+
+    name = f"Postgres {server.version}"
+    if server.is_read_only:
+        yield failed(READ_ONLY)
+    elif server.has_schema:
+        async with stores.open_store(settings) as opened:
+            yield await _write(opened, name, fix="make room on its disk, or check the role's rights")
+    else:
+        yield ok(f"{name} will be given Sayso's schema at the first start.")
+    for finding in [*map(warning, stores.durability_problems(server))] or [
+        ok("It syncs each commit to disk.")
+    ]:
+        yield finding
+    if not server.autovacuum:
+        yield warning("It has `autovacuum` off, so it will grow and slow down: turn it on.")
+    if server.is_pooled:
+        yield ok("It is behind a pooler, so workers poll for other processes' work, twice a second.")
+    if "channel_binding=require" in (url := settings.database_url or "") and "verify-full" not in url:
+        yield warning("The driver has no `channel_binding`: set `sslmode=verify-full` to verify the server.")
+    if settings.redis_url:
+        yield warning(stores.REDIS_UNUSED)
+
+
+async def _redis(settings: Settings) -> Findings:
     async with stores.connect_redis(settings) as (redis, info):
         yield await _write(redis, "Redis", fix="point REDIS_URL at a primary that has memory to spare")
     if not info:
@@ -40,6 +71,8 @@ async def halt(app: LoadedApp, settings: Settings) -> Findings:
         return
     remedy = "No side effect starts until `sayso halt --lift`."
     with suppress(SetupError, StoreUnavailable):  # The store's own check reports that.
+        if settings.database_url and not (await stores.prepare_postgres(settings, create=False)).has_schema:
+            return  # Checking must not leave an empty store behind.
         async with stores.open_store(settings) as opened:
             try:
                 found = await HALT.at().get(opened)

@@ -8,14 +8,17 @@ import pytest
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
 from sayso.store.damage import Damaged, collecting_skipped
+from sayso.store.postgres import PostgresStore
 from sayso.store.redis import RedisStore
 from sayso.store.sqlite import SqliteStore
 from tests.bot.store.test_contract import DAY, event
-from tests.support.damage import RECORDS, RedisDamage, SqliteDamage
+from tests.support.damage import RECORDS, PostgresDamage, RedisDamage, SqliteDamage
 
 
 @pytest.fixture
 def damage(store, request, tmp_path):
+    if isinstance(store, PostgresStore):
+        return PostgresDamage(request.getfixturevalue("postgres"))
     if isinstance(store, RedisStore):
         return RedisDamage(request.getfixturevalue("redis_server").client)
     return SqliteDamage(tmp_path / "sayso.db")

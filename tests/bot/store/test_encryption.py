@@ -1,4 +1,4 @@
-"""Encryption at rest, through `open_store`, on both stores."""
+"""Encryption at rest, through `open_store`, on each store."""
 
 import asyncio
 import base64
@@ -23,14 +23,17 @@ PRIVATE = "private@example.com"
 class Site:
     """A store that can be opened with any keys, and looked at from outside."""
 
-    def __init__(self, folder, redis):
-        self.folder, self.redis = folder, redis
+    def __init__(self, folder, redis=None, postgres=None):
+        self.folder, self.redis, self.postgres = folder, redis, postgres
 
     def open(self, keys, **options):
         where = {"SAYSO_DATA": str(self.folder), "REDIS_URL": self.redis.url if self.redis else ""}
+        where["SAYSO_DATABASE_URL"] = self.postgres.url if self.postgres else ""
         return open_store(Settings.read({**where, "SAYSO_ENCRYPTION_KEY": keys}), **options)
 
     def raw(self):
+        if self.postgres:
+            return self.postgres.dump()
         if not self.redis:
             return b"".join(file.read_bytes() for file in sorted(self.folder.iterdir()))
         client = self.redis.client
@@ -38,8 +41,10 @@ class Site:
         return b"".join(key + client.dump(key) for key in sorted(client.keys()))
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
 def site(request, tmp_path):
+    if request.param == "postgres":
+        return Site(tmp_path / "data", postgres=request.getfixturevalue("postgres"))
     return Site(
         tmp_path / "data", request.getfixturevalue("redis_server") if request.param == "redis" else None
     )
