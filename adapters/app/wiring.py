@@ -97,7 +97,7 @@ async def serve(
     if role != "all" and settings.store == "SQLite":
         raise SetupError(
             f"--role {role} needs a store that processes share: "
-            "set REDIS_URL, or leave --role out. For Postgres, set SAYSO_DATABASE_URL."
+            "set REDIS_URL or SAYSO_DATABASE_URL, or leave --role out."
         )
 
     stop = _stop_signal()

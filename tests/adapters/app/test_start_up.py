@@ -83,7 +83,7 @@ async def test_a_broken_app(environment, source, said):
 
 @pytest.mark.parametrize("role", ["web", "worker"])
 async def test_a_role_without_redis(environment, role):
-    assert "set REDIS_URL, or leave --role out" in await refusal(environment, role)
+    assert "set REDIS_URL or SAYSO_DATABASE_URL, or leave --role out" in await refusal(environment, role)
 
 
 async def test_redis_that_is_not_running(environment):
