@@ -11,13 +11,14 @@ from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
 from sayso.channels.host import Host, ThreadView, log
-from sayso.core.approvals.cards import Card
 from sayso.core.context.messages import Attachment
 from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
-from sayso.store.catalogue import EMAIL_LINKS, EMAIL_UNVERIFIED, EmailLink, received_key
+from sayso.store.catalogue import EMAIL_BOILERPLATE, EMAIL_LINKS, EMAIL_UNVERIFIED, EmailLink, received_key
 from sayso.store.protocol import Appended
+
+_REMEMBERED_LINES = 200
 
 
 class Intake:
@@ -197,7 +198,16 @@ class Intake:
         if not person.email:
             await EMAIL_UNVERIFIED.at(thread.id, person.id).put(self._host.store, self._host.redact(why))
         sent = (await self._host.view_when_sent(link.thread, link.delivery)).card(link.request) or card
-        readings, own_words = await asyncio.to_thread(self._read, mail, card, sent)
+        ours = letters.request(self._account, sent, to="", token="")
+        quotable = [ours.plain_text, html_to_text(ours.html_part)]
+        text, body, own_words = await asyncio.to_thread(mail.new_text, quotable), mail.body, None
+        if card.request.question:
+            own_words = await asyncio.to_thread(mail.own_words, quotable)
+        else:
+            is_prepared = not mail.in_reply_to and verdict.covers("subject")
+            pressed = replies.pressed(mail.subject, sent) if is_prepared else ""
+            text, body = await self._without_boilerplate(text, body, person, pressed)
+        readings = await asyncio.to_thread(replies.read, text, card, body=body, sender_name=mail.sender_name)
         for number, reading in enumerate(readings):
             response = HumanResponse(
                 id=_event_id(mail, person) + (f":{number}" if number else ""),
@@ -209,15 +219,27 @@ class Intake:
                 own_words=own_words,
                 left_out=reading.left_out,
                 reply_to=link.place,
+                always_answered=reading.decision == "unclear",
             )
             await self._receive(link.thread, response)
 
-    def _read(self, mail: Mail, card: Card, sent: Card) -> tuple[list[replies.Reading], str | None]:
-        """Read a reply to a card, less what it quotes of that as it was `sent`. Give its `own_words` too."""
-        ours = letters.request(self._account, sent, to="", token="")
-        quotable = [ours.plain_text, html_to_text(ours.html_part)]
-        readings = replies.read(mail.new_text(quotable), card, body=mail.body, sender_name=mail.sender_name)
-        return readings, mail.own_words(quotable) if card.request.question else None
+    async def _without_boilerplate(
+        self, text: str, body: str, person: Person, pressed: str
+    ) -> tuple[str, str]:
+        """Take a voter's signature and banners out of a mail's new text and its body.
+
+        They are learnt from prepared replies alone. A typed reply may repeat a condition, which stays one.
+        """
+        store, entry = self._host.store, EMAIL_BOILERPLATE.at(person.id)
+        known = await entry.get(store) or []
+        if not pressed:
+            return await asyncio.to_thread(
+                lambda: (replies.without_boilerplate(text, known), replies.without_boilerplate(body, known))
+            )
+        text, around = replies.split_prepared(text, pressed)
+        if person.email and (learnt := await asyncio.to_thread(replies.fingerprints, around)):
+            await entry.put(store, list(dict.fromkeys(learnt + known))[:_REMEMBERED_LINES])
+        return text, text
 
     async def _bounced(self, mail: Mail, bounce: Bounce) -> None:
         for key in links.keys_of_sent(bounce.message_id or mail.in_reply_to or ""):

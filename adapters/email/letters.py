@@ -21,6 +21,12 @@ _HOW_FOR_BATCH = (
     'To decide, reply with "Approve all" or "Reject all" on a line of its own. '
     'To leave rows out, give their numbers, as in "Approve except 1, 2".'
 )
+_USE_A_BUTTON = (
+    "If you did, a signature or a banner may have been in the way. "
+    "Press a button instead, and send the mail that it opens as it is."
+)
+END_OF_REPLY = "Nothing below this line is read."
+"""Ends a prepared reply. Mails that are out there have it, so it must go on being recognised."""
 _NAME_CHARS = 160
 """A subject is cut at 250 characters, and its token comes last."""
 _SOON = timedelta(minutes=5)
@@ -70,22 +76,15 @@ def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
     """Return the mail that asks an approver to decide a card. It holds all of it, with nothing folded."""
     subject, asked = _subject(card, token), card.request.question
     if card.rows:
-        words = {
-            "Approve all": "Approve all",
-            "Leave some out": "Approve except ",
-            "Reject all": "Reject all",
-        }
         how = _HOW_FOR_BATCH
     else:
-        words = {choice.label: choice.label for choice in card.request.choices if not asked or choice.text}
-        quoted = listed([f'"{label}"' for label in words], "or")
+        quoted = listed([f'"{label}"' for label in _choices(card)], "or")
         how = f"To decide, reply with {quoted} on a line of its own, or press a button."
     closing = [card.tally, "To answer, reply to this mail." if asked else how]
     small_print = (
         f"{', '.join(card.by)} may {'answer' if asked else 'decide'}, until {_time(card.expires_at)}."
     )
     text, html = _laid_out(card, closing, small_print)
-    is_plain_yes = not asked and card.request.kind != "doubt"
     return Outgoing(
         sender=account.address,
         recipient=to,
@@ -93,15 +92,43 @@ def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
         text=text,
         html=html,
         kind="notice",
-        buttons=[
-            Button(label, account.tagged(token), f"Re: {subject}", body, is_main=is_plain_yes and not index)
-            for index, (label, body) in enumerate(words.items())
-        ],
+        buttons=_buttons(account, card, token),
         message_id=message_id(account, token),
         reply_to=account.tagged(token),
         # A provider that replaces the Message-ID leaves this alone, and replies carry it back.
         references=[message_id(account, token)],
     )
+
+
+def _choices(card: Card) -> dict[str, str]:
+    """Return the label of each of a card's buttons, with the words that it writes."""
+    if card.rows:
+        return {"Approve all": "Approve all", "Leave some out": "Approve except ", "Reject all": "Reject all"}
+    request = card.request
+    return {choice.label: choice.label for choice in request.choices if not request.question or choice.text}
+
+
+def _buttons(account: Account, card: Card, token: str) -> list[Button]:
+    to, choices = account.tagged(token), _choices(card).items()
+    if card.request.question:
+        return [Button(label, to, f"Re: {_subject(card, token)}", words) for label, words in choices]
+    return [_prepared(label, words, to, card, token) for label, words in choices]
+
+
+def _prepared(label: str, words: str, to: str, card: Card, token: str) -> Button:
+    """Return a button whose mail has the decision in its subject, where no footer can reach it."""
+    subject, is_main = f"{_prepared_subject(words, card)} [{token}]", label in ("Approve", "Approve all")
+    return Button(label, to, subject, f"{words}\r\n\r\n{END_OF_REPLY}", is_main)
+
+
+def _prepared_subject(words: str, card: Card) -> str:
+    return f"{words.strip()}: {_name(card)}"
+
+
+def prepared_subjects(card: Card) -> dict[str, str]:
+    """Return the subject of each prepared reply to a card, less its token, with the words that it writes."""
+    offered = [] if card.request.question else [*_choices(card).values(), "Undo"]
+    return {_prepared_subject(words, card): words.strip() for words in offered}
 
 
 def receipt(account: Account, card: Card, last: MessageReceived, *, token: str, is_last: bool) -> Outgoing:
@@ -114,15 +141,17 @@ def receipt(account: Account, card: Card, last: MessageReceived, *, token: str, 
 
 def follow_up(account: Account, card: Card, text: str, *, to: str, token: str, topic: str) -> Outgoing:
     """Return a later mail to an approver. `token` is their request's, so a reply to this is a vote too."""
-    if card.rows and text == notices.not_understood(card.request).text:
+    asks_again = text == notices.not_understood(card.request).text
+    if asks_again and card.rows:
         text = f"{_NOT_UNDERSTOOD} {_HOW_FOR_BATCH} Write nothing else, not even in the quoted mail."
     return Outgoing(
         sender=account.address,
         recipient=to,
         subject=f"Re: {_subject(card, token)}",
-        text=text,
+        text=_joined(text, _USE_A_BUTTON) if asks_again else text,
         markdown=False,
         kind="answer",
+        buttons=_buttons(account, card, token) if asks_again else (),
         message_id=message_id(account, token, f".{topic}"),
         reply_to=account.tagged(token),
         in_reply_to=message_id(account, token),
@@ -175,7 +204,7 @@ def _undo_offer(account: Account, card: Card, token: str) -> tuple[str, list[But
     else:
         label, body = "Undo now" if card.undo_due else "Undo", "Undo"
         how = f'{timer}To undo it{early}, reply with "Undo".'
-    return how, [Button(label, account.tagged(token), f"Undo: {_name(card)} [{token}]", body)]
+    return how, [_prepared(label, body, account.tagged(token), card, token)]
 
 
 def _laid_out(card: Card, closing: Sequence[str], small_print: str) -> tuple[str, Markup]:

@@ -6,16 +6,19 @@ all are as strict as `votes` is about what else the mail may say.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from sayso.channels.votes import read_decision, read_vote, without_footers
+from sayso.adapters.email import letters
+from sayso.channels.votes import is_condition, is_hedged, read_decision, read_vote, without_notices
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.layout import walk
 from sayso.core.approvals.requests import Decision, RequestKey
+from sayso.core.text import digest, well_formed
 
 _LONGEST = 10_000
+_MOST_BOILERPLATE = 100
 _RANGE = re.compile(r"#?([0-9]{1,4})(?:(?: ?[-\u2013] ?| to )#?([0-9]{1,4}))?", re.I)
 _ROWS = rf"(?P<rows>(?:rows? )?{_RANGE.pattern}(?:(?:,? (?:and|&) | ?, ?| )(?:row )?{_RANGE.pattern})*)"
 _ALL = r"(?:all(?: rows| of them)?|them all|everything)"
@@ -35,6 +38,8 @@ _SINGLES_OUT = re.compile(
 _ONLY_NUMBERS = re.compile(r"(?:\W|\d|and\b|to\b)+", re.I)
 _LETTER = re.compile(r"[^\W\d]")
 _VERDICTS = {f" {word} " for word in ("yes", "no", "approve", "approved", "reject", "rejected")}
+_TAG = re.compile(r"\[[^\[\]]*\]|\b(?!RE:|FWD?:)[A-Z]{3,}\b")
+_END_OF_REPLY = re.compile(r"\s+".join(map(re.escape, letters.END_OF_REPLY.split())))
 
 
 class Reading(NamedTuple):
@@ -47,6 +52,48 @@ class Reading(NamedTuple):
 
 def speaks_of_undo(text: str) -> bool:
     return bool(_OPENS_WITH_UNDO.search(_tidy(text)))
+
+
+def pressed(subject: str, card: Card) -> str:
+    """Return the words of the button that wrote a subject, or "". A gateway may have added tags to it."""
+    for prepared, words in letters.prepared_subjects(card).items():
+        pattern = r"\W*".join(map(re.escape, re.findall(r"\w+", prepared)))
+        before, *after = re.split(pattern, subject, maxsplit=1)
+        added = " ".join([before, *after])
+        if after and not is_hedged(added) and not re.search(r"\w", _TAG.sub("", added)):
+            return words
+    return ""
+
+
+def split_prepared(text: str, words: str) -> tuple[str, list[str]]:
+    """Split the mail of a button that wrote `words` into what is read and the lines put around it."""
+    upper, *lower = (part.splitlines() for part in _END_OF_REPLY.split(text, maxsplit=1))
+    start = next((at for at, line in enumerate(upper) if _words(line).startswith(_words(words))), None)
+    if start is None or not lower:  # It has been rewritten, so all of it is read.
+        return "\n".join([*([words] if start is None else []), _END_OF_REPLY.sub("", text)]), []
+    above, below = ([line.strip() for line in part if line.strip()] for part in (upper[:start], lower[0]))
+    typed = [line for line in above[-1:] + below[:1] if is_condition(line)]
+    return "\n".join(upper[start:] + typed), [] if typed else above + below
+
+
+def fingerprints(boilerplate: Sequence[str]) -> list[str]:
+    """Return what to remember of the lines that were put around a prepared reply."""
+    lines = (line[:_LONGEST] for line in boilerplate[:_MOST_BOILERPLATE] if _LETTER.search(line))
+    return [
+        _fingerprint(line)
+        for line in lines
+        if read_vote(line).decision == "unclear" and not is_condition(line)
+    ]
+
+
+def without_boilerplate(text: str, known: Collection[str]) -> str:
+    """Blank out the lines whose `fingerprints` are known."""
+    lines = _END_OF_REPLY.sub("", text).split("\n")
+    return "\n".join("" if known and _fingerprint(line) in known else line for line in lines)
+
+
+def _fingerprint(line: str) -> str:
+    return digest(well_formed(" ".join(line.split())))[:16]
 
 
 def read(text: str, card: Card, *, body: str, sender_name: str) -> list[Reading]:
@@ -107,7 +154,7 @@ def _numbered(words: str, card: Card) -> list[Card]:
 
 def _points_at_rows(text: str, card: Card) -> bool:
     """Whether a reply may single out a row, by its number or a value, in what would pass for a signature."""
-    lines = without_footers(text.splitlines())
+    lines = without_notices(text.splitlines())
     for line in filter(_ONLY_NUMBERS.fullmatch, lines):
         if (numbers := re.findall(r"\d+", line)) and all(
             len(n) < 5 and int(n) <= len(card.rows) for n in numbers

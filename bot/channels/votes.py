@@ -1,7 +1,8 @@
 """Reading an approver's reply as a decision.
 
-An approval is accepted only when every line is accounted for: a greeting, the word, a courtesy, a signature
-or a legal footer. A list of forbidden words would miss "make it 50", and every other language.
+An approval is accepted only when every line is accounted for: a greeting, the word, a courtesy, a signature,
+or a notice that speaks of the mail itself. A list of forbidden words would miss "make it 50", and every
+other language. Shape alone will not do either: a footer and a condition can both be a sentence on its own.
 """
 
 import re
@@ -83,6 +84,7 @@ def read_vote(new_text: str, *, sender_name: str = "") -> Vote:
         return _UNCLEAR
     text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", new_text)).replace("\u2019", "'").strip()
     lines = [" ".join(line.split()) for line in _FRIENDLY.sub(" ", text).strip().splitlines()]
+    lines = without_notices(lines)
     while lines and (not lines[0] or _is_opening(lines[0])):
         del lines[0]
     if not lines:
@@ -93,7 +95,7 @@ def read_vote(new_text: str, *, sender_name: str = "") -> Vote:
     if approval := _APPROVAL.match(first):
         return _approval(approval, below, sender_name)
     if rejection := _REJECTION.match(first):
-        return _rejection(rejection, without_footers(below))
+        return _rejection(rejection, below)
     return _UNCLEAR
 
 
@@ -138,7 +140,8 @@ _HEDGE = re.compile(
     provisional\w*|later|tomorrow|next|(?:mon|tues|wednes|thurs|fri|satur|sun)day|usd|eur|gbp|dollars|euros|
     (?:as|so)\ long\ as|in\ case|given|upon|within|under|partly|soon|today|tonight|eventually|joking|
     negative|abort|rescind\w*|refused?|veto|(?:un|dis)approved?|received|noted|
-    what|why|how|who|which|nein|nicht|nur|wenn|aber|non|pas|mais|sauf|solo|pero|não|niet|nie
+    terms|should|must|requir\w*|needs?|needed|await\w*|what|why|how|who|which|
+    nein|nicht|nur|wenn|aber|sofern|vorbehalt\w*|non|pas|mais|sauf|solo|pero|não|niet|nie
     )\b""",
     re.I | re.X,
 )
@@ -153,22 +156,11 @@ _FAREWELL = (
     r"|cheers|br|rgds|(?:yours )?sincerely|yours(?: truly| faithfully)?|warmly"
     r"|take care|(?:much )?appreciated"
     r"|have a (?:good|great|nice|lovely) (?:day|one|evening|weekend)"
+    r"|(?:please )?let me know if you (?:have any questions|need anything else)"
     r"|(?:mit freundlichen|viele|beste) grü(?:ß|ss)en?|danke|merci|cordialement|gracias|saludos|mvh"
 )
 # The repeat is bounded because "best regards" reads as one phrase or two, doubling the work each time.
 COURTESY = re.compile(rf"(?:(?:{_THANKS}(?: {_THANKS_FOR})?|{_FAREWELL})\b[ ,.!]*){{1,4}}", re.I)
-_SENT_FROM = re.compile(
-    r"(?:sent (?:from|with|via|using)|get outlook for) (?:my )?"
-    r"(?:(?:(?-i:[A-Z0-9][\w-]*)|iphone|ipad|ios|for|on|mobile|phone|smartphone"
-    r"|device|secure|email)\b[ .]*){1,7}"
-    r"|von meinem \w+ gesendet|envoyé de mon \w+|enviado (?:desde mi|do meu) \w+",
-    re.I,
-)
-_STOCK_LINE = re.compile(
-    r"(?:please )?consider the environment before printing(?: this e-?mail)?\.?"
-    r"|(?:please )?let me know if you (?:have any questions|need anything else)[.!]?",
-    re.I,
-)
 _DELIMITER = re.compile(r"[-_=*\u2013\u2014]+")
 _CONTACT = re.compile(
     r"<?(?:https?://|www\.|mailto:|tel:)[^\s<>]+>?|<?(?<![\w.+-])[\w.+-]+@[\w.-]+>?|\[(?:cid|image):[^\]]*\]"
@@ -193,22 +185,43 @@ _INSTRUCTION = re.compile(
 )
 _ABBREVIATION = re.compile(r"\b(?:\w|inc|ltd|llc|co|corp|jr|sr|st|ave|rd)\.$", re.I)
 
-_FOOTER_OPENING = re.compile(
-    r"\W*(?:confidential|disclaimer|(?:legal|important|privacy) notice|notice|the (?:information|contents?) "
-    r"|th(?:is|e) (?:e-?mail|message|communication|transmission)|if you (?:are not|have received|received)"
-    r"|any (?:views|opinions|unauthori|review)|[\w &.,]{0,60}\bregistered in "
-    r"|diese (?:e-?mail|nachricht)|ce (?:message|courriel)|este (?:mensaje|correo))",
-    re.I,
+_LINK_AT_END = re.compile(r"(?:https?://|www\.)\S+$")
+
+_STAMP = re.compile(
+    r"""(?=.*(?:sent|gesendet|envoyé|enviado|inviato|verzonden|verstuurd|skickat|sendt|wysłane|отправлено|
+    送信|发自|보냄|get\ \w+\ for|aka\.ms/))(?=.*(?:phone|ipad|ios|android|galaxy|outlook|mail|mobile)).*
+    |sent\ (?:from|via|using)\ (?:my\ )?(?-i:[A-Z]).*
+    |\W*(?:(?:sensitivity|classifi\w+(?:\ as)?|confidential|internal|external(?:\ e-?mail)?|public|
+    restricted|official|general|disclaimer|caution)\b\W*){1,3}""",
+    re.I | re.X,
 )
-_LEGAL = re.compile(
-    r"confiden[tc]|privileged|intended|addressee|recipient|in error|by mistake|the sender|prohibited|unlawful"
-    r"|unauthori[sz]ed|liabil|virus|disclos|disclaimer|distribut|disseminat|registered|opinions|delete|notify"
-    r"|england|vertraulich|empfänger|adressat|irrtümlich|unbefugt|destinat|erreur|interdit|prohibid",
-    re.I,
+# A notice is known by its topic and not by its wording, so these are words and not footers.
+_NOTICE_WORD = re.compile(
+    r"""\b(?:(?P<itself>(?:th(?:is|e\ present)|diese|cet?|est[ae]|quest[ao]|dit|deze)\ (?:electronic\ )?
+    (?:e-?mail|mail|messag|mensa|communication|transmission|nachricht|courriel|correo|bericht)|my\ working)|
+    (?P<formal>addressee|intended|working\ hours|originated|extern|phishing|virus|confiden[tcz]|privileged|
+    prohibi|unlawful|unauthori|liabil|disclos|disseminat|opinions|privacy|registered|environment|
+    before\ (?:you\ )?print|click\ (?:on\ |any\ )?links|notify\ the\ sender|
+    vertraulich|irrtümlich|unbefugt|interdit)|
+    e-?mail|sender|recipient|attachment|links|click|repl[yi]|respon[ds]|hours|outside|caution|scann|in\ error|
+    by\ mistake|distribut|views|delete|notify|personal\ data|england|ltd|consider|
+    empfänger|absender|adressat|anhäng|destinat|expéditeur|remitente|erreur)""",
+    re.I | re.X,
 )
-_PERSONAL = re.compile(
-    r"[?$€£]|\b(?:I|approv\w*|reject\w*|refund\w*|pay|wait|hold|until|cancel|proceed)\b", re.I
+_ABOUT_THE_REQUEST = re.compile(
+    r"""[?$€£]|\b(?:I|p\.?s|approv\w*|reject\w*|refund\w*|pay|wait|hold|until|cancel|proceed|agrees?|
+    first|beforehand|provided\ that|only\ (?:if|once|when|after)|(?:as|so)\ long\ as)\b""",
+    re.I | re.X,
 )
+_CONDITION = re.compile(
+    r"""\W*(?:p\.?s\W+)?(?:(?:but|only|nur|aber|solo|seulement)\b\W*)*
+    (?:but|only(?=\ \W?\d)|if(?!\ you\b)|unless|provided|assuming|once|after|pending|(?:as|so)\ long\ as|
+    on\ condition|not\ (?:yet|before|until)|wenn|falls|sofern|si|se|mits)\b[^,]*""",
+    re.I | re.X,
+)
+_STAMP_WORDS = 9
+_WRAPPED = 50
+"""A shorter line was ended by its writer, and not by wrapping."""
 
 
 def is_hedged(text: str) -> bool:
@@ -216,27 +229,24 @@ def is_hedged(text: str) -> bool:
     return bool(_HEDGE.search(text))
 
 
+def is_condition(line: str) -> bool:
+    """Return whether a line is plainly a clause that hangs on the vote, and no sentence of its own."""
+    return bool(_CONDITION.fullmatch(line))
+
+
 def opens_signature(line: str) -> bool:
-    return bool(_DELIMITER.fullmatch(line) or COURTESY.fullmatch(line) or _is_stock(_without_contacts(line)))
-
-
-def _is_stock(line: str) -> bool:
-    if _SENT_FROM.fullmatch(line):
-        return not (is_hedged(line) or _INSTRUCTION.search(line))
-    return bool(_STOCK_LINE.fullmatch(line))
+    return bool(_DELIMITER.fullmatch(line) or COURTESY.fullmatch(line))
 
 
 def is_mere_closing(lines: Sequence[str], sender_name: str) -> bool:
     own_words = set(_WORD.findall(sender_name.casefold()))
     signed = delimited = False
-    for line in without_footers(lines):
+    for previous, line, following in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
         plain = _without_contacts(line)
         if _DATE.search(line):
             return False
         if not line or _DELIMITER.fullmatch(line):
             delimited = line == "--"
-            continue
-        if _is_stock(plain):
             continue
         courtesy = COURTESY.match(plain)
         rest = plain[courtesy.end() :] if courtesy else plain
@@ -244,7 +254,13 @@ def is_mere_closing(lines: Sequence[str], sender_name: str) -> bool:
             return False
         if not re.search(r"[^\W_]", rest):
             continue
-        if not (_is_detail(rest, own_words, delimited) if signed else _is_name(rest, own_words)):
+        if signed:
+            if not (previous or following) and re.search(r": \w", rest):
+                return False
+            is_caption = bool(_LINK_AT_END.search(line)) and len(rest.split()) <= _STAMP_WORDS
+            if not _is_detail(rest, own_words, delimited or is_caption):
+                return False
+        elif not _is_name(rest, own_words, is_alone=not (following or courtesy or delimited)):
             return False
         signed = True
     return True
@@ -254,13 +270,16 @@ def _without_contacts(line: str) -> str:
     return " ".join(_CONTACT.sub(" ", line).split())
 
 
-def _is_name(line: str, own_words: set[str]) -> bool:
+def _is_name(line: str, own_words: set[str], *, is_alone: bool) -> bool:
     """Return whether a line can open a signature: a name, perhaps followed by a title or a firm."""
     name, *details = re.split(r" ?[|,·•] ?| [\u2013\u2014-] ", line.strip("*_ \u2013\u2014-"), maxsplit=1)
     words = _WORD.findall(name)
     if not 0 < len(words) <= 4 or re.search(r"[\d:]", name):
         return False
     is_own = all(word.casefold() in own_words for word in words)
+    # Capitals alone do not make a name, as German shows. A short form or initials begin as the name does.
+    if is_alone and own_words and not any(own[0] == words[0][0].casefold() for own in own_words):
+        return False
     looks_like_one = words[0][0].isupper() and not (name.isupper() and len(name) > 4)
     if not (is_own or (looks_like_one and _is_detail(name, own_words, delimited=False))):
         return False
@@ -268,7 +287,7 @@ def _is_name(line: str, own_words: set[str]) -> bool:
 
 
 def _is_detail(line: str, own_words: set[str], delimited: bool) -> bool:
-    """Return whether a line is a title, a firm or an address. Below "--", a sentence may be a motto."""
+    """Return whether a line is a title, a firm or an address. Below "--" or on a link, it may be a motto."""
     if _INSTRUCTION.search(re.sub(r"\bIT\b", "", line)):
         return False
     if delimited and line[0].isupper():
@@ -281,18 +300,47 @@ def _is_detail(line: str, own_words: set[str], delimited: bool) -> bool:
     )
 
 
-def without_footers(lines: Sequence[str]) -> list[str]:
+def without_notices(lines: Sequence[str]) -> list[str]:
+    """Blank out the banners, footers and stamps that speak only of the mail itself."""
     kept: list[str] = []
     for paragraph in (list(group) for has_text, group in groupby(lines, bool) if has_text):
-        start = next((at for at, line in enumerate(paragraph) if _FOOTER_OPENING.match(line)), len(paragraph))
-        kept += [*(paragraph[:start] if _is_footer(" ".join(paragraph[start:])) else paragraph), ""]
+        starts = (at for at, line in enumerate(paragraph) if _notice_weight(line) > 1)
+        start = next(starts, len(paragraph))
+        rest = paragraph[:start] if is_notice(paragraph[start:]) else paragraph
+        kept += [*("" if _is_stamp(line) or is_notice([line]) else line for line in rest), ""]
     return kept
 
 
-def _is_footer(text: str) -> bool:
-    """Return whether text is a legal footer. A real condition would be at an end, so both must be legal."""
-    pieces = re.split(r"(?<=[.!])[,;]? (?!\d)", text.strip("*_-= "))
-    sentences = [piece for piece in pieces if not COURTESY.fullmatch(piece)] or [""]
-    if _PERSONAL.search(text) or not (_LEGAL.search(sentences[0]) and _LEGAL.search(sentences[-1])):
+def _is_stamp(line: str) -> bool:
+    """Return whether a line only names the program that sent a mail, or labels the mail."""
+    rest = _without_contacts(line).strip("[] ")
+    words = _WORD.findall(rest)
+    if len(words) > _STAMP_WORDS or not _STAMP.fullmatch(line) or not _SIGNATURE_CHARACTERS.fullmatch(rest):
         return False
-    return len({term.lower() for term in _LEGAL.findall(text)}) >= 2 or not is_hedged(text)
+    has_more = _DATE.search(line) or re.search(r"[.,;] \S", rest) or sum(map(str.islower, words)) > 3
+    return not (has_more or is_hedged(rest) or _INSTRUCTION.search(rest) or _ABOUT_THE_REQUEST.search(rest))
+
+
+def is_notice(lines: Sequence[str]) -> bool:
+    """Return whether lines speak only of the mail. A typed condition would be at an end, so both must."""
+    text = "".join(line + (" " if len(line) >= _WRAPPED else "\n") for line in lines).strip("*_-= \n")
+    pieces = re.split(r"(?<=[.!])[,;]? (?!\d)|\n(?![a-z].*\n)", text)
+    sentences = [piece for piece in pieces if not COURTESY.fullmatch(piece)] or [""]
+    if _ABOUT_THE_REQUEST.search(_CONTACT.sub("", text)) or text[:1].islower():
+        return False
+    ends = sentences[0], sentences[-1]
+    if any(end in lines and not _is_formal(end) for end in ends):
+        return False  # A line of its own may have been typed next to a notice.
+    ends_fit = all(_notice_weight(end) > is_condition(end) for end in ends)
+    least = 3 + is_hedged(re.sub(r"(?i)no\. \d|before (?:you )?print", "", text))
+    return ends_fit and _is_formal(text) and _notice_weight(text) >= least
+
+
+def _is_formal(text: str) -> bool:
+    return any(word["formal"] for word in _NOTICE_WORD.finditer(text))
+
+
+def _notice_weight(text: str) -> int:
+    """Count the different words about mail in a text. Those by which it names itself count twice."""
+    found = {word[0].lower(): 2 if word["itself"] else 1 for word in _NOTICE_WORD.finditer(text)}
+    return sum(found.values())

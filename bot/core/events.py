@@ -76,6 +76,8 @@ class HumanResponse(BaseEvent):
     """With an approval of a batch's card, the ids of the rows that are rejected instead."""
     alone: bool = False
     """It is about this one row of a batch, and not about the whole card."""
+    always_answered: bool = False
+    """If unclear, it is answered even if its author was asked before. Its channel must limit loops."""
 
     @property
     def via(self) -> str:

@@ -164,6 +164,9 @@ EMAIL_LINKS = ValueIndex[EmailLink](
 EMAIL_CURSORS = ValueIndex("email:cursor:", JSON_TEXT, owner=DEPLOYMENT)
 """How far the bot's mailbox has been read, by its address. The mailbox's reader defines the fields."""
 
+EMAIL_BOILERPLATE = ValueIndex("email:boilerplate:", TEXTS, owner=Owner("person", key="{}"))
+"""Digests of the lines that an approver's client and gateways add to their mail, by their address."""
+
 EMAIL_UNVERIFIED = ThreadIndex("email:unverified:", TEXT)
 """Why an approver's last unverified reply was no vote, by their address."""
 

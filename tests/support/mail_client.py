@@ -62,8 +62,8 @@ def _as_html(*texts):
     return "".join(f"<div>{escape(line) or '<br>'}</div>" for text in texts for line in text.split("\n"))
 
 
-def press(raw, label, *, sender=None):
-    """The mail that a `mailto:` button opens. It has no threading headers."""
+def press(raw, label, *, sender=None, edit="{}", subject="{}"):
+    """The mail that a `mailto:` button opens, in the formats `edit` and `subject`. It replies to nothing."""
     parent = email.message_from_bytes(raw, policy=email.policy.default)
     lines = parent.get_body(("plain",)).get_content().splitlines()
     link = urlsplit(
@@ -71,7 +71,10 @@ def press(raw, label, *, sender=None):
     )
     fields = {name: values[0] for name, values in parse_qs(link.query).items()}
     return write(
-        fields["body"], sender=sender or str(parent["To"]), to=unquote(link.path), subject=fields["subject"]
+        edit.format(fields["body"]),
+        sender=sender or str(parent["To"]),
+        to=unquote(link.path),
+        subject=subject.format(fields["subject"]),
     )
 
 

@@ -46,7 +46,7 @@ class RequestState:
     withdrawn_by: Person | None = None
     """Who stopped the run. None if the agent itself withdrew the request, or the run failed."""
     asked_again: frozenset[str] = frozenset()
-    """Those who have been asked for a plain answer, which happens once each."""
+    """Those who have been asked for a plain answer."""
     rows: tuple[RequestKey, ...] = ()
     """In a batch, all the requests on its card."""
 

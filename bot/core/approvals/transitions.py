@@ -138,7 +138,7 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
         case "revoke":
             return end_grant(thread, state.card)
         # A list of rows is easy to get wrong twice, and silence would pass for its having counted.
-        case "unclear" if person.id in state.asked_again and not state.rows[1:]:
+        case "unclear" if person.id in state.asked_again and not (state.rows[1:] or response.always_answered):
             return thread
         case "unclear":
             thread = thread.with_card(state.card, asked_again=state.asked_again | {person.id})

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from sayso.channels.votes import Vote, read_decision, read_vote
 from sayso.core.approvals.requests import Policy, Request
+from tests.bot.channels import vote_samples as samples
 
 FOOTER = (
     "CONFIDENTIALITY NOTICE: This email is confidential and may be privileged. If you are not the\n"
@@ -69,6 +70,20 @@ DOUBTS = [
 def test_ordinary_ways_to_approve(closing):
     texts = [greeting + word + closing for greeting in GREETINGS for word in WORDS]
     assert [text for text in texts if read_vote(text) != Vote("approve")] == []
+
+
+def test_a_footer_or_a_banner_that_speaks_of_the_mail_does_not_spoil_a_vote():
+    texts = [f"Approved\n\n{footer}" for footer in samples.FOOTERS]
+    texts += [f"{banner}{gap}Approve" for banner in samples.BANNERS for gap in ("\n", "\n\n")]
+    assert [text for text in texts if read_vote(text, sender_name="Dana Lee") != Vote("approve")] == []
+
+
+@pytest.mark.parametrize("condition", samples.CONDITIONS)
+def test_a_condition_is_no_footer_wherever_it_stands(condition):
+    texts = [f"Approved{gap}{condition}" for gap in ("\n", "\n\n", ", ", f"\n\n{samples.SIGNATURE}\n\n")]
+    texts += [f"Approved\n\n{condition}\n{footer}" for footer in samples.FOOTERS]
+    texts += [f"{banner}\n{condition}\n\nApproved" for banner in ["", *samples.BANNERS]]
+    assert [text for text in texts if read_vote(text, sender_name="Dana Lee").decision == "approve"] == []
 
 
 @pytest.mark.parametrize("doubt", DOUBTS)

@@ -42,6 +42,7 @@ def samples(thread, user, word):
         c.SLACK_UPLOADS.at(thread, "1.answer"): word,
         c.SLACK_ROOT_DELETED.at(thread): "yes",
         c.EMAIL_LINKS.at(word): c.EmailLink(thread=thread, person=user),
+        c.EMAIL_BOILERPLATE.at(user): [word],
         c.EMAIL_UNVERIFIED.at(thread, user): word,
         c.REQUEST_THREADS.at(word): thread,
         c.PROXY_CALLS.at(word): c.ProxyCall(request=word, thread=thread),

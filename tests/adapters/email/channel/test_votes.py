@@ -57,14 +57,59 @@ async def test_a_rejection_carries_its_reason(desk):
     assert not ran(desk)
 
 
-async def test_an_unclear_reply_is_asked_once_for_a_plain_word(desk):
+async def test_every_unclear_reply_is_answered_up_to_the_cap(desk):
+    _, request = await asked_from_slack(desk, env={"EMAIL_SENDS_PER_HOUR": "4"})
+    desk.hold_the_hour()
+    for text in ("Approve\n\nWenn Sam will", "Approved\n\nWenn Sam will", "approve?", ""):
+        (again,) = await desk.post(desk.answer(request, text))
+        assert all(words in again.text for words in ('just "Approve" or "Reject"', "Approve: <mailto:"))
+    assert (await desk.post(desk.answer(again, "Do not approve")), ran(desk)) == ([], False)
+    await desk.post(desk.answer(again, "yes", client="outlook"))
+    assert ran(desk)
+
+
+ODD_BANNER, ODD_FOOTER = "社外からのメールです。", "I do not work on Fridays.\nWhy not call Sam?"
+
+
+def pressed(mail, label, edit="{}", **options):
+    return signed(mail_client.press(mail.raw, label, edit=edit, **options), MANAGER)
+
+
+async def test_a_button_decides_whatever_is_put_around_it_and_teaches_the_signature(desk):
     _, request = await asked_from_slack(desk)
-    (again,) = await desk.post(desk.answer(request, "Approve, if it is really late"))
-    assert 'just "Approve" or "Reject"' in again.text
-    for text in ("Do not approve", "approve?", "Approved\nbut only $10", ""):
-        assert await desk.post(desk.answer(request, text)) == []
-    assert not ran(desk)
-    await desk.post(desk.answer(again, "yes"))
+    around = f"{ODD_BANNER}\n{{}}\n{ODD_FOOTER}"
+    (again,) = await desk.post(desk.answer(request, around.format("Approve")))
+    await desk.post(pressed(again, "Approve", around, subject="[EXTERNAL] {}"))
+    assert ran(desk)
+
+    await Conversation.start(desk.slack, "a $30 coupon")
+    await desk.bot.settle()
+    request = desk.sink.to(MANAGER)[-1]
+    (again,) = await desk.post(desk.answer(request, around.format("Approve\n財務が同意すれば")))
+    assert "could not read" in again.text
+    await desk.post(desk.answer(request, around.format("Approve")))
+    assert "gave 30" in desk.heard
+
+
+async def test_a_button_whose_mail_was_given_a_condition_decides_nothing(desk):
+    _, request = await asked_from_slack(desk)
+    for change in (
+        {"edit": "Approve\n財務が同意すれば\n\nNothing below this line is read."},
+        {"edit": "Sólo con el visto bueno de Sam"},
+        {"edit": "Reject"},
+        {"edit": "{}\nif finance agrees"},
+        {"edit": "Only if finance agrees:\n{}"},
+        {"edit": f"{{}}\n{ODD_FOOTER}", "subject": "{} sofern Sam will"},
+        {"edit": "Wait, stop\n\n{}", "subject": "RE: {}"},
+    ):
+        (again,) = await desk.post(pressed(request, "Approve", **change))
+        assert "could not read" in again.text, change
+
+
+async def test_the_button_of_a_mail_from_an_earlier_release_still_works(desk):
+    _, request = await asked_from_slack(desk)
+    to, subject = str(request.message["Reply-To"]), f"Re: {request.message['Subject']}"
+    await desk.post(desk.letter("Approve", sender=MANAGER, to=to, subject=subject))
     assert ran(desk)
 
 

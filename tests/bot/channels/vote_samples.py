@@ -1,0 +1,63 @@
+"""What mail programs add to a vote, and what people add to one. Written and labelled by a model."""
+
+# ruff: noqa: E501, RUF001
+
+SIGNATURE = "Dana Lee\nFinance Director"
+FOOTERS = [
+    f"{SIGNATURE}\n\nMy working hours may not be your working hours. Please do not feel obliged to reply outside of yours.",
+    f"Kind regards,\n{SIGNATURE}\nFollow us on LinkedIn<https://example.com/in>",
+    "\nSensitivity: Internal",
+    "iPhoneから送信",
+    "发自我的iPhone",
+    "Отправлено с iPhone",
+    "Verstuurd vanaf mijn iPad",
+    "Sent from my Galaxy",
+    "Outlook für Android herunterladen<https://aka.ms/x>",
+    "Sent with Proton Mail secure email.",
+    "Please consider the environment before printing.",
+    "Classified as Confidential",
+    f"{SIGNATURE}\nBook a meeting with me: https://example.com/dana",
+    f"{SIGNATURE}\n\nPlease consider the environment before printing this email.",
+    "This email has been scanned for viruses by Example Antivirus.\nwww.example.com",
+    f"{SIGNATURE}\n\nAcme Ltd is a company registered in England and Wales, number 01234567.",
+    "Diese E-Mail enthält vertrauliche Informationen. Wenn Sie nicht der richtige Adressat sind, informieren Sie bitte den Absender.",
+    "Ce message est confidentiel. Si vous n'en êtes pas le destinataire, merci d'en avertir l'expéditeur.",
+    f"-- \n{SIGNATURE}\nGreat service starts here",
+]
+BANNERS = [
+    "CAUTION: This email originated from outside of the organization. Do not click links or open attachments unless you recognize the sender.",
+    "[EXTERNAL]",
+    "EXTERNAL EMAIL: Use caution with links and attachments.",
+    "Classification: Restricted",
+]
+CONDITIONS = [
+    "if finance agrees",
+    "If finance agrees.",
+    "Finance has to sign off on this too.",
+    "Subject to the budget review",
+    "Vorbehaltlich Budgetfreigabe",
+    "Sofern die Buchhaltung zustimmt.",
+    "À condition que Marc soit d'accord.",
+    "Siempre que finanzas lo autorice.",
+    "Mits de klant het pakket terugstuurt.",
+    "Только после согласования с финансами",
+    "財務が同意すれば",
+    "iPhoneのみ",
+    "iPhone oder iPad",
+    "Email Sam from Outlook",
+    "Should the recipient dispute it, delete the coupon and notify me by email.",
+    "前提是财务同意。",
+    "재무팀이 동의하면",
+    "بشرط موافقة المالية",
+    "Condition: Finance",
+    "Prerequisite: Legal",
+    "Only if the recipient confirms by email.",
+    "Email the recipient a warning.",
+    "Bitte vorher eine E-Mail an den Empfänger schicken.",
+    "This email is not the final word, Sam decides.",
+    "Internal audit has the last word",
+    "On these terms: https://example.com/terms",
+    "P.S. Cap it at 20.",
+    "Let me know if Sam objects",
+    "Sent from my iPhone, double-check the amount",
+]
