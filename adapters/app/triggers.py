@@ -41,7 +41,9 @@ def require_channel(trigger: Trigger, adapters: Collection[str]) -> None:
 async def start_schedule(runtime: Runtime, schedule: Schedule, firing: str) -> tuple[str, bool]:
     """Start the thread for one firing. Return its id, and whether it is new."""
     author = Person(id=f"schedule:{schedule.name}", name=f"Schedule {schedule.name}", is_member=True)
-    message = MessageReceived(author=author, text=runtime.inbound_text(schedule.prompt), via=DIRECT)
+    message = MessageReceived(
+        author=author, text=runtime.inbound_text(schedule.prompt), via=DIRECT, timezone=schedule.timezone
+    )
     return await _start(runtime, schedule, f"{author.name} is running.", message, firing)
 
 

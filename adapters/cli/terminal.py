@@ -44,7 +44,12 @@ class Terminal(ChatAdapter, Directory):
         if response is None and self._undoable and line.lower().rstrip(".!") in ("undo", "undo now"):
             response = next(reversed(self._undoable.values())), {"decision": "undo"}
         if response is None:
-            message = MessageReceived(author=self._user, text=line, intent="stop" if is_stop(line) else "ask")
+            message = MessageReceived(
+                author=self._user,
+                text=line,
+                intent="stop" if is_stop(line) else "ask",
+                timezone=f"{self._host.now().astimezone():%z}",
+            )
             await self._host.receive(self.place.id, message)
             return
         card, content = response

@@ -7,6 +7,7 @@ from sayso.adapters.email.account import NAME, Account, is_listed
 from sayso.adapters.email.authentication import Verdict
 from sayso.adapters.email.links import Found
 from sayso.adapters.email.parsing.automated import Bounce
+from sayso.adapters.email.parsing.headers import utc_offset
 from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
@@ -167,6 +168,7 @@ class Intake:
             own_words=await asyncio.to_thread(mail.own_words, sent),
             subject="" if thread.latest_messages or thread.has_unread else mail.subject,
             intent="stop" if is_stop(text) else "ask",
+            timezone=utc_offset(mail.headers.get("date", "")),
             attachments=tuple(Attachment(name=file.name, text=file.text) for file in mail.attachments),
             origin={
                 "message_id": mail.message_id,

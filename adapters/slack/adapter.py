@@ -120,7 +120,8 @@ class SlackAdapter(
         is_external = isinstance(event, MessageReceived) and event.origin.get("external")
         if is_external and not await workspace.is_in_member_team(person.id):
             person = person.model_copy(update={"is_member": False, "email": None})
-        return Author(person, roles, may_self_approve=person.is_member)
+        timezone = await workspace.timezone(person.id)
+        return Author(person, roles, may_self_approve=person.is_member, timezone=timezone)
 
     async def recognise(self, person: Person, entries: Sequence[str], *, fresh: bool) -> Author | None:
         workspace = self._workspace

@@ -64,6 +64,9 @@ class Workspace:
         user = await self._user(user_id)
         return await self.described(user | {"id": user_id}) if user else Person(id=user_id)
 
+    async def timezone(self, user_id: str) -> str:
+        return (await self._user(user_id)).get("tz") or ""
+
     async def is_deactivated(self, user_id: str) -> bool:
         return bool((await self._user(user_id)).get("deleted"))
 

@@ -168,6 +168,8 @@ class Author:
     """They may approve their own request, if its policy names no approver."""
     refusal: str = ""
     """Why what they wrote cannot count, in words for them."""
+    timezone: str = ""
+    """An IANA name, if the channel knows theirs."""
 
 
 @dataclass(frozen=True, kw_only=True)

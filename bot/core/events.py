@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from sayso.core.approvals.requests import Action, Closure, Decision, Policy, Request, RequestKey
+from sayso.core.context.local_time import LocalTime
 from sayso.core.context.messages import Attachment, Replay, ToolCall, Usage
 from sayso.core.people import CONSOLE, DIRECT, Person, Place
 from sayso.core.record import Record
@@ -39,6 +40,8 @@ class MessageReceived(BaseEvent):
     """The adapter's own notes on where the message came from."""
     via: str = ""
     """The adapter that vouches for the author, where that is not the thread's own."""
+    timezone: str = ""
+    """Its author's, if it came with one: an IANA name, or an offset such as "+1300"."""
 
 
 class MessageChanged(BaseEvent):
@@ -137,6 +140,8 @@ class Admitted(BaseEvent):
     """Why it does not count, in words for its author."""
     rows: tuple[str, ...] = ()
     """For a response to a batch's card, the ids of the rows for which it counts."""
+    local: LocalTime | None = None
+    """When a message came, by its author's clock."""
 
 
 # The model, and what it is shown.
@@ -161,6 +166,8 @@ class ModelStarted(BaseEvent):
     summarising: Excerpt | None = None
     watched: bool = False
     """A hook wants to hear how the run ends."""
+    now: LocalTime | None = None
+    """The present time, if this request tells it."""
 
 
 class ModelReplied(BaseEvent):
@@ -478,6 +485,7 @@ class Delegated(BaseEvent):
     venue: str = ""
     public: bool = False
     draft_policy: Policy | None = None
+    timezone: str = ""
 
 
 class OutsiderJoined(BaseEvent):

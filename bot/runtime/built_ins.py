@@ -18,16 +18,19 @@ from sayso.core.approvals.requests import Action
 from sayso.core.calls.state import Call
 from sayso.core.context import memory
 from sayso.core.context.memory_entry import Kind, Memory, Scope, Source
+from sayso.core.context.transcript import last_time
 from sayso.core.events import Assignment, ChildStarted, Event, HandedOff, SleepStarted, ToolFinished
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.pipeline import Pipeline, inputs_of
 from sayso.prompts.library import Prompts
+from sayso.runtime import clock
 from sayso.store.catalogue import MEMORIES
 from sayso.store.protocol import Store
 from sayso.tools import questions
 from sayso.tools.approval import approver_list
 from sayso.tools.context import ToolError
+from sayso.tools.durations import LONGEST
 from sayso.tools.durations import duration as read_duration
 from sayso.tools.tool import Tool, tool
 
@@ -121,11 +124,21 @@ async def fetch_result(ctx: BuiltInContext, call_id: str, offset: NonNegativeInt
     )
 
 
-async def sleep(ctx: BuiltInContext, duration: str) -> Event:
+async def sleep(ctx: BuiltInContext, duration: str = "", until: str = "") -> Event:
+    if bool(duration) == bool(until):
+        raise ToolError('Give either a duration, such as "3h", or until, such as "2030-01-31 09:00".')
+    # The zone that the model last read, for someone in another may have written since.
+    told = last_time(ctx.thread.context.history)
+    zone = told.zone if told else ""
     try:
-        return SleepStarted(call=ctx.call.id, until=ctx.now + read_duration(duration))
+        end = clock.moment(until, zone) if until else ctx.now + read_duration(duration)
     except ValueError as error:
         raise ToolError(str(error)) from None
+    if not ctx.now < end <= ctx.now + LONGEST:
+        raise ToolError(
+            f"{until!r} is not in the next ten years: it is now {clock.local_time(ctx.now, zone)}."
+        )
+    return SleepStarted(call=ctx.call.id, until=end)
 
 
 async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> Event:

@@ -7,7 +7,7 @@ from typing import Self
 from sayso.agent import Agent
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.messages import Message, Setup, ToolSpec
-from sayso.core.context.transcript import Rewrite, Transcript, entries, images
+from sayso.core.context.transcript import Rewrite, Transcript, as_read, entries, images
 from sayso.core.events import Excerpt, ModelStarted
 from sayso.core.reduce import fold
 from sayso.core.text import clip, digest
@@ -90,6 +90,7 @@ async def rebuild(store: Store, thread_id: str, step: int, rewrite: Rewrite | No
     if setup is None:
         raise LookupError(f"The prompt and tools of step {step} are not in this store.")
     thread, urls = fold(thread_id, events[: started.seen]), dict[str, str]()
+    thread = as_read(thread, started.now) if started.now else thread
     await files.load_images(store, thread.place.id, images(entries(thread)), urls)
     body = RequestBuilder(setup, rewrite).request(thread, urls, started.summarising).body
     if digest(body) != started.body:

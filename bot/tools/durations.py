@@ -7,7 +7,7 @@ Duration = str | timedelta
 
 _DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]) *")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_LONGEST = timedelta(days=3650)
+LONGEST = timedelta(days=3650)
 
 
 def duration(value: Duration) -> timedelta:
@@ -16,7 +16,7 @@ def duration(value: Duration) -> timedelta:
     if isinstance(value, str) and not _DURATION_PART.sub("", text := value.strip().lower()):
         parts = _DURATION_PART.findall(text)
         seconds = sum(float(count) * timedelta(**{_UNITS[unit]: 1}).total_seconds() for count, unit in parts)
-    if not 0.001 <= seconds <= _LONGEST.total_seconds():
+    if not 0.001 <= seconds <= LONGEST.total_seconds():
         raise ValueError(
             f'{value!r} is not a duration of up to ten years: write it like "90m", "12h" or "7d".'
         )

@@ -4,6 +4,7 @@ import re
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
+from email.utils import parsedate_to_datetime
 
 from sayso.adapters.email.errors import Malformed
 from sayso.adapters.email.parsing.mime import decode
@@ -98,3 +99,11 @@ def _mailbox(text: str) -> tuple[str, str] | None:
             # Only ASCII is folded: the Kelvin sign would otherwise become somebody else's "k".
             return match["address"].encode().lower().decode(), readable(name)
     return None
+
+
+def utc_offset(date: str) -> str:
+    """Return the offset of a Date header, such as "+1300". It is empty if the header does not say."""
+    try:
+        return f"{parsedate_to_datetime(date):%z}"
+    except (ValueError, OverflowError):
+        return ""

@@ -167,6 +167,7 @@ class User:
     external: bool = False
     bot_id: str | None = None
     deleted: bool = False
+    timezone: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -269,6 +270,7 @@ class Workspace:
         bot: bool = False,
         team_id: str | None = None,
         email_confirmed: bool = True,
+        timezone: str | None = None,
     ) -> User:
         """Add a person. With `team_id` they are in a sister workspace; with `external`, another company."""
         self.users[id] = User(
@@ -278,6 +280,7 @@ class Workspace:
             email=email,
             email_confirmed=email_confirmed,
             guest=guest,
+            timezone=timezone,
             external=external,
             bot_id=f"B{id}" if bot else None,
         )

@@ -11,6 +11,7 @@ from typing import Literal
 
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Call, Outcome
+from sayso.core.context.local_time import LocalTime
 from sayso.core.context.messages import Attachment, ToolCall
 from sayso.core.events import MessageChanged, ModelReplied
 from sayso.core.people import Person
@@ -28,6 +29,8 @@ class Said:
     subject: str = ""
     id: str = ""
     change: Literal["", "edited", "deleted"] = ""
+    local: LocalTime | None = None
+    """`at` by its author's clock. Older logs do not say."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Result:
     """The model has already been given a stand-in for this result."""
     chars: int | None = None
     """How much of it is left after trimming."""
+    now: LocalTime | None = None
+    """The time at which the model first read it, if that was told with it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +67,11 @@ class Note:
     """Something else that the model should know."""
 
     kind: Literal[
-        "staff_reply", "draft_dropped", "handoff", "task", "steer", "invalid_output", "job_answered"
+        "staff_reply", "draft_dropped", "handoff", "task", "steer", "invalid_output", "job_answered", "time"
     ]
     text: str
+    now: LocalTime | None = None
+    """As in `Result`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +118,8 @@ class ModelContext:
     """The number of replies that the model has given."""
     memories: tuple[str, ...] = ()
     """The ids of the memories that tools have read, written or deleted."""
+    timezone: str = ""
+    """That of whoever last asked for something, or of the parent thread."""
 
     def as_changed(self, said: Said) -> Said:
         """Return a message with its latest edit or deletion applied."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, assert_never
 
 from sayso.core.calls.state import Outcome
+from sayso.core.context.local_time import LocalTime
 from sayso.core.context.messages import Attachment, Message
 from sayso.core.context.state import Entry, Note, Result, Said, Summary, Turn
 from sayso.core.identity_cache import IdentityCache
@@ -39,6 +40,37 @@ def entries(thread: Thread) -> tuple[Entry, ...]:
         Result(c.proposal, c.outcome or Outcome("delegated" if c.followed else c.phase)) for c in calls
     )
     return (*thread.context.history, *results, *thread.context.unread)
+
+
+def last_time(shown: Sequence[Entry]) -> LocalTime | None:
+    """Return the latest time that these entries tell. An aside's may be in a bystander's zone."""
+    latest = None
+    for entry in reversed(shown):
+        if isinstance(entry, Turn) and latest:
+            break
+        if isinstance(entry, Result | Note) and entry.now:
+            return latest if latest and latest.at > entry.now.at else entry.now
+        if isinstance(entry, Said) and not entry.aside:
+            latest = latest or entry.local
+    return latest
+
+
+def as_read(thread: Thread, now: LocalTime | None) -> Thread:
+    """Move all that is new into the history, and tell the time with it if `now` is given.
+
+    The time goes with the last new result or note, since some APIs take no user message after a tool's.
+    """
+    shown, known = entries(thread), len(thread.context.history)
+    if now:
+        new = list(shown[known:])
+        for index, entry in reversed(list(enumerate(new))):
+            if isinstance(entry, Result | Note):
+                new[index] = replace(entry, now=now)
+                break
+        else:
+            new.append(Note("time", "", now))
+        shown = (*shown[:known], *new)
+    return replace(thread, context=replace(thread.context, history=shown, unanswered=(), unread=()))
 
 
 def dialogue(thread: Thread) -> list[tuple[Person | None, str]]:
@@ -108,7 +140,8 @@ class Transcript:
             case Result(call=call):
                 return Message(role="tool", text=self._result(entry), call_id=call.id)
             case Note():
-                return Message(role="user", text=self._render("note", note=entry))
+                note = replace(entry, text=self._with_time(entry, entry.text))
+                return Message(role="user", text=self._render("note", note=note))
             case Summary():
                 return Message(role="user", text=self._render("summary", summary=entry))
             case _:
@@ -125,6 +158,11 @@ class Transcript:
         text = whole[: min(entry.chars or self._result_chars, self._result_chars)]
         # An app's own result.jinja may not know this status, and would then report the call as in doubt.
         template = _TEMPLATES.get(entry.outcome.status, "result")
-        return self._render(
-            template, call=entry.call, outcome=entry.outcome, text=text, cut=len(whole) - len(text)
+        cut = len(whole) - len(text)
+        return self._with_time(
+            entry, self._render(template, call=entry.call, outcome=entry.outcome, text=text, cut=cut)
         )
+
+    def _with_time(self, entry: Result | Note, text: str) -> str:
+        # A template of its own, so that an app's copies of the others need not know of it.
+        return f"{self._render('now', now=entry.now)}\n{text}".strip() if entry.now else text

@@ -4,7 +4,7 @@ import json
 
 from sayso.core.calls.state import Call
 from sayso.core.context.state import Entry, ModelCall, Note, Result, Said, Summary, Turn
-from sayso.core.context.transcript import entries, without_images, without_replay
+from sayso.core.context.transcript import as_read, without_images, without_replay
 from sayso.core.delivery import notices
 from sayso.core.delivery.outbox import Answer
 from sayso.core.delivery.transitions import enqueue
@@ -34,7 +34,7 @@ def model_started(thread: Thread, event: ModelStarted) -> Thread:
     return replace(
         thread,
         runs=replace(runs, current=run, next=None).with_steps(1),
-        context=replace(thread.context, history=entries(thread), unanswered=(), unread=(), shrinking=False),
+        context=replace(as_read(thread, event.now).context, shrinking=False),
         model=ModelCall(claim=event.id, seen=event.seen, reply_owed=True, prepared=model.prepared),
     )
 

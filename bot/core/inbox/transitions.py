@@ -77,6 +77,8 @@ def _apply_message(thread: Thread, message: MessageReceived, event: Admitted) ->
         return relay(thread, "answer-for-child", event.answers, message)
     if aside or thread.has_no_model or (thread.parent and not thread.runs.active):
         return thread
+    if event.local:
+        thread = replace(thread, context=replace(thread.context, timezone=event.local.zone))
     return _start_or_steer(_answer_question(thread, person, message.text), message, event)
 
 
@@ -84,7 +86,9 @@ def _heard(thread: Thread, message: MessageReceived, event: Admitted) -> list[He
     """Return a message and what was said before it, each with the edits that have overtaken it."""
     files = message.attachments if event.attachments is None else event.attachments
     aside, current = message.intent == "aside", thread.context.as_changed
-    said = Said(event.person, message.text, message.at, aside, files, message.subject, message.id)
+    said = Said(
+        event.person, message.text, message.at, aside, files, message.subject, message.id, local=event.local
+    )
     earlier = (
         Heard(
             event.seq,

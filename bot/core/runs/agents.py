@@ -61,6 +61,7 @@ def child_started(thread: Thread, event: e.ChildStarted) -> Thread:
         venue=audience.venue,
         public=audience.public,
         draft_policy=audience.draft_policy,
+        timezone=thread.context.timezone,
     )
     thread = move_call(thread, replace(call, phase="delegated", action=event.action, child=event.child))
     return relay(thread, "child", event.child, inheritance)
@@ -95,7 +96,7 @@ def delegated(thread: Thread, event: e.Delegated) -> Thread:
         place=event.place,
         agent=event.assignment.agent,
         audience=audience,
-        context=replace(thread.context, past=past, unread=(Note("task", task),)),
+        context=replace(thread.context, past=past, unread=(Note("task", task),), timezone=event.timezone),
         model=replace(thread.model, reply_owed=True),
     )
 

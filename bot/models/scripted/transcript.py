@@ -4,7 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sayso.core.context.messages import Message
@@ -15,6 +15,7 @@ ELEMENT = re.compile(r"<(message|your_reply|your_call|result)\b([^>]*)>(.*?)</\1
 HEADER = re.compile(r"\[([^\n]*)\](?:\n|$)")
 LATE_RESULT = re.compile(r"Result of .*?(\S+), id (\w+)")
 EDITED = re.compile(r"\A\[An approver changed [^\n]*\n")
+NOW = re.compile(r"(?:^|(?<=>))\[It is now [^\n]*\]\n", re.MULTILINE)
 SUBJECT = re.compile(r"\ASubject: [^\n]*\n\n(.+)", re.DOTALL)
 MENTION = re.compile(r"^\s*(<@\w+>|@[\w.-]+)[\s,:]*")
 
@@ -47,12 +48,16 @@ def parse(text: str) -> object:
 
 def read_lines(messages: Sequence[Message]) -> list[Line]:
     tools = {call.id: call.name for message in messages for call in message.calls}
-    return [line for message in messages for line in _read(message, tools)]
+    return [line for message in messages for line in _read(_timeless(message), tools)]
 
 
 def waiting_calls(lines: Sequence[Line]) -> list[Line]:
     statuses = {line.call_id: line.failure.get("status") for line in lines if line.kind == "result"}
     return [line for line in lines if line.kind == "call" and statuses.get(line.call_id) in WAITING]
+
+
+def _timeless(message: Message) -> Message:
+    return replace(message, text=NOW.sub("", message.text, count=1))
 
 
 def _read(message: Message, tools: dict[str, str]) -> Iterator[Line]:

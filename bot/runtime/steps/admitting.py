@@ -19,6 +19,7 @@ from sayso.core.steps import Admit, Step
 from sayso.core.text import clip
 from sayso.core.thread import Thread
 from sayso.runtime import provenance
+from sayso.runtime.clock import local_time
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import CardPointer
@@ -77,6 +78,7 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
         **vars(replace(audience, exposed=audience.exposed or earlier.has_outsider)),
         earlier=tuple(map(runtime.inbound_remark, earlier.remarks)),
         attachments=files and runtime.inbound_files(files),
+        local=local_time(message.at, message.timezone, author.timezone, thread.context.timezone),
         refusal=refusal or (await _over_rate(runtime, message, person) if welcome else _NOT_ALLOWED),
     )
 

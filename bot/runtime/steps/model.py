@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from sayso.agent import Gateway
 from sayso.core.context.messages import ToolCall, call_id
-from sayso.core.context.transcript import entries, images
+from sayso.core.context.transcript import as_read, entries, images
 from sayso.core.events import Event, ModelReplied, ModelStarted, RunFailed, StageChosen, Summarised, Trimmed
 from sayso.core.runs.state import Run
 from sayso.core.steps import CallModel
@@ -20,6 +20,7 @@ from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
 from sayso.models.protocol import Model, ModelError, Reply, Request
 from sayso.pipeline import Pipeline
+from sayso.runtime.clock import time_to_tell
 from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.redact import secrets_in
 from sayso.runtime.steps import budget, hooks
@@ -92,7 +93,8 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
     def claim(thread: Thread) -> Sequence[Event]:
         if not (has_images(thread) and hooks.is_prepared(journal, thread)):
             return []
-        request = builder.request(thread, journal.images)
+        now = time_to_tell(thread, runtime.now())
+        request = builder.request(as_read(thread, now), journal.images)
         window = min(agent.context_tokens, thread.context.window or agent.context_tokens)
         compactor = Compactor(builder, journal.images, window)
         must_shrink = compactor.is_over(request.tokens) or thread.context.shrinking
@@ -103,7 +105,12 @@ async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[Model
         body, watched = digest(requests[-1].body), bool(agent.hooks("after_turn"))
         return [
             ModelStarted(
-                seen=thread.seq, setup=builder.digest, body=body, summarising=remedy, watched=watched
+                seen=thread.seq,
+                setup=builder.digest,
+                body=body,
+                summarising=remedy,
+                watched=watched,
+                now=None if remedy else now,
             )
         ]
 

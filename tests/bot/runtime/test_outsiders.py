@@ -108,7 +108,7 @@ class TestPassingForSomeoneElse:
     def test_the_model_reads_a_guests_name_as_their_own_claim(self, name, shown):
         with Harness(Agent("a"), script=["Hello."]) as h:
             write(h, Person(id="UGUEST", name=name), "Hello")
-            assert h.seen[0].text == f"[From {shown} (outsider), 2030-01-07 09:00 UTC]\nHello"
+            assert h.seen[0].text == f"[From {shown} (outsider), Monday 2030-01-07 09:00 UTC]\nHello"
 
     @pytest.mark.parametrize("newline", ["\n", "\r", "\u2028"])
     @pytest.mark.parametrize(

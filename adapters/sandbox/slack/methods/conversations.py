@@ -198,6 +198,7 @@ def _user_json(request: Request, user: User) -> Json:
         "is_email_confirmed": bool(user.email) and user.email_confirmed,
         "profile": without_none(real_name=user.name, display_name=user.name, email=email, bot_id=user.bot_id),
         **without_none(
-            enterprise_user=grid and {"id": user.id, "enterprise_id": grid, "teams": [user.team_id]}
+            tz=user.timezone,
+            enterprise_user=grid and {"id": user.id, "enterprise_id": grid, "teams": [user.team_id]},
         ),
     }

@@ -105,7 +105,7 @@ def test_reconcile_is_asked_after_the_timeout(reconcile, attempts, last):
         assert (effect.attempts, h.status) == (1, "awaiting_tool")
         h.advance("1s")
         assert effect.attempts == attempts
-        assert h.seen[-1].text == last if last else h.request.kind == "doubt"
+        assert h.seen[-1].text.splitlines()[-1] == last if last else h.request.kind == "doubt"
 
 
 def test_a_timed_out_effect_is_not_cancelled_and_its_late_outcome_closes_the_card():

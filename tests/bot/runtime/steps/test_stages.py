@@ -114,7 +114,7 @@ def test_a_standing_approval_passes_only_the_first_stage():
         assert (len(h.ran), waiting(h)) == (1, (2, ("@finance",)))
         h.advance("2h")
         h.approve(by="UCFO")
-        assert (len(h.ran), h.seen[-1].text) == (2, "UBOTH,UCFO")
+        assert (len(h.ran), h.seen[-1].text.splitlines()[-1]) == (2, "UBOTH,UCFO")
 
 
 def test_past_a_limit_a_standing_approval_passes_no_stage():

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from sayso import A2A, Agent
+from sayso.models.scripted.transcript import NOW
 from sayso.testing import Call, Harness
 from tests.support.a2a_server import HEADERS, Remote
 
@@ -20,7 +21,7 @@ def relay(messages):
         return Call("withdraw_request")
     if messages[-1].role == "user" and "do: " in said:
         return Call("research", task=said.partition("do: ")[2].strip())
-    return f"Heard {messages[-1].text}"
+    return f"Heard {NOW.sub('', messages[-1].text)}"
 
 
 @pytest.fixture
