@@ -11,8 +11,9 @@ from sayso.adapters.email.parsing.headers import utc_offset
 from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
+from sayso.channels import attachments
 from sayso.channels.host import Host, ThreadView, log
-from sayso.core.context.messages import Attachment
+from sayso.channels.protocol import Download
 from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
@@ -122,6 +123,8 @@ class Intake:
             # A mail and its forgery, if they come at once, must not both begin the same thread.
             appended = await self._receive(thread.id, message, expect=None if thread.exists else 0)
         assert thread is not None
+        if appended == "duplicate":
+            await attachments.drop_if_erased(self._host, thread.conversation, message.attachments)
         own_key = received_key(person.account, mail.message_id)
         if (appended == "written" or thread.exists) and not await EMAIL_LINKS.at(own_key).get(store):
             await EMAIL_LINKS.at(own_key).put(store, EmailLink(thread=thread.id, person=person.id))
@@ -169,7 +172,7 @@ class Intake:
             subject="" if thread.latest_messages or thread.has_unread else mail.subject,
             intent="stop" if is_stop(text) else "ask",
             timezone=utc_offset(mail.headers.get("date", "")),
-            attachments=tuple(Attachment(name=file.name, text=file.text) for file in mail.attachments),
+            attachments=await attachments.keep_all(self._host, thread.conversation, _files(mail)),
             origin={
                 "message_id": mail.message_id,
                 "references": " ".join(mail.references[:1] + mail.references[1:][-20:]),
@@ -257,6 +260,16 @@ class Intake:
                 )
                 await self._host.receive(link.thread, failure)
                 return
+
+
+def _files(mail: Mail) -> list[Download]:
+    """Return a mail's files. Decorations come last, so that they crowd nothing out, and are only named."""
+    return [
+        Download(file.name, unread="it is a small inline image, taken for a logo or an icon")
+        if file.is_decoration
+        else Download(file.name, file.content, file.content_type, text=file.text)
+        for file in sorted(mail.attachments, key=lambda file: file.is_decoration)
+    ]
 
 
 def _why_unverified(verdict: Verdict) -> str:

@@ -12,7 +12,7 @@ import aiohttp
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
 from sayso.adapters.slack.orphans import Orphans, after_posting, gone
-from sayso.channels.attachments import MOST_FILES, READABLE
+from sayso.channels.attachments import MOST_FILES, too_large
 from sayso.channels.host import Host
 from sayso.channels.protocol import DetailedPost, Download
 from sayso.core.people import Place
@@ -20,6 +20,7 @@ from sayso.store.catalogue import SLACK_UPLOADS
 
 _AT_SLACK = re.compile(r"https://([a-z\d-]+\.)+slack(-gov)?\.com/")
 _UNREAD = "Until then, the model is told only a file's name."
+_WITHHELD = "Slack would not hand it over"
 _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120)
 
 
@@ -33,13 +34,18 @@ async def download(api: SlackApi, file_id: str, most_bytes: int) -> Download:
     # Asked for even where the event had the details: in a shared channel it may give only the id.
     found = await api.optional("files.info", file=file_id, otherwise=_UNREAD)
     file = found["file"] if found else {}
-    return Download(file.get("name") or "", await _fetch(api, file, most_bytes), file.get("mimetype") or "")
+    name, fetched = file.get("name") or "", await _fetch(api, file, most_bytes)
+    if isinstance(fetched, str):
+        return Download(name, unread=fetched)
+    return Download(name, fetched, file.get("mimetype") or "")
 
 
-async def _fetch(api: SlackApi, file: Json, most: int) -> bytes | None:
-    url, kind = file.get("url_private_download") or "", file.get("mimetype") or ""
-    if not (_is_slacks(api, url) and READABLE.fullmatch(kind)) or (file.get("size") or 0) > most:
-        return None
+async def _fetch(api: SlackApi, file: Json, most: int) -> bytes | str:
+    """Return a file's bytes, or the reason why there are none."""
+    if not _is_slacks(api, url := file.get("url_private_download") or ""):
+        return "it is kept outside Slack" if url or file.get("is_external") else _WITHHELD
+    if (file.get("size") or 0) > most:
+        return too_large(most)
     data, headers = bytearray(), {"Authorization": f"Bearer {api.client.token}"}
     try:
         async with api.session.get(
@@ -50,14 +56,14 @@ async def _fetch(api: SlackApi, file: Json, most: int) -> bytes | None:
             async for chunk in reply.content.iter_any():
                 data += chunk
                 if len(data) > most:
-                    return None
+                    return too_large(most)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise SlackError("not_sent", f"A file could not be fetched ({type(error).__name__}).") from None
     # Slack does not say no: it sends its login page, or redirects to it.
     if reply.status in (200, 302) and reply.content_type == "text/html" and len(data) != file.get("size"):
         api.advise(f"Slack withheld a file. Add the files:read scope and reinstall the app. {_UNREAD}")
-        return None
-    return bytes(data) if reply.status == 200 else None
+        return _WITHHELD
+    return bytes(data) if reply.status == 200 else _WITHHELD
 
 
 def _is_slacks(api: SlackApi, address: str) -> bool:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from sayso.adapters.slack import parsing
+from sayso.adapters.slack import files, parsing
 from sayso.adapters.slack.api import Json, SlackApi
 from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.channels.host import Host, ThreadView
 from sayso.channels.protocol import Earlier
+from sayso.core.context.messages import Attachment
 from sayso.core.events import Remark, UnreadableEvent
 from sayso.core.people import Person, Place
 from sayso.core.text import clip
@@ -68,7 +69,11 @@ async def _remark(api: SlackApi, workspace: Workspace, message: Json) -> Remark:
         )
     else:
         author = await workspace.person(message.get("user") or "unknown")
-    attached = [file.text or file.name for file in parsing.attachments(message)]
+    attached = [file.text for file in parsing.attachments(message) if file.text]
+    shared = tuple(file for file in parsing.attachments(message) if file.text is None)
+    file_ids = files.noted(message).get("files", "")
+    if author is None:
+        shared, file_ids = tuple(Attachment(name=file.name, unread="you sent it") for file in shared), ""
     own_words = parsing.own_words(message, [me.user_id])
     # No log says what the bot had read when it wrote, and Slackbot passes on mail from anyone.
     if author is None or author.id in parsing.SYSTEM_USERS:
@@ -80,6 +85,8 @@ async def _remark(api: SlackApi, workspace: Workspace, message: Json) -> Remark:
         text=clip("\n".join(filter(None, [*parts, *attached])), _REMARK_CHARS),
         own_words=own_words and clip(own_words, _REMARK_CHARS),
         id=parsing.message_id(message["ts"]),
+        attachments=shared,
+        file_ids=tuple(file_ids.split(",")) if file_ids else (),
     )
 
 

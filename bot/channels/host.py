@@ -16,6 +16,7 @@ from sayso.core.approvals.cards import Card
 from sayso.core.approvals.drawing import card
 from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.approvals.state import RequestState
+from sayso.core.context.messages import Attachment
 from sayso.core.context.state import Note, Said, Turn
 from sayso.core.context.transcript import entries
 from sayso.core.events import (
@@ -38,6 +39,7 @@ from sayso.tools.tool import Tool
 
 log = logging.getLogger("sayso")
 
+_ELSEWHERE = "it was shared in another thread"
 _FIRST_POLL_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 0.25
 
@@ -179,7 +181,9 @@ class ThreadView:
         for entry in entries(self._thread):
             if isinstance(entry, Said) and entry.at and entry.change != "deleted":
                 own = own_words.get(entry.id)
-                found.append(Remark(author=entry.author, text=entry.text, id=entry.id, own_words=own))
+                remark = Remark(author=entry.author, text=entry.text, id=entry.id, own_words=own)
+                files = tuple(Attachment(name=file.name, unread=_ELSEWHERE) for file in entry.attachments)
+                found.append(remark.model_copy(update={"attachments": files}))
             elif isinstance(entry, Turn) and entry.reply.text:
                 found.append(Remark(text=entry.reply.text, thread=self._thread.id))
         return found

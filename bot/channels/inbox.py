@@ -18,7 +18,6 @@ from sayso.core.delivery.routing import Contact
 from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person, Place
 from sayso.core.text import is_stop
-from sayso.store.catalogue import FILES
 from sayso.store.protocol import StoreUnavailable
 from sayso.tools.context import File
 
@@ -60,7 +59,7 @@ class Inbox:
 
         Args:
             audience: Who can read the thread: every member, only some, or outsiders too.
-            files: What they attached. The model reads text and images, and is told the names of the rest.
+            files: What they attached. The model reads text, PDFs and images, and tools get them all.
         """
         if not (id and channel and thread) or audience not in ("team", "private", "shared"):
             raise ValueError('A message needs an id, channel and thread, and "team", "private" or "shared".')
@@ -76,10 +75,8 @@ class Inbox:
             origin={"audience": audience},
         )
         appended = await host.receive(thread_id, message)
-        if files and appended == "duplicate" and not await host.has_thread(thread_id):
-            # The thread has been erased, and a redelivery must not bring its images back.
-            for image in (file for file in message.attachments if file.key):
-                await FILES.at(thread_id, image.key).delete(host.store)
+        if appended == "duplicate":
+            await attachments.drop_if_erased(host, thread_id, message.attachments)
 
     async def press(self, *, id: str, author: Person, value: str, text: str = "") -> None:
         """Someone pressed a button. `text` is their reason, or their answer to an open question."""

@@ -268,6 +268,10 @@ class Download(NamedTuple):
     name: str
     content: bytes | None = None
     media_type: str = ""
+    unread: str = ""
+    """Why there is no content, as a clause such as "it is kept in another service"."""
+    text: str | None = None
+    """Its text, if the channel knows better how to read it, as mail does from a declared charset."""
 
 
 class Downloads(ABC):

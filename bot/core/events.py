@@ -107,6 +107,9 @@ class Remark(Record):
     """The thread in which the bot said it. It is not stored: it is looked up, to give `untrusted`."""
     untrusted: bool = False
     """The bot said it after reading untrusted text."""
+    attachments: tuple[Attachment, ...] = ()
+    file_ids: tuple[str, ...] = ()
+    """The channel's ids for the first attachments. They are not stored: they are used to fetch those."""
 
 
 class Admitted(BaseEvent):
@@ -135,7 +138,7 @@ class Admitted(BaseEvent):
     """Who must approve each answer before it is sent."""
     earlier: tuple[Remark, ...] = ()
     attachments: tuple[Attachment, ...] | None = None
-    """The message's files, where the channel could not read them before it acknowledged."""
+    """The message's files, if they were fetched or read after it was acknowledged."""
     refusal: str = ""
     """Why it does not count, in words for its author."""
     rows: tuple[str, ...] = ()
@@ -309,7 +312,7 @@ class ToolFinished(BaseEvent):
     reconciled: bool = False
     """It is what `reconcile` found, and not the attempt's own report."""
     untrusted: bool = False
-    """It holds a memory that was made after untrusted text, and that nobody reviewed."""
+    """It may hold a shared file's text, or a memory made after untrusted text that nobody reviewed."""
     context: str = ""
     """As in `ToolPending`, for a job that was over at once."""
 
@@ -478,6 +481,8 @@ class Delegated(BaseEvent):
     last_message: MessageReceived | None = None
     conversation: tuple[Remark, ...] = ()
     """For cards, where approvers cannot see the thread. The model is not shown it."""
+    files: tuple[Attachment, ...] = ()
+    """What people had shared, for its tools. The model is not shown them."""
     may_self_approve: bool = False
     outsider: bool = False
     exposed: bool = False

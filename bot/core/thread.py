@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeGuard
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import Approvals, RequestState
 from sayso.core.calls.state import Call, Calls
+from sayso.core.context.messages import Attachment
 from sayso.core.context.state import Entry, Heard, ModelCall, ModelContext
 from sayso.core.delivery.outbox import Delivery
 from sayso.core.events import Awaiting, Delegated, Inbound, MessageReceived, ProgramCalled
@@ -163,6 +164,23 @@ class Thread:
     def with_unread(self, *entries: Entry) -> Self:
         """Add entries for the model to read on its next call."""
         return replace(self, context=replace(self.context, unread=(*self.context.unread, *entries)))
+
+    def shared_files(self, until: int) -> tuple[Attachment, ...]:
+        """Return the kept files that people had shared by event `until`, oldest first and without text.
+
+        A file that was shared twice has its later place, and one whose message is deleted is left out.
+        """
+        files = list(self.parent.files if self.parent else ())
+        for heard in self.context.heard:
+            if heard.said.attachments and heard.seq <= until:
+                files += self.context.as_changed(heard.said).attachments
+        # An earlier release kept only images, under `key`.
+        latest = {(file.name, file.original or file.key): file.size for file in reversed(files)}
+        return tuple(
+            Attachment(name=name, original=key, size=size)
+            for (name, key), size in reversed(latest.items())
+            if key
+        )
 
     def with_heard(self, *heard: Heard) -> Self:
         return replace(self, context=replace(self.context, heard=(*self.context.heard, *heard)))

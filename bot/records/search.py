@@ -70,7 +70,7 @@ def _said(event: e.Event) -> list[object]:
         case e.MessageReceived():
             return [event.subject, event.text, event.attachments]
         case e.Admitted():
-            return [[remark.text for remark in event.earlier], event.attachments]
+            return [[[remark.text, remark.attachments] for remark in event.earlier], event.attachments]
         case e.HumanResponse():
             return [event.text, event.changes]
         case e.ModelReplied():

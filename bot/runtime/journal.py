@@ -47,6 +47,7 @@ class Journal:
         adapter = runtime.adapters.get(self.thread.place.adapter)
         self.progress = progress_for(adapter, runtime.host, self.thread)
         self.images: dict[str, str] = {}
+        self.files: dict[str, bytes | None] = {}
         self._labelled = 0
         self.hinted = False
         self._is_slow = False

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
+from sayso import documents
+
 
 class Limits(BaseModel):
     steps: PositiveInt = 20
@@ -14,6 +16,9 @@ class Limits(BaseModel):
     caller_requests_per_minute: PositiveInt = 600
     message_chars: PositiveInt = 100_000
     file_bytes: PositiveInt = 10 * 2**20
+    shared_file_bytes: PositiveInt = 100 * 2**20
+    document_pages: PositiveInt = documents.MAX_PAGES
+    document_seconds: PositiveFloat = documents.MAX_SECONDS
     stored_result_chars: PositiveInt = 200_000
     shown_result_chars: PositiveInt = 16_000
     context_tokens: int = Field(default=100_000, ge=2000)

@@ -132,7 +132,8 @@ class Runtime:
 
     def inbound_remark(self, remark: Remark) -> Remark:
         own_words = remark.own_words and self.inbound_text(remark.own_words)
-        return remark.model_copy(update={"text": self.inbound_text(remark.text), "own_words": own_words})
+        text, files = self.inbound_text(remark.text), self.inbound_files(remark.attachments)
+        return remark.model_copy(update={"text": text, "own_words": own_words, "attachments": files})
 
     def inbound_files(self, attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
         return tuple(

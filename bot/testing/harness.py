@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, Literal, Self, TypeVar
 
 from sayso.agent import Agent, Bot
+from sayso.channels import attachments
 from sayso.core.approvals.requests import Decision, Kind, Request
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo as undoing
@@ -20,6 +21,7 @@ from sayso.testing.channel import Channel, person
 from sayso.testing.deployment import Deployment, response
 from sayso.testing.script import Call, Script, as_json
 from sayso.tools.approval import approver_list
+from sayso.tools.context import File
 from sayso.tools.durations import duration
 
 REQUESTER = "UREQUESTER"
@@ -92,13 +94,13 @@ class Harness:
                 return other_thread.submit(self._loop.run_until_complete, work).result()
         return self._loop.run_until_complete(work)
 
-    def say(self, text: str, *, by: str = REQUESTER, member: bool = True) -> None:
-        """Send a message to the agent."""
+    def say(self, text: str, *, by: str = REQUESTER, member: bool = True, files: Sequence[File] = ()) -> None:
+        """Send a message to the agent, with any `files` attached."""
+        deployment, author = self._deployment, person(by, member=member)
         intent: Literal["stop", "ask"] = "stop" if is_stop(text) else "ask"
+        kept = self._run(attachments.read_all(deployment.runtime.host, deployment.place.id, files))
         self._run(
-            self._deployment.receive(
-                MessageReceived(author=person(by, member=member), text=text, intent=intent)
-            )
+            deployment.receive(MessageReceived(author=author, text=text, intent=intent, attachments=kept))
         )
 
     def approve(

@@ -1,8 +1,10 @@
 """The `Context` that a tool is given, and the special values that a tool may return or raise."""
 
-from collections.abc import Callable
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Generic
+from typing import Any, Generic, overload
 
 from typing_extensions import TypeVar  # `typing` has defaults only from Python 3.13.
 
@@ -27,6 +29,8 @@ class Context(Generic[Deps]):
     """A key that is the same on every attempt at this call. Pass it to any API that takes one."""
     deps: Deps = None  # type: ignore[assignment]
     """What the bot's `lifespan` yielded."""
+    files: Sequence["File"] = field(default=(), repr=False)
+    """What people had shared in the thread when the call was made, oldest first, with the bytes as sent."""
     callback_url: str = field(default="", repr=False)
     """Where a job that this tool starts can post its result, once. See `Pending`."""
     progress: Callable[[str], None] = field(default=lambda text: None, repr=False)
@@ -35,10 +39,53 @@ class Context(Generic[Deps]):
 
 @dataclass(frozen=True)
 class File:
-    """A file to send with the answer. A tool may return one, or a list with some in it."""
+    """A file that someone shared, or one to send with the answer, which a tool returns alone or in a list."""
 
     name: str
     content: bytes | str = field(repr=False)
+
+
+class LazyFiles(Sequence[File]):
+    """A thread's files, each loaded when it is first used.
+
+    Only a function that runs in a thread of its own can wait for that. Call `load_all` before any other.
+    """
+
+    def __init__(
+        self, files: Sequence[tuple[str, str]], load: Callable[[str], Coroutine[Any, Any, bytes | None]]
+    ) -> None:
+        """`files` has each one's name, and the key to give to `load`."""
+        self._files, self._load = files, load
+        self._loaded: dict[str, bytes | None] = {}
+        self._loop, self._loops_thread = asyncio.get_running_loop(), threading.get_ident()
+        self.was_opened = False
+
+    async def load_all(self) -> None:
+        for _, key in self._files:
+            self._loaded[key] = await self._load(key)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    @overload
+    def __getitem__(self, index: int) -> File: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[File]: ...
+    def __getitem__(self, index: int | slice) -> File | Sequence[File]:
+        if isinstance(index, slice):
+            return tuple(self[each] for each in range(len(self))[index])
+        name, key = self._files[index]
+        if key not in self._loaded:
+            if threading.get_ident() == self._loops_thread:
+                raise RuntimeError("Read ctx.files in the function that is given ctx, before it returns.")
+            self._loaded[key] = asyncio.run_coroutine_threadsafe(self._load(key), self._loop).result()
+        if (content := self._loaded[key]) is None:
+            raise LookupError(f"The stored copy of {name} is damaged or gone: share the file again.")
+        self.was_opened = True
+        return File(name, content)
+
+    def __deepcopy__(self, memo: object) -> "LazyFiles":
+        return self
 
 
 @dataclass(frozen=True)

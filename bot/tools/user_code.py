@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+from sayso.tools.context import Context, LazyFiles
 from sayso.tools.results import ResultReader
 
 _in_users_code = contextvars.ContextVar("in_users_code", default=False)
@@ -61,16 +62,19 @@ async def call(
 
     def work() -> Any:
         result = function(**wanted)
-        is_async = inspect.isawaitable(result) or isinstance(result, Future | AsyncIterable)
         # In the function's own thread, to which a database cursor may be tied.
-        return reader.read(result) if reader and not is_async else result
+        return reader.read(result) if reader and not _is_async(result) else result
 
     loop = asyncio.get_running_loop()
     if not isinstance(factory := loop.get_task_factory(), _ExitGuard):
         loop.set_task_factory(_ExitGuard(factory))
     entered = _in_users_code.set(True)
     try:
-        result = function(**wanted) if inspect.iscoroutinefunction(function) else await _in_thread(work)
+        if inspect.iscoroutinefunction(function):
+            await _load_files(wanted)
+            result = function(**wanted)
+        elif _is_async(result := await _in_thread(work)):
+            await _load_files(wanted)
         while inspect.isawaitable(result) or isinstance(result, Future):
             waited = result
             result = await (asyncio.wrap_future(waited) if isinstance(waited, Future) else waited)
@@ -84,6 +88,17 @@ async def call(
         raise RuntimeError(f"The function raised {error!r}.") from error  # Its own, and not meant for us.
     finally:
         _in_users_code.set(entered.old_value is True)
+
+
+def _is_async(result: Any) -> bool:
+    return inspect.isawaitable(result) or isinstance(result, Future | AsyncIterable)
+
+
+async def _load_files(values: Mapping[str, Any]) -> None:
+    """Load `ctx.files` for code that runs on the event loop, where reading an attribute cannot wait."""
+    for value in values.values():
+        if isinstance(value, Context) and isinstance(value.files, LazyFiles):
+            await value.files.load_all()
 
 
 def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:

@@ -1,10 +1,12 @@
 """Parse the bytes of a received mail into a `Mail`, which holds just what the bot needs."""
 
 import hashlib
+import mimetypes
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import Message
+from io import BytesIO
 
 from sayso.adapters.email.errors import Malformed
 from sayso.adapters.email.offload import off_loop
@@ -17,6 +19,7 @@ from sayso.adapters.email.parsing.quoted_history import Relation, cut, hints_at_
 MAX_MAIL_BYTES = 25 * 1024 * 1024
 _MAX_BODY = 300_000  # room for history, with answers below it
 _MAX_ATTACHED_TEXT = 100_000  # for all the files of one mail together
+_DECORATION_PIXELS = 200  # each way
 _RECIPIENT_HEADERS = (
     "to",
     "cc",
@@ -44,6 +47,9 @@ class Attachment:
     content_type: str
     text: str | None
     """The content of a text file, and None for any other file."""
+    content: bytes = field(default=b"", repr=False, compare=False)
+    is_decoration: bool = False
+    """It is a small image within the text, such as a signature's logo or a tracking pixel."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,9 +214,22 @@ def _attachments(files: list[Message]) -> Iterator[Attachment]:
         if _TEXT_TYPE.fullmatch(content_type) or _TEXT_NAME.search(name):
             text = cut(mime.text_of(part), room)
             room = max(0, room - len(text))
-        yield Attachment(
-            name or "unnamed", headers.one_line(decode(content_type.encode(errors="replace"))), text
+        content_type, data = (
+            headers.one_line(decode(content_type.encode(errors="replace"))),
+            mime.content(part),
         )
+        name = name or f"unnamed{mimetypes.guess_extension(content_type) or ''}"
+        yield Attachment(name, content_type, text, data, _is_decoration(part, data))
+
+
+def _is_decoration(part: Message, data: bytes) -> bool:
+    is_inline = "content-id" in part and part.get_content_disposition() != "attachment"
+    if not (is_inline and part.get_content_maintype() == "image"):
+        return False
+    import imagesize
+
+    longer_side: int = max(imagesize.get(BytesIO(data)))
+    return 0 < longer_side <= _DECORATION_PIXELS
 
 
 def _file_name(part: Message) -> str:

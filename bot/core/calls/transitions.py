@@ -57,6 +57,8 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         return before  # It is no progress, so the crashes that led to it still count.
     if event.context:
         call = replace(call, context=event.context)
+    if event.untrusted:
+        call = replace(call, untrusted=True)
     if call.doubted_before and event.status != "ok":
         # That this attempt did not happen says nothing about the one before.
         reason = f"one attempt was cut short, and the next said: {event.text[:500] or event.status}"

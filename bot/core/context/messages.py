@@ -16,7 +16,13 @@ class Attachment(Record):
     """None for a file that was not read as text."""
     media_type: str = ""
     key: str = ""
-    """Where its bytes are on the thread's shelf, if they were kept."""
+    """Where its bytes are on the thread's shelf, if it is an image to show the model or a file to send."""
+    original: str = ""
+    """Where the bytes of a file that someone shared are, whatever the model is shown of it."""
+    size: int = 0
+    """The length of those bytes."""
+    unread: str = ""
+    """Why the model is not given it, or not all of it, as a clause such as "it is empty"."""
 
 
 class ToolCall(Record):

@@ -96,10 +96,11 @@ def images(shown: Sequence[Entry]) -> list[Attachment]:
     return [file for entry in shown if type(entry) is Said for file in entry.attachments if file.key]
 
 
-def without_images(entry: Entry) -> Entry:
+def without_images(entry: Entry, cause: str = "it was left out to save room") -> Entry:
     if not (isinstance(entry, Said) and images([entry])):
         return entry
-    return replace(entry, attachments=tuple(replace(f, key="") for f in entry.attachments))
+    files = (replace(file, key="", unread=cause) if file.key else file for file in entry.attachments)
+    return replace(entry, attachments=tuple(files))
 
 
 def without_replay(entry: Entry) -> Entry:

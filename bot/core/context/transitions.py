@@ -1,6 +1,7 @@
 """Transitions for what the model reads and writes: its calls, edited messages, and the hooks' decisions."""
 
 import json
+from functools import partial
 
 from sayso.core.calls.state import Call
 from sayso.core.context.state import Entry, ModelCall, Note, Result, Said, Summary, Turn
@@ -71,7 +72,8 @@ def model_failed(thread: Thread, event: StepFailed) -> Thread:
     if event.retry_at is None:
         return thread.with_run(replace(run, model_fault=event.message))
     if event.fault in ("stale_replay", "images"):
-        repair = without_images if event.fault == "images" else without_replay
+        refused = partial(without_images, cause="the model refused an image")
+        repair = refused if event.fault == "images" else without_replay
         return replace(thread, context=replace(context, history=tuple(map(repair, context.history))))
     if event.fault == "overflow":
         thread = replace(thread, context=replace(context, window=event.window))

@@ -92,7 +92,7 @@ def _heard(thread: Thread, message: MessageReceived, event: Admitted) -> list[He
     earlier = (
         Heard(
             event.seq,
-            current(Said(remark.author, remark.text, id=remark.id)),
+            current(Said(remark.author, remark.text, attachments=remark.attachments, id=remark.id)),
             remark.own_words,
             remark.untrusted,
         )

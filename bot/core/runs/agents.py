@@ -54,6 +54,7 @@ def child_started(thread: Thread, event: e.ChildStarted) -> Thread:
         goal=run.goal,
         last_message=audience.last_message and replace(audience.last_message, attachments=()),
         conversation=tuple(e.Remark(author=by, text=text) for by, text in said),
+        files=thread.shared_files(call.seen),
         may_self_approve=run.may_self_approve,
         outsider=audience.outsider,
         exposed=audience.exposed,

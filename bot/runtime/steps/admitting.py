@@ -1,17 +1,14 @@
 """Find out who wrote a message and who can read its thread, and record whether it counts."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from sayso.agent import Agent
-from sayso.channels import attachments
-from sayso.channels.protocol import Author, ChannelError, Downloads, Earlier, History, Visibility, call
+from sayso.channels.protocol import Author, ChannelError, Earlier, History, Visibility, call
 from sayso.core import events
 from sayso.core.approvals import rules
 from sayso.core.approvals.drawing import card
-from sayso.core.context.messages import Attachment
 from sayso.core.events import Admitted, MessageReceived, Remark
 from sayso.core.inbox import admission
 from sayso.core.people import Person
@@ -22,12 +19,12 @@ from sayso.runtime import provenance
 from sayso.runtime.clock import local_time
 from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
+from sayso.runtime.steps import attachments
 from sayso.store.catalogue import CardPointer
 from sayso.store.threads import current, family
 
 _NOT_ALLOWED = "Sorry, I am not set up to work with you here."
 _NOT_FOR_OUTSIDERS = "Sorry, I cannot discuss this with you."
-_DOWNLOAD_TRIES = 3
 _CARD_CHARS = 60_000
 
 
@@ -62,10 +59,14 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
     agent = journal.agent.definition if routed else bot.agent_for(await _aliases(journal, message))
     author, welcome = await _identify(journal, message, agent)
     person, audience = author.person, await _audience(journal, message)
-    files = await _download(journal, message)
     about = await _thread_of_card(runtime, message) if person.is_member else None
     earlier = await _earlier(journal, message, about)
     refusal = _NOT_FOR_OUTSIDERS if "card" in message.origin and not person.is_member else author.refusal
+    refusal = refusal or (await _over_rate(runtime, message, person) if welcome else _NOT_ALLOWED)
+    files, remarks = None, [remark.model_copy(update={"file_ids": ()}) for remark in earlier.remarks]
+    if not refusal:  # Whoever is refused cannot have a document parsed.
+        files = await attachments.of_message(journal, message)
+        remarks = await attachments.of_remarks(journal, message, earlier.remarks)
     chosen = about.agent if about and not about.program else message.origin.get("agent")
     return Admitted(
         of=message.seq,
@@ -76,10 +77,10 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
         advising=about is not None,
         may_self_approve=author.may_self_approve,
         **vars(replace(audience, exposed=audience.exposed or earlier.has_outsider)),
-        earlier=tuple(map(runtime.inbound_remark, earlier.remarks)),
-        attachments=files and runtime.inbound_files(files),
+        earlier=tuple(map(runtime.inbound_remark, remarks)),
+        attachments=files,
         local=local_time(message.at, message.timezone, author.timezone, thread.context.timezone),
-        refusal=refusal or (await _over_rate(runtime, message, person) if welcome else _NOT_ALLOWED),
+        refusal=refusal,
     )
 
 
@@ -89,30 +90,6 @@ async def _audience(journal: Journal, message: MessageReceived) -> Visibility:
     if message.via and thread.audience.last_message is not None:
         return Visibility()
     return await journal.runtime.directory(thread.place.adapter, thread).audience(thread.place, message)
-
-
-async def _download(journal: Journal, message: MessageReceived) -> tuple[Attachment, ...] | None:
-    """Read the files that the channel could not fetch before it acknowledged. None if there are none."""
-    runtime, thread = journal.runtime, journal.thread
-    adapter = runtime.adapter(message.via or thread.place.adapter)
-    if "files" not in message.origin or not isinstance(adapter, Downloads):
-        return None
-
-    async def one(file_id: str, unread: Attachment) -> Attachment:
-        try:
-            file = await call(adapter, adapter.download(file_id, most_bytes=runtime.limits.file_bytes))
-        except ChannelError:
-            # Later messages wait behind this one, so a file that keeps failing is given up.
-            if (
-                retry := thread.failures.retries.get(Admit(message).key)
-            ) is None or retry.count + 1 < _DOWNLOAD_TRIES:
-                raise
-            return unread
-        named = file._replace(name=file.name or unread.name)
-        return await runtime.retry_store(partial(attachments.read, runtime.host, thread.place.id, named))
-
-    fetched = await asyncio.gather(*map(one, message.origin["files"].split(","), message.attachments))
-    return (*fetched, *message.attachments[len(fetched) :])
 
 
 async def _thread_of_card(runtime: Runtime, message: MessageReceived) -> Thread | None:

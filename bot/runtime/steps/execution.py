@@ -32,7 +32,7 @@ from sayso.runtime.steps import signing_in
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.store import files
 from sayso.store.catalogue import PROXY_RESULTS, SECRETS
-from sayso.tools.context import File, Pending, ToolError
+from sayso.tools.context import File, LazyFiles, Pending, ToolError
 from sayso.tools.durations import duration
 from sayso.tools.jobs import Report, Unreachable
 from sayso.tools.results import Result, whole_result
@@ -167,6 +167,14 @@ async def _run_side_effect(invocation: Invocation, started: ToolStarted, seconds
 
 async def _run(invocation: Invocation, started: ToolStarted) -> Event:
     """Run the tool, and return the event for what it returned or raised."""
+    event, files = await _outcome(invocation, started), invocation.context.files
+    if isinstance(event, ToolFinished) and isinstance(files, LazyFiles) and files.was_opened:
+        # A file's words are nobody's own, even when a tool passes them on.
+        return event.model_copy(update={"untrusted": invocation.journal.runtime.bot.has_untrusted})
+    return event
+
+
+async def _outcome(invocation: Invocation, started: ToolStarted) -> Event:
     call, attempt = started.call, started.id
     try:
         result = await invocation.run()

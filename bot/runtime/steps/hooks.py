@@ -17,6 +17,7 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.request_builder import RequestBuilder
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import log
+from sayso.runtime.steps import attachments
 from sayso.tools import user_code
 from sayso.tools.context import Context
 from sayso.tools.hooks import DECISIONS
@@ -93,6 +94,7 @@ def context_of(journal: Journal, run: Run) -> Context:
         thread_id=thread_id,
         idempotency_key=digest(f"{thread_id}:{run.id}"),
         deps=journal.runtime.resources.deps,
+        files=attachments.shared(journal, until=journal.thread.seq),
     )
 
 

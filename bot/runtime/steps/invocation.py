@@ -31,6 +31,7 @@ from sayso.runtime.provenance import provenance, readable_relatives
 from sayso.runtime.redact import Excerpt, describe_error
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime, log
+from sayso.runtime.steps import attachments
 from sayso.store.catalogue import SECRETS
 from sayso.tools import titles, user_code
 from sayso.tools.approval import Approval, approver_list
@@ -115,6 +116,8 @@ class Invocation:
             thread_id=thread.id,
             idempotency_key=digest(f"{original.model_attempt}:{original.id}"),
             deps=journal.runtime.resources.deps,
+            # A file that is shared while the call waits cannot take the place of the one that was approved.
+            files=attachments.shared(journal, until=call.seen),
             progress=partial(_show_progress, asyncio.get_running_loop(), journal, call.id, hidden),
         )
         if tool.follower:

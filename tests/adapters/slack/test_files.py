@@ -4,10 +4,11 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from sayso import Agent, File, tool
+from sayso import Agent, Context, File, tool
 from sayso.adapters.slack import files
 from tests.support.model_server import Call
-from tests.support.workspace import Conversation
+from tests.support.pdfs import pdf
+from tests.support.workspace import CHANNEL, Conversation
 
 PNG = b"\x89PNG\r\n\x1a\n" + b"\0" * 20
 
@@ -43,7 +44,39 @@ async def test_text_images_and_tables_are_read_and_the_rest_named(start, slack, 
         assert read in message.text
     for name in ("report.pdf", "blob", "fake.png", "big.txt"):
         assert f"{name}, which you cannot read" in message.text
+    assert "big.txt, which you cannot read: it is over the limit of 100 bytes" in message.text
     assert (message.images, model.refusals) == ([("image/png", PNG)], [])
+
+
+async def test_files_from_before_the_bot_was_brought_in_are_read_and_reach_tools(start, slack, model):
+    got, seen = [], []
+
+    @tool(read_only=True)
+    def look(ctx: Context) -> None:
+        """Look."""
+        got.extend(ctx.files)
+
+    model.brain = lambda messages: seen.append(messages) or ("Read." if got else Call("look"))
+    bot = await start(Agent("a", tools=[look]))
+    root = slack.post("ULEAD", CHANNEL, "this is the error I get", files=[slack.add_file("error.png", PNG)])
+    for name, content in [*((f"{n}.zip", b"PK\0\0") for n in range(9)), ("bill.pdf", pdf("Total: 42"))]:
+        slack.post("ULEAD", CHANNEL, "", thread_ts=root.ts, files=[slack.add_file(name, content)])
+    await Conversation(slack, root).say(f"<@{slack.bot_user_id}> what is this?")
+    await bot.settle()
+    told = "\n".join(message.text for message in seen[0])
+    assert [image for message in seen[0] for image in message.images] == [("image/png", PNG)]
+    assert "0.zip, which you cannot read: it is over the limit of 10 files" in told
+    assert "Total: 42" in told
+    assert (len(got), got[:2]) == (10, [File("error.png", PNG), File("1.zip", b"PK\0\0")])
+
+
+async def test_a_file_from_another_thread_of_a_dm_is_named_as_unread(start, slack, model, seen):
+    bot = await start()
+    await share(slack, slack.add_file("notes.txt", b"hello"))
+    await bot.settle()
+    await share(slack)
+    await bot.settle()
+    assert b"notes.txt, which you cannot read: it was shared in another thread" in model.requests[-1]
 
 
 async def test_a_model_that_refuses_images_is_asked_without_them(start, slack, model, seen):
@@ -52,7 +85,7 @@ async def test_a_model_that_refuses_images_is_asked_without_them(start, slack, m
     talk = await share(slack, slack.add_file("photo.png", PNG))
     await bot.settle(5)
     assert [post.shown for post in talk.posts] == ["Read."]
-    assert "photo.png, which you cannot read" in seen[0].text
+    assert "photo.png, which you cannot read: the model refused an image" in seen[0].text
 
 
 async def test_without_the_scope_files_are_named_and_the_fix_logged_once(start, slack, seen, caplog):
@@ -60,7 +93,7 @@ async def test_without_the_scope_files_are_named_and_the_fix_logged_once(start, 
     bot = await start()
     await share(slack, slack.add_file("notes.txt", b"hello"), slack.add_file("page.html", b"hello"))
     await bot.settle()
-    assert seen[0].text.count("which you cannot read") == 2
+    assert seen[0].text.count("which you cannot read: Slack would not hand it over") == 2
     assert caplog.text.count("files:read") == 1
 
 

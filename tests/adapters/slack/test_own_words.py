@@ -50,6 +50,7 @@ async def test_earlier_messages_keep_apart_what_their_authors_passed_on(start, s
         ("", True),
         ("", True),
         ("Look", True),
-        ("", True),
+        (None, False),
         (None, False),
     ]
+    assert [file.name for file in admitted.earlier[3].attachments] == [EVE]
