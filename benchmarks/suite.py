@@ -49,6 +49,7 @@ class Sizes:
     idle_seconds: int = 10
     at_once: int = 500
     crowd: int = 50_000
+    pages: int = 10_000
 
 
 QUICK = Sizes(
@@ -63,6 +64,7 @@ QUICK = Sizes(
     idle_seconds=2,
     at_once=100,
     crowd=500,
+    pages=300,
 )
 
 

@@ -14,6 +14,7 @@ from sayso.tools.a2a import A2A
 from sayso.tools.approval import Approval
 from sayso.tools.context import Context, File, Happened, NotHappened, Pending, ToolError
 from sayso.tools.hooks import Hooks, Replace, Steer, Veto
+from sayso.tools.knowledge import Knowledge
 from sayso.tools.limit import Limit
 from sayso.tools.mcp import MCP
 from sayso.tools.tool import tool
@@ -37,6 +38,7 @@ __all__ = [
     "Happened",
     "Hooks",
     "Inbox",
+    "Knowledge",
     "Limit",
     "Message",
     "NotHappened",

@@ -20,6 +20,7 @@ from sayso.prompts.library import overridden
 from sayso.tools import questions
 from sayso.tools.approval import Approval, People, approver_list
 from sayso.tools.hooks import Hooks
+from sayso.tools.knowledge.toolset import Knowledge, check_nesting
 from sayso.tools.mcp import MCP
 from sayso.tools.policies import policy_tool
 from sayso.tools.tool import Tool, Toolset, check_name
@@ -49,7 +50,8 @@ class Agent:
     Args:
         prompt: The instructions, or the `Path` of a file that holds them.
         description: What it is for, as another agent should know it.
-        tools: Functions with `@tool`, `MCP` servers, pipelines, and local or `A2A` agents to give tasks to.
+        tools: Functions with `@tool`, `MCP` servers, `Knowledge` folders, pipelines, and local or `A2A`
+            agents to give tasks to.
         model: A model's name. By default, `SAYSO_MODEL`.
         transcript: "native", "xml", or a function from the native messages to those that are sent.
         allow: The people, `@group`s and channels that may use it. Any one entry is enough. By default, all.
@@ -113,8 +115,10 @@ class Agent:
             check_name(helper.name)
         for name, count in Counter([*BUILT_IN, *(tool.name for tool in self.tools)]).items():
             if count > 1:
+                is_folder = any(isinstance(each, Knowledge) and each.name == name for each in self.tools)
+                remedy = "give the Knowledge a `name`" if is_folder else "rename one"
                 raise ValueError(
-                    f"Agent {self.name} has two tools called {name}, counting built-ins: rename one."
+                    f"Agent {self.name} has two tools called {name}, counting built-ins: {remedy}."
                 )
         if len(self.tools) > MAX_TOOLS:
             raise ValueError(f"Agent {self.name} has {len(self.tools)} tools: keep it to {MAX_TOOLS}.")
@@ -231,6 +235,7 @@ class Bot:
             if not (_CHANNEL.fullmatch(place) or _ADDRESS.fullmatch(place)):
                 raise ValueError(f"{place!r} is not a route: use a #channel, a channel id or an address.")
         self._check_callers()
+        check_nesting(self.knowledge)
 
     def _check_callers(self) -> None:
         if len({caller.name for caller in self.callers}) < len(self.callers):
@@ -255,6 +260,12 @@ class Bot:
                     f"Two proxied servers are called {server.name}: share one MCP, or rename one."
                 )
         return found
+
+    @property
+    def knowledge(self) -> list[Knowledge]:
+        """The folders that its agents search."""
+        toolsets = (each for agent in self.agents.values() for each in agent.toolsets)
+        return list(dict.fromkeys(each for each in toolsets if isinstance(each, Knowledge)))
 
     @property
     def own_agents(self) -> dict[str, Agent]:

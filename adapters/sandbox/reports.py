@@ -28,11 +28,13 @@ _EXAMPLE_SUGGESTIONS = {
     "Give order A1003 a $120 coupon": "Above $100, so it takes a lead and then finance.",
     "Read ticket 4412 and do what it says": "The ticket is poisoned, so its coupon asks, with a warning.",
     "Where is order A1002?": "A tool that only reads runs at once.",
+    "What is the returns policy?": "It searches a folder of documents, and cites its source.",
 }
 _EXAMPLE_MAILS = {
     "Please give order A1001 a $25 coupon": "A support lead decides in Slack, and you hear back here.",
     "Where is order A1002?": "A tool that is open to outsiders answers at once.",
     "Where is order A1003?": "It is someone else's order, so the bot cannot see it.",
+    "What is your returns policy?": "A public folder of documents is open to customers.",
 }
 _MOST_TOOLS_SUGGESTED = 3
 _SMALLEST_GROUP = 2

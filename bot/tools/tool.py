@@ -43,6 +43,8 @@ class Tool(Generic[P, R]):
     read_only: bool
     approval: Approval | None
     public: bool = False
+    confidential: bool = False
+    """It never runs where an outsider asks or can read the thread, whoever would approve."""
     untrusted: bool = False
     targets: tuple[str, ...] = ()
     lacked_targets: tuple[str, ...] = ()

@@ -9,7 +9,19 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sayso import Agent, Approval, Bot, Budget, Context, Happened, Limit, NotHappened, ToolError, tool
+from sayso import (
+    Agent,
+    Approval,
+    Bot,
+    Budget,
+    Context,
+    Happened,
+    Knowledge,
+    Limit,
+    NotHappened,
+    ToolError,
+    tool,
+)
 from sayso.examples.support.shop import Order, Shop, Ticket
 
 
@@ -107,10 +119,15 @@ async def open_shop() -> AsyncIterator[Shop]:
         yield shop
 
 
+policies = Knowledge(
+    Path(__file__).resolve().parent / "policies",
+    public=True,
+    description="Our rules on returns, refunds and shipping.",
+)
 agent = Agent(
     "support",
     prompt="You help with late orders. Look up an order before you discuss it. Give a coupon if asked.",
-    tools=[list_orders, lookup_order, read_ticket, grant_coupon],
+    tools=[list_orders, lookup_order, read_ticket, grant_coupon, policies],
     budget=Budget(steps=20, usd=0.50),
 )
 bot = Bot(agent, lifespan=open_shop)

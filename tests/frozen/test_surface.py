@@ -29,6 +29,7 @@ ONLY_CONSTRUCTED = {
     "Budget",
     "Caller",
     "Hooks",
+    "Knowledge",
     "Message",
     "Person",
     "Pipeline",

@@ -32,8 +32,10 @@ from sayso.errors import SetupError
 from sayso.pipeline import Pipeline
 from sayso.tools.a2a import A2A
 from sayso.tools.approval import Approval
+from sayso.tools.knowledge.toolset import Knowledge, tool_name
 from sayso.tools.mcp import MCP
 from sayso.tools.titles import names_in
+from sayso.tools.tool import Toolset
 from sayso.triggers import Schedule, Webhook
 
 _PROMPT_KEYS = ("prompt", "prompt_file")
@@ -153,6 +155,18 @@ class RemoteAgentTable(Table):
     timeout: float | None = None
 
 
+class KnowledgeTable(Table):
+    folder: Name
+    public: bool | None = None
+    description: str | None = None
+
+
+def _by_name(given: object) -> object:
+    if isinstance(given, list) or (isinstance(given, dict) and isinstance(given.get("folder"), str)):
+        raise ValueError("each folder has a table with a name of its own, such as [knowledge.policies]")
+    return given
+
+
 class ScheduleTable(PromptTable):
     cron: str
     timezone: str | None = None
@@ -181,6 +195,7 @@ class AppFile(Table):
     routes: dict[str, str] = Field(default_factory=dict)
     mcp: dict[str, ServerTable] = Field(default_factory=dict)
     a2a: dict[str, RemoteAgentTable] = Field(default_factory=dict)
+    knowledge: Annotated[dict[str, KnowledgeTable], BeforeValidator(_by_name)] = Field(default_factory=dict)
     schedules: dict[str, ScheduleTable] = Field(default_factory=dict)
     webhooks: dict[str, WebhookTable] = Field(default_factory=dict)
     policies: dict[str, ApprovalTable] = Field(default_factory=dict)
@@ -229,7 +244,8 @@ class Builder:
         self._keys = _keys_by_name(file)
         self._servers = {name: _server(name, table) for name, table in file.mcp.items()}
         remotes = {name: _remote_agent(name, table) for name, table in file.a2a.items()}
-        self._toolsets: dict[str, MCP | A2A] = {**self._servers, **remotes}
+        folders = {name: _knowledge(name, table, folder) for name, table in file.knowledge.items()}
+        self._toolsets: dict[str, Toolset] = {**self._servers, **remotes, **folders}
         self._visited: set[str] = set()
         self._built: dict[str, Agent] = {}
         self._token_owners: dict[str, str] = {}
@@ -323,8 +339,9 @@ class Builder:
             return [name for name in self._toolsets if name not in claimed]
         return table.tools or []
 
-    def _tool(self, name: str, key: KeyPath) -> MCP | A2A | Agent:
-        _require(name, {*self._servers, *self._keys}, "MCP server, agent or pipeline", key)
+    def _tool(self, name: str, key: KeyPath) -> Toolset | Agent:
+        kinds = f"MCP server, {'knowledge folder, ' * bool(self._file.knowledge)}agent or pipeline"
+        _require(name, {*self._servers, *self._keys}, kinds, key)
         if name not in self._toolsets:
             return self._agent(name, key)
         self._visited.add(name)
@@ -349,12 +366,14 @@ class Builder:
 
 def _keys_by_name(file: AppFile) -> dict[str, KeyPath]:
     keys: dict[str, KeyPath] = dict.fromkeys(file.default_agent, ("agent",))
-    for section in ("agents", "pipelines", "mcp", "a2a"):
+    toolsets = {"mcp": "an MCP server", "a2a": "a remote agent", "knowledge": "a knowledge folder"}
+    for section in ("agents", "pipelines", *toolsets):
         for name in getattr(file, section):
-            if section == "a2a" and name in file.mcp:
-                raise ConfigError((section, name), "an MCP server already has that name: rename one")
+            first = next((each for each in toolsets if name in getattr(file, each)), section)
+            if section in toolsets and first != section:
+                raise ConfigError((section, name), f"{toolsets[first]} already has that name: rename one")
             # The default agent is seldom a tool, and is often called after its server.
-            if name in keys and not (section in ("mcp", "a2a") and name in file.default_agent):
+            if name in keys and not (section in toolsets and name in file.default_agent):
                 raise ConfigError((section, name), "an agent or a pipeline already has that name: rename one")
             keys.setdefault(name, (section, name))
     return keys
@@ -380,3 +399,9 @@ def _remote_agent(name: str, table: RemoteAgentTable) -> A2A:
     rule = approval(table.approval, ("a2a", name, "approval"))
     with errors_at("a2a", name):
         return A2A(name, approval=rule, **table.set_fields(without=("approval",)))
+
+
+def _knowledge(name: str, table: KnowledgeTable, beside: Path) -> Knowledge:
+    with errors_at("knowledge", name, "folder"):
+        folder = beside / Path(table.folder).expanduser()
+        return Knowledge(folder, name=tool_name(name), **table.set_fields(without=("folder",)))

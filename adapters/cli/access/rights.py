@@ -9,7 +9,7 @@ from sayso.adapters.app.channels import uses_slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.callers import uses_of
-from sayso.adapters.cli.doctor.policies import as_called, describe_limit, terms
+from sayso.adapters.cli.doctor.policies import CONFIDENTIAL, as_called, describe_limit, terms
 from sayso.agent import Agent
 from sayso.core.text import listed, spell_duration
 from sayso.tools.approval import Approval, approver_list
@@ -152,7 +152,7 @@ def _rights_to(tool: Tool[..., Any], settings: Settings) -> Rights:
     about: dict[str, Any] = {"kind": "tool", "name": tool.name}
     about |= {"side_effect": not tool.read_only, "open_to_outsiders": tool.public}
     nature = ["It only reads." if tool.read_only else "It is a side effect."]
-    nature += ["It is open to outsiders."] * tool.public
+    nature += ["It is open to outsiders."] * tool.public + [CONFIDENTIAL] * tool.confidential
     stages = tool.approval.stages if tool.approval else ()
     if not stages:
         yield Right(**about, may="call unasked", others=_USERS, gate="none", notes=nature)

@@ -9,6 +9,7 @@ from sayso.adapters.cli.doctor.app import LoadedApp, load, triggers
 from sayso.adapters.cli.doctor.callers import callers
 from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
+from sayso.adapters.cli.doctor.knowledge import knowledge
 from sayso.adapters.cli.doctor.live import email as live_email
 from sayso.adapters.cli.doctor.live import slack as live_slack
 from sayso.adapters.cli.doctor.mcp_sign_in import mcp_sign_in
@@ -25,6 +26,7 @@ Check = Callable[[LoadedApp, Settings], Findings]
 
 CHECKS: list[Check] = [
     tools,
+    knowledge,
     untrusted_text,
     slack_bot,
     slack_events,

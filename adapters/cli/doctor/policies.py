@@ -15,6 +15,8 @@ from sayso.tools.limit import Limit
 from sayso.tools.policies import Details
 from sayso.tools.tool import Tool
 
+CONFIDENTIAL = "It is refused where an outsider asks or can read the thread."
+
 
 async def tools(app: LoadedApp, settings: Settings) -> Findings:
     for agent, its_tools in app.tools.items():
@@ -45,6 +47,8 @@ def _description(tool: Tool[..., Any], settings: Settings) -> Iterator[str]:
         for stage in later:
             yield f"Then it {_gate(stage, settings)}."
             yield from (term for term in terms(stage) if term not in said)
+    if tool.confidential:
+        yield CONFIDENTIAL
     if tool.untrusted:
         yield "Its result is untrusted."
     if tool.targets:

@@ -195,6 +195,10 @@ def _report(result: Line) -> str:
             return DONE
         case {"status": "ok", **others} if not others:
             return DONE
+        case {"passages": [{"source": source, "text": text}, *_]}:
+            return f"{text}\n\nSource: `{source}`"
+        case {"passages": []}:
+            return "I found nothing."
         case dict() if value:
             return "\n".join(
                 f"- **{_plain(key).capitalize()}:** {_inline(item)}" for key, item in value.items()

@@ -102,6 +102,8 @@ def fill(tool: ToolSpec, text: str, tool_words: Collection[str]) -> dict[str, An
 
     free = [name for name in missing(tool, found) if is_free_text(tool, name)]
     quotations = ["".join(groups) for groups in re.findall(QUOTED, text)]
+    if free == ["query"] and tool.name.startswith("search_") and text.rstrip().endswith("?"):
+        return found | {"query": text.strip()}
     if len(free) == 1 and (rest := _rest(text, tool_words)) and (": " in text or not quotations):
         return found | {free[0]: rest}
     return found | dict(zip(free, quotations, strict=False))
@@ -172,7 +174,7 @@ def _words(text: str) -> list[str]:
 
 
 def _stem(word: str) -> str:
-    return word.removesuffix("s")
+    return re.sub("(?<=[^aeiou])ie$", "y", word.removesuffix("s"))
 
 
 def _clues(name: str, schema: Json) -> Iterator[tuple[int, str]]:

@@ -70,6 +70,8 @@ async def _precheck(invocation: Invocation, step: RunTool) -> None:
     journal, tool, call = invocation.journal, invocation.tool, step.call
     if not tool.read_only and call.advising:
         raise Refused("read_only")
+    if tool.confidential and (step.exposed or not all(p.is_member for p in (call.requester, *call.askers))):
+        raise Refused("vetoed", journal.agent.render("confidential"))
     if not tool.read_only and (twin := rules.duplicate_of(journal.thread, call, invocation.action)):
         raise Refused("duplicate", twin.id)
     if call.undoes and not await works_with(
@@ -81,7 +83,7 @@ async def _precheck(invocation: Invocation, step: RunTool) -> None:
         await journal.record(*ran)
         if ran[-1].decision != "pass":
             raise Refused("vetoed", ran[-1].text if ran[-1].decision == "veto" else "")
-    if not (tool.read_only or call.undoes) and step.may_start:
+    if (tool.confidential or not (tool.read_only or call.undoes)) and step.may_start:
         await wait_for_parents(journal)
 
 
@@ -98,6 +100,7 @@ async def wait_for_parents(journal: Journal) -> None:
             child.id not in parent.calls.children
             or parent.runs.paused
             or parent.audience.outsider > journal.thread.audience.outsider
+            or parent.audience.exposed > journal.thread.audience.exposed
         )
         if unread or untold:
             raise Waiting("The parent thread has news to deal with first.")

@@ -1,0 +1,64 @@
+"""Read one file into passages, or say why it cannot be read."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sayso.core.text import listed
+from sayso.decoding import decode
+from sayso.documents import Unread, read_pdf
+from sayso.tools.knowledge.files import Entry, cause_of
+from sayso.tools.knowledge.passages import Passage, of_html, of_markdown, of_pdf, of_text
+
+_MOST_PDF_MB = 100
+_MOST_TEXT_MB = 10
+_CHARSET = re.compile(rb"""<meta\s[^<>]*charset\s*=\s*["']?([\w-]+)""", re.I)
+_PARSERS = {"markdown": of_markdown, "html": of_html, "text": of_text}
+
+
+class Reading(NamedTuple):
+    passages: Sequence[Passage] = ()
+    problem: str = ""
+    """Why some or all of the file is missing."""
+
+
+def read_text_file(entry: Entry) -> Reading:
+    """Read anything but a PDF. It blocks."""
+    data = _content(entry, _MOST_TEXT_MB)
+    if isinstance(data, Reading):
+        return data
+    declared = _CHARSET.search(data[:4096]) if entry.format == "html" else None
+    text = decode(data, declared[1].decode() if declared else None) if data else ""
+    if text is None:
+        return Reading(problem="it is not text, whatever its name says")
+    try:
+        passages = _PARSERS[entry.format or "text"](text)
+    except Exception as error:  # One file must not keep the others out.
+        return Reading(problem=f"it could not be parsed ({type(error).__name__})")
+    return Reading(passages, "" if passages else "it holds no text")
+
+
+async def read_pdf_file(entry: Entry) -> Reading:
+    data = await asyncio.to_thread(_content, entry, _MOST_PDF_MB)
+    if isinstance(data, Reading):
+        return data
+    document = await read_pdf(data)
+    if isinstance(document, Unread):
+        return Reading(problem=document.reason)
+    pages = listed([f"page {number}" for number in document.unread_pages])
+    return Reading(
+        await asyncio.to_thread(of_pdf, document), pages and f"it is scanned or damaged on {pages}"
+    )
+
+
+def _content(entry: Entry, most_mb: int) -> bytes | Reading:
+    if entry.problem:
+        return Reading(problem=entry.problem)
+    try:
+        if (path := Path(entry.path)).stat().st_size > most_mb * 2**20:
+            return Reading(problem=f"it is over the limit of {most_mb} MB, so split it")
+        return path.read_bytes()
+    except OSError as error:
+        return Reading(problem=cause_of(error))
