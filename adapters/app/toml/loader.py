@@ -20,6 +20,7 @@ from sayso.adapters.app.toml.validation import (
     Strings,
     Table,
     errors_at,
+    paste_hint,
     read_text,
     suggestion,
     validated,
@@ -39,12 +40,6 @@ from sayso.tools.tool import Toolset
 from sayso.triggers import Schedule, Webhook
 
 _PROMPT_KEYS = ("prompt", "prompt_file")
-_PASTE_HINTS = {
-    r"^\s*```": "Delete the ``` lines around it.",
-    r"[\u00a0\u200b\u202f]": "That line has a non-breaking or invisible space: type it again.",
-    r"[\u2018\u2019\u201c\u201d]": "Check for curly quotes: TOML needs straight ones.",
-}
-"""Hints for characters that get pasted from a web page or a word processor, and are hard to see."""
 
 T = TypeVar("T")
 Command = Annotated[
@@ -230,8 +225,7 @@ def load_toml(path: Path, make_token: Callable[[str], str] | None = None) -> Bot
 
 def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     number = re.search(r"at line (\d+)", str(error))
-    line = text.split("\n")[int(number[1]) - 1 if number else -1]
-    return next((f" {hint}" for pattern, hint in _PASTE_HINTS.items() if re.search(pattern, line)), "")
+    return paste_hint(text.split("\n")[int(number[1]) - 1 if number else -1], "TOML")
 
 
 class Builder:

@@ -27,6 +27,11 @@ _MESSAGES = {
     "too_short": "it is empty: fill it in, or leave it out",
     "string_too_short": "it is empty: fill it in",
 }
+_PASTE_HINTS = {
+    r"^\s*```": "Delete the ``` lines around it.",
+    r"[\u00a0\u200b\u202f]": "That line has a non-breaking or invisible space: type it again.",
+    r"[\u2018\u2019\u201c\u201d]": "Check for curly quotes: {} needs straight ones.",
+}
 
 
 class ConfigError(ValueError):
@@ -73,6 +78,12 @@ def suggestion(wrong: str, right: Collection[str]) -> str:
         return f"Did you mean {close[0]}?"
     nearest = get_close_matches(wrong.lower(), right, n=1, cutoff=0)[0]
     return f"The nearest is {nearest}, of: {', '.join(right)}."
+
+
+def paste_hint(line: str, language: str) -> str:
+    """Return a hint if a line holds something that was pasted from a chat, a page or a word processor."""
+    hints = (hint for pattern, hint in _PASTE_HINTS.items() if re.search(pattern, line, re.M))
+    return next((f" {hint.format(language)}" for hint in hints), "")
 
 
 def read_text(path: Path) -> str:

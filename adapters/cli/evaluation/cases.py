@@ -1,5 +1,6 @@
 """Read and write a file of evaluation cases. It is YAML, which unlike TOML can hold any JSON value."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,8 @@ from pydantic import AfterValidator, Field
 from pydantic_core import to_jsonable_python
 
 from sayso.adapters.app.toml.approvals import Approvers
-from sayso.adapters.app.toml.validation import ConfigError, Strings, Table, read_text, validated
+from sayso.adapters.app.toml.validation import ConfigError, Strings, Table, paste_hint, read_text, validated
+from sayso.adapters.cli.evaluation.scalars import Loader, as_json, cut_lines
 from sayso.adapters.cli.evaluation.trace import TracedCall, trace
 from sayso.agent import BUILT_IN
 from sayso.core.approvals.requests import same_json
@@ -17,15 +19,17 @@ from sayso.errors import SetupError
 from sayso.store.protocol import Store
 from sayso.tools.secrecy import is_reference
 
-# YAML reads an unquoted 2030-01-07 as a date, which a model can only write as text.
-Json = Annotated[Any, AfterValidator(to_jsonable_python)]
+log = logging.getLogger("sayso")
+
+Json = Annotated[Any, AfterValidator(as_json)]
 
 
 class ExpectedCall(Table):
     """A call that the model should make."""
 
     tool: str
-    arguments: dict[str, Json] = Field(default_factory=dict)
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    """A value may be `Unquoted`, and then matches both as typed and as YAML means it."""
     request: bool | None = None
     by: Approvers | None = None
     then: list[Approvers] | None = None
@@ -48,8 +52,11 @@ class Case(Table):
 
 
 def read_cases(path: Path) -> list[Case]:
-    if not (cases := _parse(read_text(path), path)):
+    text = read_text(path)
+    if not (cases := _parse(text, path)):
         raise SetupError(f"{path} has no cases: write one, or add a thread with --save.")
+    for number in cut_lines(text):
+        log.warning("%s, line %d: the text ends at the #. Put it in quotes to keep the rest.", path, number)
     return cases
 
 
@@ -75,7 +82,8 @@ def add_case(path: Path, case: Case) -> None:
 
 def _parse(text: str, path: Path) -> list[Case]:
     try:
-        document = yaml.safe_load(text) or []
+        document = yaml.load(text, Loader) or []
+        to_jsonable_python(document)  # Refuses an alias that contains itself.
         if not isinstance(document, list):
             raise ConfigError((), "it should be a list of cases, each like `- message: Hello`")
         cases = validated(list[Case], document)
@@ -85,7 +93,10 @@ def _parse(text: str, path: Path) -> list[Case]:
     except ConfigError as error:
         raise SetupError(error.describe(path)) from None
     except (yaml.YAMLError, ValueError) as error:
-        raise SetupError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        mark = getattr(error, "problem_mark", None)
+        lines = text.split("\n")[: mark.line + 1][-2:] if mark else []  # YAML may notice a line late.
+        hint = paste_hint("\n".join(lines), "YAML")
+        raise SetupError(f"{path} is not valid YAML: {' '.join(str(error).split())}{hint}") from None
     return cases
 
 

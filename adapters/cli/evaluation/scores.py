@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from sayso.adapters.cli.evaluation.cases import Case, ExpectedCall
+from sayso.adapters.cli.evaluation.scalars import Unquoted, as_json
 from sayso.adapters.cli.evaluation.trace import Trace, TracedCall
 from sayso.core.context.messages import Usage
 from sayso.core.text import clip, listed, printable
@@ -104,6 +105,8 @@ def matches(wanted: Any, given: Any) -> bool:
         return all(key in given and matches(value, given[key]) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(given, list):
         return len(wanted) == len(given) and all(map(matches, wanted, given))
+    if isinstance(wanted, Unquoted):
+        return str(wanted) == given or matches(wanted.meaning, given)
     return bool(wanted == given) and isinstance(wanted, bool) == isinstance(given, bool)
 
 
@@ -138,7 +141,7 @@ def _wrong_calls(
         )
         if (index := next(same, None)) is None:
             made = ", ".join(_format_call(call.tool, call.written) for call in calls) or "nothing"
-            yield f"Expected {_format_call(wanted.tool, wanted.arguments)}, and it called {made}."
+            yield f"Expected {_format_call(wanted.tool, as_json(wanted.arguments))}, and it called {made}."
             return
         yield from _wrong_request(wanted, rest[index])
         others, rest = [*others, *rest[:index]], rest[index + 1 :]
