@@ -19,11 +19,12 @@ from markupsafe import Markup
 
 from sayso.adapters.email.parsing.headers import MESSAGE_ID, one_line
 from sayso.channels.drafts import draft_as_html
+from sayso.channels.emphasis import cjk_emphasis
 from sayso.tools.context import File
 
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")  # refolding breaks a long id into encoded words
 _AUTO_SUBMITTED = {"answer": "auto-replied", "notice": "auto-generated"}
-_ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~-]+@[a-z0-9.-]+", re.A | re.I)
+_ADDRESS = re.compile(r"(?!.*=\?)[\w.!#$%&'*+/=?^`{|}~\xa1-\U0010ffff-]+@[a-z0-9.-]+", re.A | re.I)
 # Some clients show these below the text even as attachments, and load what they refer to.
 _RENDERED = re.compile(r"(?:message|multipart)/.*|.*[/+](?:html|xml)")
 _DOWNLOAD = "application/octet-stream"
@@ -84,10 +85,8 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     """Encode a mail. Raises ValueError for an address or a Message-ID that cannot go in a header."""
     if not MESSAGE_ID.fullmatch(mail.message_id):
         raise ValueError(f"{mail.message_id!r} is not a Message-ID. Give one like <id@example.com>.")
-    message = EmailMessage(_POLICY)
-    message["From"] = Address(
-        _safe_header_text(mail.sender_name)[:60], *ascii_address(mail.sender).split("@")
-    )
+    message = EmailMessage(_POLICY.clone(utf8=needs_smtputf8(mail.sender, mail.recipient)))
+    message["From"] = Address(_safe_header_text(mail.sender_name)[:60], *wire_address(mail.sender).split("@"))
     message["Subject"] = _safe_header_text(mail.subject)[:_MAX_SUBJECT]
     for name, value in _exact_headers(mail, date or datetime.now(UTC)).items():
         if value:
@@ -103,13 +102,17 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     return message.as_bytes()
 
 
-def ascii_address(address: str) -> str:
-    """Encode an address for a header or an envelope, or raise ValueError."""
+def wire_address(address: str) -> str:
+    """Encode an address for a header or an envelope, or raise ValueError. Unless ASCII, it needs SMTPUTF8."""
     local, _, domain = address.rpartition("@")
     encoded = f"{local}@{domain.encode('idna').decode()}"
-    if len(encoded) > 320 or not _ADDRESS.fullmatch(encoded):
+    if len(encoded) > 320 or not (_ADDRESS.fullmatch(encoded) and encoded.isprintable()):
         raise ValueError(f"{address!r} is not one plain email address, like name@example.com.")
     return encoded
+
+
+def needs_smtputf8(*addresses: str) -> bool:
+    return not all(wire_address(address).isascii() for address in addresses)
 
 
 def _exact_headers(mail: Outgoing, date: datetime) -> dict[str, str]:
@@ -118,8 +121,8 @@ def _exact_headers(mail: Outgoing, date: datetime) -> dict[str, str]:
     chain = list(dict.fromkeys(filter(MESSAGE_ID.fullmatch, [*mail.references, parent])))
     del chain[1 : 1 - _MAX_REFERENCES]
     return {
-        "To": ascii_address(mail.recipient),
-        "Reply-To": ascii_address(mail.reply_to) if mail.reply_to else "",
+        "To": wire_address(mail.recipient),
+        "Reply-To": wire_address(mail.reply_to) if mail.reply_to else "",
         "Date": format_datetime(date),
         "Message-ID": mail.message_id,
         "In-Reply-To": parent if MESSAGE_ID.fullmatch(parent) else "",
@@ -150,7 +153,7 @@ def _markdown() -> MarkdownIt:
     Loading an image would tell its host what we wrote.
     """
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
-    parser.add_render_rule(
+    parser.use(cjk_emphasis).add_render_rule(
         "image",
         lambda _, tokens, at, *__: str(
             Markup("![{}]({})").format(tokens[at].content, tokens[at].attrs["src"])

@@ -11,6 +11,7 @@ from sayso.adapters.email.parsing.headers import utc_offset
 from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
+from sayso.adapters.email.smtp import Sender
 from sayso.channels import attachments
 from sayso.channels.host import Host, ThreadView, log
 from sayso.channels.protocol import Download
@@ -27,6 +28,7 @@ class Intake:
     def __init__(self, host: Host, account: Account) -> None:
         self._host = host
         self._account = account
+        self._sender = Sender(account.smtp, tokens=account.tokens)
 
     async def take(self, raw: bytes) -> None:
         """Store a mail as an event. Raises `Malformed`, `Postponed` or `StoreUnavailable`."""
@@ -115,6 +117,9 @@ class Intake:
         )
 
     async def _message(self, mail: Mail, person: Person, *, relayed_by: str = "") -> None:
+        if why := await self._sender.why_unreachable(person.id):
+            log.warning("Not answering a mail from %s: %s.", mail.sender, why)
+            return
         store, appended = self._host.store, "conflict"
         while appended == "conflict":
             if (thread := await self._thread_for(mail, person)) is None:

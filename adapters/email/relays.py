@@ -23,7 +23,10 @@ _DESK_HEADER = re.compile(r"x-(?:zendesk|freshdesk|freshservice|fd|helpscout|gor
 _DESK_NAME = re.compile(r"zendesk|freshdesk|freshservice|help ?scout|zammad|osticket|freescout", re.I)
 _VIA = re.compile(r"[ (](?:via|on behalf of) \S")
 
-_NO_REPLY = r"(?:no|do[._-]?not)[._-]?reply|mailer-daemon"
+_NO_REPLY = (
+    r"(?:no|do[._-]?not|dont|ne[._-]?pas|nicht|nao|non)[._-]?(?:reply|r[ei]s?pond(?:a|er|re|ere)|antworten)\d*"
+    r"|mailer-daemon"
+)
 _UNREAD = re.compile(rf"(?:.*[._-])?(?:{_NO_REPLY})(?:[._-].*)?")
 _PROGRAM = re.compile(rf"{_NO_REPLY}|(?:web|contact)?[._-]?forms?|website|wordpress|www-data|apache")
 _SHARED = re.compile(

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 import aiosmtplib
 
-from sayso.adapters.email.composing import ascii_address
+from sayso.adapters.email.composing import needs_smtputf8, wire_address
 from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerError, TemporaryError
 from sayso.adapters.email.parsing.headers import one_line
 from sayso.adapters.email.servers import TIMEOUT, Server, TokenSource
@@ -27,12 +27,28 @@ class Sender:
     async def send(self, raw: bytes, *, sender: str, recipient: str) -> str | None:
         """Send a mail. Return the id that the server gave it, without brackets, if the server names one."""
         try:
-            envelope = ascii_address(sender), [ascii_address(recipient)]
+            envelope = wire_address(sender), [wire_address(recipient)]
         except ValueError as error:
             raise PermanentError(str(error)) from None
+        options = ["SMTPUTF8", "BODY=8BITMIME"] if needs_smtputf8(sender, recipient) else []
         async with self._session() as client:
-            _, reply = await client.sendmail(*envelope, raw)
+            _, reply = await client.sendmail(*envelope, raw, mail_options=options)
         return next((match[1] for form in _PROVIDER_IDS if (match := re.search(form, reply, re.I))), None)
+
+    async def why_unreachable(self, address: str) -> str:
+        """Say why no mail can go to an address, or return "". A server that is down is no reason."""
+        try:
+            if needs_smtputf8(address):
+                async with self._session() as client:
+                    if client.is_ehlo_or_helo_needed:
+                        await client.ehlo()
+                    if not client.supports_extension("smtputf8"):
+                        return f"{address} needs SMTPUTF8, which the server in SMTP_URL lacks"
+        except ValueError:
+            return f"no mail can be addressed to {address}"
+        except ServerError:
+            pass
+        return ""
 
     async def check(self) -> None:
         """Connect and log in, without sending anything."""

@@ -165,7 +165,10 @@ def _inline(paragraph: "Token", *, bold: bool) -> Iterator[Json]:
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
+    from sayso.channels.emphasis import cjk_emphasis
+
+    parser = MarkdownIt("zero").use(cjk_emphasis)
     # What would hide words, such as HTML and link definitions, is left as it was written.
-    return MarkdownIt("zero").enable(
+    return parser.enable(
         ["backticks", "emphasis", "escape", "fence", "heading", "link", "list", "newline", "strikethrough"]
     )

@@ -5,6 +5,8 @@ from functools import cache
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from sayso.channels.emphasis import cjk_emphasis
+
 
 def draft_as_html(markdown: str) -> Markup:
     """Render Markdown. Links, images and HTML stay as they were written, so no address is out of sight."""
@@ -14,4 +16,4 @@ def draft_as_html(markdown: str) -> Markup:
 @cache
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
-    return parser.disable(["link", "image", "reference", "autolink"])
+    return parser.use(cjk_emphasis).disable(["link", "image", "reference", "autolink"])

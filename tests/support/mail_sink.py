@@ -44,6 +44,7 @@ class Sink:
         self.scheme = scheme
         self.password = password
         self.port = None
+        self.smtputf8 = False
         self.mails = []
         self.rcpt_replies = []
         self.data_replies = []
@@ -104,6 +105,7 @@ async def smtp_sink(*, tls=None, password=None):
         return SMTP(
             sink,
             hostname="localhost",
+            enable_SMTPUTF8=sink.smtputf8,
             tls_context=server_tls() if tls == "starttls" else None,
             require_starttls=tls == "starttls",
             authenticator=sink.check_password,

@@ -30,7 +30,7 @@ def one_line(text: str) -> str:
 
 def values(message: Message, name: str) -> list[str]:
     """Return every header of a name, from the top, unfolded and with encoded words left alone."""
-    return [_unfolded(value) for key, value in message.raw_items() if key.lower() == name]
+    return [unfolded(value) for key, value in message.raw_items() if key.lower() == name]
 
 
 def by_name(message: Message) -> dict[str, str]:
@@ -38,14 +38,14 @@ def by_name(message: Message) -> dict[str, str]:
     found: dict[str, list[str]] = {}
     for name, value in message.raw_items():
         found.setdefault(name.lower(), []).append(value)
-    joined = {name: _unfolded(", ".join(copies)) for name, copies in found.items()}
+    joined = {name: unfolded(", ".join(copies)) for name, copies in found.items()}
     return {
         name: value if len(value) <= _MAX_KEPT else f"{value[:_MAX_KEPT].rpartition(',')[0]}, ..."
         for name, value in joined.items()
     }
 
 
-def _unfolded(value: str) -> str:
+def unfolded(value: str) -> str:
     return one_line(decode(value.encode("utf-8", "surrogateescape")))
 
 

@@ -20,6 +20,8 @@ MAX_MAIL_BYTES = 25 * 1024 * 1024
 _MAX_BODY = 300_000  # room for history, with answers below it
 _MAX_ATTACHED_TEXT = 100_000  # for all the files of one mail together
 _DECORATION_PIXELS = 200  # each way
+_MAX_STUB = 1000
+_LINK_OR_GAP = re.compile(r"https?://\S+|[\W_]")
 _RECIPIENT_HEADERS = (
     "to",
     "cc",
@@ -139,7 +141,7 @@ def _read(message: Message, lists_are_machines: bool) -> Mail:
         forwarded=cut("\n\n".join(forwarded), _MAX_ATTACHED_TEXT),
         attachments=tuple(_attachments(files)),
         machine=machine,
-        bounce=automated.read_bounce(message, body) if machine and machine.kind == "bounce" else None,
+        bounce=automated.read_bounce(message) if machine and machine.kind == "bounce" else None,
     )
 
 
@@ -172,7 +174,19 @@ def _split(part: Message) -> tuple[str, list[Message]]:
         parts = sorted(parts, key=lambda child: child.get_content_type() != "text/plain")
     pieces = [_split(child) for child in parts]
     texts = [text for text, _ in pieces if text.strip()]
-    return "\n".join(texts[:1] if is_choice else texts), [file for _, files in pieces for file in files]
+    if is_choice:
+        texts = texts[1:2] if len(texts) > 1 and _is_stub(*texts[:2]) else texts[:1]
+    return "\n".join(texts), [file for _, files in pieces for file in files]
+
+
+def _is_stub(plain: str, rich: str) -> bool:
+    """Return whether a text part only stands in for the HTML: it is short, and lacks most of its words."""
+    if len(plain) > _MAX_STUB:
+        return False
+    have, want = (_LINK_OR_GAP.sub("", text[:_MAX_STUB].casefold()) for text in (plain, rich))
+    # Runs of four letters stand for words, which some languages do not separate.
+    found = [want[at : at + 4] in have for at in range(max(1, len(want) - 3))]
+    return sum(found) < len(found) / 2
 
 
 def _open_attached_mails(parts: list[Message]) -> tuple[list[str], list[Message]]:

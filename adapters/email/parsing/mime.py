@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from email.message import Message
 from email.parser import BytesParser
 from itertools import count
@@ -15,6 +16,8 @@ MAX_PARTS = 1000
 MAX_HEADER_BYTES = 256_000
 _MAX_VALUE = 32_000
 _MAX_CONTENT_VALUE = 4_000  # the standard library reads parameters in quadratic time
+_MAX_LAYERS = 3
+_ENCRYPTED = b"\n[This mail is encrypted, and cannot be read.]"
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
@@ -45,8 +48,36 @@ def read_tree(raw: bytes) -> Message:
             raise Malformed(f"it has more than {MAX_PARTS:,} parts")
         return _Part()
 
-    header_section(raw)
-    return BytesParser(new_part).parsebytes(raw)
+    def read(data: bytes, layers: int) -> Message:
+        header_section(data)
+        tree = BytesParser(new_part).parsebytes(data)
+        for part in list(tree.walk()):
+            if part.get_content_type() == "multipart/signed" and part.is_multipart():
+                part.set_payload([*children(part)[:1]])  # The other part is the signature.
+            elif layers and (inner := _wrapped(part)):
+                del part["content-type"], part["content-disposition"], part["content-transfer-encoding"]
+                part["Content-Type"] = "multipart/mixed"
+                part.set_payload([read(inner, layers - 1)])
+        return tree
+
+    return read(raw, _MAX_LAYERS)
+
+
+def _wrapped(part: Message) -> bytes | None:
+    """Return the content of opaque S/MIME, whose signature is not checked, or a note if it is encrypted."""
+    if part.get_content_type() == "multipart/encrypted":
+        return _ENCRYPTED
+    default = "smime.p7m" if part.get_content_subtype().endswith("pkcs7-mime") else ""
+    if part.get_filename(default).lower() != "smime.p7m":  # Another name is a signed file, and not a mail.
+        return None
+    from asn1crypto.cms import ContentInfo
+
+    with suppress(ValueError, TypeError, KeyError):  # A damaged one stays an attachment.
+        info = ContentInfo.load(content(part))
+        if "enveloped" in info["content_type"].native:
+            return _ENCRYPTED
+        return cast(bytes | None, info["content"]["encap_content_info"]["content"].native)
+    return None
 
 
 def children(part: Message) -> list[Message]:

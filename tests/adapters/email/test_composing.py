@@ -85,3 +85,11 @@ def test_echoed_text_cannot_add_a_header_or_break_a_line_limit(text):
     assert parse(raw).sender == "bot@example.org"
     assert raw.isascii()
     assert max(map(len, raw.split(b"\r\n"))) <= 998
+
+
+def test_code_arrives_as_written():
+    code = "curl -d @here 'x![a](b)' && echo @channel"
+    text = f"```\n{code}\n```"
+    mail = read(composed(text=text))
+    assert code in mail.get_body(("plain",)).get_content()
+    assert code.replace("&", "&amp;") in html(text=text)
