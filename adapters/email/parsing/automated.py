@@ -120,9 +120,9 @@ def _all_text(message: Message) -> str:
 
 
 def _abridged(part: Message) -> Message:
-    """Copy a mail for flufl.bounce, which decodes nothing and takes quadratic time on a long line."""
+    """Copy a mail for flufl.bounce, which decodes nothing and is slow on many lines or a long one."""
     short = copy.copy(part)
-    lines = (line[:200] for line in _start_of(part).split("\n"))
+    lines = (line[:200] for line in _start_of(part).split("\n")[:200])
     short.set_payload([_abridged(child) for child in mime.children(part)[:10]] or "\n".join(lines))
     return short
 
