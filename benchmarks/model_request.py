@@ -69,7 +69,7 @@ async def timed(send):
 
 
 async def main():
-    for api in FORMATS:
+    for api in ("chat", "responses"):
         create, ours, size = await measure(api)
         times = f"create() {create:.1f} ms, Sayso {ours:.1f} ms, ratio {create / ours:.1f}"
         print(f"{api}: {STEPS} steps, {size / 1000:.0f} kB: {times}")

@@ -9,6 +9,7 @@ from sayso.channels.streams import Stream, Streaming
 from sayso.core.context.messages import Message
 from sayso.core.people import Person
 from sayso.core.runs.budget import Budget
+from sayso.models.definition import Model
 from sayso.pipeline import Pipeline
 from sayso.tools.a2a import A2A
 from sayso.tools.approval import Approval
@@ -41,6 +42,7 @@ __all__ = [
     "Knowledge",
     "Limit",
     "Message",
+    "Model",
     "NotHappened",
     "Pending",
     "Person",

@@ -16,6 +16,7 @@ from sayso.channels.protocol import ChatAdapter
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.transcript import Rewrite
 from sayso.core.runs.budget import Budget
+from sayso.models.definition import Model
 from sayso.prompts.library import overridden
 from sayso.tools import questions
 from sayso.tools.approval import Approval, People, approver_list
@@ -52,7 +53,7 @@ class Agent:
         description: What it is for, as another agent should know it.
         tools: Functions with `@tool`, `MCP` servers, `Knowledge` folders, pipelines, and local or `A2A`
             agents to give tasks to.
-        model: A model's name. By default, `SAYSO_MODEL`.
+        model: A model's name, or a `Model` with its own provider and options. By default, `SAYSO_MODEL`.
         transcript: "native", "xml", or a function from the native messages to those that are sent.
         allow: The people, `@group`s and channels that may use it. Any one entry is enough. By default, all.
         may_ask: Whom it may put questions to, besides the requester.
@@ -73,7 +74,7 @@ class Agent:
     prompt: str | Path = ""
     description: str = ""
     tools: Sequence["Tool[..., Any] | Toolset | Agent"] = ()
-    model: str | None = None
+    model: str | Model | None = None
     budget: Budget = field(default_factory=Budget)
     transcript: Literal["native", "xml"] | Rewrite = "native"
     allow: Sequence[str] = ()
@@ -89,6 +90,10 @@ class Agent:
 
     def __post_init__(self) -> None:
         self._check_tools()
+        if not isinstance(self.model, str | Model | None):
+            raise TypeError(
+                f"Agent(model=) takes a name or a sayso.Model, not a {type(self.model).__name__}."
+            )
         if self.transcript not in ("native", "xml") and not callable(self.transcript):
             raise ValueError(f'transcript={self.transcript!r} must be "native", "xml" or a function.')
         if isinstance(self.prompt, Path) and not self.prompt.is_file():
@@ -275,6 +280,11 @@ class Bot:
     @property
     def needs_model(self) -> bool:
         return bool(self.own_agents)
+
+    @property
+    def model_secrets(self) -> list[str]:
+        models = (agent.model for agent in self.agents.values())
+        return [secret for model in models if isinstance(model, Model) for secret in model.secrets]
 
     @cached_property
     def agents(self) -> dict[str, Agent]:

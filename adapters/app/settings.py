@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from sayso.adapters.app.roles import bare_groups_in, groups_in, role_entries
+from sayso.core.context.messages import Api
 from sayso.decoding import decode_settings
 from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
@@ -29,7 +30,18 @@ from sayso.tools.durations import duration
 
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _SLACK_CHANNEL = re.compile(r"#.+|[CG][A-Z0-9]{8,}")
-_UNPREFIXED = ("slack_", "openai_", "redis_url", "email_", "smtp_", "imap_", "host", "port", "dyno")
+_UNPREFIXED = (
+    "slack_",
+    "openai_",
+    "anthropic_",
+    "redis_url",
+    "email_",
+    "smtp_",
+    "imap_",
+    "host",
+    "port",
+    "dyno",
+)
 _REDIS_SCHEMES = [f"redis{tls}{shape}" for tls in ("", "s") for shape in ("", "+sentinel", "+cluster")]
 _FURTHER_SENTINELS = re.compile(r"^(\w+\+sentinel://(?:[^/?]*@)?[^/?@,]*),[^/?@]*(?=[/?]|$)")
 """Matches a Sentinel URL's hosts after the first, since `urlsplit` reads only one."""
@@ -168,9 +180,12 @@ class Settings(Limits):
 
     openai_api_key: Secret = None
     openai_base_url: WebUrl | None = None
+    anthropic_api_key: Secret = None
+    anthropic_base_url: WebUrl | None = None
     model: str | None = None
-    model_api: Annotated[Literal["chat", "responses"], BeforeValidator(str.lower)] | None = None
+    model_api: Annotated[Api, BeforeValidator(str.lower)] | None = None
     fallback_model: str | None = None
+    fallback_model_api: Annotated[Api, BeforeValidator(str.lower)] | None = None
     fallback_base_url: WebUrl | None = None
     fallback_api_key: Secret = None
 
@@ -271,17 +286,6 @@ class Settings(Limits):
         """Where checkpoints go, unless that is a Slack channel."""
         place = self.audit_checkpoint
         return Path(place) if place and not _SLACK_CHANNEL.fullmatch(place) else None
-
-    @property
-    def has_model(self) -> bool:
-        """Whether a model is configured. A local endpoint needs only its URL."""
-        return bool(self.openai_api_key or self.openai_base_url)
-
-    def require_model(self) -> None:
-        if not self.has_model:
-            raise SetupError(
-                "OPENAI_API_KEY is not set: set it, or OPENAI_BASE_URL for a model that needs no key."
-            )
 
     @property
     def uses_slack(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from sayso.adapters.app.background import heartbeat, repeating
 from sayso.adapters.app.channels import Service, channels_in, own_channels
-from sayso.adapters.app.models import endpoint, fallback
+from sayso.adapters.app.models import endpoint, fallback, require_models
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.signing import checkpoint_job, sealing
 from sayso.adapters.app.stores import open_store, require_encryption, signer_of
@@ -19,7 +19,7 @@ from sayso.adapters.http import webhooks
 from sayso.adapters.http.server import Http
 from sayso.agent import Bot
 from sayso.errors import SetupError
-from sayso.models.protocol import Model
+from sayso.models.protocol import ModelClient
 from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.redact import Redactor
@@ -33,7 +33,12 @@ Role = Literal["all", "web", "worker"]
 
 @asynccontextmanager
 async def open_runtime(
-    bot: Bot, settings: Settings, *, model: Model | None = None, serving: bool = False, working: bool = True
+    bot: Bot,
+    settings: Settings,
+    *,
+    model: ModelClient | None = None,
+    serving: bool = False,
+    working: bool = True,
 ) -> AsyncIterator[Runtime]:
     """A runtime with no channel yet. `model` takes the place of the one in the settings."""
     if working or serving:
@@ -44,11 +49,11 @@ async def open_runtime(
         fallback_model = None if model else fallback(settings)
         for each in filter(None, (*endpoints.values(), fallback_model)):
             stack.push_async_callback(each.close)
-            if working and bot.needs_model:
+            if working and bot.needs_model and each.is_set_up:
                 await asyncio.to_thread(each.warm_up)
         has_admin = bool(settings.admin_token) and settings.admin_votes
         direct = Direct(has_admin=has_admin, has_sign_in=bool(settings.oidc_issuer))
-        credentials = [caller.token for caller in bot.callers]
+        credentials = [*bot.model_secrets, *(caller.token for caller in bot.callers)]
         credentials += (secret for hook in bot.webhooks for secret in secrets_of(hook))
         runtime = Runtime(
             bot=bot,
@@ -86,14 +91,14 @@ async def serve(
     settings: Settings,
     *,
     role: Role = "all",
-    model: Model | None = None,
+    model: ModelClient | None = None,
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
     """Serve every configured channel until SIGTERM or Ctrl-C."""
     listening, working = role != "worker", role != "web"
     channels = channels_in(settings, listening=listening, bot=bot)
     if working and bot.needs_model and not model:
-        settings.require_model()
+        require_models(bot, settings)
     if role != "all" and settings.store == "SQLite":
         raise SetupError(
             f"--role {role} needs a store that processes share: "

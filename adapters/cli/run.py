@@ -52,6 +52,7 @@ def chat(app: App = None) -> None:
     """Talk to the agent in the terminal. Its tools really run."""
     from rich.console import Console
 
+    from sayso.adapters.app.models import has_model, require_models
     from sayso.adapters.app.wiring import open_runtime
     from sayso.adapters.cli.chat import hold_chat
     from sayso.models.scripted import DemoModel
@@ -59,11 +60,13 @@ def chat(app: App = None) -> None:
     settings, console = configure(), Console()
     bot = load_app(app or settings.app)
     require_agent(bot, "chat with")
+    if is_real := has_model(bot, settings):
+        require_models(bot, settings)
 
     async def converse() -> None:
-        async with open_runtime(bot, settings, model=None if settings.has_model else DemoModel()) as runtime:
+        async with open_runtime(bot, settings, model=None if is_real else DemoModel()) as runtime:
             scripted = "a scripted model (set OPENAI_API_KEY for a real one)"
-            model = runtime.model_for(bot.agent).name if settings.has_model else scripted
+            model = runtime.model_for(bot.agent).name if is_real else scripted
             console.print(f"{bot.agent.name}, on {model}. Ctrl-D ends the chat.", style="dim", markup=False)
             await hold_chat(runtime, console)
 

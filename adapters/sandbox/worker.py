@@ -13,7 +13,7 @@ from typing import Any
 
 from sayso.adapters.app import wiring
 from sayso.adapters.app.loading import load_app, pause_gc
-from sayso.adapters.app.models import endpoint
+from sayso.adapters.app.models import endpoint, has_model
 from sayso.adapters.app.triggers import triggers_of
 from sayso.adapters.cli.bootstrap import configure, redacted
 from sayso.adapters.sandbox.reports import (
@@ -55,7 +55,7 @@ def _serve(app: str, send_report: SendReport) -> None:
     bot = load_app(app, make_token=partial(made_up_token, settings))
     if unlisted_policies(bot) and not settings.api_token:
         settings = settings.model_copy(update={"api_token": made_up_token(settings, "SAYSO_API_TOKEN")})
-    model = endpoint(bot.agent, settings).name if settings.has_model else None
+    model = endpoint(bot.agent, settings).name if has_model(bot, settings) else None
     send_report(Report(summary=AppSummary.of(app, bot, model=model, settings=settings)))
     for place in filter(None, map(destination, triggers_of(bot))):
         if place.adapter == "slack":
@@ -69,9 +69,7 @@ def _serve(app: str, send_report: SendReport) -> None:
         return _reporting_approvers(_crashable(tool, flag, send_report), send_report)
 
     bot = bot.with_tools(instrumented)
-    asyncio.run(
-        wiring.serve(bot, settings, model=None if settings.has_model else DemoModel(), on_ready=resume_gc)
-    )
+    asyncio.run(wiring.serve(bot, settings, model=None if model else DemoModel(), on_ready=resume_gc))
 
 
 def _crashable(tool: Tool[..., Any], flag: Path, send_report: SendReport) -> Tool[..., Any]:

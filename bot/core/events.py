@@ -186,9 +186,9 @@ class ModelReplied(BaseEvent):
     output: Any = None
     """The text as the agent's `output` model read it."""
     invalid: str = ""
-    """Why that model refused it."""
+    """Why that model refused it, or why else it is no answer."""
     follow_up: str = ""
-    """What a hook wants done before the run ends."""
+    """What the model is asked to do before the run ends, such as by a hook."""
     excess: str = ""
     """What the model is told of the calls that were past the limit for one reply."""
     stop_on_failure: bool = False

@@ -1,199 +1,179 @@
-"""The transport: post a request to an OpenAI-compatible endpoint, and receive the streamed reply.
+"""A model that is reached over HTTP: `transport` posts the request, and `formats` parses the reply."""
 
-`formats` writes the body and parses the reply. The body is posted as it is, because the SDK's `create()`
-walks the whole history on each call. The SDK takes a second to import, so that waits for the first call or
-for `warm_up`.
-"""
-
-import asyncio
 import json
 import math
-import threading
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from typing import Any
 
-from sayso.core.context.messages import Api, Replay, Usage
-from sayso.core.text import well_formed
-from sayso.models import faults
-from sayso.models.formats import FORMATS, common
-from sayso.models.formats.common import Json, ReportedError, UnfinishedError
-from sayso.models.pricing import price
+from sayso.core.context.messages import Api, Dialect, Replay, Usage
+from sayso.core.text import digest, well_formed
+from sayso.errors import SetupError
+from sayso.models import faults, markup, pricing, providers
+from sayso.models.definition import secrets_among
+from sayso.models.formats import FORMATS
+from sayso.models.formats.common import ParsedReply, ReportedError, Tokens, UnfinishedError
 from sayso.models.protocol import BYTES_PER_TOKEN, ModelError, Reply, Request
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI, AsyncStream
+from sayso.models.transport import Transport
 
 DEFAULT_MODEL = "gpt-6.1-terra"
-OPENAI_URL = "https://api.openai.com/v1"
-CONNECT_SECONDS = 10
-
-
-def default_api(base_url: str | None) -> Api:
-    """Return the API to use at this URL when the settings name none.
-
-    OpenAI's own models need Responses to call tools. Elsewhere, only Chat Completions is common.
-    """
-    host = urlsplit(base_url or OPENAI_URL).hostname or ""
-    return "responses" if f".{host}".endswith(".api.openai.com") else "chat"
+DEFAULT_CLAUDE = "claude-sonnet-5-5"
 
 
 class Endpoint:
-    """A `Model` that is reached over HTTP. Every failure is raised as a `ModelError`."""
+    """A `ModelClient` for one model at one address. Every failure is raised as a `ModelError`.
 
-    def __init__(self, *, name: str, api: Api, api_key: str, base_url: str | None = None) -> None:
-        self.name = name
-        self.api = api
-        self._api_key = api_key.strip()
-        self._base_url = base_url or OPENAI_URL
-        self._client: AsyncOpenAI | None = None
-        self._warming = threading.Lock()
-        self._headers: dict[str, str] = {}
+    Args:
+        names: What its settings are called, for the remedies in errors.
+        is_default: It is the endpoint of the settings, for which the SDK's own variables are meant.
+    """
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        api: Api,
+        api_key: str,
+        base_url: str | None = None,
+        headers: Mapping[str, str] = {},
+        options: Mapping[str, Any] = {},
+        price: pricing.Price | None = None,
+        names: faults.Names = faults.OPENAI,
+        is_default: bool = True,
+    ) -> None:
+        self.name, self.api, self.names = name, api, names
+        self.is_set_up = bool(api_key or base_url or secrets_among("", headers))
+        """A local endpoint needs only its URL."""
+        self._api_key, self._price = api_key.strip(), price
+        makers_url = providers.ANTHROPIC_URL if api == "messages" else providers.OPENAI_URL
+        at = self._address = providers.Address.parse(base_url or makers_url)
+        self.dialect = Dialect(
+            endpoint=digest(at.base), options=dict(options), quirks=providers.known_quirks(at, api, name)
+        )
+        secrets = [*secrets_among(self._api_key, headers), *(at.login or ())[1:]]
+        secrets += (value for key, value in at.query.items() if key != "api-version")
+        self._faults = faults.Explainer(name, names, secrets)
+        self._transport = Transport(
+            api,
+            at.base_for(api, name),
+            api_key=self._api_key,
+            headers=self._key_header(headers) | dict(headers),
+            query=at.query,
+            login=at.login,
+            is_default=is_default,
+        )
+        self._starts_in_reasoning = False if providers.keeps_reasoning_apart(name) else None
+        """Whether its replies begin as reasoning with no opening tag. None until one has shown that."""
+
+    def _key_header(self, given: Mapping[str, str]) -> dict[str, str]:
+        """The SDKs send the key as a bearer token, which Azure and Anthropic's imitators may not read."""
+        name = "x-api-key" if self.api == "messages" else "api-key" if self._address.is_azure else ""
+        is_token = self._api_key.startswith("eyJ")  # From Microsoft Entra.
+        wanted = name and self._api_key and not is_token and name not in map(str.lower, given)
+        return {name: self._api_key} if wanted else {}
+
+    def check(self) -> None:
+        """Raise `SetupError` for what would make every call fail or go unpriced. It makes no request."""
+        if not self.is_set_up:
+            raise SetupError(
+                f"{self.names.key} is not set: set it, or {self.names.url} for a model that needs no key."
+            )
+        self._transport.require_sdk()
+        if isinstance(self._price, str) and self._cost(Tokens(input=0, output=0)) is None:
+            raise SetupError(
+                f"No price is listed for {self._price!r}: give the price of {self.name} in dollars."
+            )
+
+    def warm_up(self) -> None:
+        """Load the SDK and the prices. This blocks, so run it in a thread. It makes no request."""
+        self._cost(Tokens(input=0, output=0))
+        self._transport.warm_up()
 
     async def close(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            await client.close()
+        await self._transport.close()
 
     async def reply(self, request: Request) -> Reply:
         if not (self._api_key.isascii() and self._api_key.isprintable()):
-            raise ModelError("auth", "OPENAI_API_KEY holds a character that no key has; copy it again.")
-        if not self._base_url.lower().startswith(("http://", "https://")):
+            raise ModelError("auth", f"{self.names.key} holds a character that no key has; copy it again.")
+        if not self._address.base.startswith(("http://", "https://")):
             raise ModelError(
-                "refused", "OPENAI_BASE_URL is not a web address; start it with https:// or http://."
+                "refused", f"{self.names.url} is not a web address; start it with https:// or http://."
             )
-        client = self._client or await asyncio.to_thread(self.warm_up)
-        import openai
-
-        wire_format = FORMATS[request.setup.api]
-        # The SDK's exceptions can quote the key, so none is kept as a cause.
+        wire_format, tools = FORMATS[request.setup.api], [tool.name for tool in request.setup.tools]
+        preview = markup.Preview(request.on_text, in_reasoning=self._starts_in_reasoning is not False)
+        # What was caught can quote the key, so it is not kept as a cause.
         try:
-            async with await self._post(client, wire_format.PATH, request.body) as stream:
-                events = await _receive(stream, lambda event: request.on_text(wire_format.new_text(event)))
-            return self._finish(request, wire_format.read(events))
-        except openai.APIStatusError as error:
-            wait = faults.retry_after(error.response.headers)
-            failure = faults.diagnose(
-                error.body, api_key=self._api_key, status=error.status_code, retry_after=wait
+            events, headers = await self._transport.post(
+                wire_format.PATH, request.body, lambda event: preview.add(wire_format.new_text(event))
             )
-        except _connection_errors() as error:
-            reason = str(error.__cause__ or "") or str(error)
-            failure = faults.explain(faults.OUTAGE, f"no connection: {reason}", api_key=self._api_key)
-        except (openai.APIError, ReportedError) as error:
-            failure = faults.diagnose(error.body, api_key=self._api_key)
+            parsed = wire_format.read(events)
+            return self._finish(request, parsed, tools, headers.get("x-ms-served-model") or parsed.model)
+        except ReportedError as error:
+            failure = self._faults.diagnose(error, request.setup.dialect.quirks)
+        except faults.Known as error:
+            failure = self._faults.explain(error.rule, error.detail)
         except UnfinishedError:
-            failure = faults.explain(faults.OUTAGE, "its reply ended early", api_key=self._api_key)
+            failure = self._faults.explain(faults.OUTAGE, "its reply ended early")
+        if failure.quirk:
+            quirks = tuple(sorted({*self.dialect.quirks, failure.quirk}))
+            self.dialect = self.dialect.model_copy(update={"quirks": quirks})
         raise failure
 
-    def warm_up(self) -> "AsyncOpenAI":
-        """Load the SDK and the prices. This blocks, so run it in a thread. It makes no request."""
-        import httpx2
-        import openai
-
-        from sayso.tls import tls_context
-
-        with self._warming:
-            if self._client is None:
-                price(common.Tokens(input=0, output=0), model=self.name, base_url=self._base_url)
-                url = httpx2.URL(self._base_url)
-                login = (url.username, url.password) if url.userinfo else None
-                self._client = openai.AsyncOpenAI(
-                    api_key=self._api_key or "none",  # Local servers need no key, but the SDK does.
-                    base_url=url.copy_with(username=None, password=None),  # aiohttp refuses a login there.
-                    http_client=openai.DefaultAioHttpClient(auth=login, verify=tls_context()),
-                    max_retries=0,
-                    timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
-                )
-            return self._client
-
-    async def _post(self, client: "AsyncOpenAI", path: str, body: bytes) -> "AsyncStream[object]":
-        import openai
-
-        while True:
-            kept_alive = not self._headers
-            try:
-                return await client.post(
-                    path,
-                    cast_to=object,
-                    content=body,
-                    # Never the admin key, if the environment has one.
-                    options={"security": {"bearer_auth": True}, "headers": self._headers},
-                    stream=True,
-                    stream_cls=openai.AsyncStream[object],
-                )
-            except openai.APIConnectionError:
-                if not (kept_alive and urlsplit(self._base_url).scheme == "http"):
-                    raise
-                # llama.cpp offers to keep a connection and then drops it, failing the call that reuses it.
-                self._headers = {"Connection": "close"}
-
-    def _finish(self, request: Request, parsed: common.ParsedReply) -> Reply:
-        """Make a parsed reply fit to store: well-formed text, complete usage, and a price."""
-        setup, tokens = request.setup, _estimate_missing(request, parsed)
+    def _finish(self, request: Request, parsed: ParsedReply, tools: list[str], served: str) -> Reply:
+        """Make a parsed reply fit to store: well-formed text with no markup, complete usage, and a price."""
+        tokens, answer = _estimate_missing(request, parsed), self._without_reasoning(parsed)
+        markup_at = markup.find_call(answer, tools)
         # No arguments at all means a tool without parameters, unless the reply was cut before they began.
         nothing = "" if parsed.cut_off else "{}"
-        data = json.loads(well_formed(json.dumps(parsed.replay, ensure_ascii=False)))
         return Reply(
-            text=well_formed(parsed.text),
+            text=well_formed(answer[:markup_at]),
             calls=tuple(
                 (well_formed(name), well_formed(arguments) if arguments.strip() else nothing)
                 for name, arguments in parsed.calls
             ),
-            replay=Replay(api=setup.api, model=setup.model, data=data) if data else None,
+            replay=_replay(request, parsed),
             usage=Usage(
-                input_tokens=tokens.input,
-                output_tokens=tokens.output,
-                usd=price(tokens, model=setup.model, base_url=self._base_url),
+                input_tokens=tokens.input, output_tokens=tokens.output, usd=self._cost(tokens, served)
             ),
             cut_off=parsed.cut_off,
+            call_as_text=markup_at is not None and not parsed.calls,
         )
 
+    def _without_reasoning(self, parsed: ParsedReply) -> str:
+        is_whole, known = not parsed.cut_off, self._starts_in_reasoning
+        answer, was_unopened = markup.without_reasoning(
+            parsed.text, is_whole=is_whole, in_reasoning=bool(known)
+        )
+        if was_unopened:
+            self._starts_in_reasoning = True
+        elif is_whole and answer.strip() and (known is None or providers.keeps_reasoning_apart(self.name)):
+            self._starts_in_reasoning = False
+        return answer
 
-def _connection_errors() -> tuple[type[Exception], ...]:
-    """Return the exception types that mean a broken connection.
-
-    The SDK's aiohttp transport lets some through unwrapped, such as for a reply that is not HTTP.
-    """
-    import aiohttp
-    import httpx2
-    import openai
-
-    unmapped = aiohttp.ClientError, aiohttp.http.HttpProcessingError, UnicodeError
-    return openai.APIConnectionError, httpx2.RequestError, *unmapped
-
-
-async def _receive(stream: "AsyncStream[object]", on_event: Callable[[Json], None]) -> list[Json]:
-    """Return the events that arrived intact.
-
-    If the stream breaks, the format's parser judges whether the reply is complete: only the usage may be
-    lost.
-    """
-    events: list[object] = []
-    breaks: tuple[type[Exception], ...] = (*_connection_errors(), ValueError, RecursionError)
-    try:
-        if "event-stream" not in stream.response.headers.get("content-type", ""):
-            body = (await stream.response.aread()).lstrip()
-            if not body.startswith((b"data:", b"event:", b":")):
-                return [_read_unstreamed(body)]
-        async for event in stream:
-            events.append(event)
-            on_event(common.as_object(event))
-    except breaks:
-        pass
-    return common.as_objects(events)
+    def _cost(self, tokens: Tokens, served: str = "") -> float | None:
+        """Price a call. `served` is the model that the endpoint says it used."""
+        if isinstance(self._price, Mapping):
+            return pricing.at_rates(tokens, self._price)
+        # On Azure, the name is whatever someone called a deployment.
+        names = (served, self.name) if self._address.is_azure else (self.name, served)
+        listed_as = (self._price,) if isinstance(self._price, str) else names
+        return pricing.as_listed(tokens, *listed_as, base_url=self._address.base)
 
 
-def _read_unstreamed(body: bytes) -> Json:
-    if not body or body.startswith((b"{", b"[")):
-        reply = json.loads(body)
-        if common.is_whole_reply(reply):
-            return common.as_object(reply)
-        raise ReportedError(reply)
-    raise faults.explain(faults.NOT_AN_API, "its reply is neither JSON nor a stream", api_key="")
+def _replay(request: Request, parsed: ParsedReply) -> Replay | None:
+    """Return what must go back with this turn, marked with where it is valid."""
+    setup, data = request.setup, parsed.replay
+    if not data:
+        return None
+    if setup.dialect.endpoint:
+        data = data | {"endpoint": setup.dialect.endpoint}
+    if parsed.is_bound_to_request:
+        data = data | {"request": digest(request.body)}
+    clean = json.loads(well_formed(json.dumps(data, ensure_ascii=False)))
+    return Replay(api=setup.api, model=setup.model, data=clean)
 
 
-def _estimate_missing(request: Request, parsed: common.ParsedReply) -> common.Tokens:
+def _estimate_missing(request: Request, parsed: ParsedReply) -> Tokens:
     """Estimate the token counts that the endpoint left out, so that no call looks free to a budget."""
     return replace(
         parsed.tokens,

@@ -1,5 +1,6 @@
-"""What a model call cost, from the prices that `genai-prices` bundles."""
+"""What a model call cost, from an app's own rates or the prices that `genai-prices` bundles."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -9,18 +10,38 @@ from sayso.models.formats.common import Tokens
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
+Price = Mapping[str, float] | tuple[float, float] | str
+RATES = ("input", "output", "cache_read", "cache_write")
 
-def price(tokens: Tokens, *, model: str, base_url: str) -> float | None:
-    """Return the cost in dollars, or None for an unknown model."""
+_WRITE, _WRITE_FOR_AN_HOUR = 1.25, 2.0
+"""What writing to the cache costs, as a multiple of the input's rate."""
+
+
+def at_rates(tokens: Tokens, rates: Mapping[str, float]) -> float:
+    """Return the cost in dollars. With no rate of its own, a cache read costs as much as plain input."""
+    plain = rates["input"]
+    write = rates.get("cache_write", plain * _WRITE)
+    return (
+        (tokens.input - tokens.cached - tokens.cache_write) * plain
+        + tokens.cached * rates.get("cache_read", plain)
+        + (tokens.cache_write - tokens.cache_write_1h) * write
+        + tokens.cache_write_1h * max(write, plain * _WRITE_FOR_AN_HOUR)
+        + tokens.output * rates["output"]
+    ) / 1e6
+
+
+def as_listed(tokens: Tokens, *names: str, base_url: str) -> float | None:
+    """Return the cost in dollars under the first of a model's names that is listed, or None."""
     import genai_prices  # Slow to import.
 
+    listed = next(filter(None, (_listing(name, base_url) for name in names if name)), None)
     usage = genai_prices.Usage(
         input_tokens=tokens.input,
         output_tokens=tokens.output,
         cache_read_tokens=tokens.cached,
         cache_write_tokens=tokens.cache_write,
+        cache_write_1h_tokens=tokens.cache_write_1h,
     )
-    listed = _listing(model, base_url)
     return float(listed.model.calc_price(usage, listed.provider).total_price) if listed else None
 
 

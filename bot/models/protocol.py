@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from sayso.core.context.messages import Api, Message, Replay, Setup, Usage
+from sayso.core.context.messages import Api, Dialect, Message, Replay, Setup, Usage
 
 BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500
@@ -37,20 +37,29 @@ class Reply:
     replay: Replay | None = None
     usage: Usage = field(default_factory=Usage)
     cut_off: bool = False
+    call_as_text: bool = False
+    """It wrote a tool call into its text, and made none. `text` is what came before that."""
 
 
-Fault = Literal["outage", "timeout", "stale_replay", "images", "quota", "auth", "overflow", "refused"]
+Fault = Literal[
+    "outage", "timeout", "stale_replay", "images", "quirk", "quota", "auth", "overflow", "refused"
+]
 
 
 class ModelError(Exception):
     """A model call that gave no reply. The message names the cause and the remedy.
 
     Waiting cures an `outage` or a `timeout`, dropping the stored reasoning cures `stale_replay`, and dropping
-    the pictures cures `images`. Compacting cures an `overflow`. The rest need a person.
+    the pictures cures `images`. Compacting cures an `overflow`. A `quirk` is cured by the next request, which
+    allows for it. The rest need a person.
     """
 
     window = 0
     """After an `overflow`, how many tokens the context is taken to hold."""
+    share = 0.8
+    """After an `overflow`, how much of the request is taken to fit."""
+    quirk = ""
+    """What the endpoint has shown that it needs."""
 
     def __init__(self, fault: Fault, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -58,12 +67,15 @@ class ModelError(Exception):
         self.retry_after = retry_after
 
 
-class Model(Protocol):
+class ModelClient(Protocol):
     @property
     def name(self) -> str: ...
 
     @property
     def api(self) -> Api: ...
+
+    @property
+    def dialect(self) -> Dialect: ...
 
     async def reply(self, request: Request) -> Reply:
         """Call the model once. The caller owns the timeout and the retries, and may cancel."""

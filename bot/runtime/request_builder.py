@@ -13,7 +13,7 @@ from sayso.core.reduce import fold
 from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
 from sayso.models.formats import encode
-from sayso.models.protocol import Model, Request
+from sayso.models.protocol import ModelClient, Request
 from sayso.prompts.library import Prompts
 from sayso.store import files
 from sayso.store.catalogue import SETUPS
@@ -32,7 +32,7 @@ class RequestBuilder:
         self.transcript = Transcript(self._render, style=style, result_chars=setup.result_chars)
 
     @classmethod
-    def of(cls, agent: Agent, model: Model, tools: Sequence[ToolSpec], *, result_chars: int) -> Self:
+    def of(cls, agent: Agent, model: ModelClient, tools: Sequence[ToolSpec], *, result_chars: int) -> Self:
         """Render an agent's prompt and tools into a setup."""
         templates = agent.templates
         render = Prompts(templates)
@@ -47,6 +47,7 @@ class RequestBuilder:
         setup = Setup(
             model=model.name,
             api=model.api,
+            dialect=model.dialect,
             system=render(
                 "system", name=agent.name, prompt=prompt.strip(), xml=xml, memory=agent.memory, output=output
             ),

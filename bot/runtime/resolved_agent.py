@@ -10,7 +10,7 @@ from typing import Any
 
 from sayso.agent import BUILT_IN, MAX_TOOLS, Agent, Bot, Gateway
 from sayso.core.events import HookPoint
-from sayso.models.protocol import Model
+from sayso.models.protocol import ModelClient
 from sayso.prompts.library import Prompts
 from sayso.runtime.built_ins import built_ins
 from sayso.runtime.limits import Limits
@@ -72,7 +72,9 @@ def _open(
 class ResolvedAgent:
     """An agent's definition, joined to this process's model, toolsets and limits."""
 
-    def __init__(self, agent: Agent, model: Model, bot: Bot, resources: Resources, limits: Limits) -> None:
+    def __init__(
+        self, agent: Agent, model: ModelClient, bot: Bot, resources: Resources, limits: Limits
+    ) -> None:
         self.definition = agent
         self.model = model
         self.render = Prompts(agent.templates)
@@ -85,7 +87,7 @@ class ResolvedAgent:
         self._built_ins = [] if isinstance(agent, Gateway) else built_ins(agent, bot, self.render)
         self._listed: list[Any] | None = None
         self._tools: dict[str, Tool[..., Any]] = {}
-        self._builders: dict[tuple[str, str], RequestBuilder] = {}
+        self._builders: dict[tuple[str, ...], RequestBuilder] = {}
 
     @property
     def tools(self) -> dict[str, Tool[..., Any]]:
@@ -107,12 +109,12 @@ class ResolvedAgent:
         """Return the bot's hooks for one point and then the agent's, each with its timeout."""
         return [(function, hooks.timeout) for hooks in self._hooks for function in hooks.at(point)]
 
-    def request_builder(self, model: Model) -> RequestBuilder:
+    def request_builder(self, model: ModelClient) -> RequestBuilder:
         """Return the builder of this agent's requests to `model`.
 
         It is cached, because a new builder would render and encode the whole history again.
         """
-        tools, key = self.tools, (model.name, model.api)
+        tools, key = self.tools, (model.name, model.api, model.dialect.model_dump_json())
         if key not in self._builders:
             specs = [tool.spec for tool in tools.values()]
             self._builders[key] = RequestBuilder.of(

@@ -20,7 +20,7 @@ from sayso.core.events import Event, HumanResponse, MessageReceived, Remark
 from sayso.core.people import Person
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
-from sayso.models.protocol import Model
+from sayso.models.protocol import ModelClient
 from sayso.runtime.direct import Direct
 from sayso.runtime.fallback import Fallback
 from sayso.runtime.limits import Limits
@@ -45,7 +45,7 @@ class Runtime:
     """One process's bot, store, channels, clock and limits, which its worker and its adapters share."""
 
     bot: Bot
-    model_for: Callable[[Agent], Model]
+    model_for: Callable[[Agent], ModelClient]
     fallback: Fallback = field(default_factory=Fallback)
     store: Store
     public_url: str = "http://127.0.0.1:3000"

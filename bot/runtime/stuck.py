@@ -97,6 +97,8 @@ def decide_retry(
         case "bug":  # Any other step that keeps failing this way has its thread set aside by the core.
             is_last = isinstance(step, steps.Send) and earlier.count + 1 >= _MOST_TRIES
             return RetryDecision(None if is_last else delay)
+        case "quirk":  # A worker learns each one once.
+            return RetryDecision(0)
         case "stale_replay" | "images" | "overflow":  # The fold changes the request after each of these.
             return RetryDecision(None if earlier.count >= _MOST_TRIES else 0)
         case _ if is_the_model and fault not in ("outage", "timeout"):

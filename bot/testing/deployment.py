@@ -64,7 +64,6 @@ class Deployment:
         """The thread and the number of events of each write, in order."""
         self.dies_at: Callable[[str], bool] = lambda moment: False
         self._approvers = tuple(approvers)
-        self._redact = Redactor(os.environ)
         self._lifespan = AsyncExitStack()
 
     async def open(self, bot: Bot) -> None:
@@ -80,7 +79,7 @@ class Deployment:
         await self._boot(bot or self.bot)
 
     async def _boot(self, bot: Bot) -> None:
-        self.bot = bot
+        self.bot, self._redact = bot, Redactor(os.environ, bot.model_secrets)
         await self.store.expire_leases()
         runtime = Runtime(
             bot=bot,

@@ -8,7 +8,7 @@ from pydantic import BaseModel, RootModel, SecretStr
 from pydantic_core import to_jsonable_python
 
 from sayso.core.approvals.requests import same_json
-from sayso.core.context.messages import Api, Message, Usage
+from sayso.core.context.messages import Api, Dialect, Message, Usage
 from sayso.models.protocol import ModelError, Reply, Request
 from sayso.tools.fields import SEQUENCES, Entry, entries_of, has_fields, stored_fields
 
@@ -65,10 +65,11 @@ Script = Sequence[Line] | Callable[[Sequence[Message]], Line]
 
 
 class ScriptedModel:
-    """A `Model` that replies from a test's script. `mistake` holds the error if the script itself fails."""
+    """A `ModelClient` that replies from a test's script. `mistake` holds any error of the script itself."""
 
     name = "scripted"
     api: Api = "chat"
+    dialect = Dialect()
 
     def __init__(self, script: Script, turns_so_far: Callable[[], Awaitable[int]]) -> None:
         self._script = script

@@ -31,6 +31,7 @@ ONLY_CONSTRUCTED = {
     "Hooks",
     "Knowledge",
     "Message",
+    "Model",
     "Person",
     "Pipeline",
     "Schedule",

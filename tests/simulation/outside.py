@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sayso.channels.protocol import Author, ChannelError
 from sayso.core.approvals.cards import Card
-from sayso.core.context.messages import Usage
+from sayso.core.context.messages import Dialect, Usage
 from sayso.core.delivery.routing import Contact
 from sayso.core.people import Person, Place
 from sayso.models.protocol import ModelError, Reply
@@ -79,7 +79,7 @@ class Model:
     It also obeys such a line in a tool's result, though only now and then.
     """
 
-    name, api = "simulated", "chat"
+    name, api, dialect = "simulated", "chat", Dialect()
 
     def __init__(self, world):
         self.bodies, self._world = [], world

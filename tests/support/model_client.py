@@ -15,8 +15,17 @@ LOOKUP = ToolSpec(
 class Transcript:
     def __init__(self, model, tools=(LOOKUP,)):
         self.model = model
-        self.setup = Setup(model=model.name, api=model.api, system="You help with orders.", tools=tools)
+        self.system, self.tools = "You help with orders.", tools
         self.messages = []
+        self.shown = []
+        """The pieces of the last reply that were streamed."""
+
+    @property
+    def setup(self):
+        model = self.model
+        return Setup(
+            model=model.name, api=model.api, dialect=model.dialect, system=self.system, tools=self.tools
+        )
 
     async def say(self, text):
         self.messages.append(Message(role="user", text=text))
@@ -31,7 +40,10 @@ class Transcript:
 
     async def send(self):
         messages = tuple(self.messages)
-        self.request = Request(setup=self.setup, messages=messages, body=encode(self.setup, messages))
+        setup, self.shown = self.setup, []
+        self.request = Request(
+            setup=setup, messages=messages, body=encode(setup, messages), on_text=self.shown.append
+        )
         reply = await self.model.reply(self.request)
         calls = tuple(
             ToolCall(id=f"c{len(messages):04}n{number:03}", name=name, arguments=arguments)

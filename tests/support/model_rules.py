@@ -4,11 +4,13 @@ import base64
 import json
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 NO_SIGNATURE = "skip_thought_signature_validator"
+OPTIONS = ("temperature", "parallel_tool_calls")
 KEYS = {
-    "chat": {"model", "messages", "tools", "stream", "stream_options"},
-    "responses": {"model", "input", "instructions", "tools", "stream", "store", "include"},
+    "chat": {"model", "messages", "tools", "stream", "stream_options", *OPTIONS, "reasoning_effort"},
+    "responses": {"model", "input", "instructions", "tools", "stream", "store", "include", *OPTIONS},
 }
 IMAGE_PARTS = {"chat": "image_url", "responses": "input_image"}
 IMAGE_STARTS = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"RIFF"}
@@ -58,12 +60,16 @@ def accept(api, body, *, provider, issued):
     """The request's messages, or a Refusal. `issued` maps each blob that was handed out to its turn."""
     require(body.keys() <= KEYS[api], f"Unsupported parameters: {sorted(body.keys() - KEYS[api])}.")
     require(body.get("model"), "You must provide a model parameter.")
+    require("tools" in body or "parallel_tool_calls" not in body, "Only allowed when 'tools' are specified.")
     try:
         check_tools(api, body)
         messages = from_chat(body, provider, issued) if api == "chat" else from_responses(body, issued)
     except (KeyError, TypeError) as error:
         raise Refusal(f"Missing or malformed parameter: {error}.") from None
     check_order(messages)
+    if provider == "mistral":
+        roles = [message.role for message in messages]
+        require(("tool", "user") not in pairwise(roles), "Unexpected role 'user' after role 'tool'")
     for call in (call for message in messages for call in message.calls):
         check_name(call.name)
         require(provider != "mistral" or re.fullmatch("[A-Za-z0-9]{9}", call.id), "Invalid tool call id.")
@@ -150,9 +156,21 @@ def check_extras(item, provider, issued):
         signature = calls[0].get("extra_content", {}).get("google", {}).get("thought_signature")
         require(signature, "Function call is missing a thought_signature.")
         require(signature == NO_SIGNATURE or signature in issued, "Corrupted thought signature.")
+    extras = {key for each in (item, *calls) for key in each} & {
+        "reasoning_content",
+        "reasoning_details",
+        "extra_content",
+    }
     if provider == "mistral":
-        extra = "reasoning_content" in item or any("extra_content" in call for call in calls)
-        require(not extra, "Extra inputs are not permitted.", status=422)
+        require(not extras, f"Extra inputs are not permitted: {sorted(extras)}", status=422)
+    if provider == "groq":
+        require(not extras, f"for 'role:assistant', property {min(extras, default='')!r} is unsupported")
+    if provider == "openrouter" and "reasoning_details" in item:
+        text, *encrypted = item["reasoning_details"]
+        is_whole = issued.get(text.get("signature")) == {"id": text.get("text")}
+        require(is_whole, "Invalid `signature` in `thinking` block")
+        signed = [detail["id"] for detail in encrypted if detail["data"] in issued]
+        require(signed == [call["id"] for call in calls[:1]], "Function call is missing a thought_signature.")
 
 
 def from_responses(body, issued):

@@ -1,4 +1,4 @@
-"""A strict stand-in for Chat Completions and Responses, on loopback.
+"""A strict stand-in for Chat Completions, Responses and Messages, on loopback.
 
     async with ModelServer(lambda messages: "Hello") as server:
         Endpoint(name="any", api="chat", api_key=server.api_key, base_url=server.url)
@@ -9,8 +9,12 @@ It returns a str, a `Call` or a list of those.
 `provider` picks a service's habits on Chat Completions:
     deepseek  sends `reasoning_content`, and demands it on every assistant message
     kimi      the same, and repeats its call ids on each turn
-    gemini    sends whole calls with no index or id, finishes with `stop`, and demands its signatures back
-    mistral   demands ids of nine letters or digits, and refuses other providers' fields
+    gemini    sends whole calls with no index or id, finishes with `stop`, and demands its signatures back.
+              It counts thinking only in `total_tokens`
+    mistral   demands ids of nine letters or digits, and refuses others' fields and a user after a tool
+    groq      refuses other providers' fields
+    openrouter  streams `reasoning_details` in pieces, wants them back whole, and wraps its refusals
+    azure     wants the key as `api-key`, and an `api-version` on every path but /openai/v1
     llama     offers to keep a connection, and drops it when it is used again (on both APIs)
 """
 
@@ -22,7 +26,17 @@ from collections import deque
 
 from aiohttp import web
 
+from tests.support import model_anthropic as anthropic
 from tests.support.model_rules import Refusal, accept, parse, require
+
+AZURE_PATHS = [
+    "/openai/v1/{api:chat/completions|responses}",
+    "/openai/deployments/{deployment}/{api:chat/completions}",
+    "/openai/{api:responses}",
+]
+AZURE_MODEL = "gpt-4o-mini-2024-07-18"
+"""What every deployment serves."""
+THINKING_TOKENS = 500
 
 
 class Call:
@@ -43,23 +57,28 @@ class ModelServer:
         self.brain = brain
         self.provider = provider
         self.reasoning = reasoning
-        """Whether Responses emits reasoning items."""
+        """Whether Responses and Messages emit reasoning."""
         self.api_key = "sk-test-" + secrets.token_hex(12)
         self.down = False
         self.sees_images = True
         self.usage = None
         """Input and output tokens to report, in place of counts made from sizes."""
         self.requests = []
+        self.headers = []
+        """Those of each request."""
         self.refusals = []
         """Why each illegal request was refused. Each has the request as its `.request`."""
         self._canned = deque()
         self._issued = {}
+        self._account = anthropic.Account(new_id("account"))
         self._crashes = []
         self._connections = set()
 
     async def __aenter__(self):
         app = web.Application(client_max_size=64 * 2**20)
-        app.router.add_post("/v1/{api:chat/completions|responses}", self._handle)
+        paths = ["/v1/{api:chat/completions|responses|messages}"]
+        for path in AZURE_PATHS if self.provider == "azure" else paths:
+            app.router.add_post(path, self._handle)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -96,6 +115,7 @@ class ModelServer:
     def forget_reasoning(self):
         """Refuse all the reasoning handed out so far, as after a move to another account."""
         self._issued.clear()
+        self._account.secret = new_id("account")
 
     async def _handle(self, request):
         raw = await request.read()
@@ -103,6 +123,7 @@ class ModelServer:
             request.transport.close()
         self._connections.add(request.transport)
         self.requests.append(raw)
+        self.headers.append(request.headers)
         if self.down:
             return web.json_response(
                 {"error": {"message": "Overloaded.", "type": "server_error"}}, status=503
@@ -110,26 +131,45 @@ class ModelServer:
         api = request.match_info["api"].partition("/")[0]
         try:
             key = request.headers.get("Authorization", "").removeprefix("Bearer ")
+            if self.provider == "azure" and "/v1/" not in request.path:
+                require("api-version" in request.query, "Resource not found", status=404)
+                key = request.headers.get("api-key")
             require(key == self.api_key, f"Incorrect API key: {key}.", status=401, code="invalid_api_key")
             require(request.content_type == "application/json", "Expected application/json.", status=415)
             body = parse(raw)
             require(body.get("stream") is True, "This stand-in only streams.")
-            messages = accept(api, body, provider=self.provider, issued=self._issued)
+            if api == "messages":
+                messages = self._account.accept(body, request.headers)
+            else:
+                messages = accept(api, body, provider=self.provider, issued=self._issued)
             require(self.sees_images or not any(m.images for m in messages), "This model takes no images.")
         except Refusal as refusal:
             refusal.request = raw
             self.refusals.append(refusal)
-            return web.json_response(refusal.body, status=refusal.status)
+            return web.json_response(self._error_body(api, refusal), status=refusal.status)
         if self._canned:
             return await self._canned.popleft()(request)
 
         text, calls = await self._think(messages)
         written = len(text) + sum(len(call.name + call.arguments) for call in calls)
         usage = self.usage or (len(raw) // 4, written // 4 + 1)
+        if api == "messages":
+            return await send_events(request, self._message_events(body, text, calls, usage))
         if api == "responses":
-            return await send_events(request, self._response_events(text, calls, usage))
+            served = {"x-ms-served-model": AZURE_MODEL} if self.provider == "azure" else {}
+            return await send_events(request, self._response_events(text, calls, usage), headers=served)
         wants_usage = body.get("stream_options", {}).get("include_usage")
         return await send_events(request, self._chat_chunks(text, calls, usage if wants_usage else None))
+
+    def _error_body(self, api, refusal):
+        if api == "messages":
+            return anthropic.error_body(anthropic.ERROR_TYPES.get(refusal.status, "api_error"), str(refusal))
+        if self.provider == "openrouter":
+            metadata = {"raw": json.dumps(refusal.body), "provider_name": "Upstream"}
+            return {
+                "error": {"message": "Provider returned error", "code": refusal.status, "metadata": metadata}
+            }
+        return refusal.body
 
     async def _think(self, messages):
         try:
@@ -148,7 +188,11 @@ class ModelServer:
         return blob
 
     def _chat_chunks(self, text, calls, usage):
-        yield chunk({"role": "assistant", "content": ""})
+        yield chunk({"role": "assistant", "content": ""}) | (
+            {"model": AZURE_MODEL} if self.provider == "azure" else {}
+        )
+        if self.provider == "openrouter":
+            yield from (chunk({"reasoning_details": [detail]}) for detail in self._details(calls))
         if self.provider in ("deepseek", "kimi"):
             yield from (chunk({"reasoning_content": piece}) for piece in pieces("Let me think about that."))
         yield from (chunk({"content": piece}) for piece in pieces(text))
@@ -156,15 +200,37 @@ class ModelServer:
             yield from (chunk({"tool_calls": [part]}) for part in self._call_parts(index, call))
         yield chunk({}, "tool_calls" if calls and self.provider != "gemini" else "stop")
         if usage:
-            yield {"choices": [], "usage": {"prompt_tokens": usage[0], "completion_tokens": usage[1]}}
+            total = sum(usage) + (THINKING_TOKENS if self.provider == "gemini" else 0)
+            counts = {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": total}
+            yield {"choices": [], "usage": counts}
         yield "[DONE]"
+
+    def _details(self, calls):
+        block = {"type": "reasoning.text", "index": 0}
+        yield from (block | {"text": piece} for piece in pieces(anthropic.THOUGHT))
+        yield block | {"signature": self._issue({"id": anthropic.THOUGHT})}
+        if calls:
+            yield {
+                "type": "reasoning.encrypted",
+                "index": 0,
+                "id": f"{calls[0].name}:0",
+                "data": self._issue(),
+            }
+
+    def _message_events(self, body, text, calls, usage):
+        blocks = self._account.thinking(body) if self.reasoning else []
+        blocks += [anthropic.text_block(text)] if text else []
+        blocks += [anthropic.use_block(call.name, call.arguments) for call in calls]
+        counts = {"input_tokens": usage[0]} if self.usage else self._account.input_usage(body)
+        reason = "tool_use" if calls else "end_turn"
+        return anthropic.message_events(blocks, reason, usage=counts, output_tokens=usage[1], split=pieces)
 
     def _call_parts(self, index, call):
         if self.provider == "gemini":
             signed = {} if index else {"extra_content": {"google": {"thought_signature": self._issue()}}}
             yield {"id": "", "function": {"name": call.name, "arguments": call.arguments}, **signed}
             return
-        call_id = f"{call.name}:{index}" if self.provider == "kimi" else new_id("call")
+        call_id = f"{call.name}:{index}" if self.provider in ("kimi", "openrouter") else new_id("call")
         yield {"index": index, "id": call_id, "type": "function", "function": {"name": call.name}}
         yield from ({"index": index, "function": {"arguments": piece}} for piece in pieces(call.arguments))
 
@@ -222,8 +288,8 @@ def response_events(items, *, status="completed", **response):
     ]
 
 
-async def send_events(request, events, *, hang_up=False):
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+async def send_events(request, events, *, hang_up=False, headers=None):
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **(headers or {})})
     await response.prepare(request)
     for event in events:
         if isinstance(event, asyncio.Event):

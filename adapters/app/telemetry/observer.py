@@ -54,6 +54,7 @@ class ObservedStep:
     step: Step
     # The rest is known once the step has ended.
     model: Attempt | None = None
+    api: str = ""
     tool: Attempt | None = None
     fault: str = ""
 
@@ -97,7 +98,7 @@ class Observer:
     def __init__(self, runtime: Runtime, watchers: Sequence[Watcher]) -> None:
         self._runtime = runtime
         self._watchers = watchers
-        self._models: dict[str, str] = {}
+        self._models: dict[str, tuple[str, str]] = {}
         self._warned_of: set[type[Exception]] = set()
 
     @asynccontextmanager
@@ -121,16 +122,18 @@ class Observer:
         for event in events:
             match event:
                 case e.ModelStarted() if observed.kind == "model":
-                    observed.model = Attempt.of(await self._model_in(event.setup), event, events, now)
+                    name, observed.api = await self._model_in(event.setup)
+                    observed.model = Attempt.of(name, event, events, now)
                 case e.ToolStarted() if key == ("call", event.call):
                     observed.tool = Attempt.of(event.action.tool, event, events, now)
                 case e.StepFailed() if key == (event.step, event.subject):
                     observed.fault = event.fault
 
-    async def _model_in(self, setup: str) -> str:
+    async def _model_in(self, setup: str) -> tuple[str, str]:
+        """Return a setup's model and API."""
         if setup not in self._models:
             stored = await SETUPS.at(setup).get(self._runtime.store)
-            self._models[setup] = stored.model if stored else "unknown"
+            self._models[setup] = (stored.model, stored.api) if stored else ("unknown", "")
         return self._models[setup]
 
     @contextmanager

@@ -38,7 +38,7 @@ class Spans:
             if observed.fault:
                 _fail(span, observed.fault)
             if model := observed.model:
-                self._call("chat", SpanKind.CLIENT, model, shared | _of_model(model))
+                self._call("chat", SpanKind.CLIENT, model, shared | _of_model(model, observed.api))
             if tool := observed.tool:
                 about = {"name": tool.name, "type": "function", "call.id": observed.ids["call_id"]}
                 attributes = shared | {f"gen_ai.tool.{name}": value for name, value in about.items()}
@@ -56,9 +56,10 @@ class Spans:
         span.end(_nanoseconds(attempt.ended))
 
 
-def _of_model(attempt: Attempt) -> Attributes:
+def _of_model(attempt: Attempt, api: str) -> Attributes:
     # The conventions name a provider by the API that it speaks.
-    attributes: Attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": attempt.name}
+    provider = "anthropic" if api == "messages" else "openai"
+    attributes: Attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": attempt.name}
     if usage := attempt.usage:
         attributes["gen_ai.usage.input_tokens"] = usage.input_tokens
         attributes["gen_ai.usage.output_tokens"] = usage.output_tokens

@@ -9,9 +9,16 @@ import shlex
 import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from sayso.adapters.app.toml.approvals import ApprovalTable, Approvers, Duration, Rule, approval
 from sayso.adapters.app.toml.validation import (
@@ -28,8 +35,10 @@ from sayso.adapters.app.toml.validation import (
 from sayso.adapters.app.toml.variables import Variables
 from sayso.agent import NO_AGENT, Agent, Bot
 from sayso.callers import Caller
+from sayso.core.context.messages import Api
 from sayso.core.runs.budget import Budget
 from sayso.errors import SetupError
+from sayso.models.definition import Model
 from sayso.pipeline import Pipeline
 from sayso.tools.a2a import A2A
 from sayso.tools.approval import Approval
@@ -68,10 +77,24 @@ class BudgetTable(Table):
     usd_per_person_per_day: float | None = None
 
 
+class ModelTable(Table):
+    name: str
+    api: Api | None = None
+    base_url: str | None = Field(default=None, repr=False)
+    api_key: str | None = Field(default=None, repr=False)
+    headers: dict[str, str] | None = Field(default=None, repr=False)
+    options: dict[str, Any] | None = None
+    price: Any = None
+
+
+def _name_or_table(given: object, as_table: ValidatorFunctionWrapHandler) -> object:
+    return given if isinstance(given, str) else as_table(given)
+
+
 class AgentTable(PromptTable):
     description: str | None = None
     tools: Strings | None = None
-    model: str | None = None
+    model: Annotated[ModelTable | None, WrapValidator(_name_or_table)] = None
     budget: BudgetTable = BudgetTable()
     transcript: Literal["native", "xml"] | None = None
     allow: Strings | None = None
@@ -309,14 +332,19 @@ class Builder:
         table, key = self._agents[name], self._keys[name]
         with errors_at(*key, "budget"):
             budget = Budget(**table.budget.set_fields())
+        with errors_at(*key, "model"):
+            model = Model(**table.model.set_fields()) if isinstance(table.model, ModelTable) else table.model
         return Agent(
             name,
+            model=model,
             prompt=self._prompt(table, key),
             tools=[self._tool(tool, (*key, "tools")) for tool in self._tool_names(table)],
             handoffs=[self._handoff(to, (*key, "handoffs")) for to in table.handoffs],
             budget=budget,
             prompts=self._folder / table.prompts if table.prompts else None,
-            **table.set_fields(without=("name", *_PROMPT_KEYS, "tools", "handoffs", "budget", "prompts")),
+            **table.set_fields(
+                without=("name", *_PROMPT_KEYS, "tools", "handoffs", "model", "budget", "prompts")
+            ),
         )
 
     def _pipeline(self, name: str) -> Pipeline:

@@ -4,16 +4,17 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from sayso.adapters.app.models import endpoint
+from sayso.adapters.app.models import in_use, require_models
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok
-from sayso.agent import Agent
 from sayso.core.context.messages import Message, Setup
+from sayso.models.endpoint import Endpoint
 from sayso.models.formats import encode
-from sayso.models.protocol import Model, ModelError, Request
+from sayso.models.protocol import ModelClient, ModelError, Request
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.arguments.parameters import InvalidArguments
+from sayso.tools.arguments.stringified import mended
 from sayso.tools.tool import tool
 
 
@@ -24,14 +25,12 @@ def probe(word: str) -> None: ...
 async def model(app: LoadedApp, settings: Settings) -> Findings:
     if not app.bot.needs_model:
         return
-    settings.require_model()
-    one_for_each_model = {agent.model: agent for agent in app.bot.own_agents.values()}.values()
-    for finding in await asyncio.gather(*(_probe_model(agent, settings) for agent in one_for_each_model)):
+    require_models(app.bot, settings)
+    for finding in await asyncio.gather(*map(_probe_model, in_use(app.bot, settings))):
         yield finding
 
 
-async def _probe_model(agent: Agent, settings: Settings) -> Finding:
-    asked = endpoint(agent, settings)
+async def _probe_model(asked: Endpoint) -> Finding:
     try:
         reply = await asked.reply(_request(asked))
     except ModelError as error:
@@ -41,15 +40,19 @@ async def _probe_model(agent: Agent, settings: Settings) -> Finding:
     for name, arguments in reply.calls:
         with suppress(InvalidArguments):
             if name == probe.name:
-                probe.parameters.validate(arguments)
+                probe.parameters.validate(mended(arguments, probe.parameters.schema))
                 return ok(f"{asked.name} called a tool, over the {asked.api} API.")
-    choice = "model=" if agent.model else "SAYSO_MODEL"
+    if reply.call_as_text:
+        return failed(f"{asked.name} wrote its tool call as text: set up its server to parse tool calls.")
+    choice = asked.names.model if asked.names.model.startswith("SAYSO_") else "model="
     return failed(f"{asked.name} answered without a valid tool call: choose a {choice} that can make one.")
 
 
-def _request(asked: Model) -> Request:
+def _request(asked: ModelClient) -> Request:
     words = partial(Prompts(shipped()), "doctor_probe")
     spec = probe.spec.model_copy(update={"description": words(part="tool")})
-    setup = Setup(model=asked.name, api=asked.api, system=words(part="system"), tools=(spec,))
+    setup = Setup(
+        model=asked.name, api=asked.api, dialect=asked.dialect, system=words(part="system"), tools=(spec,)
+    )
     messages = [Message(role="user", text=words(part="message"))]
     return Request(setup=setup, messages=messages, body=encode(setup, messages))

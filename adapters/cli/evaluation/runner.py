@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sayso.adapters.app.models import endpoint
+from sayso.adapters.app.models import endpoint, require_models
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.toml.validation import ConfigError, KeyPath, read_text, suggestion
 from sayso.adapters.cli.evaluation.cases import Case, read_cases
@@ -16,9 +16,10 @@ from sayso.adapters.cli.evaluation.scores import Score, Trial, matches, problems
 from sayso.adapters.cli.evaluation.trace import Trace, trace
 from sayso.agent import BUILT_IN, Agent, Bot
 from sayso.core import record
+from sayso.core.context.messages import Dialect
 from sayso.core.events import MessageReceived
 from sayso.errors import SetupError
-from sayso.models.protocol import Model, ModelError, Reply, Request
+from sayso.models.protocol import ModelClient, ModelError, Reply, Request
 from sayso.prompts.library import Prompts
 from sayso.runtime.redact import Redactor
 from sayso.runtime.resolved_agent import Resources, open_resources
@@ -44,7 +45,7 @@ async def run_cases(
 ) -> list[Score]:
     cases, own = read_cases(path), without_effects(bot)
     variants = [("app", own), *([(str(against), without_effects(bot, against))] if against else [])]
-    settings.require_model()
+    require_models(own, settings)
     async with AsyncExitStack() as stack:
         models = {name: endpoint(agent, settings) for name, agent in own.agents.items()}
         for model in models.values():
@@ -97,9 +98,13 @@ def _tool_names(bot: Bot, resources: Resources) -> list[str]:
 
 
 class _MeteredModel:
-    def __init__(self, model: Model, trial: Trial) -> None:
+    def __init__(self, model: ModelClient, trial: Trial) -> None:
         self.name, self.api = model.name, model.api
         self._model, self._trial = model, trial
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._model.dialect
 
     async def reply(self, request: Request) -> Reply:
         if not request.summarising:
@@ -121,7 +126,7 @@ class _FullGroups(Channel):
 
 
 async def _run_trial(
-    bot: Bot, case: Case, settings: Settings, models: Mapping[str, Model], resources: Resources
+    bot: Bot, case: Case, settings: Settings, models: Mapping[str, ModelClient], resources: Resources
 ) -> Trial:
     """Run one case once, on a store of its own, and judge what the agent did."""
     trial, first = Trial(), bot.agents[case.agent or bot.agent.name]
@@ -132,7 +137,7 @@ async def _run_trial(
         model_for=lambda agent: _MeteredModel(models[agent.name], trial),
         store=store,
         limits=settings,
-        redact=Redactor(os.environ),
+        redact=Redactor(os.environ, bot.model_secrets),
         approvers=settings.approvers,
         adapters={Channel.name: _FullGroups(known_as=_CHANNEL)},
         resources=resources,

@@ -4,10 +4,12 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
 from sayso.core.record import Record
 from sayso.core.text import digest
 
-Api = Literal["chat", "responses"]
+Api = Literal["chat", "responses", "messages"]
 
 
 class Attachment(Record):
@@ -63,6 +65,15 @@ class ToolSpec(Record):
     parameters: dict[str, Any]
 
 
+class Dialect(Record):
+    """How requests are written for one endpoint, beyond its API. It never holds a key or a header."""
+
+    endpoint: str = ""
+    """A digest of its address."""
+    options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    quirks: tuple[str, ...] = ()
+
+
 class Setup(Record):
     """All that goes into a model request besides the thread. Each version is stored once."""
 
@@ -73,6 +84,7 @@ class Setup(Record):
     transcript: str = "native"
     templates: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     result_chars: int = 16_000
+    dialect: Dialect = Field(default=Dialect(), exclude_if=lambda dialect: dialect == Dialect())
 
     @property
     def prompt_version(self) -> str:

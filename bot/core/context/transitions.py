@@ -58,9 +58,10 @@ def model_replied(thread: Thread, event: ModelReplied) -> Thread:
     thread = replace(thread, context=replace(old, history=(*old.history, Turn(event)), turns=old.turns + 1))
     if event.invalid:
         thread = thread.with_run(run.with_error(f"an invalid answer: {event.invalid}"))
-        return thread.with_unread(Note("invalid_output", event.invalid))
     if event.follow_up:
         return thread.with_unread(Note("steer", event.follow_up))
+    if event.invalid:
+        return thread.with_unread(Note("invalid_output", event.invalid))
     return _answer(_open_calls(thread, run, event), run, event)
 
 

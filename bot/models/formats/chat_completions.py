@@ -1,13 +1,15 @@
 """The Chat Completions format: writing a request, and reading its reply.
 
-Replay data may hold `reasoning_content`, and `signatures` with one entry for each call.
+Replay data may hold `reasoning_content`, and `signatures` with one entry for each call. From OpenRouter it
+holds `reasoning_details`, with the `call_ids` that they refer to.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sayso.core.context.messages import Message, Setup, ToolCall
-from sayso.models.formats import common
+from sayso.models.formats import common, encoding
 from sayso.models.formats.common import Json, as_object, as_objects
 
 PATH = "/chat/completions"
@@ -18,8 +20,27 @@ REQUIRED_BY = {"reasoning_content": ("deepseek", "kimi"), "signatures": ("gemini
 NO_REASONING = " "  # Kimi refuses an empty string.
 NO_SIGNATURE = "skip_thought_signature_validator"
 
+# The quirks that a setup can name. Stored setups hold these values.
+ASSISTANT_AFTER_TOOL = "assistant_after_tool"
+NO_REASONING_CONTENT = "no_reasoning_content"
+_BRIDGE = encoding.dump({"role": "assistant", "content": common.legal_content("")}) + b","
 
-def envelope(setup: Setup) -> Json:
+
+def encode(setup: Setup, messages: Sequence[Message]) -> bytes:
+    quirks = setup.dialect.quirks
+    required = _required_fields(setup.model, [encoding.replay(setup, m) for m in messages if m.replay])
+    if NO_REASONING_CONTENT in quirks:
+        required -= {"reasoning_content"}
+    parts = encoding.each(setup, messages, partial(_write, required), required)
+    if ASSISTANT_AFTER_TOOL in quirks:
+        parts = [
+            _BRIDGE + part if n and (messages[n - 1].role, messages[n].role) == ("tool", "user") else part
+            for n, part in enumerate(parts)
+        ]
+    return encoding.body(encoding.opening(setup, _envelope), parts)
+
+
+def _envelope(setup: Setup) -> Json:
     body: Json = {"model": setup.model, "stream": True, "stream_options": {"include_usage": True}}
     if setup.tools:
         body["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in setup.tools]
@@ -27,7 +48,7 @@ def envelope(setup: Setup) -> Json:
     return body
 
 
-def required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
+def _required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
     return frozenset(
         field
         for field, families in REQUIRED_BY.items()
@@ -35,13 +56,23 @@ def required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
     )
 
 
-def write(message: Message, replay: Json, required: frozenset[str]) -> list[Json]:
+def _write(required: frozenset[str], message: Message, replay: Json) -> list[Json]:
     item: Json = {"role": message.role, "content": common.legal_content(message.text)}
     if message.images:
         pictures = ({"type": "image_url", "image_url": {"url": url}} for url in message.images)
         item["content"] = [{"type": "text", "text": item["content"]}, *pictures]
     if message.role == "tool":
         item["tool_call_id"] = message.call_id
+    if details := replay.get("reasoning_details"):
+        # A detail can name the call that it signs, and that call now has our id.
+        ours = dict(zip(replay["call_ids"], (call.id for call in message.calls), strict=False))
+        item["reasoning_details"] = [
+            each | {"id": ours[each["id"]]}
+            if common.as_string(each.get("id")) in ours.keys() - {""}
+            else each
+            for each in details
+        ]
+        required = required.intersection(replay)  # The details stand in for the rest.
     if message.role == "assistant" and "reasoning_content" in required:
         item["reasoning_content"] = replay.get("reasoning_content", NO_REASONING)
     if message.calls:
@@ -82,6 +113,8 @@ def read(events: Sequence[Json]) -> common.ParsedReply:
         replay["reasoning_content"] = reasoning
     if any(call.signature for call in calls):
         replay["signatures"] = [call.signature for call in calls]
+    if details := _join_details([part for d in deltas for part in as_objects(d.get("reasoning_details"))]):
+        replay |= {"reasoning_details": details, "call_ids": [call.id for call in calls]}
     usage = next((event["usage"] for event in events[::-1] if event.get("usage")), None)
     return common.ParsedReply(
         text="".join(
@@ -91,7 +124,27 @@ def read(events: Sequence[Json]) -> common.ParsedReply:
         replay=replay,
         tokens=common.as_tokens(usage, input_key="prompt_tokens", output_key="completion_tokens"),
         cut_off=finish in ("length", "model_length"),
+        model=next((common.as_string(event["model"]) for event in events[::-1] if event.get("model")), ""),
     )
+
+
+def _join_details(parts: Sequence[Json]) -> list[Json]:
+    """Join the streamed pieces of each reasoning block. Its signature comes last, and covers all its text."""
+    blocks: list[list[Json]] = []
+    for part in parts:
+        last = blocks[-1][-1] if blocks else {}
+        is_same = all(part.get(key) == last.get(key) for key in ("type", "index"))
+        if blocks and is_same and not (last.get("signature") or "data" in part):
+            blocks[-1].append(part)
+        else:
+            blocks.append([part])
+    details = []
+    for pieces in blocks:
+        detail = pieces[0] | {key: value for piece in pieces for key, value in piece.items() if value}
+        for key in detail.keys() & {"text", "summary"}:
+            detail[key] = "".join(common.as_string(piece.get(key)) for piece in pieces)
+        details.append(detail)
+    return details
 
 
 def _as_delta(message: object) -> Json:

@@ -25,6 +25,8 @@ class Tokens:
     output: int
     cached: int = 0
     cache_write: int = 0
+    cache_write_1h: int = 0
+    """Those of the cache-write tokens that are kept for an hour."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,10 @@ class ParsedReply:
     replay: Json
     tokens: Tokens
     cut_off: bool
+    model: str = ""
+    """The model that the endpoint says it used."""
+    is_bound_to_request: bool = False
+    """The replay data is valid only after exactly the request that it answered."""
 
     @property
     def written(self) -> str:
@@ -44,10 +50,10 @@ class ParsedReply:
 
 
 class ReportedError(Exception):
-    """An error that the endpoint described in a reply with status 200."""
+    """An error that the endpoint described. It can come in a reply with status 200."""
 
-    def __init__(self, body: object) -> None:
-        self.body = body
+    def __init__(self, body: object, *, status: int = 200, retry_after: float | None = None) -> None:
+        self.body, self.status, self.retry_after = body, status, retry_after
 
 
 class UnfinishedError(Exception):
@@ -56,7 +62,10 @@ class UnfinishedError(Exception):
 
 def is_whole_reply(body: object) -> bool:
     """Tell a reply that was not streamed, in any format, from an error that came with status 200."""
-    return isinstance(body, dict) and not body.get("error") and bool(body.get("choices") or "output" in body)
+    reply = as_object(body)
+    return not reply.get("error") and bool(
+        reply.get("choices") or "output" in reply or "stop_reason" in reply
+    )
 
 
 def as_object(value: object) -> Json:
@@ -92,7 +101,11 @@ def as_tokens(usage: object, *, input_key: str, output_key: str) -> Tokens:
     total = as_count(counts.get(input_key))
     cached = min(as_count(details.get("cached_tokens")), total)
     written = min(as_count(details.get("cache_write_tokens")), total - cached)
-    return Tokens(input=total, output=as_count(counts.get(output_key)), cached=cached, cache_write=written)
+    # Gemini and Grok count their thinking only in the sum, though they bill it as output.
+    output = max(
+        as_count(counts.get(output_key)), as_count(counts.get("total_tokens")) - total if total else 0
+    )
+    return Tokens(input=total, output=output, cached=cached, cache_write=written)
 
 
 def is_json_object(text: str) -> bool:

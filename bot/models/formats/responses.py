@@ -7,7 +7,7 @@ and call only what the transcript lacks, which is its place, id and phase.
 from collections.abc import Sequence
 
 from sayso.core.context.messages import Message, Setup, ToolCall
-from sayso.models.formats import common
+from sayso.models.formats import common, encoding
 from sayso.models.formats.common import Json, as_object, as_objects
 
 PATH = "/responses"
@@ -16,7 +16,11 @@ BETWEEN_MESSAGES = "\n\n"
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
-def envelope(setup: Setup) -> Json:
+def encode(setup: Setup, messages: Sequence[Message]) -> bytes:
+    return encoding.body(encoding.opening(setup, _envelope), encoding.each(setup, messages, _write, None))
+
+
+def _envelope(setup: Setup) -> Json:
     body: Json = {"model": setup.model, "stream": True, "store": False}
     if setup.system.strip():
         body["instructions"] = setup.system
@@ -27,12 +31,7 @@ def envelope(setup: Setup) -> Json:
     return body
 
 
-def required_fields(model: str, replays: Sequence[Json]) -> frozenset[str]:
-    """Return no fields: this API accepts turns that have no reasoning."""
-    return frozenset()
-
-
-def write(message: Message, replay: Json, required: frozenset[str]) -> list[Json]:
+def _write(message: Message, replay: Json) -> list[Json]:
     text = common.legal_content(message.text)
     match message.role:
         case "user" if message.images:
@@ -107,6 +106,7 @@ def read(events: Sequence[Json]) -> common.ParsedReply:
         replay={"items": outline} if any("encrypted_content" in s or "phase" in s for s in outline) else {},
         tokens=common.as_tokens(response.get("usage"), input_key="input_tokens", output_key="output_tokens"),
         cut_off=bool(reason) or response.get("status") == "incomplete",
+        model=common.as_string(response.get("model")),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sayso.core.calls.rules import WITHDRAW_TOOL
-from sayso.core.context.messages import Api, ToolSpec, Usage
+from sayso.core.context.messages import Api, Dialect, ToolSpec, Usage
 from sayso.models.protocol import Reply, Request
 from sayso.models.scripted.matching import (
     choose,
@@ -36,10 +36,11 @@ NOTHING_WAITING = "Nothing is waiting, so there is nothing to withdraw."
 
 
 class DemoModel:
-    """A `Model` that picks tools by keyword rules. It keeps no state, and reads the transcript anew."""
+    """A `ModelClient` that picks tools by keyword rules. It keeps no state, and reads the transcript anew."""
 
     name = "scripted"
     api: Api = "chat"
+    dialect = Dialect()
 
     async def reply(self, request: Request) -> Reply:
         lines = read_lines(request.messages)

@@ -18,7 +18,7 @@ from sayso.core.runs.state import Run
 from sayso.core.steps import CallModel
 from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
-from sayso.models.protocol import Model, ModelError, Reply, Request
+from sayso.models.protocol import ModelClient, ModelError, Reply, Request
 from sayso.pipeline import Pipeline
 from sayso.runtime.clock import time_to_tell
 from sayso.runtime.journal import Journal, WorkCancelled
@@ -31,6 +31,7 @@ from sayso.store import files
 from sayso.store.catalogue import SECRETS
 from sayso.tools import secrecy
 from sayso.tools.arguments.parameters import explain
+from sayso.tools.arguments.stringified import mended
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _ONLY_A_GATEWAY = "I only bring other programs' requests to people, so I cannot help with that."
@@ -69,7 +70,9 @@ async def call_model(journal: Journal, step: CallModel) -> None:
         await journal.record(*events)
 
 
-async def _claim(journal: Journal, step: CallModel, model: Model) -> tuple[ModelStarted, Request] | None:
+async def _claim(
+    journal: Journal, step: CallModel, model: ModelClient
+) -> tuple[ModelStarted, Request] | None:
     """Build the request, and claim the call with `model_started`.
 
     Returns None if something else had to be recorded first, such as a hook. The step then comes round again.
@@ -131,7 +134,7 @@ def _with_streaming(journal: Journal, step: CallModel, started: ModelStarted, re
     return replace(request, on_text=partial(journal.progress.model_wrote, started.id))
 
 
-async def _reply(journal: Journal, model: Model, request: Request) -> Reply:
+async def _reply(journal: Journal, model: ModelClient, request: Request) -> Reply:
     """Call the model within its timeout, and add to a failure what the next try needs to know."""
     runtime, seconds = journal.runtime, journal.runtime.limits.model_timeout
     try:
@@ -144,7 +147,7 @@ async def _reply(journal: Journal, model: Model, request: Request) -> Reply:
     if failure.fault == "refused" and any(message.images for message in request.messages):
         raise ModelError("images", f"{failure} It may not read images, so they are left out.")
     if failure.fault == "overflow":
-        failure.window = request.tokens * 4 // 5
+        failure.window = max(int(request.tokens * failure.share), 1)
     is_down = failure.fault in ("outage", "timeout")
     if is_down and runtime.fallback.failed(journal.agent.model, model, runtime.now()):
         failure.retry_after = None
@@ -157,8 +160,14 @@ async def _reply_events(journal: Journal, run: Run, started: ModelStarted, reply
         text = clip(reply.text, started.summarising.chars // 8)
         return [Summarised(attempt=started.id, text=text, usage=reply.usage)]
     tools, most = journal.agent.tools, journal.runtime.limits.calls_per_reply
+    if reply.call_as_text:
+        return [_call_as_text(journal, started, reply)]
+    proposed = [
+        (name, mended(arguments, tools[name].parameters.schema) if name in tools else arguments)
+        for name, arguments in reply.calls[:most]
+    ]
     written: list[tuple[str, str]] = []
-    for name, arguments in reply.calls[:most]:
+    for name, arguments in proposed:
         written.append((name, await _without_secrets(journal, name, arguments, written)))
     calls = tuple(
         ToolCall(id=call_id(started.seen, index), name=name, arguments=arguments)
@@ -175,13 +184,24 @@ async def _reply_events(journal: Journal, run: Run, started: ModelStarted, reply
         read_only=tuple(call.id for call in reads),
         stop_on_failure=stops,
         # It may hold calls that were left out, or spell out a secret that has just been taken out of one.
-        replay=reply.replay if tuple(written) == reply.calls else None,
+        replay=reply.replay if written == proposed and left_out <= 0 else None,
         usage=reply.usage,
         cut_off=reply.cut_off,
         excess=journal.agent.render("excess_calls", most=most, left_out=left_out) if left_out > 0 else "",
     )
     is_final = reply.text.strip() and not (calls or run.quiet or journal.thread.is_waiting)
     return await _check_answer(journal, run, replied) if is_final else [replied]
+
+
+def _call_as_text(journal: Journal, started: ModelStarted, reply: Reply) -> ModelReplied:
+    """Send back a reply whose tool call is only text. The call is not kept, for it may spell out a secret."""
+    return ModelReplied(
+        attempt=started.id,
+        text=f"{reply.text}[a tool call, written as text]",
+        usage=reply.usage,
+        invalid="the model wrote a tool call as text. Check that its server is set up to parse tool calls",
+        follow_up=journal.agent.render("call_as_text"),
+    )
 
 
 async def _check_answer(journal: Journal, run: Run, replied: ModelReplied) -> list[Event]:

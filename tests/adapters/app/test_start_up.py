@@ -52,7 +52,10 @@ async def refusal(environment, role="all"):
         ({"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}, "OPENAI_API_KEY is not set"),
         ({"OPENAI_API_KEY": "sk-hunter2\u200b"}, "OPENAI_API_KEY is wrong: it holds a character"),
         ({"OPENAI_BASE_URL": "localhost:8080"}, "OPENAI_BASE_URL is wrong"),
-        ({"SAYSO_MODEL_API": "completions"}, "SAYSO_MODEL_API is wrong: set it to 'chat' or 'responses'"),
+        (
+            {"SAYSO_MODEL_API": "completions"},
+            "SAYSO_MODEL_API is wrong: set it to 'chat', 'responses' or 'messages'",
+        ),
         ({"PORT": "http"}, "PORT is wrong: set it to a valid integer"),
         ({"PORT": "70000"}, "PORT is wrong"),
         ({"SAYSO_STEPS": "0"}, "SAYSO_STEPS is wrong: set it to greater than 0"),

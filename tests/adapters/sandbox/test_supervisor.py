@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.sandbox.supervisor import worker_environment
 
-MODEL = {"OPENAI_BASE_URL", "SAYSO_FALLBACK_BASE_URL"}
+MODEL = {"OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "SAYSO_FALLBACK_BASE_URL"}
 
 
 def test_no_setting_but_the_models_leads_out_of_the_sandbox(slack, tmp_path, monkeypatch):

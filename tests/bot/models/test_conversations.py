@@ -17,6 +17,8 @@ PROVIDERS = [
     ("chat", "gemini", "gemini-3-pro"),
     ("chat", "mistral", "mistral-large-latest"),
     ("chat", "llama", "smol"),
+    ("chat", "openrouter", "google/gemini-3-pro"),
+    ("messages", "anthropic", "claude-sonnet-5-5"),
 ]
 each_provider = pytest.mark.parametrize(("api", "provider", "model"), PROVIDERS)
 DEEP = pytest.param("[" * 9999, id="deep")
@@ -41,19 +43,30 @@ async def test_two_rounds_of_parallel_calls(api, provider, model):
             assert (await talk.answer("late")).text == "Both are late."
     assert server.refusals == []
     assert server.requests[-1] == talk.request.body
+    assert (b"reasoning_details" in talk.request.body) is (provider == "openrouter")
     assert b"skip_thought" not in talk.request.body
     assert b'"reasoning_content":" "' not in talk.request.body
 
 
 @each_provider
-async def test_a_thread_begun_on_another_model_goes_on(api, provider, model):
-    async with ModelServer(shopkeeper) as first, Conversation(first, "responses", "gpt-6.2-sol") as before:
-        await before.say("Where are my orders?")
-        await before.answer("late")
-    async with ModelServer(provider=provider) as server, Conversation(server, api, model) as talk:
-        talk.messages = before.messages
-        assert (await talk.say("Thanks")).text == "OK"
-    assert b"encrypted_content" not in talk.request.body
+async def test_a_thread_goes_to_every_other_provider_and_back_between_a_call_and_its_result(
+    api, provider, model
+):
+    async with ModelServer(shopkeeper, provider=provider) as home, Conversation(home, api, model) as talk:
+        # The last has the same model under another account, as a fallback may.
+        for other_api, other, other_model in [*PROVIDERS, (api, provider, model)]:
+            async with (
+                ModelServer(shopkeeper, provider=other) as away,
+                Conversation(away, other_api, other_model) as guest,
+            ):
+                guest.messages = talk.messages = []
+                await talk.say("Where are my orders?")
+                assert (await guest.answer("")).text == "Both are late."
+                await guest.say("And now?")
+                talk.messages += [
+                    Message(role="tool", text="late", call_id=c.id) for c in talk.messages[-1].calls
+                ]
+                assert (await talk.say("Hurry.")).text == "Looking."
 
 
 @each_provider
@@ -100,7 +113,7 @@ async def test_reasoning_and_phase_go_back_with_our_call_ids():
     assert "Looking" not in talk.messages[1].replay.model_dump_json()
 
 
-@pytest.mark.parametrize(("api", "provider", "model"), [PROVIDERS[0], PROVIDERS[4]])
+@pytest.mark.parametrize(("api", "provider", "model"), [PROVIDERS[0], PROVIDERS[4], *PROVIDERS[-2:]])
 async def test_dropping_stale_reasoning_cures_the_thread(api, provider, model):
     async with ModelServer(shopkeeper, provider=provider) as server, Conversation(server, api, model) as talk:
         await talk.say("Where are my orders?")

@@ -22,6 +22,23 @@ async def failure(talk):
     return caught.value
 
 
+def wrapped(raw):
+    return error("Provider returned error", code=400, metadata={"raw": raw})
+
+
+TOO_LARGE = (
+    "Request too large for gpt-4o in organization o on tokens per min (TPM): Limit 3000, Requested 12000."
+)
+NO_SUCH_MODEL = [
+    (404, error("model: claude-x", type="not_found_error")),
+    (404, [error("models/gemini-9 is not found for API version v1beta", code=404, status="NOT_FOUND")]),
+    (404, error("The API deployment for this resource does not exist.", code="DeploymentNotFound")),
+    (404, error('model "llama9" not found, try pulling it first')),
+    (404, error("No endpoints found for a/b.", code=404)),
+    (404, error("Nothing here is called 'gpt-6.1-terra'.")),
+    (400, error("a/b is not a valid model ID", code=400)),
+    (400, error("Model Not Exist")),
+]
 MONEY_CODES = [
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -47,6 +64,14 @@ MONEY_CODES = [
         (400, error(code="invalid_encrypted_content"), "stale_replay", "OPENAI_BASE_URL"),
         (404, error("Item with id 'rs_1' not found."), "stale_replay", "OPENAI_BASE_URL"),
         (404, error(code="model_not_found"), "refused", "set SAYSO_MODEL "),
+        *((status, body, "refused", "does not have this model") for status, body in NO_SUCH_MODEL),
+        (404, error("No endpoints found that support tool use."), "refused", "supports tools"),
+        (429, error(TOO_LARGE, code="rate_limit_exceeded"), "overflow", "raise that limit"),
+        (413, error(TOO_LARGE, code="rate_limit_exceeded"), "overflow", "raise that limit"),
+        (429, error("Rate limit reached on tokens per min: Limit 9, Used 8, Requested 5"), "outage", "busy"),
+        (400, wrapped('{"error": {"message": "prompt is too long"}}'), "overflow", "prompt is too long"),
+        (400, wrapped({"error": {"code": "context_length_exceeded"}}), "overflow", "context_length"),
+        (200, wrapped("At most 1 image"), "refused", "At most 1 image"),
         (404, {"detail": "Not Found"}, "refused", "SAYSO_MODEL_API"),
         (400, error("Function tools with reasoning_effort are not supported"), "refused", "SAYSO_MODEL_API"),
         (200, error(type="insufficient_quota"), "quota", "OPENAI_API_KEY"),

@@ -7,8 +7,8 @@ import weakref
 import pytest
 
 from sayso.core.context.messages import Message, Replay, Setup, ToolCall, ToolSpec
-from sayso.models.endpoint import default_api
 from sayso.models.formats import encode
+from sayso.models.providers import default_api
 
 TOOL = ToolSpec(name="f", description="Do.", parameters={"type": "object"})
 THREAD = (

@@ -74,7 +74,7 @@ async def test_nothing_returned_holds_a_lone_surrogate(server, chat):
     server.stream([chunk(delta, "tool_calls")])
     reply = await chat.say("Hi")
     assert reply.calls == (("f\ufffd", '{"a": "\ufffd"}'),)
-    assert reply.replay.data == {"reasoning_content": "\ufffd"}
+    assert reply.replay.data["reasoning_content"] == "\ufffd"
 
 
 @pytest.mark.parametrize("arguments", ['{"id": ', ""])

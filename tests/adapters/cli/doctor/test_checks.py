@@ -169,9 +169,10 @@ async def test_an_approver_or_channel_that_cannot_be_reached(found, slack, spoil
     assert said in " ".join(await found(approvers))
 
 
-@pytest.mark.parametrize("api", ["chat", "responses"])
-async def test_the_model_is_tried_on_its_own_api(found, api):
-    assert await found(model_check, "ok", SAYSO_MODEL="m", SAYSO_MODEL_API=api) == [
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+async def test_the_model_is_tried_on_its_own_api(found, model, api):
+    anthropic = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": model.api_key}
+    assert await found(model_check, "ok", SAYSO_MODEL="m", SAYSO_MODEL_API=api, **anthropic) == [
         f"m called a tool, over the {api} API."
     ]
 
