@@ -14,7 +14,7 @@ from sayso.pipeline import Pipeline
 from sayso.tools.a2a import A2A
 from sayso.tools.approval import Approval
 from sayso.tools.context import Context, File, Happened, NotHappened, Pending, ToolError
-from sayso.tools.hooks import Hooks, Replace, Steer, Veto
+from sayso.tools.hooks import HandOver, Hooks, Replace, Steer, Veto
 from sayso.tools.knowledge import Knowledge
 from sayso.tools.limit import Limit
 from sayso.tools.mcp import MCP
@@ -36,6 +36,7 @@ __all__ = [
     "Form",
     "FormField",
     "Forms",
+    "HandOver",
     "Happened",
     "Hooks",
     "Inbox",

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from sayso.callers import Caller
 from sayso.channels.protocol import ChatAdapter
+from sayso.core.approvals import handover
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.transcript import Rewrite
 from sayso.core.runs.budget import Budget
@@ -59,6 +60,8 @@ class Agent:
         may_ask: Whom it may put questions to, besides the requester.
         escalate_to: Who decides when a budget is spent or errors repeat. By default, the default approvers.
         handoffs: The agents that it may pass a conversation to, or their names.
+        hand_to: The people to whom it may hand a conversation over, and optionally the `#channel` where they
+            work. An `Approval` sets `by`, `post_to`, `remind`, `escalate` and `expires` in full.
         output: A pydantic model that each final answer must fit.
         memory: Lets it remember things between threads.
         prompts: A folder of `.jinja` files that take the place of Sayso's own.
@@ -81,6 +84,7 @@ class Agent:
     may_ask: People = ()
     escalate_to: People = ()
     handoffs: Sequence["Agent | str"] = ()
+    hand_to: People | Approval = ()
     output: type[BaseModel] | None = None
     hooks: Hooks = field(default_factory=Hooks)
     memory: bool = False
@@ -110,7 +114,7 @@ class Agent:
             raise TypeError("Agent(hooks=) takes a Hooks, such as Hooks(before_tool=my_function).")
         if self.context_tokens is not None and self.context_tokens < 2000:
             raise ValueError(f"context_tokens={self.context_tokens} is too few: it must be at least 2000.")
-        self.templates  # noqa: B018 (a faulty override must stop start-up)
+        self.templates, self.desk  # noqa: B018 (a fault in either must stop start-up)
 
     def _check_tools(self) -> None:
         for tool in self.tools:
@@ -118,7 +122,7 @@ class Agent:
                 raise TypeError(f"{getattr(tool, '__name__', tool)!r} is not a tool: decorate it with @tool.")
         for helper in self.helpers:
             check_name(helper.name)
-        for name, count in Counter([*BUILT_IN, *(tool.name for tool in self.tools)]).items():
+        for name, count in Counter([*self.built_in_names, *(tool.name for tool in self.tools)]).items():
             if count > 1:
                 is_folder = any(isinstance(each, Knowledge) and each.name == name for each in self.tools)
                 remedy = "give the Knowledge a `name`" if is_folder else "rename one"
@@ -131,6 +135,29 @@ class Agent:
     @cached_property
     def templates(self) -> dict[str, str]:
         return overridden(Path(self.prompts) if self.prompts else None)
+
+    @cached_property
+    def desk(self) -> Approval | None:
+        """Who takes a conversation over, where, and how they are chased."""
+        given = self.hand_to
+        if not given:
+            return None
+        if not isinstance(given, Approval):
+            entries = [entry.strip() for entry in (given.split(",") if isinstance(given, str) else given)]
+            rooms = [entry for entry in entries if _CHANNEL.fullmatch(entry)]
+            if rooms[1:]:
+                raise ValueError(f"Agent(hand_to=) has {len(rooms)} channels: keep one.")
+            people = [entry for entry in entries if entry not in rooms]
+            return Approval(by=people or None, post_to=next(iter(rooms), None))
+        kept = {name: getattr(given, name) for name in ("by", "post_to", "remind", "escalate", "expires")}
+        if callable(given.by) or given != Approval(**kept):
+            raise ValueError(f"Agent(hand_to=Approval()) takes only {', '.join(kept)}, and no function.")
+        return given
+
+    @property
+    def built_in_names(self) -> tuple[str, ...]:
+        """The names that its own tools cannot have."""
+        return (*BUILT_IN, handover.TOOL) if self.hand_to else BUILT_IN
 
     @property
     def tool_names(self) -> list[str]:

@@ -183,6 +183,9 @@ class SlackAdapter(
             return place
         return place.model_copy(update={"channel": await self._workspace.channels.id_of(place.channel)})
 
+    async def is_shared(self, room: Place) -> bool:
+        return await self._workspace.channels.is_shared(room.channel)
+
     async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:
         return await self._workspace.channels.among((await self._workspace.resolve(room)).channel, people)
 

@@ -17,6 +17,8 @@ class Pointer(BaseModel):
     revision: int
     text: str = ""
     page: int = 0
+    draft: str = ""
+    """The model call whose answer a Reply form starts with."""
     reply_to: Place | None = None
 
     @classmethod

@@ -32,6 +32,7 @@ from sayso.core.record import replace
 
 SHOW_ALL = "show_all"
 LEAVE_OUT = "leave_out"
+DRAFT = "draft"
 _ICONS: dict[Tone, str] = {
     "waiting": "⏳",
     "under_way": "▶️",
@@ -47,7 +48,7 @@ _MOST_APPROVERS = 30
 _SECTION_CHARS = 2_900
 _MOST_BYTES = 8_000
 _MOST_SECTIONS = 40
-_HARMLESS = ("reject", "revoke", "reply")
+_HARMLESS = ("reject", "revoke", "reply", "hand_over")
 _ELSEWHERE = "Decide it in the app's Home tab, in the console, or with `sayso requests`."
 
 
@@ -56,7 +57,7 @@ def summary(card: Card) -> str:
     return escape(inert(shorten(card.headline, 300)))
 
 
-def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
+def blocks(card: Card, groups: Mapping[str, str], *, on_home: bool = False) -> list[Json]:
     """Return a card's blocks: what would happen, why it needs a person, who asked, and who may decide.
 
     `groups` has the id of each `@handle` that is known.
@@ -71,11 +72,14 @@ def blocks(card: Card, groups: Mapping[str, str]) -> list[Json]:
     drawn += [*_outcome(card), *([*why, *what] if card.rows and card.verdict else [*what, *why]), *who]
     if not card.verdict:
         at, verb = card.expires_at, "answer" if card.request.question else "decide"
+        verb = "reply" if card.request.kind == "handover" else verb
         until = f"{mention(card.by, groups)} may {verb} · expires {_date(at)}"
         drawn += [*_sentence(card.tally, bold=True), {"type": "context", "elements": [_mrkdwn(until)]}]
     offered = buttons(card)
     if card.rows and not card.verdict:
         offered.insert(1, button("Leave some out", LEAVE_OUT, Pointer.to(card).encoded()))
+    if card.request.kind == "handover" and not (card.verdict or on_home):
+        offered.insert(2, button("Draft a reply", DRAFT, Pointer.to(card).encoded()))
     if not (all_of_it and all_talk and all_notes):
         offered.append(button("Show all", SHOW_ALL, Pointer.to(card).encoded()))
     return [*drawn, {"type": "actions", "elements": offered}] if offered else drawn

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from sayso.adapters.slack import files, orphans, parsing
+from sayso.adapters.slack import desk, files, orphans, parsing
 from sayso.adapters.slack.api import NAME, Json, SlackApi
 from sayso.adapters.slack.blocks import Pointer
 from sayso.adapters.slack.history import recent_dm_threads
@@ -64,7 +64,8 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
         return
 
     text = parsing.plain(wire_text, own_ids)
-    aside = not tagged and parsing.addresses_someone(wire_text)
+    at_desk = card is not None and await desk.is_desk(host, card)
+    aside = not tagged and (at_desk or parsing.addresses_someone(wire_text))
     if card and not aside and await _answers_the_card(host, card, place, event, text):
         return
     intent: Literal["ask", "aside", "stop"] = "stop" if is_stop(text) else "ask"
@@ -81,6 +82,7 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
             "ts": ts,
             **files.noted(event),
             **({"card": card.model_dump_json()} if card else {}),
+            **({"desk": "yes"} if at_desk else {}),
             **{flag: "yes" for flag, value in flags.items() if value and installation},
         },
     )

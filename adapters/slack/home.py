@@ -133,7 +133,7 @@ class Home:
 def _lists(open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[str, str]) -> list[Json]:
     blocks: list[Json] = []
     for shown, each in enumerate(open_cards):
-        more = [*blocks, *cards.blocks(each, groups), _DIVIDER]
+        more = [*blocks, *cards.blocks(each, groups, on_home=True), _DIVIDER]
         if len(more) > _CARD_BLOCKS or len(json.dumps(more)) > _CARD_BYTES:
             blocks.append(_aside(f"{len(open_cards) - shown} more will appear as you decide these."))
             break

@@ -6,10 +6,10 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from sayso.adapters.slack import details, halts, modals
+from sayso.adapters.slack import desk, details, halts, modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import Pointer, label
-from sayso.adapters.slack.cards import LEAVE_OUT, SHOW_ALL
+from sayso.adapters.slack.cards import DRAFT, LEAVE_OUT, SHOW_ALL
 from sayso.adapters.slack.home import Home
 from sayso.channels.forms import under_a_field
 from sayso.channels.host import Host, ThreadView, log
@@ -37,18 +37,27 @@ async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
     pointer, clicked = await _pointer(host, action.get("value")), action["action_id"].partition(":")[0]
     if pointer is None and body.get("view", {}).get("type") == "home":
         home.redraw(user, _GONE)
-    if pointer is None or clicked not in (*get_args(Decision), SHOW_ALL, LEAVE_OUT):
+    if pointer is None or clicked not in (*get_args(Decision), SHOW_ALL, LEAVE_OUT, DRAFT):
         return
     where = container.get("channel_id", user)
     pointer.reply_to = Place(
         adapter=NAME, channel=where, thread=container.get("thread_ts", ""), only_for=user
     )
 
-    if clicked not in ("approve", "allow", "revoke", "undo") and not pointer.text:
-        view = _modal_for(await host.view(pointer.thread), pointer, clicked)
+    if clicked == DRAFT:
+        await desk.ask_for_draft(host, pointer, body)
+        return
+    if clicked not in ("approve", "allow", "revoke", "undo", "take") and not pointer.text:
+        view = _modal_for(
+            await host.view(pointer.thread), pointer, clicked, await desk.draft_of(host, pointer)
+        )
         shown = view is not None and await _show(api, body, view)
-        # A rejection stands without its reason. The others mean nothing without what is typed.
-        if shown or clicked in (SHOW_ALL, LEAVE_OUT, "reply") or (view and clicked != "reject"):
+        # A rejection and a hand-over stand without a reason. The others mean nothing without what is typed.
+        if (
+            shown
+            or clicked in (SHOW_ALL, LEAVE_OUT, "reply")
+            or (view and clicked not in ("reject", "hand_over"))
+        ):
             return
     delivery = f"{action.get('action_ts')}:{clicked}"
     response = await respond(host, pointer, user, clicked, delivery=delivery, text=pointer.text)
@@ -57,8 +66,10 @@ async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
         await _show(api, body, modals.notice("Details", _PASSED_ON))
 
 
-def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | None:
+def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any, draft: str) -> Json | None:
     """Return the modal that a click opens. None if it needs none, or is so late that it will be refused."""
+    if clicked == "hand_over":
+        return modals.asking(pointer, clicked)
     card = thread.card(pointer.key)
     if card is None:
         return None
@@ -71,7 +82,7 @@ def _modal_for(thread: ThreadView, pointer: Pointer, clicked: Any) -> Json | Non
     if clicked == "edit":
         fields = thread.edit_fields(pointer.key)
         return None if fields is None else modals.edit_modal(pointer, fields)
-    return modals.asking(pointer, clicked) if clicked in modals.PROMPTS else None
+    return modals.asking(pointer, clicked, draft) if clicked in modals.PROMPTS else None
 
 
 async def on_submit(host: Host, api: SlackApi, home: Home, body: Json) -> Json:
@@ -89,7 +100,7 @@ async def on_submit(host: Host, api: SlackApi, home: Home, body: Json) -> Json:
         home.follow(pointer.thread, response)
     if pointer and (prompt := modals.PROMPTS.get(decision)):
         text = state.get(prompt.field, {}).get(prompt.field, {}).get("value") or ""
-        if decision != "reject" and not text.strip():
+        if not (prompt.optional or text.strip()):
             return _showing({prompt.field: "Write something, or cancel."})
         home.follow(
             pointer.thread, await respond(host, pointer, user, decision, delivery=view["id"], text=text)

@@ -9,7 +9,7 @@ from sayso.channels.forms import FormField, Submitted
 from sayso.core.approvals.cards import BatchCard
 from sayso.core.approvals.requests import Decision
 
-_INPUT_CHARS = 3_000
+INPUT_CHARS = 3_000
 _BOXES_IN_A_GROUP = 10
 FIRST_ROWS = "rows0"
 EDIT_TITLE = "Edit this request"
@@ -20,11 +20,13 @@ class Prompt(NamedTuple):
     title: str
     hint: str
     submit: str
+    optional: bool = False
 
 
 PROMPTS: dict[Decision, Prompt] = {
-    "reject": Prompt("reason", "Reject this request", "Reason", "Reject"),
-    "reply": Prompt("reply", "Reply", "Sent by email, as you write it", "Send"),
+    "reject": Prompt("reason", "Reject this request", "Reason", "Reject", optional=True),
+    "reply": Prompt("reply", "Reply", "Sent to them, as you write it", "Send"),
+    "hand_over": Prompt("note", "Hand over", "What the team should know", "Hand over", optional=True),
     "answer": Prompt("answer", "Answer", "Your answer", "Send"),
 }
 
@@ -41,18 +43,19 @@ def form(pointer: Pointer, decision: Decision, *, title: str, submit: str, block
     }
 
 
-def asking(pointer: Pointer, decision: Decision) -> Json:
+def asking(pointer: Pointer, decision: Decision, draft: str = "") -> Json:
     prompt = PROMPTS[decision]
     field = {
         "type": "input",
         "block_id": prompt.field,
-        "optional": decision == "reject",
+        "optional": prompt.optional,
         "label": label(prompt.hint),
         "element": {
             "type": "plain_text_input",
             "action_id": prompt.field,
             "multiline": True,
-            "max_length": 3000,
+            "max_length": INPUT_CHARS,
+            **({"initial_value": draft} if 0 < len(draft) <= INPUT_CHARS else {}),
         },
     }
     return form(pointer, decision, title=prompt.title, submit=prompt.submit, blocks=[field])
@@ -116,7 +119,7 @@ def submitted_fields(state: Json) -> Submitted:
 
 
 def _input(field: FormField, typed: Submitted) -> Json:
-    if len(field.text) > _INPUT_CHARS:
+    if len(field.text) > INPUT_CHARS:
         return rich(line(text(f"{field.name} is too long to edit here.", italic=True)))
     element: Json
     if field.choices:

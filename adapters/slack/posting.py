@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sayso.adapters.slack import cards, files, interactions
+from sayso.adapters.slack import cards, desk, files, interactions
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError, SlackRefusal
 from sayso.adapters.slack.blocks import shorten
 from sayso.adapters.slack.markdown import defuse, escape, inert
@@ -26,7 +26,7 @@ def answer_fields(post: DetailedPost) -> Json:
     # Defused after splitting, because a cut can itself put a token at the start of a word.
     blocks = [{"type": "markdown", "text": defuse(post.text)}]
     if post.attempt:
-        blocks.append(interactions.feedback_block(post.log, post.attempt))
+        blocks += [*desk.under_answer(post), interactions.feedback_block(post.log, post.attempt)]
     return {"text": shorten(escape(post.text), _NOTIFICATION_BYTES), "blocks": blocks}
 
 
@@ -46,6 +46,12 @@ class Poster:
             return await self._file(post)
         if post.markdown:
             return await self._answer(post)
+        if post.quote:
+            plain = {"text": escape(inert(post.text)), "mrkdwn": False}
+            otherwise = "A message that is passed on to staff is posted as plain text."
+            return await self._first_rendered(
+                partial(self._post, post), desk.quoted(post.quote), (plain, otherwise)
+            )
         if post.reminder:
             return await self._reminder(post, post.follows) if post.follows else ""
         # A click on the Home tab comes from no channel, so its author is told by direct message.

@@ -196,6 +196,12 @@ class ThreadView:
             text for entry in own if (text := entry.reply.text if isinstance(entry, Turn) else entry.text)
         ]
 
+    def answer(self, attempt: str) -> str:
+        """Return what the model wrote in one call."""
+        context = self._thread.context
+        replies = (entry.reply for entry in (*context.past, *context.history) if isinstance(entry, Turn))
+        return next((reply.text for reply in replies if reply.attempt == attempt), "")
+
     def shows_message(self, message_id: str) -> bool:
         """Return whether the model sees this message, even as one recalled from another thread."""
         return any(isinstance(entry, Said) and entry.id == message_id for entry in entries(self._thread))

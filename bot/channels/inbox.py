@@ -29,6 +29,7 @@ _BUTTON = re.compile(r"(\d{1,3})\.(\d{1,9})\.([^.]+)\.([^:]+:[^:]*:.*)")
 """The button's index, the revision, the request and the thread."""
 _UNDO = 999
 """Undo's index, which stays the same if the channel gains or loses its forms."""
+_HAND_OVER, _REPLY = 998, 997
 
 
 class _Pressed(NamedTuple):
@@ -79,7 +80,7 @@ class Inbox:
             await attachments.drop_if_erased(host, thread_id, message.attachments)
 
     async def press(self, *, id: str, author: Person, value: str, text: str = "") -> None:
-        """Someone pressed a button. `text` is their reason, or their answer to an open question."""
+        """Someone pressed a button. `text` is their reason, their answer to a question, or their reply."""
         pressed = _parse_button(id, value)
         thread = await self._host.view(pressed.thread)
         request = thread.request(pressed.request)
@@ -164,7 +165,9 @@ def _offered(adapter: ChatAdapter, request: Request) -> dict[int, Button]:
     """Return each button that a request's card may ever have here, by the index that its value holds."""
     extras = request.extras if isinstance(adapter, Forms) else ()
     buttons = [*request.choices, *(button for button in extras if button.decision == "edit")]
-    return {**dict(enumerate(buttons)), _UNDO: Button("undo", "Undo")}
+    further = {_UNDO: Button("undo", "Undo"), _HAND_OVER: Button("hand_over", "Hand over")}
+    further |= {_REPLY: Button("reply", "Reply")} if request.kind == "handover" else {}
+    return {**dict(enumerate(buttons)), **further}
 
 
 def _parse_button(id: str, value: str) -> _Pressed:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.requests import Policy
+from sayso.core.delivery.outbox import Quote
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import Inbound, MessageReceived, Remark
 from sayso.core.people import Person, Place
@@ -103,6 +104,10 @@ class DetailedPost(Post):
     """For a reminder or a notice to an approver, the card that went to the same place."""
     subject: str = ""
     """What a post is about, if it goes to one person and follows nothing."""
+    quote: Quote | None = None
+    """For a notice that passes on someone's words, its `text` in parts."""
+    may_hand_over: bool = False
+    """A member who reads this answer may hand the conversation over to staff."""
 
 
 class ChatAdapter(ABC):
@@ -240,6 +245,10 @@ class RoomDirectory(ABC):
     @abstractmethod
     async def room(self, place: Place) -> Place | None:
         """Return the place under its lasting id, if it was given by name. None for a direct message."""
+
+    @abstractmethod
+    async def is_shared(self, room: Place) -> bool:
+        """Return whether the room is shared with another organisation."""
 
     @abstractmethod
     async def readers(self, room: Place, people: Sequence[str]) -> Collection[str]:

@@ -223,7 +223,7 @@ class HookRan(BaseEvent):
     name: str
     subject: str = ""
     """The id of the call, or of the run."""
-    decision: Literal["pass", "steer", "veto", "replace", "failed"] = "pass"
+    decision: Literal["pass", "steer", "veto", "replace", "handover", "failed"] = "pass"
     text: str = ""
 
 
@@ -608,6 +608,24 @@ class DraftDropped(BaseEvent):
     draft: int
 
 
+class HandoverAsked(BaseEvent):
+    """The conversation is to go to staff: at the model's `call`, at a member's wish, or else by a rule."""
+
+    type: Literal["handover_asked"] = "handover_asked"
+    summary: str = ""
+    call: str = ""
+    by: Person | None = None
+    reply_to: Place | None = None
+    """Where to tell that member if it cannot be done."""
+
+
+class HandoverDropped(BaseEvent):
+    """No staff could be reached, so the bot keeps the conversation."""
+
+    type: Literal["handover_dropped"] = "handover_dropped"
+    reason: str = ""
+
+
 class RequestClosed(BaseEvent):
     type: Literal["request_closed"] = "request_closed"
     request: str
@@ -634,6 +652,13 @@ class MessageSent(BaseEvent):
     more: bool = False
     drawn: str = ""
     """For a card, the state that it now shows."""
+
+
+class Diverted(BaseEvent):
+    """A notice from this thread or a child goes to the staff who hold the conversation, and not into it."""
+
+    type: Literal["diverted"] = "diverted"
+    text: str
 
 
 # What operators, other programs and the clock do to a thread.
@@ -740,7 +765,9 @@ class ProgramCalled(BaseEvent):
 # Failures.
 
 
-StepKind = Literal["admit", "record", "model", "call", "draft", "route", "escalate", "hook", "send"]
+StepKind = Literal[
+    "admit", "record", "model", "call", "draft", "handover", "route", "escalate", "hook", "send"
+]
 
 
 class StepFailed(BaseEvent):
@@ -814,9 +841,12 @@ Event = (
     | Escalated
     | GrantEnded
     | DraftDropped
+    | HandoverAsked
+    | HandoverDropped
     | RequestClosed
     | SendStarted
     | MessageSent
+    | Diverted
     | Paused
     | Resumed
     | Held

@@ -82,6 +82,9 @@ def _schedule(thread: Thread) -> Schedule:
     for state in thread.approvals.open_cards:
         yield from _copies(thread, state)
     yield from _undos(thread, timed=True)
+    if (handover := thread.approvals.handover) and not handover.request:
+        yield _AT_ONCE, steps.OpenHandover(handover.asked)
+        return
     if admission.holds_up_work(thread):
         return
     shown = {state.request.draft for state in thread.approvals.open}
@@ -112,11 +115,17 @@ def _timers(thread: Thread, state: RequestState) -> Schedule:
     card, policy = state.card, state.request.policy
     undecided = (row for row in thread.approvals.rows(card) if not row.closure)
     yield state.expires_at, steps.Conclude(tuple(_close(row, "expired") for row in undecided))
-    if policy.escalate and not state.added:
+    reminder = steps.Conclude((Reminded(request=card[0], revision=card[1]),))
+    if (handover := thread.handover) and handover.request == card:  # Only a waiting customer is chased for.
+        if handover.chase_at:
+            yield handover.chase_at, reminder if state.added else steps.Escalate(card)
+        if not handover.is_owed:
+            return
+    elif policy.escalate and not state.added:
         yield state.at + policy.escalate.after, steps.Escalate(card)
     # Counted from the last reminder, so that an outage is followed by one and not by a flood.
     if policy.remind and (when := (state.reminded_at or state.at) + policy.remind) < state.expires_at:
-        yield when, steps.Conclude((Reminded(request=card[0], revision=card[1]),))
+        yield when, reminder
 
 
 def _copies(thread: Thread, state: RequestState) -> Schedule:

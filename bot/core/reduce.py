@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from sayso.core import events as e
+from sayso.core.approvals import handover
 from sayso.core.approvals import transitions as approvals
 from sayso.core.calls import halts, jobs, rollback, sign_in, undo
 from sayso.core.calls import transitions as calls
@@ -116,12 +117,18 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return approvals.end_grant(thread, (event.request, event.revision))
         case e.DraftDropped():
             return approvals.decide_draft(thread, event.draft, None)
+        case e.HandoverAsked():
+            return handover.asked(thread, event)
+        case e.HandoverDropped():
+            return handover.dropped(thread, event)
         case e.RequestClosed():
             return approvals.closed(thread, event)
         case e.SendStarted():
             return delivery.send_started(thread, event)
         case e.MessageSent():
             return delivery.message_sent(thread, event)
+        case e.Diverted():
+            return delivery.diverted(thread, event)
         case e.Paused():
             return runs.paused(thread, event)
         case e.Resumed():

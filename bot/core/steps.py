@@ -7,7 +7,7 @@ from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import Grant
 from sayso.core.calls.state import Call, Job
 from sayso.core.delivery.outbox import Delivery
-from sayso.core.events import ApprovalAsked, Event, Inbound
+from sayso.core.events import ApprovalAsked, Event, HandoverAsked, Inbound
 from sayso.core.runs.state import Run, StepKey
 
 
@@ -122,6 +122,17 @@ class ShowDraft:
 
 
 @dataclass(frozen=True)
+class OpenHandover:
+    """Find the staff who are to take the conversation over."""
+
+    asked: HandoverAsked
+
+    @property
+    def key(self) -> StepKey:
+        return "handover", ""
+
+
+@dataclass(frozen=True)
 class AskForProgram:
     """Put another program's request before its approvers."""
 
@@ -162,6 +173,7 @@ Step = (
     | RouteCard
     | Escalate
     | ShowDraft
+    | OpenHandover
     | AskForProgram
     | AfterTurn
     | Send

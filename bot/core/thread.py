@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, Literal, Self, TypeGuard
 
 from sayso.core.approvals.requests import RequestKey
-from sayso.core.approvals.state import Approvals, RequestState
+from sayso.core.approvals.state import Approvals, Handover, RequestState
 from sayso.core.calls.state import Call, Calls
 from sayso.core.context.messages import Attachment
 from sayso.core.context.state import Entry, Heard, ModelCall, ModelContext
@@ -63,6 +63,8 @@ class Thread:
             return "running"
         if run is None:
             return "done"
+        if self.approvals.handover:
+            return "awaiting_human" if self.handover else "running"
         if run.ended and self.calls.undoing:
             return "awaiting_human" if self.awaiting or "held" in phases else "awaiting_tool"
         if run.ended:
@@ -92,6 +94,12 @@ class Thread:
         places |= {call.awaiting for call in self.calls.open}
         places |= {"here" for call in self.calls.unfinished if call.phase == "signing_in"}
         return "elsewhere" if "elsewhere" in places else "here" if "here" in places else ""
+
+    @property
+    def handover(self) -> Handover | None:
+        """The hand-over under which staff hold the conversation, if they do."""
+        handover = self.approvals.handover
+        return handover if handover and handover.request else None
 
     @property
     def model_is_due(self) -> bool:
@@ -142,7 +150,7 @@ class Thread:
         """The closed requests that were about the current agent's calls."""
         closed = (state for state in self.approvals.requests.values() if state.closure and state.request.call)
         closed = (state for state in closed if state.request.kind != "receipt")
-        calls, since = self.calls.by_id, self.context.handed_over
+        calls, since = self.calls.by_id, self.context.last_handoff
         return tuple(state for state in closed if calls[state.request.call].turn > since)
 
     def with_run(self, run: Run) -> Self:
@@ -157,6 +165,9 @@ class Thread:
     def with_card(self, key: RequestKey, **changes: Any) -> Self:
         """Change what all the requests on one card have in common."""
         return self.with_request(*(replace(row, **changes) for row in self.approvals.rows(key)))
+
+    def with_handover(self, handover: Handover | None) -> Self:
+        return replace(self, approvals=replace(self.approvals, handover=handover))
 
     def with_delivery(self, delivery: Delivery) -> Self:
         return replace(self, outbox={**self.outbox, delivery.id: delivery})

@@ -143,6 +143,14 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
             return f"{event.request}.{event.revision} to {', '.join(event.added)}"
         case e.DraftDropped():
             return f"nobody could be asked about the answer in event {event.draft}"
+        case e.HandoverAsked():
+            return _with(
+                event.by.label if event.by else "the model" if event.call else "a rule", event.summary
+            )
+        case e.HandoverDropped():
+            return _with("no staff could be reached", event.reason)
+        case e.Diverted():
+            return _with("to the staff", event.text)
         case e.RequestClosed():
             asked = _asked(event, thread)
             verdict = name_of_verdict(asked.request.kind, event.closure).lower() if asked else event.closure

@@ -14,12 +14,21 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt
 
 from sayso.agent import Agent, Bot
+from sayso.core.approvals import handover
 from sayso.core.approvals.requests import Action
 from sayso.core.calls.state import Call
 from sayso.core.context import memory
 from sayso.core.context.memory_entry import Kind, Memory, Scope, Source
 from sayso.core.context.transcript import last_time
-from sayso.core.events import Assignment, ChildStarted, Event, HandedOff, SleepStarted, ToolFinished
+from sayso.core.events import (
+    Assignment,
+    ChildStarted,
+    Event,
+    HandedOff,
+    HandoverAsked,
+    SleepStarted,
+    ToolFinished,
+)
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.pipeline import Pipeline, inputs_of
@@ -74,6 +83,8 @@ def built_ins(agent: Agent, bot: Bot, render: Prompts) -> list[Tool[..., Any]]:
     if names := agent.handoff_names:
         docstring = render("hand_off", agents=[bot.agents[name] for name in names])
         tools.append(_make_tool(hand_off, docstring, to=Literal[tuple(names)]))
+    if agent.hand_to:
+        tools.append(_make_tool(hand_over, render(handover.TOOL)))
     if agent.memory:
         tools += [
             _make_tool(remember, render("remember")),
@@ -111,7 +122,7 @@ async def fetch_result(ctx: BuiltInContext, call_id: str, offset: NonNegativeInt
     elif (
         call
         and call.outcome
-        and call.turn > thread.context.handed_over
+        and call.turn > thread.context.last_handoff
         and call.finished_seq <= ctx.call.seen
     ):
         # Only a result that the model was shown, for the `after_tool` hooks have yet to see a newer one.
@@ -149,6 +160,12 @@ async def hand_off(ctx: BuiltInContext, to: str, reason: str, context: str) -> E
     if any(other.outcome is None or other.finished_seq > call.seen for other in others):
         return ToolFinished(call=call.id, status="busy")
     return HandedOff(call=call.id, to=to, reason=reason, context=context)
+
+
+async def hand_over(ctx: BuiltInContext, summary: Annotated[str, Field(min_length=1)]) -> Event:
+    if not handover.is_open_to_agent(ctx.thread):
+        raise ToolError(ctx.render("handover", kind="in_task" if ctx.thread.parent else "just_back"))
+    return HandoverAsked(call=ctx.call.id, summary=summary)
 
 
 def _agent_as_tool(agent: Agent, render: Prompts) -> Tool[..., Any]:

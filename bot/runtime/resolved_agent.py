@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import is_
 from typing import Any
 
-from sayso.agent import BUILT_IN, MAX_TOOLS, Agent, Bot, Gateway
+from sayso.agent import MAX_TOOLS, Agent, Bot, Gateway
 from sayso.core.events import HookPoint
 from sayso.models.protocol import ModelClient
 from sayso.prompts.library import Prompts
@@ -44,7 +44,7 @@ async def open_resources(
     """
     used = [each for agent in bot.agents.values() for each in agent.toolsets]
     toolsets: dict[int, Toolset] = {id(each): each for each in (used if working else bot.proxied.values())}
-    taken = {*BUILT_IN, *(name for agent in bot.agents.values() for name in agent.tool_names)}
+    taken = {name for agent in bot.agents.values() for name in (*agent.built_in_names, *agent.tool_names)}
     async with AsyncExitStack() as stack:
         deps = await stack.enter_async_context(bot.lifespan()) if bot.lifespan and working else None
         # Side by side, since each may wait a while for its server.
@@ -95,12 +95,16 @@ class ResolvedAgent:
         lists = self._tool_lists()
         if self._listed is None or not all(map(is_, lists, self._listed)):
             own = [*self.definition.functions, *(tool for tools in lists for tool in tools or ())]
+            agent = self.definition
             room = (
-                len(own) if isinstance(self.definition, Gateway) else MAX_TOOLS - len(self.definition.helpers)
+                len(own)
+                if isinstance(agent, Gateway)
+                else MAX_TOOLS - len(agent.helpers) - bool(agent.hand_to)
             )
             if left_out := [tool.name for tool in own[room:]]:
-                name = self.definition.name
-                log.warning("%s has too many tools, so it goes without %s: use `include`.", name, left_out)
+                log.warning(
+                    "%s has too many tools, so it goes without %s: use `include`.", agent.name, left_out
+                )
             self._tools = {tool.name: tool for tool in (*map(self._wrap, own[:room]), *self._built_ins)}
             self._listed, self._builders = lists, {}
         return self._tools

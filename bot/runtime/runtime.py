@@ -82,6 +82,11 @@ class Runtime:
         """Return the named agent. If it is gone, the default stands in until the thread is routed again."""
         return self._agents.get(name) or self._agents[self.bot.agent.name]
 
+    def may_hand_over(self, thread: Thread) -> bool:
+        """Whether a thread's conversation has staff that it can be handed to."""
+        is_conversation = not (thread.has_no_model or thread.audience.advising)
+        return is_conversation and bool(self.bot.agents.get(thread.payer, self.bot.agent).hand_to)
+
     def adapter(self, name: str) -> ChatAdapter:
         if name not in self.adapters:
             raise ChannelError(

@@ -123,7 +123,8 @@ def _is_moot(thread: Thread, step: Step) -> bool:
     if not (isinstance(step, steps.Admit) and isinstance(vote := step.event, events.HumanResponse)):
         return False
     asked = next(iter(batches.addressed(thread, vote)), None)
-    return vote.decision not in ("reply", "revoke", "undo") and (asked is None or asked.closure is not None)
+    is_a_vote = vote.decision not in ("reply", "revoke", "undo", "hand_over")
+    return is_a_vote and (asked is None or asked.closure is not None)
 
 
 def _refuse_unread(thread: Thread, step: steps.Admit, why: str) -> Sequence[Event]:
@@ -164,6 +165,10 @@ def _drop_draft(thread: Thread, step: steps.ShowDraft, why: str) -> Sequence[Eve
     return [events.DraftDropped(draft=step.draft)]
 
 
+def _drop_handover(thread: Thread, step: steps.OpenHandover, why: str) -> Sequence[Event]:
+    return [events.HandoverDropped(reason=why)]
+
+
 GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | None] = {
     steps.Admit: _refuse_unread,
     # If the model itself is down, the `error` event ends the run, or asks a person where calls are open.
@@ -171,6 +176,7 @@ GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | N
     steps.RunTool: _end_call,
     steps.ResolveDoubt: _end_call,
     steps.ShowDraft: _drop_draft,
+    steps.OpenHandover: _drop_handover,
     steps.AskForProgram: _fail_run,
     # A message that is owed is tried until it goes, and a card for as long as its request is open.
     steps.Send: None,

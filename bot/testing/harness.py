@@ -9,7 +9,8 @@ from typing import Any, Literal, Self, TypeVar
 
 from sayso.agent import Agent, Bot
 from sayso.channels import attachments
-from sayso.core.approvals.requests import Decision, Kind, Request
+from sayso.channels.protocol import DetailedPost
+from sayso.core.approvals.requests import Decision, Kind, Policy, Request
 from sayso.core.approvals.state import RequestState
 from sayso.core.calls import undo as undoing
 from sayso.core.context.messages import Message
@@ -17,7 +18,7 @@ from sayso.core.events import MessageReceived
 from sayso.core.text import is_stop
 from sayso.runtime import halting
 from sayso.runtime.direct import ADMIN
-from sayso.testing.channel import Channel, person
+from sayso.testing.channel import THREAD, Channel, person
 from sayso.testing.deployment import Deployment, response
 from sayso.testing.script import Call, Script, as_json
 from sayso.tools.approval import approver_list
@@ -151,6 +152,28 @@ class Harness:
         latest = max(reversed(offers), key=lambda asked: asked.at)
         self._run(self._deployment.receive(response(latest.request, person(by), "undo")))
 
+    def hand_over(self, note: str = "", *, by: str = REQUESTER) -> None:
+        """Press Hand over."""
+        nothing = Request(id="", revision=0, kind="handover", policy=Policy(by=()))
+        self._run(self._deployment.receive(response(nothing, person(by), "hand_over", text=note)))
+
+    def take(self, *, by: str) -> None:
+        """Press Take it, on a hand-over's card."""
+        self._respond("take", by, self._handover)
+
+    def reply_as_staff(self, text: str, *, by: str) -> None:
+        """Press Reply, on a hand-over's card, and send `text`."""
+        self._run(self._deployment.receive(response(self._handover._request, person(by), "reply", text=text)))
+
+    def hand_back(self, *, by: str) -> None:
+        self._respond("answer", by, self._handover)
+
+    @property
+    def _handover(self) -> OpenRequest:
+        for request in (request for request in self.requests if request.kind == "handover"):
+            return request
+        raise AssertionError(f"This has not been handed over. The last reply was: {self.reply!r}")
+
     def _respond(self, decision: Decision, by: str, request: OpenRequest | None, **content: Any) -> None:
         content["alone"] = bool(request and request._request.policy.batch and not content.get("left_out"))
         request = request or self.request
@@ -196,7 +219,14 @@ class Harness:
     @property
     def replies(self) -> list[str]:
         """Every answer and notice so far, including those shown to one person."""
-        return [post.text for post in self._deployment.channel.posts.values() if not post.card]
+        return [
+            post.text for post in self._deployment.channel.posts.values() if not (post.card or _at_desk(post))
+        ]
+
+    @property
+    def passed_on(self) -> list[str]:
+        """What staff have been shown under a hand-over's card."""
+        return [post.text for post in self._deployment.channel.posts.values() if _at_desk(post)]
 
     @property
     def reply(self) -> str | None:
@@ -232,6 +262,10 @@ class Harness:
     def events(self) -> list[dict[str, Any]]:
         """The log, as `sayso threads show --json` prints it."""
         return [event.model_dump(mode="json") for event in self._deployment.events]
+
+
+def _at_desk(post: DetailedPost) -> bool:
+    return bool(post.thread) and post.channel != THREAD.channel
 
 
 def _as_bot(app: Agent | Bot) -> Bot:

@@ -31,8 +31,15 @@ class Replace:
     text: str
 
 
+@dataclass(frozen=True)
+class HandOver:
+    """Returned by a hook to give the conversation to the agent's `hand_to`. They are shown `text`."""
+
+    text: str = ""
+
+
 DECISIONS: dict[HookPoint, tuple[type, ...]] = {
-    "before_model": (Steer,),
+    "before_model": (Steer, HandOver),
     "before_tool": (Veto,),
     "after_tool": (Replace, Veto),
     "follow_up": (Steer,),
@@ -54,7 +61,7 @@ class Hooks:
     Besides `ctx`, a function takes by name any of the values listed here. Returning None lets the run go on.
 
     Args:
-        before_model: Takes `messages`, and may `Steer`.
+        before_model: Takes `messages`, and may `Steer` or `HandOver`.
         before_tool: Takes `tool` and `arguments`, and may `Veto`. If it fails, that is a veto.
         after_tool: Takes those and `result`, and may `Replace` or `Veto`. If it fails, that is a veto.
         follow_up: Takes a final `answer` before it is sent. To `Steer` sends the model back to work.

@@ -117,7 +117,7 @@ STEERED = {
         ),
     ),
     "a child's answer brings its mark back": ("child", becomes(Sources, "_timeline", own_sources_alone)),
-    "a handoff keeps the mark": ("handoff", unmarked_if(lambda thread: thread.context.handed_over)),
+    "a handoff keeps the mark": ("handoff", unmarked_if(lambda thread: thread.context.last_handoff)),
     "a pipeline's stage has the mark": ("piped", unmarked_if(lambda thread: thread.runs.stage)),
     "a summary keeps the mark": (
         "summary",

@@ -29,6 +29,7 @@ _TITLES: dict[Kind, str] = {
     "budget": "Budget used up",
     "daily_budget": "Daily budget used up",
     "errors": "Something keeps failing",
+    "handover": "A conversation needs a person",
     "receipt": "Done",
 }
 _QUESTION_TITLES = {"high": "An urgent question", "low": "A question, not urgent"}
@@ -79,6 +80,10 @@ class Card:
     """The part of `progress` that is about its undo."""
     is_settled: bool = True
     """Its call has ended, if it has one, and no undo of that is under way."""
+    holder: str = ""
+    """Who has taken a hand-over."""
+    so_far: tuple[str, ...] = ()
+    """For a hand-over, what the bot has done in the conversation, and what it had yet to do."""
     rows: "tuple[Card, ...]" = ()
     """For a batch, each request as a card of its own. A row's number is its place here, from 1."""
 
@@ -91,7 +96,7 @@ class Card:
 
     @property
     def title(self) -> str:
-        return self.turned_out or self.verdict or self.asking
+        return self.turned_out or self.verdict or (f"With {self.holder}" if self.holder else self.asking)
 
     @property
     def subject(self) -> str:
@@ -146,9 +151,14 @@ class Card:
 
     @property
     def buttons(self) -> list[Button]:
+        if self.request.kind == "handover":
+            take, back = self.request.choices
+            return [] if self.verdict else [take, Button("reply", "Reply"), back]
         # After a yes the bot answers. After anything else, a person may want to.
         may_reply = self.relayed and self.verdict not in ("Approved", "Answered", "Done")
         reply = [Button("reply", "Reply")] if may_reply else []
+        if self.request.may_hand_over and (may_reply or not self.verdict):
+            reply.append(Button("hand_over", "Hand over"))
         if self.verdict:
             undo = [Button("undo", "Undo now" if self.undo_due else "Undo")] if self.may_undo else []
             return [*undo, *([Button("revoke", "Revoke")] if self.allowed_until else reply)]
@@ -209,12 +219,14 @@ class Card:
     @property
     def notes(self) -> list[str]:
         """What else an approver should know: the other stages, what it waits for, and its undo."""
-        notes, earlier = [], [person.label for person in self.request.earlier]
+        notes, earlier = [*self.so_far], [person.label for person in self.request.earlier]
         if earlier:
             notes.append(f"Already approved by {listed(earlier)}.")
         if (then := self.request.policy.then) and not self.verdict:
             notes.append(f"It will also need {', then '.join(listed(stage.by, 'or') for stage in then)}.")
         action = self.request.action
+        if self.request.kind == "handover" and not self.verdict:
+            notes.append("Talk freely here: they see only what you send with Reply.")
         if action and action.runs_as and not self.verdict:
             notes.append(f"It runs as {action.runs_as}, with their own account.")
         if action and action.undoable and self.request.kind == "approval" and not self.verdict:

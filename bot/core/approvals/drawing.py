@@ -24,6 +24,7 @@ _VERDICTS: dict[Kind, dict[str, str]] = {
         "rejected": "Given up",
         "withdrawn": "Settled",
     },
+    "handover": {"answered": "Handed back"},
     "receipt": {"approved": "Done"},
 }
 _TONES: dict[str, Tone] = {"": "waiting", "answered": "good", "rejected": "refused"}
@@ -33,11 +34,16 @@ _WORST_FIRST: tuple[Tone, ...] = ("waiting", "warning", "under_way", "good", "ne
 
 def card(thread: Thread, key: RequestKey, *, discreet: bool = False) -> Card:
     """Build a request's card. `discreet` is for one that an outsider can see: it adds no name or error."""
-    said = dialogue(thread) if thread.audience.relayed else ()
+    said = dialogue(thread) if _shows_talk(thread, key) else ()
     talk = tuple((speaker(by), prose(text)) for by, text in said)
     states, version = _as_decided(thread, key), state_of(thread, key)
     rows = tuple(_one_card(thread, state, talk, version, discreet=discreet) for state in states)
     return _batch_card(rows, states.index(_leading(states))) if rows[1:] else rows[0]
+
+
+def _shows_talk(thread: Thread, key: RequestKey) -> bool:
+    """Whether a card's readers cannot see the conversation, so that the card shows it."""
+    return thread.audience.relayed or thread.approvals.requests[key].request.kind == "handover"
 
 
 def name_of_verdict(kind: Kind, closure: str) -> str:
@@ -78,6 +84,7 @@ def _one_card(
     # Whether an action went through is itself a detail that an outsider is not told.
     approved = closure == "approved" and not discreet
     tone = "warning" if request.failed and not closure else _TONES.get(closure, "neutral")
+    handover = thread.handover if thread.handover and thread.handover.request == request.key else None
     may_be_barred = not request.policy.allow_requester and request.kind != "external"
     return Card(
         thread_id=thread.id,
@@ -87,7 +94,7 @@ def _one_card(
         requester=legible_person(_requester(thread, state)),
         quote="" if state.prompted else prose(state.quote),
         conversation=talk or tuple((name, prose(text)) for name, text in state.steering),
-        relayed=thread.audience.relayed,
+        relayed=_shows_talk(thread, request.key),
         exposed=thread.audience.exposed or thread.audience.outsider,
         before={name: old for name, old in was.items() if not same_json(now.get(name), old)},
         editor="an approver" if editor and discreet else prose(editor),
@@ -108,6 +115,8 @@ def _one_card(
         is_settled=not any(request.call in (call.id, call.undoes) for call in thread.calls.unfinished),
         quote_note=_quote_note(_later_change(thread, state)),
         bars_askers=may_be_barred and any(map(_is_person, state.askers)),
+        holder=speaker(handover.holder) if handover and handover.holder else "",
+        so_far=_so_far(thread) if handover else (),
     )
 
 
@@ -115,13 +124,16 @@ def state_of(thread: Thread, key: RequestKey) -> str:
     """Return a version string for a card, which changes whenever the card must be redrawn."""
     rows = _as_decided(thread, key)
     state = _leading(rows)
-    follows_talk = thread.audience.relayed and state.closure != "approved"
+    is_desk = state.request.kind == "handover"
+    follows_talk = not state.closure if is_desk else thread.audience.relayed and state.closure != "approved"
     messages = len(dialogue(thread) or state.steering) if follows_talk else 0
     granted = any(grant.request == state.card for grant in thread.approvals.grants.values())
     marks = f"{state.request.revision}.{len(state.votes)}.{len(state.by)}.{messages}.{granted:d}"
     # Later marks appear only where they apply, so that an upgrade redraws no card that reads the same.
     if change := _later_change(thread, state):
         marks += f".changed{change.seq}"
+    if is_desk and thread.handover and not state.closure:
+        marks += f".{digest(repr(_so_far(thread)))[:8]}"
     if rows[1:]:
         return f"{state.closure or 'open'}/{_mark_of_batch(thread, rows)}/{marks}"
     return f"{state.closure or 'open'}/{progress(thread, state).mark}/{marks}{undoing(thread, state).mark}"
@@ -178,6 +190,19 @@ def _order(thread: Thread, state: RequestState) -> str:
     others = list(dict.fromkeys(c.proposal.name for c in earlier if c.proposal.name != call.proposal.name))
     skipped = f" It is skipped if {listed(others, 'or')} does not succeed." if others else ""
     return f"It runs after: {listed(names)}.{skipped if call.stop_on_failure else ''}"
+
+
+def _so_far(thread: Thread) -> tuple[str, ...]:
+    """Tell staff the last actions that were taken, dropped or are unsettled, whatever the summary says."""
+    found: dict[str, list[str]] = {"Done": [], "Not done": [], "May have happened": []}
+    for call in thread.calls.by_id.values():
+        if call.action and not call.read_only and (call.attempt or call.approval):
+            is_unsure = call.outcome is None or call.outcome.status == "unknown"
+            group = "May have happened" if is_unsure else "Done" if call.worked else "Not done"
+            found[group].append(call.action.title or call.action.tool)
+    return tuple(
+        prose(f"{group}: {listed(names[-_MOST_NAMED:])}.") for group, names in found.items() if names
+    )
 
 
 def _before_edits(thread: Thread, request: Request) -> tuple[Action | None, str]:

@@ -21,6 +21,7 @@ Kind = Literal[
     "budget",
     "daily_budget",
     "errors",
+    "handover",  # Staff hold the conversation for as long as it is open.
     "receipt",  # Never open: it shows an action that ran unasked, so that it can be undone.
 ]
 Closure = Literal["approved", "rejected", "answered", "edited", "expired", "withdrawn", "undeliverable"]
@@ -33,6 +34,8 @@ Decision = Literal[
     "revoke",  # End that.
     "undo",  # Undo the action, or run its timed undo now.
     "reply",  # Staff write to the requester themselves.
+    "hand_over",  # Give the conversation to staff. It needs no card.
+    "take",  # Deal with a conversation that has been handed over.
     "unclear",  # A mail that was no plain yes or no.
 ]
 Urgency = Literal["low", "normal", "high"]
@@ -164,6 +167,8 @@ class Request(Record):
     """Those who approved its earlier stages."""
     failed: bool = False
     """It is about a timed undo that is known to have failed, and not one that may have happened."""
+    may_hand_over: bool = False
+    """Its conversation has staff that it can be handed to."""
 
     @property
     def key(self) -> RequestKey:
@@ -181,6 +186,8 @@ class Request(Record):
                 Button("approve", "Run again"),
                 Button("reject", "Give up"),
             ]
+        if self.kind == "handover":
+            return [Button("take", "Take it"), Button("answer", "Hand back")]
         return [Button("approve", "Approve"), Button("reject", "Reject")]
 
     @property

@@ -89,6 +89,8 @@ def closure_due(thread: Thread, state: RequestState) -> Closure | None:
 
 def _is_wanted(thread: Thread, state: RequestState) -> bool:
     request = state.request
+    if request.kind == "handover":
+        return thread.handover is not None and thread.handover.request == request.key
     if request.draft:
         return request.draft in thread.approvals.drafts
     if request.call:
@@ -106,6 +108,8 @@ def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
 
 def judged(thread: Thread, response: HumanResponse, admitted: Admitted) -> Admitted:
     """Add to an admission the rows of a batch for which the response counts, or why it counts for none."""
+    if response.decision == "hand_over":
+        return replace(admitted, refusal=admitted.refusal or _why_no_handover(thread, admitted.person))
     rows = batches.addressed(thread, response)
     # A row that cannot be found was meant to be left out, so the approval must not go ahead without that.
     if not rows or set(response.left_out) - {row.request.id for row in rows}:
@@ -121,6 +125,15 @@ def judged(thread: Thread, response: HumanResponse, admitted: Admitted) -> Admit
     return replace(admitted, refusal=refusals[rows[0].request.id])
 
 
+def _why_no_handover(thread: Thread, person: Person) -> str:
+    """Any member may hand a conversation over, since that only ever makes the bot do less."""
+    if not person.is_member:
+        return "Only the team can hand this over. If you would like a person, write that here."
+    if thread.approvals.handover:
+        return "That has already been handed over."
+    return _UNKNOWN if thread.has_no_model or thread.audience.advising or not thread.runs.current else ""
+
+
 def _refusal(thread: Thread, state: RequestState, response: HumanResponse, admitted: Admitted) -> str:
     person = admitted.person
     if response.decision not in _possible(thread, state):
@@ -133,7 +146,7 @@ def _refusal(thread: Thread, state: RequestState, response: HumanResponse, admit
     if not_by_phone := why_not_by_phone(person, state.request.policy):
         return not_by_phone
     if response.decision == "reply":
-        return "" if permitted else f"Only {', '.join(state.by)} may reply, so nothing was sent."
+        return _why_no_reply(thread, state, response, permitted=permitted)
     if response.decision == "revoke":  # Any member may, since it only ever makes the bot ask more.
         in_force = any(grant.request == state.card for grant in thread.approvals.grants.values())
         return "" if in_force else "That has already ended."
@@ -149,8 +162,17 @@ def _refusal(thread: Thread, state: RequestState, response: HumanResponse, admit
 
 def _possible(thread: Thread, state: RequestState) -> set[str]:
     offered = {button.decision for button in (*state.request.choices, *state.request.extras)}
-    further = {"reply": thread.audience.relayed, "undo": state.request.call}
+    is_desk = state.request.kind == "handover"
+    further = {"reply": thread.audience.relayed or is_desk, "undo": state.request.call}
     return {*offered, "unclear", "revoke", *(decision for decision, holds in further.items() if holds)}
+
+
+def _why_no_reply(thread: Thread, state: RequestState, response: HumanResponse, *, permitted: bool) -> str:
+    if not permitted:
+        return f"Only {', '.join(state.by)} may reply, so nothing was sent."
+    if state.request.kind == "handover" and verdict(thread, state):
+        return "The bot has that conversation again, so nothing was sent."
+    return "" if response.text.strip() else "That reply was empty, so nothing was sent."
 
 
 def _why_no_undo(thread: Thread, call: Call) -> str:
@@ -170,7 +192,7 @@ def _too_late(thread: Thread, state: RequestState, response: HumanResponse) -> s
     if closure is None:
         return ""
     by = f" by {state.deciders}" if state.deciders else ""
-    ended = "settled" if state.request.kind == "doubt" else closure
+    ended = "settled" if state.request.kind in ("doubt", "handover") else closure
     return f"That request was already {ended}{by}, {_UNCHANGED}"
 
 

@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from sayso.core.approvals.requests import Closure, Decision, Request, RequestKey
 from sayso.core.delivery.outbox import Answer
-from sayso.core.events import ApprovalAsked
+from sayso.core.events import ApprovalAsked, HandoverAsked
 from sayso.core.people import Person, Place
 from sayso.core.record import replace
+from sayso.core.runs.state import Run
 from sayso.core.text import listed
 
 
@@ -41,6 +42,8 @@ class RequestState:
     steering: tuple[tuple[str, str], ...]
     added: tuple[str, ...] = ()
     reminded_at: datetime | None = None
+    renewed_at: datetime | None = None
+    """When staff last attended to a hand-over. Its expiry counts from then."""
     votes: tuple[Vote, ...] = ()
     closure: Closure | None = None
     withdrawn_by: Person | None = None
@@ -78,7 +81,7 @@ class RequestState:
 
     @property
     def expires_at(self) -> datetime:
-        return self.at + self.request.policy.expires
+        return (self.renewed_at or self.at) + self.request.policy.expires
 
     @property
     def approvers(self) -> tuple[Person, ...]:
@@ -112,6 +115,23 @@ class Grant:
     until: datetime
 
 
+@dataclass(frozen=True)
+class Handover:
+    """A conversation that is being handed over to staff, or that they hold."""
+
+    asked: HandoverAsked
+    request: RequestKey | None = None
+    """None until the staff have been found."""
+    holder: Person | None = None
+    """Who has taken it, or else replied first."""
+    is_owed: bool = False
+    """The customer waits for a reply."""
+    chase_at: datetime | None = None
+    """When that wait will have been too long."""
+    run: Run | None = None
+    """The run that answers the customer if the bot gets the conversation back before staff have."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Approvals:
     """All that people have been asked to decide in a thread, and what waits to be put to them."""
@@ -128,6 +148,9 @@ class Approvals:
     """Another program's request, if the thread exists only to decide that."""
     held: bool = False
     """That request has its approvals, and the program is not told so until a halt is lifted."""
+    handover: Handover | None = None
+    handed_back: bool = False
+    """A hand-over has ended or failed, and nobody has written since."""
 
     @property
     def open_cards(self) -> list[RequestState]:

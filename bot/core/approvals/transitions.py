@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sayso.core import events as e
-from sayso.core.approvals import batches
+from sayso.core.approvals import batches, handover
 from sayso.core.approvals.cards import prose
 from sayso.core.approvals.requests import Closure, RequestKey
 from sayso.core.approvals.rules import is_named
@@ -56,6 +56,8 @@ def opened(thread: Thread, event: e.HumanRequested) -> Thread:
         added=event.added,
     )
     thread = _queue_cards(thread.with_request(state), request.key, () if state.is_gathering else event.places)
+    if request.kind == "handover":
+        return handover.opened(thread, request.key)
     if request.kind == "draft":
         return thread.without_retry(("draft", str(request.draft)))
     if call is None:
@@ -106,7 +108,7 @@ def reminded(thread: Thread, event: e.Reminded) -> Thread:
     for index, place in enumerate(places):
         if not (thread.audience.exposed and place == thread.place):
             thread = enqueue(thread, f"reminder{index}", notices.reminder(key), place)
-    return thread
+    return handover.chased(thread, key)
 
 
 def escalated(thread: Thread, event: e.Escalated) -> Thread:
@@ -117,7 +119,8 @@ def escalated(thread: Thread, event: e.Escalated) -> Thread:
     thread = thread.with_card(key, added=event.added, places=places, unrouted=unrouted)
     for index, place in enumerate(shown):
         thread = enqueue(thread, f"reminder{index}", notices.reminder(key), place)
-    return _queue_cards(thread, key, [place for place in event.places if place not in shown], revised=False)
+    thread = _queue_cards(thread, key, [place for place in event.places if place not in shown], revised=False)
+    return handover.chased(thread, key)
 
 
 def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> Thread:
@@ -126,13 +129,18 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
         # "Thanks!" in reply to a confirmation is no vote, and needs no answer.
         silent = response.decision == "unclear"
         return thread if silent else enqueue(thread, "refused", Notice(event.refusal), response.reply_to)
+    if response.decision == "hand_over":
+        wish = e.HandoverAsked(summary=response.text, by=event.person, reply_to=response.reply_to)
+        return handover.asked(thread, wish)
     rows = batches.counted(thread, response, event)
     state, person = rows[0], event.person
     match response.decision:
         case "reply":
             said, top = e.Overheard(text=response.text), thread.place.id
             thread = relay(thread, "reply", top, said) if thread.parent else overheard(thread, said)
-            return enqueue(thread, "answer", Answer(response.text))
+            return handover.replied(enqueue(thread, "answer", Answer(response.text)), person, response.text)
+        case "take":
+            return handover.taken(thread, state, person)
         case "undo":
             return undo.asked(thread, state, person, may_decide=is_named(person, event.roles, state.by))
         case "revoke":
@@ -171,6 +179,8 @@ def closed(thread: Thread, event: e.RequestClosed) -> Thread:
     thread, request = thread.with_request(state), state.request
     if event.closure == "withdrawn":
         return thread
+    if request.kind == "handover":
+        return handover.closed(thread, state)
     if request.draft:
         return decide_draft(thread, request.draft, event.closure)
     if request.call:

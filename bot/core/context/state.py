@@ -67,7 +67,17 @@ class Note:
     """Something else that the model should know."""
 
     kind: Literal[
-        "staff_reply", "draft_dropped", "handoff", "task", "steer", "invalid_output", "job_answered", "time"
+        "time",
+        "staff_reply",
+        "draft_dropped",
+        "handoff",
+        "task",
+        "steer",
+        "invalid_output",
+        "job_answered",
+        "handover_failed",
+        "handed_back",
+        "handover_ended",
     ]
     text: str
     now: LocalTime | None = None
@@ -108,7 +118,7 @@ class ModelContext:
     """It is the fork of a child whose parents had read untrusted text."""
     forked_unjudged: bool = False
     """It is the fork of a child whose parents may have."""
-    handed_over: int = 0
+    last_handoff: int = 0
     """The `seq` of the last handoff. The agent sees nothing from before it."""
     shrinking: bool = False
     """The history has been trimmed since the model last read it, and may still need a summary."""

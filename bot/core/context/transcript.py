@@ -140,6 +140,8 @@ class Transcript:
                 return Message(role="user", text=text)
             case Result(call=call):
                 return Message(role="tool", text=self._result(entry), call_id=call.id)
+            case Note(kind="handover_failed" | "handed_back" | "handover_ended"):
+                return Message(role="user", text=self._render("handover", kind=entry.kind))
             case Note():
                 note = replace(entry, text=self._with_time(entry, entry.text))
                 return Message(role="user", text=self._render("note", note=note))

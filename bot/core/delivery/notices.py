@@ -22,6 +22,12 @@ VOTE_HELD = (
     "If you still mean it, approve again."
 )
 MESSAGE_UNCHECKED = "I could not check who wrote that, so I have not read it. Please send it again."
+HANDED_OVER = Notice("I have passed this to a person on our team, who will answer here.", for_customer=True)
+STAFF_ARE_LATE = Notice(
+    "Sorry for the wait. Our team has your message, and I have reminded them. They will answer here.",
+    for_customer=True,
+)
+NOBODY_CAME = Notice("Sorry, nobody on our team has been able to answer. I will help as well as I can.")
 CUT_OFF = "\n\n_(This answer was cut off at the model's output limit.)_"
 
 _SORRY = "Sorry, I could not finish this. Please try again later."
@@ -136,6 +142,10 @@ def not_understood(request: Request) -> Notice:
 
 def reminder(request: RequestKey) -> Notice:
     return Notice("Reminder: this is still waiting for you.", about=request, neutral="")
+
+
+def not_handed_over(why: str) -> Notice:
+    return Notice(f"I could not hand this over. {why or 'Nobody can be reached: see the log.'}")
 
 
 def votes_reset(request: RequestKey) -> Notice:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.context.messages import Attachment
@@ -20,6 +21,15 @@ class Answer:
     files: tuple[Attachment, ...] = ()
 
 
+class Quote(NamedTuple):
+    """Someone's words that a notice passes on."""
+
+    lead: str
+    words: str
+    mention: str = ""
+    """The id of whoever should be notified."""
+
+
 @dataclass(frozen=True)
 class Notice:
     """Sayso's own words, in plain text."""
@@ -32,6 +42,10 @@ class Notice:
     """What to say instead if an outsider can read it by the time that it is sent. Empty for nothing."""
     subject: str = ""
     """If set, the notice begins an exchange of its own, and this says what about."""
+    for_customer: bool = False
+    """It goes into the conversation even while staff hold that."""
+    quote: Quote | None = None
+    """The same as `text`, in parts, for a channel that can lay them out."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,8 @@ class Delivery:
     place: Place
     content: Content
     since: datetime
+    under: RequestKey | None = None
+    """It goes beneath that request's card at this place, where the channel has threads."""
     part: int = 0
     claim: str = ""
     unsure: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from sayso.core.addresses import SLACK
-from sayso.core.approvals.requests import Policy
+from sayso.core.approvals.requests import Request
 from sayso.core.approvals.state import RequestState
 from sayso.core.delivery.outbox import Delivery, Notice
 from sayso.core.people import DIRECT, Person, Place
@@ -21,11 +21,11 @@ class Contact:
     reads_thread: bool = False
 
 
-def shared_place(thread: Thread, policy: Policy) -> Place | None:
-    """Return where the main card goes, if there is one."""
-    if policy.post_to:
-        return Place(adapter=SLACK, channel=policy.post_to)
-    return None if thread.audience.exposed else thread.place
+def shared_place(thread: Thread, request: Request) -> Place | None:
+    """Return where the main card goes, if there is one. A hand-over's is never in the conversation."""
+    if request.policy.post_to:
+        return Place(adapter=SLACK, channel=request.policy.post_to)
+    return None if thread.audience.exposed or request.kind == "handover" else thread.place
 
 
 def is_known_reader(thread: Thread, contact: Contact, shared: Place | None) -> bool:
@@ -85,6 +85,23 @@ def is_late_copy(thread: Thread, delivery: Delivery) -> bool:
         return False
     state = thread.approvals.requests[key]
     return state.closure != "edited" and delivery.place not in (thread.place, state.places[0])
+
+
+def beneath(thread: Thread, delivery: Delivery) -> Place | None:
+    """Return where a delivery goes that belongs under a card. None if that card was never posted."""
+    cards = (each for each in thread.outbox.values() if each.content == delivery.under)
+    card = next((each for each in cards if each.place == delivery.place and each.drawn), None)
+    if card is None:
+        return None
+    return (
+        Place.of(f"{card.place.adapter}:{card.ref}") if card.place.channel and ":" in card.ref else card.place
+    )
+
+
+def is_bots_own_notice(thread: Thread, delivery: Delivery) -> bool:
+    """Whether a delivery is a notice that must not reach the conversation while staff hold it."""
+    content = delivery.content
+    return isinstance(content, Notice) and delivery.place == thread.place and not content.for_customer
 
 
 def is_confidential(thread: Thread, delivery: Delivery) -> bool:

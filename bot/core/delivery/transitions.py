@@ -2,8 +2,8 @@
 
 from sayso.core.approvals.state import RequestState
 from sayso.core.delivery import notices
-from sayso.core.delivery.outbox import UNKNOWN_STATE, Content, Delivery, Notice, Relay
-from sayso.core.events import Event, MessageSent, SendStarted, StepFailed, Triggered
+from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Content, Delivery, Notice, Relay
+from sayso.core.events import Diverted, Event, MessageSent, SendStarted, StepFailed, Triggered
 from sayso.core.people import DIRECT, Place
 from sayso.core.record import replace
 from sayso.core.thread import Thread
@@ -26,6 +26,28 @@ def tell_children(thread: Thread, event: Event) -> Thread:
     for index, child in enumerate(thread.calls.children):
         thread = relay(thread, f"{event.type}{index}", child, event)
     return thread
+
+
+def tell_staff(thread: Thread, topic: str, content: Answer | Notice) -> Thread:
+    """Queue a message under a hand-over's cards. Once it has a holder, other people's copies are spared."""
+    handover = thread.handover
+    if handover is None or handover.request is None or thread.at is None:
+        return thread
+    key, holder = handover.request, handover.holder.names if handover.holder else set()
+    state = thread.approvals.requests[key]
+    places = [delivery.place for delivery in thread.outbox.values() if delivery.content == key]
+    room = state.places[:1] if holder and state.request.policy.post_to else ()
+    watched = [place for place in places if place in room or holder & {place.channel, place.only_for}]
+    for index, place in enumerate(watched or places):
+        name = f"{thread.seq}.{topic}{index}"
+        thread = thread.with_delivery(
+            Delivery(id=name, place=place, content=content, since=thread.at, under=key)
+        )
+    return thread
+
+
+def diverted(thread: Thread, event: Diverted) -> Thread:
+    return tell_staff(thread, "diverted", Notice(event.text))
 
 
 def announce_waiting(thread: Thread) -> Thread:
@@ -78,7 +100,7 @@ def send_failed(thread: Thread, event: StepFailed) -> Thread:
         return _trigger_refused(thread)
     if event.subject.endswith(".answer"):
         return _answer_lost(thread, event.message)
-    if delivery is None or delivery.place == thread.place or thread.audience.exposed:
+    if delivery is None or delivery.under or delivery.place == thread.place or thread.audience.exposed:
         return thread
     if event.subject.endswith(".sign_in"):
         return enqueue(thread, "lost", notices.undelivered("The link to sign in", event.message))
@@ -147,9 +169,11 @@ def _answer_lost(thread: Thread, why: str) -> Thread:
     run = thread.runs.current
     if run is None:
         return thread
+    notice = notices.undelivered(f"The answer to {run.requester.label}", why)
+    if thread.handover:
+        return tell_staff(thread, "lost", notice)
     cards = [delivery for delivery in thread.outbox.values() if isinstance(delivery.content, tuple)]
     copies = [card for card in cards if card.content == cards[-1].content and card.place != thread.place]
-    notice = notices.undelivered(f"The answer to {run.requester.label}", why)
     for index, card in enumerate(copies):
         thread = enqueue(thread, f"lost{index}", notice, card.place)
     return thread.with_run(replace(run, ended="failed")) if run.ended else thread

@@ -1,5 +1,6 @@
 """The inbox's transitions. Messages and responses wait there, and take effect once they are admitted."""
 
+from sayso.core.approvals import handover
 from sayso.core.approvals.cards import speaker
 from sayso.core.approvals.state import Vote
 from sayso.core.approvals.transitions import responded
@@ -39,7 +40,7 @@ def admitted(thread: Thread, event: Admitted) -> Thread:
     if not event.refusal:
         thread = _apply_message(thread, waiting, event)
     elif waiting.intent != "aside":
-        thread = enqueue(thread, "refused", Notice(event.refusal))
+        thread = enqueue(thread, "refused", Notice(event.refusal, for_customer=True))
     return react_to_outsiders(thread, before)
 
 
@@ -71,6 +72,9 @@ def _apply_message(thread: Thread, message: MessageReceived, event: Admitted) ->
     thread = replace(thread, audience=audience).with_heard(*heard).with_unread(*(each.said for each in heard))
     if audience.relayed:
         thread = tell_children(thread, Overheard(author=person, text=message.text))
+    if (held := thread.handover) and not (message.intent == "stop" and message.via):
+        run = _joining(held.run, message, event) if message.intent == "ask" else None
+        return handover.passed_on(thread, heard[-1].said, run)
     if message.intent == "stop":
         return _stop(thread, person, message)
     if event.answers:
@@ -108,8 +112,9 @@ def _stop(thread: Thread, person: Person, stop: MessageReceived) -> Thread:
     # The messages that the stop has overtaken must not start the work again once they are admitted.
     inbox = tuple(_as_aside(each) if _is_stopped(each, person, stop) else each for each in thread.inbox)
     undos = undo.unstarted(thread) if person.is_member else []
-    had_effect = undos or thread.approvals.grants or thread.calls.in_flight or inbox != thread.inbox
-    thread = replace(thread, inbox=inbox)
+    standing = thread.approvals.grants or thread.approvals.handover
+    had_effect = undos or standing or thread.calls.in_flight or inbox != thread.inbox
+    thread = handover.stopped(replace(thread, inbox=inbox), person)
     if run:
         pause = None if stop.via else thread.runs.paused  # Saying "stop" must be no way round a pause.
         if thread.parent and thread.calls.in_flight:
@@ -142,24 +147,27 @@ def _answer_question(thread: Thread, person: Person, text: str) -> Thread:
     return thread
 
 
-def _start_or_steer(thread: Thread, message: MessageReceived, event: Admitted) -> Thread:
+def _joining(run: Run | None, message: MessageReceived, event: Admitted) -> Run:
+    """Return the run that a message steers, or else the one that it starts."""
     person, text = event.person, message.text or message.subject
+    if run is None:
+        return Run(
+            id=message.seq,
+            requester=person,
+            may_self_approve=event.may_self_approve,
+            goal=text,
+            message=message.id,
+            askers=(person,),
+        )
+    others = (asker for asker in run.askers if asker.id != person.id)
+    return replace(run, askers=(*others, person), steering=((speaker(person), text),), quiet=False)
 
-    def joining(run: Run | None) -> Run:
-        if run is None:
-            return Run(
-                id=message.seq,
-                requester=person,
-                may_self_approve=event.may_self_approve,
-                goal=text,
-                message=message.id,
-                askers=(person,),
-            )
-        others = (asker for asker in run.askers if asker.id != person.id)
-        return replace(run, askers=(*others, person), steering=((speaker(person), text),), quiet=False)
 
-    run = joining(thread.runs.active)
-    runs = replace(thread.runs, first=thread.runs.first or run, current=run, next=joining(thread.runs.next))
+def _start_or_steer(thread: Thread, message: MessageReceived, event: Admitted) -> Thread:
+    run, following = _joining(thread.runs.active, message, event), _joining(thread.runs.next, message, event)
+    runs = replace(thread.runs, first=thread.runs.first or run, current=run, next=following)
+    if thread.approvals.handed_back:
+        thread = replace(thread, approvals=replace(thread.approvals, handed_back=False))
     thread = replace(thread, runs=runs, model=replace(thread.model, prepared=False))
     if runs.paused:
         return enqueue(thread, "waiting", notices.STILL_PAUSED)

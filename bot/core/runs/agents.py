@@ -27,7 +27,7 @@ def handed_off(thread: Thread, event: e.HandedOff) -> Thread:
         history=(),
         unanswered=(),
         unread=(Note("handoff", event.context), *(entry for entry in old.unread if isinstance(entry, Said))),
-        handed_over=event.seq,
+        last_handoff=event.seq,
         window=0,
     )
     return replace(thread.without_grants(), agent=event.to, context=context)

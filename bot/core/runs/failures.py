@@ -75,6 +75,8 @@ def _announce(thread: Thread, event: StepFailed) -> Thread:
                 return enqueue(thread, "stuck", notices.undo_stuck(what, event.message))
         case "model":
             what = "get an answer"
+        case "handover":
+            what = "reach a person on the team"
         case "draft" | "route" if event.step == "draft" or _lacks_approvers(thread):
             what = "reach the people who must decide"
         case "send" if (delivery := thread.outbox.get(event.subject)) and _is_first_owed(thread, delivery):

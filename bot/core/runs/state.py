@@ -68,6 +68,11 @@ class Run:
         """The person whose standing the run's calls have. An outsider must not borrow a member's."""
         return next((person for person in reversed(self.askers) if not person.is_member), self.requester)
 
+    def afresh(self, seq: int) -> "Run":
+        """Return a new run for the same people and the same message."""
+        asked = {name: getattr(self, name) for name in ("requester", "goal", "message", "askers", "steering")}
+        return Run(id=seq, may_self_approve=self.may_self_approve, **asked)
+
     def with_error(self, error: str) -> Self:
         return replace(self, errors=(*self.errors, error))
 

@@ -9,6 +9,7 @@ from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.steps.admitting import admit_message, replace_agent
 from sayso.runtime.steps.doubt import resolve_doubt
 from sayso.runtime.steps.following import follow_job
+from sayso.runtime.steps.handover import open_handover
 from sayso.runtime.steps.hooks import after_turn
 from sayso.runtime.steps.model import call_model
 from sayso.runtime.steps.requests import ask_for_program, conclude, show_draft
@@ -54,6 +55,8 @@ async def _perform(journal: Journal, step: Step) -> None:
                 await escalate(journal, step)
             case steps.ShowDraft():
                 await show_draft(journal, step)
+            case steps.OpenHandover():
+                await open_handover(journal, step)
             case steps.AskForProgram():
                 await ask_for_program(journal, step)
             case steps.AfterTurn():

@@ -9,11 +9,12 @@ from sayso.channels.protocol import Author, ChannelError, Earlier, History, Visi
 from sayso.core import events
 from sayso.core.approvals import rules
 from sayso.core.approvals.drawing import card
+from sayso.core.context.transcript import STAFF, dialogue
 from sayso.core.events import Admitted, MessageReceived, Remark
 from sayso.core.inbox import admission
 from sayso.core.people import Person
 from sayso.core.steps import Admit, Step
-from sayso.core.text import clip
+from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
 from sayso.runtime import provenance
 from sayso.runtime.clock import local_time
@@ -26,6 +27,7 @@ from sayso.store.threads import current, family
 _NOT_ALLOWED = "Sorry, I am not set up to work with you here."
 _NOT_FOR_OUTSIDERS = "Sorry, I cannot discuss this with you."
 _CARD_CHARS = 60_000
+_STAFF = STAFF.model_copy(update={"is_member": True})
 
 
 async def admit_message(journal: Journal, step: Admit, event: MessageReceived) -> None:
@@ -103,6 +105,8 @@ async def _thread_of_card(runtime: Runtime, message: MessageReceived) -> Thread 
 async def _earlier(journal: Journal, message: MessageReceived, about: Thread | None) -> Earlier:
     """Return what came before a thread's first message: in its channel, or on the card that it is `about`."""
     thread = journal.thread
+    if about and "desk" in message.origin:
+        return Earlier(await _desk_remarks(journal, message, about))
     if thread.context.history or thread.context.unread or message.via:
         return Earlier()
     if "card" in message.origin:
@@ -114,6 +118,26 @@ async def _earlier(journal: Journal, message: MessageReceived, about: Thread | N
         return Earlier()
     earlier = await call(adapter, adapter.earlier(thread.place, message))
     return earlier._replace(remarks=await provenance.with_marks(journal.runtime, earlier.remarks))
+
+
+async def _desk_remarks(journal: Journal, message: MessageReceived, about: Thread) -> tuple[Remark, ...]:
+    """Return what the thread under a hand-over's card has yet to hear of that conversation."""
+    pointer = CardPointer.model_validate_json(message.origin["card"])
+    asked = about.approvals.requests.get((pointer.request, pointer.revision))
+    if asked is None or message.intent != "ask":
+        return ()
+    is_marked = bool(await provenance.marks(journal.runtime, about))
+    told = f"{journal.agent.render('handover', kind='desk')}\n\n{asked.request.detail}"
+    # The card stops at the hand-back, and so do its readers.
+    said = [(_STAFF if by == STAFF else by, text) for by, text in ([] if asked.closure else dialogue(about))]
+    remarks = (
+        Remark(
+            author=by, text=text, id=digest(f"{index} {text}"), own_words="", untrusted=is_marked and not by
+        )
+        for index, (by, text) in enumerate([(None, told), *said])
+    )
+    known = {heard.said.id for heard in journal.thread.context.heard}
+    return tuple(remark for remark in remarks if remark.id not in known)
 
 
 def _as_remarks(source: Thread, request_id: str, *, is_marked: bool) -> tuple[Remark, ...]:

@@ -1,14 +1,15 @@
 """Run an app's hooks, and turn their decisions into events."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
+from sayso.core.approvals import handover
 from sayso.core.calls.state import Call
 from sayso.core.context.state import Result
 from sayso.core.context.transcript import entries
-from sayso.core.events import HookPoint, HookRan
+from sayso.core.events import Event, HandoverAsked, HookPoint, HookRan
 from sayso.core.runs.state import Run
 from sayso.core.steps import AfterTurn
 from sayso.core.text import digest
@@ -61,7 +62,7 @@ def is_prepared(journal: Journal, thread: Thread) -> bool:
     return prepared and not unchecked(journal, thread)
 
 
-async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> list[HookRan]:
+async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> Sequence[Event]:
     """Run the hooks that are next due before a model call."""
     thread, ctx = journal.thread, context_of(journal, run)
     for call in unchecked(journal, thread):
@@ -69,7 +70,11 @@ async def prepare(journal: Journal, run: Run, builder: RequestBuilder) -> list[H
         assert call.outcome is not None
         about = {"tool": call.action.tool, "arguments": call.action.arguments, "result": call.outcome.text}
         return await run_hooks(journal, "after_tool", ctx, call.id, **about)
-    return await run_hooks(journal, "before_model", ctx, messages=builder.transcript(thread, journal.images))
+    ran = await run_hooks(journal, "before_model", ctx, messages=builder.transcript(thread, journal.images))
+    rule = next((hook for hook in ran if hook.decision == "handover"), None)
+    if rule is None or not handover.is_open_to_agent(thread):
+        return ran
+    return [*ran, HandoverAsked(summary=rule.text or f"The rule {rule.name} has handed this over.")]
 
 
 def unchecked(journal: Journal, thread: Thread) -> list[Call]:

@@ -14,6 +14,7 @@ from sayso.core.approvals.requests import Action, Kind, Policy, Request, Request
 from sayso.core.delivery.routing import shared_place
 from sayso.core.events import DraftDropped, Held, HumanRequested, RequestClosed, RunFailed
 from sayso.core.people import Person, Place
+from sayso.core.record import replace
 from sayso.core.steps import AskForProgram, Conclude, ShowDraft, Step
 from sayso.runtime import halting
 from sayso.runtime.journal import Journal
@@ -52,6 +53,8 @@ async def ask(
     # Random, so that a card left over from another store can never match a request in this one.
     request_id, revision = revises or (request_id or secrets.token_hex(8), 0)
     request = Request(id=request_id, revision=revision + 1, kind=kind, policy=policy, **about)
+    if kind != "handover" and policy.by != (run.requester.id,) and journal.runtime.may_hand_over(thread):
+        request = replace(request, may_hand_over=True)
     unrouted: tuple[str, ...] = ()
     if policy.batch and (rows := batches.gathered_with(thread, request, added)):
         places, unrouted = rows[0].places, rows[0].unrouted
@@ -125,7 +128,7 @@ async def _find_approvers(
         _refuse(journal, "Nobody may approve it here: name approvers with Approval(by=) or SAYSO_APPROVERS.")
     everyone = policy.model_copy(update={"by": (*policy.by, *added)})
     barred = policy.barring(askers, request.earlier)
-    found = await survey(journal, everyone, barred, shared_place(journal.thread, policy))
+    found = await survey(journal, everyone, barred, shared_place(journal.thread, request))
     if found.errors and not found.places:
         raise found.errors[0]
     able = rules.count_people(contact.person for contact in found.contacts)

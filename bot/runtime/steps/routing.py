@@ -129,7 +129,7 @@ async def route_card(journal: Journal, step: RouteCard) -> None:
     thread, adapter = journal.thread, journal.runtime.adapter(step.channel)
     asked = thread.approvals.requests[step.request]
     policy, (request, revision) = asked.request.policy, step.request
-    shared = routing.shared_place(thread, policy)
+    shared = routing.shared_place(thread, asked.request)
     room = await _room(adapter, shared) if shared and shared.adapter == adapter.name else None
     contacts = await _contacts(journal, adapter, policy, asked.barred)
     unchecked = routing.to_look_up(thread, contacts, room)

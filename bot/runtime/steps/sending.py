@@ -14,7 +14,7 @@ from sayso.core.approvals.layout import Field, as_lines
 from sayso.core.context.messages import Attachment
 from sayso.core.delivery import routing
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
-from sayso.core.events import MessageSent, SendStarted
+from sayso.core.events import Diverted, MessageSent, SendStarted
 from sayso.core.inbox import admission
 from sayso.core.record import replace
 from sayso.core.steps import Send
@@ -32,6 +32,8 @@ async def send(journal: Journal, step: Send) -> None:
     if isinstance(step.delivery.content, Relay):
         await _relay(journal, step.delivery.id, step.delivery.content)
         return
+    if await _divert(journal, step.delivery):
+        return
     adapter = journal.runtime.adapter(step.delivery.place.adapter)
     claim = await journal.decide(step, lambda _: [SendStarted(delivery=step.delivery.id)])
     thread = journal.thread
@@ -40,8 +42,11 @@ async def send(journal: Journal, step: Send) -> None:
         return
     content = _content(thread, delivery, discreet=await _needs_discretion(journal, thread, delivery))
     receipt = MessageSent(delivery=delivery.id, part=delivery.part)
-    if content:
-        receipt = await deliver(journal.runtime, thread, delivery, content, journal.progress)
+    place = routing.beneath(thread, delivery) if delivery.under else delivery.place
+    if content and place:
+        receipt = await deliver(
+            journal.runtime, thread, replace(delivery, place=place), content, journal.progress
+        )
     elif isinstance(delivery.content, tuple):
         # A withheld card may have got through already, and must then still be closed one day.
         post = _next_part(adapter, thread, delivery, card(thread, delivery.content, discreet=True)).post
@@ -57,6 +62,8 @@ async def deliver(
     post, attached, more = _next_part(adapter, thread, delivery, content)
     load = partial(files.content, runtime.store, thread.place.id)
     loaded = [File(file.name, await runtime.retry_store(partial(load, file))) for file in attached]
+    if isinstance(post, DetailedPost) and post.attempt:
+        post = replace(post, may_hand_over=runtime.may_hand_over(thread))
     post, drawn = replace(post, files=loaded), content.state if isinstance(content, Card) else ""
     if isinstance(content, Answer) and post.text and (stream := await progress.finish(delivery, post)):
         return MessageSent(delivery=delivery.id, part=delivery.part, ref=stream, more=more)
@@ -82,15 +89,37 @@ async def _find_card(adapter: ChatAdapter, delivery: Delivery, post: Post) -> Me
     return MessageSent(delivery=delivery.id, ref=ref, drawn=UNKNOWN_STATE)
 
 
+async def _divert(journal: Journal, delivery: Delivery) -> bool:
+    """Give a notice to the staff if they hold the conversation that it was meant for."""
+    thread, notice = journal.thread, delivery.content
+    if not (routing.is_bots_own_notice(thread, delivery) and (await _conversation(journal)).handover):
+        return False
+    assert isinstance(notice, Notice)
+    await _relay(
+        journal,
+        delivery.id,
+        Relay(thread.place.id if thread.parent else thread.id, Diverted(text=notice.text)),
+    )
+    return True
+
+
+async def _conversation(journal: Journal) -> Thread:
+    """Return the thread that people write in. A child hears of them late."""
+    runtime, thread = journal.runtime, journal.thread
+    return (
+        await runtime.retry_store(partial(current, runtime.store, thread.place.id))
+        if thread.parent
+        else thread
+    )
+
+
 async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery) -> bool:
     """Return whether an outsider may read a delivery. It is asked now, for an outage may have delayed it."""
     if not routing.is_confidential(thread, delivery):
         return False
     if thread.audience.exposed:
         return True
-    top = thread
-    if thread.parent:  # People write in the conversation's own thread, and a child hears of them late.
-        top = await journal.runtime.retry_store(partial(current, journal.runtime.store, thread.place.id))
+    top = await _conversation(journal)
     if not (top.audience.exposed or admission.may_hide_outsider(top)):
         return False
     if isinstance(key := delivery.content, tuple) and not (
@@ -178,6 +207,7 @@ def _next_part(
         last_shown="open" if drawn_open(delivery) else "closed" if delivery.drawn else "",
         reminder=isinstance(content, Notice) and content.about is not None,
         subject=content.subject if isinstance(content, Notice) else "",
+        quote=content.quote if isinstance(content, Notice) else None,
         follows=_card_above(ids, thread, delivery, content) if isinstance(content, Notice) else None,
     )
     return _Part(post, files, more)

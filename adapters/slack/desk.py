@@ -1,0 +1,64 @@
+"""What Slack adds to a hand-over: quotes under its card, and buttons for drafts and for handing over."""
+
+from sayso.adapters.slack.api import NAME, Json
+from sayso.adapters.slack.blocks import Pointer, button, line, quote, rich, shorten, text
+from sayso.adapters.slack.cards import DRAFT
+from sayso.adapters.slack.markdown import escape, inert
+from sayso.adapters.slack.modals import INPUT_CHARS
+from sayso.adapters.slack.workspace import is_user
+from sayso.channels.host import Host
+from sayso.channels.protocol import DetailedPost
+from sayso.core.delivery.outbox import Quote
+from sayso.core.events import MessageReceived
+from sayso.core.people import Person, Place
+from sayso.store.catalogue import CardPointer
+
+
+async def is_desk(host: Host, card: CardPointer) -> bool:
+    """Return whether a card is a hand-over's. Staff talk under that, and the bot answers only if asked."""
+    request = (await host.view(card.thread)).request((card.request, card.revision))
+    return request is not None and request.kind == "handover"
+
+
+def quoted(passed_on: Quote) -> Json:
+    """Return the fields of a message that passes on someone's words."""
+    ping = [{"type": "user", "user_id": passed_on.mention}, text(" ")] if is_user(passed_on.mention) else []
+    return {
+        "text": escape(inert(shorten(f"{passed_on.lead} {passed_on.words}", 300))),
+        "blocks": [rich(line(*ping, text(passed_on.lead, bold=True)), quote(text(passed_on.words)))],
+    }
+
+
+def under_answer(post: DetailedPost) -> list[Json]:
+    """Return the button that an answer gets, if any: to hand over, or at a desk to make a reply of it."""
+    origin = post.last_message.origin if post.last_message else {}
+    if post.may_hand_over:
+        offered = button("Hand over", "hand_over", Pointer(thread=post.log, request="", revision=0).encoded())
+    elif "desk" in origin and len(post.text) <= INPUT_CHARS:
+        pointer = Pointer.model_validate_json(origin["card"])
+        offered = button("Use in a reply", "reply", pointer.encoded(draft=post.attempt))
+    else:
+        return []
+    return [{"type": "actions", "elements": [offered]}]
+
+
+async def ask_for_draft(host: Host, pointer: Pointer, body: Json) -> None:
+    """Ask the bot under the card, as if the person who pressed had typed it there."""
+    container, pressed = body["container"], body["actions"][0]["action_ts"]
+    card = CardPointer(thread=pointer.thread, request=pointer.request, revision=pointer.revision)
+    message = MessageReceived(
+        id=f"slack:{pressed}:{DRAFT}",
+        author=Person(id=body["user"]["id"]),
+        text="Draft a reply to them.",
+        origin={"ts": pressed, "card": card.model_dump_json(), "desk": "yes"},
+    )
+    await host.receive(
+        Place(adapter=NAME, channel=container["channel_id"], thread=container["message_ts"]).id, message
+    )
+
+
+async def draft_of(host: Host, pointer: Pointer) -> str:
+    """Return the answer whose "Use in a reply" was pressed."""
+    if not (pointer.draft and pointer.reply_to):
+        return ""
+    return (await host.view(pointer.reply_to.id)).answer(pointer.draft)
