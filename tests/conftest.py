@@ -11,7 +11,7 @@ from sayso.store.postgres.server import prepare
 from sayso.store.redis import RedisStore
 from sayso.store.sqlite import SqliteStore
 from tests.support.model_server import ModelServer
-from tests.support.postgres_server import PostgresServer
+from tests.support.postgres_server import PgBouncer, PostgresServer
 from tests.support.redis_server import RedisServer
 from tests.support.workspace import brain, furnish
 
@@ -34,6 +34,20 @@ def postgres_server():
 def postgres(postgres_server):
     """A schema, not yet made, in the server that the tests share."""
     return postgres_server.new_schema()
+
+
+@pytest.fixture
+def pooled_postgres(postgres):
+    with PgBouncer(postgres.server) as pooler:
+        postgres.url = postgres.url_through(pooler.port)
+        yield postgres
+
+
+@pytest.fixture
+def own_postgres():
+    """A server that the test may stop."""
+    with PostgresServer() as server:
+        yield server
 
 
 @pytest.fixture(params=["sqlite", "redis", "postgres"])

@@ -23,7 +23,9 @@ _STORIES_SHOWN = 10
 
 def read_options():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-    parser.add_argument("redis", nargs="?", choices=TOPOLOGIES, default="single", help="the shape of Redis")
+    parser.add_argument(
+        "store", nargs="?", choices=TOPOLOGIES, default="single", help="the shape of the store"
+    )
     for flag, default, meaning in (
         ("--seed", 1, "chooses the conversations and the order of the faults"),
         ("--conversations", 2000, "how many in all"),
@@ -32,8 +34,8 @@ def read_options():
         ("--workers", 3, "worker processes"),
         ("--kills", 200, "SIGKILLs of those"),
         ("--stalls", 20, "SIGSTOPs past the lease"),
-        ("--outages", 5, "SIGKILLs of a Redis: restarts, or failovers where it has replicas"),
-        ("--fills", 3, "times that Redis is full"),
+        ("--outages", 5, "crashes of the store: restarts, or failovers where it has replicas"),
+        ("--fills", 3, "times that the store is full"),
         ("--upsets", 20, "bursts of each kind of failure in Slack, the model and SMTP"),
         ("--lag", 1.0, "seconds for which replicas are cut off before a failover"),
         ("--lease", 4.0, "SAYSO_LEASE"),
@@ -43,9 +45,9 @@ def read_options():
     parser.add_argument("--replicas", type=int, help="SAYSO_REDIS_REPLICAS (1 where Redis has replicas)")
     parser.add_argument("--keep", action="store_true", help="keep the logs and data of a run that passes")
     options = parser.parse_args()
-    fails_over = TOPOLOGIES[options.redis].fails_over
+    fails_over = TOPOLOGIES[options.store].fails_over
     if options.replicas and not fails_over:
-        parser.error(f"{options.redis} has no replicas: choose sentinel or cluster-failover")
+        parser.error(f"{options.store} has no replicas: choose sentinel or cluster-failover")
     if min(options.conversations, options.at_once, options.webs, options.workers) < 1:
         parser.error("--conversations, --at-once, --webs and --workers must each be at least 1")
     options.replicas = int(fails_over) if options.replicas is None else options.replicas
@@ -53,8 +55,8 @@ def read_options():
 
 
 def faults_in(options):
-    outage = "failover" if TOPOLOGIES[options.redis].fails_over else "redis_restart"
-    named = {"kill": options.kills, "stall": options.stalls, "full_redis": options.fills}
+    outage = "failover" if TOPOLOGIES[options.store].fails_over else "store_restart"
+    named = {"kill": options.kills, "stall": options.stalls, "full_store": options.fills}
     return named | {outage: options.outages} | dict.fromkeys(_UPSETS, options.upsets)
 
 

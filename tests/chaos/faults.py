@@ -14,7 +14,7 @@ _IN_A_ROW = 3
 class Faults:
     def __init__(self, world, group, random):
         self._deployment, self._group, self._random = world, group, random
-        self._redis_is_well = asyncio.Lock()
+        self._store_is_well = asyncio.Lock()
 
     async def kill(self):
         (await self._deployment.fleet.victim(self._random)).kill()
@@ -24,19 +24,19 @@ class Faults:
         victim.stalled = True
         self._group.create_task(victim.stall(self._deployment.options.lease * self._random.uniform(1.2, 2)))
 
-    async def redis_restart(self):
-        await self._upset_redis(self._deployment.redis.restart)
+    async def store_restart(self):
+        await self._upset_store(self._deployment.store.restart)
 
     async def failover(self):
-        await self._upset_redis(self._deployment.redis.fail_over, lag=self._deployment.options.lag)
+        await self._upset_store(self._deployment.store.fail_over, lag=self._deployment.options.lag)
 
-    async def full_redis(self):
-        await self._upset_redis(self._deployment.redis.fill)
+    async def full_store(self):
+        await self._upset_store(self._deployment.store.fill)
 
-    async def _upset_redis(self, fault, **options):
-        await self._redis_is_well.acquire()
+    async def _upset_store(self, fault, **options):
+        await self._store_is_well.acquire()
         task = self._group.create_task(fault(self._random, **options))
-        task.add_done_callback(lambda _: self._redis_is_well.release())
+        task.add_done_callback(lambda _: self._store_is_well.release())
 
     async def slack_429(self):
         self._deployment.slack.rate_limit(self._random.choice(_SLACK_METHODS), retry_after=2)

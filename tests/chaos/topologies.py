@@ -1,4 +1,4 @@
-"""The shapes of Redis: one server, three under Sentinel, and a Cluster. Each syncs every write to disk."""
+"""The shapes of the store, in Redis and in Postgres. Each syncs every write to disk."""
 
 import asyncio
 import subprocess
@@ -9,6 +9,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from tests.chaos.fleet import until
+from tests.support.postgres_server import PgBouncer, PostgresServer
 from tests.support.programs import free_port, require
 from tests.support.redis_server import RedisServer
 
@@ -31,6 +32,10 @@ class Single(ExitStack):
 
     async def start(self):
         self.url = self._add().url
+
+    @property
+    def env(self):
+        return {"REDIS_URL": self.url}
 
     def _add(self, *options):
         folder = self._folder / f"redis{len(self.servers)}"
@@ -154,9 +159,47 @@ class ReplicatedCluster(Cluster):
     fails_over = True
 
 
+class Postgres(ExitStack):
+    fails_over = False
+
+    def __init__(self, folder):
+        super().__init__()
+
+    async def start(self):
+        self._server = self.enter_context(PostgresServer())
+        self._servers = [self._server]
+
+    @property
+    def env(self):
+        return {"SAYSO_DATABASE_URL": self._servers[-1].url}
+
+    async def fill(self, random):
+        """Refuse all writes, as hosted services do when the disk is nearly full."""
+        for value, seconds in (("on", _FULL_SECONDS), ("off", 0)):
+            change = f"ALTER SYSTEM SET default_transaction_read_only = {value}; SELECT pg_reload_conf()"
+            await asyncio.to_thread(self._server.sql, change)
+            await asyncio.sleep(seconds)
+
+    async def restart(self, random):
+        server = random.choice(self._servers)
+        await asyncio.to_thread(server.kill)
+        await asyncio.sleep(_OUTAGE_SECONDS)
+        await asyncio.to_thread(server.start)
+
+
+class PooledPostgres(Postgres):
+    """Behind PgBouncer in transaction mode. An outage is of either."""
+
+    async def start(self):
+        await super().start()
+        self._servers.append(self.enter_context(PgBouncer(self._server)))
+
+
 TOPOLOGIES = {
     "single": Single,
     "sentinel": Sentinel,
     "cluster": Cluster,
     "cluster-failover": ReplicatedCluster,
+    "postgres": Postgres,
+    "pgbouncer": PooledPostgres,
 }

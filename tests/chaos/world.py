@@ -48,9 +48,9 @@ class World(AsyncExitStack):
         self.slack = await self.enter_async_context(SlackStandIn(rate_limits=False))
         self.model = await self.enter_async_context(ModelServer(brain))
         self.sink = await self.enter_async_context(smtp_sink())
-        self.redis = self.enter_context(TOPOLOGIES[self.options.redis](self.folder))
+        self.store = self.enter_context(TOPOLOGIES[self.options.store](self.folder))
         self._ledger = self.enter_context((self.folder / "ledger").open("x+"))
-        await self.redis.start()
+        await self.store.start()
         for desk in range(self.options.at_once):
             people = [self.slack.add_user(f"{role}{desk}", f"{role}{desk}").id for role in ("UASK", "ULEAD")]
             self.slack.add_channel(f"CDESK{desk}", f"desk{desk}", members=people)
@@ -58,7 +58,7 @@ class World(AsyncExitStack):
     def _env(self):
         return {
             "PATH": os.environ["PATH"],
-            "REDIS_URL": self.redis.url,
+            **self.store.env,
             "SAYSO_REDIS_REPLICAS": str(self.options.replicas),
             "SAYSO_LEASE": str(self.options.lease),
             "SAYSO_USD_PER_DAY": "1000000",

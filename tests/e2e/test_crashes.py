@@ -9,9 +9,15 @@ from tests.support.deployment import LEASE
 from tests.support.model_server import Call
 from tests.support.workspace import Conversation, brain
 
-on_redis = pytest.mark.parametrize("deployment", ["redis-git"], indirect=True)
+
+def on(*stores):
+    return pytest.mark.parametrize("deployment", stores, indirect=True)
 
 
+on_each_store = on("sqlite-wheel", "redis-git", "postgres-wheel")
+
+
+@on_each_store
 async def test_killed_between_the_effect_and_its_record_a_person_is_asked(deployment):
     slack, process = deployment.slack, await deployment.start()
     with deployment.tool_held():
@@ -27,6 +33,7 @@ async def test_killed_between_the_effect_and_its_record_a_person_is_asked(deploy
     assert deployment.coupons == [5]
 
 
+@on_each_store
 async def test_the_record_verifies_after_a_kill_and_a_clean_stop_leaves_nothing_unsealed(deployment):
     deployment.env |= {"SAYSO_AUDIT_KEY": "long and random enough to sign the record"}
     slack, process = deployment.slack, await deployment.start()
@@ -50,7 +57,7 @@ async def two_workers(deployment):
     return {worker.pid: worker for worker in workers}
 
 
-@on_redis
+@on("redis-git", "pgbouncer-wheel")
 async def test_a_surviving_worker_takes_over_within_the_lease(deployment):
     slack, workers = deployment.slack, await two_workers(deployment)
     with deployment.tool_held():
@@ -65,7 +72,7 @@ async def test_a_surviving_worker_takes_over_within_the_lease(deployment):
     assert deployment.coupons == [5]
 
 
-@on_redis
+@on("redis-git", "postgres-wheel")
 async def test_a_stalled_workers_late_outcome_closes_the_card(deployment):
     slack, workers = deployment.slack, await two_workers(deployment)
     with deployment.tool_held():
@@ -79,6 +86,7 @@ async def test_a_stalled_workers_late_outcome_closes_the_card(deployment):
     assert (deployment.coupons, len(talk.posts)) == ([5], 2)
 
 
+@on_each_store
 async def test_sigterm_lets_a_side_effect_finish(deployment):
     slack, process = deployment.slack, await deployment.start()
     with deployment.tool_held():
@@ -94,7 +102,7 @@ async def test_sigterm_lets_a_side_effect_finish(deployment):
     assert (deployment.coupons, len(talk.posts)) == ([5], 1)
 
 
-@pytest.mark.parametrize("deployment", ["sqlite-wheel"], indirect=True)
+@on("sqlite-wheel")
 async def test_a_thread_that_keeps_killing_its_worker_is_set_aside(deployment):
     slack = deployment.slack
     deployment.model.brain = lambda seen: Call("poison") if "poison" in seen[-1].text else brain(seen)
@@ -107,7 +115,7 @@ async def test_a_thread_that_keeps_killing_its_worker_is_set_aside(deployment):
     await (await Conversation.start(slack, "hello")).shows("You said: hello")
 
 
-@pytest.mark.parametrize("deployment", ["sqlite-wheel"], indirect=True)
+@on("sqlite-wheel")
 async def test_killed_in_mid_stream_the_answer_is_there_once(deployment):
     slack, process = deployment.slack, await deployment.start()
     deployment.model.write("Half of an ", asyncio.Event())

@@ -11,7 +11,7 @@ async def status(url):
 
 @pytest.mark.parametrize(
     ("deployment", "http"),
-    [("sqlite-wheel", True), ("redis-git", False), ("redis-git", True)],
+    [("sqlite-wheel", True), ("redis-git", False), ("redis-git", True), ("own_postgres-wheel", True)],
     indirect=["deployment"],
 )
 async def test_work_resumes_after_each_outage(deployment, http):

@@ -41,8 +41,9 @@ agent = Agent("shop", prompt="Help.", tools=[coupon, poison])
 
 
 class Deployment:
-    def __init__(self, command, folder, slack, model, redis=None):
+    def __init__(self, command, folder, slack, model, redis=None, postgres=None):
         self.command, self.folder, self.slack, self.model, self.redis = command, folder, slack, model, redis
+        self.postgres = postgres
         self.processes, self.app = [], ["app.py"]
         self._numbers = itertools.count()
         self.env = {
@@ -55,6 +56,7 @@ class Deployment:
             "SAYSO_LEASE": str(LEASE),
             "PORT": "0",
             **({"REDIS_URL": redis.url} if redis else {}),
+            **({"SAYSO_DATABASE_URL": postgres.url} if postgres else {}),
         }
         (folder / "app.py").write_text(APP)
         (folder / "bot.py").write_text("MINE = True\n")
@@ -114,10 +116,10 @@ class Deployment:
 
     @contextmanager
     def store_down(self):
-        if self.redis:
-            self.redis.kill()
+        if server := self.redis or self.postgres:
+            server.kill()
             yield
-            self.redis.start()
+            server.start()
         else:
             with closing(sqlite3.connect(self.folder / ".sayso/sayso.db", isolation_level=None)) as db:
                 db.execute("BEGIN EXCLUSIVE")

@@ -14,6 +14,7 @@ import sys
 _LIBRARIES = [
     "aiohttp.web",
     "aiosmtplib",
+    "asyncpg",
     "dkim",
     "dns.asyncresolver",
     "docket",
