@@ -19,13 +19,17 @@ from benchmarks.rows.calls import calls
 from benchmarks.rows.cost import conversation, history
 from benchmarks.rows.crowd import crowd
 from benchmarks.rows.effects import effects
+from benchmarks.rows.idle import idle
 from benchmarks.rows.knowledge import knowledge
 from benchmarks.rows.latency import acknowledgement, click
 from benchmarks.rows.waiting import waiting
 from benchmarks.suite import OUTPUT, QUICK, ROOT, Sizes, Suite, open_suite
 
 COMPARISONS = (conversation, history, effects)
-ROWS = {row.__name__: row for row in (*COMPARISONS, acknowledgement, click, waiting, crowd, calls, knowledge)}
+ROWS = {
+    row.__name__: row
+    for row in (*COMPARISONS, acknowledgement, click, waiting, idle, crowd, calls, knowledge)
+}
 
 
 def main() -> None:

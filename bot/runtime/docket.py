@@ -22,6 +22,10 @@ _TASK = "attend"
 _AT_ONCE = 4
 _ADD_SECONDS = 2.0
 """Docket sets no socket timeout of its own."""
+_READ_BLOCKS = timedelta(seconds=10)
+"""A read of the queue returns as soon as there is a task, so a long wait delays none."""
+_UPKEEP_EVERY = timedelta(minutes=10)
+"""Docket's heartbeats, timers and redeliveries serve no hint, and would be most of its commands."""
 
 
 @asynccontextmanager
@@ -37,7 +41,12 @@ async def hints(url: str, runtime: Runtime, worker: Worker | None) -> AsyncItera
             worker.offer(thread_id)
 
     async with AsyncExitStack() as stack:
-        queue = docket.Docket(name="sayso-hints", url=plain_url(url), execution_ttl=timedelta(0))
+        queue = docket.Docket(
+            name="sayso-hints",
+            url=plain_url(url),
+            execution_ttl=timedelta(0),
+            heartbeat_interval=_UPKEEP_EVERY,
+        )
         try:
             await stack.enter_async_context(queue)
         except (RedisError, RedisClusterException, OSError) as error:
@@ -53,7 +62,7 @@ async def hints(url: str, runtime: Runtime, worker: Worker | None) -> AsyncItera
             if not (worker and worker.offer(thread_id)):
                 runtime.spawn(enqueue(thread_id))
 
-        consumer = runtime.spawn(_consume(queue, runtime)) if worker else None
+        consumer = runtime.spawn(_consume(queue)) if worker else None
         try:
             yield hint
         finally:
@@ -62,11 +71,13 @@ async def hints(url: str, runtime: Runtime, worker: Worker | None) -> AsyncItera
                 await asyncio.wait([consumer], timeout=_ADD_SECONDS)
 
 
-async def _consume(queue: docket.Docket, runtime: Runtime) -> None:
+async def _consume(queue: docket.Docket) -> None:
     async with docket.Worker(
         queue,
         concurrency=_AT_ONCE,
-        redelivery_timeout=timedelta(seconds=runtime.limits.lease),
+        minimum_check_interval=_READ_BLOCKS,
+        scheduling_resolution=_UPKEEP_EVERY,
+        redelivery_timeout=_UPKEEP_EVERY,
         reconnection_delay=timedelta(seconds=1),
         schedule_automatic_tasks=False,
     ) as consumer:

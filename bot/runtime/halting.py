@@ -72,11 +72,12 @@ async def lift(runtime: Runtime, by: Person, *, via: str = "") -> Halt | None:
     return lifted
 
 
-async def wake_held(runtime: Runtime) -> None:
-    """Let held threads go on, unless a halt is in force."""
+async def wake_held(runtime: Runtime) -> bool:
+    """Let held threads go on, unless a halt is in force. Return whether there were any."""
     found = await runtime.store.labelled(labels.HELD, limit=runtime.limits.concurrency)
     for thread_id, _ in found if found and not await current(runtime) else ():
         with skippable(thread_id):
             thread = await threads.current(runtime.store, thread_id)
             if thread.is_held:  # If the log has grown meanwhile, the next sweep looks again.
                 await runtime.receive(thread_id, HaltLifted(), expect=thread.seq)
+    return bool(found)

@@ -2,6 +2,8 @@
 
 import asyncio
 from datetime import timedelta
+from functools import partial
+from itertools import count
 
 from sayso.core.backoff import backoff
 from sayso.core.events import UnreadableEvent, WorkerLost
@@ -16,6 +18,9 @@ from sayso.store.batching import store_priority
 from sayso.store.protocol import StoreUnavailable
 
 SWEEP_SECONDS = 0.5
+_IDLE_SWEEPS_FOR_SIGN_INS = 4
+_IDLE_SWEEPS_FOR_HELD = 120
+"""An idle worker looks once in so many sweeps. Only a dead worker leaves a held thread unwatched."""
 _SUSPECTS_AT_ONCE = {2: 64, 3: 8, CRASH_LIMIT - 1: 1}
 """How many crash suspects may run at a time, by a thread's share of the blame for crashes."""
 
@@ -32,6 +37,8 @@ class Worker:
         self._visits: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
         self._postponements: dict[str, int] = {}
         self._driving_suspects: set[Journal] = set()
+        self._visits_ended = 0
+        self._none_held_after: int | None = None
 
     def offer(self, thread_id: str) -> bool:
         """Start a visit to a thread, or make its visit look again. Return False if there is no room."""
@@ -49,13 +56,25 @@ class Worker:
         """Offer every due thread. This fires timers, and recovers lost hints and dead workers' threads."""
         await halting.wake_held(self._runtime)
         await wake_signed_in(self._runtime)
+        return await self._offer_due()
+
+    async def _offer_due(self) -> int:
         due = await self._runtime.store.due(self._runtime.now(), limit=self._runtime.limits.concurrency)
         return sum(self.offer(thread_id) for thread_id, _ in due)
 
     async def sweep_forever(self) -> None:
-        while True:
-            await self._runtime.retry_store(self.sweep)
+        for number in count():
+            await self._runtime.retry_store(partial(self._sweep_sparingly, number))
             await asyncio.sleep(SWEEP_SECONDS)
+
+    async def _sweep_sparingly(self, number: int) -> None:
+        """Sweep with one command for as long as nothing happens, since metered plans bill each."""
+        ended = self._visits_ended  # Any visit may have held its thread.
+        if ended != self._none_held_after or self._visits or number % _IDLE_SWEEPS_FOR_HELD == 0:
+            self._none_held_after = None if await halting.wake_held(self._runtime) else ended
+        if number % _IDLE_SWEEPS_FOR_SIGN_INS == 0:
+            await wake_signed_in(self._runtime)
+        await self._offer_due()
 
     async def idle(self) -> None:
         """Wait until no visit is in progress."""
@@ -81,6 +100,7 @@ class Worker:
             log.warning("%s: leaving it to the next worker (%s)", journal.thread.id, error)
         finally:
             del self._visits[journal.thread.id]
+            self._visits_ended += 1
         if journal.hinted:  # It came too late for this visit.
             self.offer(journal.thread.id)
 

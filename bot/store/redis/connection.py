@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 import zlib
+from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -62,8 +63,10 @@ class RedisConnection:
         except NoScriptError:
             return await self._send(keys[0], ("EVAL", source, *given), replicated)
 
-    async def _across_shards(self, command: str, index: str, *arguments: Any) -> list[Any]:
-        keys = (f"{shard}:{index}" for shard in ALL_SHARDS)
+    async def _across_shards(
+        self, command: str, index: str, *arguments: Any, shards: Sequence[str] = ALL_SHARDS
+    ) -> list[Any]:
+        keys = (f"{shard}:{index}" for shard in shards)
         return await asyncio.gather(*(self._send(key, (command, key, *arguments), False) for key in keys))
 
     def _send(self, key: str, command: tuple[Any, ...], replicated: bool) -> asyncio.Future[Any]:

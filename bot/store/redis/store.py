@@ -12,7 +12,7 @@ import math
 import re
 import struct
 import time
-from collections.abc import Awaitable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from itertools import chain
@@ -25,6 +25,7 @@ from sayso.store.keyvalue import Kind, masked
 from sayso.store.overfilling import MAY_OVERFILL
 from sayso.store.protocol import Appended, Leased, Row
 from sayso.store.redis.connection import ALL_SHARDS, RedisConnection, in_same_shard, pairs, shard_of
+from sayso.store.redis.edges import Edges
 from sayso.store.redis.pipeline import WrongType, as_stored, unavailable_on_error
 
 _OWN_TYPES = ("list", "set", "hash", "set")
@@ -49,7 +50,7 @@ def thread_keys(thread_id: str) -> tuple[str, ...]:
     """Return the keys that appending writes and erasing removes."""
     shard = shard_of(thread_id)
     names = [f"log:{thread_id}", f"ids:{thread_id}", f"later-ids:{thread_id}", f"erased:{digest(thread_id)}"]
-    return tuple(f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places"))
+    return tuple(f"{shard}:{name}" for name in (*names, "due", "owners", "written", "places", "revision"))
 
 
 def member(thread_id: str, timestamp: float) -> str:
@@ -75,6 +76,17 @@ def _span(prefix: str) -> tuple[str, str]:
 
 
 class RedisStore(RedisConnection, Backend):
+    def __init__(self, url: str, *, replicas: int = 0) -> None:
+        super().__init__(url, replicas=replicas)
+        self._first_due, self._last_written = (
+            Edges(self._command, "due", 0),
+            Edges(self._command, "written", -1),
+        )
+
+    async def _shards_where(self, edges: Edges, wanted: Callable[[str, float], bool]) -> list[str]:
+        is_cluster = self._redis.route_of(ALL_SHARDS[0])  # It has no command that reads several shards.
+        return ALL_SHARDS if is_cluster else await edges.shards_where(wanted)
+
     async def _append(
         self, thread_id: str, records: Sequence[tuple[int, str]], at: float, expect: int | None
     ) -> Appended:
@@ -126,7 +138,10 @@ class RedisStore(RedisConnection, Backend):
         return bool(await self._script("swap_records", keys, self.cipher.key_id, after, *swaps))
 
     async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
-        return await self._page("written", "", limit, after, oldest_first)
+        shards = ALL_SHARDS
+        if oldest_first and after and not after[0]:  # What has been written since a time, which is polled.
+            shards = await self._shards_where(self._last_written, lambda last, _: _row(last)[1] >= after[1])
+        return await self._page("written", "", limit, after, oldest_first, shards=shards)
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
         keys, place = label_keys(thread_id), member(thread_id, at.timestamp())
@@ -158,6 +173,7 @@ class RedisStore(RedisConnection, Backend):
         after: Row | None,
         oldest_first: bool,
         others: Sequence[str] = (),
+        shards: Sequence[str] = ALL_SHARDS,
     ) -> list[Row]:
         start, end = _span(prefix) if oldest_first else reversed(_span(prefix))
         if after:
@@ -168,7 +184,9 @@ class RedisStore(RedisConnection, Backend):
             arguments = start, end, int(oldest_first), limit, prefix, *others
             pages = [await self._script("intersect", [f"{s}:{index}"], *arguments) for s in ALL_SHARDS]
         else:
-            pages = await self._across_shards("ZRANGE", index, start, end, "BYLEX", *order, "LIMIT", 0, limit)
+            pages = await self._across_shards(
+                "ZRANGE", index, start, end, "BYLEX", *order, "LIMIT", 0, limit, shards=shards
+            )
         found = sorted(chain.from_iterable(pages), reverse=not oldest_first)
         return [_row(text.removeprefix(prefix)) for text in found[:limit]]
 
@@ -186,7 +204,8 @@ class RedisStore(RedisConnection, Backend):
 
     async def due(self, now: datetime, *, limit: int) -> list[Row]:
         span = "-inf", now.timestamp(), "BYSCORE", "LIMIT", 0, limit, "WITHSCORES"
-        pages = await self._across_shards("ZRANGE", "due", *span)
+        shards = await self._shards_where(self._first_due, lambda _, first: first <= now.timestamp())
+        pages = await self._across_shards("ZRANGE", "due", *span, shards=shards)
         rows = ((thread_id, float(score)) for page in pages for thread_id, score in pairs(page))
         return sorted(rows, key=lambda row: row[1])[:limit]
 
@@ -270,4 +289,4 @@ def _wrong_type(key: str) -> Damaged:
 
 def _lease_keys(thread_id: str) -> list[str]:
     shard = shard_of(thread_id)
-    return [log_key(thread_id), f"{shard}:due", f"{shard}:owners"]
+    return [log_key(thread_id), f"{shard}:due", f"{shard}:owners", f"{shard}:revision"]

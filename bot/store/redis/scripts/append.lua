@@ -1,7 +1,7 @@
--- KEYS: log, ids, later_ids, tombstone, due, owners, written, places, ledger.
+-- KEYS: log, ids, later_ids, tombstone, due, owners, written, places, revision, ledger.
 -- ARGV: thread, expected length or "", time, place in `written`, key id, then each event's id and data.
 -- A script has no rollback, so every check comes before the first write.
-local log, ids, later_ids, tombstone, due, owners, written, places, ledger = unpack(KEYS)
+local log, ids, later_ids, tombstone, due, owners, written, places, revision, ledger = unpack(KEYS)
 local thread, expect, at, place, key_id, first_id = unpack(ARGV, 1, 6)
 
 -- Redis keeps a set of this many integers at 8 bytes each, and a larger one at over 60.
@@ -38,4 +38,5 @@ redis.call("HSET", places, thread, place)
 if redis.call("HEXISTS", owners, thread) == 0 then
   redis.call("ZADD", due, "LT", at, thread)
 end
+redis.call("INCR", revision)
 return "written"

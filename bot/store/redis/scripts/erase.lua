@@ -1,6 +1,6 @@
--- KEYS: log, ids, later_ids, tombstone, due, owners, written, places, labelled, labels, shelf.
+-- KEYS: log, ids, later_ids, tombstone, due, owners, written, places, revision, labelled, labels, shelf.
 -- ARGV: thread, expected length or "", now, milliseconds to keep the tombstone, then further ids for it.
-local log, ids, later_ids, tombstone, due, owners, written, places, labelled, labels, shelf = unpack(KEYS)
+local log, ids, later_ids, tombstone, due, owners, written, places, revision, labelled, labels, shelf = unpack(KEYS)
 local thread, expect, now, keep = unpack(ARGV, 1, 4)
 
 -- These two fail on a key of the wrong type. A script has no rollback, so they come before the first write.
@@ -26,6 +26,7 @@ redis.call("ZREM", written, redis.call("HGET", places, thread) or "")
 redis.call("HDEL", places, thread)
 redis.call("ZREM", due, thread)
 redis.call("HDEL", owners, thread)
+redis.call("INCR", revision)
 
 local left = redis.call("PTTL", tombstone)
 redis.call("SUNIONSTORE", tombstone, tombstone, ids)

@@ -1,7 +1,7 @@
 -- KEYS: lock. ARGV: owner, milliseconds.
 local holder = redis.call("GET", KEYS[1])
-if holder and holder ~= ARGV[1] then
-  return 0
+if holder then
+  return holder == ARGV[1] and redis.call("PEXPIRE", KEYS[1], ARGV[2]) or 0
 end
 -- Remove first: a full Redis then lets the rest through, and retention needs its turn to make room.
 redis.call("DEL", KEYS[1])

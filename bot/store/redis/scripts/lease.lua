@@ -1,5 +1,5 @@
--- KEYS: log, due, owners. ARGV: thread, owner, now, until.
-local log, due, owners = unpack(KEYS)
+-- KEYS: log, due, owners, revision. ARGV: thread, owner, now, until.
+local log, due, owners, revision = unpack(KEYS)
 local thread, owner, now, expiry = unpack(ARGV)
 
 if redis.call("EXISTS", log) == 0 then
@@ -12,6 +12,7 @@ end
 
 redis.call("ZADD", due, expiry, thread)
 redis.call("HSET", owners, thread, owner)
+redis.call("INCR", revision)
 if not holder then
   return "taken"
 end

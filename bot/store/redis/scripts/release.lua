@@ -1,5 +1,5 @@
--- KEYS: log, due, owners. ARGV: thread, owner, length seen or "", time to wake or "".
-local log, due, owners = unpack(KEYS)
+-- KEYS: log, due, owners, revision. ARGV: thread, owner, length seen or "", time to wake or "".
+local log, due, owners, revision = unpack(KEYS)
 local thread, owner, seen, wake_at = unpack(ARGV)
 
 if redis.call("HGET", owners, thread) ~= owner then
@@ -15,4 +15,5 @@ else
   redis.call("ZADD", due, wake_at, thread)
 end
 redis.call("HDEL", owners, thread)
+redis.call("INCR", revision)
 return 1
