@@ -1,3 +1,4 @@
+# On Redis. For Postgres instead: docker compose -f compose.yml -f compose.postgres.yml up
 x-sayso: &sayso
   build: .
   env_file: .env

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sayso.store.signing import Signer
 
 DATABASE = "sayso.db"
+STORE_VARIABLES = "SAYSO_DATA, REDIS_URL or SAYSO_DATABASE_URL"
 NO_AOF = (
     "Redis has no append-only file, so a restart can lose approvals and repeat actions: set `appendonly yes`."
 )

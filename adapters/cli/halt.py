@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.stores import has_store
+from sayso.adapters.app.stores import STORE_VARIABLES, has_store
 from sayso.adapters.cli.bootstrap import command_line, configure, run_on_store
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.output import counted, print_json, print_text
@@ -29,7 +29,7 @@ def halt(
         raise SetupError("Nothing has changed: give one of --reason TEXT to halt, --lift, or --status.")
     settings = configure()
     if not has_store(settings):
-        raise SetupError(f"There is no store in {settings.data}: set the bot's REDIS_URL or SAYSO_DATA.")
+        raise SetupError(f"There is no store in {settings.data}: set the bot's {STORE_VARIABLES}.")
 
     async def act(runtime: Runtime) -> tuple[Halt | None, Halt | None, int]:
         before = await (

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.stores import has_store
+from sayso.adapters.app.stores import STORE_VARIABLES, has_store
 from sayso.adapters.app.triggers import firing_id, mark_of, start_schedule, thread_id_of
 from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import App, AsJson
@@ -67,7 +67,7 @@ def run(
     if name not in schedules:
         raise SetupError(f"There is no schedule {name}: this app has {', '.join(schedules) or 'none'}.")
     if not has_store(settings):
-        raise SetupError(f"No bot has run with {settings.data}: start one, or set SAYSO_DATA or REDIS_URL.")
+        raise SetupError(f"No bot has run with {settings.data}: start one, or set {STORE_VARIABLES}.")
     by_hand = f"by-hand-{secrets.token_hex(4)}"
     thread_id, _ = run_on_store(lambda runtime: start_schedule(runtime, schedules[name], by_hand), settings)
     if as_json:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from sayso.adapters.app.loading import load_app
-from sayso.adapters.app.stores import cipher_of
+from sayso.adapters.app.stores import STORE_VARIABLES, cipher_of
 from sayso.adapters.cli.bootstrap import command_line, configure, failing_if_partial, run_on_store
 from sayso.adapters.cli.options import After, AsJson, Limit, Since, ThreadId, Until
 from sayso.adapters.cli.output import counted, print_json, print_more, print_table, print_text, progress
@@ -45,7 +45,7 @@ _IMPORT_RESULTS = {
 _OUT_OF_REACH = (
     "messages and cards in Slack, and mail in any mailbox",
     "what the model's provider and your tools have kept",
-    "exports, archives, backups and process logs; Redis's own files until it rewrites them",
+    "exports, archives, backups and process logs; Redis's or Postgres's own files until it rewrites them",
     "what other threads have quoted, recalled or been told",
     "an operator's name and reasons, in the record of what they did (`sayso audit --operations`)",
 )
@@ -88,7 +88,7 @@ def list_threads(
     elif not found and (after or wanted != listing.Filter()):
         print("No such threads.")
     elif not found:
-        print("No threads in this store. REDIS_URL or SAYSO_DATA chooses another.")
+        print(f"No threads in this store. {STORE_VARIABLES} chooses another.")
     else:
         print_table(
             [
@@ -328,7 +328,7 @@ def export(
                 write(item)
                 written[item.kind] += 1
             if not written:
-                raise SetupError("This store is empty: REDIS_URL or SAYSO_DATA chooses another.")
+                raise SetupError(f"This store is empty: {STORE_VARIABLES} chooses another.")
         await _record(runtime, "export", counted(written["thread"], "thread"))
         return written
 

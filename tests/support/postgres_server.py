@@ -76,6 +76,13 @@ class _Server:
             assert self.process.poll() is None, self.log
             time.sleep(0.01)
 
+    def write(self, path, data):
+        """Write a file that only the server can read."""
+        path.write_bytes(data)
+        path.chmod(0o600)
+        if _OWNER:
+            shutil.chown(path, _OWNER)
+
     def kill(self):
         """For Postgres this is a crash: it writes nothing more, and recovers at its next start."""
         self.process.send_signal(signal.SIGQUIT)
@@ -130,15 +137,14 @@ class PgBouncer(_Server):
 
     def __init__(self, server):
         program, self.folder, self.port = require("pgbouncer"), _folder(), free_port()
-        (self.folder / "users").write_text(f'"postgres" "{PASSWORD}"\n')
-        (self.folder / "config").write_text(
-            f"[databases]\npostgres = host=127.0.0.1 port={server.port}\n"
+        self.write(self.folder / "users", f'"postgres" "{PASSWORD}"\n'.encode())
+        config = (
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             f"auth_type = scram-sha-256\nauth_file = {self.folder}/users\n"
             "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\nserver_login_retry = 1\n"
         )
-        for name in ("users", "config"):
-            (self.folder / name).chmod(0o644)
+        self.write(self.folder / "config", config.encode())
         self._command = [program, str(self.folder / "config")]
 
     def kill(self):

@@ -11,7 +11,7 @@ import typer
 
 from sayso.adapters.app.loading import load_app, require_agent
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.stores import has_store, open_store
+from sayso.adapters.app.stores import STORE_VARIABLES, has_store, open_store
 from sayso.adapters.cli.bootstrap import configure
 from sayso.adapters.cli.options import App, AsJson
 from sayso.adapters.cli.output import print_json
@@ -57,8 +57,6 @@ async def _save(thread_id: str, path: Path, settings: Settings) -> None:
     from sayso.adapters.cli.evaluation.cases import add_case, case_from
 
     if not has_store(settings):
-        raise SetupError(
-            f"There is no store in {settings.data}: set SAYSO_DATA or REDIS_URL as the bot has them."
-        )
+        raise SetupError(f"There is no store in {settings.data}: set the bot's {STORE_VARIABLES}.")
     async with open_store(settings) as store:
         add_case(path, await case_from(store, thread_id))

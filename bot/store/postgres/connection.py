@@ -1,7 +1,7 @@
 """The connection to Postgres. A batch of calls is one statement, and so one round trip and one transaction.
 
-Nothing is kept in the session, so a pooler may give each batch to another of its connections. No transaction
-waits for this process, so one that stalls or dies holds no lock.
+Behind a pooler nothing is kept in the session, so each batch may go to another of its connections.
+No transaction waits for this process, so one that stalls or dies holds no lock.
 """
 
 import asyncio
@@ -167,6 +167,8 @@ class PostgresConnection:
         if await is_pooled(connection):
             self._run = partial(connection.fetch, query)
         else:
+            # A stricter level would have a batch read what was there before it got its locks, and then fail.
+            await connection.execute("SET default_transaction_isolation = 'read committed'")
             self._run = (await connection.prepare(query)).fetch
 
     def _disconnect(self) -> None:

@@ -19,6 +19,7 @@ _FACTS = """SELECT current_setting('server_version_num')::integer / 10000 AS ver
     quote_ident(current_user) AS role,
     current_setting('server_encoding') AS encoding,
     pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean AS is_read_only,
+    current_setting('transaction_isolation') AS isolation,
     current_setting('fsync')::boolean AS fsync,
     current_setting('synchronous_commit') <> 'off' AS synchronous_commit,
     current_setting('autovacuum')::boolean AS autovacuum,
@@ -33,6 +34,7 @@ class Server:
     role: str
     encoding: str
     is_read_only: bool
+    isolation: str
     fsync: bool
     synchronous_commit: bool
     autovacuum: bool
@@ -78,6 +80,11 @@ def _check(server: Server, schema: str) -> None:
         raise Unusable(
             f"The database's encoding is {server.encoding}, which cannot hold every language: "
             "use one made with `CREATE DATABASE sayso ENCODING 'UTF8' TEMPLATE template0`."
+        )
+    if server.is_pooled and server.isolation != "read committed":
+        raise Unusable(
+            f"Behind a pooler, Sayso cannot leave the isolation level {server.isolation}: connect directly, "
+            f"or run `ALTER ROLE {server.role} SET default_transaction_isolation = 'read committed'`."
         )
     if not server.has_schema and server.is_read_only:
         raise Unusable(READ_ONLY)

@@ -4,7 +4,7 @@ import re
 import ssl
 from dataclasses import dataclass, field
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
 import asyncpg
 
@@ -22,6 +22,11 @@ class BadUrl(ValueError):
     """Its message never quotes the URL, which holds a password."""
 
 
+def _is_cut_by_query(parts: SplitResult) -> bool:
+    """Return whether a `?` in the password has begun the query, which then holds the host."""
+    return "@" in parts.query and not parts.path
+
+
 @dataclass(frozen=True)
 class Address:
     dsn: str = field(repr=False)
@@ -35,7 +40,7 @@ class Address:
             parts = urlsplit(url)
         except ValueError:
             parts = None
-        if parts is None or "@" in parts.path + parts.fragment:
+        if parts is None or "@" in parts.path + parts.fragment or _is_cut_by_query(parts):
             raise BadUrl("percent-encode any / ? # [ or ] in its password")
         login, at, hosts = parts.netloc.rpartition("@")
         options = {

@@ -10,7 +10,7 @@ from sayso import Agent
 from sayso.core.events import Admitted, HumanRequested, dump
 from sayso.core.people import Person
 from tests.bot.records.test_erasure import DAY, TASK, retire
-from tests.support.damage import RECORDS, RedisDamage, SqliteDamage
+from tests.support.damage import RECORDS, PostgresDamage, RedisDamage, SqliteDamage
 from tests.support.operated import ADMIN_TOKEN, AS_ADMIN
 
 NEWER = b'{"v":1,"type":"of_a_newer_release"}'
@@ -22,8 +22,11 @@ def sqlite(site):
     return SqliteDamage(site.folder / "data" / "sayso.db")
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
 def damage(site, request):
+    if request.param == "postgres":
+        site.env["SAYSO_DATABASE_URL"] = (schema := request.getfixturevalue("postgres")).url
+        return PostgresDamage(schema)
     if request.param == "sqlite":
         return request.getfixturevalue("sqlite")
     server = request.getfixturevalue("redis_server")

@@ -73,7 +73,8 @@ async def _require_no_other_socket(api: SlackApi, app_token: str) -> None:
     if hello.get("num_connections", 1) > 1:
         raise SetupError(
             "Another process has a socket to this app, and a second one would steal its events: "
-            "give doctor that bot's REDIS_URL or SAYSO_DATA. If it has just stopped, try again in a minute."
+            "give doctor that bot's REDIS_URL, SAYSO_DATABASE_URL or SAYSO_DATA. "
+            "If it has just stopped, try again in a minute."
         )
 
 
