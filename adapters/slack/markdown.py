@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 PART_BYTES = 8_000
 """Well under Slack's 12,000 characters, because it also limits the blocks that Markdown expands into."""
-_TEXT_STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
+TEXT_STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 _JOINER = "\u2060"
 _LIVE = re.compile(
     r"""
@@ -41,11 +41,14 @@ _ADDRESS = re.compile(
 _LOOKALIKES = str.maketrans(".\u3002\uff0e\uff61:/&", "\u2024\u2024\u2024\u2024\ua789\u2215\uff06")
 
 
-def defuse(text: str) -> str:
-    """Break each token that would ping a crowd or load an image, with an invisible character."""
-    if "]:" in text:  # A definition elsewhere can make an image of a bare `![label]`.
+def defuse(text: str, *, within: str = "") -> str:
+    """Break each token that would ping a crowd or load an image, with an invisible character.
+
+    `within` is the whole message, if the text is only a part of it.
+    """
+    if "]:" in (within or text):  # A definition elsewhere can make an image of a bare `![label]`.
         text = _ANY_IMAGE.sub(f"!{_JOINER}", text)
-    elif "](" in text:
+    elif "](" in (within or text):
         text = _INLINE_IMAGE.sub(f"!{_JOINER}", text)
     return _LIVE.sub(rf"\g<0>{_JOINER}", text)
 
@@ -150,8 +153,8 @@ def as_rich_text(markdown: str) -> list[Json]:
 def _inline(paragraph: "Token", *, bold: bool) -> Iterator[Json]:
     style, address = {"bold": bold}, ""
     for token in paragraph.children or ():
-        if token.tag in _TEXT_STYLES:
-            style[_TEXT_STYLES[token.tag]] = token.nesting > 0
+        if token.tag in TEXT_STYLES:
+            style[TEXT_STYLES[token.tag]] = token.nesting > 0
         elif token.type == "link_open":
             address = str(token.attrs["href"])
         elif token.type == "link_close":

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from sayso.adapters.slack import cards, desk, files, interactions
+from sayso.adapters.slack.answers import lay_out
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError, SlackRefusal
 from sayso.adapters.slack.blocks import shorten
-from sayso.adapters.slack.markdown import defuse, escape, inert
+from sayso.adapters.slack.markdown import escape, inert
 from sayso.adapters.slack.orphans import Orphans
 from sayso.adapters.slack.workspace import Workspace, is_dm, is_id, is_user
 from sayso.channels.host import Host
@@ -24,10 +25,10 @@ _NOTIFICATION_BYTES = 3_900
 def answer_fields(post: DetailedPost) -> Json:
     """Return one part of an answer as Slack's message fields, with feedback buttons under the last."""
     # Defused after splitting, because a cut can itself put a token at the start of a word.
-    blocks = [{"type": "markdown", "text": defuse(post.text)}]
+    blocks, text = lay_out(post.text)
     if post.attempt:
         blocks += [*desk.under_answer(post), interactions.feedback_block(post.log, post.attempt)]
-    return {"text": shorten(escape(post.text), _NOTIFICATION_BYTES), "blocks": blocks}
+    return {"text": shorten(text, _NOTIFICATION_BYTES), "blocks": blocks}
 
 
 class Poster:
@@ -96,14 +97,16 @@ class Poster:
         return post_id
 
     async def _answer(self, post: DetailedPost) -> str:
+        blocks, text = lay_out(post.text)
+        is_markdown = [block["type"] for block in blocks] == ["markdown"]
         return await self._first_rendered(
             partial(self._post, post),
             answer_fields(post),
             (
-                {"markdown_text": defuse(post.text)},
+                {"markdown_text": blocks[0]["text"]} if is_markdown else {"blocks": blocks},
                 "An answer whose blocks Slack refuses is posted without feedback buttons.",
             ),
-            ({"text": escape(post.text)}, "An answer that Slack cannot render is posted as plain text."),
+            ({"text": text}, "An answer that Slack cannot render is posted as plain text."),
         )
 
     async def _file(self, post: DetailedPost) -> str:
