@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Self
 
 from aiohttp import web
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.slack import files, history, markdown
+from sayso.adapters.slack import files, history, markdown, other_apps
 from sayso.adapters.slack.api import BAD_TOKEN, NAME, SlackError, connect
 from sayso.adapters.slack.halts import Halts
 from sayso.adapters.slack.home import Home
@@ -115,6 +116,9 @@ class SlackAdapter(
 
     async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:
         workspace, is_vote = self._workspace, isinstance(event, HumanResponse)
+        if isinstance(event, MessageReceived) and (bot := await other_apps.bot_author(workspace, event)):
+            answered = await self._host.retry_store(partial(other_apps.may_answer, self._host, bot, event))
+            return Author(bot, is_bot=True, unanswered=not answered)
         person = await workspace.person(event.author.id)
         roles = await workspace.groups_among(approvers, person.id, fresh=is_vote)
         is_external = isinstance(event, MessageReceived) and event.origin.get("external")

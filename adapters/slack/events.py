@@ -7,11 +7,12 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from sayso.adapters.slack import desk, files, orphans, parsing
+from sayso.adapters.slack import desk, files, orphans, other_apps, parsing
 from sayso.adapters.slack.api import NAME, Json, SlackApi
 from sayso.adapters.slack.blocks import Pointer
 from sayso.adapters.slack.history import recent_dm_threads
 from sayso.adapters.slack.interactions import respond
+from sayso.adapters.slack.rendering import Content, render
 from sayso.adapters.slack.workspace import is_dm
 from sayso.channels.host import Host, log
 from sayso.core.events import MessageChanged, MessageReceived
@@ -19,7 +20,7 @@ from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
 from sayso.store.catalogue import SLACK_CARDS, CardPointer
 
-_SPOKEN = (None, "thread_broadcast", "file_share", "me_message")
+_SPOKEN = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
 _LONGEST_REDELIVERY = timedelta(hours=26)
 SUBTYPES = ("message_changed", "message_deleted")
 
@@ -35,9 +36,11 @@ async def on_event(host: Host, api: SlackApi, body: Json) -> None:
     own_ids = {installation.get("user_id", ""), known} - {""}
     if event.get("type") == "agent_session_stopped":
         await _on_stop_button(host, event)
+    elif _is_our_own(api, body, own_ids):
+        return
     elif event.get("subtype") in SUBTYPES:
         await on_change(host, event, own_ids)
-    elif _is_from_a_person(event):
+    elif event.get("type") in ("message", "app_mention") and event.get("channel") and event.get("ts"):
         await _on_message(host, body, installation, own_ids)
 
 
@@ -53,34 +56,43 @@ async def _on_stop_button(host: Host, event: Json) -> None:
 
 async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[str]) -> None:
     event = body["event"]
-    wire_text, channel, ts = event.get("text") or "", event["channel"], event["ts"]
+    content, channel, ts = render(event, own_ids), event["channel"], event["ts"]
+    app = other_apps.noted(event)
     place = Place(adapter=NAME, channel=channel, thread=event.get("thread_ts") or ts)
 
-    tagged = event["type"] == "app_mention" or parsing.mentions(wire_text, own_ids) or is_dm(channel)
+    # An app's words may be all in its attachments. What a person forwards is not their mention.
+    addressed = [content.markup, *(embed.text or "" for embed in content.embeds if app)]
+    tagged = (
+        event["type"] == "app_mention" or parsing.mentions("\n".join(addressed), own_ids) or is_dm(channel)
+    )
     card = await SLACK_CARDS.at(f"{channel}:{place.thread}").get(host.store) if place.thread != ts else None
     if not (tagged or card or (place.thread != ts and await host.has_thread(place.id))):
+        log.debug("%s: not reading %s, which is not for the bot.", place.id, ts)
         return
-    if await _is_second_copy(host, event):
+    if why := await _why_dropped(host, event):
+        log.info("%s: not reading %s, %s.", place.id, ts, why)
         return
 
-    text = parsing.plain(wire_text, own_ids)
+    text = content.text
     at_desk = card is not None and await desk.is_desk(host, card)
-    aside = not tagged and (at_desk or parsing.addresses_someone(wire_text))
-    if card and not aside and await _answers_the_card(host, card, place, event, text):
+    aside = not tagged and (at_desk or parsing.addresses_someone(content.markup))
+    if card and not (aside or app) and await _answers_the_card(host, card, place, event, content):
         return
     intent: Literal["ask", "aside", "stop"] = "stop" if is_stop(text) else "ask"
     ours = (None, installation.get("team_id"), installation.get("enterprise_id"))
     flags = {"shared": body.get("is_ext_shared_channel"), "external": event.get("user_team") not in ours}
     message = MessageReceived(
         id=parsing.message_id(ts),
-        author=Person(id=event["user"]),
+        author=Person(id=app["app_user"] or app["app"] if app else event["user"]),
         text=text,
-        own_words=parsing.own_words(event, own_ids),
+        own_words=content.own_words,
         intent="aside" if aside else intent,
-        attachments=parsing.attachments(event),
+        attachments=content.attachments,
         origin={
             "ts": ts,
-            **files.noted(event),
+            **files.noted({"files": content.files}),
+            **app,
+            **({"untagged": "yes"} if app and not tagged else {}),
             **({"card": card.model_dump_json()} if card else {}),
             **({"desk": "yes"} if at_desk else {}),
             **{flag: "yes" for flag, value in flags.items() if value and installation},
@@ -91,25 +103,37 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
         await host.receive(thread_id, message)
 
 
-async def _answers_the_card(host: Host, card: CardPointer, place: Place, event: Json, text: str) -> bool:
+async def _answers_the_card(
+    host: Host, card: CardPointer, place: Place, event: Json, content: Content
+) -> bool:
     """Store a reply under a question's card as its answer. Return False under any other card."""
     pointer, user = Pointer(**card.model_dump()), event["user"]
     request = (await host.view(pointer.thread)).request(pointer.key)
     if request is None or request.question is None:
         return False
     pointer.reply_to = place.model_copy(update={"only_for": user})
-    await respond(host, pointer, user, "answer", delivery=event["ts"], text=text)
+    await respond(
+        host, pointer, user, "answer", delivery=event["ts"], text=content.text, own_words=content.own_words
+    )
     return True
 
 
-def _is_from_a_person(event: Json) -> bool:
-    return (
-        event.get("type") in ("message", "app_mention")
-        and event.get("subtype") in _SPOKEN
-        and all(event.get(field) for field in ("user", "channel", "ts"))
-        and not event.get("bot_id")
-        and event["user"] not in parsing.SYSTEM_USERS
-    )
+def _is_our_own(api: SlackApi, body: Json, own_ids: set[str]) -> bool:
+    """Return whether an event is about a message that this very bot posted."""
+    event = body["event"]
+    message = (event.get("previous_message") or {}) | (event.get("message") or {}) or event
+    if message.get("user"):
+        return message["user"] in own_ids
+    ours = {api.known_identity and api.known_identity.bot_id, body.get("api_app_id")} - {None}
+    return bool(ours & {message.get("bot_id"), message.get("app_id")})
+
+
+async def _why_dropped(host: Host, event: Json) -> str:
+    if event.get("subtype") not in _SPOKEN:
+        return f"which is Slack's notice of a {event['subtype']}"
+    if event.get("user") in parsing.SYSTEM_USERS or not (event.get("user") or event.get("bot_id")):
+        return "which is from Slack itself"
+    return "which is a second copy" if await _is_second_copy(host, event) else ""
 
 
 async def _is_second_copy(host: Host, event: Json) -> bool:
@@ -129,21 +153,25 @@ async def _at_work(host: Host, channel: str) -> list[str]:
 
 
 async def on_change(host: Host, event: Json, own_ids: Collection[str]) -> None:
-    """Store an edit or a deletion in each thread that holds the message."""
+    """Store an edit, a deletion or a late preview in each thread that holds the message."""
     before, after = event.get("previous_message") or {}, event.get("message") or {}
     # A root that has replies is not deleted, but changed into a tombstone.
     deleted = event["subtype"] == "message_deleted" or after.get("subtype") == "tombstone"
-    # An unfurl, or a new reply to a root, is also a change, but of no words.
-    edited = after.get("edited") and after.get("text") != before.get("text")
     message = before | after
     ts = event.get("deleted_ts") or message.get("ts")
-    if not ts or message.get("bot_id") or not (deleted or edited):
+    old, new = render(before, own_ids), render(after, own_ids)
+    # An app's update is not always marked as an edit. A new reply to a root is a change of nothing.
+    edited = bool(deleted or after.get("edited") or (before and after.get("bot_id") and new.text != old.text))
+    if not ts or not (deleted or (edited and new.text != old.text) or new.embeds != old.embeds):
         return
     change = MessageChanged(
         id=f"slack:change:{event['ts']}",
         message=parsing.message_id(ts),
-        text=None if deleted else parsing.plain(after.get("text") or "", own_ids),
+        text=None if deleted else new.text,
         changed_at=datetime.fromtimestamp(float(event["ts"]), UTC),
+        own_words=None if deleted else new.own_words,
+        embeds=None if deleted else new.embeds,
+        edited=edited,
     )
     place = Place(adapter=NAME, channel=event["channel"], thread=message.get("thread_ts") or ts)
     own = place.id

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from sayso.adapters.slack import files, parsing
+from sayso.adapters.slack import files, other_apps, parsing
 from sayso.adapters.slack.api import Json, SlackApi
+from sayso.adapters.slack.rendering import render
 from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.channels.host import Host, ThreadView
 from sayso.channels.protocol import Earlier
 from sayso.core.context.messages import Attachment
 from sayso.core.events import Remark, UnreadableEvent
-from sayso.core.people import Person, Place
+from sayso.core.people import Place
+from sayso.core.record import replace
 from sayso.core.text import clip
 from sayso.store.catalogue import SLACK_DMS
 from sayso.store.damage import skippable
@@ -58,36 +60,36 @@ async def _in_thread(api: SlackApi, workspace: Workspace, place: Place, *, befor
 
 async def _remark(api: SlackApi, workspace: Workspace, message: Json) -> Remark:
     me = await api.identity()
-    parts = [parsing.plain(message.get("text") or "", [me.user_id])]
-    author: Person | None
-    if bot_id := message.get("bot_id"):
-        # Another app may be passing on anyone's words, so it is an outsider.
-        name = message.get("username") or message.get("bot_profile", {}).get("name") or "an app"
-        author = None if bot_id == me.bot_id else Person(id=bot_id, name=name)
-        parts += (
-            text for block in message.get("blocks") or () if (text := parsing.block_text(block)) != parts[0]
-        )
+    content = render(message, [me.user_id])
+    attachments, file_ids = content.attachments, files.noted({"files": content.files}).get("files", "")
+    author = None
+    if message.get("bot_id") != me.bot_id:
+        bot = await other_apps.bot_behind(workspace, other_apps.noted(message))
+        author = bot or await workspace.person(message.get("user") or "unknown")
     else:
-        author = await workspace.person(message.get("user") or "unknown")
-    attached = [file.text for file in parsing.attachments(message) if file.text]
-    shared = tuple(file for file in parsing.attachments(message) if file.text is None)
-    file_ids = files.noted(message).get("files", "")
-    if author is None:
-        shared, file_ids = tuple(Attachment(name=file.name, unread="you sent it") for file in shared), ""
-    own_words = parsing.own_words(message, [me.user_id])
-    # No log says what the bot had read when it wrote, and Slackbot passes on mail from anyone.
-    if author is None or author.id in parsing.SYSTEM_USERS:
-        own_words = ""
-    elif attached and own_words is None:
-        own_words = parts[0]
-    return Remark(
-        author=author,
-        text=clip("\n".join(filter(None, [*parts, *attached])), _REMARK_CHARS),
-        own_words=own_words and clip(own_words, _REMARK_CHARS),
-        id=parsing.message_id(message["ts"]),
-        attachments=shared,
-        file_ids=tuple(file_ids.split(",")) if file_ids else (),
+        sent = (Attachment(name=file.name, unread="you sent it") for file in attachments if not file.embedded)
+        attachments, file_ids = tuple(sent), ""
+    return _clipped(
+        Remark(
+            author=author,
+            text=content.text,
+            own_words=content.own_words and clip(content.own_words, _REMARK_CHARS),
+            id=parsing.message_id(message["ts"]),
+            attachments=attachments,
+            file_ids=tuple(file_ids.split(",")) if file_ids else (),
+        )
     )
+
+
+def _clipped(remark: Remark) -> Remark:
+    """Cut a remark's text, and its attachments' texts together, to `_REMARK_CHARS` each."""
+    each = _REMARK_CHARS // max(1, sum(bool(file.text) for file in remark.attachments))
+    attached = (replace(file, text=file.text and clip(file.text, each)) for file in remark.attachments)
+    return replace(remark, text=clip(remark.text, _REMARK_CHARS), attachments=tuple(attached))
+
+
+def _size(remark: Remark) -> int:
+    return len(remark.text) + sum(len(file.text or "") for file in remark.attachments)
 
 
 async def recent_dm_threads(host: Host, channel: str) -> list[ThreadView]:
@@ -124,11 +126,11 @@ async def in_dm(host: Host, place: Place) -> tuple[Remark, ...]:
 
     await SLACK_DMS.at(place.channel).update(host.store, joined)
     said = (remark for thread in recent for remark in thread.remarks)
-    return _latest([r.model_copy(update={"text": clip(r.text, _REMARK_CHARS)}) for r in said], _DM_CHARS)
+    return _latest(list(map(_clipped, said)), _DM_CHARS)
 
 
 def _latest(remarks: Sequence[Remark], chars: int) -> tuple[Remark, ...]:
     kept = len(remarks)
-    while kept and (chars := chars - len(remarks[kept - 1].text)) >= 0:
+    while kept and (chars := chars - _size(remarks[kept - 1])) >= 0:
         kept -= 1
     return tuple(remarks[kept:])

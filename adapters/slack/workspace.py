@@ -64,6 +64,11 @@ class Workspace:
         user = await self._user(user_id)
         return await self.described(user | {"id": user_id}) if user else Person(id=user_id)
 
+    async def is_human(self, user_id: str) -> bool:
+        """Return whether Slack says that this user is no bot."""
+        user = await self._user(user_id)
+        return bool(user) and not (user.get("is_bot") or user.get("is_workflow_bot"))
+
     async def timezone(self, user_id: str) -> str:
         return (await self._user(user_id)).get("tz") or ""
 

@@ -182,7 +182,10 @@ class ThreadView:
             if isinstance(entry, Said) and entry.at and entry.change != "deleted":
                 own = own_words.get(entry.id)
                 remark = Remark(author=entry.author, text=entry.text, id=entry.id, own_words=own)
-                files = tuple(Attachment(name=file.name, unread=_ELSEWHERE) for file in entry.attachments)
+                files = tuple(
+                    file if file.embedded else Attachment(name=file.name, unread=_ELSEWHERE)
+                    for file in entry.attachments
+                )
                 found.append(remark.model_copy(update={"attachments": files}))
             elif isinstance(entry, Turn) and entry.reply.text:
                 found.append(Remark(text=entry.reply.text, thread=self._thread.id))

@@ -175,6 +175,9 @@ class Author:
     """Why what they wrote cannot count, in words for them."""
     timezone: str = ""
     """An IANA name, if the channel knows theirs."""
+    is_bot: bool = False
+    unanswered: bool = False
+    """The model may read this bot's message, but is not called for it."""
 
 
 @dataclass(frozen=True, kw_only=True)

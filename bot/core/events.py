@@ -52,6 +52,12 @@ class MessageChanged(BaseEvent):
     """None if it was deleted."""
     changed_at: datetime
     """By the channel's clock, since changes can arrive in any order."""
+    own_words: str | None = None
+    """As in `MessageReceived`."""
+    embeds: tuple[Attachment, ...] | None = None
+    """All of its embedded attachments as they now are, if the channel says."""
+    edited: bool = True
+    """False if its author did nothing, as when a link's preview arrives."""
 
 
 class FeedbackGiven(BaseEvent):
@@ -145,6 +151,8 @@ class Admitted(BaseEvent):
     """For a response to a batch's card, the ids of the rows for which it counts."""
     local: LocalTime | None = None
     """When a message came, by its author's clock."""
+    bot: Literal["", "answered", "unanswered"] = ""
+    """Set if another bot wrote the message. An unanswered one is an aside, and the bot is no reader."""
 
 
 # The model, and what it is shown.

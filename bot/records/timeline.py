@@ -39,6 +39,8 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
     match event:
         case e.MessageReceived():
             return _said(event)
+        case e.MessageChanged(edited=False):
+            return "a message's previews changed"
         case e.MessageChanged():
             return "a message was deleted" if event.text is None else f"a message now reads: {event.text}"
         case e.FeedbackGiven():

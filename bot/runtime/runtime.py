@@ -16,7 +16,7 @@ from sayso.channels.host import Host
 from sayso.channels.inbox import InboxDirectory
 from sayso.channels.protocol import Accounts, Author, ChannelError, ChatAdapter, Directory, call
 from sayso.core.context.messages import Attachment
-from sayso.core.events import Event, HumanResponse, MessageReceived, Remark
+from sayso.core.events import Event, HumanResponse, MessageChanged, MessageReceived, Remark
 from sayso.core.people import Person
 from sayso.core.steps import Step
 from sayso.core.thread import Thread
@@ -154,6 +154,8 @@ class Runtime:
         for name in ("text", "own_words"):
             if text := getattr(event, name, None):
                 cleaned[name] = self.inbound_text(text)
+        if isinstance(event, MessageChanged) and event.embeds:
+            cleaned["embeds"] = self.inbound_files(event.embeds)
         if isinstance(event, HumanResponse):
             cleaned["changes"] = redact_json(event.changes, self.redact)
         if isinstance(event, MessageReceived):

@@ -278,8 +278,28 @@ class Plan(Block):
     tasks: list[TaskCard] = ABSENT
 
 
-MessageOnlyBlock = Markdown | ContextActions | TaskCard | Plan
-AnywhereBlock = Section | Header | Context | Actions | Divider | RichText | Input
+class Image(Block):
+    type: Literal["image"]
+    image_url: Annotated[str, Field(min_length=1, max_length=3000)]
+    alt_text: Annotated[str, Field(min_length=1, max_length=2000)]
+    title: Annotated[PlainText, up_to(2000)] = ABSENT
+
+
+class RawText(Strict):
+    type: Literal["raw_text"]
+    text: Filled
+
+
+class Table(Block):
+    type: Literal["table"]
+    rows: Annotated[
+        list[Annotated[list[Annotated[RawText | RichText, BY_TYPE]], Field(min_length=1, max_length=20)]],
+        Field(min_length=1, max_length=100),
+    ]
+
+
+MessageOnlyBlock = Table | Markdown | ContextActions | TaskCard | Plan
+AnywhereBlock = Image | Section | Header | Context | Actions | Divider | RichText | Input
 
 
 class MessageBlocks(Strict):

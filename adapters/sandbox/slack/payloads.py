@@ -7,6 +7,9 @@ from urllib.parse import quote
 from sayso.adapters.sandbox.slack.wire import Json, new_id, without_none
 from sayso.adapters.sandbox.slack.workspace import APP_ID, Channel, File, Message, View, Workspace
 
+_PREVIEW_CHARS = 200
+"""An event has only the start of a transcript. Slack does not say how much."""
+
 
 def message_json(workspace: Workspace, message: Message) -> Json:
     channel = workspace.channels[message.channel]
@@ -25,7 +28,9 @@ def message_json(workspace: Workspace, message: Message) -> Json:
         files=[_shared_file(workspace, file) for file in message.files] or None,
         attachments=[*([_pasted(message.table)] if message.table else []), *message.attachments] or None,
     )
-    if author and author.bot_id:
+    if message.app:
+        body |= message.app
+    elif author and author.bot_id:
         body |= {"bot_id": author.bot_id, "app_id": APP_ID if message.from_bot else f"A{author.id}"}
     else:
         body["client_msg_id"] = str(uuid.uuid5(uuid.NAMESPACE_OID, message.channel + message.ts))
@@ -54,7 +59,33 @@ def file_json(workspace: Workspace, file: File) -> Json:
         "file_access": "visible",
         "url_private": f"{url}/{quote(file.name, safe='')}",
         "url_private_download": f"{url}/download/{quote(file.name, safe='')}",
+        **({} if file.transcript is None else _clip(file.transcript)),
     }
+
+
+def _clip(transcript: str) -> Json:
+    preview = {"content": transcript[:_PREVIEW_CHARS], "has_more": len(transcript) > _PREVIEW_CHARS}
+    return {"subtype": "slack_audio", "transcription": {"status": "complete", "preview": preview}}
+
+
+def forwarded(workspace: Workspace, message: Message) -> Json:
+    """Return the attachment by which another message forwards this one."""
+    author = workspace.users.get(message.user)
+    name = author.name if author else message.app.get("username")
+    original = {"channel": message.channel, "ts": message.ts, "message": {"blocks": message.blocks}}
+    return without_none(
+        is_share=True,
+        is_msg_unfurl=True,
+        author_name=name,
+        author_id=message.user or None,
+        channel_id=message.channel,
+        ts=message.ts,
+        from_url=f"https://sandbox.example/archives/{message.channel}/p{message.ts.replace('.', '')}",
+        text=message.text,
+        fallback=f"{name}: {message.text}",
+        message_blocks=[original] if message.blocks else None,
+        files=[_shared_file(workspace, file) for file in message.files] or None,
+    )
 
 
 def _shared_file(workspace: Workspace, file: File) -> Json:
@@ -85,7 +116,8 @@ def posted(workspace: Workspace, message: Message) -> list[Json]:
     event = message_json(workspace, message) | {"channel": channel.id, "event_ts": message.ts}
     envelopes = _envelopes(workspace, channel, event | {"channel_type": channel.kind})
     if channel.kind != "im" and f"<@{workspace.bot_user_id}>" in message.pings:
-        event.pop("subtype", None)
+        if event.get("subtype") != "bot_message":
+            event.pop("subtype", None)
         envelopes += _envelopes(workspace, channel, event | {"type": "app_mention"})
     return envelopes
 

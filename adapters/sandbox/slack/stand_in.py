@@ -14,11 +14,12 @@ from sayso.adapters.sandbox.slack import blocks, payloads
 from sayso.adapters.sandbox.slack.delivery import EVENT_TYPES, Delivery
 from sayso.adapters.sandbox.slack.methods import files, views
 from sayso.adapters.sandbox.slack.web_api import ALL_SCOPES, Call, Fault, WebApi
-from sayso.adapters.sandbox.slack.wire import Json, without_none
+from sayso.adapters.sandbox.slack.wire import Json, Refusal, without_none
 from sayso.adapters.sandbox.slack.workspace import Channel, Event, File, Message, View, Workspace
 
 T = TypeVar("T")
 
+_APP_FIELDS = ("bot_id", "app_id", "bot_profile", "subtype", "username")
 UPLOAD_BYTES_LIMIT = 100_000_000
 RECHECK_SECONDS = 0.05  # A condition may also look at things outside the workspace.
 
@@ -103,19 +104,35 @@ class SlackStandIn(Workspace):
         table: Iterable[Iterable[str]] = (),
         rich_text: Iterable[Json] = (),
         attachments: Iterable[Json] = (),
+        forwards: Iterable[Message] = (),
+        layout: Iterable[Json] = (),
+        app: str | None = None,
     ) -> Message:
         """Make a message appear without telling the app. This is the first half of `say`.
 
         `rich_text` is the same text as sections and quotes. `attachments` are shared messages and previews.
+        `app` names an app that posts with this person's token or, if `user_id` is empty, a workflow.
+        Only an app or a bot can post `layout`, which is a list of blocks.
         """
-        self._check_member(user_id, channel)
+        if user_id or not app:
+            self._check_member(user_id, channel)
+        if layout and not (app or self.users[user_id].bot_id):
+            raise ValueError("People cannot post blocks. Pass app=, or a user who was added with bot=True.")
         root_ts = self.channels[channel].root_of(thread_ts)
         if thread_ts and not root_ts:
             raise ValueError(f"{channel} has no message {thread_ts} to reply to.")
         message = Message(channel=channel, ts=self.next_ts(), thread_ts=root_ts, user=user_id, text=text)
         message.files, message.table = list(files), [list(row) for row in table]
         message.blocks = [{"type": "rich_text", "elements": list(rich_text)}] if rich_text else []
-        message.attachments = list(attachments)
+        try:
+            message.blocks += blocks.accept_blocks(list(layout))
+        except Refusal as refusal:
+            raise ValueError(f"Slack would refuse these blocks: {refusal}") from None
+        message.attachments = [*attachments, *(payloads.forwarded(self, each) for each in forwards)]
+        if app:
+            key = "".join(filter(str.isalnum, app)).upper()
+            message.app = {"bot_id": f"B{key}", "app_id": f"A{key}"}
+            message.app |= {} if user_id else {"subtype": "bot_message", "username": app}
         self.channels[channel].messages.append(message)
         message.events = [Event(envelope) for envelope in payloads.posted(self, message)]
         if len(self.channels[channel].messages) % 2 == 0:
@@ -131,7 +148,16 @@ class SlackStandIn(Workspace):
         """Change a message's text, as its author. True if the app acknowledged that."""
         self._check_editable(message)
         before = message.snapshot()
-        message.text, message.edited_ts = text, self.next_ts()
+        message.text, message.blocks, message.edited_ts = text, [], self.next_ts()
+        return await self._send_events(payloads.edited(self, before, message))
+
+    async def unfurl(self, message: Message, *previews: Json | Message) -> bool:
+        """Give a message its links' previews, which is no edit. True if the app acknowledged that."""
+        before = message.snapshot()
+        message.attachments = [
+            payloads.forwarded(self, each) | {"is_share": None} if isinstance(each, Message) else each
+            for each in previews
+        ]
         return await self._send_events(payloads.edited(self, before, message))
 
     async def delete(self, message: Message) -> bool:
@@ -352,6 +378,9 @@ def _add_missing(workspace: Workspace, envelope: Json) -> None:
             user=user,
             text=event.get("text", ""),
             from_bot=user == workspace.bot_user_id,
+            blocks=event.get("blocks") or [],
+            attachments=event.get("attachments") or [],
+            app={name: event[name] for name in _APP_FIELDS if name in event and "bot_id" in event},
         )
         channel.messages.append(message)
         channel.messages.sort(key=lambda each: Decimal(each.ts))

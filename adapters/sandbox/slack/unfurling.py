@@ -24,6 +24,8 @@ def fetches(message: Message, *, previews: bool) -> Iterator[str]:
         match node.get("type"):
             case "markdown":
                 yield from _in_markdown(node["text"], previews=previews)
+            case "image":
+                yield node["image_url"]
             case "mrkdwn" if previews:
                 links = _BRACKETED if node.get("verbatim") else _BARE
                 yield from map(unescape, links.findall(node["text"]))

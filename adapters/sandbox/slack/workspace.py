@@ -40,6 +40,8 @@ class File:
     id_only: bool = False
     """Whether events give just its id, as they may in a shared channel: the app then needs `files.info`."""
     state: Literal["reserved", "uploaded", "complete"] = "complete"
+    transcript: str | None = None
+    """What is said in a voice clip, once Slack has worked that out."""
 
 
 @dataclass(kw_only=True)
@@ -72,6 +74,8 @@ class Message:
     """The rows of a pasted table."""
     attachments: list[Json] = field(default_factory=list)
     """Shared messages and link previews, as Slack sends them."""
+    app: Json = field(default_factory=dict)
+    """The fields that name the app or workflow that posted it, where its user is no bot."""
     stream: Stream | None = None
     from_bot: bool = False
     """Whether the app under test wrote it. Other bots do not count."""
@@ -318,7 +322,13 @@ class Workspace:
         return self.channels[id]
 
     def add_file(
-        self, name: str, content: bytes, *, mimetype: str | None = None, id_only: bool = False
+        self,
+        name: str,
+        content: bytes,
+        *,
+        mimetype: str | None = None,
+        id_only: bool = False,
+        transcript: str | None = None,
     ) -> File:
         """Add a file for `say(files=)`. With `id_only`, events say `check_file_info` and give no details."""
         file = File(
@@ -328,6 +338,7 @@ class Workspace:
             mimetype=mimetype or mimetypes.guess_type(name)[0] or "application/octet-stream",
             content=content,
             id_only=id_only,
+            transcript=transcript,
         )
         self.files[file.id] = file
         return file

@@ -224,7 +224,7 @@ def _withdrawer(thread: Thread, state: RequestState) -> str:
 def _later_change(thread: Thread, state: RequestState) -> MessageChanged | None:
     """Return the edit or deletion of the quoted message, unless the model knew of it when it asked."""
     change, call = thread.context.changes.get(state.message), thread.calls.by_id.get(state.request.call)
-    if change and (change.text != state.quote or (call and change.seq > call.seen)):
+    if change and change.edited and (change.text != state.quote or (call and change.seq > call.seen)):
         return change
     return None
 

@@ -25,6 +25,8 @@ class Attachment(Record):
     """The length of those bytes."""
     unread: str = ""
     """Why the model is not given it, or not all of it, as a clause such as "it is empty"."""
+    embedded: bool = False
+    """It is no file, but text that its message shows, such as a forwarded message or a link's preview."""
 
 
 class ToolCall(Record):

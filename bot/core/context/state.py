@@ -138,7 +138,10 @@ class ModelContext:
             return said
         if change.text is None:
             return replace(said, text="", attachments=(), change="deleted")
-        return replace(said, text=change.text, change="edited")
+        if change.embeds is not None:
+            files = (file for file in said.attachments if not file.embedded)
+            said = replace(said, attachments=(*files, *change.embeds))
+        return replace(said, text=change.text, change="edited") if change.edited else said
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,8 @@ class Audience:
     """The thread is about another thread's card, and may only look things up."""
     draft_policy: Policy | None = None
     """Who must approve each answer before it is sent."""
+    bot_turns: int = 0
+    """How many messages from other bots have been answered since a person last wrote."""
 
     @property
     def has_outsiders(self) -> bool:

@@ -35,6 +35,8 @@ def admitted(thread: Thread, event: Admitted) -> Thread:
     thread = thread.without_retry(("admit", "")).with_progress(("admit", str(event.of)))
     if isinstance(waiting, HumanResponse):
         return responded(thread, waiting, event)
+    if event.bot == "unanswered":
+        waiting = replace(waiting, intent="aside")
     audience = _as_reported(thread.audience, waiting, event)
     thread = replace(thread, agent=event.agent or thread.agent, audience=audience)
     if not event.refusal:
@@ -47,10 +49,13 @@ def admitted(thread: Thread, event: Admitted) -> Thread:
 def _as_reported(audience: Audience, message: MessageReceived, event: Admitted) -> Audience:
     """Update the audience with what the channel reported about a message."""
     exposed = audience.exposed or event.exposed
+    if event.bot == "unanswered":
+        return replace(audience, exposed=exposed)
     if not message.via:  # Only the thread's own channel knows who reads it.
         return replace(
             audience,
             last_message=message,
+            bot_turns=audience.bot_turns + 1 if event.bot else 0,
             exposed=exposed or not event.person.is_member,
             relayed=event.relayed,
             venue=event.venue,

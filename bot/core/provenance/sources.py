@@ -158,7 +158,10 @@ class Sources:
             for file in said.attachments:
                 yield Source("member", f"the payload of {_name_of(author)}", _words_of(file), seq)
         elif author and author.is_member:
-            yield from self._of_member(author, heard, thread.context.as_changed(said))
+            change = thread.context.changes.get(said.id)
+            yield from self._of_member(
+                author, heard, thread.context.as_changed(said), change.own_words if change else None
+            )
         elif author:
             words = "\n".join([said.subject, said.text, *map(_words_of, said.attachments)])
             yield Source("outsider", f"the message of {speaker(author)}", words, seq)
@@ -168,12 +171,12 @@ class Sources:
         elif heard.own_words is not None:
             yield self._passed_on("an earlier post of the bot", said.text, seq)
 
-    def _of_member(self, author: Person, heard: Heard, now: Said) -> Iterator[Source]:
+    def _of_member(self, author: Person, heard: Heard, now: Said, own_now: str | None) -> Iterator[Source]:
         """Split a member's message. An edit or a deletion takes back what they said, not what was read."""
         said, seq, name = heard.said, heard.seq, _name_of(author)
-        is_mixed = heard.own_words is not None
-        # An edit does not say which of its words are its author's own.
-        own = now.text if not is_mixed else "" if now.change else heard.own_words or ""
+        is_mixed = heard.own_words is not None or own_now is not None
+        # An edit may not say which of its words are its author's own.
+        own = now.text if not is_mixed else (own_now if now.change else heard.own_words) or ""
         is_borrowed = is_mixed or _REPLY_OR_FORWARD.match(said.subject)
         subject = "" if is_borrowed else said.subject
         yield Source("member", f"{name}'s message", "\n".join([subject, _QUOTED.sub("\n", own)]), seq)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 from sayso.agent import Agent
 from sayso.channels.protocol import Author, ChannelError, Earlier, History, Visibility, call
@@ -28,6 +29,7 @@ _NOT_ALLOWED = "Sorry, I am not set up to work with you here."
 _NOT_FOR_OUTSIDERS = "Sorry, I cannot discuss this with you."
 _CARD_CHARS = 60_000
 _STAFF = STAFF.model_copy(update={"is_member": True})
+_BOT_TURNS = 5
 
 
 async def admit_message(journal: Journal, step: Admit, event: MessageReceived) -> None:
@@ -37,6 +39,10 @@ async def admit_message(journal: Journal, step: Admit, event: MessageReceived) -
         if event.intent != "stop" or not (event.via or admission.known_author(journal.thread, event)):
             raise
         admitted = admission.without_look_up(journal.thread, event)  # No outage may hold up a stop.
+    if admitted.refusal:
+        log.info(
+            "%s: not reading %s from %s. %s", journal.thread.id, event.id, event.author.id, admitted.refusal
+        )
     await journal.decide(step, lambda _: [admitted])
 
 
@@ -60,6 +66,8 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
     routed = bool(thread.parent or thread.program or thread.agent in bot.agents or not bot.routes)
     agent = journal.agent.definition if routed else bot.agent_for(await _aliases(journal, message))
     author, welcome = await _identify(journal, message, agent)
+    if (as_a_bot := _as_a_bot(thread, author)) == "unanswered":
+        message = message.model_copy(update={"intent": "aside"})
     person, audience = author.person, await _audience(journal, message)
     about = await _thread_of_card(runtime, message) if person.is_member else None
     earlier = await _earlier(journal, message, about)
@@ -72,6 +80,7 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
     chosen = about.agent if about and not about.program else message.origin.get("agent")
     return Admitted(
         of=message.seq,
+        bot=as_a_bot,
         person=person,
         roles=author.roles,
         agent=thread.agent if thread.parent or thread.program else chosen or agent.name,
@@ -84,6 +93,16 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
         local=local_time(message.at, message.timezone, author.timezone, thread.context.timezone),
         refusal=refusal,
     )
+
+
+def _as_a_bot(thread: Thread, author: Author) -> Literal["", "answered", "unanswered"]:
+    """Decide whether another bot is answered, so that two of them cannot keep each other going."""
+    if not author.is_bot:
+        return ""
+    if not author.unanswered and thread.audience.bot_turns >= _BOT_TURNS:
+        log.warning("%s: not answering the bot %s again until a person writes.", thread.id, author.person.id)
+        return "unanswered"
+    return "unanswered" if author.unanswered else "answered"
 
 
 async def _audience(journal: Journal, message: MessageReceived) -> Visibility:

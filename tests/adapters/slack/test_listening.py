@@ -48,13 +48,13 @@ async def test_it_follows_up_but_stays_out_of_other_peoples_talk(start, slack, m
     talk = await Conversation.start(slack, "hello")
     await bot.settle()
     await talk.say("<@ULEAD> what do you think?")
-    await talk.say(f"<@{slack.bot_user_id}> beep", by="UAPP")
+    await talk.say("beep", by="UAPP")
     await bot.settle()
     assert len(model.requests) == 1
     await talk.say("a &lt; b &amp; <https://example.com|c>")
     await talk.shows("You said: a < b & c (https://example.com)")
     assert "to someone else]\n<@ULEAD> what do you think?" in heard(model)
-    assert "beep" not in heard(model)
+    assert "beep" in heard(model)
 
 
 async def test_tagged_inside_a_thread_it_reads_it_first(start, slack, model):

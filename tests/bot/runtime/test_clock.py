@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from sayso import Agent, Pipeline
+from sayso import Agent, Pipeline, Schedule
+from sayso.adapters.app.triggers import start_schedule
 from sayso.adapters.email.parsing.headers import utc_offset
 from sayso.core.events import MessageReceived, Paused, Resumed
 from sayso.core.people import Person
@@ -120,3 +121,27 @@ def test_an_apps_own_templates_need_not_know_of_the_time(tmp_path):
         h.advance("1m")
         assert h.seen[0].text == "09:00 UTC wait"
         assert h.seen[-1].text == "[It is now Monday 2030-01-07 10:01 UTC+01:00]\nwoke"
+
+
+def test_a_thread_from_before_local_times_goes_on_with_its_words_unchanged():
+    with Harness(shop(), script=[BIG, "Done."]) as h:
+        bodies = recording(h)
+        with pytest.MonkeyPatch.context() as older:
+            older.setattr("sayso.runtime.steps.admitting.local_time", lambda *_: None)
+            older.setattr("sayso.runtime.steps.model.time_to_tell", lambda *_: None)
+            h.say("20 please", by="UANA")
+        h.approve(by=LEAD)
+        assert h.seen[0].text == "[From UANA (member), 2030-01-07 09:00 UTC]\n20 please"
+        assert h.seen[-1].text.startswith("[It is now Monday 2030-01-07 09:00 UTC]")
+        assert [rebuilt(h, step) for step in (1, 2)] == bodies
+
+
+def test_a_schedule_is_told_its_own_day():
+    morning = Schedule("morning", cron="0 7 * * *", prompt="Report", timezone=AUCKLAND)
+    with Harness(Agent("desk"), script=["Fine."]) as h:
+        bodies = recording(h)
+        h.advance("9h")
+        h._run(start_schedule(h._deployment.runtime, morning, "1"))
+        h.advance("1s")
+        h._run(h._deployment.settle())
+        assert b"Tuesday 2030-01-08 07:00 UTC+13:00, Pacific/Auckland" in bodies[0]
