@@ -68,7 +68,7 @@ async def open_runtime(
             redact=Redactor(os.environ, credentials),
             signer=signer_of(settings),
             resources=await stack.enter_async_context(
-                open_resources(bot, store, settings.server_url, working=working)
+                open_resources(bot, store, settings.server_url, working=working, limits=settings)
             ),
         )
         await stack.enter_async_context(sealing(runtime, settings))

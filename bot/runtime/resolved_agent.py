@@ -17,6 +17,7 @@ from sayso.runtime.limits import Limits
 from sayso.runtime.oauth.accounts import Accounts, servers_of
 from sayso.runtime.request_builder import RequestBuilder
 from sayso.store.protocol import Store
+from sayso.tools.knowledge import Knowledge
 from sayso.tools.mcp import MCP
 from sayso.tools.tool import OpenToolset, Tool, Toolset
 
@@ -36,7 +37,12 @@ class Resources:
 
 @asynccontextmanager
 async def open_resources(
-    bot: Bot, store: Store | None = None, public_url: str = "http://127.0.0.1:3000", *, working: bool = True
+    bot: Bot,
+    store: Store | None = None,
+    public_url: str = "http://127.0.0.1:3000",
+    *,
+    working: bool = True,
+    limits: Limits | None = None,
 ) -> AsyncIterator[Resources]:
     """Enter the bot's lifespan, and open every toolset. With no worker, open only the proxied servers.
 
@@ -49,15 +55,18 @@ async def open_resources(
         deps = await stack.enter_async_context(bot.lifespan()) if bot.lifespan and working else None
         # Side by side, since each may wait a while for its server.
         opening = (
-            stack.enter_async_context(_open(each, taken, store, public_url)) for each in toolsets.values()
+            stack.enter_async_context(_open(each, taken, store, public_url, limits))
+            for each in toolsets.values()
         )
         opened = dict(zip(toolsets, await asyncio.gather(*opening), strict=True))
         yield Resources(deps, opened, has_sign_in=bool(servers_of(bot)))
 
 
 def _open(
-    toolset: Toolset, taken: set[str], store: Store | None, public_url: str
+    toolset: Toolset, taken: set[str], store: Store | None, public_url: str, limits: Limits | None
 ) -> AbstractAsyncContextManager[OpenToolset]:
+    if isinstance(toolset, Knowledge):
+        return toolset.open(taken=taken, limits=limits)
     if not (isinstance(toolset, MCP) and toolset.auth and store):
         return toolset.open(taken=taken)
     # The SDK takes about a second to import.

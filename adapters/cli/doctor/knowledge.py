@@ -19,16 +19,16 @@ _PATIENCE = DEADLINE_SECONDS - 5
 
 
 async def knowledge(app: LoadedApp, settings: Settings) -> Findings:
-    for findings in await asyncio.gather(*map(_read, app.bot.knowledge)):
+    for findings in await asyncio.gather(*(_read(each, settings) for each in app.bot.knowledge)):
         for finding in findings:
             yield finding
 
 
-async def _read(options: Knowledge) -> list[Finding]:
+async def _read(options: Knowledge, settings: Settings) -> list[Finding]:
     from sayso.tools.knowledge.folder import IndexedFolder
 
     problems: list[str] = []
-    async with IndexedFolder(options, problems.append).running() as folder:
+    async with IndexedFolder(options, settings, problems.append).running() as folder:
         is_whole = await folder.refresh(_PATIENCE)
     count = len(folder.searched)
     files = f"{count:,} {'file' if count == 1 else 'files'} in {options.folder}"

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.knowledge.files import Entry, scan
 from sayso.tools.knowledge.index import Index
-from sayso.tools.knowledge.reading import Reading, read_pdf_file, read_text_file
+from sayso.tools.knowledge.reading import PdfLimits, Reading, read_pdf_file, read_text_file
 from sayso.tools.knowledge.toolset import Knowledge
 from sayso.tools.tool import Tool, tool
 
@@ -38,8 +38,10 @@ log = logging.getLogger("sayso.knowledge")
 class IndexedFolder:
     """The open toolset. `warn` is told once of each file that is left out."""
 
-    def __init__(self, options: Knowledge, warn: Callable[[str], None] = log.warning) -> None:
-        self._options, self._warn = options, warn
+    def __init__(
+        self, options: Knowledge, limits: PdfLimits | None = None, warn: Callable[[str], None] = log.warning
+    ) -> None:
+        self._options, self._limits, self._warn = options, limits, warn
         self._render = Prompts(shipped())
         self._index = Index()
         self._index_thread = ThreadPoolExecutor(1, "knowledge")
@@ -131,7 +133,7 @@ class IndexedFolder:
         while texts:
             await self._put(await asyncio.to_thread(_read_some, texts))
         for entry in pdfs:  # Last, since one takes as long as hundreds of other files.
-            await self._put({entry: await read_pdf_file(entry)})
+            await self._put({entry: await read_pdf_file(entry, self._limits)})
         for entry in removed:
             del self._known[entry.name]
         self._has_been_read = True

@@ -16,7 +16,7 @@ _SCHEMA = f"""
 PRAGMA temp_store = MEMORY;
 CREATE TABLE passages (id INTEGER PRIMARY KEY, file TEXT, headings TEXT, text TEXT, page INTEGER);
 CREATE INDEX passages_by_file ON passages (file);
-CREATE VIRTUAL TABLE words USING fts5 (title, body, content = '', tokenize = "{TOKENIZER}");
+CREATE VIRTUAL TABLE words USING fts5 (title, above, body, content = '', tokenize = "{TOKENIZER}");
 """
 _MOST_RANKED = 4000
 """Ranking takes time for each passage that matches, so only so many are ranked."""
@@ -25,7 +25,7 @@ _MOST_COMMON_TERMS = 5
 _MATCHING = "SELECT rowid FROM words WHERE words MATCH ? LIMIT ?"
 _RANKED = """
 SELECT file, headings, text, page FROM passages JOIN (
-    SELECT rowid AS id, bm25(words, 4, 1) AS score FROM words
+    SELECT rowid AS id, bm25(words, 4, 2, 1) AS score FROM words
     WHERE words MATCH :terms AND (:among IS NULL OR +rowid IN (SELECT value FROM json_each(:among)))
     ORDER BY score LIMIT :limit
 ) USING (id) ORDER BY score, file, id
@@ -52,13 +52,15 @@ class Index:
         with self._db as db:
             for file in files:
                 # A table that keeps no content must be told which words to forget.
-                forget = "INSERT INTO words (words, rowid, title, body) VALUES ('delete', ?, ?, ?)"
+                forget = "INSERT INTO words (words, rowid, title, above, body) VALUES ('delete', ?, ?, ?, ?)"
                 db.executemany(forget, self._words(file))
                 db.execute("DELETE FROM passages WHERE file = ?", (file,))
             for file, passages in files.items():
                 rows = [(file, *each) for each in passages]
                 db.executemany("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", rows)
-                db.executemany("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", self._words(file))
+                db.executemany(
+                    "INSERT INTO words (rowid, title, above, body) VALUES (?, ?, ?, ?)", self._words(file)
+                )
 
     def search(self, query: str, limit: int) -> list[Hit]:
         """Return the passages that best match any of the query's words, by BM25."""
@@ -81,7 +83,7 @@ class Index:
         found = set(self._matching(" OR ".join(rare), _MOST_RANKED) if rare else ())
         room = _MOST_RANKED
         together = (" AND ".join(common[:count]) for count in range(len(common), 0, -1))
-        for expression in (each for words in together for each in (f"title: ({words})", words)):
+        for expression in (each for words in together for each in (f"{{title above}}: ({words})", words)):
             more = set(self._matching(expression, room)) - found
             found |= more
             if (room := room - len(more)) < _MOST_RANKED // 2:
@@ -98,7 +100,11 @@ class Index:
         rows = self._db.execute(f"SELECT count(*) FROM ({_MATCHING})", (term, 3 * _MOST_RANKED))
         return int(rows.fetchone()[0])
 
-    def _words(self, file: str) -> list[tuple[int, str, str]]:
+    def _words(self, file: str) -> list[tuple[int, str, str, str]]:
+        """A passage's own heading says more of it than do the file's name and the headings above."""
         rows = self._db.execute("SELECT id, headings, text FROM passages WHERE file = ?", (file,))
-        stem = file.rpartition(".")[0]
-        return [(id, searchable(f"{stem} {headings}"), searchable(text)) for id, headings, text in rows]
+        stem, words = file.rpartition(".")[0], []
+        for id, headings, text in rows:
+            above, _, title = headings.rpartition(" > ")
+            words.append((id, searchable(title), searchable(f"{stem} {above}"), searchable(text)))
+        return words

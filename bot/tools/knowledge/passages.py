@@ -70,7 +70,7 @@ def of_pdf(document: Document) -> list[Passage]:
 
 
 def _lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
 
 
 def _passages(parts: Iterable[Part]) -> list[Passage]:

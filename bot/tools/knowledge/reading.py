@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from sayso.core.text import listed
 from sayso.decoding import decode
@@ -16,6 +16,15 @@ _MOST_PDF_MB = 100
 _MOST_TEXT_MB = 10
 _CHARSET = re.compile(rb"""<meta\s[^<>]*charset\s*=\s*["']?([\w-]+)""", re.I)
 _PARSERS = {"markdown": of_markdown, "html": of_html, "text": of_text}
+
+
+class PdfLimits(Protocol):
+    """The settings that bound the reading of a PDF."""
+
+    @property
+    def document_pages(self) -> int: ...
+    @property
+    def document_seconds(self) -> float: ...
 
 
 class Reading(NamedTuple):
@@ -40,11 +49,14 @@ def read_text_file(entry: Entry) -> Reading:
     return Reading(passages, "" if passages else "it holds no text")
 
 
-async def read_pdf_file(entry: Entry) -> Reading:
+async def read_pdf_file(entry: Entry, limits: PdfLimits | None) -> Reading:
     data = await asyncio.to_thread(_content, entry, _MOST_PDF_MB)
     if isinstance(data, Reading):
         return data
-    document = await read_pdf(data)
+    if limits is None:
+        document = await read_pdf(data)
+    else:
+        document = await read_pdf(data, max_pages=limits.document_pages, max_seconds=limits.document_seconds)
     if isinstance(document, Unread):
         return Reading(problem=document.reason)
     pages = listed([f"page {number}" for number in document.unread_pages])

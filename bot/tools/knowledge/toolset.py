@@ -13,6 +13,7 @@ from sayso.tools.tool import Toolset, check_name
 
 if TYPE_CHECKING:
     from sayso.tools.knowledge.folder import IndexedFolder
+    from sayso.tools.knowledge.reading import PdfLimits
 
 
 class Knowledge(Toolset):
@@ -44,10 +45,12 @@ class Knowledge(Toolset):
         return f"Knowledge({str(self.folder)!r}, public={self.public})"
 
     @asynccontextmanager
-    async def open(self, *, taken: Collection[str]) -> AsyncIterator["IndexedFolder"]:
+    async def open(
+        self, *, taken: Collection[str], limits: "PdfLimits | None" = None
+    ) -> AsyncIterator["IndexedFolder"]:
         from sayso.tools.knowledge.folder import IndexedFolder
 
-        async with IndexedFolder(self).running() as folder:
+        async with IndexedFolder(self, limits).running() as folder:
             yield folder
 
 

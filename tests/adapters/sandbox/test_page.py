@@ -48,6 +48,12 @@ async def ask_for_coupon(tab, amount):
     await tab.sees("Approval needed")
 
 
+async def test_a_question_about_a_policy_gets_a_cited_answer(tab):
+    await tab.page.get_by_role("button", name="What is the returns policy?").click()
+    await tab.sees("Source: returns.md > Returns policy")
+    await tab.sees("within 30 days")
+
+
 async def test_three_clicks_lead_from_a_suggestion_to_an_approved_action(tab, sandbox):
     await expect(tab.page.locator("#model")).to_contain_text("Scripted model")
     await tab.page.get_by_role("button", name="Give order A1001 a $25 coupon").click()

@@ -1,4 +1,4 @@
-"""Knowledge in a whole app: who may search it, TOML, doctor and the scripted model."""
+"""Knowledge in a whole app: who may search it, TOML and doctor."""
 
 import json
 
@@ -11,8 +11,13 @@ from sayso.adapters.cli.access.rights import tools as rights
 from sayso.adapters.cli.doctor.app import load
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.knowledge import knowledge
+from sayso.adapters.sandbox import SlackStandIn
 from sayso.errors import SetupError
 from sayso.testing import Call, Harness
+from tests.support import model_server
+from tests.support.live import live
+from tests.support.pdfs import pdf
+from tests.support.workspace import Conversation, furnish
 
 HELP, STAFF = Call("search_help", query="refunds"), Call("search_staff", query="refunds")
 CUSTOMER = {"by": "eve@example.org", "member": False}
@@ -69,6 +74,24 @@ def test_a_child_stops_searching_once_an_outsider_joins_its_parent(folders):
         h.say("Hello", **CUSTOMER)
         h.approve(by="@leads")
         assert (h.ran, h.reply) == ([STAFF, Call("wait")], "Done.")
+
+
+async def test_a_member_cannot_search_a_private_folder_in_a_shared_channel(folders, write, tmp_path, caplog):
+    def brain(messages):
+        last = messages[-1]
+        return (
+            f"Found {last.text}" if last.role == "tool" else model_server.Call("search_staff", query="refund")
+        )
+
+    write({"long.pdf": pdf("One", "Two")}, "staff")
+    async with SlackStandIn() as slack, model_server.ModelServer(brain) as model:
+        furnish(slack)
+        slack.add_channel("CSHARED", "partners", shared=True)
+        async with live(Agent("desk", tools=folders), slack, model, tmp_path, SAYSO_DOCUMENT_PAGES="1"):
+            await (await Conversation.start(slack, "Refunds?", channel="CSHARED")).shows("only for the team")
+            assert not any(b"777" in request for request in model.requests)
+            await (await Conversation.start(slack, "Refunds?")).shows("up to 777")
+    assert "leaves out long.pdf: it has 2 pages, over the limit of 1" in caplog.text
 
 
 async def test_toml_paths_are_relative_to_the_file_and_doctor_reads_the_folders(folders, tmp_path):

@@ -105,7 +105,7 @@ async def test_a_large_folder_is_scanned_in_the_background_and_not_by_a_search(w
 async def test_a_search_does_not_wait_long_for_a_slow_file(write, monkeypatch):
     is_reading = asyncio.Event()
 
-    async def never(entry):
+    async def never(entry, limits):
         is_reading.set()
         await asyncio.Future()
 

@@ -53,6 +53,7 @@ def test_markdown_is_cut_at_its_headings(newline):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("#\u00a0Fees\nNone.", [("Fees", "None.")]),
         ("+++\ntitle = 'Fees'\n+++\nNone.", [("Fees", "None.")]),
         ("---\ntitle: Fees\n---\n# Fees\nNone.", [("Fees", "None.")]),
         ("---\n\nNo keys here.\n\n---\nMore.", [("", "--- No keys here. --- More.")]),
