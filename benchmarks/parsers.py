@@ -12,7 +12,10 @@ from sayso.channels.votes import read_vote
 from sayso.tools.durations import duration
 
 PARSERS: dict[str, tuple[Callable[[str], object], int]] = {
-    "reply extraction": (lambda text: new_text(text, sent=["We are on it."]), 5_000),
+    "reply extraction": (
+        lambda text: new_text(text, sent=["We are on it."], logged=["We are on it."]),
+        5_000,
+    ),
     "HTML to text": (html_to_text, 5_000),
     "vote words": (read_vote, 900),
     "Slack filtering": (defuse, 10_000),

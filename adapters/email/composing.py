@@ -18,6 +18,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from sayso.adapters.email.parsing.headers import MESSAGE_ID, one_line
+from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.channels.drafts import draft_as_html
 from sayso.channels.emphasis import cjk_emphasis
 from sayso.tools.context import File
@@ -71,7 +72,7 @@ class Outgoing:
 
     @property
     def plain_text(self) -> str:
-        """The mail's text part. Pass it as `sent` when reading a reply to this mail."""
+        """The mail's text part."""
         links = "\n".join(f"{button.label}: <{button.url}>" for button in self.buttons)
         return "\n\n".join(filter(None, [self.text.strip("\n"), links]))
 
@@ -79,6 +80,11 @@ class Outgoing:
     def html_part(self) -> str:
         rendered = self.html or (Markup(_markdown().render(self.text)) if self.markdown else None)
         return render("mail", text=self.text, rendered=rendered, buttons=self.buttons)
+
+    @property
+    def quotable(self) -> list[str]:
+        """The text of each part. Pass it as `sent` when reading a reply to this mail."""
+        return [self.plain_text, html_to_text(self.html_part)]
 
 
 def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:

@@ -8,13 +8,13 @@ from sayso.adapters.email.authentication import Verdict
 from sayso.adapters.email.links import Found
 from sayso.adapters.email.parsing.automated import Bounce
 from sayso.adapters.email.parsing.headers import utc_offset
-from sayso.adapters.email.parsing.html_text import html_to_text
 from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
 from sayso.adapters.email.relays import Relay
 from sayso.adapters.email.smtp import Sender
 from sayso.channels import attachments
 from sayso.channels.host import Host, ThreadView, log
 from sayso.channels.protocol import Download
+from sayso.core.approvals.cards import Card
 from sayso.core.events import HumanResponse, Inbound, MessageReceived, StepFailed
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
@@ -22,6 +22,7 @@ from sayso.store.catalogue import EMAIL_BOILERPLATE, EMAIL_LINKS, EMAIL_UNVERIFI
 from sayso.store.protocol import Appended
 
 _REMEMBERED_LINES = 200
+_THREADING = ("message_id", "references", "subject")
 
 
 class Intake:
@@ -167,15 +168,18 @@ class Intake:
     async def _as_event(
         self, mail: Mail, person: Person, thread: ThreadView, relayed_by: str
     ) -> MessageReceived:
-        sent = thread.own_texts[-10:]
-        text = await asyncio.to_thread(mail.new_text, sent)
+        exchanges = [await self._host.exchange(id) for id in dict.fromkeys([thread.conversation, thread.id])]
+        sent = [text for each in exchanges for post in each.sent for text in self._as_mailed(post)]
+        logged = [*sent, *(text for each in exchanges for text in each.received)]
+        text = await asyncio.to_thread(mail.new_text, sent, logged)
+        own_words = await asyncio.to_thread(mail.own_words, sent, logged)
         return MessageReceived(
             id=_event_id(mail, person),
             author=person,
             text=text,
-            own_words=await asyncio.to_thread(mail.own_words, sent),
+            own_words=own_words,
             subject="" if thread.latest_messages or thread.has_unread else mail.subject,
-            intent="stop" if is_stop(text) else "ask",
+            intent="stop" if is_stop(text if own_words is None else own_words) else "ask",
             timezone=utc_offset(mail.headers.get("date", "")),
             attachments=await attachments.keep_all(self._host, thread.conversation, _files(mail)),
             origin={
@@ -186,6 +190,17 @@ class Intake:
                 **({"relayed_by": relayed_by} if relayed_by else {}),
             },
         )
+
+    def _as_mailed(self, post: str | Card) -> list[str]:
+        """Return the texts that a reply to a post in its own thread may quote."""
+        if isinstance(post, str):
+            return [post]
+        if post.request.question:
+            return [letters.question(post.request.question)]
+        if post.request.kind != "receipt":
+            return []
+        last = MessageReceived(author=post.requester, text="", origin=dict.fromkeys(_THREADING, ""))
+        return letters.receipt(self._account, post, last, token="", is_last=True).quotable
 
     async def _vote(self, mail: Mail, relay: Relay | None, verdict: Verdict, found: list[Found]) -> None:
         link = found[0].link
@@ -208,14 +223,15 @@ class Intake:
         if not person.email:
             await EMAIL_UNVERIFIED.at(thread.id, person.id).put(self._host.store, self._host.redact(why))
         sent = (await self._host.view_when_sent(link.thread, link.delivery)).card(link.request) or card
-        ours = letters.request(self._account, sent, to="", token="")
-        quotable = [ours.plain_text, html_to_text(ours.html_part)]
-        text, body, own_words = await asyncio.to_thread(mail.new_text, quotable), mail.body, None
+        quotable = letters.request(self._account, sent, to="", token="").quotable
+        body, own_words = mail.body, None
         if card.request.question:
-            own_words = await asyncio.to_thread(mail.own_words, quotable)
+            text = await asyncio.to_thread(mail.new_text, quotable, quotable)
+            own_words = await asyncio.to_thread(mail.own_words, quotable, quotable)
         else:
             is_prepared = not mail.in_reply_to and verdict.covers("subject")
             pressed = replies.pressed(mail.subject, sent) if is_prepared else ""
+            text = await asyncio.to_thread(mail.new_text, quotable)
             text, body = await self._without_boilerplate(text, body, person, pressed)
         readings = await asyncio.to_thread(replies.read, text, card, body=body, sender_name=mail.sender_name)
         for number, reading in enumerate(readings):

@@ -17,8 +17,9 @@ from sayso.core.approvals.drawing import card
 from sayso.core.approvals.requests import Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.context.messages import Attachment
-from sayso.core.context.state import Note, Said, Turn
+from sayso.core.context.state import Said, Turn
 from sayso.core.context.transcript import entries
+from sayso.core.delivery.outbox import Answer, Notice
 from sayso.core.events import (
     Admitted,
     Event,
@@ -31,9 +32,10 @@ from sayso.core.events import (
     SendStarted,
 )
 from sayso.core.people import Person
+from sayso.core.reduce import reduce
 from sayso.core.thread import Thread
 from sayso.store.protocol import Appended, Store, StoreUnavailable
-from sayso.store.threads import current, family, folded
+from sayso.store.threads import current, family, folded, interpreting
 from sayso.tools.arguments.parameters import Signature
 from sayso.tools.tool import Tool
 
@@ -64,6 +66,13 @@ class HaltSwitch(NamedTuple):
     current: Callable[[], Awaitable[Halt | None]]
     halt: Callable[[Person, str], Awaitable[Halt]]
     lift: Callable[[Person], Awaitable[Halt | None]]
+
+
+class Exchange(NamedTuple):
+    """What has been said in a thread's own place, oldest first. A reply there may quote any of it."""
+
+    sent: list[str | Card]
+    received: list[str]
 
 
 class BackgroundTasks:
@@ -118,6 +127,25 @@ class Host:
                     break
                 claimed = event.seq
         return ThreadView(folded(thread_id, events[:claimed]), self.tools)
+
+    async def exchange(self, thread_id: str) -> Exchange:
+        """Return what a thread has sent and received, even if the model is no longer shown it."""
+        thread, found = folded(thread_id, ()), Exchange([], [])
+        events = await self.store.read(thread_id)
+        with interpreting(thread_id):
+            for event in events:
+                delivery = thread.outbox.get(event.delivery) if isinstance(event, SendStarted) else None
+                if isinstance(event, MessageReceived):
+                    found.received.append(event.text)
+                match delivery.content if delivery and delivery.place == thread.place else None:
+                    case Answer(text=text):
+                        found.sent.append(text)
+                    case Notice(text=text, neutral=neutral):
+                        found.sent.append(neutral if neutral and thread.audience.exposed else text)
+                    case (str(request), int(revision)):
+                        found.sent.append(card(thread, (request, revision)))
+                thread = reduce(thread, event)
+        return found
 
     async def view_with_children(self, thread_id: str) -> list["ThreadView"]:
         """Return a thread, and then the child agents' threads that it waits for."""
@@ -190,14 +218,6 @@ class ThreadView:
             elif isinstance(entry, Turn) and entry.reply.text:
                 found.append(Remark(text=entry.reply.text, thread=self._thread.id))
         return found
-
-    @property
-    def own_texts(self) -> list[str]:
-        """What the model and staff have written, which a reply may quote."""
-        own = (entry for entry in entries(self._thread) if isinstance(entry, Turn | Note))
-        return [
-            text for entry in own if (text := entry.reply.text if isinstance(entry, Turn) else entry.text)
-        ]
 
     def answer(self, attempt: str) -> str:
         """Return what the model wrote in one call."""

@@ -191,8 +191,8 @@ _STAMP = re.compile(
     r"""(?=.*(?:sent|gesendet|envoyé|enviado|inviato|verzonden|verstuurd|skickat|sendt|wysłane|отправлено|
     送信|发自|보냄|get\ \w+\ for|aka\.ms/))(?=.*(?:phone|ipad|ios|android|galaxy|outlook|mail|mobile)).*
     |sent\ (?:from|via|using)\ (?:my\ )?(?-i:[A-Z]).*
-    |\W*(?:(?:sensitivity|classifi\w+(?:\ as)?|confidential|internal|external(?:\ e-?mail)?|public|
-    restricted|official|general|disclaimer|caution)\b\W*){1,3}""",
+    |\W*(?:(?:sensitivity|(?:information\ )?classifi\w+(?:\ as)?|confidential|internal|public|
+    external(?:\ (?:e-?mail|message|sender))?|restricted|official|general|disclaimer|caution)\b\W*){1,3}""",
     re.I | re.X,
 )
 # A notice is known by its topic and not by its wording, so these are words and not footers.
@@ -202,10 +202,10 @@ _NOTICE_WORD = re.compile(
     (?P<formal>addressee|intended|working\ hours|originated|extern|phishing|virus|confiden[tcz]|privileged|
     prohibi|unlawful|unauthori|liabil|disclos|disseminat|opinions|privacy|registered|environment|
     before\ (?:you\ )?print|click\ (?:on\ |any\ )?links|notify\ the\ sender|
-    vertraulich|irrtümlich|unbefugt|interdit)|
+    suspicious|regulated|vertr[ao]u|irrtümlich|unbefugt|interdit)|
     e-?mail|sender|recipient|attachment|links|click|repl[yi]|respon[ds]|hours|outside|caution|scann|in\ error|
-    by\ mistake|distribut|views|delete|notify|personal\ data|england|ltd|consider|
-    empfänger|absender|adressat|anhäng|destinat|expéditeur|remitente|erreur)""",
+    by\ mistake|distribut|views|delete|notify|personal\ data|england|ltd|consider|office|author|represent
+    |    empfänger|absender|adressat|anhäng|destinat|expéditeur|remitente|erreur)""",
     re.I | re.X,
 )
 _ABOUT_THE_REQUEST = re.compile(
@@ -278,7 +278,8 @@ def _is_name(line: str, own_words: set[str], *, is_alone: bool) -> bool:
         return False
     is_own = all(word.casefold() in own_words for word in words)
     # Capitals alone do not make a name, as German shows. A short form or initials begin as the name does.
-    if is_alone and own_words and not any(own[0] == words[0][0].casefold() for own in own_words):
+    begins_alike = not own_words or any(own[0] == words[0][0].casefold() for own in own_words)
+    if is_alone and not (begins_alike and (len(words) < 3 or words[-1].casefold() in own_words)):
         return False
     looks_like_one = words[0][0].isupper() and not (name.isupper() and len(name) > 4)
     if not (is_own or (looks_like_one and _is_detail(name, own_words, delimited=False))):
@@ -329,7 +330,9 @@ def is_notice(lines: Sequence[str]) -> bool:
     if _ABOUT_THE_REQUEST.search(_CONTACT.sub("", text)) or text[:1].islower():
         return False
     ends = sentences[0], sentences[-1]
-    if any(end in lines and not _is_formal(end) for end in ends):
+    if any(
+        end in lines and not (_is_formal(end) and _notice_weight(end) > 1 + is_hedged(end)) for end in ends
+    ):
         return False  # A line of its own may have been typed next to a notice.
     ends_fit = all(_notice_weight(end) > is_condition(end) for end in ends)
     least = 3 + is_hedged(re.sub(r"(?i)no\. \d|before (?:you )?print", "", text))

@@ -76,20 +76,18 @@ class Mail:
     machine: Machine | None
     bounce: Bounce | None
 
-    def new_text(self, sent: Sequence[str] = ()) -> str:
-        """Return what the sender newly wrote or forwarded. `sent` is the text of our mails in the thread."""
-        return f"{new_text(self.body, self.relation, sent)}\n\n{self.forwarded}".strip()
+    def new_text(self, sent: Sequence[str] = (), logged: Sequence[str] | None = None) -> str:
+        """Return what the sender newly wrote or forwarded. See `quoted_history.new_text`."""
+        return f"{new_text(self.body, self.relation, sent, logged)}\n\n{self.forwarded}".strip()
 
-    def own_words(self, sent: Sequence[str] = ()) -> str | None:
+    def own_words(self, sent: Sequence[str] = (), logged: Sequence[str] | None = None) -> str | None:
         """Return the part of `new_text` that the sender typed, or None if that is all of it."""
         is_forward = "x-forwarded-message-id" in self.headers or hints_at_forward(
             self.subject, is_answer_to_us=bool(sent)
         )
         part = own_part(self.body, sent, is_inline_forward=is_forward and not self.forwarded)
-        if part == self.body and not self.forwarded:  # Most mail, whose history need not be stripped again.
-            return None
         own = new_text(part, self.relation, sent)
-        return None if own.split() == self.new_text(sent).split() else own
+        return None if own.split() == self.new_text(sent, logged).split() else own
 
 
 async def parse_off_loop(raw: bytes, *, lists_are_machines: bool = True) -> Mail:

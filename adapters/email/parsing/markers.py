@@ -4,7 +4,7 @@ A marker is an attribution ("On Monday, Sam wrote:") or a block of headers.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -23,6 +23,8 @@ _PRONOUN = re.compile(r"\b(?:I|we|you|he|she|they|my|our|your)\b")
 _FIELD = re.compile(r"([^\W\d_][^\d:\uff1a<>@,!?]{0,24}?) ?[:\uff1a](?!//) ?(.*)")
 _RULE = re.compile(r"[-_=\u2014\u2500]{4,}")
 _TITLE = re.compile(r"[-_=\u2014]{2,} ?([^-_=\u2014].{0,60}?) ?[-_=\u2014]{2,}")
+# A table's row also ends with a bar.
+_OTHER_QUOTE_MARK = re.compile(r"\|(?![ |]*[^ |].*\|$)|[^\W\d]{1,20}>(?= |$)")
 _COLONS = (":", "\uff1a")
 
 
@@ -43,6 +45,30 @@ def is_quoted(line: str) -> bool:
 def plain(line: str) -> str:
     """Remove the emphasis and direction marks that clients add to a line."""
     return " ".join(_INVISIBLE.sub("", line[: _MAX_LINE + 1]).split())
+
+
+def with_usual_quote_marks(lines: Sequence[str], is_known: Callable[[int], bool]) -> list[str]:
+    """Write ">" for the quote marks "|" and "Name>".
+
+    People also sign inline answers and paste prompts that way. So a mark counts from where it first follows
+    an attribution, or stands on a line that `is_known`.
+    """
+    usual, marks = list(lines), set()
+    for at, line in enumerate(lines):
+        mark = _OTHER_QUOTE_MARK.match(line)
+        if mark and (mark[0] in marks or is_known(at) or attribution_above(lines, at) is not None):
+            marks.add(mark[0])
+            usual[at] = f">{line[mark.end() :]}"
+    return usual
+
+
+def attribution_above(lines: Sequence[str], quote: int) -> int | None:
+    """Return the start of the attribution above a line that is taken to begin a quote."""
+    top = max(0, quote - _MAX_WRAPPED)
+    window = [*lines[top:quote], ">"]
+    last = next((at for at in reversed(range(quote - top)) if window[at]), None)
+    span = None if last is None else _attribution(window, last, 0)
+    return top + span[0] if span else None
 
 
 def announces_forward(line: str) -> bool:
@@ -149,14 +175,30 @@ def _attribution(lines: Sequence[str], last: int, floor: int) -> tuple[int, int]
     if len(lines[last]) > _MAX_LINE or not (ending.endswith(_COLONS) or ends_in_verb):
         return None
     quoted = _quote_follows(lines, last + 1)
-    for first in range(last, max(floor, last - 2) - 1, -1):
-        if first < last and (not lines[first] or is_quoted(lines[first])):
+    wrapped = [last]
+    for first in range(last - 1, max(floor, last - 2) - 1, -1):
+        if not lines[first] or is_quoted(lines[first]):
             break
-        is_wrapped = first == last or len(lines[first]) >= 40 or lines[first + 1].startswith("<")
-        if is_wrapped and _is_dated_attribution(" ".join(lines[first : last + 1]), quoted):
-            return first, last + 1
-    is_undated = quoted and ends_in_verb and not _prose_words(ending) and len(ending.split()) <= 8
-    return (last, last + 1) if is_undated else None
+        if len(lines[first]) >= 40 or lines[first + 1].startswith("<") or _is_tail(lines[first + 1]):
+            wrapped.append(first)
+    for is_attribution in (_is_dated_attribution, _is_undated_attribution):
+        for first in wrapped:
+            lacks_name = first - 1 in wrapped and _is_tail(" ".join(lines[first : last + 1]))
+            if not lacks_name and is_attribution(" ".join(lines[first : last + 1]), quoted):
+                return first, last + 1
+    return None
+
+
+def _is_tail(line: str) -> bool:
+    """Whether a line holds no more than the end of an attribution: an address, or its verb."""
+    return not re.search(r"\w", languages.WROTE.sub("", _ADDRESS.sub("", line)))
+
+
+def _is_undated_attribution(text: str, quoted: bool) -> bool:
+    """Whether text is a name with a verb or an address. It needs both if no `>` quote follows."""
+    has_verb = _ends_in_verb(text)
+    has_address = bool(_BRACKETED.search(text)) and (has_verb or text.rstrip(": ").endswith(">"))
+    return has_verb + has_address + quoted >= 2 and not _prose_words(text) and len(text.split()) <= 10
 
 
 def _ends_in_verb(line: str) -> bool:

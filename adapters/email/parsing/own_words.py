@@ -17,7 +17,7 @@ _WRAP_WIDTH = 70
 def own_part(body: str, sent: Sequence[str], *, is_inline_forward: bool) -> str:
     """Return a body down to where someone else's text may begin. `sent` is the text of our mails."""
     written = body.split("\n", MAX_LINES)[:MAX_LINES]
-    lines = [plain(line) for line in written]
+    lines = markers.with_usual_quote_marks([plain(line) for line in written], lambda _: True)
     unquoted = [line.lstrip("> ") for line in lines]
     header = min(markers.header_starts(unquoted), default=None)
     if is_inline_forward and header is None:

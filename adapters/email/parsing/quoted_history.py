@@ -1,26 +1,35 @@
 """Find what a person newly wrote in a reply, without the history that their mail client added.
 
 Losing new text is worse than keeping history, so whatever is doubtful stays. History is recognised in two
-ways: by a marker above it, and by comparing it with the text that we sent.
+ways: by a marker above it, and by comparing it with the text that we sent. What the thread's log lacks of
+it is then put back for the model.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby, takewhile
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate, groupby, pairwise, takewhile
 from operator import eq
 from typing import Literal
 
-from sayso.adapters.email.parsing import languages
-from sayso.adapters.email.parsing.markers import Marker, announces_forward, find_markers, is_quoted, plain
+from sayso.adapters.email.parsing import languages, markers
+from sayso.adapters.email.parsing.markers import Marker, find_markers, is_quoted, plain
+from sayso.channels.votes import is_notice
 
 MAX_TEXT = 100_000
 MAX_LINES = 10_000
 _CUT = "\n[The rest was cut: it is too long.]"
 _PREFIX = re.compile(r"(?:\[[^\]]{0,40}\]:? ?)*(\w+)(?:\[\d+\]|\(\d+\))? ?[:\uff1a]")
 _FORWARD_TAG = re.compile(r"\bfwd?:|\(fwd\)$", re.I)
-_DECORATION = re.compile(r"(?:https?://|mailto:)[^\s<>]*|^[ >]{0,20}\d{1,3}[.)]\s|^```\w*|[\W_]", re.M)
+_DECORATION = re.compile(
+    r"(?:https?://|mailto:|tel:)[^\s<>]*|\[(?:cid|image):[^\]\n]{0,200}\]"
+    r"|^[ >|]{0,20}(?:[^\s<>@]+>|(?=\S*%[0-9A-F]{2})[^\s<>]+)[ \r]*$"  # the rest of a wrapped link
+    r"|^[ >|]{0,20}(?:\w{1,20}>|\d{1,3}[.)]\s)|^```\w*|[\W_]",
+    re.M,
+)
 _DISTINCTIVE = 16  # fewer letters than this could be anyone's
 _OPENING = 60
+_SHINGLE = 12
+_LONG_COPY = 200
 _MAX_SKIP = 1000
 _MAX_TEXTS = 20
 _MAX_SEARCHED = 100_000
@@ -53,18 +62,30 @@ def hints_at_forward(subject: str, *, is_answer_to_us: bool) -> bool:
     return not match and bool(_FORWARD_TAG.search(subject))
 
 
-def new_text(body: str, relation: Relation = "reply", sent: Sequence[str] = ()) -> str:
+def new_text(
+    body: str, relation: Relation = "reply", sent: Sequence[str] = (), logged: Sequence[str] | None = None
+) -> str:
     """Strip the quoted history from a mail's body.
 
     `sent` is the text of our earlier mails in the thread, oldest first. If there is any, even a mail that
-    looks like a first one is read as a reply.
+    looks like a first one is read as a reply. Given all the texts that are `logged` there, it strips only
+    the history that they have.
     """
     if relation == "forward" or (relation == "first" and not sent):
         return cut(body.strip(), MAX_TEXT)
     lines = body.split("\n", MAX_LINES)
     if len(lines) > MAX_LINES:
         lines[-1] = _CUT.strip()
-    kept = (lines[at].rstrip() for at in _Reply(lines, sent).new_lines())
+    reply = _Reply(lines, sent)
+    shown = set(reply.new_lines())
+    if logged is not None:
+        room = MAX_TEXT - len(_CUT) - sum(len(lines[at]) + 1 for at in shown)
+        for at in list(reply.unseen_lines(shown, logged)):
+            shown.add(at)
+            if (room := room - len(lines[at]) - 1) < 0:  # History must not crowd out an answer below it.
+                lines[at] = _CUT.strip()
+                break
+    kept = (lines[at].rstrip() for at in sorted(shown))
     return cut(re.sub(r"\n{3,}", "\n\n", "\n".join(kept)).strip(), MAX_TEXT)
 
 
@@ -73,27 +94,46 @@ class _Reply:
 
     def __init__(self, lines: list[str], sent: Sequence[str]) -> None:
         # A space before ">" is how clients show that the person typed it.
-        self._lines = [
-            plain(line) if is_quoted(line) or not is_quoted(plain(line)) else "." for line in lines
-        ]
+        tidy = [plain(line) if is_quoted(line) or not is_quoted(plain(line)) else "." for line in lines]
+        self._written = lines
         self._sent_text = SentText(lines, sent)
+        self._lines = markers.with_usual_quote_marks(tidy, self._sent_text.has_line)
+        self._bare = [plain(line.lstrip("> ")) for line in self._lines]
         self._knows_sent = bool(sent)
         self._markers = find_markers(self._lines)
 
+    def unseen_lines(self, new: Collection[int], logged: Sequence[str]) -> Iterator[int]:
+        """Yield the lines of each quoted mail that says more than the log has, with the marker above it."""
+        bare = self._bare
+        letters = ["" if at in new else _letters(line) for at, line in enumerate(self._written)]
+        is_seen = _find_in(logged, letters)
+        found = [Marker(0, 0, quoted=False), *find_markers(bare)]
+        for marker, end in zip(found, [*(each.start for each in found[1:]), len(bare)], strict=True):
+            history = [at for at in range(marker.end, end) if at not in new]
+            written = [at for at in history if letters[at]]
+            runs = [(seen, list(run)) for seen, run in groupby(written, is_seen.__getitem__)]
+            # A gateway may have put a notice on a mail of ours. In anyone else's, such words may be meant.
+            is_ours = any(self._sent_text.has_line(at) for at in written[:_OPENING])
+            unseen = ([bare[at] for at in run] for seen, run in runs if not seen)
+            is_news = any(not (_is_attribution(run) or (is_ours and is_notice(run))) for run in unseen)
+            if is_news or (not written and any("/" in bare[at] for at in history)):  # It may be only a link.
+                copies = (
+                    run for seen, run in runs if seen and sum(len(letters[at]) for at in run) > _LONG_COPY
+                )
+                copied = {at for run in copies for at in range(run[0], run[-1] + 1)}
+                yield from (at for at in range(marker.start, end) if at not in new and at not in copied)
+
     def new_lines(self) -> Iterator[int]:
         at, in_history = 0, False
-        markers = self._with_unmarked_copy()
-        ends = [marker.start for marker in markers[1:]] + [len(self._lines)]
-        for marker, end in zip(markers, ends, strict=False):
-            if self._is_forward(marker):
-                yield from self._outside_quotes(at, marker.start, in_history)
-                yield from range(marker.start, len(self._lines))
-                return
-            inserted = None if marker.quoted else self._sent_text.insertions(marker.end, end)
-            if not marker.quoted and inserted is None and self._is_pasted(marker):
-                continue
+        found = self._with_unmarked_copy()
+        ends = [marker.start for marker in found[1:]] + [len(self._lines)]
+        for marker, end in zip(found, ends, strict=False):
             yield from self._outside_quotes(at, marker.start, in_history)
+            if any(map(markers.announces_forward, self._lines[max(0, marker.start - 3) : marker.start + 1])):
+                yield from range(marker.start, len(self._lines))  # Nothing shows where a forward ends.
+                return
             if not marker.quoted:
+                inserted = self._sent_text.insertions(marker.end, end)
                 yield from (index for index in inserted or () if not is_quoted(self._lines[index]))
                 return
             at, in_history = marker.end, True
@@ -105,18 +145,9 @@ class _Reply:
             return self._markers
         end = self._markers[0].start if self._markers else len(self._lines)
         is_copy = self._sent_text.insertions(copy, end) is not None
-        return [Marker(copy, copy, quoted=False), *self._markers] if is_copy else self._markers
-
-    def _line_above(self, marker: Marker) -> str:
-        return next(filter(None, reversed(self._lines[max(0, marker.start - 4) : marker.start])), "")
-
-    def _is_forward(self, marker: Marker) -> bool:
-        return announces_forward(self._lines[marker.start]) or announces_forward(self._line_above(marker))
-
-    def _is_pasted(self, marker: Marker) -> bool:
-        """Whether the person introduces the marked text themselves, as in "This is the mail that I got:"."""
-        above = self._line_above(marker)
-        return above.endswith(":") and len(above.split()) >= 3 and not is_quoted(above)
+        start = markers.attribution_above(self._bare, copy)
+        marker = Marker(copy if start is None else start, copy, quoted=False)
+        return [marker, *self._markers] if is_copy else self._markers
 
     def _outside_quotes(self, start: int, end: int, in_history: bool) -> Iterator[int]:
         last_written = max((at for at in range(start, end) if self._is_written(at)), default=-1)
@@ -126,8 +157,7 @@ class _Reply:
             if not quoted:
                 yield from () if self._is_wrapped_quote(run) else run
             elif in_history or self._opens_with_marker(run):
-                in_history = not self._opens_with_forward(run)
-                yield from () if in_history else run
+                in_history = True
             elif self._is_own_quote(run, is_last=run[-1] > last_written, history_follows=history_follows):
                 yield from run
 
@@ -142,11 +172,7 @@ class _Reply:
 
     def _opens_with_marker(self, run: list[int]) -> bool:
         """Whether the marker is inside the quote, where Apple Mail and Hotmail put it."""
-        return bool(find_markers([self._lines[at].lstrip("> ") for at in run[:8]]))
-
-    def _opens_with_forward(self, run: list[int]) -> bool:
-        above = self._lines[max(0, run[0] - 2) : run[0]]
-        return any(announces_forward(line.lstrip("> ")) for line in [*above, self._lines[run[0]]])
+        return bool(find_markers([self._bare[at] for at in run[:8]]))
 
     def _is_wrapped_quote(self, run: list[int]) -> bool:
         """Whether a line with no `>` is the end of a quoted line that a server has wrapped."""
@@ -157,6 +183,30 @@ class _Reply:
 
 def _letters(text: str) -> str:
     return _DECORATION.sub("", text).casefold()
+
+
+def _is_attribution(lines: list[str]) -> bool:
+    return markers.attribution_above(lines, len(lines)) == 0
+
+
+def _find_in(texts: Sequence[str], lines: Sequence[str]) -> list[bool]:
+    """Say of each line's letters whether the texts have them, however wrapped, in linear time."""
+    whole = "".join(lines)
+    missing = {whole[at : at + _SHINGLE] for at in range(len(whole) - _SHINGLE + 1)}
+    known_lines: set[str] = set()
+    for text in texts if whole else ():
+        known_lines.update(map(_letters, text.split("\n")))
+        # Once a link is wrapped, its second line looks like words.
+        for letters in {_letters(text), _letters(text.replace(":", ""))}:
+            missing.difference_update(letters[at : at + _SHINGLE] for at in range(len(letters)))
+    covered = bytearray(len(whole))
+    for at in range(len(whole) - _SHINGLE + 1):
+        if whole[at : at + _SHINGLE] not in missing:
+            covered[at : at + _SHINGLE] = b"\1" * _SHINGLE
+    spans = pairwise(accumulate(map(len, lines), initial=0))
+    return [
+        line in known_lines or all(covered[slice(*span)]) for line, span in zip(lines, spans, strict=True)
+    ]
 
 
 class SentText:
@@ -179,6 +229,9 @@ class SentText:
     def are_ours(self, start: int, end: int) -> bool:
         letters = "".join(self._lines[start:end])[:_OPENING]
         return bool(self._sent) and letters in self._recent
+
+    def has_line(self, at: int) -> bool:
+        return len(self._lines[at]) >= _DISTINCTIVE and self.are_ours(at, at + 1)
 
     def continues(self, at: int) -> bool:
         """Whether a line carries on from the line above in a text that we sent."""

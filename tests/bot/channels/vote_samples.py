@@ -50,6 +50,7 @@ CONDITIONS = [
     "재무팀이 동의하면",
     "بشرط موافقة المالية",
     "Condition: Finance",
+    "Keep it confidential and notify the sender when legal says yes.",
     "Prerequisite: Legal",
     "Only if the recipient confirms by email.",
     "Email the recipient a warning.",

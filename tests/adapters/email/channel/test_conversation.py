@@ -4,6 +4,7 @@ import base64
 import pytest
 
 from sayso.store.threads import current
+from tests.frozen.app import KEY
 from tests.support import mail_client
 from tests.support.mail_sink import HANG_UP
 from tests.support.model_server import Call
@@ -52,11 +53,39 @@ async def test_a_reply_finds_its_thread_by_any_one_clue_but_never_by_subject(des
 
 @pytest.mark.parametrize("who", ["someone else", "a forger"])
 async def test_whoever_was_not_part_of_a_thread_starts_a_new_one(desk, who):
+    desk.model.brain = lambda seen: "Noted."  # So that a quote of the answer does not repeat the secret.
     await desk.start()
     (answer,) = await desk.post(desk.letter("my secret"))
     forged = mail_client.reply(answer.raw, "hello", sender=CUSTOMER)
     await desk.post(forged if who == "a forger" else desk.answer(answer, "hello", sender="other@example.net"))
     assert (len(await desk.threads()), "my secret" in desk.heard) == (2, False)
+
+
+async def test_the_model_reads_the_history_of_a_thread_that_it_is_added_to_once(desk):
+    await desk.start(env={"SAYSO_ENCRYPTION_KEY": KEY})
+    case = mail_client.write("Order A1001 has not arrived.", sender=CUSTOMER, to=STAFF)
+    added = mail_client.reply(case, "Please handle the below.", client="outlook", to=desk.address)
+    desk.model.brain = lambda seen: "I will look into it."
+    await desk.post(signed(added, STAFF))
+    assert "Order A1001 has not arrived." in desk.heard
+    await desk.post(signed(mail_client.reply(added, "It is urgent.", sender=STAFF, to=desk.address), STAFF))
+    (thread_id,) = await desk.threads()
+    heard = (await current(desk.bot.runtime.store, thread_id)).context.heard
+    assert [each.own_words for each in heard] == ["Please handle the below.", None]
+    assert heard[1].said.text == "It is urgent."
+
+
+@pytest.mark.parametrize("client", ["gmail", "outlook", "html", "outlook-html"])
+async def test_a_quoted_notice_is_known_as_an_answer_is(desk, client):
+    await desk.start()
+    await desk.post(desk.letter("a $20 coupon"))
+    await desk.post(desk.answer(desk.sink.to(CUSTOMER)[0], "Any news?", client=client))
+    (thread_id,) = await desk.threads()
+    events = await desk.bot.runtime.store.read(thread_id)
+    assert [event.text for event in events if event.type == "message_received"] == [
+        "a $20 coupon",
+        "Any news?",
+    ]
 
 
 async def test_mails_that_share_a_message_id_are_not_lost(desk):

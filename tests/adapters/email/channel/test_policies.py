@@ -205,9 +205,18 @@ async def test_a_batch_is_one_mail_and_runs_all_but_the_rows_that_are_left_out(d
 async def test_the_buttons_of_a_batch(desk, till, label, given):
     till.gives(11, 12)
     await till.open(batch=True)
-    (told,) = await desk.post(signed(mail_client.press((await till.asked()).raw, label), MANAGER))
+    pressed = mail_client.press((await till.asked()).raw, label, edit="{}\nDesk 2, not Fridays")
+    (told,) = await desk.post(signed(pressed, MANAGER))
     is_open = bool((await current(desk.bot.runtime.store, till.talk.id)).approvals.open)
     assert (till.given, is_open, "could not read" in told.text) == (given, *[label == "Leave some out"] * 2)
+
+
+async def test_rows_are_typed_into_the_prepared_reply(desk, till):
+    till.gives(11, 12)
+    await till.open(batch=True)
+    pressed = mail_client.press((await till.asked()).raw, "Leave some out", edit="{}\nDesk 2, not Fridays")
+    await desk.post(signed(pressed.replace(b"Approve except \r\n", b"Approve except 1\r\n"), MANAGER))
+    assert till.given == [12]
 
 
 async def test_a_quote_of_the_request_is_known_though_the_card_has_changed_since(desk, till):
@@ -241,7 +250,7 @@ async def test_an_approver_runs_a_timed_undo_early_and_is_told_once(desk, till, 
     assert till.undone == []
 
     label = "Undo now" if "Undo now:" in outcome.text else "Undo"
-    pressed = signed(mail_client.press(outcome.raw, label), MANAGER)
+    pressed = signed(mail_client.press(outcome.raw, label, edit="{}\nNot on Fridays"), MANAGER)
     (told,) = await desk.post(pressed if how == "button" else desk.answer(outcome, "Please undo this."))
     assert (told.text[:17], till.undone) == ("Undone: Give $20\n", [20])
     (told,) = await desk.post(desk.answer(told, "undo"))

@@ -64,6 +64,7 @@ async def test_the_author_is_an_outsider_who_gets_the_answer_and_can_go_on(desk,
 
 
 async def test_a_claimed_author_neither_steers_nor_reads_a_verified_thread(desk):
+    desk.model.brain = lambda seen: "Noted."  # So that a quote of the answer does not repeat the secret.
     await desk.start(env=BEHIND_LIST)
     own = {"Message-ID": "<own@example.com>"}
     (answer,) = await desk.post(desk.letter("my secret", sender=STAFF, headers=own))

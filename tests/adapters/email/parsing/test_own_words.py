@@ -80,6 +80,13 @@ def test_an_attached_mail_is_not_the_senders(note):
     assert own_words(note, subject="Fwd: Invoice", files=files) == note
 
 
+@pytest.mark.parametrize("opening", ["", "Eve wrote:\n", f"{ATTRIBUTIONS[0]}\n"])
+@pytest.mark.parametrize("mark", ["> ", "| ", "Eve> "])
+def test_history_that_the_log_lacks_is_shown_and_is_not_the_senders(opening, mark):
+    mail = parse(write(f"{NOTE}\n\n{opening}{mark}{THEIRS}", subject="Re: A"))
+    assert (THEIRS in mail.new_text([OLD], [OLD]), mail.own_words([OLD], [OLD])) == (True, NOTE)
+
+
 def test_a_blockquote_cannot_be_closed_from_inside():
     html = f'{NOTE}<blockquote>Hello<a title="></blockquote>">{THEIRS}</a></blockquote>'
     assert own_words(html=html) == NOTE

@@ -96,12 +96,71 @@ def test_history_goes_in_any_language(marker, history, gap):
     assert new_text(f"{NEW}{gap}{marker}\n\n{history}") == NEW
 
 
+UNDATED = [
+    "Sayso <bot@example.org> wrote:",
+    "Sayso Customer Support\n<bot@example.org> wrote:",
+    "Sayso Customer Support <bot@example.org>\nschrieb:",
+    "Sayso wrote:",
+    "Sayso <bot@example.org>:",
+    "On Tue, 5 Jan 2027 at 09:41, Sayso\n<bot@example.org>\nwrote:",
+]
+
+
+def marked(mark, text):
+    return "\n".join(mark + line for line in text.split("\n"))
+
+
+@pytest.mark.parametrize("attribution", [ATTRIBUTIONS[0], *UNDATED])
+@pytest.mark.parametrize("mark", ["> ", "| ", "Sayso> ", "    SB> ", ""])
+def test_history_goes_under_any_attribution_and_quote_mark(attribution, mark):
+    body = f"{NEW}\n\n{attribution}\n\n{marked(mark, OLD)}"
+    assert new_text(body, sent=[OLD], logged=[OLD]) == NEW
+    assert new_text(body, logged=[]) == body
+    assert not mark or new_text(body) == NEW
+    inside = f"{NEW}\n\n{quoted(attribution)}\n{marked(mark, OLD)}"
+    assert new_text(inside, sent=[OLD], logged=[OLD]) == NEW
+
+
+@pytest.mark.parametrize("text", ["DL> only if it is late", "mysql> select 1;", "| a | b |\n| 1 | 2 |"])
+def test_what_only_looks_like_a_quote_mark_stays(text):
+    body = f"{ATTRIBUTIONS[0]}\n{quoted(OLD)}\n{text}"
+    assert new_text(body, sent=[OLD], logged=[OLD]) == text
+
+
+@pytest.mark.parametrize("marker", [ATTRIBUTIONS[0], BLOCKS[0], BLOCKS[4]])
+@pytest.mark.parametrize("mark", ["> ", ""])
+def test_only_the_quoted_mails_that_the_log_has_are_stripped(marker, mark):
+    first, aside = (
+        "My order A1001 has not arrived.\nThanks,\nDana",
+        "My order A1002 has not arrived.\nThanks,\nDana",
+    )
+    banner = "CAUTION: This email originated from outside. Do not click links."
+
+    def chain(*texts):
+        return f"{texts[0]}\n\n{marker}\n\n{marked(mark, chain(*texts[1:]))}" if texts[1:] else texts[0]
+
+    known = {"sent": [OLD], "logged": [OLD, first]}
+    assert new_text(chain(NEW, f"{banner}\n{OLD}", first.replace(" has", "\nhas")), **known) == NEW
+    assert new_text(chain(NEW, aside, OLD, first), **known).rstrip(">\n") == chain(NEW, aside)
+    assert "A1002" in new_text(chain(NEW, OLD, aside), **known)
+    assert new_text(chain(first, OLD, first), **known) == first
+
+
+def test_long_unseen_history_does_not_crowd_out_the_answer_below_it():
+    text = new_text(f"{ATTRIBUTIONS[0]}\n" + f"> {'word ' * 15}\n" * 3000 + f"\n{NEW}", logged=[])
+    assert text.endswith(f"[The rest was cut: it is too long.]\n\n{NEW}")
+
+
 @pytest.mark.parametrize("text", LOOK_ALIKES)
 def test_new_text_that_looks_like_history_stays(text):
-    assert new_text(f"Hello\n\n{text}\n\n{ATTRIBUTIONS[0]}\n{quoted(OLD)}").startswith(f"Hello\n\n{text}")
+    body = f"Hello\n\n{text}\n\n{ATTRIBUTIONS[0]}\n{quoted(OLD)}"
+    assert new_text(body, logged=[OLD]).startswith(f"Hello\n\n{text}")
 
 
-@pytest.mark.parametrize("line", ["Only if it ships before 2027-01-05 10:00:", "See the log from 10:30:"])
+@pytest.mark.parametrize(
+    "line",
+    ["Only if it ships before 2027-01-05 10:00:", "See the log from 10:30:", "If <sam@example.com> agrees:"],
+)
 def test_a_sentence_that_introduces_a_quote_stays(line):
     assert line in new_text(f"Hello\n\n{line}\n> quoted")
 
@@ -168,7 +227,7 @@ def test_a_forward_is_one_even_with_a_parent():
 
 @pytest.mark.parametrize("opening", ["Begin forwarded message:\n\n", "> Begin forwarded message:\n>\n"])
 def test_a_forward_in_quote_marks_keeps_its_content(opening):
-    assert "Pay now" in new_text(f"See this\n\n{opening}{quoted(BLOCKS[0])}\n>\n> Pay now")
+    assert "Pay now" in new_text(f"See this\n\n{opening}{quoted(BLOCKS[0])}\n>\n> Pay now", logged=[])
 
 
 @pytest.mark.parametrize(
