@@ -28,7 +28,7 @@ def mended(arguments: str, schema: Json) -> str:
 
 def _mend(value: Any, schemas: list[Any], definitions: Json) -> Any:
     """Mend a value that should fit one of `schemas`."""
-    options = [option for schema in schemas for option in _alternatives(schema, definitions)]
+    options = _options(schemas, definitions)
     if isinstance(value, str) and not _taking(value, options):
         value = _decoded(value, options)
     fitting = _taking(value, options)
@@ -43,7 +43,7 @@ def _mend(value: Any, schemas: list[Any], definitions: Json) -> Any:
         inner = [option["properties"][key] for option in fitting if key in option.get("properties", {})]
         is_optional = inner and not any(key in option.get("required", ()) for option in fitting)
         if item is None and is_optional:
-            if _taking(None, [each for schema in inner for each in _alternatives(schema, definitions)]):
+            if _taking(None, _options(inner, definitions)):
                 fields[key] = None
         else:
             others = (o.get("additionalProperties") for o in fitting if key not in o.get("properties", {}))
@@ -60,6 +60,13 @@ def _decoded(text: str, options: list[Json]) -> Any:
     except ValueError:
         return text
     return value if _taking(value, options) else text
+
+
+def _options(schemas: list[Any], definitions: Json) -> list[Json]:
+    """Return each alternative once. In a recursive union, they would otherwise double at every level."""
+    return list(
+        {id(each): each for schema in schemas for each in _alternatives(schema, definitions)}.values()
+    )
 
 
 def _alternatives(schema: Any, definitions: Json) -> Iterator[Json]:

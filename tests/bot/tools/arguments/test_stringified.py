@@ -67,3 +67,10 @@ def test_a_servers_schema():
     signature = JsonSignature({"type": "object", "properties": kinds})
     arguments = mended('{"n": "5", "on": "false", "to": null}', signature.schema)
     assert signature.validate(arguments).values == {"n": 5, "on": False, "to": None}
+
+
+def test_a_deep_value_of_a_recursive_union():
+    either = {"anyOf": [{"$ref": "#/$defs/A"}, {"$ref": "#/$defs/B"}]}
+    kinds = {name: {"type": "object", "properties": {"of": either}} for name in "AB"}
+    start, end = '{"of": ' * 100, "}" * 100
+    assert mended(f'{start}"{{}}"{end}', either | {"$defs": kinds}) == f"{start}{{}}{end}"
