@@ -34,6 +34,13 @@ def channels_in(settings: Settings, *, listening: bool, bot: Bot | None = None) 
 
         Account.of(settings, listening=listening)
         channels.append(email)
+    if settings.uses_sms:
+        from sayso.adapters.sms.account import Account as SmsAccount
+
+        SmsAccount.of(settings)
+        if bot and "sms" in chat_adapters(bot):
+            raise SetupError("Bot(adapters=) has its own adapter called sms: remove it, or unset SMS_NUMBER.")
+        channels.append(sms)
     return channels
 
 
@@ -55,6 +62,13 @@ def email(runtime: Runtime, settings: Settings, http: Http | None) -> AbstractAs
 
     adapter = EmailAdapter(Account.of(settings, listening=http is not None), runtime.host)
     return connect(adapter, runtime, http)
+
+
+def sms(runtime: Runtime, settings: Settings, http: Http | None) -> AbstractAsyncContextManager[None]:
+    from sayso.adapters.sms.account import Account
+    from sayso.adapters.sms.adapter import SmsAdapter
+
+    return connect(SmsAdapter(Account.of(settings), runtime.host), runtime, http)
 
 
 @asynccontextmanager

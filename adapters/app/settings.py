@@ -27,6 +27,7 @@ from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list
 from sayso.tools.durations import duration
+from sayso.tools.phones import e164
 
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _SLACK_CHANNEL = re.compile(r"#.+|[CG][A-Z0-9]{8,}")
@@ -38,6 +39,8 @@ _UNPREFIXED = (
     "email_",
     "smtp_",
     "imap_",
+    "twilio_",
+    "sms_",
     "host",
     "port",
     "dyno",
@@ -133,6 +136,17 @@ def _one_address(address: str) -> str:
     return address.lower()
 
 
+def _numbers(text: str) -> tuple[str, ...]:
+    entries = filter(None, map(str.strip, text.split(",")))
+    return tuple(entry if entry == "*" else e164(entry) for entry in entries)
+
+
+def _account_sid(sid: str) -> str:
+    if not re.fullmatch(r"AC[0-9a-fA-F]{32}", sid):
+        raise ValueError("copy the Account SID from Twilio's console, which is AC and 32 more characters")
+    return sid
+
+
 Approvers = Annotated[tuple[str, ...], BeforeValidator(approver_list)]
 Holders = Annotated[tuple[str, ...], BeforeValidator(role_entries)]
 Senders = Annotated[tuple[str, ...], BeforeValidator(_senders)]
@@ -177,6 +191,14 @@ class Settings(Limits):
     email_oauth_scope: str | None = None
     email_bytes: int = Field(default=25 * 2**20, gt=0, le=25 * 2**20)
     email_sends_per_hour: PositiveInt = 20
+
+    twilio_account_sid: Annotated[str, AfterValidator(_account_sid)] | None = None
+    twilio_auth_token: Secret = None
+    twilio_webhook_secret: Secret = None
+    twilio_api_url: Annotated[WebUrl, AfterValidator(private_url)] = "https://api.twilio.com"
+    sms_number: Annotated[str, AfterValidator(e164)] | None = None
+    sms_allow: Annotated[tuple[str, ...], BeforeValidator(_numbers)] = ()
+    sms_sends_per_hour: PositiveInt = 20
 
     openai_api_key: Secret = None
     openai_base_url: WebUrl | None = None
@@ -277,6 +299,10 @@ class Settings(Limits):
         return bool(has_role and self.public_url and self.slack_bot_token and not self.uses_oidc)
 
     @property
+    def has_console(self) -> bool:
+        return bool(self.admin_token or self.uses_oidc or self.sends_sign_in_links)
+
+    @property
     def roles_name_groups(self) -> bool:
         entries = self.operators + self.auditors
         return bool(groups_in(entries) or bare_groups_in(entries))
@@ -289,9 +315,10 @@ class Settings(Limits):
 
     @property
     def uses_slack(self) -> bool:
-        """Whether to start Slack. It is the default, unless only email, the API or the console is set up."""
+        """Whether to start Slack. It is the default, unless only another way in is set up."""
         slack = self.slack_bot_token or self.slack_app_token or self.slack_signing_secret
-        return bool(slack) or not (self.uses_email or self.api_token or self.admin_token or self.uses_oidc)
+        others = self.uses_email or self.uses_sms or self.api_token or self.admin_token or self.uses_oidc
+        return bool(slack) or not others
 
     def is_own_token(self, token: str) -> bool:
         return token in (self.api_token, self.admin_token, self.metrics_token)
@@ -299,6 +326,11 @@ class Settings(Limits):
     @property
     def uses_email(self) -> bool:
         return bool(self.email_address or self.smtp_url or self.imap_url or self.email_inbound_token)
+
+    @property
+    def uses_sms(self) -> bool:
+        """Twilio's own settings do not turn it on, for an app may have them for its tools."""
+        return bool(self.sms_number or self.sms_allow)
 
     def require_slack(self, *, listening: bool) -> None:
         self.require_bot_token()

@@ -20,6 +20,7 @@ from sayso.adapters.email.webhook import PATHS, Webhook
 from sayso.channels import protocol
 from sayso.channels.host import Host, log
 from sayso.channels.inbox import Inbox
+from sayso.channels.news import news_of
 from sayso.channels.protocol import Author, ChannelError, DetailedPost, Post, SentCard, Visibility
 from sayso.core.addresses import is_email
 from sayso.core.approvals.cards import Card
@@ -190,7 +191,7 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         if not post.last_shown:
             return
         host, to, token = self._host, place.channel, links.token_of(post.log, place, post.delivery)
-        news, link = letters.news(card, host.now()), _link_to(card, post.delivery, place, to)
+        news, link = news_of(card, host.now()), _link_to(card, post.delivery, place, to)
         told = EMAIL_LINKS.at(digest(f"{token} {news}"))
         if post.last_shown == "closed":
             was_told = await host.retry_store(partial(told.get, host.store)) if news else None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from markupsafe import Markup
 
@@ -14,7 +14,7 @@ from sayso.core.approvals.layout import Field, as_lines, cut, defanged
 from sayso.core.approvals.requests import Question
 from sayso.core.delivery import notices
 from sayso.core.events import MessageReceived
-from sayso.core.text import digest, listed, spell_duration
+from sayso.core.text import listed, spell_duration
 
 _NOT_UNDERSTOOD = "I could not read that as a decision, so nothing has changed."
 _HOW_FOR_BATCH = (
@@ -29,7 +29,6 @@ END_OF_REPLY = "Nothing below this line is read."
 """Ends a prepared reply. Mails that are out there have it, so it must go on being recognised."""
 _NAME_CHARS = 160
 """A subject is cut at 250 characters, and its token comes last."""
-_SOON = timedelta(minutes=5)
 
 
 def message_id(account: Account, token: str, suffix: str = "") -> str:
@@ -167,18 +166,6 @@ def outcome(account: Account, card: Card, *, to: str, token: str, topic: str) ->
     return replace(
         mail, html=render("outcome", heading=card.headline, paragraphs=paragraphs), buttons=buttons
     )
-
-
-def news(card: Card, now: datetime) -> str:
-    """Name what an approver would not expect of a closed card: a call that went wrong, or an undo's end.
-
-    It is empty while more is about to happen, so that the rows of a batch share one mail.
-    """
-    rows = card.rows or (card,)
-    if any(not row.is_settled or (row.undo_due and row.undo_due < now + _SOON) for row in rows):
-        return ""
-    facts = [row.undo_note or (row.turned_out if row.tone == "warning" else "") for row in rows]
-    return digest("\n".join(facts))[:16] if any(facts) else ""
 
 
 def _undo_offer(account: Account, card: Card, token: str) -> tuple[str, list[Button]]:

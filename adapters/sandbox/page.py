@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 from urllib.parse import urlencode
 
 from sayso.adapters.email import links
@@ -24,6 +24,7 @@ from sayso.adapters.sandbox.slack.blocks import buttons, unescape
 from sayso.adapters.sandbox.slack.wire import Json
 from sayso.adapters.sandbox.slack.workspace import Channel, File, Message, User
 from sayso.adapters.sandbox.slack.workspace import View as SlackView
+from sayso.adapters.sandbox.twilio import BOT_NUMBER, Sms
 from sayso.core.approvals.state import RequestState
 from sayso.core.people import Person, Place
 from sayso.core.reduce import fold
@@ -32,9 +33,9 @@ from sayso.core.thread import Thread
 from sayso.store.catalogue import EMAIL_LINKS, SLACK_CARDS, received_key
 from sayso.store.threads import family
 
-INBOX, HOME, PROGRAMS = "inbox", "home", "programs"
+INBOX, PHONE, HOME, PROGRAMS = "inbox", "phone", "home", "programs"
 """In an address, each stands where a channel's id would."""
-_SLACK, _EMAIL = "slack", "email"
+_SLACK, _EMAIL, _SMS = "slack", "email", "sms"
 
 
 class Decider(NamedTuple):
@@ -42,7 +43,7 @@ class Decider(NamedTuple):
 
     person: User
     url: str
-    by_mail: bool
+    by: Literal["card", "mail", "text"]
 
 
 class Suggestion(NamedTuple):
@@ -83,7 +84,7 @@ class View:
     @property
     def channels(self) -> list[Channel]:
         slack = self.sandbox.slack
-        if self.person.id == CUSTOMER:
+        if self.person.id in self.sandbox.personas.numbers:  # They are not in Slack.
             return []
         slack.dm(self.person.id)
         return [each for each in slack.channels.values() if self.person.id in slack.members(each.id)]
@@ -94,13 +95,13 @@ class View:
         return {"modal": slack.modal(person), HOME: slack.home(person)}.get(name)
 
     def deciders(self, thread: Thread) -> list[Decider]:
-        """Return links to an open request that is not in sight: at most one to a card, and one to a mail."""
+        """Return links to an open request that is not in sight: at most one to a card, a mail and a text."""
         found = list(self._deciders(thread))
         own = [each for each in found if each.person is self.person]
         if any(each.url == self.url() for each in own):
             return []
-        first = {each.by_mail: each for each in reversed(own or found)}
-        return [first[by_mail] for by_mail in sorted(first)]
+        first = {each.by: each for each in reversed(own or found)}
+        return [first[by] for by in sorted(first)]
 
     def _deciders(self, thread: Thread) -> Iterator[Decider]:
         sandbox, slack = self.sandbox, self.sandbox.slack
@@ -115,10 +116,14 @@ class View:
                     mailbox, token = sandbox.mailbox(person), links.token_of(thread.id, place, delivery.id)
                     if mailbox and (mail := mailbox.find_by_id(token)):
                         url = self.url(person=person.id, channel=INBOX, thread=mail.key)
-                        yield Decider(person, url, True)
+                        yield Decider(person, url, "mail")
+                elif number := sandbox.personas.numbers.get(person.id):
+                    voter = Person(id=number)
+                    if (place.adapter, place.channel) == (_SMS, number) and voter not in asked.approvers:
+                        yield Decider(person, self.url(person=person.id, channel=PHONE), "text")
                 elif channel in slack.channels and person.id in slack.members(channel):
                     url = self.url(person=person.id, channel=channel, thread=root)
-                    yield Decider(person, url, False)
+                    yield Decider(person, url, "card")
 
 
 @dataclass(frozen=True)
@@ -197,6 +202,30 @@ class MailView(View):
 
 
 @dataclass(frozen=True)
+class PhoneView(View):
+    number: str
+    template = "texts.jinja"
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return PHONE, ""
+
+    @property
+    def texts(self) -> list[Sms]:
+        return self.sandbox.twilio.on_phone(self.number)
+
+    @property
+    def suggestions(self) -> list[Suggestion]:
+        summary = self.sandbox.worker.summary
+        return _offered(summary.first_texts if summary else {})
+
+    async def logged_thread(self) -> str | None:
+        """Return their own conversation, unless they are an approver, whose texts are about others'."""
+        own = Place(adapter=_SMS, channel=self.number, thread=BOT_NUMBER).id
+        return own if self.person.id == CUSTOMER else await super().logged_thread()
+
+
+@dataclass(frozen=True)
 class ProgramsView(View):
     chosen: str
     """The thread of the request whose log was asked for, if any."""
@@ -236,6 +265,9 @@ def view_at(sandbox: Sandbox, query: Mapping[str, str]) -> View:
     """Return the view that a query asks for, or else the nearest one that exists and the person may see."""
     slack, people = sandbox.slack, {person.id: person for person in sandbox.personas.people}
     person, in_inbox = people.get(query.get("as", ""), people[REQUESTER]), query.get("channel") == INBOX
+    number = sandbox.personas.numbers.get(person.id)
+    if number and (query.get("channel") == PHONE or person.id != CUSTOMER):
+        return PhoneView(sandbox, person, number)
     if (mailbox := sandbox.mailbox(person)) and (in_inbox or person.id == CUSTOMER):
         return MailView(sandbox, person, mailbox, mailbox.conversations.get(query.get("thread", "")))
     if query.get("channel") == HOME:
@@ -263,6 +295,7 @@ class Page:
         self._templates = templates(__package__)
         self._templates.globals.update(slack=sandbox.slack, personas=sandbox.personas, worker=sandbox.worker)
         self._templates.globals.update(INBOX=INBOX, HOME=HOME, PROGRAMS=PROGRAMS, BOT_ADDRESS=BOT_ADDRESS)
+        self._templates.globals.update(PHONE=PHONE, BOT_NUMBER=BOT_NUMBER, twilio=sandbox.twilio)
         self._templates.filters |= {
             "mrkdwn": sandbox.formatter.mrkdwn,
             "markdown": sandbox.formatter.markdown,
@@ -285,6 +318,8 @@ class Page:
         threads = [fold(name, events) for name, events in logs.items() if events]
         if isinstance(view, MailView) and view.conversation:
             view.conversation.mark_read()
+        if isinstance(view, PhoneView):
+            self._sandbox.twilio.mark_read(view.number)
         requests = (
             await programs.latest_requests(self._sandbox.store) if isinstance(view, ProgramsView) else []
         )

@@ -115,6 +115,7 @@ class AppSummary(BaseModel):
     routed_suggestions: dict[str, dict[str, str]]
     """The suggestions for each channel that has an agent of its own."""
     first_mails: dict[str, str]
+    first_texts: dict[str, str]
     programs: dict[str, Program]
     """By the id under which the log knows each."""
     example_requests: list[ExampleRequest]
@@ -142,6 +143,7 @@ class AppSummary(BaseModel):
                 place.lower().removeprefix("#"): _suggestions(a) for place, a in routes.items()
             },
             first_mails=_EXAMPLE_MAILS if app == EXAMPLE else suggestions,
+            first_texts=_suggestions(bot.agent),
             programs=_programs(bot, settings),
             example_requests=_GATEWAY_REQUESTS if _is_gateway_example(app) else [],
         )

@@ -1,4 +1,4 @@
-"""The state that the page shows and acts on: a workspace, mailboxes, a worker, and the people to act as.
+"""The state that the page shows and acts on: a workspace, mailboxes, phones, a worker, and its people.
 
 The people and their channels are made up from what the app's policies name.
 """
@@ -18,12 +18,15 @@ from sayso.adapters.sandbox.reports import OPERATOR, Program, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.adapters.sandbox.slack.workspace import File, Message, User, Workspace
 from sayso.adapters.sandbox.supervisor import Supervisor
+from sayso.adapters.sandbox.twilio import Sms, TwilioStandIn
+from sayso.core.addresses import is_phone
 from sayso.core.text import digest
 from sayso.store.protocol import Store
 from sayso.store.sqlite import SqliteStore
 
 REQUESTER, BYSTANDER, GUEST = "UREQUESTER", "UBYSTANDER", "UGUEST"
 CUSTOMER = "CUSTOMER"
+CUSTOMERS_NUMBER = "+15550100199"
 GENERAL = "CGENERAL"
 _LONGEST_ACRONYM = 3
 _RETRY_SECONDS = 0.2
@@ -35,9 +38,11 @@ class Personas:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.roles = {REQUESTER: "A member who asks", BYSTANDER: "A member with no say", GUEST: "An outsider"}
-        self.roles |= {CUSTOMER: "An outsider, by email", OPERATOR: "May halt all actions"}
+        self.roles |= {CUSTOMER: "By email or text", OPERATOR: "May halt all actions"}
         self.with_mail = {CUSTOMER}
         """The ids of the people who have a mailbox."""
+        self.numbers = {CUSTOMER: CUSTOMERS_NUMBER}
+        """The number of each person who has a phone."""
         self._customer = User(id=CUSTOMER, name="Customer", team_id="", email="customer@example.com")
         self._named: dict[str, list[str]] = {}
         workspace.add_user(REQUESTER, "Requester", email="requester@example.com")
@@ -85,6 +90,10 @@ class Personas:
             numbers = range(1, size + 1)
             members = [self._add(_id("U", f"{entry} {n}"), f"{role} {n}", f"In {entry}") for n in numbers]
             return self._workspace.add_group(entry, members).members
+        if is_phone(entry):
+            owner = next((user for user, number in self.numbers.items() if number == entry), _id("U", entry))
+            self.numbers[owner] = entry
+            return [owner if owner == CUSTOMER else self._add(owner, entry, "Named by number")]
         if "@" in entry:
             owners = [user.id for user in self.people if user.email == entry]
             owners = owners or [self._add(_id("U", entry), entry, "Named by address", email=entry)]
@@ -124,9 +133,12 @@ class Sandbox:
         self.personas = Personas(slack)
         self.formatter = Formatter(slack)
         self.mail_server = MailServer(on_change=slack.touch)
-        self.worker = Supervisor(app, slack, self.mail_server, data, on_report=self.personas.extend)
+        self.twilio = TwilioStandIn(on_change=slack.touch)
+        self.worker = Supervisor(
+            app, slack, self.mail_server, self.twilio, data, on_report=self.personas.extend
+        )
         self._unannounced: asyncio.Queue[Message] = asyncio.Queue()
-        self._unposted: asyncio.Queue[Mail] = asyncio.Queue()
+        self._unposted: asyncio.Queue[Mail | Sms] = asyncio.Queue()
 
     @property
     def programs(self) -> dict[str, Program]:
@@ -145,8 +157,12 @@ class Sandbox:
         has_mailbox = person.id in self.personas.with_mail
         return self.mail_server.mailbox(person.email) if has_mailbox and person.email else None
 
-    def send(self, mail: Mail) -> None:
-        self._unposted.put_nowait(mail)
+    def unread(self, person: User) -> int:
+        mailbox, number = self.mailbox(person), self.personas.numbers.get(person.id, "")
+        return (mailbox.unread if mailbox else 0) + self.twilio.unread(number)
+
+    def send(self, message: Mail | Sms) -> None:
+        self._unposted.put_nowait(message)
         self.slack.touch()
 
     async def run(self) -> None:
@@ -166,13 +182,16 @@ class Sandbox:
             await self.slack.announce(message)
 
     async def _post_in_order(self) -> None:
-        """Offer each mail until a worker has stored it. A mail that is stored twice counts once."""
+        """Offer each mail and text until a worker has stored it. One that is stored twice counts once."""
         while True:
-            mail = await self._unposted.get()
-            while mail.pending:
+            message = await self._unposted.get()
+            while message.pending:
                 await self._until_running()
-                await self.mail_server.offer(mail, port=self.worker.port)
-                await asyncio.sleep(_RETRY_SECONDS if mail.pending else 0)
+                if isinstance(message, Sms):
+                    await self.twilio.offer(message)
+                else:
+                    await self.mail_server.offer(message, port=self.worker.port)
+                await asyncio.sleep(_RETRY_SECONDS if message.pending else 0)
 
     async def _until_running(self) -> None:
         while self.worker.state != "running":
@@ -188,4 +207,5 @@ async def open_sandbox(app: str) -> AsyncIterator[Sandbox]:
         stack.push_async_callback(store.close)
         sandbox = Sandbox(app, slack, store, data)
         await stack.enter_async_context(sandbox.mail_server.listening())
+        await stack.enter_async_context(sandbox.twilio.listening())
         yield sandbox

@@ -22,6 +22,7 @@ from sayso.adapters.sandbox.page import (
     HomeView,
     MailView,
     Page,
+    PhoneView,
     ProgramsView,
     View,
     is_picture,
@@ -129,6 +130,7 @@ def application(sandbox: Sandbox) -> web.Application:
     app.router.add_get("/static/{name}", static_files(__package__))
     app.add_routes(_route(sandbox, ChatView, action) for action in (say, edit, delete, stop))
     app.add_routes(_route(sandbox, MailView, action) for action in (write, press))
+    app.add_routes([_route(sandbox, PhoneView, sms)])
     app.add_routes(_route(sandbox, ProgramsView, action) for action in (ask, suggest))
     app.add_routes(_route(sandbox, View, action) for action in (click, submit, dismiss, enter, crash))
     return app
@@ -264,6 +266,11 @@ async def press(view: MailView, form: Form) -> None:
         raise ValueError("Open the mail that has this button.")
     view.mailbox.press(view.conversation, form.get("mailto", ""))
     view.sandbox.send(view.conversation.mails[-1])
+
+
+async def sms(view: PhoneView, form: Form) -> None:
+    files = [(each.content_type, each.file.read()) for each in form.files]
+    view.sandbox.send(view.sandbox.twilio.write(view.number, _typed(form), files))
 
 
 async def ask(view: ProgramsView, form: Form) -> str:

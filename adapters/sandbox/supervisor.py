@@ -16,6 +16,7 @@ from sayso.adapters.app.settings import Settings, read_dotenv
 from sayso.adapters.sandbox.mail import MailServer
 from sayso.adapters.sandbox.reports import CRASH_FLAG, OPERATOR, AppSummary, Report
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
+from sayso.adapters.sandbox.twilio import TwilioStandIn
 from sayso.errors import SetupError
 
 _WORKER = (
@@ -33,6 +34,8 @@ _WITHHELD = (
     "EMAIL_",
     "SMTP_",
     "IMAP_",
+    "TWILIO_",
+    "SMS_",
     "REDIS_",
     "DYNO",
     "SAYSO_DATABASE_URL",
@@ -44,7 +47,13 @@ _WITHHELD = (
     "SAYSO_ARCHIVE",
     "SAYSO_RETENTION",
 )
-_KEPT = ("EMAIL_MEMBERS", "EMAIL_DRAFT_APPROVERS", "EMAIL_DRAFT_POST_TO", "EMAIL_SENDS_PER_HOUR")
+_KEPT = (
+    "EMAIL_MEMBERS",
+    "EMAIL_DRAFT_APPROVERS",
+    "EMAIL_DRAFT_POST_TO",
+    "EMAIL_SENDS_PER_HOUR",
+    "SMS_SENDS_PER_HOUR",
+)
 """Settings that are not withheld, since they say how the bot behaves and lead nowhere."""
 _PORTS = range(20_000, 30_000)
 """Ports below those that the system hands out, so that one stays free while the worker starts."""
@@ -59,6 +68,7 @@ class Supervisor:
     app: str
     slack: SlackStandIn
     mail_server: MailServer
+    twilio: TwilioStandIn
     data: Path
     on_report: Callable[[Report], None]
     summary: AppSummary | None = None
@@ -128,10 +138,13 @@ class Supervisor:
     async def _run_once(self) -> None:
         self._set_phase("starting")
         self.port = free_port()
+        self.twilio.webhook_url = f"{self.url}/sms/inbound"
         # -P keeps the user's files from shadowing our imports. Its own session keeps Ctrl-C for us.
         self._process = process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-c", _WORKER, self.app),
-            env=worker_environment(self.slack, self.mail_server, self.data, self.port),
+            env=worker_environment(
+                self.slack, self.mail_server.settings | self.twilio.settings, self.data, self.port
+            ),
             stdin=PIPE,
             stdout=PIPE,
             limit=_LONGEST_REPORT,
@@ -198,7 +211,9 @@ def free_port() -> int:
     raise SetupError("The worker can find no free port on 127.0.0.1: close some programs.")
 
 
-def worker_environment(slack: SlackStandIn, mail_server: MailServer, data: Path, port: int) -> dict[str, str]:
+def worker_environment(
+    slack: SlackStandIn, stand_ins: dict[str, str], data: Path, port: int
+) -> dict[str, str]:
     """Return the user's environment, with the real services withheld and the stand-ins in their place."""
     given = user_environment()
     names = [*given, *(setting.alias or "" for setting in Settings.model_fields.values())]
@@ -207,7 +222,7 @@ def worker_environment(slack: SlackStandIn, mail_server: MailServer, data: Path,
     return {
         **given,
         **withheld,
-        **mail_server.settings,
+        **stand_ins,
         "SLACK_API_URL": slack.api_url,
         "SLACK_BOT_TOKEN": slack.bot_token,
         "SLACK_APP_TOKEN": slack.app_token,

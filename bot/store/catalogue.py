@@ -171,6 +171,59 @@ EMAIL_UNVERIFIED = ThreadIndex("email:unverified:", TEXT)
 """Why an approver's last unverified reply was no vote, by their address."""
 
 
+# SMS
+
+
+class SmsCode(Record):
+    """The request that a code decides."""
+
+    thread: str
+    request: tuple[str, int]
+    ends: datetime
+    """When the request expires, or when it closed."""
+    closed: bool = False
+
+
+class SmsSend(Record):
+    """The latest attempt at one text."""
+
+    thread: str
+    delivery: str
+    at: datetime
+    body: str = ""
+    """Kept only until Twilio is known to have the text, so that it can be looked for."""
+
+
+class SmsOptOut(Record):
+    is_out: bool
+    at: datetime
+
+
+class SmsCursor(Record):
+    began: datetime
+    reached: datetime
+
+
+SMS_CODES = ShelfIndex[SmsCode](
+    "sms:codes:", json_of(SmsCode), owner=_named_in_value("thread", lambda code: [code.thread])
+)
+"""Requests by their code, on a shelf for each approver, which is named by a digest of their number."""
+
+SMS_SENDS = ValueIndex[SmsSend](
+    "sms:sent:", json_of(SmsSend), owner=_named_in_value("thread", lambda sent: [sent.thread])
+)
+"""The thread and the delivery of each text, by our own key for it."""
+
+SMS_OPT_OUTS = ValueIndex("sms:opt-out:", json_of(SmsOptOut), owner=Owner("person", key="{}"))
+"""Each number's last STOP or START."""
+
+SMS_SIDS = ValueIndex("sms:sid:", TEXT, owner=DEPLOYMENT)
+"""`received`, or the key of a sent text, by Twilio's id. It names nobody, and outlasts erasure."""
+
+SMS_CURSORS = ValueIndex("sms:cursor:", json_of(SmsCursor), owner=DEPLOYMENT)
+"""How far Twilio's list of texts has been read, by the bot's number."""
+
+
 # The HTTP API
 
 

@@ -79,13 +79,13 @@ async def _no_turns() -> int:
 class _ContractBot:
     """A small bot on the real runtime. It also wraps the store, so that a rule can take that down."""
 
-    def __init__(self, store: Store, stand_in: StandIn, lacks: Collection[Ability]) -> None:
-        self.stand_in, self.lacks = stand_in, lacks
+    def __init__(self, store: Store, stand_in: StandIn, lacks: Collection[Ability], lead: str) -> None:
+        self.stand_in, self.lacks, self.lead = stand_in, lacks, lead.replace("@", "(at)")
         self.paid: list[str] = []
         self._store, self._store_is_down = store, False
         self._ahead, self._ids = timedelta(), count(1)
 
-        @tool(approval=Approval(by=lambda approver: approver))
+        @tool(approval=Approval(by=lambda approver: approver, sms=True))
         async def pay(memo: str, approver: str) -> None:
             self.paid.append(memo)
 
@@ -159,11 +159,16 @@ async def check_adapter(adapter: ChatAdapter, stand_in: StandIn) -> None:
     await check_channel(partial(_served, adapter), stand_in)
 
 
-async def check_channel(serve: Serve, stand_in: StandIn, *, lacks: Collection[Ability] = ()) -> None:
-    """Check every rule, except for what the medium `lacks`: a mail cannot be redrawn, for example."""
+async def check_channel(
+    serve: Serve, stand_in: StandIn, *, lacks: Collection[Ability] = (), lead: str = "lead@example.com"
+) -> None:
+    """Check every rule, except for what the medium `lacks`: a mail cannot be redrawn, for example.
+
+    `lead` is how a rule names the approver, where it does not use their group.
+    """
     problems, store = [], await SqliteStore.open(None)
     try:
-        bot = _ContractBot(store, stand_in, lacks)
+        bot = _ContractBot(store, stand_in, lacks, lead)
         async with serve(bot.runtime) as url:
             await stand_in.start(url, [ASKER, LEAD, GUEST], {"@leads": [LEAD.id]})
             for rule in (rule for rule, needs in _RULES.items() if needs not in lacks):
@@ -229,7 +234,7 @@ async def only_what_is_stored_is_acknowledged(bot: _ContractBot) -> None:
 
 
 async def only_an_approver_decides_a_card(bot: _ContractBot) -> None:
-    await bot.say(ASKER, f"pay rent {'lead(at)example.com' if 'rooms' in bot.lacks else '(at)leads'}")
+    await bot.say(ASKER, f"pay rent {bot.lead if 'rooms' in bot.lacks else '(at)leads'}")
     _, text, buttons = await bot.sees(LEAD, "rent")
     _require(list(buttons) == ["Approve", "Reject"], f"the card's buttons are {buttons}")
     _require("memo" in text.lower() and "approver" in text.lower(), "the card lacks an argument")
@@ -246,7 +251,7 @@ async def only_an_approver_decides_a_card(bot: _ContractBot) -> None:
 
 
 async def an_outsider_sees_no_card(bot: _ContractBot) -> None:
-    await bot.say(GUEST, "pay bonus lead(at)example.com")
+    await bot.say(GUEST, f"pay bonus {bot.lead}")
     await bot.sees(LEAD, "bonus")
     _require(not bot.seen(GUEST, "bonus"), "the guest saw it")
     await bot.stand_in.press(LEAD, "Approve")

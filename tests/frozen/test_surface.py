@@ -12,6 +12,7 @@ from sayso import Agent, Bot, Form, Stream, Webhook
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.main import app
 from sayso.adapters.sandbox import SlackStandIn
+from sayso.adapters.sandbox.twilio import TwilioStandIn
 from sayso.prompts.library import shipped
 from sayso.testing.harness import OpenRequest
 from sayso.testing.poison import PoisonReport
@@ -96,10 +97,12 @@ async def routes(folder):
         "SMTP_URL": "smtp://127.0.0.1:1",
         "EMAIL_INBOUND_TOKEN": "the-providers-own-token",
     }
+    twilio = TwilioStandIn()
     async with (
+        twilio.listening(),
         SlackStandIn() as slack,
         ModelServer() as model,
-        live(bot, slack, model, folder, **environment) as running,
+        live(bot, slack, model, folder, **environment, **twilio.settings) as running,
     ):
         served = {(route.method, route.resource.canonical) for route in running.http.app.router.routes()}
     # The console's inner pages are for people.

@@ -11,6 +11,7 @@ from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.callers import uses_of
 from sayso.adapters.cli.doctor.policies import CONFIDENTIAL, as_called, describe_limit, terms
 from sayso.agent import Agent
+from sayso.core.addresses import is_phone
 from sayso.core.text import listed, spell_duration
 from sayso.tools.approval import Approval, approver_list
 from sayso.tools.mcp import MCP
@@ -74,6 +75,11 @@ def channels(app: LoadedApp, settings: Settings) -> Rights:
             yield channel("email", "pass on others' mail", who=settings.email_relays)
         if settings.email_draft_approvers:
             yield channel("email", "approve each answer", who=settings.email_draft_approvers)
+    if settings.uses_sms:
+        numbers = [entry for entry in settings.sms_allow if entry != "*"]
+        yield channel(
+            "sms", who=numbers, others="anyone" * ("*" in settings.sms_allow), notes=["All are outsiders."]
+        )
     for chat in app.bot.adapters:
         yield channel(chat.name, others="whomever the app's own adapter lets in")
     for hook in app.bot.webhooks:
@@ -164,6 +170,9 @@ def _rights_to(tool: Tool[..., Any], settings: Settings) -> Rights:
         rule |= {"standing": spell_duration(policy.allow_for) if policy.allow_for else "", "limits": limits}
         notes = [*nature * (number == 1), _GATES[gate], *limits, *terms(stage)]
         notes += ["Whoever asked may decide, if they are among these."] * policy.allow_requester
+        named = [*stage.named_in_stage, *(() if stage.by else settings.approvers)]
+        if any(map(is_phone, named)) and (stages[1:] or not policy.sms):
+            notes.append("A phone number cannot vote" + " if several stages are asked" * policy.sms + ".")
         notes += ["Nobody who approved an earlier stage may decide."] * (number > 1)
         yield Right(**rule, may="approve", **_approvers(stage, settings), notes=notes)
         if late := policy.escalate:

@@ -99,6 +99,7 @@ async def outsiders(app: LoadedApp, settings: Settings) -> Findings:
     advice = f"a flood could crowd out members: set {' and '.join(unset)}."
     # Even in a member's name, mail that EMAIL_ALLOW lets in is an outsider's if it fails authentication.
     known = ["email"] if settings.uses_email and (settings.email_allow or settings.email_relays) else []
+    known += ["SMS"] * bool(settings.sms_allow)
     known += (f"the webhook {hook.name}" for hook in app.bot.webhooks if not hook.trusted)
     # The settings do not say who can write in these.
     possible = ["Slack"] * uses_slack(app.bot, settings) + [chat.name for chat in app.bot.adapters]

@@ -18,6 +18,7 @@ from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.record import record
 from sayso.adapters.cli.doctor.sign_in import sign_in
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
+from sayso.adapters.cli.doctor.sms import sms
 from sayso.adapters.cli.doctor.store import halt, store
 from sayso.adapters.cli.doctor.untrusted import untrusted_text
 from sayso.core.addresses import is_email
@@ -33,6 +34,7 @@ CHECKS: list[Check] = [
     email,
     email_sending,
     email_reading,
+    sms,
     callers,
     approvers,
     access,

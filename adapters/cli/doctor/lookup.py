@@ -11,7 +11,7 @@ from sayso.adapters.cli.doctor.findings import Finding, failed, ok, skipped, war
 from sayso.adapters.slack.api import Json, SlackApi, SlackError, connect
 from sayso.adapters.slack.workspace import Workspace, is_id, unconfirmed
 from sayso.agent import Bot
-from sayso.core.addresses import SLACK, User, is_email, parse
+from sayso.core.addresses import SLACK, Phone, User, is_email, parse
 from sayso.core.people import Person
 from sayso.errors import SetupError
 
@@ -32,7 +32,7 @@ async def look_up(
     """Look up each name: in Slack if the bot uses it, and otherwise by what the settings say."""
     is_channel = dict.fromkeys(people, False) | dict.fromkeys(channels, True)
     users = (name for name in is_channel if not is_channel[name])
-    foreign = {name: entry for name in users if (entry := _in_another_realm(bot, name))}
+    foreign = {name: entry for name in users if (entry := _in_another_realm(bot, settings, name))}
     names = [name for name in is_channel if name not in foreign]
     if not names or not uses_slack(bot, settings):
         return {name: _without_slack(bot, settings, name, is_channel[name]) for name in names} | foreign
@@ -48,8 +48,14 @@ async def look_up(
         return {name: await in_slack(name, is_channel[name]) for name in names} | foreign
 
 
-def _in_another_realm(bot: Bot, name: str) -> Lookup | None:
+def _in_another_realm(bot: Bot, settings: Settings, name: str) -> Lookup | None:
     address = parse(name)
+    if isinstance(address, Phone):
+        if not settings.uses_sms:
+            return Lookup(
+                failed(f"{name} needs SMS: set SMS_NUMBER and the TWILIO_ settings, or {_CORRECT}.")
+            )
+        return Lookup(ok(f"{name} is reached by text."), [Person(id=name)])
     if not isinstance(address, User) or address.realm == SLACK:
         return None
     if address.realm in chat_adapters(bot):

@@ -33,7 +33,7 @@ _HEADERS = browser_headers("form-action 'self'")
 
 @asynccontextmanager
 async def console(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
-    if http and (settings.admin_token or settings.uses_oidc or settings.sends_sign_in_links):
+    if http and settings.has_console:
         http.app[CONSOLE] = Console(runtime, settings)
         http.app.add_routes(http.app[CONSOLE].routes())
     elif http:

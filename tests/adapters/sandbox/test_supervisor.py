@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.sandbox.supervisor import worker_environment
 
@@ -13,5 +11,5 @@ def test_no_setting_but_the_models_leads_out_of_the_sandbox(slack, tmp_path, mon
     for name in names:
         if name.endswith(("_URL", "ARCHIVE", "DATA")):
             monkeypatch.setenv(name, "the real one")
-    given = worker_environment(slack, SimpleNamespace(settings={}), tmp_path, 1)
+    given = worker_environment(slack, {}, tmp_path, 1)
     assert {name for name in names if given.get(name) == "the real one"} == MODEL

@@ -17,6 +17,7 @@ from sayso.channels.inbox import Inbox, buttons_of
 from sayso.runtime.steps.sending import spelled_out
 from sayso.store.protocol import StoreUnavailable
 from sayso.testing.channel import Channel
+from tests.support.twilio import FaultyTwilio
 
 
 class InSlack:
@@ -115,6 +116,38 @@ class InMail(MailServer):
 def _buttons(mail):
     links = re.findall(r'<a href="(mailto:[^"]*)"[^>]*>([^<]*)</a>', mail.html)
     return {label.strip(): unescape(address) for address, label in links}
+
+
+class InSms(FaultyTwilio):
+    """A number has one conversation with the bot, so a person takes a new phone for each."""
+
+    LEAD = "+15551230000"
+
+    def __init__(self):
+        super().__init__()
+        self._said, self._phones = {}, {("ULEAD", ""): self.LEAD}
+
+    async def start(self, url, people, groups):
+        self.webhook_url = url
+
+    async def say(self, person, text, *, id, thread):
+        number = self._phones.setdefault((person.id, thread), f"+1555123{len(self._phones):04}")
+        if id not in self._said:
+            self._said[id] = self.write(number, text)
+        return await self.offer(self._said[id])
+
+    async def press(self, person, label):
+        await self.offer(
+            self.write(self.LEAD, f"{'YES' if label == 'Approve' else 'NO'} {self.code(self.LEAD)}")
+        )
+
+    def shown(self, person):
+        return [
+            (thread, text, ["Approve", "Reject"] if re.search(r"YES (\d+), or NO \1", text) else [])
+            for (owner, thread), number in self._phones.items()
+            if owner == person.id
+            for text in self.received(number)
+        ]
 
 
 class InTerminal:

@@ -13,7 +13,7 @@ from sayso.adapters.sandbox import SlackStandIn
 from sayso.testing import check_adapter
 from sayso.testing.contract import check_channel
 from tests.bot.channels.rooms import TOKEN
-from tests.bot.channels.stand_ins import InMail, InSlack, InTerminal, InTestChannel
+from tests.bot.channels.stand_ins import InMail, InSlack, InSms, InTerminal, InTestChannel
 from tests.support.programs import free_port
 
 
@@ -69,6 +69,13 @@ async def test_email_keeps_the_contract():
         environment = mail.settings | {"EMAIL_MEMBERS": "@example.com"}
         serve = partial(served, channels.email, "/email/inbound", environment)
         await check_channel(serve, mail, lacks={"rooms", "redraws"})
+
+
+async def test_sms_keeps_the_contract():
+    phones = InSms()
+    async with phones.listening():
+        serve = partial(served, channels.sms, "/sms/inbound", phones.settings)
+        await check_channel(serve, phones, lacks={"rooms", "redraws"}, lead=phones.LEAD)
 
 
 async def test_the_terminal_keeps_the_contract():
