@@ -1,21 +1,25 @@
 """The sandbox's email: a mailbox for each person, and a server that carries mail to and from the worker."""
 
 import asyncio
+import mimetypes
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email import message_from_bytes, policy
 from email.message import EmailMessage
 from email.utils import format_datetime, make_msgid
+from functools import cached_property
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import aiohttp
 from aiosmtpd.smtp import SMTP, Envelope, Session
 
 from sayso.adapters.email.parsing.headers import message_ids, one_line
+from sayso.adapters.email.parsing.mime import content
+from sayso.adapters.sandbox.slack.workspace import File
 
 BOT_ADDRESS = "bot@example.com"
 RECEIVER = "sandbox"
@@ -54,6 +58,26 @@ class Mail:
     @property
     def history(self) -> str:
         return self.text.removeprefix(self.typed or "").strip()
+
+    @cached_property
+    def files(self) -> list[File]:
+        return [
+            File(
+                id=str(number),
+                name=part.get_filename(""),
+                title="",
+                mimetype=part.get_content_type(),
+                content=content(part),
+            )
+            for number, part in enumerate(self.message.iter_attachments(), 1)
+        ]
+
+    def attach(self, files: Sequence[tuple[str, bytes]]) -> None:
+        for name, data in files:
+            kind = mimetypes.guess_type(name)[0] or ""
+            # Bytes cannot be given the type of an attached mail, which is then known by its name.
+            kind = kind if kind and not kind.startswith("message/") else "application/octet-stream"
+            self.message.add_attachment(data, *kind.split("/"), filename=one_line(name))
 
     def header(self, name: str) -> str:
         return str(self.message.get(name, ""))

@@ -33,7 +33,7 @@ from sayso.adapters.sandbox.programs import parse_details, post_request
 from sayso.adapters.sandbox.sandbox import Sandbox, open_sandbox
 from sayso.adapters.sandbox.slack import blocks
 from sayso.adapters.sandbox.slack.methods.chat import POST_TEXT_LIMIT
-from sayso.adapters.sandbox.slack.workspace import Message
+from sayso.adapters.sandbox.slack.workspace import File, Message
 from sayso.errors import SetupError
 
 USUAL_PORT = 3000
@@ -109,18 +109,13 @@ def application(sandbox: Sandbox) -> web.Application:
         mails = view.conversation.mails if isinstance(view, MailView) and view.conversation else []
         for number, mail in enumerate(mails, 1):
             if str(number) == request.query.get("letter"):
+                if "file" in request.query:
+                    return _download(next((f for f in mail.files if f.id == request.query["file"]), None))
                 return html(mail.html, headers=MAIL_POLICY)
         raise web.HTTPNotFound(text="That mail is not in this sandbox: reload the page.")
 
     async def show_file(request: web.Request) -> web.Response:
-        """Serve a shared file as a download, and never as a page."""
-        if (file := sandbox.slack.files.get(request.match_info["id"])) is None:
-            raise web.HTTPNotFound(text="That file is not in this sandbox: reload the page.")
-        return web.Response(
-            body=file.content,
-            content_type=file.mimetype if is_picture(file) else "application/octet-stream",
-            headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"},
-        )
+        return _download(sandbox.slack.files.get(request.match_info["id"]))
 
     app = web.Application(middlewares=[only_our_page], client_max_size=_MOST_BYTES)
     app.on_response_prepare.append(add_headers)
@@ -134,6 +129,17 @@ def application(sandbox: Sandbox) -> web.Application:
     app.add_routes(_route(sandbox, ProgramsView, action) for action in (ask, suggest))
     app.add_routes(_route(sandbox, View, action) for action in (click, submit, dismiss, enter, crash))
     return app
+
+
+def _download(file: File | None) -> web.Response:
+    """Serve a shared file as a download, and never as a page."""
+    if file is None:
+        raise web.HTTPNotFound(text="That file is not in this sandbox: reload the page.")
+    return web.Response(
+        body=file.content,
+        content_type=file.mimetype if is_picture(file) else "application/octet-stream",
+        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"},
+    )
 
 
 async def _form(request: web.Request) -> Form:
@@ -257,6 +263,7 @@ async def write(view: MailView, form: Form) -> str | None:
         view.mailbox.reply(conversation, _typed(form))
     else:
         conversation = view.mailbox.write(form.get("subject", ""), _typed(form))
+    conversation.mails[-1].attach([(each.filename, each.file.read()) for each in form.files])
     view.sandbox.send(conversation.mails[-1])
     return None if view.conversation else view.url(thread=conversation.key)
 

@@ -26,6 +26,14 @@ def test_a_reply_to_ones_own_mail_is_threaded_and_quotes_it(mailbox):
     assert "> one" in second.body
 
 
+def test_a_mail_carries_its_files_as_they_are(mailbox):
+    files = [("größe.pdf", b"%PDF-\0\xff"), ("notes.txt", b"a\r\nb\n"), ("blob", b"\0")]
+    (mail,) = mailbox.write("", "hello").mails
+    mail.attach(files)
+    assert [(file.name, file.content) for file in parse(bytes(mail.message)).attachments] == files
+    assert (mail.text.strip(), [(file.name, file.content) for file in mail.files]) == ("hello", files)
+
+
 @pytest.mark.parametrize("link", ["mailto:other@example.com", "https:bot@example.com", ""])
 def test_only_a_button_to_the_bot_sends_anything(mailbox, link):
     conversation = mailbox.write("", "hello")

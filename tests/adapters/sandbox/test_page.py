@@ -10,6 +10,7 @@ import pytest_asyncio
 from playwright.async_api import expect
 
 from tests.support.browser import Tab, chromium, sayso_dev
+from tests.support.pdfs import pdf
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -148,11 +149,17 @@ async def test_a_customers_mail_is_decided_in_slack_and_answered_in_their_inbox(
     await expect(tab.page.locator("#as-CUSTOMER")).not_to_contain_text("unread")
     assert coupons(sandbox, 25) == before + 1
 
+    receipt = {"name": "receipt.pdf", "mimeType": "application/pdf", "buffer": pdf("Paid")}
+    await tab.page.get_by_label("Attach files").set_input_files(receipt)
     await tab.write("Where is order A1002?")
+    link = await tab.page.get_by_role("link", name="receipt.pdf").evaluate("link => link.href")
+    assert await (await tab.page.request.get(link)).body() == receipt["buffer"]
     await expect(tab.mail).to_contain_text("Desk lamp")
     await expect(tab.messages.locator("details")).to_contain_text("> Coupon SORRY-")
     heard = tab.page.locator("#events .message_received .about")
-    await expect(heard).to_have_text([re.compile("coupon$"), "customer@example.com: Where is order A1002?"])
+    await expect(heard).to_have_text(
+        [re.compile("coupon$"), re.compile(r"A1002\? \[attached: receipt.pdf]$")]
+    )
 
     await tab.visit("Inbox")
     await tab.write(MARKUP, subject=f"Größe {MARKUP}")
