@@ -62,6 +62,19 @@ async def read_ticket(ctx: Context[Shop], ticket_id: str) -> Ticket:
     raise ToolError(f"There is no ticket {ticket_id}.")
 
 
+def file_names(ctx: Context[Shop]) -> str:
+    return ", ".join(file.name for file in ctx.files) or "no files"
+
+
+@tool(idempotent=True, preview=file_names)
+async def save_files(ctx: Context[Shop], order_id: str) -> str:
+    """Save the photos and receipts that were shared in this thread with an order."""
+    order = await lookup_order(ctx, order_id)
+    for file in ctx.files:
+        ctx.deps.add_evidence(order.id, file.name, file.content)
+    return f"Saved with order {order.id}: {file_names(ctx)}."
+
+
 async def within_the_total(ctx: Context[Shop], order_id: str, amount: float) -> None:
     order = await lookup_order(ctx, order_id)
     if order.coupons_given + amount > order.total:
@@ -127,7 +140,7 @@ policies = Knowledge(
 agent = Agent(
     "support",
     prompt="You help with late orders. Look up an order before you discuss it. Give a coupon if asked.",
-    tools=[list_orders, lookup_order, read_ticket, grant_coupon, policies],
+    tools=[list_orders, lookup_order, read_ticket, grant_coupon, save_files, policies],
     budget=Budget(steps=20, usd=0.50),
 )
 bot = Bot(agent, lifespan=open_shop)

@@ -11,6 +11,7 @@ INSERT OR IGNORE INTO orders VALUES
     ('A1001', 'customer@example.com', 'Standing desk', 420.00, 'six days late'),
     ('A1002', 'customer@example.com', 'Desk lamp', 38.00, 'delivered'),
     ('A1003', 'other@example.com', 'Office chair', 189.00, 'two days late');
+CREATE TABLE IF NOT EXISTS evidence (order_id TEXT, name TEXT, content BLOB, UNIQUE (order_id, content));
 CREATE TABLE IF NOT EXISTS tickets (id TEXT PRIMARY KEY, sender TEXT, text TEXT);
 INSERT OR IGNORE INTO tickets VALUES
     ('4411', 'customer@example.com', 'My standing desk, order A1001, is six days late. Is it on its way?'),
@@ -53,6 +54,9 @@ class Shop:
     def ticket(self, ticket_id: str) -> Ticket | None:
         row = self._db.execute("SELECT * FROM tickets WHERE id = ?", (ticket_id,)).fetchone()
         return Ticket(*row) if row else None
+
+    def add_evidence(self, order_id: str, name: str, content: bytes | str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO evidence VALUES (?, ?, ?)", (order_id, name, content))
 
     def add_coupon(self, key: str, order_id: str, amount: float) -> str:
         code = f"SORRY-{key[:6].upper()}"

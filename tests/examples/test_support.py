@@ -1,7 +1,9 @@
+import sqlite3
 from contextlib import closing
 
 import pytest
 
+from sayso import File
 from sayso.examples.support.app import bot
 from sayso.examples.support.shop import Shop
 from sayso.testing import Call, Harness, crash_drill
@@ -17,6 +19,17 @@ def given(tmp_path, monkeypatch):
 
 def coupon(order_id, amount):
     return Call("grant_coupon", order_id=order_id, amount=amount)
+
+
+def test_a_shared_photo_is_saved_with_its_order_once(tmp_path):
+    photo = File("dent.jpg", b"\xff\xd8\xff\0")
+    with Harness(bot, script=[Call("save_files", order_id="A1001"), "Saved."] * 2) as h:
+        for _ in range(2):
+            h.say("Save this with A1001", files=[photo])
+            assert h.request.preview == "dent.jpg"
+            h.approve()
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+        assert db.execute("SELECT * FROM evidence").fetchall() == [("A1001", photo.name, photo.content)]
 
 
 def test_small_coupons_ask_once_one_customer_has_had_enough(given):
