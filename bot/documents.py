@@ -7,7 +7,9 @@ multiprocessing pool would not do: its workers run the user's main module again,
 import json
 import math
 import os
+import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -31,6 +33,8 @@ _MAX_CHARS_PER_PAGE = 50_000
 # A scanner may stamp its name or a page number on the picture of a page.
 _STAMP_CHARS = 60
 _SCAN_PIXELS = 400_000
+# Ligatures, Arabic letters' joined forms, and the radicals that share a glyph with a Chinese character.
+_GLYPHS = re.compile(r"[\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]+")
 _processes: RunVar[anyio.CapacityLimiter] = RunVar("pdf_processes")
 
 
@@ -170,7 +174,8 @@ def _headings(reader: "PdfReader", outline: list[Any], level: int) -> Iterator[H
 
 
 def _clean(text: str) -> str:
-    """Remove the NULs and lone surrogates that a font's faulty table yields, which no store takes."""
+    """Turn a font's glyphs back into letters, and remove what no store takes: NULs and lone surrogates."""
+    text = _GLYPHS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
     return text.replace("\0", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
 
 

@@ -234,6 +234,7 @@ class Intake:
             text = await asyncio.to_thread(mail.new_text, quotable)
             text, body = await self._without_boilerplate(text, body, person, pressed)
         readings = await asyncio.to_thread(replies.read, text, card, body=body, sender_name=mail.sender_name)
+        question, file_count = card.request.question, sum(not file.is_decoration for file in mail.attachments)
         for number, reading in enumerate(readings):
             response = HumanResponse(
                 id=_event_id(mail, person) + (f":{number}" if number else ""),
@@ -241,7 +242,7 @@ class Intake:
                 request=reading.request[0],
                 revision=reading.request[1],
                 decision=reading.decision,
-                text=reading.text,
+                text=attachments.as_answer(reading.text, question, file_count) if question else reading.text,
                 own_words=own_words,
                 left_out=reading.left_out,
                 reply_to=link.place,

@@ -14,6 +14,7 @@ from sayso.adapters.slack.history import recent_dm_threads
 from sayso.adapters.slack.interactions import respond
 from sayso.adapters.slack.rendering import Content, render
 from sayso.adapters.slack.workspace import is_dm
+from sayso.channels import attachments
 from sayso.channels.host import Host, log
 from sayso.core.events import MessageChanged, MessageReceived
 from sayso.core.people import Person, Place
@@ -112,9 +113,8 @@ async def _answers_the_card(
     if request is None or request.question is None:
         return False
     pointer.reply_to = place.model_copy(update={"only_for": user})
-    await respond(
-        host, pointer, user, "answer", delivery=event["ts"], text=content.text, own_words=content.own_words
-    )
+    text = attachments.as_answer(content.text, request.question, len(event.get("files") or ()))
+    await respond(host, pointer, user, "answer", delivery=event["ts"], text=text, own_words=content.own_words)
     return True
 
 

@@ -13,6 +13,7 @@ from functools import partial
 from sayso import documents
 from sayso.channels.host import Host
 from sayso.channels.protocol import Download
+from sayso.core.approvals.requests import Question
 from sayso.core.context.messages import Attachment
 from sayso.core.record import replace
 from sayso.core.text import well_formed
@@ -37,6 +38,13 @@ _IMAGES = {
 
 def too_large(most_bytes: int) -> str:
     return f"it is over the limit of {most_bytes:,} bytes"
+
+
+def as_answer(text: str, question: Question, file_count: int) -> str:
+    """Return an answer that was given at a question's card, noting any files, which it cannot carry."""
+    if not file_count or text in question.choices:
+        return text
+    return f"{text} (attached files not read: {file_count}, since an answer at a card is only text)".strip()
 
 
 async def keep(host: Host, place_id: str, file: Download) -> Attachment:

@@ -51,7 +51,10 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
             standing = ", ".join(["member" if event.person.is_member else "outsider", *event.roles])
             refusal = event.refusal and f", and does not count: {event.refusal}"
             rows = f", and counts for {len(event.rows)} of the rows" if event.rows else ""
-            return f"event {event.of} is from {event.person.label} ({standing}){refusal or rows}"
+            unread = "".join(
+                f"; {file.name}: {file.unread}" for file in event.attachments or () if file.unread
+            )
+            return f"event {event.of} is from {event.person.label} ({standing}){refusal or rows}{unread}"
         case e.ModelStarted() if event.summarising:
             return f"is to summarise the first {event.summarising.entries} entries"
         case e.ModelStarted():

@@ -30,6 +30,10 @@ def test_a_file_with_only_an_owners_password_opens():
     assert parse(pdf("Invoice 7", password="")).pages == ("Invoice 7",)
 
 
+def test_a_ligature_is_read_as_its_letters_and_a_square_stays_one():
+    assert documents._clean("o\ufb03ce of 9 m²\0\ud800") == "office of 9 m²\ufffd"
+
+
 def test_what_was_typed_into_a_form_is_read():
     writer = writer_of("Claim form")
     field = {"/Subtype": NameObject("/Widget"), "/T": TextStringObject("Order"), "/V": TextStringObject("A7")}

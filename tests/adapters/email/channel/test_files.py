@@ -3,7 +3,7 @@
 import struct
 from email import message_from_bytes, policy
 
-from sayso import Agent, Context, File, documents, tool
+from sayso import Agent, Context, File, Knowledge, documents, tool
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person
 from sayso.records import erasure
@@ -95,3 +95,14 @@ async def test_an_erased_threads_files_stay_gone_when_its_mail_comes_again(desk)
     await erasure.forget(runtime, plan, lambda *_: None, by=Person(id="admin"), via="test")
     await desk.post(raw)
     assert not await read_thread_shelf(runtime.store, thread)
+
+
+async def test_the_limit_on_pages_holds_for_a_mail_and_for_a_folder(desk, tmp_path, caplog):
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "terms.pdf").write_bytes(data := pdf("One", "Two"))
+    turns = iter([Call("search_docs", query="one"), "Seen."])
+    desk.model.brain = lambda messages: next(turns)
+    await desk.start(Agent("a", tools=[Knowledge(folder, public=True)]), env={"SAYSO_DOCUMENT_PAGES": "1"})
+    await desk.post(desk.letter("Hello", files=[("a.pdf", "application/pdf", data)]))
+    assert "a.pdf, which you cannot read: it has 2 pages, over the limit of 1" in desk.heard
+    assert "terms.pdf: it has 2 pages, over the limit of 1" in caplog.text
