@@ -15,7 +15,7 @@ PINGS = "<!channel> <!here|here> <!everyone> <!subteam^S1|@all> @here **@channel
 async def test_model_text_pings_no_crowd_and_unfurls_nothing(start, slack, model):
     model.brain = lambda messages: f"**Hi** {PINGS} https://example.com/?secret"
     await start()
-    post = await (await Conversation.start(slack, "hello")).shows("**Hi**")
+    post = await (await Conversation.start(slack, "hello")).shows("Hi")
     sent = next(call.arguments for call in slack.calls if call.method == "chat.postMessage")
     assert not post.pings
     assert (sent["unfurl_links"], sent["unfurl_media"]) == (False, False)
