@@ -11,6 +11,8 @@ from sayso.records import erasure
 from sayso.runtime.direct import ADMIN
 from sayso.store.keyvalue import raw
 from tests.adapters.sms.conftest import CUSTOMER, ON_CALL
+from tests.support.model_server import Call
+from tests.support.shop import shop
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
@@ -195,3 +197,22 @@ async def test_forgetting_a_person_leaves_nothing_of_them_and_they_can_write_aga
     await phones.offer(hello)
     assert not await runtime.store.threads(limit=1)
     assert await phones.text(CUSTOMER, "Hello") == ["You said: Hello"]
+
+
+async def test_staff_take_over_in_slack_and_only_their_reply_is_texted(phones):
+    slack, phones.brain = phones.slack, lambda messages: Call("hand_over", summary="Their desk is late.")
+    slack.add_channel("CLEADS", "leads", private=True)
+    await phones.start(shop(agent={"hand_to": ["@leads", "#leads"]}))
+    slack.request_url = f"{phones.bot.url}/slack/events"
+    (told,) = await phones.text(CUSTOMER, "I want a person")
+    assert "passed this to a person" in told
+    assert await phones.text(CUSTOMER, "And my lamp is broken") == []
+    (card,) = [each for each in slack.messages("CLEADS") if "Hand back" in each.buttons]
+    assert "my lamp is broken" in slack.messages("CLEADS", card.ts)[-1].shown
+    await slack.click("ULEAD", card, "Reply")
+    await slack.submit("ULEAD", reply="A new lamp is on its way.")
+    await phones.bot.settle()
+    assert phones.received(CUSTOMER) == [told, "A new lamp is on its way."]
+    await phones.report(phones.messages[-1], "undelivered", 30003)
+    await phones.bot.settle()
+    assert "could not be delivered" in slack.messages("CLEADS", card.ts)[-1].shown
