@@ -27,15 +27,13 @@ from sayso.core.events import (
     HumanResponse,
     Inbound,
     MessageReceived,
-    MessageSent,
     Remark,
     SendStarted,
 )
 from sayso.core.people import Person
-from sayso.core.reduce import reduce
 from sayso.core.thread import Thread
 from sayso.store.protocol import Appended, Store, StoreUnavailable
-from sayso.store.threads import current, family, folded, interpreting
+from sayso.store.threads import family, latest_events, recent, replayed, when_sent
 from sayso.tools.arguments.parameters import Signature
 from sayso.tools.tool import Tool
 
@@ -116,35 +114,26 @@ class Host:
         return bool(await self.store.length(thread_id))
 
     async def view(self, thread_id: str) -> "ThreadView":
-        return ThreadView(await current(self.store, thread_id), self.tools)
+        return ThreadView(await recent(self.store, thread_id), self.tools)
 
     async def view_when_sent(self, thread_id: str, delivery: str) -> "ThreadView":
         """Return a thread as it was when a delivery first went out, for a channel that cannot redraw."""
-        events, claimed = await self.store.read(thread_id), None
-        for event in events:
-            if isinstance(event, SendStarted | MessageSent) and event.delivery == delivery:
-                if isinstance(event, MessageSent):
-                    break
-                claimed = event.seq
-        return ThreadView(folded(thread_id, events[:claimed]), self.tools)
+        return ThreadView(await when_sent(self.store, thread_id, delivery), self.tools)
 
     async def exchange(self, thread_id: str) -> Exchange:
         """Return what a thread has sent and received, even if the model is no longer shown it."""
-        thread, found = folded(thread_id, ()), Exchange([], [])
-        events = await self.store.read(thread_id)
-        with interpreting(thread_id):
-            for event in events:
-                delivery = thread.outbox.get(event.delivery) if isinstance(event, SendStarted) else None
-                if isinstance(event, MessageReceived):
-                    found.received.append(event.text)
-                match delivery.content if delivery and delivery.place == thread.place else None:
-                    case Answer(text=text):
-                        found.sent.append(text)
-                    case Notice(text=text, neutral=neutral):
-                        found.sent.append(neutral if neutral and thread.audience.exposed else text)
-                    case (str(request), int(revision)):
-                        found.sent.append(card(thread, (request, revision)))
-                thread = reduce(thread, event)
+        found = Exchange([], [])
+        async for thread, event in replayed(self.store, thread_id):
+            delivery = thread.outbox.get(event.delivery) if isinstance(event, SendStarted) else None
+            if isinstance(event, MessageReceived):
+                found.received.append(event.text)
+            match delivery.content if delivery and delivery.place == thread.place else None:
+                case Answer(text=text):
+                    found.sent.append(text)
+                case Notice(text=text, neutral=neutral):
+                    found.sent.append(neutral if neutral and thread.audience.exposed else text)
+                case (str(request), int(revision)):
+                    found.sent.append(card(thread, (request, revision)))
         return found
 
     async def view_with_children(self, thread_id: str) -> list["ThreadView"]:
@@ -165,7 +154,12 @@ class Host:
         with suppress(TimeoutError, StoreUnavailable):
             async with asyncio.timeout(within):
                 while True:
-                    for event in await self.store.read(thread_id, after=read):
+                    news = (
+                        self.store.read(thread_id, after=read)
+                        if read
+                        else latest_events(self.store, thread_id)
+                    )
+                    for event in await news:
                         read = event.seq
                         if event.id == response_id:
                             stored = event.seq
@@ -177,7 +171,7 @@ class Host:
 
     async def submission_id(self, thread_id: str, form_id: str) -> str:
         """Return the id for a form's response. A form that was refused may be sent again, and no other."""
-        events = await self.store.read(thread_id)
+        events = await latest_events(self.store, thread_id)
         refused = {event.of for event in events if isinstance(event, Admitted) and event.refusal}
         used = {event.id for event in events if isinstance(event, HumanResponse) and event.seq in refused}
         ids = (f"{form_id}:{tries}" if tries else form_id for tries in count())

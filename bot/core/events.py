@@ -222,6 +222,12 @@ class Summarised(BaseEvent):
     usage: Usage = Usage()
 
 
+class Pruned(BaseEvent):
+    """From here on, workers hold nothing of the old, settled part of the thread. The log keeps it all."""
+
+    type: Literal["pruned"] = "pruned"
+
+
 HookPoint = Literal["before_model", "before_tool", "after_tool", "follow_up", "after_turn"]
 
 
@@ -818,6 +824,7 @@ Event = (
     | ModelReplied
     | Trimmed
     | Summarised
+    | Pruned
     | HookRan
     | ToolCleared
     | ToolStarted

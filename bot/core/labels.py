@@ -76,6 +76,7 @@ def labels(thread: Thread) -> frozenset[str]:
         *map(of_tool, _tools(thread)),
         *map(of_closed_request, closed[-_CLOSED_REQUESTS:]),
         *(decided_by(name) for vote in votes for name in vote.person.names),
+        *map(decided_by, thread.remnant.voters if thread.remnant else ()),
     }
     for state in approvals.open:
         found |= {OPEN, of_request(state.request.id), *map(awaiting, state.by)}

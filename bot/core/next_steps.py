@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 
-from sayso.core import steps
+from sayso.core import pruning, steps
 from sayso.core.approvals import batches, rules
 from sayso.core.approvals.drawing import state_of
 from sayso.core.approvals.requests import Closure, RequestKey
@@ -16,6 +16,7 @@ from sayso.core.delivery import routing
 from sayso.core.events import (
     Event,
     GrantEnded,
+    Pruned,
     Reminded,
     RequestClosed,
     RunFailed,
@@ -154,7 +155,7 @@ def _conclusions(thread: Thread) -> tuple[Event, ...]:
     for call in thread.calls.open:
         if call.proposal.name == WITHDRAW_TOOL:
             return withdraw(thread, call)
-    return ()
+    return (Pruned(),) if pruning.is_due(thread) else ()
 
 
 def _close(state: RequestState, closure: Closure) -> RequestClosed:

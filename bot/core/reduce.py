@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from sayso.core import events as e
+from sayso.core import pruning
 from sayso.core.approvals import handover
 from sayso.core.approvals import transitions as approvals
 from sayso.core.calls import halts, jobs, rollback, sign_in, undo
@@ -23,8 +24,8 @@ from sayso.core.runs import transitions as runs
 from sayso.core.thread import Thread
 
 
-def fold(thread_id: str, events: Iterable[e.Event]) -> Thread:
-    thread = Thread(id=thread_id, place=Place.of(thread_id))
+def fold(thread_id: str, events: Iterable[e.Event], *, prunes: bool = False) -> Thread:
+    thread = Thread(id=thread_id, place=Place.of(thread_id), prunes=prunes)
     for event in events:
         thread = reduce(thread, event)
     return thread
@@ -55,6 +56,8 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
             return compaction.trimmed(thread, event)
         case e.Summarised():
             return compaction.summarised(runs.add_own_spend(thread, event.usage), event)
+        case e.Pruned():
+            return pruning.pruned(thread)
         case e.HookRan():
             return context.hook_ran(thread, event)
         case e.ToolCleared():

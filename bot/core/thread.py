@@ -1,4 +1,4 @@
-"""A thread's state, as a few frozen parts. It is never stored: `reduce` folds it from the log.
+"""A thread's state, as a few frozen parts. `reduce` folds it from the log, and only a cache stores it.
 
 Each part is defined in its concept's `state.py`, beside the `transitions.py` that changes it.
 """
@@ -23,6 +23,16 @@ from sayso.core.runs.state import Ending, Failures, Run, Runs, StepKey
 ThreadStatus = Literal["running", "awaiting_tool", "awaiting_human", "sleeping", "paused", Ending]
 
 
+@dataclass(frozen=True)
+class Remnant:
+    """What is still known of the part of a thread that has been pruned."""
+
+    voters: frozenset[str] = frozenset()
+    """The ids and addresses of those who voted in it."""
+    had_tasks: bool = False
+    """Other agents did tasks in it, and what they read is no longer known."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Thread:
     """Everything that follows from one log."""
@@ -39,6 +49,9 @@ class Thread:
     """In a child thread, the event that gave it its task."""
     program: ProgramCalled | None = None
     """The call of another program, if that is all that the thread is for."""
+    prunes: bool = False
+    """This fold drops old state at each `pruned` event. Otherwise it keeps the whole thread."""
+    remnant: Remnant | None = None
 
     inbox: tuple[Inbound, ...] = ()
     """The messages and votes that wait to be admitted."""

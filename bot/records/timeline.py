@@ -152,6 +152,8 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
             return _with(
                 event.by.label if event.by else "the model" if event.call else "a rule", event.summary
             )
+        case e.Pruned():
+            return "workers no longer load the old part of this thread"
         case e.HandoverDropped():
             return _with("no staff could be reached", event.reason)
         case e.Diverted():

@@ -77,7 +77,7 @@ async def wake_held(runtime: Runtime) -> bool:
     found = await runtime.store.labelled(labels.HELD, limit=runtime.limits.concurrency)
     for thread_id, _ in found if found and not await current(runtime) else ():
         with skippable(thread_id):
-            thread = await threads.current(runtime.store, thread_id)
+            thread = await threads.recent(runtime.store, thread_id)
             if thread.is_held:  # If the log has grown meanwhile, the next sweep looks again.
                 await runtime.receive(thread_id, HaltLifted(), expect=thread.seq)
     return bool(found)

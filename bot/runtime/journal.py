@@ -19,14 +19,17 @@ from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
+from sayso.store import checkpoints
 from sayso.store.backend import CHUNK_SIZE
 from sayso.store.batching import store_priority
 from sayso.store.protocol import Appended, Leased, StoreUnavailable
+from sayso.store.threads import PAGE, unread_pages
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.5
 """How soon a busy worker notices an event whose hint went to another process."""
+_LOOK_BACK = 8 * CHUNK_SIZE
 
 
 class WorkCancelled(Exception):
@@ -43,12 +46,12 @@ class Journal:
     def __init__(self, runtime: Runtime, thread_id: str) -> None:
         self.runtime = runtime
         self.lease = Lease(runtime, thread_id)
-        self.thread = fold(thread_id, ())
+        self.thread = fold(thread_id, (), prunes=True)
         adapter = runtime.adapters.get(self.thread.place.adapter)
         self.progress = progress_for(adapter, runtime.host, self.thread)
         self.images: dict[str, str] = {}
         self.files: dict[str, bytes | None] = {}
-        self._labelled = 0
+        self._labelled = self._cached = 0
         self.hinted = False
         self._is_slow = False
         self._changed = asyncio.Event()
@@ -74,6 +77,7 @@ class Journal:
         """Give up the lease. With `if_current`, unread events prevent that: read them and return False."""
         seen = self.thread.seq if if_current else None
         await self._label()
+        await self._cache()
         with suppress(TimeoutError):
             async with asyncio.timeout(self.runtime.limits.lease / 3):
                 await self.progress.close()
@@ -86,7 +90,7 @@ class Journal:
         """Compress the log if it has filled another chunk. A later visit makes up for a failure."""
         if self.thread.seq // CHUNK_SIZE > since // CHUNK_SIZE:
             with suppress(StoreUnavailable, UnreadableEvent):
-                await self.runtime.store.compress(self.thread.id)
+                await self.runtime.store.compress(self.thread.id, after=max(since - _LOOK_BACK, 0))
 
     async def _label(self) -> None:
         """Update the labels by which the store lists the thread."""
@@ -96,6 +100,22 @@ class Journal:
                 partial(self.runtime.store.label, thread.id, labels(thread), at=thread.at)
             )
             self._labelled = thread.seq
+
+    async def _cache(self) -> None:
+        """Save a checkpoint if the next visit would otherwise have much to fold. One long run needs none."""
+        thread, first = self.thread, self.thread.runs.first
+        goes_on = thread.runs.active or not (
+            first and thread.runs.current and thread.runs.current.id == first.id
+        )
+        if (
+            thread.seq - self._cached >= PAGE
+            and goes_on
+            and self.lease.is_fresh
+            and checkpoints.can_hold(thread)
+        ):
+            self._cached = thread.seq
+            with suppress(StoreUnavailable, UnreadableEvent):
+                await checkpoints.save(self.runtime.store, thread)
 
     def put_off(self, step: Step, until: datetime) -> None:
         """Rest a step that is still due but has nothing to record. The next visit starts it again at once."""
@@ -144,9 +164,16 @@ class Journal:
 
     async def _read(self) -> None:
         self.hinted = False
-        read = partial(self.runtime.store.read, self.thread.id, after=self.thread.seq)
-        if events := await self.runtime.retry_store(read):
-            self._fold(events)
+        await self.runtime.retry_store(self._read_pages)
+
+    async def _read_pages(self) -> None:
+        async for start, events in unread_pages(self.runtime.store, self.thread):
+            if start:
+                self.thread, self._cached = start, start.seq
+            if start or events:
+                self._fold(events)
+            if len(events) == PAGE:
+                await self.lease.renew_if_due()
 
     def _fold(self, events: Iterable[Event]) -> None:
         self.thread = fold_onto(reduce, events, self.thread)

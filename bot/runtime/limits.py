@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
-from sayso import documents
+from sayso.documents import MAX_PAGES, MAX_SECONDS
 
 
 class Limits(BaseModel):
@@ -17,11 +17,12 @@ class Limits(BaseModel):
     message_chars: PositiveInt = 100_000
     file_bytes: PositiveInt = 10 * 2**20
     shared_file_bytes: PositiveInt = 100 * 2**20
-    document_pages: PositiveInt = documents.MAX_PAGES
-    document_seconds: PositiveFloat = documents.MAX_SECONDS
+    document_pages: PositiveInt = MAX_PAGES
+    document_seconds: PositiveFloat = MAX_SECONDS
     stored_result_chars: PositiveInt = 200_000
     shown_result_chars: PositiveInt = 16_000
     context_tokens: int = Field(default=100_000, ge=2000)
+    context_runs: int = Field(default=200, ge=2)
     calls_per_reply: int = Field(default=50, ge=1, le=1000)
     tool_timeout: PositiveFloat = 120.0
     model_timeout: PositiveFloat = 120.0

@@ -20,7 +20,7 @@ from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.index import read_thread_shelf, write_thread_shelf
 from sayso.store.protocol import Appended, Store
-from sayso.store.threads import current
+from sayso.store.threads import latest_events, recent
 from sayso.tools.secrecy import redact_json
 
 _ADMIN = Author(ADMIN)
@@ -38,7 +38,7 @@ class Repeated(Illegal):
 
 async def existing(store: Store, thread_id: str) -> Thread:
     """Return a thread's current state, or raise LookupError if there is no such thread."""
-    thread = await current(store, thread_id) if thread_id.count(":") >= 2 else None
+    thread = await recent(store, thread_id) if thread_id.count(":") >= 2 else None
     if thread is None or not thread.seq:
         raise LookupError(f"There is no thread {thread_id}.")
     return thread
@@ -204,7 +204,7 @@ def _gist(runtime: Runtime, response: HumanResponse) -> object:
 
 async def responses_of(store: Store, thread_id: str, person: Person) -> list[tuple[HumanResponse, str]]:
     """Return a person's admitted responses in any channel, each with why it did not count, or ""."""
-    events = await store.read(thread_id)
+    events = await latest_events(store, thread_id)
     theirs = (event for event in events if isinstance(event, Admitted) and event.person.is_same(person))
     pairs = ((events[admitted.of - 1], admitted.refusal) for admitted in theirs)
     return [(event, refusal) for event, refusal in pairs if isinstance(event, HumanResponse)]

@@ -13,7 +13,7 @@ from sayso.core.record import replace
 from sayso.core.thread import Thread
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import Damaged
-from sayso.store.threads import current, relatives
+from sayso.store.threads import recent, relatives
 from sayso.tools.tool import Tool
 
 
@@ -45,7 +45,7 @@ async def with_marks(runtime: Runtime, remarks: Sequence[Remark]) -> tuple[Remar
     """
     found: dict[str, list[Source]] = {}
     for thread_id in {remark.thread for remark in remarks if remark.thread and runtime.bot.has_untrusted}:
-        thread = await runtime.retry_store(partial(current, runtime.store, thread_id))
+        thread = await runtime.retry_store(partial(recent, runtime.store, thread_id))
         found[thread_id] = await marks(runtime, thread)
     is_fresh = any(not source.is_echo for sources in found.values() for source in sources)
     kept = (remark for remark in remarks if is_fresh or not found.get(remark.thread))

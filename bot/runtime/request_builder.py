@@ -90,7 +90,7 @@ async def rebuild(store: Store, thread_id: str, step: int, rewrite: Rewrite | No
     setup = await SETUPS.at(started.setup).get(store)
     if setup is None:
         raise LookupError(f"The prompt and tools of step {step} are not in this store.")
-    thread, urls = fold(thread_id, events[: started.seen]), dict[str, str]()
+    thread, urls = fold(thread_id, events[: started.seen], prunes=True), dict[str, str]()
     thread = as_read(thread, started.now) if started.now else thread
     await files.load_images(store, thread.place.id, images(entries(thread)), urls)
     body = RequestBuilder(setup, rewrite).request(thread, urls, started.summarising).body

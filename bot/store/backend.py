@@ -75,10 +75,12 @@ class Backend(KeyValueStore):
                     found.update(enumerate(texts, last - len(texts) + 1))
         return found
 
-    async def compress(self, thread_id: str) -> None:
-        records = await self.records(thread_id, 0, None)
-        for after in range(0, len(records) - CHUNK_SIZE + 1, CHUNK_SIZE):
-            if all(chunk := records[after : after + CHUNK_SIZE]):
+    async def compress(self, thread_id: str, *, after: int = 0) -> None:
+        first = after - after % CHUNK_SIZE
+        records = await self.records(thread_id, first, None)
+        for offset in range(0, len(records) - CHUNK_SIZE + 1, CHUNK_SIZE):
+            if all(chunk := records[offset : offset + CHUNK_SIZE]):
+                after = first + offset
                 lines = "\n".join(self._texts(thread_id, chunk, after))  # An event's JSON has no line break.
                 text = _COMPRESSED + b64encode(zlib.compress(lines.encode())).decode()
                 record = self.cipher.seal(text, place=log_place(thread_id))

@@ -58,6 +58,9 @@ SETUPS = ValueIndex("setup:", json_of(Setup), owner=DEPLOYMENT, exported="with_t
 FILES = ThreadIndex("file:", BYTES, keys_have_prefix=True)
 """The content of each attachment, by its `key`."""
 
+CHECKPOINTS = ValueIndex("checkpoint:", BYTES, owner=THREAD_IN_KEY, exported="never")
+"""The folded state of each long thread. It is only a cache."""
+
 SECRETS = ThreadIndex("secret:", TEXT, keys_have_prefix=True)
 """Secret arguments and results, by the reference that stands for them in the log."""
 

@@ -41,8 +41,8 @@ class Log(Protocol):
     async def salvage(self, thread_id: str) -> list[Event]:
         """Return those events of an unreadable log that can still be read. Raises `MissingKey`."""
 
-    async def compress(self, thread_id: str) -> None:
-        """Compress as much of the log as fills whole chunks. It reads the same afterwards."""
+    async def compress(self, thread_id: str, *, after: int = 0) -> None:
+        """Compress the log's whole chunks from about a `seq` on. It reads the same afterwards."""
 
     async def length(self, thread_id: str) -> int: ...
 

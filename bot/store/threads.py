@@ -1,14 +1,18 @@
 """Load a thread's state from its log, read-only and with no lease."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce as fold_onto
 
-from sayso.core.events import Event
+from sayso.core.events import Event, MessageSent, SendStarted
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
+from sayso.store import checkpoints
 from sayso.store.damage import Damaged, skippable
-from sayso.store.protocol import Log
+from sayso.store.protocol import Store
+
+PAGE = 128
+"""How many events are folded at a time. A shorter log has no checkpoint."""
 
 
 @contextmanager
@@ -26,24 +30,83 @@ def folded(thread_id: str, events: Iterable[Event]) -> Thread:
         return fold_onto(reduce, events, empty)
 
 
-async def current(log: Log, thread_id: str) -> Thread:
-    return folded(thread_id, await log.read(thread_id))
+async def current(store: Store, thread_id: str) -> Thread:
+    """Return the whole of a thread. That takes longer as the thread grows, unlike `recent`."""
+    return await _loaded(store, fold(thread_id, ()))
 
 
-async def family(log: Log, thread_id: str) -> list[Thread]:
+async def recent(store: Store, thread_id: str) -> Thread:
+    """Return a thread as its worker holds it, without the old and settled part of a long one."""
+    return await _loaded(store, fold(thread_id, (), prunes=True))
+
+
+async def _loaded(store: Store, thread: Thread) -> Thread:
+    async for start, events in unread_pages(store, thread):
+        with interpreting(thread.id):
+            thread = fold_onto(reduce, events, start or thread)
+    return thread
+
+
+async def unread_pages(store: Store, thread: Thread) -> AsyncIterator[tuple[Thread | None, list[Event]]]:
+    """Yield the events that a thread has yet to fold, a page at a time, so that other work goes on.
+
+    With the first page may come a checkpoint, to fold it onto in place of the thread.
+    """
+    seq, start, is_full = thread.seq, None, True
+    while is_full:
+        events = await store.read(thread.id, after=seq, limit=PAGE)
+        is_full = len(events) == PAGE
+        if is_full and thread.prunes and not seq and (start := await checkpoints.load(store, thread.id)):
+            seq = start.seq
+            continue
+        yield start, events
+        seq, start = seq + len(events), None
+
+
+async def when_sent(store: Store, thread_id: str, delivery: str) -> Thread:
+    """Return a thread as it was when a delivery first went out, or as soon after as its checkpoint allows."""
+    thread, claimed = fold(thread_id, (), prunes=True), None
+    async for start, events in unread_pages(store, thread):
+        thread = start or thread
+        for event in events:
+            is_its_own = isinstance(event, SendStarted | MessageSent) and event.delivery == delivery
+            if is_its_own and isinstance(event, MessageSent):
+                return claimed or thread
+            with interpreting(thread_id):
+                thread = reduce(thread, event)
+            claimed = thread if is_its_own else claimed
+    return claimed or thread
+
+
+async def replayed(store: Store, thread_id: str) -> AsyncIterator[tuple[Thread, Event]]:
+    """Yield every event of a log, each with the thread as its worker held it just before."""
+    thread = fold(thread_id, (), prunes=True)
+    async for _, events in unread_pages(store, fold(thread_id, ())):
+        for event in events:
+            yield thread, event
+            with interpreting(thread_id):
+                thread = reduce(thread, event)
+
+
+async def latest_events(store: Store, thread_id: str) -> list[Event]:
+    """Return the end of a log, which is enough to find something that has just been sent, or sent again."""
+    return await store.read(thread_id, after=max(await store.length(thread_id) - 4 * PAGE, 0))
+
+
+async def family(store: Store, thread_id: str) -> list[Thread]:
     """Return a thread, and then all the children that it waits for. A damaged child is skipped."""
-    threads = [await current(log, thread_id)]
+    threads = [await recent(store, thread_id)]
     for child in (child for thread in threads for child in thread.calls.children):
         with skippable(child):
-            threads.append(await current(log, child))
+            threads.append(await recent(store, child))
     return threads
 
 
-async def relatives(log: Log, thread: Thread) -> list[Thread]:
-    """Return the other threads of its conversation, finished ones too."""
-    threads = [thread]
+async def relatives(store: Store, thread: Thread) -> list[Thread]:
+    """Return the other threads of its conversation, finished ones too. They are pruned if it is."""
+    threads, load = [thread], recent if thread.prunes else current
     while parent := threads[0].parent:
-        threads = [await current(log, parent.parent)]
+        threads = [await load(store, parent.parent)]
     for found in threads:
-        threads += [await current(log, call.child) for call in found.calls.by_id.values() if call.child]
+        threads += [await load(store, call.child) for call in found.calls.by_id.values() if call.child]
     return [found for found in threads if found.id != thread.id]

@@ -12,15 +12,16 @@ from sayso.adapters.http.errors import Refusal
 from sayso.callers import Caller
 from sayso.core.approvals.requests import same_json
 from sayso.core.events import ApprovalAsked, Delegated, Event, Forked, MessageReceived, ProgramCalled
-from sayso.core.people import DIRECT, Person
+from sayso.core.people import DIRECT, FORKS, Person
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.runtime.direct import ADMIN
+from sayso.runtime.operations import existing
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import CALLER_MARKS, CallerMark
 from sayso.store.damage import Damaged
 from sayso.store.protocol import Log
-from sayso.store.threads import family, folded
+from sayso.store.threads import family
 
 POLL_SECONDS = 0.25
 _DEFAULT_WAIT_SECONDS = 2
@@ -45,10 +46,9 @@ class ApiCaller:
 
     async def own(self, thread_id: str) -> Thread:
         """Return a thread that the caller began. Someone else's is reported as missing."""
-        events = await self.runtime.store.read(thread_id)
-        if not events or self.person not in (ADMIN, await _creator(self.runtime.store, events)):
+        if self.person != ADMIN and self.person != await _creator(self.runtime.store, thread_id):
             raise LookupError(f"There is no thread {thread_id}.")
-        return folded(thread_id, events)
+        return await existing(self.runtime.store, thread_id)
 
     async def thread(self, thread_id: str) -> Thread:
         """Return a thread whose log the caller may read, and which it may steer."""
@@ -125,11 +125,12 @@ class ApiCaller:
         return threads
 
 
-async def _creator(log: Log, events: Sequence[Event]) -> Person | None:
-    forks = [event for event in events if isinstance(event, Forked)]
+async def _creator(log: Log, thread_id: str) -> Person | None:
+    events = await log.read(thread_id, limit=None if thread_id.startswith(f"{DIRECT}:{FORKS}:") else 1)
+    forks: list[Event] = [event for event in events if isinstance(event, Forked)]
     match forks[-1:] or events[:1]:
         case [Delegated(parent=parent)]:
-            return await _creator(log, await log.read(parent))
+            return await _creator(log, parent)
         case [Forked(author=author) | ApprovalAsked(author=author) | ProgramCalled(author=author)]:
             return author
         case [MessageReceived(author=author, via=via)] if via == DIRECT:

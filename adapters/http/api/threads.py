@@ -21,7 +21,7 @@ from sayso.runtime import halting, operations
 from sayso.runtime.direct import ADMIN
 from sayso.runtime.runtime import Runtime
 from sayso.store.protocol import StoreUnavailable
-from sayso.store.threads import family
+from sayso.store.threads import family, latest_events
 
 _BATCH = 100
 _POLLS_PER_HEARTBEAT = 60
@@ -125,9 +125,8 @@ async def tell(caller: ApiCaller, params: schemas.KeyedIdentified, body: schemas
     caller.check_length(body.text)
     thread, runtime = await caller.thread(params.id), caller.runtime
     key = caller.id_for(params.key, within=thread.id)
-    earlier = (
-        [event for event in await runtime.store.read(thread.id) if event.id == key] if params.key else []
-    )
+    latest = await latest_events(runtime.store, thread.id) if params.key else []
+    earlier = [event for event in latest if event.id == key]
     if not earlier:
         await caller.count_message(key)
         await operations.tell(runtime, thread.id, caller.person, body.text, key=key)

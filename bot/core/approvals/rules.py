@@ -16,6 +16,7 @@ from sayso.core.thread import Thread
 _UNCHANGED = "so nothing has changed."
 _NOT_PERMITTED = f"You are not allowed to decide this, {_UNCHANGED}"
 _UNKNOWN = f"I do not know that request, {_UNCHANGED}"
+_LONG_AGO = f"That card is closed, and too far back in this thread for its buttons to work, {_UNCHANGED}"
 SAME_ARGUMENTS = f"Those are the same arguments, {_UNCHANGED}"
 _ENDS_AT_ONCE: dict[str, Closure] = {"reject": "rejected", "answer": "answered", "edit": "edited"}
 
@@ -113,7 +114,7 @@ def judged(thread: Thread, response: HumanResponse, admitted: Admitted) -> Admit
     rows = batches.addressed(thread, response)
     # A row that cannot be found was meant to be left out, so the approval must not go ahead without that.
     if not rows or set(response.left_out) - {row.request.id for row in rows}:
-        return replace(admitted, refusal=_UNKNOWN)
+        return replace(admitted, refusal=_LONG_AGO if thread.remnant and not rows else _UNKNOWN)
     refusals = {
         row.request.id: _refusal(
             thread, row, replace(response, decision=batches.decision_on(response, row)), admitted

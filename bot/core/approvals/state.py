@@ -173,4 +173,5 @@ class Approvals:
     def including(self, *states: RequestState) -> Self:
         """Add requests, or replace those with the same keys."""
         requests = {**self.requests, **{state.request.key: state for state in states}}
-        return replace(self, requests=requests, open=tuple(s for s in requests.values() if not s.closure))
+        latest = {state.request.key: state for state in (*self.open, *states)}
+        return replace(self, requests=requests, open=tuple(s for s in latest.values() if not s.closure))

@@ -117,7 +117,9 @@ def interrupted(thread: Thread, delivery: Delivery) -> Thread:
 
 
 def _dequeue(thread: Thread, delivery_id: str) -> Thread:
-    return replace(thread, outbox={id: each for id, each in thread.outbox.items() if id != delivery_id})
+    outbox = dict(thread.outbox)
+    outbox.pop(delivery_id, None)
+    return replace(thread, outbox=outbox)
 
 
 def _announce_trigger(thread: Thread) -> Thread:

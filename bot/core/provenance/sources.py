@@ -142,15 +142,17 @@ class Sources:
             yield Source("untrusted", "text that its original had read", "", 0, marks=True)
         elif thread.context.forked_unjudged:
             yield self._passed_on("text that its original may have read", "", 0)
+        if thread.remnant and thread.remnant.had_tasks:
+            yield self._passed_on("text that an earlier task may have read", "", 0)
         if thread.program and thread.program.untrusted:
             yield Source("untrusted", thread.program.untrusted, "", 0, marks=True)
         for heard in thread.context.heard:
-            yield from self._of_message(thread, heard)
+            yield from self.of_message(thread, heard)
         for call in thread.calls.by_id.values():
             if not (call.child or call.undoes):
                 yield from self._of_result(thread, call)
 
-    def _of_message(self, thread: Thread, heard: Heard) -> Iterator[Source]:
+    def of_message(self, thread: Thread, heard: Heard) -> Iterator[Source]:
         said, seq, author = heard.said, heard.seq, heard.said.author
         if author and author.is_member and author.is_trigger and heard.own_words is None:
             # A webhook is a member only where the app has said that it is trusted.
@@ -210,6 +212,12 @@ class Sources:
 
     def _unreadable(self) -> Source:
         return self._passed_on("a task whose log is damaged or gone", "", 0)
+
+
+def standing_of(thread: Thread, heard: Heard) -> frozenset[tuple[str, bool, bool]]:
+    """Return all that matters about a message to the thread's mark, whatever the app declares."""
+    sources = Sources((), Declarations(lambda call: None, has_untrusted=True)).of_message(thread, heard)
+    return frozenset((source.kind, source.marks, source.is_echo) for source in sources)
 
 
 def _name_of(author: Person) -> str:

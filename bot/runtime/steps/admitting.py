@@ -23,7 +23,7 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime, log
 from sayso.runtime.steps import attachments
 from sayso.store.catalogue import CardPointer
-from sayso.store.threads import current, family
+from sayso.store.threads import family, recent
 
 _NOT_ALLOWED = "Sorry, I am not set up to work with you here."
 _NOT_FOR_OUTSIDERS = "Sorry, I cannot discuss this with you."
@@ -118,7 +118,7 @@ async def _thread_of_card(runtime: Runtime, message: MessageReceived) -> Thread 
     if "card" not in message.origin:
         return None
     pointer = CardPointer.model_validate_json(message.origin["card"])
-    return await runtime.retry_store(partial(current, runtime.store, pointer.thread))
+    return await runtime.retry_store(partial(recent, runtime.store, pointer.thread))
 
 
 async def _earlier(journal: Journal, message: MessageReceived, about: Thread | None) -> Earlier:

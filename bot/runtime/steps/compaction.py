@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from sayso.core.context import compaction
-from sayso.core.context.state import Result, Summary
+from sayso.core.context.state import Result, Summary, Turn
 from sayso.core.events import Excerpt, Trimmed
 from sayso.core.thread import Thread
 from sayso.models.protocol import BYTES_PER_TOKEN
@@ -40,13 +40,21 @@ class Compactor:
             return Trimmed()
         return excerpt or (self._cut(thread) if self.is_over(size) else None)
 
+    def oldest_runs(self, thread: Thread, most: int) -> Excerpt | None:
+        """If the history has over `most` answers, choose the start to summarise, so that half are left."""
+        history = thread.context.history
+        ends = [
+            end for end, entry in enumerate(history, 1) if isinstance(entry, Turn) and not entry.reply.calls
+        ]
+        return self._excerpt(thread, ends[-(most // 2) - 1]) if len(ends) > most else None
+
     def _tokens(self, thread: Thread) -> int:
         return self.builder.request(thread, self.images).tokens
 
-    def _excerpt(self, thread: Thread) -> Excerpt | None:
+    def _excerpt(self, thread: Thread, most_entries: int | None = None) -> Excerpt | None:
         """Choose as much old history as one call can summarise, keeping each call with its result."""
         history, chars = thread.context.history, int(self.window * BYTES_PER_TOKEN * 0.6)
-        old = history[: compaction.first_new(history)]
+        old = history[: compaction.first_new(history)][:most_entries]
         sizes = accumulate(len(self.builder.transcript.as_event(entry).encode()) for entry in old)
         ends = [
             (end, size)

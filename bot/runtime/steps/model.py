@@ -102,6 +102,8 @@ async def _claim(
         compactor = Compactor(builder, journal.images, window)
         must_shrink = compactor.is_over(request.tokens) or thread.context.shrinking
         remedy = compactor.remedy(thread) if must_shrink else None
+        if remedy is None and not step.run.steps:
+            remedy = compactor.oldest_runs(thread, runtime.limits.context_runs)
         if isinstance(remedy, Trimmed):
             return [remedy]
         requests.append(builder.request(thread, journal.images, remedy) if remedy else request)

@@ -24,7 +24,7 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.stuck import Waiting
 from sayso.store import files
-from sayso.store.threads import current
+from sayso.store.threads import recent
 from sayso.tools.context import File
 
 
@@ -107,7 +107,7 @@ async def _conversation(journal: Journal) -> Thread:
     """Return the thread that people write in. A child hears of them late."""
     runtime, thread = journal.runtime, journal.thread
     return (
-        await runtime.retry_store(partial(current, runtime.store, thread.place.id))
+        await runtime.retry_store(partial(recent, runtime.store, thread.place.id))
         if thread.parent
         else thread
     )

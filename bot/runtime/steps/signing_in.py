@@ -83,7 +83,7 @@ async def wake_signed_in(runtime: Runtime) -> None:
         found = await store.labelled(labels.signing_in(ticket), limit=runtime.limits.concurrency)
         for thread_id, _ in found:
             with skippable(thread_id):
-                thread = await threads.current(store, thread_id)
+                thread = await threads.recent(store, thread_id)
                 if thread.calls.signing_in(ticket):  # If the log has grown, the next sweep looks again.
                     await runtime.receive(thread_id, SignedIn(ticket=ticket), expect=thread.seq)
         if not found and used_at < (runtime.now() - _TICKET_KEPT).timestamp():

@@ -28,7 +28,7 @@ from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, ask
 from sayso.runtime.stuck import Waiting
-from sayso.store.threads import current
+from sayso.store.threads import recent
 from sayso.tools import questions
 from sayso.tools.context import ToolError
 from sayso.tools.sign_in import SignInRequired
@@ -94,7 +94,7 @@ async def wait_for_parents(journal: Journal) -> None:
     """
     runtime, child = journal.runtime, journal.thread
     while child.parent:
-        parent = await runtime.retry_store(partial(current, runtime.store, child.parent.parent))
+        parent = await runtime.retry_store(partial(recent, runtime.store, child.parent.parent))
         unread = admission.holds_up_work(parent) or parent.model_is_due
         untold = (
             child.id not in parent.calls.children

@@ -36,6 +36,7 @@ def samples(thread, user, word):
         c.SLACK_CARDS.at(f"C1:{word}"): c.CardPointer(thread=thread, request=word, revision=1),
         c.SLACK_DMS.at(f"D{user}"): [thread],
         c.SLACK_HOMES.at(user): "yes",
+        c.CHECKPOINTS.at(thread): word.encode(),
         c.SLACK_STATUSES.at(thread): word,
         c.STREAMS.at(word, shelf=thread): c.StreamNote(opened=NOW),
         c.SLACK_HOLDS.at(f"chat.postMessage:{user}"): 1.0,

@@ -1,0 +1,160 @@
+"""Keep a long thread's state small, by dropping what the model no longer sees and nothing waits for.
+
+Only a fold that `prunes` does so, as a worker's does. Reports and erasure fold the same log whole. A model
+request is built from pruned state, so these rules are part of the stored format: add others, and change none.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from sayso.core.approvals.drawing import state_of
+from sayso.core.approvals.requests import RequestKey
+from sayso.core.calls.state import Call
+from sayso.core.context.state import Heard, Said, Turn
+from sayso.core.provenance.sources import standing_of
+from sayso.core.record import replace
+from sayso.core.thread import Remnant, Thread
+
+T = TypeVar("T")
+
+_MOST_PAST = 100
+_PAST_KEPT = 40
+_LATEST_KEPT = 50
+"""This many requests stay, for late clicks and for Undo, and as many messages with files, for `ctx.files`."""
+
+
+def is_due(thread: Thread) -> bool:
+    """A child is never pruned, since a rollback may need all that it has done."""
+    return thread.prunes and len(thread.context.past) > _MOST_PAST and not thread.parent
+
+
+def pruned(thread: Thread) -> Thread:
+    if not thread.prunes:
+        return thread
+    context, run = thread.context, thread.runs.current
+    past = context.past[-_PAST_KEPT:]
+    turns = (entry.reply.seq for entry in (*past, *context.history) if isinstance(entry, Turn))
+    edge = min(next(turns, thread.seq), run.id if run else thread.seq)
+    calls, keys = _still_needed(thread, edge)
+    requests = thread.approvals.requests
+    gone = [state for key, state in requests.items() if key not in keys]
+    shown = {entry.id for entry in (*past, *context.history, *context.unread) if isinstance(entry, Said)}
+    heard = _heard(thread, edge, shown - {""})
+    messages = {each.said.id for each in heard} | {requests[key].message for key in keys}
+    messages |= {each.message for each in (thread.runs.first, run) if each}
+    changes = {id: change for id, change in context.changes.items() if change.seq >= edge or id in messages}
+    old = thread.remnant or Remnant()
+    return replace(
+        thread,
+        context=replace(context, past=past, heard=heard, changes=changes),
+        calls=replace(thread.calls, by_id=_calls(thread, calls)),
+        approvals=replace(thread.approvals, requests={key: requests[key] for key in requests if key in keys}),
+        outbox={
+            id: delivery
+            for id, delivery in thread.outbox.items()
+            if not isinstance(delivery.content, tuple) or delivery.content in keys
+        },
+        remnant=Remnant(
+            voters=old.voters.union(*(vote.person.names for state in gone for vote in state.votes)),
+            had_tasks=old.had_tasks
+            or any(c.child and c.id not in calls for c in thread.calls.by_id.values()),
+        ),
+    )
+
+
+def _still_needed(thread: Thread, edge: int) -> tuple[set[str], set[RequestKey]]:
+    """Return the calls and requests that stay, with all that those refer to."""
+    by_id, approvals = thread.calls.by_id, thread.approvals
+    calls = {call.id for call in by_id.values() if call.finished_seq >= edge or _is_unsettled(call)}
+    calls |= {twin.id for twin in _last_repeats_of_unknown(thread)}
+    keys = {
+        *list(approvals.requests)[-_LATEST_KEPT:],
+        *(state.request.key for state in approvals.open),
+        *(grant.request for grant in approvals.grants.values()),
+        *_unsent_cards(thread),
+    }
+    size = -1
+    while size != (size := len(calls) + len(keys)):
+        ids = {id for id, _ in keys}
+        keys |= {
+            key for key, state in approvals.requests.items() if key[0] in ids or state.request.call in calls
+        }
+        keys |= {row for key in keys for row in approvals.requests[key].rows}
+        calls |= {approvals.requests[key].request.call for key in keys} - {""}
+        calls |= {other for id in calls for other in (by_id[id].undo, by_id[id].undoes) if other}
+    return calls, keys
+
+
+def _is_unsettled(call: Call) -> bool:
+    """Whether more may come of a call, or it may have left an action in doubt, here or in its child."""
+    if call.outcome is None or call.outcome.status == "unknown" or call.undo_due:
+        return True
+    return bool(call.child) and (call.fell_short or not call.worked)
+
+
+def _last_repeats_of_unknown(thread: Thread) -> Iterable[Call]:
+    """Yield the call that has since settled each one that was given up, so that a repeat need not ask."""
+    calls = thread.calls.by_id.values()
+    for unknown in (call.action for call in calls if call.action and call.outcome and call.doubt):
+        yield from [call for call in calls if call.worked and call.action and call.action.same_as(unknown)][
+            -1:
+        ]
+
+
+def _unsent_cards(thread: Thread) -> Iterable[RequestKey]:
+    for delivery in thread.outbox.values():
+        content = delivery.content
+        if isinstance(content, tuple) and (delivery.claim or delivery.drawn != state_of(thread, content)):
+            yield content
+        elif about := delivery.under or getattr(content, "about", None):
+            yield about
+
+
+def _calls(thread: Thread, kept: set[str]) -> dict[str, Call]:
+    """Return the calls that stay, and a stub for the first of each kind that goes.
+
+    The stubs keep the thread's mark and its labels as they were, whichever tools the app calls untrusted.
+    """
+
+    def kind(call: Call) -> Hashable:
+        assert call.outcome is not None
+        result = call.outcome.status, bool(call.outcome.text), bool(call.attempt), call.has_unknown_attempt
+        return call.agent, call.proposal.name, call.untrusted, bool(call.said), result
+
+    by_id = thread.calls.by_id
+    stubs = {
+        call.id: _stub(call) for call in _first_of_each((c for c in by_id.values() if c.id not in kept), kind)
+    }
+    return {id: stubs.get(id, call) for id, call in by_id.items() if id in kept or id in stubs}
+
+
+def _stub(call: Call) -> Call:
+    assert call.outcome is not None
+    outcome = replace(call.outcome, text=call.outcome.text and "…")
+    return replace(
+        call, outcome=outcome, action=None, approval=None, result=None, child="", undo="", undoes=""
+    )
+
+
+def _heard(thread: Thread, edge: int, shown: set[str]) -> tuple[Heard, ...]:
+    """Return the messages that stay. As with calls, the first of each kind keeps the mark."""
+    heard = thread.context.heard
+    old = [each for each in heard if each.seq < edge and each.said.id not in shown]
+    with_files = [each for each in old if each.said.attachments][-_LATEST_KEPT:]
+    kept = {id(each) for each in (*with_files, *_first_of_each(old, lambda each: standing_of(thread, each)))}
+    gone = {id(each) for each in old} - kept
+    return tuple(
+        _without_file_texts(each) if id(each) in kept else each for each in heard if id(each) not in gone
+    )
+
+
+def _without_file_texts(heard: Heard) -> Heard:
+    files = tuple(replace(file, text=None) for file in heard.said.attachments)
+    return replace(heard, said=replace(heard.said, attachments=files))
+
+
+def _first_of_each(items: Iterable[T], kind: Callable[[T], Hashable]) -> list[T]:
+    first: dict[Hashable, T] = {}
+    for item in items:
+        first.setdefault(kind(item), item)
+    return list(first.values())
