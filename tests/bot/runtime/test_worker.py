@@ -157,7 +157,7 @@ async def test_a_read_that_blocks_its_process_past_the_lease_counts_when_it_retu
         runtime_on(store, []),
         bot=Bot(Agent("a", tools=[report])),
         model_for=lambda agent: ScriptedModel(
-            lambda seen: Call("report") if len(seen) == 1 else seen[-1].text, None
+            lambda seen: Call("report") if len(seen) == 1 else seen[-1].text.splitlines()[-1], None
         ),
         now=lambda: clock[0],
     )
