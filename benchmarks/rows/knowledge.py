@@ -35,7 +35,8 @@ async def knowledge(suite: Suite) -> Result:
         columns=[
             "Median, ms",
             "p95, ms",
-            "Median CPU, ms",
+            "CPU: median, ms",
+            "CPU: p95, ms",
             "Longest stall of the loop, ms",
             "Memory added, MB",
         ]
@@ -90,11 +91,12 @@ async def measure(path: Path, pages: int) -> dict[str, list[float | None]]:
 
     def record(name: str, runs: list[tuple[float, float, float]]) -> None:
         times, cpu, stalls = zip(*runs, strict=True)
-        p95 = percentile(list(times), 95) if len(times) >= 20 else None
+        wall_p95, cpu_p95 = (percentile(list(each), 95) if len(runs) >= 20 else None for each in (times, cpu))
         lines[name] = [
             median(times),
-            p95,
+            wall_p95,
             median(cpu),
+            cpu_p95,
             max(stalls),
             megabytes(os.getpid(), peak=True) - before,
         ]

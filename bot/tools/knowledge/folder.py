@@ -141,7 +141,11 @@ class IndexedFolder:
     def _changes(self) -> tuple[list[Entry], deque[Entry], list[Entry]]:
         """Return the files that have gone, and the texts and the PDFs that have to be read."""
         started = time.thread_time()
-        found = {entry.name: entry for entry in scan(self._options.folder)}
+        found = {}
+        for count, entry in enumerate(scan(self._options.folder), 1):
+            found[entry.name] = entry
+            if count % 250 == 0:
+                time.sleep(0.001)  # A `stat` is too brief for the loop to win the interpreter's lock.
         removed = [entry for name, entry in self._known.items() if name not in found]
         changed = [entry for name, entry in found.items() if self._known.get(name) != entry]
         changed.sort(key=lambda entry: entry.name)

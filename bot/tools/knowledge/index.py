@@ -18,9 +18,9 @@ CREATE TABLE passages (id INTEGER PRIMARY KEY, file TEXT, headings TEXT, text TE
 CREATE INDEX passages_by_file ON passages (file);
 CREATE VIRTUAL TABLE words USING fts5 (title, above, body, content = '', tokenize = "{TOKENIZER}");
 """
-_MOST_RANKED = 4000
+_MOST_RANKED = 2000
 """Ranking takes time for each passage that matches, so only so many are ranked."""
-_MOST_COMMON_TERMS = 5
+_MOST_COMMON_TERMS = 4
 """Each further common word would add much time, and little to the ranking."""
 _MATCHING = "SELECT rowid FROM words WHERE words MATCH ? LIMIT ?"
 _RANKED = """
