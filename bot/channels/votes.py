@@ -3,6 +3,8 @@
 An approval is accepted only when every line is accounted for: a greeting, the word, a courtesy, a signature,
 or a notice that speaks of the mail itself. A list of forbidden words would miss "make it 50", and every
 other language. Shape alone will not do either: a footer and a condition can both be a sentence on its own.
+Position does help. People type above their signature, so whatever is below that is a footer, unless it reads
+as a postscript.
 """
 
 import re
@@ -84,7 +86,7 @@ def read_vote(new_text: str, *, sender_name: str = "") -> Vote:
         return _UNCLEAR
     text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", new_text)).replace("\u2019", "'").strip()
     lines = [" ".join(line.split()) for line in _FRIENDLY.sub(" ", text).strip().splitlines()]
-    lines = without_notices(lines)
+    lines = _without_footers(without_notices(lines), sender_name)
     while lines and (not lines[0] or _is_opening(lines[0])):
         del lines[0]
     if not lines:
@@ -208,11 +210,12 @@ _NOTICE_WORD = re.compile(
     |    empfänger|absender|adressat|anhäng|destinat|expéditeur|remitente|erreur)""",
     re.I | re.X,
 )
-_ABOUT_THE_REQUEST = re.compile(
-    r"""[?$€£]|\b(?:I|p\.?s|approv\w*|reject\w*|refund\w*|pay|wait|hold|until|cancel|proceed|agrees?|
+_POSTSCRIPT = re.compile(
+    r"""[$€£]|\b(?:p\.?s|approv\w*|reject\w*|refund\w*|pay|wait|hold|until|cancel|proceed|agrees?|
     first|beforehand|provided\ that|only\ (?:if|once|when|after)|(?:as|so)\ long\ as)\b""",
     re.I | re.X,
 )
+_ABOUT_THE_REQUEST = re.compile(rf"\?|\bI\b|{_POSTSCRIPT.pattern}", re.I | re.X)
 _CONDITION = re.compile(
     r"""\W*(?:p\.?s\W+)?(?:(?:but|only|nur|aber|solo|seulement)\b\W*)*
     (?:but|only(?=\ \W?\d)|if(?!\ you\b)|unless|provided|assuming|once|after|pending|(?:as|so)\ long\ as|
@@ -220,6 +223,7 @@ _CONDITION = re.compile(
     re.I | re.X,
 )
 _STAMP_WORDS = 9
+_POSTSCRIPT_WORDS = 8
 _WRAPPED = 50
 """A shorter line was ended by its writer, and not by wrapping."""
 
@@ -298,6 +302,35 @@ def _is_detail(line: str, own_words: set[str], delimited: bool) -> bool:
     return all(
         word[0].isupper() or word.casefold() in own_words or _LOWER_CASE_IN_SIGNATURES.fullmatch(word)
         for word in _WORD.findall(line)
+    )
+
+
+def _without_footers(lines: list[str], sender_name: str) -> list[str]:
+    """Cut the paragraphs below a signature with the sender's full name, as a mail program adds it."""
+    name = set(_WORD.findall(sender_name.casefold()))
+    signed = (at for at, line in enumerate(lines) if set(_WORD.findall(line.casefold())) == name)
+    if len(name) < 2 or (start := next(signed, None)) is None:
+        return lines
+    end = next((at for at in range(start, len(lines)) if not lines[at]), len(lines))
+    return lines if any(map(_is_postscript, _unwrapped(lines[end:]).splitlines())) else lines[:end]
+
+
+def _is_postscript(text: str) -> bool:
+    """Return whether a line or a wrapped paragraph may have been typed. A few words need less to seem so."""
+    words = _without_contacts(text)
+    if _POSTSCRIPT.search(words) or is_condition(words) or words[:1].islower():
+        return True
+    is_plain = _WORD.search(words) and not (
+        is_hedged(words) or _INSTRUCTION.search(words) or _DATE.search(text)
+    )
+    return bool(words) and len(words.split()) <= _POSTSCRIPT_WORDS and not is_plain
+
+
+def _unwrapped(lines: Sequence[str]) -> str:
+    """Join each line that wrapping has ended to the next."""
+    pairs = zip(lines, [*lines[1:], ""], strict=False)
+    return "".join(
+        line + (" " if len(line) >= _WRAPPED and after[:1].islower() else "\n") for line, after in pairs
     )
 
 

@@ -80,9 +80,23 @@ def test_a_footer_or_a_banner_that_speaks_of_the_mail_does_not_spoil_a_vote():
 
 @pytest.mark.parametrize("condition", samples.CONDITIONS)
 def test_a_condition_is_no_footer_wherever_it_stands(condition):
-    texts = [f"Approved{gap}{condition}" for gap in ("\n", "\n\n", ", ", f"\n\n{samples.SIGNATURE}\n\n")]
+    texts = [f"Approved{gap}{condition}" for gap in ("\n", "\n\n", ", ", "\n\nDana\n\n")]
+    texts += [f"Approved\n\n{samples.SIGNATURE}\n\nP.S. {condition}"]
     texts += [f"Approved\n\n{condition}\n{footer}" for footer in samples.FOOTERS]
     texts += [f"{banner}\n{condition}\n\nApproved" for banner in ["", *samples.BANNERS]]
+    assert [text for text in texts if read_vote(text, sender_name="Dana Lee").decision == "approve"] == []
+
+
+@pytest.mark.parametrize("signature", [samples.SIGNATURE, "Thanks,\nLee, Dana"])
+def test_below_a_full_signature_any_footer_is_passed_over(signature):
+    texts = [f"Approved\n\n{signature}\n\n{footer}" for footer in samples.UNFORESEEN]
+    assert [text for text in texts if read_vote(text, sender_name="Dana Lee") != Vote("approve")] == []
+
+
+@pytest.mark.parametrize("doubt", [*DOUBTS, "if finance agrees", "If finance agrees.", "Only 20, please"])
+def test_a_doubt_below_a_full_signature_is_no_footer(doubt):
+    below = [doubt, f"{samples.UNFORESEEN[0]}\n{doubt}", f"{doubt}\n\n{FOOTER}"]
+    texts = [f"Approved\n\n{samples.SIGNATURE}{gap}{text}" for text in below for gap in ("\n", "\n\n")]
     assert [text for text in texts if read_vote(text, sender_name="Dana Lee").decision == "approve"] == []
 
 

@@ -24,6 +24,16 @@ FOOTERS = [
     "Ce message est confidentiel. Si vous n'en êtes pas le destinataire, merci d'en avertir l'expéditeur.",
     f"-- \n{SIGNATURE}\nGreat service starts here",
 ]
+UNFORESEEN = [
+    "Proud to be a certified B Corp",
+    "We're hiring! See our open roles at example.com/jobs",
+    "Visit us at stand B12 at Retail Expo, 4-6 May",
+    "Acme acknowledges the Traditional Owners of the land on which we work, and\npays respect to Elders past and present.",
+    "Geschäftsführer: Max Muster | Amtsgericht München HRB 12345",
+    "株式会社アクメ 経理部\n〒100-0001 東京都千代田区1-1",
+    "Beware of fraud: we will never change our bank details by email. Call us before you transfer money.",
+    "Информация в этом письме конфиденциальна и предназначена только для адресата.",
+]
 BANNERS = [
     "CAUTION: This email originated from outside of the organization. Do not click links or open attachments unless you recognize the sender.",
     "[EXTERNAL]",
