@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.knowledge.files import Entry, scan
-from sayso.tools.knowledge.index import Index
+from sayso.tools.knowledge.index import FullTextSearch
 from sayso.tools.knowledge.reading import PdfLimits, Reading, read_pdf_file, read_text_file
 from sayso.tools.knowledge.toolset import Knowledge
 from sayso.tools.tool import Tool, tool
@@ -43,7 +43,7 @@ class IndexedFolder:
     ) -> None:
         self._options, self._limits, self._warn = options, limits, warn
         self._render = Prompts(shipped())
-        self._index = Index()
+        self._index = FullTextSearch()
         self._index_thread = ThreadPoolExecutor(1, "knowledge")
         self._known: dict[str, Entry] = {}
         self._scan_seconds = 0.0

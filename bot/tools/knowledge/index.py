@@ -37,7 +37,7 @@ class Hit(NamedTuple):
     text: str
 
 
-class Index:
+class FullTextSearch:
     """Every method blocks, and only one thread at a time may call them."""
 
     def __init__(self) -> None:

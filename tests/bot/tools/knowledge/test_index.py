@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.tools.knowledge import index as indexing
-from sayso.tools.knowledge.index import Index
+from sayso.tools.knowledge.index import FullTextSearch
 from sayso.tools.knowledge.passages import Passage
 
 TEXTS = {
@@ -23,7 +23,7 @@ TEXTS = {
 
 @pytest.fixture
 def index():
-    made = Index()
+    made = FullTextSearch()
     yield made
     made.close()
 
