@@ -9,6 +9,10 @@ import webencodings
 # For these, Python's codec of the same name lacks characters that browsers and mailers have.
 _WIDER = {"big5": "cp950", "euc-jp": "euc_jis_2004", "gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape"}
+# In a short text, chardet takes a lone Western accent for a letter of any of these.
+_OTHER_LATIN = ["cp1250", "cp1254", "cp1257", "cp1258"]
+_OTHER_SCRIPTS = ["big5hkscs", "cp874", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "koi8-u", "tis-620"]
+_WORD_IN_ANOTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -38,6 +42,7 @@ def _detected(data: bytes) -> str | None:
     return chardet.detect(
         data.replace(b"\x1b[", b""),  # A log's colour codes would count as binary.
         encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=_OTHER_LATIN + ([] if _WORD_IN_ANOTHER_SCRIPT.search(data) else _OTHER_SCRIPTS),
         max_bytes=len(data) + 1,  # The first accent may be in the last row.
         prefer_superset=True,
         compat_names=False,

@@ -22,12 +22,34 @@ from sayso.decoding import decode, decode_settings
         ("订单,状态\nA1,已发货", "gbk"),
         ("訂單,狀態\nA1,已出貨", "big5"),
         ("주문,상태\nA1,배송", "cp949"),
-        ("Łódź;zamówienie;wysłane", "cp1250"),
+        ("הזמנה,מצב", "cp1255"),
+        ("الطلب,الحالة", "cp1256"),
+        ("คำสั่งซื้อ,สถานะ", "cp874"),
+        ("テスト", "cp932"),
         ("παραγγελία;κατάσταση", "cp1253"),
     ],
 )
 def test_text_with_no_declared_charset(text, codec):
     assert decode(text.encode(codec)) == text
+
+
+@pytest.mark.parametrize("form", ["{}", "id,name\n1,{}\n", "Hello, see {} tomorrow."])
+def test_short_western_text_stays_western(form):
+    words = [
+        "Søren",
+        "naïve",
+        "Réunion à 10h",
+        "½",
+        "José",
+        "Ñandú",
+        "città",
+        "20°C",
+        "Conceição",
+        "«oui»",
+        "™",
+    ]
+    texts = [form.format(word) for word in words]
+    assert [decode(text.encode("cp1252")) for text in texts] == texts
 
 
 @pytest.mark.parametrize("data", [b"\xff\0", b"%PDF-1.4\n", b"PK\3\4", random.Random(1).randbytes(500)])
