@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from sayso import documents
+import sayso.documents as documents
 from sayso.channels.host import Host
 from sayso.channels.protocol import Download
 from sayso.core.approvals.requests import Question
