@@ -14,7 +14,7 @@ from sayso.records.reports.actions import actions
 from sayso.runtime.request_builder import rebuild
 from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
-from tests.simulation import policies
+from tests.simulation import handovers, policies
 from tests.simulation.clicks import approvals, has_quorum
 from tests.simulation.outside import LEADS, OUTSIDER, USD_A_CALL
 from tests.simulation.shop import FREE_UP_TO, STEPS, TRIP
@@ -40,6 +40,7 @@ async def broken(world):
         "G9": [policies.within_limits],
         "G10": [not_steered],
         "G11": [policies.taken_back],
+        "Hand-over": [handovers.only_staff_speak],
         "Stages": [policies.staged],
         "Halt": [policies.halted, not_stranded],
         "Failure": [policies.rolled_back, policies.stopped_on_failure],
@@ -141,7 +142,9 @@ def answered(world):
         if event.step == "call" and event.message.endswith("pager is dead"):
             yield f"a request in {name} waited for a channel that it did not need"
     for place, number in world.said if world.dead != "chat" else ():
-        if not any(post.place == place and post.order > number for post in world.chat.posts):
+        if not handovers.is_staffs_own(world, place, number) and not any(
+            post.place == place and post.order > number for post in world.chat.posts
+        ):
             yield f"nothing was said in {place.id} after message {number}"
     # A stalled worker can post a second copy of a card, which is never redrawn. Its buttons do nothing.
     living = () if world.faults["stall"] else (chat for chat in world.chats if chat.name != world.dead)
@@ -155,8 +158,9 @@ def answered(world):
 
 
 def bounded(world):
-    """Each message, and each yes to a budget card, buys one run's worth of model calls."""
+    """Each message, each yes to a budget card and each hand-back buys one run's worth of model calls."""
     more = {c.request.key for c in world.votes if (c.request.kind, c.decision) == ("budget", "approve")}
+    more |= {opened.request.key for log in world.logs.values() for opened, _ in handovers.holds(log)}
     if len(world.model.bodies) > STEPS * (len(world.said) + len(more)):
         yield f"the model was called {len(world.model.bodies)} times"
 

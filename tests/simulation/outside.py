@@ -16,6 +16,7 @@ from sayso.models.protocol import ModelError, Reply
 LEADS = ("ULEAD1", "ULEAD2", "ULEAD3")
 OUTSIDER = "UGUEST"
 USD_A_CALL = 0.001
+WANTS_A_PERSON, STAFF_REPLY, SUMMARY = "a person, please", "a reply from", "Between us, they are upset."
 
 
 def person(name):
@@ -30,6 +31,8 @@ class Post:
     thread: str
     seq: int
     """How far that thread's log had got when the post was claimed."""
+    conversation_seq: int = 0
+    """For a child's post, how far the conversation's log had got when it arrived."""
 
 
 class Chat:
@@ -70,6 +73,9 @@ class Chat:
         self._tags[post.key] = str(len(self.posts))
         place = Place(adapter=self.name, channel=post.channel, thread=post.thread, only_for=post.person)
         self.posts.append(Post(place, post.card or post, self._world.tick(), post.log, post.seq))
+        if self._world.has_desk and post.log != place.id:
+            posted = self.posts[-1]
+            posted.conversation_seq = await self._world.store.length(place.id)
         return self._tags[post.key]
 
 
@@ -97,6 +103,8 @@ class Model:
         calls = Counter({_call(*order): times for order, times in wanted.items()}) - made
         if said[-1].endswith("spin"):
             calls["lookup", '{"order": 0, "amount": 0}'] += 1
+        if request.messages[-1].text.endswith(WANTS_A_PERSON):
+            calls["hand_over", json.dumps({"summary": SUMMARY})] += 1
         # It repeats what it has been told, so that anything an outsider must not learn would reach them.
         text = (
             ""

@@ -149,9 +149,8 @@ class Shop:
         ):
             tools += group(policy) if names & {*wanted} else ()
         budget = Budget(steps=STEPS)
-        return Bot(
-            Agent("shop", tools=[lookup, *tools], budget=budget, stop_on_failure=self.stops_on_failure)
-        )
+        options = {"stop_on_failure": self.stops_on_failure, "hand_to": ["@leads"] * self._world.has_desk}
+        return Bot(Agent("shop", tools=[lookup, *tools], budget=budget, **options))
 
     def _plain_tools(self, policy):
         async def find_parcel(order):

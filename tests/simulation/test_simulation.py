@@ -128,6 +128,10 @@ def without_stopping_on_failure(monkeypatch):
     monkeypatch.setattr(transitions, "_mark_later_calls", lambda thread, failed: thread)
 
 
+def without_diverting_notices(monkeypatch):
+    monkeypatch.setattr(routing, "is_bots_own_notice", lambda thread, delivery: False)
+
+
 SABOTAGES = [
     (without_the_claim, "G3", {"theme": "plain"}, 2),
     (without_deduplication, "G3", {"theme": "plain"}, 41),
@@ -143,6 +147,7 @@ SABOTAGES = [
     (without_the_bar_on_a_second_stage, "Stages", {"theme": "stages"}, 4),
     (without_the_look_for_a_halt, "Halt", {"theme": "undo"}, 0),
     (without_waking_after_a_lift, "Halt", {"theme": "undo"}, 0),
+    (without_diverting_notices, "Hand-over", {"theme": "plain", "has_desk": True}, 4),
     (without_the_rollback, "Failure", {"theme": "pipeline"}, 0),
     (without_stopping_on_failure, "Failure", {"theme": "undo"}, 14),
 ]

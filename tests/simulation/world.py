@@ -25,7 +25,7 @@ from sayso.store.sqlite import SqliteStore
 from tests.simulation import guarantees, policies
 from tests.simulation.clicks import Click
 from tests.simulation.clock import VirtualLoop
-from tests.simulation.outside import LEADS, OUTSIDER, Chat, Model, person
+from tests.simulation.outside import LEADS, OUTSIDER, STAFF_REPLY, WANTS_A_PERSON, Chat, Model, person
 from tests.simulation.process import LIMITS, SWEEP_SECONDS, Process
 from tests.simulation.shop import Shop
 
@@ -62,9 +62,10 @@ class Order:
 
 
 class World:
-    def __init__(self, seed, *, theme=None, doomed=None):
+    def __init__(self, seed, *, theme=None, doomed=None, has_desk=False):
         self.dice = dice = random.Random(seed)
         self._has_programs = seed % 4 == 3
+        self.has_desk = has_desk or (theme is None and seed % 4 == 1)
         self.tick = itertools.count().__next__
         self.quorum = dice.choice([1, 1, 2])
         self.chat, self.model, self.shop = Chat("chat", self), Model(self), Shop(self)
@@ -181,6 +182,7 @@ class World:
         count = 1 if self._theme in ("plain", "pipeline") else dice.choice([1, 2, 3])
         orders = "\n".join(self._order(name, place) for name in dice.choices(THEMES[self._theme], k=count))
         text = dice.choice([orders] * 12 + ["hello", "spin", "stop"])
+        text = WANTS_A_PERSON if self.has_desk and dice.random() < 0.3 else text
         if dice.random() < 0.1:
             author, text = OUTSIDER, "hello"
         intent = "stop" if text == "stop" else "ask"
@@ -211,6 +213,9 @@ class World:
         dice, number, rows = self.dice, self.tick(), [row.request for row in card.rows or [card]]
         who = dice.choice([*LEADS, *LEADS, "UBYSTANDER", "UBYSTANDER"])
         offered = [button.decision for button in (*card.request.choices, *card.request.extras)]
+        if card.request.kind == "handover":
+            offered = ["take", "reply", "reply", "reply", "answer"]
+        offered += ["hand_over"] * 2 * card.request.may_hand_over
         adapter = "pager" if self.dead == "chat" else "chat"
         decision = decision or dice.choice([*offered, *["approve"] * (6 if card.request.policy.stage else 2)])
         is_batch = decision == "approve" and len(rows) > 1
@@ -225,6 +230,7 @@ class World:
             request=card.request.id,
             revision=card.request.revision,
             decision=decision,
+            text=f"{STAFF_REPLY} {who}".lower() if decision == "reply" else "",
             changes={"amount": dice.choice([1, 15, 500])} if decision == "edit" else {},
             left_out=left_out,
             reply_to=Place(adapter=adapter, channel="aside", only_for=who),
@@ -247,7 +253,7 @@ class World:
             card = dice.choice(waiting)
             for _ in range(dice.randint(1, 3)):
                 self._click(card)
-        elif waiting or len(self.said) < 4:
+        elif waiting or len(self.said) < 4 + 3 * self.has_desk:
             self._call_as_a_program() if self._has_programs and dice.random() < 0.6 else self._say()
         await asyncio.sleep(dice.choice([0.1, 2, 5, 9]))
 
