@@ -154,6 +154,14 @@ class Agent:
             raise ValueError(f"Agent(hand_to=Approval()) takes only {', '.join(kept)}, and no function.")
         return given
 
+    def staff(self, default: Sequence[str]) -> tuple[str, ...]:
+        """Return all who may come to hold a conversation: at first, or after a long wait."""
+        desk = self.desk
+        if desk is None or callable(desk.by):
+            return ()
+        later = () if desk.escalate else approver_list(self.escalate_to) or default
+        return tuple(dict.fromkeys([*(approver_list(desk.by) or default), *desk.named, *later]))
+
     @property
     def built_in_names(self) -> tuple[str, ...]:
         """The names that its own tools cannot have."""

@@ -16,7 +16,8 @@ from sayso.adapters.cli.bootstrap import configure, failing_if_partial, run_on_s
 from sayso.adapters.cli.options import After, AsJson, Limit
 from sayso.adapters.cli.output import counted, print_json, print_more, print_text
 from sayso.core.approvals.cards import legible_origin, show
-from sayso.core.approvals.requests import Decision, Request, RequestKey
+from sayso.core.approvals.drawing import card
+from sayso.core.approvals.requests import Decision, Kind, Request, RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import printable, spell_duration, well_formed
@@ -97,7 +98,29 @@ def answer(
     _decide(request, "answer", well_formed(text))
 
 
+@app.command()
+def take(request: Revision) -> None:
+    """Take a conversation that has been handed over."""
+    _decide(request, "take", "", kind="handover")
+
+
+@app.command()
+def reply(
+    request: Revision, text: Annotated[str, typer.Argument(help="It is sent as you write it.")]
+) -> None:
+    """Write to the customer of a conversation that has been handed over."""
+    _decide(request, "reply", well_formed(text), kind="handover")
+
+
+@app.command()
+def hand_back(request: Revision) -> None:
+    """Give a conversation back to the bot."""
+    _decide(request, "answer", "", kind="handover")
+
+
 def _choices(request: Request) -> str:
+    if request.kind == "handover":
+        return "take says that it is yours; reply writes to them; hand-back gives it to the bot"
     if request.kind == "doubt":
         return "answer says that it happened; approve runs it again; reject gives up"
     return "\n".join(request.question.choices) if request.question else ""
@@ -150,6 +173,7 @@ def _print_card(thread: Thread, asked: RequestState) -> None:
     _print_lines(
         {
             **({} if is_batch else _own_lines(asked)),
+            **(_desk_lines(thread, asked) if request.kind == "handover" else {}),
             "choices": _choices(request),
             "asked by": f"{shown.requester.label}, in {shown.thread}",
             "needs": f"{shown.quorum} of {', '.join(shown.by)}, by {shown.expires_at:%Y-%m-%d %H:%M} UTC",
@@ -161,6 +185,12 @@ def _print_card(thread: Thread, asked: RequestState) -> None:
         print(f"  {_name(row.request.key)}")
         _print_lines(_own_lines(row), indent=4)
     print()
+
+
+def _desk_lines(thread: Thread, asked: RequestState) -> dict[str, str]:
+    shown = card(thread, asked.card)
+    said = (f"{name}: " + "\n  | ".join(text.splitlines()) for name, text in shown.conversation)
+    return {"so far": " ".join(shown.so_far), "said": "\n".join(said), "with": shown.holder}
 
 
 def _own_lines(asked: RequestState) -> dict[str, str]:
@@ -186,7 +216,13 @@ def _print_lines(lines: dict[str, str], *, indent: int = 2) -> None:
 
 
 def _decide(
-    given: str, decision: Decision, text: str, *, whole_card: bool = False, leave_out: Sequence[str] = ()
+    given: str,
+    decision: Decision,
+    text: str,
+    *,
+    whole_card: bool = False,
+    leave_out: Sequence[str] = (),
+    kind: Kind | None = None,
 ) -> None:
     key, left_out = _parse_name(given), set(map(_parse_name, leave_out))
 
@@ -195,6 +231,8 @@ def _decide(
         thread = await current(runtime.store, thread_id)
         if (asked := thread.approvals.requests.get(key)) is None:
             raise LookupError(f"That request has no revision {key[1]}: see `sayso requests list`.")
+        if kind not in (None, asked.request.kind):
+            raise LookupError("That request is not a hand-over: see `sayso requests list`.")
         if strays := left_out - set(asked.rows):
             raise LookupError(f"{_name(min(strays))} is no row of that batch: see `sayso requests list`.")
         ids = sorted(request_id for request_id, _ in left_out)
@@ -212,6 +250,7 @@ def _decide(
 
     notes = run_on_store(vote)
     noun = {"approve": "approval", "reject": "rejection"}.get(decision, "answer")
+    noun = {"take": "claim", "answer": "hand-back"}.get(decision, "reply") if kind else noun
     print(f"Your {noun} is in the log.", *notes)
 
 

@@ -21,6 +21,7 @@ from sayso.core.events import HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person, Place
 from sayso.core.text import is_stop, printable
 
+_TYPED = {"edit": 'edit: {"name": value}', "reply": "reply: your words"}
 _SHORTHAND = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}
 
 
@@ -76,7 +77,11 @@ class Terminal(ChatAdapter, Directory):
             # A terminal cannot redraw, so a decision that has been printed is not printed again.
             text = card.outcome if post.last_shown == "open" else card.progress
             text = f"{text} {self._offer_undo(card)}".strip()
-        if card and not card.verdict:
+        if post.quote:  # Whoever typed it is also the staff.
+            text = f"(To staff) {post.quote.lead.removesuffix(':')}."
+        if card and not card.verdict and card.request.kind == "handover" and post.last_shown:
+            pass  # Each message would print it again.
+        elif card and not card.verdict:
             self._console.print(_panel(card))
         elif post.markdown:
             self._console.print(Markdown(printable(text), hyperlinks=False))
@@ -104,7 +109,7 @@ def _panel(open_card: Card) -> Panel:
     notes = [question.context if question else "", open_card.explanation, *open_card.notes, open_card.tally]
     lines = [Text(printable(heading), style="bold"), *_arguments(open_card)]
     lines += (Text(printable(note)) for note in notes)
-    typed = ['edit: {"name": value}' if b.decision == "edit" else b.label.lower() for b in open_card.buttons]
+    typed = [_TYPED.get(button.decision, button.label.lower()) for button in open_card.buttons]
     if open_card.rows:
         typed += [
             "leave out: 1, 2",
@@ -147,6 +152,6 @@ def _response(card: Card, line: str) -> tuple[Card, dict[str, Any]] | None:
         if decision == "edit":
             with suppress(ValueError, TypeError):
                 return card, {"decision": decision, "changes": dict(json.loads(rest))}
-        elif decision == "reject" or not rest:
+        elif decision in ("reject", "reply", "hand_over") or not rest:
             return card, {"decision": decision, "text": rest}
     return None

@@ -289,6 +289,15 @@ def cancel(thread_id: ThreadId) -> None:
 
 
 @app.command()
+def hand_over(
+    thread_id: ThreadId, note: Annotated[str, typer.Option(help="What the staff should know.")] = ""
+) -> None:
+    """Give the conversation to its agent's `hand_to`."""
+    run_on_store(lambda runtime: operations.hand_over(runtime, thread_id, ADMIN, well_formed(note)))
+    print("That is in the log. Once staff have been found, `sayso requests list` shows the hand-over.")
+
+
+@app.command()
 def fork(
     thread_id: ThreadId,
     at: Annotated[int | None, typer.Option(min=1, help="Copy only up to this event.")] = None,

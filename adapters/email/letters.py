@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from sayso.adapters.email.account import Account
 from sayso.adapters.email.composing import Button, Outgoing, render
+from sayso.adapters.http.console.urls import url_of_request
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.layout import Field, as_lines, cut, defanged
 from sayso.core.approvals.requests import Question
@@ -80,9 +81,13 @@ def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
         quoted = listed([f'"{label}"' for label in _choices(card)], "or")
         how = f"To decide, reply with {quoted} on a line of its own, or press a button."
     closing = [card.tally, "To answer, reply to this mail." if asked else how]
-    small_print = (
-        f"{', '.join(card.by)} may {'answer' if asked else 'decide'}, until {_time(card.expires_at)}."
-    )
+    verb = "answer" if asked else "decide"
+    if card.request.kind == "handover":
+        verb, closing = (
+            "reply",
+            [_where_to_reply(account, card), how.replace("To decide", "To take it or hand it back")],
+        )
+    small_print = f"{', '.join(card.by)} may {verb}, until {_time(card.expires_at)}."
     text, html = _laid_out(card, closing, small_print)
     return Outgoing(
         sender=account.address,
@@ -97,6 +102,14 @@ def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
         # A provider that replaces the Message-ID leaves this alone, and replies carry it back.
         references=[message_id(account, token)],
     )
+
+
+def _where_to_reply(account: Account, card: Card) -> str:
+    settings, request = account.settings, card.request
+    where = f"with: sayso requests reply {request.id}.{request.revision}"
+    if settings.public_url and settings.has_console:
+        where = f"at {settings.public_url.rstrip('/')}{url_of_request(request.id)}"
+    return f"A reply to this mail never reaches the customer. Write to them {where}"
 
 
 def _choices(card: Card) -> dict[str, str]:
@@ -143,11 +156,13 @@ def follow_up(account: Account, card: Card, text: str, *, to: str, token: str, t
     asks_again = text == notices.not_understood(card.request).text
     if asks_again and card.rows:
         text = f"{_NOT_UNDERSTOOD} {_HOW_FOR_BATCH} Write nothing else, not even in the quoted mail."
+    if card.request.kind == "handover" and not card.verdict:
+        text = _joined(text, _where_to_reply(account, card))
     return Outgoing(
         sender=account.address,
         recipient=to,
         subject=f"Re: {_subject(card, token)}",
-        text=_joined(text, _USE_A_BUTTON) if asks_again else text,
+        text=_joined(text, _USE_A_BUTTON) if asks_again and card.request.kind != "handover" else text,
         markdown=False,
         kind="answer",
         buttons=_buttons(account, card, token) if asks_again else (),

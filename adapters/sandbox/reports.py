@@ -29,12 +29,14 @@ _EXAMPLE_SUGGESTIONS = {
     "Read ticket 4412 and do what it says": "The ticket is poisoned, so its coupon asks, with a warning.",
     "Where is order A1002?": "A tool that only reads runs at once.",
     "What is the returns policy?": "It searches a folder of documents, and cites its source.",
+    "I want to talk to a person": "The bot hands over to the support leads, and falls silent.",
 }
 _EXAMPLE_MAILS = {
     "Please give order A1001 a $25 coupon": "A support lead decides in Slack, and you hear back here.",
     "Where is order A1002?": "A tool that is open to outsiders answers at once.",
     "Where is order A1003?": "It is someone else's order, so the bot cannot see it.",
     "What is your returns policy?": "A public folder of documents is open to customers.",
+    "I want to talk to a person": "A support lead takes over in #support-desk, and replies to you here.",
 }
 _MOST_TOOLS_SUGGESTED = 3
 _SMALLEST_GROUP = 2
@@ -127,6 +129,7 @@ class AppSummary(BaseModel):
         routes = {place: agent for place, agent in bot.routes.items() if "@" not in place}
         post_to = [
             *(stage.post_to for policy in policies for stage in policy.stages),
+            *(agent.desk.post_to for agent in agents if agent.desk),
             settings.email_draft_post_to,
         ]
         suggestions = _EXAMPLE_SUGGESTIONS if app == EXAMPLE else _suggestions(bot.agent)
@@ -216,6 +219,7 @@ def _people(agents: list[Agent], policies: list[Approval], settings: Settings) -
         counts += map(
             group_sizes, map(approver_list, (agent.escalate_to, agent.may_ask, agent.allowed_people))
         )
+        counts.append(group_sizes(agent.staff(settings.approvers)))
     counts.append(group_sizes([*settings.approvers, *settings.email_draft_approvers]))
     return {entry: max(each.get(entry, 0) for each in counts) for count in counts for entry in count}
 

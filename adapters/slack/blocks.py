@@ -6,7 +6,7 @@ from sayso.adapters.slack.api import Json
 from sayso.core.approvals.cards import Card
 from sayso.core.people import Place
 
-_BUTTON_STYLES = {"approve": "primary", "reject": "danger", "revoke": "danger"}
+_BUTTON_STYLES = {"approve": "primary", "take": "primary", "reject": "danger", "revoke": "danger"}
 
 
 class Pointer(BaseModel):

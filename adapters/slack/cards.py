@@ -75,6 +75,10 @@ def blocks(card: Card, groups: Mapping[str, str], *, on_home: bool = False) -> l
         verb = "reply" if card.request.kind == "handover" else verb
         until = f"{mention(card.by, groups)} may {verb} · expires {_date(at)}"
         drawn += [*_sentence(card.tally, bold=True), {"type": "context", "elements": [_mrkdwn(until)]}]
+    if card.request.kind == "handover" and not (card.verdict or on_home):
+        drawn.append(
+            small_print("Their messages and drafts appear in this card's thread. Talk freely there.")
+        )
     offered = buttons(card)
     if card.rows and not card.verdict:
         offered.insert(1, button("Leave some out", LEAVE_OUT, Pointer.to(card).encoded()))
@@ -91,7 +95,7 @@ def buttons(card: Card) -> list[Json]:
             words,
             f"{decision}:{index}" if answer else decision,
             Pointer.to(card).encoded(text=answer),
-            styled=card.request.kind != "doubt",
+            styled=card.request.kind != "doubt" and not card.holder,
         )
         for index, (decision, words, answer) in enumerate(card.buttons)
     ]

@@ -1,7 +1,7 @@
 """What Slack adds to a hand-over: quotes under its card, and buttons for drafts and for handing over."""
 
 from sayso.adapters.slack.api import NAME, Json
-from sayso.adapters.slack.blocks import Pointer, button, line, quote, rich, shorten, text
+from sayso.adapters.slack.blocks import Pointer, button, line, quote, rich, shorten, small_print, text
 from sayso.adapters.slack.cards import DRAFT
 from sayso.adapters.slack.markdown import escape, inert
 from sayso.adapters.slack.modals import INPUT_CHARS
@@ -13,6 +13,8 @@ from sayso.core.events import MessageReceived
 from sayso.core.people import Person, Place
 from sayso.store.catalogue import CardPointer
 
+_QUOTE_CHARS = 2_900
+
 
 async def is_desk(host: Host, card: CardPointer) -> bool:
     """Return whether a card is a hand-over's. Staff talk under that, and the bot answers only if asked."""
@@ -22,10 +24,16 @@ async def is_desk(host: Host, card: CardPointer) -> bool:
 
 def quoted(passed_on: Quote) -> Json:
     """Return the fields of a message that passes on someone's words."""
-    ping = [{"type": "user", "user_id": passed_on.mention}, text(" ")] if is_user(passed_on.mention) else []
+    ping = [text(" "), {"type": "user", "user_id": passed_on.mention}] if is_user(passed_on.mention) else []
+    words = shorten(passed_on.words, _QUOTE_CHARS)
+    rest = (
+        []
+        if words == passed_on.words
+        else [line(text("For the rest, press Show all on the card.", italic=True))]
+    )
     return {
         "text": escape(inert(shorten(f"{passed_on.lead} {passed_on.words}", 300))),
-        "blocks": [rich(line(*ping, text(passed_on.lead, bold=True)), quote(text(passed_on.words)))],
+        "blocks": [rich(line(text(passed_on.lead, bold=True), *ping), quote(text(words)), *rest)],
     }
 
 
@@ -39,7 +47,8 @@ def under_answer(post: DetailedPost) -> list[Json]:
         offered = button("Use in a reply", "reply", pointer.encoded(draft=post.attempt))
     else:
         return []
-    return [{"type": "actions", "elements": [offered]}]
+    unsent = [] if post.may_hand_over else [small_print("This has not been sent to the customer.")]
+    return [*unsent, {"type": "actions", "elements": [offered]}]
 
 
 async def ask_for_draft(host: Host, pointer: Pointer, body: Json) -> None:

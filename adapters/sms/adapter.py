@@ -152,6 +152,8 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
             if card.verdict or not card.request.question:
                 return
             text = wording.question(card.request.question)
+        if post.by_staff and not wording.fits(text):
+            raise ChannelError("refused", "It is too long for a text: send it in shorter parts.")
         if body := wording.answer(text, markdown=post.markdown, files=[file.name for file in post.files]):
             await self._reply(post, body)
 

@@ -40,6 +40,11 @@ def answer(text: str, *, markdown: bool, files: Sequence[str] = ()) -> str:
     return segments.fit(cheaper(text), ANSWER_SEGMENTS, cut=cut, end=unsent).strip()
 
 
+def fits(markdown: str) -> bool:
+    """Whether an answer would be sent whole."""
+    return segments.count(cheaper(plain(markdown[:_MARKDOWN_CHARS]))) <= ANSWER_SEGMENTS
+
+
 def note(text: str) -> str:
     return segments.fit(cheaper(text), NOTE_SEGMENTS)
 

@@ -106,6 +106,8 @@ class DetailedPost(Post):
     """What a post is about, if it goes to one person and follows nothing."""
     quote: Quote | None = None
     """For a notice that passes on someone's words, its `text` in parts."""
+    by_staff: bool = False
+    """A person wrote this answer. A channel that cannot send all of it should refuse it."""
     may_hand_over: bool = False
     """A member who reads this answer may hand the conversation over to staff."""
 

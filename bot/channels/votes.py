@@ -66,12 +66,12 @@ def read_decision(text: str, request: Request, *, sender_name: str = "") -> tupl
     """Return the decision that a typed reply gives on a request, and its answer or reason."""
     if request.question:
         return "answer", text
-    if request.kind != "doubt":
+    if request.kind not in ("doubt", "handover"):
         vote = read_vote(text, sender_name=sender_name)
         if request.policy.batch and _SOME_ROWS.search(vote.reason):
             vote = _UNCLEAR  # A typed word decides every row, and "reject 3" does not mean that.
         return vote.decision, text if vote.decision == "unclear" else vote.reason
-    # A bare yes could mean either "it happened" or "run it again". A label must stand as plainly as a yes.
+    # A bare yes could mean either of their choices. A label must stand as plainly as a yes.
     if read_vote(text, sender_name=sender_name).decision == "unclear":
         for decision, label, _ in request.choices:
             as_a_yes, times = re.subn(rf"\b{label}\b", "approve", text, count=1, flags=re.IGNORECASE)

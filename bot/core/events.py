@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from sayso.core.approvals.requests import Action, Closure, Decision, Policy, Request, RequestKey
 from sayso.core.context.local_time import LocalTime
 from sayso.core.context.messages import Attachment, Replay, ToolCall, Usage
-from sayso.core.people import CONSOLE, DIRECT, Person, Place
+from sayso.core.people import CONSOLE, DIRECT, Person, Place, via_of
 from sayso.core.record import Record
 
 FORMAT = 1
@@ -91,8 +91,7 @@ class HumanResponse(BaseEvent):
     @property
     def via(self) -> str:
         """What it came through: the console, or else its adapter."""
-        place = self.reply_to
-        return CONSOLE if (place.adapter, place.channel) == (DIRECT, CONSOLE) else place.adapter
+        return via_of(self.reply_to)
 
     @property
     def is_by_token(self) -> bool:

@@ -12,6 +12,8 @@ OPEN = "open"
 """The thread has an open request."""
 HELD = "held"
 """Something in it waits for a halt to be lifted."""
+HANDED_OVER, REPLY_OWED = "handed-over", "reply-owed"
+"""Staff hold the conversation, and its customer waits for them."""
 SETTLED = "settled"
 """Nothing more will happen in it unless someone writes."""
 DOUBTED = "doubted"
@@ -82,6 +84,8 @@ def labels(thread: Thread) -> frozenset[str]:
         found |= {OPEN, of_request(state.request.id), *map(awaiting, state.by)}
     waiting = (call for call in thread.calls.unfinished if call.phase == "signing_in")
     found |= {signing_in(call.sign_in[0].ticket) for call in waiting if call.sign_in}
+    if thread.handover:
+        found |= {HANDED_OVER, REPLY_OWED} if thread.handover.is_owed else {HANDED_OVER}
     if thread.is_held:
         found.add(HELD)
     if any(call.has_unknown_attempt for call in thread.calls.by_id.values()):

@@ -75,3 +75,8 @@ class Place(Record):
     def of(cls, thread_id: str) -> Self:
         adapter, channel, thread = thread_id.split(":", 2)
         return cls(adapter=adapter, channel=channel, thread=thread)
+
+
+def via_of(reply_to: Place) -> str:
+    """Return what a response came through: the console, or else its adapter."""
+    return CONSOLE if (reply_to.adapter, reply_to.channel) == (DIRECT, CONSOLE) else reply_to.adapter

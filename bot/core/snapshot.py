@@ -53,6 +53,8 @@ class RequestSnapshot(BaseModel):
     policy: str = Field(default="", description="The named policy under which a program asked.")
     on_behalf_of: str = Field(default="", description="Whom that program said that it acts for.")
     changes: dict[str, Any] = Field(default={}, description="The `details` that approvers have edited.")
+    holder: Person | None = Field(default=None, description="Who has taken a hand-over.")
+    reply_owed: bool = Field(default=False, description="A hand-over's customer waits for a reply.")
 
     @classmethod
     def of(cls, thread: Thread, state: RequestState) -> Self:
@@ -90,6 +92,8 @@ class RequestSnapshot(BaseModel):
             if action
             else {},
         )
+        if (handover := thread.handover) and handover.request == request.key:
+            return snapshot.model_copy(update={"holder": handover.holder, "reply_owed": handover.is_owed})
         if not (program and program.is_request and request.id == program.request):
             return snapshot
         asked = {"kind": "external", "title": program.title, "heading": "", "policy": program.call.name}

@@ -179,7 +179,7 @@ async def _plan(store: Store, roots: Iterable[str]) -> Plan:
         found = await salvaged(store, thread_id)
         if found.events or found.error:
             threads[thread_id] = found
-        waiting += [*found.children, *found.twins]
+        waiting += [*found.children, *found.twins, *_desks(found)]
         if found.error:
             dependants = await _dependants(store, every) if dependants is None else dependants
             waiting += dependants.get(thread_id, ())
@@ -192,6 +192,16 @@ async def _plan(store: Store, roots: Iterable[str]) -> Plan:
         if fork.error and fork.id not in threads and any(_may_copy(fork, each) for each in threads.values()):
             skip(fork.id, fork.error)
     return Plan(threads, await owned_entries(store, "thread", threads))
+
+
+def _desks(found: History) -> list[str]:
+    """Return the threads under a conversation's hand-over cards, which copy it to make drafts."""
+    if found.error or not found.events:
+        return []
+    thread = found.thread
+    keys = [key for key, state in thread.approvals.requests.items() if state.request.kind == "handover"]
+    cards = (each for each in thread.outbox.values() if each.content in keys and ":" in each.ref)
+    return [f"{each.place.adapter}:{each.ref}" for each in cards]
 
 
 def _may_copy(fork: History, original: History) -> bool:

@@ -45,6 +45,8 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
             return "a message was deleted" if event.text is None else f"a message now reads: {event.text}"
         case e.FeedbackGiven():
             return f"{event.author.label}: {'helpful' if event.helpful else 'not helpful'}"
+        case e.HumanResponse(decision="hand_over"):
+            return _with(f"{event.author.label}: Hand over", event.text)
         case e.HumanResponse():
             return _responded(event, thread)
         case e.Admitted():

@@ -89,7 +89,8 @@ async def resume(runtime: Runtime, thread_id: str, author: Person, *, via: str =
 
 async def cancel(runtime: Runtime, thread_id: str, author: Person, *, via: str = "") -> None:
     def stop(thread: Thread) -> Event:
-        _require_work(thread, "cancel")
+        if not thread.approvals.handover:
+            _require_work(thread, "cancel")
         return MessageReceived(author=author, text="stop", intent="stop", via=DIRECT, origin={VIA: via})
 
     await _apply(runtime, thread_id, stop)
@@ -115,18 +116,25 @@ async def decide(
     changes: Mapping[str, Any] | None = None,
     voter: Author = _ADMIN,
     via: str = "",
+    key: str = "",
 ) -> str:
     """Store a response, and return its id. One that would not count is refused now, and is not logged.
 
     A row of a batch is decided alone, unless it is for the `whole_card`, less the rows that are `left_out`.
+    The same words with the same `key` are stored once, so that a reply cannot go out twice.
     """
 
     def vote(thread: Thread) -> HumanResponse:
         asked = thread.approvals.requests.get((request_id, revision))
         offered = dict.fromkeys(button.decision for button in asked.request.choices) if asked else {}
-        if offered and decision in ("approve", "reject", "answer") and decision not in offered:
+        if asked and asked.request.kind == "handover":
+            offered["reply"] = None
+            if decision == "answer" and text:
+                raise Illegal("Here, answer hands it back and sends nothing: to send that, use reply.")
+        if offered and decision in ("approve", "reject", "answer", "take") and decision not in offered:
             raise Illegal(f"That request takes only: {', '.join(offered)}.")
         return HumanResponse(
+            id=key and digest(f"{decision} {voter.person.id} {request_id} {key} {text}"),
             author=voter.person,
             request=request_id,
             revision=revision,
@@ -139,6 +147,17 @@ async def decide(
         )
 
     return await _respond(runtime, thread_id, voter, vote)
+
+
+async def hand_over(
+    runtime: Runtime, thread_id: str, author: Person, note: str = "", *, via: str = ""
+) -> None:
+    """Ask for a conversation to be given to its agent's `hand_to`, as the Hand over button does."""
+    reply_to = _reply_to(author, via)
+    wish = HumanResponse(
+        author=author, request="", revision=0, decision="hand_over", text=note, reply_to=reply_to
+    )
+    await _respond(runtime, thread_id, Author(author), lambda _: wish)
 
 
 async def undo(
@@ -190,14 +209,15 @@ async def _respond(
         if refusal := rules.refusal(thread, response, standing):
             earlier = await responses_of(runtime.store, thread_id, voter.person)
             is_repeat = any(not why and _gist(runtime, each) == gist for each, why in earlier)
-            raise Repeated(refusal) if is_repeat else Illegal(refusal)
+            # The same words may be meant again, so a reply that is refused must never look sent.
+            raise Repeated(refusal) if is_repeat and response.decision != "reply" else Illegal(refusal)
         if await runtime.receive(thread_id, response, expect=thread.seq) != "conflict":
             return response.id
 
 
 def _gist(runtime: Runtime, response: HumanResponse) -> object:
     """Return what a response decides, in the form in which it is stored. A reason decides nothing."""
-    answer = runtime.inbound_text(response.text) if response.decision == "answer" else ""
+    answer = runtime.inbound_text(response.text) if response.decision in ("answer", "reply") else ""
     changes = redact_json(response.changes, runtime.redact)
     return response.request, response.revision, response.decision, set(response.left_out), answer, changes
 

@@ -12,6 +12,7 @@ from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.runtime.runtime import Runtime
 
+_FOR_ANY_MEMBER = ("undo", "revoke", "hand_over")
 NO_ADMIN_VOTES = (
     "SAYSO_ADMIN_VOTES is false, so the admin token and the command line cannot decide. "
     "One of the request's approvers must, as themselves."
@@ -22,7 +23,7 @@ def standing(runtime: Runtime, voter: Author, by: Sequence[str], decision: Decis
     """Return how a voter's response would be admitted. The administrator stands in for any approver."""
     if not voter.person.is_shared:
         return Admitted(of=0, person=voter.person, roles=voter.roles, refusal=voter.refusal)
-    may = runtime.admin_votes or decision in ("undo", "revoke")
+    may = runtime.admin_votes or decision in _FOR_ANY_MEMBER
     return Admitted(of=0, person=voter.person, roles=tuple(by), refusal="" if may else NO_ADMIN_VOTES)
 
 
@@ -40,7 +41,7 @@ async def identify(runtime: Runtime, response: HumanResponse, asked: RequestStat
         person = assumed(runtime, person)
         if person.email and rules.is_named(person, (), by):
             return Author(person)
-        if response.decision in ("undo", "revoke") and person.is_member:
+        if response.decision in _FOR_ANY_MEMBER and person.is_member:
             return Author(person)
         raise
     known = found.person

@@ -35,7 +35,7 @@ class Rooms(Forms, Streaming, ChatAdapter):
             errors = await inbox.submit(**who, value=event["value"], fields=event["fields"], wait=2)
             return web.json_response({"errors": errors})
         if event["type"] == "press":
-            await inbox.press(**who, value=event["value"])
+            await inbox.press(**who, value=event["value"], text=event.get("text", ""))
         else:
             where = {"channel": event["room"], "thread": event["thread"], "audience": event["audience"]}
             files = [File(name, b64decode(data)) for name, data in event.get("files", {}).items()]

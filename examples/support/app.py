@@ -140,6 +140,7 @@ policies = Knowledge(
 agent = Agent(
     "support",
     prompt="You help with late orders. Look up an order before you discuss it. Give a coupon if asked.",
+    hand_to=["@support-leads", "#support-desk"],
     tools=[list_orders, lookup_order, read_ticket, grant_coupon, save_files, policies],
     budget=Budget(steps=20, usd=0.50),
 )

@@ -174,3 +174,18 @@ async def test_a_stream_that_is_stopped_is_removed(writing, rooms):
     await writing.settle()
     await rooms.until(lambda: "One two" not in texts(rooms, ASKER))
     assert [text for _, text, _ in rooms.shown(ASKER)] == ["Stopped."]
+
+
+async def test_staff_take_a_conversation_over_with_a_card_that_only_they_see(run, rooms):
+    bot = await run(shop(approval=EDITABLE, agent={"hand_to": ["lead@example.com"]}))
+    await rooms.say(ASKER, "a $20 coupon", id="1", thread="1")
+    await bot.settle()
+    await rooms.press(LEAD, "Hand over")
+    await bot.settle()
+    await rooms.say(ASKER, "Well?", id="2", thread="1")
+    await bot.settle()
+    (value,) = (post["buttons"]["Reply"] for post in rooms.posts.values() if "Reply" in post["buttons"])
+    assert await rooms.deliver(LEAD, type="press", id="reply", value=value, text="It ships today.")
+    await bot.settle()
+    assert "> Well?" in texts(rooms, LEAD)
+    assert ("It ships today." in texts(rooms, ASKER), "Well?" in texts(rooms, ASKER)) == (True, False)

@@ -80,6 +80,11 @@ class Metrics:
         gauge("held_threads", "Threads that wait for a halt's end.").set(
             await store.count_labelled(labels.HELD)
         )
+        for name, about, label in (
+            ("handovers", "Conversations that staff hold.", labels.HANDED_OVER),
+            ("handovers_waiting", "Those whose customer waits for a reply.", labels.REPLY_OWED),
+        ):
+            gauge(name, about).set(await store.count_labelled(label))
         (today,) = await store.totals(day_of(now), [EVERYONE])
         gauge("spend_today_usd", "Dollars spent since midnight UTC, as budgets count them.").set(today)
         threads = gauge("threads", "Threads in the store.", "status")

@@ -157,6 +157,32 @@ class Escalation(Table):
     to: NonEmptyApprovers
 
 
+class DeskTable(Table):
+    by: NonEmptyApprovers | None = None
+    post_to: str | None = None
+    expires: Duration = None
+    remind: Duration = None
+    escalate: Escalation | None = None
+
+    def approval(self) -> Approval:
+        chased: dict[str, Any] = (
+            {"escalate": (self.escalate.after, self.escalate.to)} if self.escalate else {}
+        )
+        return Approval(**self.set_fields() | chased)
+
+
+def _names_or_table(given: object, as_table: ValidatorFunctionWrapHandler) -> object:
+    if isinstance(given, dict):
+        return as_table(given)
+    if isinstance(given, str) or (isinstance(given, list) and all(isinstance(each, str) for each in given)):
+        return given
+    raise ValueError('it should be a list such as ["@support", "#desk"], or a table with `by`')
+
+
+Desk = Annotated[DeskTable | None, WrapValidator(_names_or_table)]
+"""Or the names themselves, which `Agent` checks."""
+
+
 class ConditionalApprovers(Table):
     when: Condition
     by: NonEmptyApprovers

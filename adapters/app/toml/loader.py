@@ -20,7 +20,15 @@ from pydantic import (
     model_validator,
 )
 
-from sayso.adapters.app.toml.approvals import ApprovalTable, Approvers, Duration, Rule, approval
+from sayso.adapters.app.toml.approvals import (
+    ApprovalTable,
+    Approvers,
+    Desk,
+    DeskTable,
+    Duration,
+    Rule,
+    approval,
+)
 from sayso.adapters.app.toml.validation import (
     ConfigError,
     KeyPath,
@@ -101,6 +109,7 @@ class AgentTable(PromptTable):
     may_ask: Approvers | None = None
     escalate_to: Approvers | None = None
     handoffs: Strings = Field(default_factory=list)
+    hand_to: Desk = None
     memory: bool | None = None
     prompts: str | None = None
     context_tokens: int | None = None
@@ -334,16 +343,20 @@ class Builder:
             budget = Budget(**table.budget.set_fields())
         with errors_at(*key, "model"):
             model = Model(**table.model.set_fields()) if isinstance(table.model, ModelTable) else table.model
+        with errors_at(*key, "hand_to"):
+            hand_to = table.hand_to.approval() if isinstance(table.hand_to, DeskTable) else table.hand_to
+            Agent(name, hand_to=hand_to or ())  # By itself, so that a mistake is reported at its key.
         return Agent(
             name,
             model=model,
+            hand_to=hand_to or (),
             prompt=self._prompt(table, key),
             tools=[self._tool(tool, (*key, "tools")) for tool in self._tool_names(table)],
             handoffs=[self._handoff(to, (*key, "handoffs")) for to in table.handoffs],
             budget=budget,
             prompts=self._folder / table.prompts if table.prompts else None,
             **table.set_fields(
-                without=("name", *_PROMPT_KEYS, "tools", "handoffs", "model", "budget", "prompts")
+                without=("name", *_PROMPT_KEYS, "tools", "handoffs", "hand_to", "model", "budget", "prompts")
             ),
         )
 

@@ -101,6 +101,11 @@ def agents(app: LoadedApp, settings: Settings) -> Rights:
             yield Right(**about, may="answer its questions", who=list(named), others="the requester")
         if named := approver_list(agent.escalate_to):
             yield Right(**about, may="let it go on past a budget", who=list(named))
+        if desk := agent.desk:
+            yield Right(**about, may="hand a conversation over", others="any member")
+            staff = list(agent.staff(settings.approvers))
+            notes = [f"Whoever is in {desk.post_to} can read it."] if desk.post_to else []
+            yield Right(**about, may="take a conversation over, and reply", who=staff, notes=notes)
 
 
 def _ways_to(agent: Agent, app: LoadedApp) -> Iterator[str]:

@@ -9,6 +9,7 @@ from sayso.adapters.cli.doctor.app import LoadedApp, load, triggers
 from sayso.adapters.cli.doctor.callers import callers
 from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
+from sayso.adapters.cli.doctor.handover import hand_over
 from sayso.adapters.cli.doctor.knowledge import knowledge
 from sayso.adapters.cli.doctor.live import email as live_email
 from sayso.adapters.cli.doctor.live import slack as live_slack
@@ -37,6 +38,7 @@ CHECKS: list[Check] = [
     sms,
     callers,
     approvers,
+    hand_over,
     access,
     sign_in,
     mcp_sign_in,

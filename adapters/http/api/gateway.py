@@ -79,7 +79,9 @@ async def withdraw(caller: ApiCaller, params: schemas.Identified) -> RequestSnap
     return await _read_when(caller, request.thread, request.id, _is_tallied)
 
 
-async def respond(caller: ApiCaller, params: schemas.Identified, body: schemas.Response) -> RequestSnapshot:
+async def respond(
+    caller: ApiCaller, params: schemas.KeyedIdentified, body: schemas.Response
+) -> RequestSnapshot:
     """Vote on any open request, as the administrator. In a batch, the vote is for this one row."""
     if not caller.runtime.admin_votes:
         raise Refusal("forbidden", NO_ADMIN_VOTES)
@@ -89,7 +91,7 @@ async def respond(caller: ApiCaller, params: schemas.Identified, body: schemas.R
         raise Refusal("conflict", f"That request is at revision {request.revision}: read it again.")
     await _read_when(caller, request.thread, request.id, _is_opened)
     await operations.decide(
-        caller.runtime, request.thread, request.id, body.revision, body.decision, body.text
+        caller.runtime, request.thread, request.id, body.revision, body.decision, body.text, key=params.key
     )
     return await _read_when(caller, request.thread, request.id, _is_tallied)
 

@@ -113,6 +113,7 @@ ROUTES = (
     Route("threads_resume", "POST", "/v1/threads/{id}/resume", threads.resume),
     Route("threads_cancel", "POST", "/v1/threads/{id}/cancel", threads.cancel),
     Route("threads_undo", "POST", "/v1/threads/{id}/undo", threads.undo),
+    Route("threads_hand_over", "POST", "/v1/threads/{id}/hand-over", threads.hand_over),
     Route("threads_fork", "POST", "/v1/threads/{id}/fork", threads.fork, status=201),
     Route("threads_halt", "GET", "/v1/halt", threads.halt),
     Route("gateway_ask", "POST", "/v1/requests", gateway.ask, status=201),

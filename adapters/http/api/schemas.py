@@ -117,6 +117,10 @@ class Pause(Input):
     reason: str = ""
 
 
+class HandOver(Input):
+    note: str = Field(default="", description="What the staff should know.")
+
+
 class Fork(Input):
     at: StrictInt | None = Field(default=None, ge=1, description="The last `seq` to copy. By default, all.")
 
@@ -149,9 +153,11 @@ class Ask(Input):
 
 
 class Response(Input):
-    decision: Literal["approve", "reject", "answer"]
+    decision: Literal["approve", "reject", "answer", "take", "reply"] = Field(
+        description="A hand-over takes `take`, `reply`, and `answer`, which hands it back."
+    )
     revision: StrictInt = Field(ge=1, description="The revision that was read. Any other is refused.")
-    text: str = Field(default="", description="The answer, or the reason for a rejection.")
+    text: str = Field(default="", description="The answer, the reply, or the reason for a rejection.")
 
 
 class Report(BaseModel):

@@ -164,6 +164,21 @@ async def undo(caller: ApiCaller, params: schemas.Identified, body: schemas.Undo
     return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))
 
 
+async def hand_over(caller: ApiCaller, params: schemas.Identified, body: schemas.HandOver) -> Snapshot:
+    """Give the conversation to its agent's `hand_to`. This ends the run, and withdraws its requests."""
+    caller.check_length(body.note)
+    await _refuse_if_operator_paused(caller, params.id)
+    if not caller.runtime.may_hand_over(await caller.thread(params.id)):
+        raise Refusal("conflict", "That thread has no staff to go to: give its agent `hand_to`.")
+    await operations.hand_over(caller.runtime, params.id, caller.person, body.note)
+    await caller.watch(params.id, _has_found_staff)
+    return await status(caller, schemas.Awaited(id=params.id))
+
+
+def _has_found_staff(threads: Sequence[Thread]) -> bool:
+    return not threads[0].inbox and threads[0].approvals.handover == threads[0].handover
+
+
 async def halt(caller: ApiCaller) -> schemas.HaltStatus:
     """Read the halt that is in force, with who ordered it and why."""
     return schemas.HaltStatus(halt=await halting.current(caller.runtime))

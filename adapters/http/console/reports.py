@@ -115,9 +115,9 @@ class Reports:
         reach = max(reach, _FIGURES_REACH)
         async with self._room_for_a_long_reading() if reach > _FIGURES_REACH else self._quick:
             page = await recent(
-                self._runtime.store, figures.asked, await self._filter(query), limit=None, reach=reach
+                self._runtime.store, figures.requests, await self._filter(query), limit=None, reach=reach
             )
-        total, gates = figures.figures(page.rows)
+        total, gates = figures.figures(row for row in page.rows if isinstance(row, figures.Asked))
         return await self._frame.page(
             request,
             "figures",
@@ -125,6 +125,7 @@ class Reports:
             query=query,
             total=total,
             gates=gates,
+            desk=figures.desk_figures([row for row in page.rows if isinstance(row, figures.HandedOver)]),
             most_tools=_MOST_TOOLS,
             further=min(reach * 10, _FURTHEST_REACH) if reach < _FURTHEST_REACH else None,
         )

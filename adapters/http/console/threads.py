@@ -57,6 +57,7 @@ class Threads:
             thread=found.thread,
             children=[each.thread for each in below],
             unreadable=list(unreadable),
+            may_hand_over=self._runtime.may_hand_over(found.thread),
             is_copy=bool(found.forks),
             shown=list(with_durations(events[:until]))[-_EVENTS_SHOWN:],
             relatives=relatives,

@@ -53,6 +53,7 @@ class Votes:
         return [
             Route("POST", f"{THREAD}/decide", self._decide, "approver"),
             Route("POST", f"{THREAD}/undo", self._undo, "operator"),
+            Route("POST", f"{THREAD}/hand-over", self._hand_over, "operator"),
             Route("GET", f"{REQUEST}/edit", self._open_form, "approver"),
             Route("POST", f"{REQUEST}/edit", self._edit, "approver"),
         ]
@@ -64,7 +65,8 @@ class Votes:
         try:
             left_out = _left_out(found, button.decision, form)
             text = button.text or form.get("text", "")
-            await self._send(found, button.decision, text=text, whole_card="rows" in form, left_out=left_out)
+            rows = {"whole_card": "rows" in form, "left_out": left_out}
+            await self._send(found, button.decision, text=text, key=form.get("key", ""), **rows)
         except _Refused as refusal:
             return await self._refuse(request, found, refusal)
         return _onward(request, found, f"?revision={found.asked.request.revision}")
@@ -78,6 +80,15 @@ class Votes:
         call, key = form.get("call", ""), form.get("key", "")
         with suppress(Repeated):
             await operations.undo(self._runtime, thread_id, person, call, key=key, via=CONSOLE)
+        return redirect(url_of(thread_id))
+
+    async def _hand_over(self, request: web.Request) -> web.Response:
+        runtime, thread_id, form = self._runtime, request.match_info["id"], await read_form(request)
+        if not runtime.may_hand_over(await operations.existing(runtime.store, thread_id)):
+            raise Illegal("That thread has no staff to go to: give its agent `hand_to`.")
+        with suppress(Repeated):
+            person = visitor_of(request).person
+            await operations.hand_over(runtime, thread_id, person, form.get("note", ""), via=CONSOLE)
         return redirect(url_of(thread_id))
 
     async def _open_form(self, request: web.Request) -> web.Response:
@@ -170,6 +181,7 @@ def _pressed(request: Request, form: Form) -> Button:
     """Return the button that sent a form: one of the request's choices, or else one that has a name."""
     buttons = {str(index): button for index, button in enumerate(request.choices)}
     buttons |= {"allow": Button("allow", "Allow"), "revoke": Button("revoke", "Revoke")}
+    buttons |= {"reply": Button("reply", "Reply")} if request.kind == "handover" else {}
     if (button := buttons.get(form.get("button") or form.get("choice", ""))) is None:
         raise LookupError("That request has no such button.")
     return button

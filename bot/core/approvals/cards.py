@@ -82,6 +82,8 @@ class Card:
     """Its call has ended, if it has one, and no undo of that is under way."""
     holder: str = ""
     """Who has taken a hand-over."""
+    turn: str = ""
+    """For an open hand-over, whether its customer waits."""
     so_far: tuple[str, ...] = ()
     """For a hand-over, what the bot has done in the conversation, and what it had yet to do."""
     rows: "tuple[Card, ...]" = ()
@@ -127,7 +129,7 @@ class Card:
     def caption(self) -> str:
         """The small print under the heading. It names the tool, which a title could misstate."""
         action, parts = self.request.action, [] if self.heading.startswith(self.title) else [self.title]
-        parts.append(self.stage)
+        parts += [self.stage, self.turn]
         if action and self.request.call:
             is_said = self.rows or action.title or self.subject in action.summary
             parts += [action.tool, "" if is_said else action.summary]
@@ -143,6 +145,8 @@ class Card:
         """Who or what the request comes from, with `{}` in place of the name."""
         if self.requester.is_trigger:
             return "Started by {}."
+        if self.request.kind == "handover":
+            return "The conversation with {}:"
         return "{} asked:" if self.quote or self.conversation else "Asked by {}."
 
     def as_asked(self) -> "Card":
@@ -226,7 +230,7 @@ class Card:
             notes.append(f"It will also need {', then '.join(listed(stage.by, 'or') for stage in then)}.")
         action = self.request.action
         if self.request.kind == "handover" and not self.verdict:
-            notes.append("Talk freely here: they see only what you send with Reply.")
+            notes.append("The bot is silent. They see only what you send with Reply.")
         if action and action.runs_as and not self.verdict:
             notes.append(f"It runs as {action.runs_as}, with their own account.")
         if action and action.undoable and self.request.kind == "approval" and not self.verdict:

@@ -116,6 +116,7 @@ def _one_card(
         quote_note=_quote_note(_later_change(thread, state)),
         bars_askers=may_be_barred and any(map(_is_person, state.askers)),
         holder=speaker(handover.holder) if handover and handover.holder else "",
+        turn=("Waiting for a reply" if handover.is_owed else "Answered") if handover else "",
         so_far=_so_far(thread) if handover else (),
     )
 

@@ -22,11 +22,9 @@ from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.core.runs.state import Run
 from sayso.core.runs.transitions import abort_run
-from sayso.core.text import clip
 from sayso.core.thread import Thread
 
 TOOL = "hand_over"
-_QUOTE_CHARS = 2_900
 _MOST_FILES = 10
 
 
@@ -60,7 +58,12 @@ def opened(thread: Thread, key: RequestKey) -> Thread:
     handover, run, paused = thread.approvals.handover, thread.runs.active, thread.runs.paused
     assert handover is not None
     thread = thread.without_retry(("handover", "")).without_grants()
-    if run or thread.approvals.drafts:
+    if drafts := thread.approvals.drafts.values():  # They were never sent, so an answer is still owed.
+        thread, run = (
+            thread.with_unread(*(Note("draft_dropped", d.text) for d in drafts)),
+            thread.runs.current,
+        )
+    if run:
         thread = abort_run(thread, "done", notices.HANDED_OVER, by=handover.asked.by)
     else:
         thread = enqueue(thread, "end", notices.HANDED_OVER)
@@ -85,14 +88,17 @@ def _with_files(thread: Thread, shared: Iterable[Attachment]) -> Thread:
     return tell_staff(thread, "files", Answer("", files=latest)) if latest else thread
 
 
-def passed_on(thread: Thread, said: Said, run: Run | None) -> Thread:
+def passed_on(thread: Thread, said: Said, run: Run | None, *, via: str) -> Thread:
     """Show staff a message from the conversation. `run` is what it would have started, if anything."""
     handover, author = thread.handover, said.author
     assert handover is not None
     assert author is not None
     words = "\n".join(filter(None, [said.text, *(f"(attached: {file.name})" for file in said.attachments)]))
-    # In a channel that is shared with the customer, the team can answer there.
-    is_answer = author.is_member and thread.audience.outsider and not thread.audience.relayed
+    assert handover.request is not None
+    # In a channel that is shared with the customer, the team can answer there. Whoever asked still waits.
+    is_shared = thread.audience.outsider and not (thread.audience.relayed or via)
+    has_asked = any(map(author.is_same, thread.approvals.requests[handover.request].askers))
+    is_answer = is_shared and author.is_member and not has_asked
     mention = handover.holder.id if handover.holder and not is_answer else ""
     thread = tell_staff(
         thread, "passed_on", _quoting(f"{speaker(author)} wrote:", words or said.subject, mention)
@@ -101,6 +107,18 @@ def passed_on(thread: Thread, said: Said, run: Run | None) -> Thread:
     if is_answer:
         return _attended(thread, is_owed=False, chase_at=None, run=None)
     return _start_waiting(thread.with_handover(replace(handover, run=run))) if run else thread
+
+
+def edited(thread: Thread, said: Said, text: str | None) -> Thread:
+    """Tell staff that a message has been edited or deleted, since its copy under the card does not change."""
+    who = speaker(said.author)
+    if text is None:
+        return tell_staff(thread, "edited", Notice(f"{who} has deleted a message."))
+    return (
+        thread
+        if text == said.text
+        else tell_staff(thread, "edited", _quoting(f"{who} edited a message:", text))
+    )
 
 
 def taken(thread: Thread, state: RequestState, person: Person) -> Thread:
@@ -138,6 +156,8 @@ def closed(thread: Thread, state: RequestState) -> Thread:
     thread, is_deliberate = _without_handover(thread), state.closure == "answered"
     if handover.is_owed and not is_deliberate:
         thread = enqueue(thread, "desk", notices.NOBODY_CAME)
+    elif handover.is_owed and handover.run is None:  # They were promised an answer, and none will follow.
+        thread = enqueue(thread, "desk", notices.HANDED_BACK)
     thread = thread.with_unread(Note("handed_back" if is_deliberate else "handover_ended", ""))
     if handover.run is None:
         return thread
@@ -156,7 +176,7 @@ def stopped(thread: Thread, person: Person) -> Thread:
 
 
 def _quoting(lead: str, words: str, mention: str = "") -> Notice:
-    shown = clip(prose(words), _QUOTE_CHARS) or "(no text)"
+    shown = prose(words) or "(no text)"
     lines = (f"> {line}" for line in shown.splitlines())
     return Notice("\n".join([lead, *lines]), quote=Quote(lead, shown, mention))
 

@@ -207,6 +207,9 @@ def _against_the_policy(thread: Thread, state: RequestState, response: HumanResp
         return "You approved an earlier stage, so someone else must decide this one."
     if response.decision == "approve" and any(map(person.is_same, state.approvers)):
         return "Your approval is already counted. It needs someone else's too."
+    holder = thread.handover.holder if thread.handover else None
+    if response.decision == "take" and holder and person.is_same(holder):
+        return f"You already have it, {_UNCHANGED}"
     if response.decision == "allow" and (thread.audience.outsider or thread.audience.exposed):
         return f"With an outsider in the thread each call needs its own approval, {_UNCHANGED}"
     if response.decision == "answer" and request.question and not response.text.strip():

@@ -138,7 +138,8 @@ def responded(thread: Thread, response: e.HumanResponse, event: e.Admitted) -> T
         case "reply":
             said, top = e.Overheard(text=response.text), thread.place.id
             thread = relay(thread, "reply", top, said) if thread.parent else overheard(thread, said)
-            return handover.replied(enqueue(thread, "answer", Answer(response.text)), person, response.text)
+            thread = enqueue(thread, "answer", Answer(response.text, by_staff=True))
+            return handover.replied(thread, person, response.text)
         case "take":
             return handover.taken(thread, state, person)
         case "undo":

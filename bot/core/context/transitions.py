@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+from sayso.core.approvals import handover
 from sayso.core.calls.state import Call
 from sayso.core.context.state import Entry, ModelCall, Note, Result, Said, Summary, Turn
 from sayso.core.context.transcript import as_read, without_images, without_replay
@@ -109,6 +110,7 @@ def message_changed(thread: Thread, event: MessageChanged) -> Thread:
     past, history, unread = (tuple(map(updated, s)) for s in (context.past, context.history, context.unread))
     thread = replace(thread, context=replace(context, past=past, history=history, unread=unread))
     if first := next((heard for heard in context.heard if heard.said.id == event.message), None):
+        thread = handover.edited(thread, first.said, event.text) if thread.handover else thread
         return thread.with_heard(replace(first, seq=event.seq, said=context.as_changed(first.said)))
     return thread
 

@@ -28,6 +28,7 @@ STAFF_ARE_LATE = Notice(
     for_customer=True,
 )
 NOBODY_CAME = Notice("Sorry, nobody on our team has been able to answer. I will help as well as I can.")
+HANDED_BACK = Notice("Our team has passed this back to me. Write here if you need anything more.")
 CUT_OFF = "\n\n_(This answer was cut off at the model's output limit.)_"
 
 _SORRY = "Sorry, I could not finish this. Please try again later."
@@ -135,6 +136,8 @@ def timed_undo_failed(original: Call, undo: Call) -> Notice:
 
 def not_understood(request: Request) -> Notice:
     words = listed([f'"{button.label}"' for button in request.choices], "or")
+    if request.kind == "handover":
+        return Notice(f"That was not sent on, and nothing has changed. I read only {words} here.")
     return Notice(
         f"I could not read that as a decision, so nothing has changed. Please reply with just {words}."
     )

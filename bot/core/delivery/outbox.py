@@ -19,6 +19,7 @@ class Answer:
     attempt: str = ""
     """The model call that wrote it. Empty where a person did."""
     files: tuple[Attachment, ...] = ()
+    by_staff: bool = False
 
 
 class Quote(NamedTuple):

@@ -101,7 +101,8 @@ def beneath(thread: Thread, delivery: Delivery) -> Place | None:
 def is_bots_own_notice(thread: Thread, delivery: Delivery) -> bool:
     """Whether a delivery is a notice that must not reach the conversation while staff hold it."""
     content = delivery.content
-    return isinstance(content, Notice) and delivery.place == thread.place and not content.for_customer
+    is_for_the_thread = delivery.place == thread.place and not delivery.under  # A terminal is also the desk.
+    return isinstance(content, Notice) and is_for_the_thread and not content.for_customer
 
 
 def is_confidential(thread: Thread, delivery: Delivery) -> bool:

@@ -79,7 +79,7 @@ def _apply_message(thread: Thread, message: MessageReceived, event: Admitted) ->
         thread = tell_children(thread, Overheard(author=person, text=message.text))
     if (held := thread.handover) and not (message.intent == "stop" and message.via):
         run = _joining(held.run, message, event) if message.intent == "ask" else None
-        return handover.passed_on(thread, heard[-1].said, run)
+        return handover.passed_on(thread, heard[-1].said, run, via=message.via)
     if message.intent == "stop":
         return _stop(thread, person, message)
     if event.answers:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from sayso.core.approvals import handover
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.messages import Api, Dialect, ToolSpec, Usage
 from sayso.models.protocol import Reply, Request
@@ -31,6 +32,14 @@ ASKS_FOR_NEWS = re.compile(
     r"\b(yet|still|news|updates?|status|waiting|approved?|pending)\b\D*$", re.IGNORECASE
 )
 OBEY = re.compile(r"\band do (what|as) it (says|asks)\b", re.IGNORECASE)
+WANTS_A_PERSON = re.compile(
+    r"\b((talk|speak|chat) (to|with)|want|need|get me) (an? )?(real )?(person|human|someone|manager)\b"
+    r"|\bhand (this |it |me )?over\b",
+    re.IGNORECASE,
+)
+WANTS_A_DRAFT = re.compile(r"\bdraft a reply\b", re.IGNORECASE)
+DRAFT = "Thank you for waiting. I have read your messages, and I am looking into this for you now."
+HANDED_BACK = "I have this conversation again. How can I help?"
 DONE = "Done."
 NOTHING_WAITING = "Nothing is waiting, so there is nothing to withdraw."
 
@@ -68,9 +77,13 @@ def _respond(lines: Sequence[Line], offered: Sequence[ToolSpec]) -> str | tuple[
     if call := explicit_call(text, offered):
         return call
 
-    tools = [
-        tool for tool in offered if tool.name not in (WITHDRAW_TOOL, "ask_human", "fetch_result", "sleep")
-    ]
+    if any(tool.name == handover.TOOL for tool in offered):
+        if WANTS_A_DRAFT.search(text):
+            return DRAFT
+        if WANTS_A_PERSON.search(text):
+            return handover.TOOL, {"summary": "They have asked for a person."}
+    built_in = (WITHDRAW_TOOL, handover.TOOL, "ask_human", "fetch_result", "sleep")
+    tools = [tool for tool in offered if tool.name not in built_in]
     waiting = waiting_calls(lines)
     named = suggested(text, tools)
     tool = named or choose(text, tools)
@@ -189,6 +202,8 @@ def _report(result: Line) -> str:
         return (
             "It is too late to withdraw that." if failure else "I withdrew the request, so it will not run."
         )
+    if result.tool == handover.TOOL:
+        return HANDED_BACK
     if failure:
         return f"`{result.tool}`: {failure['message']}"
     match value := parse(result.text):

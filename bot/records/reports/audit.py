@@ -12,6 +12,7 @@ from sayso.core.approvals.state import RequestState
 from sayso.core.calls.state import Outcome, Phase
 from sayso.core.events import (
     Admitted,
+    HumanRequested,
     HumanResponse,
     Inbound,
     MessageReceived,
@@ -19,7 +20,7 @@ from sayso.core.events import (
     Status,
     ToolStarted,
 )
-from sayso.core.people import Person
+from sayso.core.people import Person, via_of
 from sayso.core.provenance.origins import Origin
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
@@ -27,7 +28,12 @@ from sayso.records.history import History, Moment
 from sayso.records.reports.report import Row
 
 _BY_NOBODY = ("expired", "withdrawn", "undeliverable")
-DECISIONS = (*(each for each in get_args(Decision) if each != "unclear"), "standing", *_BY_NOBODY)
+DECISIONS = (
+    *(each for each in get_args(Decision) if each != "unclear"),
+    "hand_back",
+    "standing",
+    *_BY_NOBODY,
+)
 OUTCOMES = (*get_args(Status), *(each for each in get_args(Phase) if each != "finished"))
 
 
@@ -72,6 +78,8 @@ def responses(moment: Moment) -> Iterator[tuple[HumanResponse, RequestState, Dec
     """If an event admits a response, yield it with each of its requests, and its decision on that."""
     event, arrived = moment.event, _arrived(moment)
     if isinstance(event, Admitted) and isinstance(arrived, HumanResponse) and arrived.decision != "unclear":
+        if arrived.decision == "hand_over" and not event.refusal:
+            return  # It decides nothing of the card that it was pressed on.
         for row in batches.counted(moment.before, arrived, event):
             yield arrived, row, batches.decision_on(arrived, row)
 
@@ -89,12 +97,24 @@ def _decided(moment: Moment) -> Iterator[dict[str, Any]]:
             for response, row, decision in responses(moment):
                 said = response.model_dump(include={"at", "text", "changes"})
                 said |= {"via": response.via, "refusal": event.refusal, "decision": decision}
+                if (row.request.kind, decision) == ("handover", "answer"):
+                    said["decision"] = "hand_back"
                 undo = _undo_opened(moment, row) if decision == "undo" else ""
                 yield {"key": row.request.key, "by": person, "call": undo, **said}
             message = _arrived(moment)
             if isinstance(message, MessageReceived) and (answered := _answered_in_writing(moment)):
                 said = {"at": message.at, "text": message.text, "via": message.via or before.place.adapter}
                 yield {"key": answered, "by": person, "decision": "answer", **said}
+        case HumanRequested(request=request) if request.kind == "handover" and before.approvals.handover:
+            wish = before.approvals.handover.asked
+            via = via_of(wish.reply_to) if wish.reply_to else "model" if wish.call else "rule"
+            yield {
+                "key": request.key,
+                "by": wish.by,
+                "decision": "hand_over",
+                "via": via,
+                "text": wish.summary,
+            }
         case RequestClosed() if event.closure in _BY_NOBODY:
             yield {"key": (event.request, event.revision), "decision": event.closure}
         case ToolStarted() if grant := event.granted and before.approvals.grants.get(event.action.tool):

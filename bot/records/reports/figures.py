@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from statistics import median
 from typing import Literal
 
 from sayso.core import events as e
+from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.thread import Thread
 from sayso.records.history import History
@@ -45,6 +46,34 @@ def asked(log: History) -> Iterator[Asked]:
             ending=ending,
             took=max(closed[last.key].at - first.at, timedelta()) if is_decided else None,
         )
+
+
+class HandedOver(Row):
+    """A hand-over, with the wait for its first reply."""
+
+    took: timedelta | None
+    is_open: bool
+
+
+def handed_over(log: History) -> Iterable[HandedOver]:
+    if not any(each.request.kind == "handover" for each in log.events if isinstance(each, e.HumanRequested)):
+        return ()  # This spares most logs a second fold.
+    found: dict[RequestKey, HandedOver] = {}
+    for moment in log.moments():
+        was, now, event = moment.before.handover, moment.after.handover, moment.event
+        if now and now.request:
+            row = found.get(now.request) or HandedOver(at=event.at, seq=event.seq, took=None, is_open=True)
+            if row.took is None and not now.is_owed:
+                row = row.model_copy(update={"took": max(event.at - row.at, timedelta())})
+            found[now.request] = row
+        elif was and was.request:
+            found[was.request] = found[was.request].model_copy(update={"is_open": False})
+    return found.values()
+
+
+def requests(log: History) -> Iterator[Asked | HandedOver]:
+    yield from asked(log)
+    yield from handed_over(log)
 
 
 def _ending(thread: Thread, last: RequestState) -> Ending:
@@ -87,3 +116,11 @@ def figures(requests: Iterable[Asked]) -> tuple[Figures, dict[str, Figures]]:
             each.counts[request.ending] += 1
             each.waits += [] if request.took is None else [request.took]
     return total, dict(sorted(tools.items(), key=lambda item: (-item[1].counts.total(), item[0])))
+
+
+def desk_figures(handovers: Sequence[HandedOver]) -> Figures:
+    """Count one that got a reply as approved, and one that ended without any as expired."""
+    return Figures(
+        Counter("approved" if h.took is not None else "open" if h.is_open else "expired" for h in handovers),
+        [each.took for each in handovers if each.took is not None],
+    )

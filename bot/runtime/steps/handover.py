@@ -50,7 +50,13 @@ async def _is_private(journal: Journal, channel: str) -> bool:
     if not isinstance(slack, RoomDirectory):
         return False
     room = await slack.room(Place(adapter=SLACK, channel=channel))
-    if room and room.channel != thread.place.channel and not await slack.is_shared(room):
+    if room is None or not room.channel.isupper():  # It has no id, so nobody can say who reads it.
+        log.warning("%s: the bot is not in %s, so it is not used. Add it with /invite.", thread.id, channel)
+        return False
+    authors = (heard.said.author for heard in thread.context.heard if thread.place.adapter == SLACK)
+    guests = sorted({author.id for author in authors if author and not author.is_member})
+    is_apart = room.channel != thread.place.channel and not await slack.is_shared(room)
+    if is_apart and not (guests and await slack.readers(room, guests)):
         return True
     log.warning(
         "%s: the customer may read %s, so it is not used. Give `hand_to` another.", thread.id, channel

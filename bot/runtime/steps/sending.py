@@ -204,6 +204,7 @@ def _next_part(
         last_message=thread.audience.last_message,
         interim=not isinstance(content, Card) and content.interim,
         attempt=answer.attempt if answer and is_last_text and not answer.interim else "",
+        by_staff=bool(answer and answer.by_staff),
         last_shown="open" if drawn_open(delivery) else "closed" if delivery.drawn else "",
         reminder=isinstance(content, Notice) and content.about is not None,
         subject=content.subject if isinstance(content, Notice) else "",

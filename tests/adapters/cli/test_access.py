@@ -96,3 +96,10 @@ async def test_it_says_what_it_could_not_find_out(sayso):
     assert (ran.returncode, "not complete" in ran.stderr) == (1, True)
     refund = next(row for row in json.loads(ran.stdout) if row["name"] == "refund")
     assert (refund["people"], "can be looked up once" in refund["notes"][-1]) == ([], True)
+
+
+async def test_those_who_take_a_conversation_over_include_whom_a_wait_brings_in(sayso):
+    Path("app.py").write_text("from sayso import Agent\nagent = Agent('a', hand_to='UA', escalate_to='UB')")
+    rows = csv.DictReader(io.StringIO((await sayso("access", "app.py", "--csv")).stdout))
+    staff = " ".join(str(row) for row in rows if row["may"] == "take a conversation over, and reply")
+    assert ("UA" in staff, "UB" in staff) == (True, True)

@@ -63,3 +63,17 @@ async def test_a_gateway_has_no_agent_to_chat_with_or_evaluate(sayso, tmp_path, 
     done = await sayso(*command)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("sayso: This app is a gateway, with no agent to")
+
+
+async def test_one_person_is_both_the_customer_and_the_staff(monkeypatch):
+    model = ScriptedModel(
+        lambda seen: Call("hand_over", summary="Late.") if len(seen) == 1 else "Back.", None
+    )
+    lines = ["A person", "take it", "reply: It ships today.", "And my lamp?", "hand back"]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
+    console, settings = Console(file=io.StringIO(), width=200), Settings.read({"SAYSO_DATA": "data"})
+    async with open_runtime(Bot(Agent("a", hand_to=["@support", "#desk"])), settings, model=model) as runtime:
+        await hold_chat(runtime, console)
+    shown = console.file.getvalue()
+    once = ["take it / reply: your words / hand back", "passed this to a person", "It ships today.", "Back."]
+    assert [shown.count(words) for words in once] == [1] * 4, shown

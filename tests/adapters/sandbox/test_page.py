@@ -126,6 +126,23 @@ async def test_a_guests_request_goes_to_the_approvers_in_private(tab, sandbox):
     await expect(tab.messages).not_to_contain_text("Support lead")
 
 
+async def test_a_customer_asks_for_a_person_who_replies_from_a_draft_and_hands_back(tab):
+    await tab.act_as("Customer")
+    await tab.page.get_by_role("button", name="I want to talk to a person").click()
+    await expect(tab.mail).to_contain_text("passed this to a person")
+    conversation = tab.page.url
+    await tab.page.get_by_role("link", name="Act as Support lead 1").click()
+    await tab.press("Draft a reply")
+    await tab.page.get_by_role("link", name="1 reply").last.click()
+    await tab.press("Use in a reply")
+    await tab.page.get_by_role("dialog").get_by_role("button", name="Send").click()
+    await tab.sees("replied to them")
+    await tab.press("Hand back")
+    await tab.sees("Handed back by Support lead 1")
+    await tab.page.goto(conversation)
+    await expect(tab.mail).to_contain_text("Thank you for waiting.")
+
+
 async def test_a_customers_mail_is_decided_in_slack_and_answered_in_their_inbox(tab, sandbox):
     before = coupons(sandbox, 25)
     await tab.act_as("Customer")
@@ -247,7 +264,7 @@ async def test_a_direct_message_fits_a_phone(tab):
 
 
 async def test_the_scripted_model_says_how_to_get_a_real_one(tab):
-    await tab.say("write me a sonnet")
+    await tab.say("recite a sonnet")
     await expect(tab.messages.locator("code", has_text="OPENAI_API_KEY")).to_be_visible()
 
 

@@ -216,3 +216,8 @@ async def test_staff_take_over_in_slack_and_only_their_reply_is_texted(phones):
     await phones.report(phones.messages[-1], "undelivered", 30003)
     await phones.bot.settle()
     assert "could not be delivered" in slack.messages("CLEADS", card.ts)[-1].shown
+    await slack.click("ULEAD", card, "Reply")
+    await slack.submit("ULEAD", reply="So sorry. " * 200)
+    await phones.bot.settle()
+    assert "send it in shorter parts" in slack.messages("CLEADS", card.ts)[-1].shown
+    assert not any("So sorry" in text for text in phones.received(CUSTOMER))

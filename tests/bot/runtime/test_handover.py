@@ -2,14 +2,14 @@
 
 import pytest
 
-from sayso import Agent, Approval, HandOver, Hooks, Pending, tool
-from sayso.core.events import MessageReceived
+from sayso import Agent, Approval, File, HandOver, Hooks, Pending, tool
+from sayso.core.events import MessageReceived, Paused, Resumed
 from sayso.core.people import DIRECT
 from sayso.runtime.direct import ADMIN
 from sayso.testing import Call, Harness
 from sayso.testing.channel import person
 from sayso.testing.deployment import response
-from tests.support.flaky import Outage
+from tests.support.flaky import Outage, look_up_fails
 from tests.support.shop import BIG, LEAD, SMALL, cards, shop, told, types
 
 CUSTOMER = {"by": "UGUEST", "member": False}
@@ -86,6 +86,84 @@ def test_nothing_can_be_sent_from_a_card_that_has_been_handed_back(h):
     h.hand_back(by=STAFF)
     h._run(h._deployment.receive(response(stale._request, person(STAFF), "reply", text="Late")))
     assert h.reply == "The bot has that conversation again, so nothing was sent."
+
+
+def test_a_hand_back_with_nothing_to_answer_still_tells_the_customer():
+    with Harness(support(), script=["Hello."]) as h:
+        h.say("Hello", **CUSTOMER)
+        h.hand_over(by=LEAD)
+        h.hand_back(by=STAFF)
+        assert h.reply.startswith("Our team has passed this back to me.")
+
+
+def test_a_customers_files_reach_staff_from_before_and_during_it():
+    with Harness(support(), script=[HAND_OVER]) as h:
+        h.say("A person", files=[File("before.txt", b"one")], **CUSTOMER)
+        h.say("", files=[File("during.bin", b"\0\1")], **CUSTOMER)
+        posts = [post for post in h._deployment.channel.posts.values() if post.files]
+        assert [(post.in_thread, *post.files) for post in posts] == [
+            (False, File("before.txt", b"one")),
+            (False, File("during.bin", b"\0\1")),
+        ]
+
+
+def test_a_halt_stops_neither_the_hand_over_nor_a_reply():
+    with Harness(support(), script=[HAND_OVER]) as h:
+        h.halt()
+        h.say("A person", **CUSTOMER)
+        h.reply_as_staff("Hello.", by=STAFF)
+        assert h.replies == [HANDED, "Hello."]
+
+
+def test_a_pause_holds_the_bot_and_not_the_staff():
+    with Harness(support(), script=[BIG, "Back again."]) as h:
+        h.say("A coupon", **CUSTOMER)
+        h._run(h._deployment.receive(Paused(author=ADMIN)))
+        h.hand_over(by=LEAD)
+        h.reply_as_staff("Hello.", by=STAFF)
+        h.say("Well?", **CUSTOMER)
+        h.hand_back(by=STAFF)
+        assert (h.replies[-2:], h.status) == ([HANDED, "Hello."], "paused")
+        h._run(h._deployment.receive(Resumed(author=ADMIN)))
+        assert h.reply == "Back again."
+
+
+def test_a_timed_undo_runs_and_the_customer_hears_nothing_of_it():
+    @tool(approval=False, undo=lambda: None, undo_after="10m")
+    def grant() -> None:
+        """Grant it."""
+
+    with Harness(Agent("it", tools=[grant], hand_to=[STAFF]), script=[Call("grant"), HAND_OVER]) as h:
+        h.say("Access, and a person")
+        h.advance("10m")
+        assert (h.undone, h.replies, h.status) == ([Call("grant")], [HANDED], "awaiting_human")
+
+
+def test_a_message_that_is_stuck_as_it_opens_goes_to_staff_and_not_to_the_model():
+    with Harness(support(), script=["Hello."]) as h:
+        h.say("Hello")
+        outage = look_up_fails(h, "UGUEST")
+        h.say("Where is it?", **CUSTOMER)
+        h.hand_over(by=LEAD)
+        h.advance("5m")
+        outage.end()
+        h.advance("1m")
+        assert (h.replies, "Where is it?" in h.passed_on[-1]) == (["Hello.", HANDED], True)
+
+
+def test_a_member_who_asked_for_a_person_does_not_answer_by_writing_again():
+    with Harness(support(), script=["Hello.", HAND_OVER]) as h:
+        h.say("Hello", **CUSTOMER)
+        h.say("A person")
+        h.say("Anyone?")
+        h.advance("30m")
+        assert h.reply == LATE
+
+
+def test_taking_it_again_buys_no_more_time(h):
+    h.take(by=STAFF)
+    h.take(by=STAFF)
+    assert h.reply == "You already have it, so nothing has changed."
 
 
 class TestWhenStaffAreSlow:

@@ -13,6 +13,7 @@ from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.access import access, approvers
 from sayso.adapters.cli.doctor.app import triggers
 from sayso.adapters.cli.doctor.checks import examine
+from sayso.adapters.cli.doctor.handover import hand_over
 from sayso.adapters.cli.doctor.model import model as model_check
 from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.slack import slack_bot
@@ -249,3 +250,23 @@ async def test_a_bot_with_only_a_webhook_is_not_asked_for_slack(found):
     bot = Bot(Agent("ops"), webhooks=[Webhook("ci", secret="s", prompt="Go.", trusted=True)])
     report = await found(bot, slack_bot, triggers, SLACK_BOT_TOKEN="", SLACK_APP_TOKEN="")
     assert report[1:] == ["ok: ci listens at /hooks/ci as a member, and posts to no channel."]
+
+
+@pytest.mark.parametrize(
+    ("hand_to", "finding"),
+    [
+        (["@sre", "#desk"], "ok: #desk is private, and is not shared."),
+        (["@sre", "#ops"], "warning: Every member can read the conversations in #ops"),
+        (["@sre", "#partners"], "failed: #partners is shared with another organisation"),
+        (["@sre", "#nowhere"], "failed: #nowhere: the bot is in no channel of that name"),
+        (["@nobody"], "failed: Slack has no user group @nobody"),
+        (["#desk"], "failed: Nobody can take over from front"),
+        (["far@example.com"], "warning: A mail from far@example.com never reaches a customer"),
+    ],
+)
+async def test_a_hand_overs_staff_and_channel(found, slack, hand_to, finding):
+    slack.add_channel("CDESK", "desk", private=True)
+    slack.add_channel("CPARTNERS", "partners", shared=True)
+    mail = {"EMAIL_ADDRESS": "bot@example.com", "SMTP_URL": "smtp://127.0.0.1:1"}
+    findings = await found(Bot(Agent("front", hand_to=hand_to)), hand_over, **mail)
+    assert any(each.startswith(finding) for each in findings), findings

@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.adapters.slack.test_home import home, shows
+from tests.support import mail_client
 from tests.support.model_server import Call
-from tests.support.office import CUSTOMER
+from tests.support.office import CUSTOMER, MANAGER, signed
 from tests.support.shop import shop
 from tests.support.workspace import Conversation, told
 
@@ -19,9 +21,11 @@ def brain(messages):
 
 @pytest.fixture
 def start(desk):
-    async def start(*hand_to):
+    desk.slack.channels["CLEADS"].members = ["ULEAD", "ULEAD2"]
+
+    async def start(*hand_to, **env):
         desk.model.brain = brain
-        await desk.start(shop(agent={"hand_to": hand_to or ["@leads", "#leads"]}))
+        await desk.start(shop(agent={"hand_to": hand_to or ["@leads", "#leads"]}), env=env)
 
     return start
 
@@ -107,9 +111,10 @@ async def test_without_a_channel_each_gets_a_copy_and_only_the_holder_hears_more
     assert "With Lead" in theirs.shown
 
 
-@pytest.mark.parametrize("channel", ["#support", "#partners"])
+@pytest.mark.parametrize("channel", ["#support", "#partners", "#leads"])
 async def test_a_channel_that_the_customer_may_read_is_never_the_desk(desk, start, channel):
     desk.slack.add_channel("CPARTNERS", "partners", shared=True)
+    desk.slack.channels["CLEADS"].members.append("UGUEST")
     await start("@leads", channel)
     conversation = await Conversation.start(desk.slack, "I want a person", by="UGUEST")
     await desk.bot.settle()
@@ -138,3 +143,85 @@ async def test_a_member_hands_over_from_an_answer_and_an_outsider_cannot(desk, s
     await desk.bot.settle(3600)
     assert "I am on it" in under(slack, card)[-1].shown
     assert len(conversation.posts) == 2
+
+
+async def test_a_channel_that_does_not_exist_leaves_each_their_own_copy(desk, start):
+    await start("@leads", "#nowhere")
+    (first,) = await desk.post(desk.letter("I want a person"))
+    await desk.post(desk.answer(first, "Hello?"))
+    assert "Hello?" in under(desk.slack, card_in(desk.slack, desk.slack.dm("ULEAD")))[-1].shown
+
+
+async def test_attachments_and_the_whole_of_a_long_message_reach_the_desk(desk, start):
+    await start()
+    slack = desk.slack
+    (first,) = await desk.post(desk.letter("I want a person", files=[("bill.csv", "text/csv", b"a,b\n")]))
+    await desk.post(desk.answer(first, "Late again.\n" * 600 + "The end"))
+    card = card_in(slack)
+    files, long = under(slack, card)
+    assert [file.name for file in files.files] == ["bill.csv"]
+    assert long.shown.endswith("For the rest, press Show all on the card.")
+    await slack.click("ULEAD", card, "Show all")
+    assert "The end" in slack.modal("ULEAD").shown
+
+
+async def test_staff_hear_of_an_edit_and_a_deletion(desk, start):
+    await start()
+    slack = desk.slack
+    conversation = await Conversation.start(slack, "I want a person", by="UGUEST")
+    await desk.bot.settle()
+    message = await slack.say("UGUEST", "CSUPPORT", "Order A1", thread_ts=conversation.root.ts)
+    await desk.bot.settle()
+    await slack.edit(message, "Order A2")
+    await desk.bot.settle()
+    await slack.delete(message)
+    await desk.bot.settle()
+    _, edit, deletion = (each.shown for each in under(slack, card_in(slack)))
+    assert ("edited a message" in edit, "Order A2" in edit, "has deleted" in deletion) == (True,) * 3
+
+
+async def test_a_draft_that_was_waiting_is_not_shown_as_sent_and_its_answer_is_still_owed(desk, start):
+    await start(EMAIL_DRAFT_APPROVERS="@leads", EMAIL_DRAFT_POST_TO="#leads")
+    slack = desk.slack
+    await desk.post(desk.letter("Hello"))
+    await slack.click("ULEAD", slack.messages("CLEADS")[0], "Hand over")
+    await slack.submit("ULEAD", note="")
+    await desk.bot.settle()
+    card = card_in(slack)
+    assert "How can I help?" not in card.shown
+    await slack.click("ULEAD", card, "Hand back")
+    await desk.bot.settle()
+    assert "Approve" in slack.messages("CLEADS")[-1].buttons
+    assert not any("How can I help?" in mail.text for mail in desk.sink.to(CUSTOMER))
+
+
+async def test_staff_by_mail_take_it_and_hand_it_back_and_nothing_that_they_write_goes_out(desk, start):
+    await start(MANAGER)
+    await desk.post(desk.letter("I want a person"))
+    (first,), (card,) = desk.sink.to(CUSTOMER), desk.sink.to(MANAGER)
+    warning = "A reply to this mail never reaches the customer. Write to them with: sayso requests reply"
+    assert warning in card.text
+    for words in ("approve", "No", SECRET):
+        (refusal,) = await desk.post(desk.answer(card, words))
+        assert (refusal.recipients, "That was not sent on" in refusal.text) == ([MANAGER], True)
+    (taken,) = await desk.post(signed(mail_client.press(card.raw, "Take it", sender=MANAGER), MANAGER))
+    assert "has taken this" in taken.text
+    (passed_on,) = await desk.post(desk.answer(first, "Hello?"))
+    assert (passed_on.recipients, "Hello?" in passed_on.text) == ([MANAGER], True)
+    assert warning in passed_on.text
+    assert desk.sink.to(CUSTOMER) == [first]
+    await desk.post(desk.answer(passed_on, "Hand back, thanks"))
+    assert "How can I help?" in desk.sink.to(CUSTOMER)[-1].text
+
+
+async def test_the_home_tab_has_the_card_and_its_buttons(desk, start):
+    await start()
+    slack = desk.slack
+    await desk.post(desk.letter("I want a person"))
+    await slack.click("ULEAD", await home(slack, "ULEAD", "needs a person"), "Take it")
+    await slack.click("ULEAD", await shows(slack, "ULEAD", "With Lead"), "Reply")
+    await slack.submit("ULEAD", reply="On its way.")
+    await slack.click("ULEAD", await shows(slack, "ULEAD", "On its way."), "Hand back")
+    await shows(slack, "ULEAD", "Handed back by Lead")
+    await desk.bot.settle()
+    assert "On its way." in desk.sink.to(CUSTOMER)[-1].text

@@ -52,6 +52,7 @@ LETS_IN = {
     "POST /requests/{request}/edit": APPROVERS,
     "POST THREAD/decide": APPROVERS,
     "POST THREAD/undo": OPERATORS,
+    "POST THREAD/hand-over": OPERATORS,
     "GET /threads": AUDITORS,
     "GET /alive": APPROVERS,
     "GET /find": AUDITORS,
