@@ -53,7 +53,8 @@ class Address:
         roots, mode = options.get("sslrootcert"), options.get("sslmode")
         if trusts_system := roots == "system" or (mode == "verify-full" and not roots):
             options.pop("sslrootcert", None)
-        query = urlencode({"application_name": "sayso"} | options)
+        # asyncpg spells the encoding in another way, for which PgBouncer would set it before every statement.
+        query = urlencode({"application_name": "sayso"} | options | {"client_encoding": "UTF8"})
         dsn = f"postgresql://{quote(login, safe='%:')}{at}{hosts}{parts.path}?{query}"
         return cls(dsn, schema, trusts_system and "sslcert" not in options)
 

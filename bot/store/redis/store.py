@@ -139,8 +139,8 @@ class RedisStore(RedisConnection, Backend):
 
     async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
         shards = ALL_SHARDS
-        if oldest_first and after and not after[0]:  # What has been written since a time, which is polled.
-            shards = await self._shards_where(self._last_written, lambda last, _: _row(last)[1] >= after[1])
+        if oldest_first and after:  # Sealing polls this way for what has been written since a time.
+            shards = await self._shards_where(self._last_written, lambda last, _: last > member(*after))
         return await self._page("written", "", limit, after, oldest_first, shards=shards)
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:

@@ -8,11 +8,15 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
 
+from sayso.runtime.notifications import notifications
+from sayso.runtime.worker import Worker
 from sayso.store.keyvalue import masked
 from sayso.store.postgres import PostgresStore, connection, schema
 from sayso.store.postgres.listening import listen
 from sayso.store.postgres.server import prepare
 from sayso.store.protocol import StoreUnavailable
+from sayso.testing.channel import THREAD
+from tests.bot.runtime.test_worker import ask, runtime_on
 from tests.bot.store.test_contract import DAY, T, at, event
 from tests.support.postgres_server import PgBouncer
 
@@ -282,3 +286,16 @@ async def test_an_earlier_schema_is_migrated_and_keeps_its_rows(postgres, connec
     store, _ = await asyncio.gather(connect(postgres.url), connect(postgres.url))
     assert await store.every_thread() == ["a:b:c"]
     assert postgres.sql("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == "0"
+
+
+async def test_a_web_process_tells_a_worker_that_never_sweeps(postgres, connect):
+    given = []
+    web, working = [runtime_on(await connect(postgres.url), given) for _ in range(2)]
+    worker = Worker(working)
+    async with notifications(web, None) as web.hint, notifications(working, worker):
+        await ask(web)
+        while not given:  # Until the worker has begun to listen.
+            web.hint(THREAD.id)
+            await web.store.length(THREAD.id)
+        await worker.drain()
+    assert given == [5]
