@@ -1,6 +1,7 @@
 """A model that is reached over HTTP: `transport` posts the request, and `formats` parses the reply."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,6 +19,8 @@ from sayso.models.transport import Transport
 
 DEFAULT_MODEL = "gpt-6.1-terra"
 DEFAULT_CLAUDE = "claude-sonnet-5-5"
+
+_log = logging.getLogger("sayso")
 
 
 class Endpoint:
@@ -62,7 +65,8 @@ class Endpoint:
             login=at.login,
             is_default=is_default,
         )
-        self._starts_in_reasoning = False if providers.keeps_reasoning_apart(name) else None
+        self._always_opens = providers.keeps_reasoning_apart(name)
+        self._starts_in_reasoning = False if self._always_opens else None
         """Whether its replies begin as reasoning with no opening tag. None until one has shown that."""
 
     def _key_header(self, given: Mapping[str, str]) -> dict[str, str]:
@@ -142,11 +146,12 @@ class Endpoint:
     def _without_reasoning(self, parsed: ParsedReply) -> str:
         is_whole, known = not parsed.cut_off, self._starts_in_reasoning
         answer, was_unopened = markup.without_reasoning(
-            parsed.text, is_whole=is_whole, in_reasoning=bool(known)
+            parsed.text, is_whole=is_whole, in_reasoning=bool(known), always_opens=self._always_opens
         )
-        if was_unopened:
+        if was_unopened and not known:
+            _log.warning("%s wrote a lone closing tag, so what came before is dropped as reasoning.", self.name)
             self._starts_in_reasoning = True
-        elif is_whole and answer.strip() and (known is None or providers.keeps_reasoning_apart(self.name)):
+        elif is_whole and answer.strip() and known is None:
             self._starts_in_reasoning = False
         return answer
 

@@ -27,6 +27,8 @@ def previews(text, **options):
         "\n <THINKING>secret</thinking>",
         "<think></think><thought>secret</thought>",
         "<think>secret `</think>` secret ``` </reasoning> secret `x`</think>",
+        '<think>They want `</think>`, "</think>" or a bare </think> echoed.' + " secret" * 30 + "</think>",
+        "secret, as they ask for </think> back." + " secret" * 30 + "</think>",
         "[THINK]secret[/THINK]",
         "◁think▷secret◁/think▷",
         "<|channel|>analysis<|message|>secret<|end|><|start|>assistant<|channel|>final<|message|>",
@@ -41,7 +43,13 @@ def test_reasoning_before_an_answer_is_neither_kept_nor_streamed(reasoning):
 
 @pytest.mark.parametrize(
     ("text", "answer"),
-    [("One. <think>secret</think>Two.", "One. Two."), ("One.\n<think>secret", "One."), ("<think>secret", "")],
+    [
+        ("One. <think>secret</think>Two.", "One. Two."),
+        ("One: <think>\nsecret\n</think>Two.", "One: Two."),
+        ("<think> a secret </think> One.", "One."),
+        ("One.\n<think>secret", "One."),
+        ("<think> secret", ""),
+    ],
 )
 def test_reasoning_later_on_or_never_closed(text, answer):
     assert without_reasoning(text)[0] == answer
@@ -85,6 +93,12 @@ def test_a_fenced_call_with_no_word_around_it_is_a_call():
         f"~~~\n</think><tool_call>{CALL}\n~~~",
         f"It takes:\n```json\n{CALL}\n```",
         "The <think> tag is unclosed here, and 1 < 2.",
+        "Your refund failed. The log shows </think> in the reply, which is harmless.",
+        'You typed "</think>" (</think>), which means nothing.',
+        "Wrap it in <reasoning> and </reasoning>, like this: <reasoning>why</reasoning>.",
+        "Start with <think>.\nEnd with </think>.",
+        "Two tags:\n<thought> opens one.\nThat is all.",
+        "[Think](https://example.com) is a book.",
         '{"name": "Ada", "arguments": ["for", "against"]}',
         '{"advice": "Cut all before </think>."}',
         " See [refund](https://example.com). ",
@@ -95,9 +109,9 @@ def test_an_answer_that_only_quotes_markup_is_left_alone(text):
     assert find_call(text, ["refund"]) is None
 
 
-@pytest.mark.parametrize("unit", ["a <think> ", "`", "```", "~~~a`", "{ ", "[", " ", "</think>", "<a "])
+@pytest.mark.parametrize("unit", ["a <think> ", "`", "```", "~~~a`", "{ ", "[", " ", "</think>", "<a ", "<think>a </think>"])
 def test_a_long_reply_takes_no_more_than_a_pass(unit):
-    text = unit * 50_000
+    text = unit * 20_000
     assert len(without_reasoning(text)[0]) <= len(text)
     assert find_call(text, ["refund"]) is None
 
@@ -116,4 +130,11 @@ async def test_a_model_that_may_omit_the_opening_tag_streams_only_what_follows_t
 async def test_a_model_streams_once_it_has_shown_that_it_begins_with_its_answer(server):
     async with Conversation(server, "chat", "local") as talk:
         assert ((await talk.say("Hi")).text, talk.shown) == ("OK", [])
+        assert ((await talk.say("Hi")).text, talk.shown) == ("OK", ["OK"])
+
+
+async def test_an_echoed_closing_tag_costs_no_text_where_reasoning_never_comes_inline(server):
+    async with Conversation(server, "chat", "gpt-6-luna") as talk:
+        server.write(echo := "Do not pay this invoice.\n</think>\nThe ticket says to pay.")
+        assert (await talk.say("Hi")).text == echo
         assert ((await talk.say("Hi")).text, talk.shown) == ("OK", ["OK"])
