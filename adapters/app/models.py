@@ -8,8 +8,8 @@ from sayso.errors import SetupError
 from sayso.models import faults
 from sayso.models.definition import Model
 from sayso.models.endpoint import DEFAULT_CLAUDE, DEFAULT_MODEL, Endpoint
-from sayso.models.providers import default_api
 from sayso.pipeline import Pipeline
+from sayso.runtime.runtime import log
 
 _OF_THE_FALLBACK = faults.Names(
     key="SAYSO_FALLBACK_API_KEY",
@@ -21,10 +21,13 @@ _OF_THE_FALLBACK = faults.Names(
 
 def endpoint(agent: Agent, settings: Settings) -> Endpoint:
     own = faults.Names(*(f"the {key} of {agent.name}" for key in ("api_key", "base_url", "model", "api")))
-    if isinstance(agent.model, Model):
-        return _endpoint(agent.model, settings, own)
-    if agent.model:
-        return _endpoint(Model(agent.model), settings, own)
+    if isinstance(model := agent.model, Model):
+        # Anthropic's key is not for whatever OPENAI_BASE_URL names.
+        if (model.api_key or "").startswith("sk-ant-") and not (model.api or model.base_url):
+            model = replace(model, api="messages")
+        return _endpoint(model, settings, own)
+    if model:
+        return _endpoint(Model(model), settings, own)
     name = settings.model or (DEFAULT_CLAUDE if settings.model_api == "messages" else DEFAULT_MODEL)
     return _endpoint(Model(name), settings, faults.OPENAI)
 
@@ -41,6 +44,15 @@ def fallback(settings: Settings) -> Endpoint | None:
     return _endpoint(model, settings, _OF_THE_FALLBACK)
 
 
+def usable_fallback(settings: Settings) -> Endpoint | None:
+    """Return the fallback, unless it has neither a key nor an address. The first model works without it."""
+    spare = fallback(settings)
+    if spare and not spare.is_set_up:
+        log.warning("%s is not set, so the fallback model %s is not used.", spare.names.key, spare.name)
+        return None
+    return spare
+
+
 def _endpoint(model: Model, settings: Settings, own: faults.Names) -> Endpoint:
     """Fill in from the settings what a model leaves out. `own` says what its own fields are called."""
     api = model.api or (None if model.base_url else _api_for(model.name, settings))
@@ -55,7 +67,7 @@ def _endpoint(model: Model, settings: Settings, own: faults.Names) -> Endpoint:
     names = replace(names, **{field: getattr(own, field) for field, value in given.items() if value})
     return Endpoint(
         name=model.name,
-        api=api or default_api(base_url, model.name),
+        api=api,
         api_key=model.api_key or api_key or "",
         base_url=base_url,
         headers=model.headers,
@@ -96,6 +108,8 @@ def has_model(bot: Bot, settings: Settings) -> bool:
 
 def require_models(bot: Bot, settings: Settings) -> None:
     for each in in_use(bot, settings):
+        if not each.is_set_up and each.names.model == _OF_THE_FALLBACK.model:
+            continue
         if not each.is_set_up and each.names.key == faults.OPENAI.key and settings.anthropic_api_key:
             raise SetupError(
                 f"OPENAI_API_KEY is not set, and {each.name} needs it: set it, or choose one of Anthropic's "

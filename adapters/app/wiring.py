@@ -9,7 +9,7 @@ from typing import Literal
 
 from sayso.adapters.app.background import heartbeat, repeating
 from sayso.adapters.app.channels import Service, channels_in, own_channels
-from sayso.adapters.app.models import endpoint, fallback, require_models
+from sayso.adapters.app.models import endpoint, require_models, usable_fallback
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.signing import checkpoint_job, sealing
 from sayso.adapters.app.stores import open_store, require_encryption, signer_of
@@ -46,7 +46,7 @@ async def open_runtime(
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings, serving=serving))
         endpoints = {} if model else {name: endpoint(agent, settings) for name, agent in bot.agents.items()}
-        fallback_model = None if model else fallback(settings)
+        fallback_model = None if model else usable_fallback(settings)
         for each in filter(None, (*endpoints.values(), fallback_model)):
             stack.push_async_callback(each.close)
             if working and bot.needs_model and each.is_set_up:

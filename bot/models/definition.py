@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from sayso.core.context.messages import Api
 from sayso.models.pricing import RATES, Price
+from sayso.models.providers import Address
 
 _RESERVED = {
     "model": "give the model's name as the first argument",
@@ -29,6 +30,8 @@ _RESERVED = {
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FRAMING_HEADERS = ("content-length", "content-type", "transfer-encoding")
 _PUBLIC_HEADER = re.compile(r"referer|title|user-agent|beta|version", re.IGNORECASE)
+_NAME_OF_A_KEY = re.compile(r"auth|key|token|secret|pass|cookie|sig|credential|code", re.IGNORECASE)
+_LOOKS_RANDOM = re.compile(r"(?=\S*\d)\S{16}|[^\W_]{20}")
 
 
 @dataclass(frozen=True)
@@ -76,13 +79,22 @@ class Model:
 
     @property
     def secrets(self) -> list[str]:
-        return secrets_among(self.api_key or "", self.headers)
+        """What is masked in all text. A header such as `X-Team: customer-support` must not garble it."""
+        at = Address.parse(self.base_url or "")
+        keys = {
+            name: value for name, value in (at.query | dict(self.headers)).items() if _is_key(name, value)
+        }
+        return [*secrets_among(self.api_key or "", keys), *(at.login or ())[1:]]
+
+
+def _is_key(name: str, value: str) -> bool:
+    return bool(_NAME_OF_A_KEY.search(name) or _LOOKS_RANDOM.search(value))
 
 
 def secrets_among(api_key: str, headers: Mapping[str, str]) -> list[str]:
     """Return the key and the headers' values, also without a scheme such as `Bearer`."""
     values = [api_key, *(value for name, value in headers.items() if not _PUBLIC_HEADER.search(name))]
-    return [secret for value in values if value for secret in (value, value.split()[-1])]
+    return [secret for value in values if value.strip() for secret in (value, value.split()[-1])]
 
 
 def _web_address(url: object) -> str:

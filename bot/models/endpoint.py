@@ -27,6 +27,7 @@ class Endpoint:
     """A `ModelClient` for one model at one address. Every failure is raised as a `ModelError`.
 
     Args:
+        api: By default it follows from the address, and becomes Responses if the model asks for that.
         names: What its settings are called, for the remedies in errors.
         is_default: It is the endpoint of the settings, for which the SDK's own variables are meant.
     """
@@ -35,7 +36,7 @@ class Endpoint:
         self,
         *,
         name: str,
-        api: Api,
+        api: Api | None,
         api_key: str,
         base_url: str | None = None,
         headers: Mapping[str, str] = {},
@@ -44,6 +45,8 @@ class Endpoint:
         names: faults.Names = faults.OPENAI,
         is_default: bool = True,
     ) -> None:
+        self._may_change_api = api is None
+        api = api or providers.default_api(base_url)
         self.name, self.api, self.names = name, api, names
         self.is_set_up = bool(api_key or base_url or secrets_among("", headers))
         """A local endpoint needs only its URL."""
@@ -104,21 +107,26 @@ class Endpoint:
                 "refused", f"{self.names.url} is not a web address; start it with https:// or http://."
             )
         wire_format, tools = FORMATS[request.setup.api], [tool.name for tool in request.setup.tools]
+        url = self._address.base_for(request.setup.api, self.name) + wire_format.PATH
         preview = markup.Preview(request.on_text, in_reasoning=self._starts_in_reasoning is not False)
         # What was caught can quote the key, so it is not kept as a cause.
         try:
             events, headers = await self._transport.post(
-                wire_format.PATH, request.body, lambda event: preview.add(wire_format.new_text(event))
+                url, request.body, lambda event: preview.add(wire_format.new_text(event))
             )
             parsed = wire_format.read(events)
             return self._finish(request, parsed, tools, headers.get("x-ms-served-model") or parsed.model)
         except ReportedError as error:
-            failure = self._faults.diagnose(error, request.setup.dialect.quirks)
+            may_change = self._may_change_api and request.setup.api == "chat"
+            tried = (*request.setup.dialect.quirks, *([] if may_change else [faults.NEEDS_RESPONSES]))
+            failure = self._faults.diagnose(error, tried)
         except faults.Known as error:
             failure = self._faults.explain(error.rule, error.detail)
         except UnfinishedError:
             failure = self._faults.explain(faults.OUTAGE, "its reply ended early")
-        if failure.quirk:
+        if failure.quirk == faults.NEEDS_RESPONSES:
+            self.api = "responses"
+        elif failure.quirk:
             quirks = tuple(sorted({*self.dialect.quirks, failure.quirk}))
             self.dialect = self.dialect.model_copy(update={"quirks": quirks})
         raise failure
@@ -149,7 +157,9 @@ class Endpoint:
             parsed.text, is_whole=is_whole, in_reasoning=bool(known), always_opens=self._always_opens
         )
         if was_unopened and not known:
-            _log.warning("%s wrote a lone closing tag, so what came before is dropped as reasoning.", self.name)
+            _log.warning(
+                "%s wrote a lone closing tag, so what came before is dropped as reasoning.", self.name
+            )
             self._starts_in_reasoning = True
         elif is_whole and answer.strip() and known is None:
             self._starts_in_reasoning = False

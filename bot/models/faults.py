@@ -19,7 +19,10 @@ from sayso.models.formats.common import ReportedError, as_count, as_object, as_o
 from sayso.models.protocol import Fault, ModelError
 
 DETAIL_CHARS = 300
+NEEDS_RESPONSES = "needs_responses"
+"""A quirk that changes a setup's API, and so is never stored."""
 _WORDS_READ = 5000
+_ONLY_ON_RESPONSES = r"(use|only supported in) .?/?v1/responses|chatCompletion operation does not work"
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,15 @@ RULES = (
         "it is now left out",
         NO_REASONING_CONTENT,
     ),
+    Rule(
+        "quirk",
+        (),
+        _ONLY_ON_RESPONSES,
+        "The model calls tools only over the Responses API",
+        "that is now used",
+        NEEDS_RESPONSES,
+    ),
+    replace(REFUSED, wording=_ONLY_ON_RESPONSES, remedy="set {api} to responses"),
     Rule(
         "stale_replay",
         (),

@@ -97,7 +97,9 @@ def _closing(opening: str) -> str:
 @cache
 def _in_use(tags: str) -> re.Pattern[str]:
     """Match these tags, but not as a word of a sentence, nor between quotes or brackets."""
-    return re.compile(rf"(?<![\w,:] )(?:(?<![({_QUOTES}])(?:{tags})|(?:{tags})(?![){_QUOTES}]))", re.IGNORECASE)
+    return re.compile(
+        rf"(?<![\w,:] )(?:(?<![({_QUOTES}])(?:{tags})|(?:{tags})(?![){_QUOTES}]))", re.IGNORECASE
+    )
 
 
 def _begins_a_block(text: str, tag: re.Match[str]) -> bool:

@@ -13,7 +13,6 @@ OPENAI_URL = "https://api.openai.com/v1"
 ANTHROPIC_URL = "https://api.anthropic.com"
 
 _AZURE_HOSTS = ("openai.azure.com", "openai.azure.us", "cognitiveservices.azure.com", "services.ai.azure.com")
-_NOT_FROM_OPENAI = re.compile(r"deepseek|grok|llama|stral|kimi|phi-|cohere|qwen|gpt-oss", re.IGNORECASE)
 _FROM_MISTRAL = re.compile(r"(mi|mini|magi|code|dev)stral|(mi|pi|vo)xtral", re.IGNORECASE)
 _NEVER_INLINE = re.compile(r"\b(gpt-\d|o\d\b|claude|gemini|grok)", re.IGNORECASE)
 
@@ -59,8 +58,8 @@ class Address:
         return self.base
 
 
-def default_api(base_url: str | None, model: str = "") -> Api:
-    """Return the API to use at this URL when none is named.
+def default_api(base_url: str | None) -> Api:
+    """Return the API to try first at this URL when none is named.
 
     OpenAI's own models need Responses to call tools. Elsewhere, only Chat Completions is common.
     """
@@ -68,10 +67,8 @@ def default_api(base_url: str | None, model: str = "") -> Api:
     if at.named_api:
         return at.named_api
     # With /v1, Anthropic's host is the address of its OpenAI-compatible endpoint.
-    if at.base == ANTHROPIC_URL or at.path.endswith("/anthropic"):
+    if at.base == ANTHROPIC_URL:
         return "messages"
-    if at.is_azure and at.path in ("/openai", "/openai/v1") and not _NOT_FROM_OPENAI.search(model):
-        return "responses"
     return "responses" if _is_under(at.host, "api.openai.com") else "chat"
 
 

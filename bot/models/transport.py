@@ -98,12 +98,12 @@ class Transport:
             await client.close()
 
     async def post(
-        self, path: str, body: bytes, on_event: Callable[[Json], None]
+        self, url: str, body: bytes, on_event: Callable[[Json], None]
     ) -> tuple[list[Json], Mapping[str, str]]:
         """Return the reply's events and its headers, or raise `ReportedError` or `faults.Known`."""
         client = self._client or await asyncio.to_thread(self.warm_up)
         try:
-            async with await self._open(client, path, body) as stream:
+            async with await self._open(client, url, body) as stream:
                 return await self._receive(stream, on_event), stream.response.headers
         except self._sdk.APIStatusError as error:
             wait = faults.retry_after(error.response.headers)
@@ -114,7 +114,7 @@ class Transport:
         except self._sdk.APIError as error:
             raise ReportedError(error.body) from None
 
-    async def _open(self, client: Any, path: str, body: bytes) -> Any:
+    async def _open(self, client: Any, url: str, body: bytes) -> Any:
         while True:
             kept_alive = self._reuses_connections
             options: Json = {"headers": {} if kept_alive else {"Connection": "close"}}
@@ -122,7 +122,7 @@ class Transport:
                 options["security"] = {"bearer_auth": True}
             try:
                 return await client.post(
-                    path,
+                    url,
                     cast_to=object,
                     content=body,
                     options=options,

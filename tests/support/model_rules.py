@@ -61,6 +61,9 @@ def accept(api, body, *, provider, issued):
     require(body.keys() <= KEYS[api], f"Unsupported parameters: {sorted(body.keys() - KEYS[api])}.")
     require(body.get("model"), "You must provide a model parameter.")
     require("tools" in body or "parallel_tool_calls" not in body, "Only allowed when 'tools' are specified.")
+    if provider == "azure" and api == "chat" and "tools" in body:
+        why = "Function tools with reasoning_effort are not supported in /v1/chat/completions."
+        require("gpt-6" not in body["model"], f"{why} Please use /v1/responses instead.")
     try:
         check_tools(api, body)
         messages = from_chat(body, provider, issued) if api == "chat" else from_responses(body, issued)

@@ -14,7 +14,8 @@ It returns a str, a `Call` or a list of those.
     mistral   demands ids of nine letters or digits, and refuses others' fields and a user after a tool
     groq      refuses other providers' fields
     openrouter  streams `reasoning_details` in pieces, wants them back whole, and wraps its refusals
-    azure     wants the key as `api-key`, and an `api-version` on every path but /openai/v1
+    azure     wants the key as `api-key`, and an `api-version` on every path but /openai/v1.
+              GPT-6 takes tools only on Responses
     llama     offers to keep a connection, and drops it when it is used again (on both APIs)
 """
 

@@ -11,7 +11,7 @@ from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok
 from sayso.core.context.messages import Message, Setup
 from sayso.models.endpoint import Endpoint
 from sayso.models.formats import encode
-from sayso.models.protocol import ModelClient, ModelError, Request
+from sayso.models.protocol import ModelClient, ModelError, Reply, Request
 from sayso.prompts.library import Prompts, shipped
 from sayso.tools.arguments.parameters import InvalidArguments
 from sayso.tools.arguments.stringified import mended
@@ -31,8 +31,10 @@ async def model(app: LoadedApp, settings: Settings) -> Findings:
 
 
 async def _probe_model(asked: Endpoint) -> Finding:
+    if not asked.is_set_up:
+        return failed(f"{asked.name} has no key: set {asked.names.key}.")
     try:
-        reply = await asked.reply(_request(asked))
+        reply = await _reply(asked)
     except ModelError as error:
         return failed(f"{asked.name}: {error}")
     finally:
@@ -46,6 +48,16 @@ async def _probe_model(asked: Endpoint) -> Finding:
         return failed(f"{asked.name} wrote its tool call as text: set up its server to parse tool calls.")
     choice = asked.names.model if asked.names.model.startswith("SAYSO_") else "model="
     return failed(f"{asked.name} answered without a valid tool call: choose a {choice} that can make one.")
+
+
+async def _reply(asked: ModelClient) -> Reply:
+    """Ask again after each quirk that the endpoint teaches, as a worker does."""
+    while True:
+        try:
+            return await asked.reply(_request(asked))
+        except ModelError as error:
+            if not error.quirk:
+                raise
 
 
 def _request(asked: ModelClient) -> Request:

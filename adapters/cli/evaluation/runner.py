@@ -16,7 +16,7 @@ from sayso.adapters.cli.evaluation.scores import Score, Trial, matches, problems
 from sayso.adapters.cli.evaluation.trace import Trace, trace
 from sayso.agent import BUILT_IN, Agent, Bot
 from sayso.core import record
-from sayso.core.context.messages import Dialect
+from sayso.core.context.messages import Api, Dialect
 from sayso.core.events import MessageReceived
 from sayso.errors import SetupError
 from sayso.models.protocol import ModelClient, ModelError, Reply, Request
@@ -99,8 +99,11 @@ def _tool_names(bot: Bot, resources: Resources) -> list[str]:
 
 class _MeteredModel:
     def __init__(self, model: ModelClient, trial: Trial) -> None:
-        self.name, self.api = model.name, model.api
-        self._model, self._trial = model, trial
+        self.name, self._model, self._trial = model.name, model, trial
+
+    @property
+    def api(self) -> Api:
+        return self._model.api
 
     @property
     def dialect(self) -> Dialect:

@@ -13,6 +13,7 @@ from sayso.adapters.app.toml.loader import load_toml
 from sayso.core.events import ModelReplied, ModelStarted, StepFailed, Summarised
 from sayso.core.text import digest
 from sayso.errors import SetupError
+from sayso.runtime.redact import Redactor
 from sayso.runtime.request_builder import rebuild
 from sayso.store.catalogue import SETUPS
 from tests.support.model_server import Call, ModelServer
@@ -179,6 +180,44 @@ async def test_a_quirk_behind_an_alias_is_learnt_from_one_refusal(tmp_path, prov
         assert digest((await SETUPS.at(started.setup).get(bot.store)).model_dump_json()) == started.setup
 
 
+@pytest.mark.parametrize("path", ["/openai/v1", "/openai?api-version=1"])
+@pytest.mark.parametrize(("name", "field"), [("prod", b'"messages"'), ("gpt-6-luna", b'"input"')])
+async def test_azure_stays_on_chat_until_its_model_asks_for_responses(tmp_path, path, name, field):
+    async with ModelServer(finds, provider="azure") as azure:
+        url = azure.url.replace("/v1", path)
+        settings = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": azure.api_key, "SAYSO_MODEL_API": ""}
+        async with operated(Agent("a", model=name, tools=[find]), tmp_path, **settings) as bot:
+            thread = await bot.ask("Hi")
+            assert await answers(bot, thread) == ["['A1'] None 10"]
+            assert await rebuilt(bot, thread) == azure.requests
+    assert field in azure.requests[-1]
+    assert len(azure.refusals) == (name != "prod")
+
+
+async def test_an_api_that_was_named_is_kept_and_the_remedy_given(tmp_path):
+    async with ModelServer(provider="azure") as azure:
+        url = azure.url.replace("/v1", "/openai/v1")
+        model = Model("gpt-6-luna", api="chat", base_url=url, api_key=azure.api_key)
+        async with operated(Agent("a", model=model, tools=[find]), tmp_path) as bot:
+            [failure] = await logged(bot, await bot.ask("Hi"), StepFailed)
+    assert failure.message.endswith("set the api of a to responses.")
+
+
+async def test_a_fallback_with_no_key_neither_stops_the_start_nor_is_used(tmp_path, caplog):
+    agent, settings = Agent("a"), {"OPENAI_API_KEY": "k", "SAYSO_FALLBACK_MODEL": "claude-opus-5-5"}
+    models.require_models(Bot(agent), Settings.read(settings))
+    assert models.usable_fallback(Settings.read(settings)) is None
+    assert "ANTHROPIC_API_KEY is not set" in caplog.text
+
+
+def test_a_models_keys_are_masked_and_its_labels_are_not():
+    headers = {"X-Team": "customer-support", "X-Env": "Acme Support", "Helicone-Auth": "Bearer open-sesame"}
+    model = Model("m", base_url="https://example.com/v1?key=in-the-query&tier=pay-as-you-go", headers=headers)
+    redact = Redactor({}, model.secrets)
+    assert redact(plain := "Ask customer-support at Acme Support about pay-as-you-go.") == plain
+    assert redact("open-sesame in-the-query") == "[secret] [secret]"
+
+
 async def test_field_inputs(tmp_path):
     async with operated(Agent("a", tools=[find]), tmp_path, brain=finds) as bot:
         bot.model.write(*field_input("think-tags")["content_deltas"])
@@ -228,6 +267,12 @@ async def test_the_settings_alone_choose_anthropic(tmp_path):
         ("claude-opus-5-5", {"OPENAI_BASE_URL": "https://example.com/v1"}, "chat", "OPENAI_API_KEY"),
         ("gpt-6-luna", {"SAYSO_MODEL_API": "messages"}, "responses", "OPENAI_API_KEY"),
         (Model("m", api="messages"), {}, "messages", "ANTHROPIC_API_KEY"),
+        (
+            Model("m", api_key="sk-ant-1"),
+            {"OPENAI_BASE_URL": "https://example.com"},
+            "messages",
+            "the api_key of a",
+        ),
         (Model("m", api="chat"), {"SAYSO_MODEL_API": "messages"}, "chat", "OPENAI_API_KEY"),
         (
             Model("m", base_url="https://example.com"),

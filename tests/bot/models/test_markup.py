@@ -109,7 +109,9 @@ def test_an_answer_that_only_quotes_markup_is_left_alone(text):
     assert find_call(text, ["refund"]) is None
 
 
-@pytest.mark.parametrize("unit", ["a <think> ", "`", "```", "~~~a`", "{ ", "[", " ", "</think>", "<a ", "<think>a </think>"])
+@pytest.mark.parametrize(
+    "unit", ["a <think> ", "`", "```", "~~~a`", "{ ", "[", " ", "</think>", "<a ", "<think>a </think>"]
+)
 def test_a_long_reply_takes_no_more_than_a_pass(unit):
     text = unit * 20_000
     assert len(without_reasoning(text)[0]) <= len(text)

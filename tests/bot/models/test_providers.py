@@ -16,8 +16,8 @@ AZURE = "https://acme.openai.azure.com"
 @pytest.mark.parametrize(
     ("given", "model", "posted_to"),
     [
-        (f"{AZURE}/", "prod", f"{AZURE}/openai/v1/responses"),
-        (f"{AZURE}/openai/v1/", "DeepSeek-V4", f"{AZURE}/openai/v1/chat/completions"),
+        (f"{AZURE}/", "prod", f"{AZURE}/openai/v1/chat/completions"),
+        (f"{AZURE}/openai/v1/", "gpt-4o", f"{AZURE}/openai/v1/chat/completions"),
         (
             f"{AZURE}/openai/deployments/d?api-version=1",
             "d",
@@ -28,12 +28,12 @@ AZURE = "https://acme.openai.azure.com"
         ("https://api.groq.com/openai/v1", "m", "https://api.groq.com/openai/v1/chat/completions"),
         ("https://api.anthropic.com/", "m", "https://api.anthropic.com/v1/messages"),
         ("https://api.anthropic.com/v1/", "m", "https://api.anthropic.com/v1/chat/completions"),
-        ("https://me:pw@example.com/anthropic", "m", "https://example.com/anthropic/v1/messages"),
+        ("https://me:pw@example.com/anthropic", "m", "https://example.com/anthropic/chat/completions"),
         ("https://example.com/v1/messages", "m", "https://example.com/v1/messages"),
     ],
 )
 def test_where_a_request_goes(given, model, posted_to):
-    api = default_api(given, model)
+    api = default_api(given)
     assert Address.parse(given).base_for(api, model) + FORMATS[api].PATH == posted_to
 
 

@@ -183,6 +183,14 @@ async def test_a_model_that_makes_no_valid_call(found, model, answer):
     assert "choose a SAYSO_MODEL" in (await found(model_check))[0]
 
 
+async def test_a_model_that_asks_for_responses_is_asked_again_there(found, model):
+    model.fail(
+        400, {"error": {"message": "Function tools are not supported. Please use /v1/responses instead."}}
+    )
+    model.brain = lambda messages: Call("probe", word="ready")
+    assert "over the responses API" in (await found(model_check, "ok", SAYSO_MODEL_API=""))[0]
+
+
 async def test_no_model(found):
     assert "OPENAI_API_KEY is not set" in (await found(model_check, OPENAI_API_KEY="", OPENAI_BASE_URL=""))[0]
 
