@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from sayso.callers import Caller
 from sayso.channels.protocol import ChatAdapter
+from sayso.core.addresses import is_phone
 from sayso.core.approvals import handover
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.transcript import Rewrite
@@ -148,7 +149,9 @@ class Agent:
             if rooms[1:]:
                 raise ValueError(f"Agent(hand_to=) has {len(rooms)} channels: keep one.")
             people = [entry for entry in entries if entry not in rooms]
+            _check_staff(approver_list(people))
             return Approval(by=people or None, post_to=next(iter(rooms), None))
+        _check_staff(given.named)
         kept = {name: getattr(given, name) for name in ("by", "post_to", "remind", "escalate", "expires")}
         if callable(given.by) or given != Approval(**kept):
             raise ValueError(f"Agent(hand_to=Approval()) takes only {', '.join(kept)}, and no function.")
@@ -362,3 +365,11 @@ class Bot:
 
 def _folded(place: str) -> str:
     return place.lower() if place.startswith("#") or "@" in place else place
+
+
+def _check_staff(names: Sequence[str]) -> None:
+    if phone := next(filter(is_phone, names), None):
+        raise ValueError(
+            f"Agent(hand_to=) names {phone}, but nobody can take a conversation over by text: "
+            "name a Slack user, a @group or an address."
+        )

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from sayso.core.addresses import is_phone, normalised
 from sayso.core.approvals.requests import Escalation, Policy
+from sayso.core.approvals.rules import could_count_twice
 from sayso.tools.durations import Duration, duration
 from sayso.tools.limit import Limit
 from sayso.tools.phones import e164
@@ -77,6 +78,15 @@ class Approval:
             )
         if isinstance(self.editable, str):
             raise TypeError(f"Approval(editable=) takes a list of parameters, such as [{self.editable!r}].")
+        self._check_phones()
+        policy = self.policy(())
+        waits = {"remind": policy.remind, "escalate": policy.escalate and policy.escalate.after}
+        for name, after in waits.items():
+            if after and after >= policy.expires:
+                raise ValueError(f"Approval({name}=) would come after the request expires: shorten it.")
+
+    def _check_phones(self) -> None:
+        """Nothing ties a number to its owner's other names, so refuse what would rely on that."""
         if not isinstance(self.sms, bool):
             raise TypeError('Approval(sms=) takes True or False. Numbers go in `by`, as "+15551230000".')
         if not self.sms and (phones := list(filter(is_phone, self.named_in_stage))):
@@ -84,11 +94,16 @@ class Approval:
                 f"{phones[0]} is a phone number, which is weak proof of a person: add sms=True "
                 "(in TOML, sms = true) to let it vote, or name someone else."
             )
-        policy = self.policy(())
-        waits = {"remind": policy.remind, "escalate": policy.escalate and policy.escalate.after}
-        for name, after in waits.items():
-            if after and after >= policy.expires:
-                raise ValueError(f"Approval({name}=) would come after the request expires: shorten it.")
+        if not self.allow_requester and any(stage.sms for stage in self.stages):
+            raise ValueError(
+                "Under sms=True, someone could ask in Slack or by email and then approve by phone, which "
+                "allow_requester=False cannot stop: drop one of them."
+            )
+        if could_count_twice(self.policy(self.named_in_stage)):
+            raise ValueError(
+                f"Approval(quorum={self.quorum}) could count one person twice, by their phone number and by "
+                "another name: name only numbers, or none."
+            )
 
     def _check_lists(self) -> None:
         for name, given, kind in (("limits", self.limits, Limit), ("then", self.then, Approval)):

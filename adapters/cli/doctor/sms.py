@@ -8,6 +8,7 @@ from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, wa
 from sayso.adapters.sms.account import Account
 from sayso.adapters.sms.api import Number, Twilio
 from sayso.core.addresses import is_phone
+from sayso.core.approvals.rules import could_count_twice
 from sayso.core.text import listed
 from sayso.tools.approval import Approval, approver_list
 
@@ -80,8 +81,8 @@ def _stage(tool: str, stage: Approval, settings: Settings, *, is_staged: bool) -
         yield warning(
             f"{phones} cannot vote whenever {tool} asks more than one stage: name someone else too."
         )
-    elif stage.quorum > 1 or not stage.allow_requester:
-        yield warning(
-            f"Nothing ties {phones} to a Slack user or an address, so its owner could vote twice on {tool}, "
-            "or approve what they asked for elsewhere: name each person once, and only those you trust."
+    elif could_count_twice(stage.policy(tuple(names))):
+        yield failed(
+            f"{phones} cannot vote on {tool}, whose quorum could count one person twice: "
+            "name only numbers, or none."
         )

@@ -46,7 +46,15 @@ def why_not_by_phone(person: Person, policy: Policy) -> str:
         return ""
     if policy.stage:  # The number's owner may vote in another stage under another name.
         return "A phone number cannot vote in a request that has stages."
+    if could_count_twice(policy):
+        return "A phone number cannot vote in a quorum that also has people who are named another way."
     return "" if policy.sms else "A phone number can vote only under Approval(sms=True)."
+
+
+def could_count_twice(policy: Policy) -> bool:
+    """Whether a quorum has both numbers and other names. Nothing says that those are different people."""
+    names = (*policy.by, *(policy.escalate.to if policy.escalate else ()))
+    return policy.quorum > 1 and len(set(map(is_phone, names))) > 1
 
 
 def count_people(people: Iterable[Person]) -> int:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sayso.core.approvals.requests import Policy
+from sayso.core.approvals.rules import could_count_twice
 from sayso.core.calls.state import Call
 from sayso.core.events import Event, RetryAllowed, ToolFinished
 from sayso.core.steps import ResolveDoubt
@@ -51,7 +52,8 @@ async def deciders(journal: Journal, call: Call) -> Policy:
             policy = await policy_of(invocation, invocation.tool.approval or Approval())
         except Refused:
             policy = Policy(by=approvers(journal, ()))
-    sms = policy.sms and not policy.stage  # A phone that could not approve it may not run it again.
+    # A phone that could not approve it may not run it again.
+    sms = policy.sms and not (policy.stage or could_count_twice(policy))
     return policy.alone.model_copy(
         update={"quorum": 1, "editable": (), "allow_for": None, "batch": False, "sms": sms}
     )

@@ -107,7 +107,7 @@ async def test_an_edit_needs_a_new_code(phones):
 
 
 async def test_reminders_and_escalation_text_only_those_who_are_awaited(phones):
-    await phones.start(quorum=2, by=[ON_CALL, "ULEAD"], remind="1h", escalate=("90m", [SECOND]))
+    await phones.start(quorum=2, by=[ON_CALL, "+15551230002"], remind="1h", escalate=("90m", [SECOND]))
     code = await phones.ask()
     await phones.bot.settle(3601)
     assert phones.received(ON_CALL)[1:] == [

@@ -48,6 +48,20 @@ def test_naming_a_number_without_sms_is_an_error(options):
         Approval(**options)
 
 
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"by": ON_CALL, "sms": True, "allow_requester": False}, "approve by phone"),
+        ({"allow_requester": False, "then": [Approval(by=ON_CALL, sms=True)]}, "approve by phone"),
+        ({"by": [ON_CALL, "@leads"], "sms": True, "quorum": 2}, "one person twice"),
+        ({"by": "@leads", "escalate": ("1h", ON_CALL), "sms": True, "quorum": 2}, "one person twice"),
+    ],
+)
+def test_a_rule_that_must_know_whose_a_number_is_is_an_error(options, why):
+    with pytest.raises(ValueError, match=why):
+        Approval(**options)
+
+
 def test_a_number_votes_under_sms():
     with harness(Approval(by=ON_CALL, sms=True)) as bot:
         bot.say("Restart it")
@@ -63,6 +77,7 @@ def test_a_number_votes_under_sms():
         (Approval(by=lambda: ["ULEAD", ON_CALL]), "only under Approval(sms=True)"),
         (Approval(), "only under Approval(sms=True)"),
         (Approval(by=["ULEAD", ON_CALL], sms=True, then=[Approval(by="UBOSS")]), "has stages"),
+        (Approval(by=lambda: ["ULEAD", "UBOSS", ON_CALL], sms=True, quorum=2), "cannot vote in a quorum"),
     ],
 )
 def test_otherwise_it_is_neither_asked_nor_counted(approval, why, caplog):
@@ -82,3 +97,9 @@ def test_a_number_never_decides_what_it_asked_for():
         assert not bot.ran
         bot.approve(by=OTHER)
         assert bot.ran
+
+
+@pytest.mark.parametrize("staff", [["@support", "+1 555 123 0000"], Approval(by=ON_CALL, sms=True)])
+def test_a_number_cannot_take_a_conversation_over(staff):
+    with pytest.raises(ValueError, match="over by text: name a Slack user"):
+        Agent("desk", hand_to=staff)

@@ -52,7 +52,11 @@ async def test_a_sound_setup_passes_and_sends_nothing(doctor, twilio, tmp_path):
         ({"app": '[policies.a]\nby = "U1"\nby_when = [{when.n = 1, by = "+15551230000"}]'}, "sms = true"),
         ({"app": "[policies.a]\nquorum = 1", "SAYSO_APPROVERS": "+15551230000"}, "cannot decide a: give its"),
         ({"app": POLICY + 'then = [{by = "+15551230001", sms = true}]'}, "more than one stage"),
-        ({"app": POLICY + "allow_requester = false"}, "warning: Nothing ties +15551230000"),
+        ({"app": POLICY + "allow_requester = false"}, "approve by phone"),
+        (
+            {"app": "[policies.a]\nquorum = 2\nsms = true", "SAYSO_APPROVERS": "+15551230000,U1"},
+            "failed: +15551230000 cannot vote on a",
+        ),
     ],
 )
 async def test_each_mistake_is_named(doctor, changes, finding):
