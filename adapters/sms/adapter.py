@@ -9,7 +9,7 @@ from typing import Self
 from aiohttp import web
 
 from sayso.adapters.http.console.urls import url_of_request
-from sayso.adapters.sms import limits, signatures, wording
+from sayso.adapters.sms import limits, segments, signatures, wording
 from sayso.adapters.sms.account import NAME, PATH, Account, approvers_place
 from sayso.adapters.sms.api import Media, Twilio
 from sayso.adapters.sms.catch_up import catch_up
@@ -152,9 +152,9 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
             if card.verdict or not card.request.question:
                 return
             text = wording.question(card.request.question)
-        if post.by_staff and not wording.fits(text):
-            raise ChannelError("refused", "It is too long for a text: send it in shorter parts.")
-        if body := wording.answer(text, markdown=post.markdown, files=[file.name for file in post.files]):
+        if post.by_staff:
+            await self._reply(post, _whole(text))
+        elif body := wording.answer(text, markdown=post.markdown, files=[file.name for file in post.files]):
             await self._reply(post, body)
 
     async def _reply(self, post: DetailedPost, body: str) -> None:
@@ -196,6 +196,17 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
             await self._outbox.send(post, _key(post, card, f"outcome {latest}"), wording.outcome(card))
         if is_untold:
             await host.retry_store(partial(codes.close, code))
+
+
+def _whole(reply: str) -> str:
+    """Return a staff member's reply as typed, or refuse it. They would not know that it had been cut."""
+    body = wording.cheaper(reply.strip())
+    if (fitting := segments.fit(body, wording.REQUEST_SEGMENTS, cut="")) != body:
+        raise ChannelError(
+            "refused",
+            f"It has {len(body)} characters, and {len(fitting)} fit in a text: send it in shorter parts.",
+        )
+    return body
 
 
 def _key(post: DetailedPost, card: Card, topic: str = "request") -> str:

@@ -20,10 +20,9 @@ from sayso.core.context.messages import Attachment
 from sayso.core.events import HumanResponse, MessageReceived
 from sayso.core.people import Person
 from sayso.core.text import is_stop
-from sayso.store.catalogue import SMS_OPT_OUTS, SMS_SIDS, SmsCode, SmsOptOut
+from sayso.store.catalogue import SMS_OPT_OUTS, SmsCode, SmsOptOut
 
 _NUMBER = re.compile(r"\+[1-9][0-9]{6,14}")
-_RECEIVED = "received"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,16 +42,16 @@ class Intake:
         self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
     async def has_taken(self, sid: str) -> bool:
-        return await SMS_SIDS.at(sid).get(self._host.store) is not None
+        return await limits.is_taken(self._host, sid)
 
     async def take(self, text: Text) -> None:
-        """Take a text once. No time is signed, so one that is replayed a year later must not count either."""
+        """Take a text once, though both the webhook and Twilio's list give it."""
         # One at a time from each number, so that a burst of guesses cannot outrun their count.
         async with self._turns.setdefault(text.sender, asyncio.Lock()):
             if await self.has_taken(text.sid):
                 return
             reply = await self._read(text)
-            await SMS_SIDS.at(text.sid).put(self._host.store, _RECEIVED)
+            await limits.count_taken(self._host, text.sid)
         if reply and not await self._outbox.has_opted_out(text.sender):
             await self._help(text, reply)
 

@@ -1,4 +1,4 @@
-"""Caps on what is sent to a number, and on the wrong codes that come from it."""
+"""Counts of texts: caps on replies and on wrong codes, and which texts have been taken."""
 
 from datetime import timedelta
 from functools import partial
@@ -42,6 +42,17 @@ async def locked_for(host: Host, number: str) -> str:
         if total >= cap:
             return span
     return ""
+
+
+async def count_taken(host: Host, sid: str) -> None:
+    await host.store.count(f"texts-taken:{host.now():%Y%m}", sid, {sid: 1}, keep=timedelta(days=62))
+
+
+async def is_taken(host: Host, sid: str) -> bool:
+    """Look in this month and the last. A text that is replayed later can do no more than a forged one."""
+    now = host.now()
+    months = (now, now - timedelta(days=now.day))
+    return any([(await host.store.totals(f"texts-taken:{month:%Y%m}", [sid]))[0] for month in months])
 
 
 async def _count(host: Host, span: str, name: str, entry: str) -> float:

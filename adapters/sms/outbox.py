@@ -9,7 +9,7 @@ from sayso.adapters.sms.api import FAILED, OPTED_OUT, Message, Twilio, undeliver
 from sayso.channels.host import Host, log
 from sayso.channels.protocol import ChannelError, DetailedPost
 from sayso.core.events import StepFailed
-from sayso.store.catalogue import SMS_OPT_OUTS, SMS_SENDS, SMS_SIDS, SmsSend
+from sayso.store.catalogue import SMS_OPT_OUTS, SMS_SENDS, SMS_SIDS, SmsSend, SmsSid
 
 KEY = "sent"
 """In the query of a status callback, which text it is about."""
@@ -41,10 +41,11 @@ class Outbox:
         attempt = await host.retry_store(partial(SMS_SENDS.at(key).get, host.store))
         if attempt is None or not attempt.body:
             return attempt is not None
+        ours = SmsSid(thread=attempt.thread, key=key)
         for sent in await self._twilio.messages(attempt.at - _CLOCK_SKEW, From=self._account.number, To=to):
             # A trial account puts its own words first. An earlier text that reads the same has another key.
             is_alike = (sent.body or "").endswith(attempt.body)
-            if is_alike and await host.retry_store(partial(SMS_SIDS.at(sent.sid).create, host.store, key)):
+            if is_alike and await host.retry_store(partial(SMS_SIDS.at(sent.sid).create, host.store, ours)):
                 await host.retry_store(partial(self._take_status, key, sent))
                 return True
         return False
@@ -66,13 +67,13 @@ class Outbox:
             if await host.receive(attempt.thread, failure) == "written":
                 log.warning("%s: %s", attempt.thread, why)
         if attempt.body:
-            await SMS_SIDS.at(sid).put(host.store, key)
+            await SMS_SIDS.at(sid).put(host.store, SmsSid(thread=attempt.thread, key=key))
             await entry.update(host.store, lambda old: old and old.model_copy(update={"body": ""}))
 
     async def take_listed(self, sent: Message) -> None:
         """Record a failure whose callback may have been missed."""
-        if sent.status in FAILED and (key := await SMS_SIDS.at(sent.sid).get(self._host.store)):
-            await self._take_status(key, sent)
+        if sent.status in FAILED and (ours := await SMS_SIDS.at(sent.sid).get(self._host.store)):
+            await self._take_status(ours.key, sent)
 
     async def _take_status(self, key: str, sent: Message) -> None:
         await self.take_status(key, sid=sent.sid, to=sent.to, status=sent.status, error_code=sent.error_code)

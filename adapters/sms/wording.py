@@ -40,11 +40,6 @@ def answer(text: str, *, markdown: bool, files: Sequence[str] = ()) -> str:
     return segments.fit(cheaper(text), ANSWER_SEGMENTS, cut=cut, end=unsent).strip()
 
 
-def fits(markdown: str) -> bool:
-    """Whether an answer would be sent whole."""
-    return segments.count(cheaper(plain(markdown[:_MARKDOWN_CHARS]))) <= ANSWER_SEGMENTS
-
-
 def note(text: str) -> str:
     return segments.fit(cheaper(text), NOTE_SEGMENTS)
 
@@ -170,5 +165,12 @@ def _inline(node: SyntaxTreeNode) -> str:
     if node.type in ("softbreak", "hardbreak"):
         return "\n"
     text = "".join(map(_inline, node.children)) if node.children else node.content
+    if node.markup.startswith("*") and _touches_a_word(node):  # 2*3*4 is not 234.
+        return node.markup + text + node.markup
     address = str(node.attrs.get("href") or node.attrs.get("src") or "").removeprefix("mailto:")
     return f"{text} ({address})".strip() if address and address != text else text
+
+
+def _touches_a_word(node: SyntaxTreeNode) -> bool:
+    before, after = (each.content if each else "" for each in (node.previous_sibling, node.next_sibling))
+    return bool(re.search("[A-Za-z0-9]", before[-1:] + after[:1]))

@@ -197,6 +197,11 @@ class SmsSend(Record):
     """Kept only until Twilio is known to have the text, so that it can be looked for."""
 
 
+class SmsSid(Record):
+    thread: str
+    key: str
+
+
 class SmsOptOut(Record):
     is_out: bool
     at: datetime
@@ -220,8 +225,10 @@ SMS_SENDS = ValueIndex[SmsSend](
 SMS_OPT_OUTS = ValueIndex("sms:opt-out:", json_of(SmsOptOut), owner=Owner("person", key="{}"))
 """Each number's last STOP or START."""
 
-SMS_SIDS = ValueIndex("sms:sid:", TEXT, owner=DEPLOYMENT)
-"""`received`, or the key of a sent text, by Twilio's id. It names nobody, and outlasts erasure."""
+SMS_SIDS = ValueIndex[SmsSid](
+    "sms:sid:", json_of(SmsSid), owner=_named_in_value("thread", lambda sid: [sid.thread])
+)
+"""Our own key for each sent text, by Twilio's id."""
 
 SMS_CURSORS = ValueIndex("sms:cursor:", json_of(SmsCursor), owner=DEPLOYMENT)
 """How far Twilio's list of texts has been read, by the bot's number."""

@@ -1,5 +1,8 @@
+import asyncio
 import json
 import logging
+from datetime import timedelta
+from functools import partial
 
 import aiohttp
 import pytest
@@ -7,8 +10,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from twilio.request_validator import RequestValidator
 
+from sayso.adapters.sms import wording
 from sayso.records import erasure
+from sayso.records.retention import Retention, retire
 from sayso.runtime.direct import ADMIN
+from sayso.store.catalogue import SMS_SIDS
 from sayso.store.keyvalue import raw
 from tests.adapters.sms.conftest import CUSTOMER, ON_CALL
 from tests.support.model_server import Call
@@ -191,7 +197,7 @@ async def test_forgetting_a_person_leaves_nothing_of_them_and_they_can_write_aga
     await erasure.forget(runtime, plan, lambda *_: None, by=ADMIN, via="cli")
     store = raw(runtime.store)
     left = {key: await store.get(key) for key in await store.keys("sms:")}
-    assert {key.split(":")[1] for key in left} == {"sid", "cursor"}
+    assert {key.split(":")[1] for key in left} == {"cursor"}
     assert CUSTOMER not in json.dumps(left)
     assert not await store.shelves("sms:")
     await phones.offer(hello)
@@ -221,3 +227,26 @@ async def test_staff_take_over_in_slack_and_only_their_reply_is_texted(phones):
     await phones.bot.settle()
     assert "send it in shorter parts" in slack.messages("CLEADS", card.ts)[-1].shown
     assert not any("So sorry" in text for text in phones.received(CUSTOMER))
+    long = "Dial *123*4#. " + "Then wait. " * 100 + "Bye."
+    await slack.click("ULEAD", card, "Reply")
+    await slack.submit("ULEAD", reply=long)
+    await phones.bot.settle()
+    assert phones.messages[-1].body == long
+
+
+def test_stars_inside_a_word_or_a_sum_are_kept():
+    assert wording.plain("**Total**: 2*3*4, *so* dial *123*4#") == "Total: 2*3*4, so dial *123*4#"
+
+
+async def test_the_ids_of_texts_are_not_kept_for_good(phones):
+    await phones.start()
+    store = phones.bot.runtime.store
+    await phones.text(CUSTOMER, "Hello")
+    intake = phones.bot.runtime.adapters["sms"]._intake
+    await phones.bot.settle(27 * 86400)
+    assert await intake.has_taken(phones.last.sid)
+    assert len(await SMS_SIDS.entries(store)) == 1
+    await retire(
+        phones.bot.runtime, Retention(timedelta(days=1), None, None), partial(asyncio.sleep, 0, True)
+    )
+    assert await SMS_SIDS.entries(store) == []
