@@ -44,7 +44,7 @@ class Tool(Generic[P, R]):
     approval: Approval | None
     public: bool = False
     confidential: bool = False
-    """It never runs where an outsider asks or can read the thread, whoever would approve."""
+    """It never runs where its result could reach an outsider, whoever would approve."""
     untrusted: bool = False
     targets: tuple[str, ...] = ()
     lacked_targets: tuple[str, ...] = ()

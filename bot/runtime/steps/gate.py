@@ -12,8 +12,9 @@ from sayso.core.events import Unasked
 from sayso.core.runs import programs
 from sayso.core.steps import RunTool
 from sayso.core.text import listed
+from sayso.core.thread import Thread
 from sayso.runtime.built_ins import CHANGE_MEMORY
-from sayso.runtime.steps.invocation import Invocation
+from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import approvers
 from sayso.tools.approval import Approval
 
@@ -44,6 +45,8 @@ async def gate(
 
     Without `heeds_mark`, it answers as if nothing were untrusted, for the backtest to compare.
     """
+    if invocation.tool.confidential and _may_reach_an_outsider(invocation.journal.thread, step):
+        raise Refused("vetoed", invocation.journal.agent.render("confidential"))
     own, call, grant = invocation.tool.approval, step.call, step.grant
     first, *later = (own or Approval()).stages
     reason = await _reason_to_ask(invocation, step)
@@ -64,6 +67,14 @@ async def gate(
     return Gate(
         stages=stages, why=why, untrusted=bool(steered), grant=grant, skips_first=bool(grant) or not has_first
     )
+
+
+def _may_reach_an_outsider(thread: Thread, step: RunTool) -> bool:
+    """Whether one asks or can read the thread, or it is under a hand-over's card, where drafts are made."""
+    if step.exposed or not all(each.is_member for each in (step.call.requester, *step.call.askers)):
+        return True
+    last = thread.audience.last_message  # No child can be started there, so a parent need not be asked.
+    return last is not None and "desk" in last.origin
 
 
 def why_unasked(own: Approval | None) -> Unasked:

@@ -70,8 +70,6 @@ async def _precheck(invocation: Invocation, step: RunTool) -> None:
     journal, tool, call = invocation.journal, invocation.tool, step.call
     if not tool.read_only and call.advising:
         raise Refused("read_only")
-    if tool.confidential and (step.exposed or not all(p.is_member for p in (call.requester, *call.askers))):
-        raise Refused("vetoed", journal.agent.render("confidential"))
     if not tool.read_only and (twin := rules.duplicate_of(journal.thread, call, invocation.action)):
         raise Refused("duplicate", twin.id)
     if call.undoes and not await works_with(

@@ -1,10 +1,11 @@
 """Knowledge in a whole app: who may search it, TOML and doctor."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
-from sayso import Agent, Approval, Knowledge, tool
+from sayso import Agent, Approval, Bot, Knowledge, tool
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.toml.loader import load_toml
 from sayso.adapters.cli.access.rights import tools as rights
@@ -13,6 +14,9 @@ from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.knowledge import knowledge
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.errors import SetupError
+from sayso.records.history import Period
+from sayso.records.reports.backtest import backtest
+from sayso.runtime.resolved_agent import open_resources
 from sayso.testing import Call, Harness
 from tests.support import model_server
 from tests.support.live import live
@@ -92,6 +96,53 @@ async def test_a_member_cannot_search_a_private_folder_in_a_shared_channel(folde
             assert not any(b"777" in request for request in model.requests)
             await (await Conversation.start(slack, "Refunds?")).shows("up to 777")
     assert "leaves out long.pdf: it has 2 pages, over the limit of 1" in caplog.text
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+async def test_a_draft_for_a_customer_is_written_without_the_private_folder(folders, tmp_path, in_child):
+    def brain(messages):
+        last = messages[-1]
+        if last.role == "tool":
+            return f"Found {last.text}"
+        if last.text.endswith("A person!"):
+            return model_server.Call("hand_over", summary="They want a refund.")
+        if in_child and "Look it up" not in last.text:
+            return model_server.Call("finder", task="Look it up")
+        return model_server.Call("search_staff", query="refund")
+
+    agent = Agent(
+        "desk", tools=[Agent("finder", tools=folders)] if in_child else folders, hand_to=["@leads", "#leads"]
+    )
+    async with SlackStandIn(rate_limits=False) as slack, model_server.ModelServer(brain) as model:
+        furnish(slack)
+        slack.add_channel("CSHARED", "partners", shared=True)
+        slack.add_channel("CLEADS", "leads", private=True)
+        async with live(agent, slack, model, tmp_path) as bot:
+            await Conversation.start(slack, "A person!", channel="CSHARED")
+            await bot.settle()
+            (card,) = slack.messages("CLEADS")
+            await slack.click("ULEAD", card, "Draft a reply")
+            await bot.settle()
+            refusal = "Only tools that look things up" if in_child else "only for the team"
+            assert refusal in slack.messages(card.channel, card.ts)[-1].shown
+    assert not any(b"777" in request for request in model.requests)
+
+
+def test_a_backtest_shows_what_making_a_folder_private_would_refuse(folders):
+    with Harness(Agent("desk", tools=folders), script=[HELP, "Done."] * 2) as h:
+        h.say("What about refunds?")
+        h.advance("1m")
+        h.new_thread()
+        h.say("What about refunds?", **CUSTOMER)
+        bot, runtime = Bot(Agent("desk", tools=[Knowledge(folders[0].folder)])), h._deployment.runtime
+
+        async def tried():
+            async with open_resources(bot, runtime.store, runtime.public_url) as resources:
+                return await backtest(
+                    replace(runtime, bot=bot, resources=resources), Period(), lambda *_: None
+                )
+
+        assert [trial.now.verdict for trial in h._run(tried())] == ["let_through", "refused"]
 
 
 async def test_toml_paths_are_relative_to_the_file_and_doctor_reads_the_folders(folders, tmp_path):
