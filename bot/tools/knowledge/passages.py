@@ -20,7 +20,9 @@ _FRONT_MATTER = re.compile(
     r"\s*^(---|\+\+\+)[ \t]*\n(?=(?:#.*\n|\n)*[\w\"'-]+ *[:=])(?P<keys>(?:.*\n)*?)(?:\1|\.\.\.)[ \t]*$", re.M
 )
 _TITLE = re.compile(r"^title *[:=] *(\w.*|\".*\"|'.*')", re.M | re.I)
-_CODE_OR_COMMENT = re.compile(r"(`[^`]*`)|<!--.*?(?:-->|\Z)|^\[(?://|comment)\]: [^\n]*", re.S | re.M)
+_CODE_OR_COMMENT = re.compile(
+    r"(`[^`\n]*`)|<!--.*?(?:-->|\Z)|\{/\*.*?(?:\*/\}|\Z)|^\[(?://|comment)\]: [^\n]*", re.S | re.M
+)
 _ANCHOR = re.compile(r"\{#[\w-]+\}$|[\u00b6\u200b]")
 
 _UNSEEN = (
@@ -33,7 +35,12 @@ _SEPARATORS = {
     **dict.fromkeys(("br", "hr", "div", "tr", "dt", "dd", "summary", "article", "figure", "caption"), "\n"),
     **dict.fromkeys(("header", "footer", "aside", "address", "figcaption", "button"), "\n"),
 }
-_MARKS = {"li": ("\n- ", ""), "td": ("", " | "), "th": ("", " | "), "s": ("~~", "~~"), "del": ("~~", "~~")}
+_MARKS = {
+    **dict.fromkeys(("td", "th"), ("", " | ")),
+    **dict.fromkeys(("s", "del", "strike"), ("~~", "~~")),
+    "li": ("\n- ", ""),
+    "sup": ("^", ""),  # Or a footnote's mark would become a digit of the price before it.
+}
 
 
 class Heading(NamedTuple):
@@ -129,7 +136,7 @@ def _markdown_parts(text: str) -> Iterator[Part]:
 
 def _html_parts(html: str) -> Iterator[Part]:
     page = LexborHTMLParser(html)
-    root = page.css_first("main, [role=main]") or page.body
+    root = mains[0] if len(mains := page.css("main, [role=main]:not(main)")) == 1 else page.body
     if root and not root.css_first("h1") and (title := page.css_first("head > title")):
         yield Heading(0, title.text())
     unseen = {node.mem_id for node in page.css(_UNSEEN)}

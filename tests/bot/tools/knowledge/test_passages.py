@@ -92,3 +92,18 @@ def test_a_page_with_no_heading_goes_by_its_title_however_deep_it_nests():
 
 def test_text_has_no_headings():
     assert plain(of_text("# 1 seller\r\nis tea")) == [("", "# 1 seller is tea")]
+
+
+@pytest.mark.parametrize("text", ["Ask us. {/* Secret */}", "- Ask ` us.\n  <!-- Secret -->\n- Run `this`."])
+def test_an_mdx_comment_and_one_after_a_stray_backtick_are_left_out(text):
+    (passage,) = of_markdown(text)
+    assert "Ask" in passage.text
+    assert "Secret" not in passage.text
+
+
+def test_a_footnotes_mark_and_a_struck_price_are_kept_apart_from_the_price():
+    assert plain(of_html("<strike>$9</strike> $5<sup>1</sup>")) == [("", "~~$9~~ $5^1")]
+
+
+def test_a_page_with_several_main_parts_is_read_whole():
+    assert plain(of_html("<main><p>One</main><main><p>Two</main>")) == [("", "One Two")]
