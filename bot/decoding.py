@@ -39,14 +39,17 @@ def decode_settings(data: bytes) -> str | None:
 def _detected(data: bytes) -> str | None:
     import chardet
 
-    return chardet.detect(
+    found = chardet.detect(
         data.replace(b"\x1b[", b""),  # A log's colour codes would count as binary.
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         exclude_encodings=_OTHER_LATIN + ([] if _WORD_IN_ANOTHER_SCRIPT.search(data) else _OTHER_SCRIPTS),
         max_bytes=len(data) + 1,  # The first accent may be in the last row.
         prefer_superset=True,
         compat_names=False,
-    )["encoding"]
+    )
+    # A few control codes, such as a progress bar's, make chardet give up on a short text.
+    is_text = found["mime_type"] == "application/octet-stream" and decode_settings(data)
+    return found["encoding"] or ("utf-8" if is_text else None)
 
 
 def _declared(label: str, data: bytes) -> str | None:

@@ -88,6 +88,11 @@ def test_iso_2022_jp_as_windows_writes_it():
     assert decode(b"\x1b$B-!CmJ8\x1b(B A1001 \x1b$B-j\x1b(B\xff", "iso-2022-jp") == "①注文 A1001 ㈱\ufffd"
 
 
+@pytest.mark.parametrize("text", ["id\x1fname\x1e1\x1fbob\x1e", "50%\b\b\b60%\b\b\b70% done\a"])
+def test_a_few_control_codes_do_not_make_text_binary(text):
+    assert decode(text.encode()) == text
+
+
 def test_what_cannot_be_stored_is_dropped():
     assert decode(b"a\0b+2AA-", "utf-7") == "ab"
 

@@ -8,7 +8,7 @@ from email.parser import BytesParser
 from itertools import count
 from typing import cast
 
-from sayso import decoding
+import sayso.decoding as decoding
 from sayso.adapters.email.errors import Malformed
 from sayso.adapters.email.parsing.html_text import html_to_text
 
