@@ -39,3 +39,12 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self):
         return self._waiting.now
+
+    def run_in_executor(self, executor, function, *arguments):
+        """Run it at once, since a real thread would finish at no set moment."""
+        future = self.create_future()
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
