@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime
@@ -59,7 +58,6 @@ class Outgoing:
     text: str
     message_id: str
     kind: Literal["answer", "notice"]
-    sender_name: str = ""
     markdown: bool = True
     reply_to: str | None = None
     in_reply_to: str | None = None
@@ -92,7 +90,7 @@ def compose(mail: Outgoing, *, date: datetime | None = None) -> bytes:
     if not MESSAGE_ID.fullmatch(mail.message_id):
         raise ValueError(f"{mail.message_id!r} is not a Message-ID. Give one like <id@example.com>.")
     message = EmailMessage(_POLICY.clone(utf8=needs_smtputf8(mail.sender, mail.recipient)))
-    message["From"] = Address(_safe_header_text(mail.sender_name)[:60], *wire_address(mail.sender).split("@"))
+    message.set_raw("From", wire_address(mail.sender))
     message["Subject"] = _safe_header_text(mail.subject)[:_MAX_SUBJECT]
     for name, value in _exact_headers(mail, date or datetime.now(UTC)).items():
         if value:

@@ -1,9 +1,7 @@
 """The wording of the mails that we send."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from markupsafe import Markup
 
@@ -39,14 +37,10 @@ def message_id(account: Account, token: str, suffix: str = "") -> str:
 def reply(account: Account, last: MessageReceived, text: str, *, markdown: bool, token: str) -> Outgoing:
     """Return an answer or a notice, as a reply to the thread's `last` mail."""
     subject = last.origin["subject"] or "Your message"
-    return Outgoing(
-        sender=account.address,
-        recipient=last.author.id,
-        subject=subject if re.match(r"re:", subject, re.IGNORECASE) else f"Re: {subject}",
-        text=text,
+    subject = subject if subject.lower().startswith("re:") else f"Re: {subject}"
+    return replace(
+        notice(account, subject, text, to=last.author.id, token=token),
         markdown=markdown,
-        kind="answer",
-        message_id=message_id(account, token),
         reply_to=account.tagged(token),
         in_reply_to=last.origin["message_id"],
         references=last.origin["references"].split(),
@@ -69,35 +63,26 @@ def notice(account: Account, subject: str, text: str, *, to: str, token: str) ->
 def question(asked: Question) -> str:
     """Return a question as the text of an ordinary mail, for the person whose thread it is."""
     choices = "\n".join(f"- {choice}" for choice in asked.choices)
-    return "\n\n".join(filter(None, [asked.context, asked.text, choices]))
+    return _joined(asked.context, asked.text, choices)
 
 
 def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
     """Return the mail that asks an approver to decide a card. It holds all of it, with nothing folded."""
-    subject, asked = _subject(card, token), card.request.question
-    if card.rows:
-        how = _HOW_FOR_BATCH
-    else:
-        quoted = listed([f'"{label}"' for label in _choices(card)], "or")
-        how = f"To decide, reply with {quoted} on a line of its own, or press a button."
-    closing = [card.tally, "To answer, reply to this mail." if asked else how]
-    verb = "answer" if asked else "decide"
+    quoted = listed([f'"{label}"' for label in _choices(card)], "or")
+    how = f"reply with {quoted} on a line of its own, or press a button."
     if card.request.kind == "handover":
-        verb, closing = (
-            "reply",
-            [_where_to_reply(account, card), how.replace("To decide", "To take it or hand it back")],
-        )
-    small_print = f"{', '.join(card.by)} may {verb}, until {_time(card.expires_at)}."
+        verb, closing = "reply", [_where_to_reply(account, card), f"To take it or hand it back, {how}"]
+    elif card.request.question:
+        verb, closing = "answer", [card.tally, "To answer, reply to this mail."]
+    else:
+        verb, closing = "decide", [card.tally, _HOW_FOR_BATCH if card.rows else f"To decide, {how}"]
+    small_print = f"{', '.join(card.by)} may {verb}, until {card.expires_at:%d %b %Y, %H:%M} UTC."
     text, html = _laid_out(card, closing, small_print)
-    return Outgoing(
-        sender=account.address,
-        recipient=to,
-        subject=subject,
-        text=text,
+    return replace(
+        notice(account, _subject(card, token), text, to=to, token=token),
         html=html,
         kind="notice",
         buttons=_buttons(account, card, token),
-        message_id=message_id(account, token),
         reply_to=account.tagged(token),
         # A provider that replaces the Message-ID leaves this alone, and replies carry it back.
         references=[message_id(account, token)],
@@ -156,15 +141,12 @@ def follow_up(account: Account, card: Card, text: str, *, to: str, token: str, t
     asks_again = text == notices.not_understood(card.request).text
     if asks_again and card.rows:
         text = f"{_NOT_UNDERSTOOD} {_HOW_FOR_BATCH} Write nothing else, not even in the quoted mail."
-    if card.request.kind == "handover" and not card.verdict:
-        text = _joined(text, _where_to_reply(account, card))
-    return Outgoing(
-        sender=account.address,
-        recipient=to,
-        subject=f"Re: {_subject(card, token)}",
-        text=_joined(text, _USE_A_BUTTON) if asks_again and card.request.kind != "handover" else text,
-        markdown=False,
-        kind="answer",
+    if card.request.kind == "handover":
+        text = text if card.verdict else _joined(text, _where_to_reply(account, card))
+    elif asks_again:
+        text = _joined(text, _USE_A_BUTTON)
+    return replace(
+        notice(account, f"Re: {_subject(card, token)}", text, to=to, token=token),
         buttons=_buttons(account, card, token) if asks_again else (),
         message_id=message_id(account, token, f".{topic}"),
         reply_to=account.tagged(token),
@@ -185,16 +167,7 @@ def outcome(account: Account, card: Card, *, to: str, token: str, topic: str) ->
 
 def _undo_offer(account: Account, card: Card, token: str) -> tuple[str, list[Button]]:
     """Say how to undo a card's action. A mail cannot be redrawn, so it does while that is yet to run too."""
-
-    def is_yet_to_run(row: Card) -> bool:
-        action, is_due = (
-            row.request.action,
-            row.verdict == "Approved" and row.tone in ("under_way", "waiting"),
-        )
-        return bool(action and action.undoable and is_due)
-
-    rows = [row for row in card.rows or (card,) if row.may_undo or is_yet_to_run(row)]
-    if not rows:
+    if not any(row.may_undo or _will_be_undoable(row) for row in card.rows or (card,)):
         return "", []
     action = card.request.action
     after = action and action.undo_after
@@ -207,6 +180,11 @@ def _undo_offer(account: Account, card: Card, token: str) -> tuple[str, list[But
         label, body = "Undo now" if card.undo_due else "Undo", "Undo"
         how = f'{timer}To undo it{early}, reply with "Undo".'
     return how, [_prepared(label, body, account.tagged(token), card, token)]
+
+
+def _will_be_undoable(row: Card) -> bool:
+    is_due = row.verdict == "Approved" and row.tone in ("under_way", "waiting")
+    return bool(row.request.action and row.request.action.undoable and is_due)
 
 
 def _laid_out(card: Card, closing: Sequence[str], small_print: str) -> tuple[str, Markup]:
@@ -248,10 +226,6 @@ def _lines(*lines: str) -> str:
 
 def _joined(*paragraphs: str) -> str:
     return "\n\n".join(filter(None, paragraphs))
-
-
-def _time(at: datetime) -> str:
-    return f"{at:%d %b %Y, %H:%M} UTC"
 
 
 def _name(card: Card) -> str:

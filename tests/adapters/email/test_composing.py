@@ -80,7 +80,7 @@ TRICKS = [
 
 @given(st.lists(st.sampled_from(TRICKS) | st.text(), max_size=4).map("".join))
 def test_echoed_text_cannot_add_a_header_or_break_a_line_limit(text):
-    raw = composed(subject=text, sender_name=text, text=text)
+    raw = composed(subject=text, text=text)
     assert read(raw).keys() == read(composed()).keys()
     assert parse(raw).sender == "bot@example.org"
     assert raw.isascii()
