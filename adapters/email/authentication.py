@@ -57,10 +57,6 @@ class Verdict:
         return self.authentic and (self.signed is None or header.lower() in self.signed)
 
 
-class _Unsigned(Exception):
-    """The mail has no signature that proves its sender. The text says why."""
-
-
 @dataclass(frozen=True)
 class _Signature:
     index: int
@@ -95,11 +91,7 @@ class Authenticator:
             return Verdict(False, f"it has more than one {repeated[0]} header")
         if self._method == "header":
             return _receivers_verdict(message, domain, self._receiver)
-        try:
-            signed = await _signed_headers(raw, domain, self._resolver)
-        except _Unsigned as error:
-            return Verdict(False, str(error))
-        return Verdict(True, f"it has a valid DKIM signature for {domain}", signed)
+        return await _dkim_verdict(raw, message, domain, self._resolver)
 
 
 def is_aligned(signer: str, domain: str) -> bool:
@@ -169,23 +161,25 @@ def _default_key_advice(signer: str, domain: str) -> str:
     return ""
 
 
-async def _signed_headers(raw: bytes, domain: str, resolver: Resolver) -> frozenset[str]:
-    """Return the headers whose every copy is under a valid DKIM signature for this domain."""
-    candidates = _candidates(raw, domain)
+async def _dkim_verdict(raw: bytes, message: Message, domain: str, resolver: Resolver) -> Verdict:
+    candidates, objection = _candidates(message, domain)
+    if not candidates:
+        return Verdict(False, objection)
     names = list({signature.key_name for signature in candidates})
     answers = await asyncio.gather(*map(resolver, names), return_exceptions=True)
     keys = {name: key for name, key in zip(names, answers, strict=True) if isinstance(key, bytes)}
     if keys and (signed := await off_loop(_verify, raw, candidates, keys)):
-        return signed
+        return Verdict(True, f"it has a valid DKIM signature for {domain}", signed)
     for answer in answers:
         if isinstance(answer, BaseException):
             raise answer
-    raise _Unsigned("its DKIM signature does not verify" if keys else "its DKIM key is not in DNS")
+    return Verdict(False, "its DKIM signature does not verify" if keys else "its DKIM key is not in DNS")
 
 
-def _candidates(raw: bytes, domain: str) -> list[_Signature]:
+def _candidates(message: Message, domain: str) -> tuple[list[_Signature], str]:
+    """Return the signatures that could prove this domain, and what to say if there are none."""
     candidates, objection = [], f"it has no DKIM signature from {domain}"
-    for index, value in enumerate(headers.values(mime.read_headers(raw), "dkim-signature")):
+    for index, value in enumerate(headers.values(message, "dkim-signature")):
         tags = _tags(value)
         names = [name.strip() for name in tags.get("h", "").split(":")]
         if not is_aligned(signer := tags.get("d", ""), domain):
@@ -198,9 +192,7 @@ def _candidates(raw: bytes, domain: str) -> list[_Signature]:
             objection = "its DKIM signature uses a weak or unknown algorithm"
         else:
             candidates.append(_Signature(index, f"{tags.get('s')}._domainkey.{tags['d']}", names))
-    if not candidates:
-        raise _Unsigned(objection)
-    return candidates[:_MAX_SIGNATURES]
+    return candidates[:_MAX_SIGNATURES], objection
 
 
 def _tags(value: str) -> dict[str, str]:
@@ -212,6 +204,7 @@ def _tags(value: str) -> dict[str, str]:
 
 
 def _verify(raw: bytes, candidates: list[_Signature], keys: dict[str, bytes]) -> frozenset[str]:
+    """Return the headers whose every copy is under a valid signature."""
     present = [name.lower() for name, _ in mime.read_headers(raw).raw_items()]
     signed: set[str] = set()
     if b" " * _MAX_BLANK_RUN not in raw.replace(b"\t", b" "):

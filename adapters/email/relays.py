@@ -79,8 +79,8 @@ def _passed_on_sign(mail: Mail) -> str:
     """Say why a mail seems to have been passed on, whether or not From still names its author."""
     if _is_from_a_list(mail):
         return "it came through a list"
-    if name := next((name for name in _AGENT_HEADERS if _names_another(mail, name)), ""):
-        return f"its {name.title()} is someone else"
+    if sign := _someone_else(mail, _AGENT_HEADERS):
+        return sign
     if "resent-from" not in mail.headers and any(map(_FORWARDED.match, mail.headers)):
         return "it was sent on from another mailbox"
     return ""
@@ -92,8 +92,8 @@ def _rewritten_sender_sign(mail: Mail, account: Account, lists: set[str]) -> str
         return "its sender is in EMAIL_RELAYS"
     if mail.sender in lists or _VIA.search(mail.sender_name):
         return "its From was rewritten"
-    if name := next((name for name in _ORIGINAL_HEADERS if _names_another(mail, name)), ""):
-        return f"its {name.title()} is someone else"
+    if sign := _someone_else(mail, _ORIGINAL_HEADERS):
+        return sign
     if _is_unread(mail.sender) or _PROGRAM.fullmatch(_user(mail.sender)):
         return "its From is a program's address"
     programs = " ".join(mail.headers.get(name, "") for name in ("x-mailer", "message-id"))
@@ -159,11 +159,12 @@ def _has_list_id(mail: Mail, address: str) -> bool:
     return f"<{address.replace('@', '.')}>" in mail.headers.get("list-id", "").lower()
 
 
-def _names_another(mail: Mail, header: str) -> bool:
-    if not (value := mail.headers.get(header)):
-        return False
-    named = {(_user(address), _domain(address)) for address in addresses(value)}
-    return named != {(_user(mail.sender), _domain(mail.sender))}
+def _someone_else(mail: Mail, names: tuple[str, ...]) -> str:
+    for name in filter(mail.headers.get, names):
+        named = {(_user(address), _domain(address)) for address in addresses(mail.headers[name])}
+        if named != {(_user(mail.sender), _domain(mail.sender))}:
+            return f"its {name.title()} is someone else"
+    return ""
 
 
 def _is_unread(address: str) -> bool:
