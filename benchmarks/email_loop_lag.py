@@ -9,7 +9,8 @@ import time
 from collections.abc import Awaitable
 
 from sayso.adapters.email.authentication import Authenticator
-from sayso.adapters.email.parsing.mail import parse, parse_off_loop
+from sayso.adapters.email.offload import off_loop
+from sayso.adapters.email.parsing.mail import parse
 from tests.support.mail_client import write
 from tests.support.mail_dkim import Dns, sign
 
@@ -38,7 +39,7 @@ async def main() -> None:
         raw = sign(make())
         print(f"{name}, {len(raw) / 1e6:.1f} MB")
         print("  parse in a thread ", await measure(asyncio.to_thread(parse, raw)))
-        print("  parse_off_loop    ", await measure(parse_off_loop(raw)))
+        print("  parse, off loop   ", await measure(off_loop(parse, raw)))
         print("  DKIM              ", await measure(authenticator.check(raw)))
 
 

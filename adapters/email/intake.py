@@ -6,9 +6,10 @@ from sayso.adapters.email import letters, links, relays, replies
 from sayso.adapters.email.account import NAME, Account, is_listed
 from sayso.adapters.email.authentication import Verdict
 from sayso.adapters.email.links import Found
+from sayso.adapters.email.offload import off_loop
 from sayso.adapters.email.parsing.automated import Bounce
 from sayso.adapters.email.parsing.headers import utc_offset
-from sayso.adapters.email.parsing.mail import Mail, parse_off_loop
+from sayso.adapters.email.parsing.mail import Mail, parse
 from sayso.adapters.email.relays import Relay
 from sayso.adapters.email.smtp import Sender
 from sayso.channels import attachments
@@ -34,7 +35,7 @@ class Intake:
     async def take(self, raw: bytes) -> None:
         """Store a mail as an event. Raises `Malformed`, `Postponed` or `StoreUnavailable`."""
         settings, store = self._account.settings, self._host.store
-        mail = await parse_off_loop(raw, lists_are_machines=not settings.email_behind_list)
+        mail = await off_loop(parse, raw, lists_are_machines=not settings.email_behind_list)
         if mail.bounce:
             await self._bounced(mail, mail.bounce)
         if mail.machine:

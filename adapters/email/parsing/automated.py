@@ -35,7 +35,7 @@ _REPLY = (
 _AUTOMATIC_SUBJECT = re.compile(
     rf"(?:{_AUTO}[- ]?{_REPLY}|{_REPLY} {_AUTO}|out of office(?: \w+)?|abwesenheitsnotiz) ?[:\uff1a]", re.I
 )
-_LIST_HEADERS = ("list-id", "list-unsubscribe")
+_LIST_HEADER = re.compile(r"list-(?:id|unsubscribe):|precedence: (?:bulk|list)$", re.I)
 _MAX_SEARCHED = 20_000
 
 
@@ -59,14 +59,21 @@ _BOUNCE = Machine("bounce", "it reports a failed delivery")
 _DELAY = Machine("delay", "it reports that delivery is still being tried")
 
 
-def classify(message: Message, body: str, *, lists_are_machines: bool) -> Machine | None:
+def classify(message: Message, body: str, files: list[Message], lists_are_machines: bool) -> Machine | None:
     """Say why a mail seems to be a program's work, or return None if a person seems to have written it."""
     is_report = message.get_content_type() == "multipart/report" or "x-failed-recipients" in message
     if is_report or _DAEMON.search(headers.first(message, "from")):
         return _delivery(message) or _unknown_report(message)
-    if automatic := _automatic(message):
-        return _delivery(message) or automatic
-    return _reaction(message, body) or _calendar(message) or (_list(message) if lists_are_machines else None)
+    if line := _header_like(_AUTOMATIC_HEADER, message):
+        return _delivery(message) or Machine("automatic", f"it has {line}")
+    if _AUTOMATIC_SUBJECT.match(headers.readable(headers.first(message, "subject"))):
+        return _delivery(message) or Machine("automatic", "its subject marks it as an automatic reply")
+    if _OUTLOOK_REACTION.match(body[:200]) or any(map(_is_reaction, files)):
+        return Machine("reaction", "it is an emoji reaction")
+    if any(map(_is_calendar_notice, files)):
+        return Machine("automatic", "it is a calendar's reply or cancellation")
+    name = _header_like(_LIST_HEADER, message).partition(":")[0] if lists_are_machines else ""
+    return Machine("list", f"it has a list's {name} header, and EMAIL_BEHIND_LIST is off") if name else None
 
 
 def read_bounce(message: Message) -> Bounce:
@@ -131,40 +138,19 @@ def _start_of(part: Message) -> str:
     return mime.text_of(part)[:_MAX_SEARCHED] if part.get_content_maintype() == "text" else ""
 
 
-def _reaction(message: Message, body: str) -> Machine | None:
-    marked = any(
-        part.get_content_type() == "text/vnd.google.email-reaction+json"
-        or part.get_content_disposition() == "reaction"
-        for part in mime.leaves(message)
-    )
-    if marked or _OUTLOOK_REACTION.match(body[:200]):
-        return Machine("reaction", "it is an emoji reaction")
-    return None
+def _is_reaction(part: Message) -> bool:
+    is_gmails = part.get_content_type() == "text/vnd.google.email-reaction+json"
+    return is_gmails or part.get_content_disposition() == "reaction"
 
 
-def _calendar(message: Message) -> Machine | None:
+def _is_calendar_notice(part: Message) -> bool:
     """Recognise a calendar's own notice (RFC 6047). An invitation or an attached file is none."""
-    for part in mime.leaves(message):
-        method = part.get_param("method")
-        is_file = part.get_content_disposition() == "attachment" and not method
-        if part.get_content_type() != "text/calendar" or is_file:
-            continue
-        if _CALENDAR_NOTICE.search(f"method:{method}\n{_start_of(part)}"):
-            return Machine("automatic", "it is a calendar's reply or cancellation")
-    return None
+    method = part.get_param("method")
+    is_file = part.get_content_disposition() == "attachment" and not method
+    is_own = part.get_content_type() == "text/calendar" and not is_file
+    return is_own and bool(_CALENDAR_NOTICE.search(f"method:{method}\n{_start_of(part)}"))
 
 
-def _automatic(message: Message) -> Machine | None:
-    for name, value in message.raw_items():
-        if _AUTOMATIC_HEADER.match(line := f"{name}: {headers.unfolded(value)[:50]}"):
-            return Machine("automatic", f"it has {line}")
-    if _AUTOMATIC_SUBJECT.match(headers.readable(headers.first(message, "subject"))):
-        return Machine("automatic", "its subject marks it as an automatic reply")
-    return None
-
-
-def _list(message: Message) -> Machine | None:
-    if headers.first(message, "precedence").lower() in ("bulk", "list"):
-        return Machine("list", "its Precedence header marks it as bulk mail, and EMAIL_BEHIND_LIST is off")
-    name = next((name for name in _LIST_HEADERS if name in message), None)
-    return Machine("list", f"it has a {name} header, and EMAIL_BEHIND_LIST is off") if name else None
+def _header_like(pattern: re.Pattern[str], message: Message) -> str:
+    lines = (f"{name}: {headers.unfolded(value)[:50]}" for name, value in message.raw_items())
+    return next(filter(pattern.match, lines), "")

@@ -8,8 +8,8 @@
 import re
 
 
-def _any_of(phrases: str) -> str:
-    return "|".join(re.escape(phrase.strip()) for phrase in phrases.split(","))
+def _any_of(phrases: str) -> re.Pattern[str]:
+    return re.compile("|".join(re.escape(phrase.strip()) for phrase in phrases.split(",")), re.I)
 
 
 _WROTE = _any_of(
@@ -20,57 +20,39 @@ _WROTE = _any_of(
     menulis, đã viết, כתב, כתב/ה, كتب, نوشت, ने लिखा"""
 )
 _WROTE_UNSPACED = _any_of("写道, 寫道, 書きました, のメール, のメッセージ, 작성, เขียนว่า")
-WROTE = re.compile(rf"(?<!\w)(?:{_WROTE})(?!\w)|{_WROTE_UNSPACED}", re.I)
+WROTE = re.compile(rf"(?<!\w)(?:{_WROTE.pattern})(?!\w)|{_WROTE_UNSPACED.pattern}", re.I)
 
-FROM_LABEL = re.compile(
-    _any_of(
-        """from, von, de, da, van, fra, från, frá, od, lähettäjä, saatja, nuo, feladó, de la, kimden,
-        gönderen, από, от, от кого, від, dari, từ, 差出人, 送信者, 发件人, 寄件者, 寄件人, 보낸 사람,
-        보낸사람, מאת, من, จาก"""
-    ),
-    re.I,
+FROM_LABEL = _any_of(
+    """from, von, de, da, van, fra, från, frá, od, lähettäjä, saatja, nuo, feladó, de la, kimden,
+    gönderen, από, от, от кого, від, dari, từ, 差出人, 送信者, 发件人, 寄件者, 寄件人, 보낸 사람,
+    보낸사람, מאת, من, จาก"""
 )
-SUBJECT_LABEL = re.compile(
-    _any_of(
-        """subject, betreff, objet, sujet, asunto, assunto, assumpte, oggetto, onderwerp, emne, ämne,
-        efni, aihe, teema, tema, temat, předmět, predmet, tárgy, subiect, konu, θέμα, тема, subjek,
-        perihal, chủ đề, 件名, 主题, 主旨, 제목, נושא, الموضوع, เรื่อง"""
-    ),
-    re.I,
+SUBJECT_LABEL = _any_of(
+    """subject, betreff, objet, sujet, asunto, assunto, assumpte, oggetto, onderwerp, emne, ämne,
+    efni, aihe, teema, tema, temat, předmět, predmet, tárgy, subiect, konu, θέμα, тема, subjek,
+    perihal, chủ đề, 件名, 主题, 主旨, 제목, נושא, الموضوع, เรื่อง"""
 )
-ORIGINAL_MESSAGE = re.compile(
-    _any_of(
-        """original message, original, reply message, ursprüngliche nachricht, original-nachricht,
-        originalnachricht, message d'origine, message original, mensaje original, mensagem original,
-        messaggio originale, oorspronkelijk bericht, oprindelig meddelelse, oprindelig besked,
-        opprinnelig melding, ursprungligt meddelande, alkuperäinen viesti, oryginalna wiadomość,
-        wiadomość oryginalna, původní zpráva, původní e-mail, исходное сообщение, 原始邮件, 原始郵件,
-        元のメッセージ, 원본 메시지"""
-    ),
-    re.I,
+ORIGINAL_MESSAGE = _any_of(
+    """original message, original, reply message, ursprüngliche nachricht, original-nachricht,
+    originalnachricht, message d'origine, message original, mensaje original, mensagem original,
+    messaggio originale, oorspronkelijk bericht, oprindelig meddelelse, oprindelig besked,
+    opprinnelig melding, ursprungligt meddelande, alkuperäinen viesti, oryginalna wiadomość,
+    wiadomość oryginalna, původní zpráva, původní e-mail, исходное сообщение, 原始邮件, 原始郵件,
+    元のメッセージ, 원본 메시지"""
 )
-FORWARDED = re.compile(
-    _any_of(
-        """forwarded, weitergeleitet, transféré, réexpédié, reenviado, encaminhada, inoltrato,
-        doorgestuurd, videresendt, vidarebefordra, välitetty, edelleenlähetetty, przekazan, přeposlan,
-        továbbított, iletilen, пересылаем, переслан, переадресован, 転送, 转发, 轉寄, 전달"""
-    ),
-    re.I,
+FORWARDED = _any_of(
+    """forwarded, weitergeleitet, transféré, réexpédié, reenviado, encaminhada, inoltrato,
+    doorgestuurd, videresendt, vidarebefordra, välitetty, edelleenlähetetty, przekazan, přeposlan,
+    továbbított, iletilen, пересылаем, переслан, переадресован, 転送, 转发, 轉寄, 전달"""
 )
 
-REPLY_PREFIX = re.compile(
-    _any_of(
-        """re, aw, sv, antw, r, rif, res, odp, vá, ynt, atb, απ, σχετ, ответ, отв, 回复, 回覆, 答复,
-        返信, 회신, השב, رد"""
-    ),
-    re.I,
+REPLY_PREFIX = _any_of(
+    """re, aw, sv, antw, r, rif, res, odp, vá, ynt, atb, απ, σχετ, ответ, отв, 回复, 回覆, 答复,
+    返信, 회신, השב, رد"""
 )
 # "VS" is a forward in Danish and Norwegian, and a reply in Finnish.
 AMBIGUOUS_PREFIX = "vs"
-FORWARD_PREFIX = re.compile(
-    _any_of(
-        """fwd, fw, wg, tr, rv, enc, i, doorst, vb, vl, pd, továbbítás, ilt, İlt, πρθ, пересл, 转发,
-        轉寄, 転送, 전달"""
-    ),
-    re.I,
+FORWARD_PREFIX = _any_of(
+    """fwd, fw, wg, tr, rv, enc, i, doorst, vb, vl, pd, továbbítás, ilt, İlt, πρθ, пересл, 转发,
+    轉寄, 転送, 전달"""
 )

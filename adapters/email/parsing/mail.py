@@ -9,19 +9,17 @@ from email.message import Message
 from io import BytesIO
 
 from sayso.adapters.email.errors import Malformed
-from sayso.adapters.email.offload import off_loop
-from sayso.adapters.email.parsing import automated, headers, mime
+from sayso.adapters.email.parsing import automated, headers, mime, quoted_history
 from sayso.adapters.email.parsing.automated import Bounce, Machine
 from sayso.adapters.email.parsing.mime import decode
 from sayso.adapters.email.parsing.own_words import own_part
-from sayso.adapters.email.parsing.quoted_history import Relation, cut, hints_at_forward, new_text, relation_of
+from sayso.adapters.email.parsing.quoted_history import Relation, cut, letters_of
 
 MAX_MAIL_BYTES = 25 * 1024 * 1024
 _MAX_BODY = 300_000  # room for history, with answers below it
 _MAX_ATTACHED_TEXT = 100_000  # for all the files of one mail together
 _DECORATION_PIXELS = 200  # each way
 _MAX_STUB = 1000
-_LINK_OR_GAP = re.compile(r"https?://\S+|[\W_]")
 _RECIPIENT_HEADERS = (
     "to",
     "cc",
@@ -78,21 +76,16 @@ class Mail:
 
     def new_text(self, sent: Sequence[str] = (), logged: Sequence[str] | None = None) -> str:
         """Return what the sender newly wrote or forwarded. See `quoted_history.new_text`."""
-        return f"{new_text(self.body, self.relation, sent, logged)}\n\n{self.forwarded}".strip()
+        written = quoted_history.new_text(self.body, self.relation, sent, logged)
+        return f"{written}\n\n{self.forwarded}".strip()
 
     def own_words(self, sent: Sequence[str] = (), logged: Sequence[str] | None = None) -> str | None:
         """Return the part of `new_text` that the sender typed, or None if that is all of it."""
-        is_forward = "x-forwarded-message-id" in self.headers or hints_at_forward(
-            self.subject, is_answer_to_us=bool(sent)
-        )
+        has_tag = quoted_history.hints_at_forward(self.subject, is_answer_to_us=bool(sent))
+        is_forward = has_tag or "x-forwarded-message-id" in self.headers
         part = own_part(self.body, sent, is_inline_forward=is_forward and not self.forwarded)
-        own = new_text(part, self.relation, sent)
+        own = quoted_history.new_text(part, self.relation, sent)
         return None if own.split() == self.new_text(sent, logged).split() else own
-
-
-async def parse_off_loop(raw: bytes, *, lists_are_machines: bool = True) -> Mail:
-    """Run `parse` without holding up the event loop."""
-    return await off_loop(parse, raw, lists_are_machines=lists_are_machines)
 
 
 def parse(raw: bytes, *, lists_are_machines: bool = True) -> Mail:
@@ -112,7 +105,7 @@ def parse(raw: bytes, *, lists_are_machines: bool = True) -> Mail:
 
 def _read(message: Message, lists_are_machines: bool) -> Mail:
     body, others = _split(message)
-    machine = automated.classify(message, body, lists_are_machines=lists_are_machines)
+    machine = automated.classify(message, body, others, lists_are_machines)
     try:
         sender, sender_name = headers.sender(message)
     except Malformed:
@@ -134,7 +127,7 @@ def _read(message: Message, lists_are_machines: bool) -> Mail:
         message_id=own_ids[0] if own_ids else _derived_id(message),
         in_reply_to=parents[0] if parents else None,
         references=tuple(references),
-        relation=relation_of(subject, has_parent=bool(parents or references)),
+        relation=quoted_history.relation_of(subject, has_parent=bool(parents or references)),
         body=cut(body, _MAX_BODY),
         forwarded=cut("\n\n".join(forwarded), _MAX_ATTACHED_TEXT),
         attachments=tuple(_attachments(files)),
@@ -164,7 +157,7 @@ def _split(part: Message) -> tuple[str, list[Message]]:
     if part.get_content_maintype() != "multipart" or not part.is_multipart():
         # A multipart whose boundary never appears is shown as text, rather than lost.
         is_text = part.get_content_type().startswith(("text/plain", "text/html", "multipart/"))
-        is_file = part.get_content_disposition() == "attachment" or _file_name(part)
+        is_file = part.get_content_disposition() in ("attachment", "reaction") or _file_name(part)
         return (mime.text_of(part), []) if is_text and not is_file else ("", [part])
     parts = mime.children(part)
     is_choice = part.get_content_subtype() == "alternative"
@@ -181,7 +174,7 @@ def _is_stub(plain: str, rich: str) -> bool:
     """Return whether a text part only stands in for the HTML: it is short, and lacks most of its words."""
     if len(plain) > _MAX_STUB:
         return False
-    have, want = (_LINK_OR_GAP.sub("", text[:_MAX_STUB].casefold()) for text in (plain, rich))
+    have, want = letters_of(plain), letters_of(rich[:_MAX_STUB])
     # Runs of four letters stand for words, which some languages do not separate.
     found = [want[at : at + 4] in have for at in range(max(1, len(want) - 3))]
     return sum(found) < len(found) / 2
@@ -226,10 +219,7 @@ def _attachments(files: list[Message]) -> Iterator[Attachment]:
         if _TEXT_TYPE.fullmatch(content_type) or _TEXT_NAME.search(name):
             text = cut(mime.text_of(part), room)
             room = max(0, room - len(text))
-        content_type, data = (
-            headers.one_line(decode(content_type.encode(errors="replace"))),
-            mime.content(part),
-        )
+        content_type, data = headers.unfolded(content_type), mime.content(part)
         name = name or f"unnamed{mimetypes.guess_extension(content_type) or ''}"
         yield Attachment(name, content_type, text, data, _is_decoration(part, data))
 

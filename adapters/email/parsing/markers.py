@@ -21,8 +21,7 @@ _DATE = re.compile(r"(?<!\d)(?:\d{1,4}[./-]\d{1,2}[./-]\d{2,4}|(?:19|20|25)\d\d)
 _WORD = re.compile(r"[^\W\d_]+")
 _PRONOUN = re.compile(r"\b(?:I|we|you|he|she|they|my|our|your)\b")
 _FIELD = re.compile(r"([^\W\d_][^\d:\uff1a<>@,!?]{0,24}?) ?[:\uff1a](?!//) ?(.*)")
-_RULE = re.compile(r"[-_=\u2014\u2500]{4,}")
-_TITLE = re.compile(r"[-_=\u2014]{2,} ?([^-_=\u2014].{0,60}?) ?[-_=\u2014]{2,}")
+_DIVIDER = re.compile(r"[-_=\u2014\u2500]{4,}|[-_=\u2014]{2,} ?([^-_=\u2014].{0,60}?) ?[-_=\u2014]{2,}")
 # A table's row also ends with a bar.
 _OTHER_QUOTE_MARK = re.compile(r"\|(?![ |]*[^ |].*\|$)|[^\W\d]{1,20}>(?= |$)")
 _COLONS = (":", "\uff1a")
@@ -72,8 +71,8 @@ def attribution_above(lines: Sequence[str], quote: int) -> int | None:
 
 
 def announces_forward(line: str) -> bool:
-    announces = len(line) < 70 and (_TITLE.fullmatch(line) or line.endswith(_COLONS))
-    return bool(announces and languages.FORWARDED.search(line))
+    is_heading = len(line) < 70 and (_DIVIDER.fullmatch(line) or line.endswith(_COLONS))
+    return bool((is_heading or line.startswith("--")) and languages.FORWARDED.search(line))
 
 
 def find_markers(lines: Sequence[str]) -> list[Marker]:
@@ -84,11 +83,7 @@ def find_markers(lines: Sequence[str]) -> list[Marker]:
         floor = markers[-1].end if markers else 0
         span = None
         if lines[at] and not is_quoted(lines[at]):
-            span = (
-                _header_block(lines, at, floor)
-                or _original_title(lines, at)
-                or _attribution(lines, at, floor)
-            )
+            span = _header_block(lines, at, floor) or _attribution(lines, at, floor)
         if span:
             markers.append(Marker(*span, quoted=_quote_follows(lines, span[1])))
         at = span[1] if span else at + 1
@@ -104,35 +99,33 @@ def _quote_follows(lines: Sequence[str], at: int) -> bool:
     return is_quoted(next(filter(None, lines[at : at + 8]), ""))
 
 
-def _original_title(lines: Sequence[str], at: int) -> tuple[int, int] | None:
-    title = _TITLE.fullmatch(lines[at])
-    if not (title and languages.ORIGINAL_MESSAGE.fullmatch(title[1])):
-        return None
-    return at, _fields(lines, at + 1)[1]
-
-
 def _header_block(lines: Sequence[str], at: int, floor: int) -> tuple[int, int] | None:
+    """Return the span of a mail's header, or of a title such as "Original Message" with any fields below."""
+    title = _DIVIDER.fullmatch(lines[at])
+    if title and languages.ORIGINAL_MESSAGE.fullmatch(title[1] or ""):
+        return at, _fields(lines, at + 1)[1]
     fields, end = _fields(lines, at)
     if len(fields) < 3:
         return None
-    # A person's own last line may have a colon too, so a block starts at its sender, date or subject.
-    label, value = fields[0]
-    is_sender = languages.FROM_LABEL.fullmatch(label) or _BRACKETED.search(value)
     above = next((index for index in range(at - 1, max(floor, at - 4) - 1, -1) if lines[index]), at)
-    is_ruled = bool(_RULE.fullmatch(lines[above]) or _TITLE.fullmatch(lines[above]))
-    if not (is_sender or is_ruled or languages.SUBJECT_LABEL.fullmatch(label) or _is_date_field(value)):
-        return None
-    if not is_sender and not is_ruled and _BRACKETED.search(fields[1][1]) and _starts_block(fields[1:]):
-        return None
-    return (above if is_ruled else at, end) if _is_mail_header(fields, is_ruled) else None
+    if _DIVIDER.fullmatch(lines[above]):
+        return (above, end) if _is_mail_header(fields, is_ruled=True) else None
+    return (at, end) if _opens_header(fields) and _is_mail_header(fields, is_ruled=False) else None
+
+
+def _opens_header(fields: list[tuple[str, str]]) -> bool:
+    """A person's own last line may have a colon too, so a header starts at its sender, date or subject."""
+    (label, value), *rest = fields
+    if languages.FROM_LABEL.fullmatch(label) or _BRACKETED.search(value):
+        return True
+    is_whole_below = _BRACKETED.search(rest[0][1]) and any(_is_date_field(each) for _, each in rest)
+    if is_whole_below and _is_mail_header(rest, is_ruled=False):
+        return False
+    return bool(languages.SUBJECT_LABEL.fullmatch(label)) or _is_date_field(value)
 
 
 def _is_date_field(value: str) -> bool:
     return bool(_DATE.search(value) and _TIME.search(value))
-
-
-def _starts_block(fields: list[tuple[str, str]]) -> bool:
-    return any(_is_date_field(value) for _, value in fields) and _is_mail_header(fields, is_ruled=False)
 
 
 def _fields(lines: Sequence[str], at: int) -> tuple[list[tuple[str, str]], int]:
@@ -171,8 +164,7 @@ def _is_mail_header(fields: list[tuple[str, str]], is_ruled: bool) -> bool:
 def _attribution(lines: Sequence[str], last: int, floor: int) -> tuple[int, int] | None:
     """Return the span of an attribution that ends on line `last`, with as few lines as make it whole."""
     ending = lines[last].rstrip("- ")
-    ends_in_verb = _ends_in_verb(ending)
-    if len(lines[last]) > _MAX_LINE or not (ending.endswith(_COLONS) or ends_in_verb):
+    if len(lines[last]) > _MAX_LINE or not (ending.endswith(_COLONS) or _ends_in_verb(ending)):
         return None
     quoted = _quote_follows(lines, last + 1)
     wrapped = [last]
@@ -238,8 +230,7 @@ def _prose_words(text: str) -> int:
 def header_starts(lines: Sequence[str]) -> Iterator[int]:
     """Yield each line on which a forward's announcement or another mail's header seems to begin."""
     for at, line in enumerate(lines):
-        is_titled = line.startswith("--") and languages.FORWARDED.search(line)
-        if is_titled or announces_forward(line) or _original_title(lines, at):
+        if announces_forward(line):
             yield at
         elif span := _header_block(lines, at, 0):
             yield span[0]
@@ -266,7 +257,7 @@ def divider_starts(lines: Sequence[str]) -> Iterator[int]:
     """Yield each line that could begin a forward in any language: a rule, or fields with an address."""
     for at, line in enumerate(lines):
         fields = _fields(lines, at)[0]
-        if _RULE.fullmatch(line) or _TITLE.fullmatch(line) or (fields[1:] and "@" in str(fields)):
+        if _DIVIDER.fullmatch(line) or (fields[1:] and "@" in str(fields)):
             yield at
 
 

@@ -1,7 +1,6 @@
 """Read a mail's tree of MIME parts within safe limits, and decode the text in each part."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from email.message import Message
 from email.parser import BytesParser
@@ -82,15 +81,6 @@ def _wrapped(part: Message) -> bytes | None:
 
 def children(part: Message) -> list[Message]:
     return cast(list[Message], part.get_payload()) if part.is_multipart() else []
-
-
-def leaves(part: Message) -> Iterator[Message]:
-    """Yield every part with content. An attached mail counts as one part, and is not entered."""
-    if part.get_content_maintype() == "multipart" and part.is_multipart():
-        for child in children(part):
-            yield from leaves(child)
-    else:
-        yield part
 
 
 def content(part: Message) -> bytes:

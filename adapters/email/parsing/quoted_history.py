@@ -100,15 +100,13 @@ class _Reply:
         self._lines = markers.with_usual_quote_marks(tidy, self._sent_text.has_line)
         self._bare = [plain(line.lstrip("> ")) for line in self._lines]
         self._knows_sent = bool(sent)
-        self._markers = find_markers(self._lines)
 
     def unseen_lines(self, new: Collection[int], logged: Sequence[str]) -> Iterator[int]:
         """Yield the lines of each quoted mail that says more than the log has, with the marker above it."""
         bare = self._bare
-        letters = ["" if at in new else _letters(line) for at, line in enumerate(self._written)]
+        letters = ["" if at in new else letters_of(line) for at, line in enumerate(self._written)]
         is_seen = _find_in(logged, letters)
-        found = [Marker(0, 0, quoted=False), *find_markers(bare)]
-        for marker, end in zip(found, [*(each.start for each in found[1:]), len(bare)], strict=True):
+        for marker, end in self._sections([Marker(0, 0, quoted=False), *find_markers(bare)]):
             history = [at for at in range(marker.end, end) if at not in new]
             written = [at for at in history if letters[at]]
             runs = [(seen, list(run)) for seen, run in groupby(written, is_seen.__getitem__)]
@@ -125,9 +123,7 @@ class _Reply:
 
     def new_lines(self) -> Iterator[int]:
         at, in_history = 0, False
-        found = self._with_unmarked_copy()
-        ends = [marker.start for marker in found[1:]] + [len(self._lines)]
-        for marker, end in zip(found, ends, strict=False):
+        for marker, end in self._sections(self._markers()):
             yield from self._outside_quotes(at, marker.start, in_history)
             if any(map(markers.announces_forward, self._lines[max(0, marker.start - 3) : marker.start + 1])):
                 yield from range(marker.start, len(self._lines))  # Nothing shows where a forward ends.
@@ -139,15 +135,17 @@ class _Reply:
             at, in_history = marker.end, True
         yield from self._outside_quotes(at, len(self._lines), in_history)
 
-    def _with_unmarked_copy(self) -> list[Marker]:
-        copy = self._sent_text.first_copy()
-        if copy is None or is_quoted(self._lines[copy]) or any(m.start <= copy for m in self._markers):
-            return self._markers
-        end = self._markers[0].start if self._markers else len(self._lines)
-        is_copy = self._sent_text.insertions(copy, end) is not None
+    def _sections(self, found: list[Marker]) -> Iterator[tuple[Marker, int]]:
+        return zip(found, [*(marker.start for marker in found[1:]), len(self._lines)], strict=False)
+
+    def _markers(self) -> list[Marker]:
+        """Return the markers, and one more for a copy of our mail that stands above them with none."""
+        found, copy = find_markers(self._lines), self._sent_text.first_copy()
+        end = found[0].start if found else len(self._lines)
+        if copy is None or is_quoted(self._lines[copy]) or self._sent_text.insertions(copy, end) is None:
+            return found
         start = markers.attribution_above(self._bare, copy)
-        marker = Marker(copy if start is None else start, copy, quoted=False)
-        return [marker, *self._markers] if is_copy else self._markers
+        return [Marker(copy if start is None else start, copy, quoted=False), *found]
 
     def _outside_quotes(self, start: int, end: int, in_history: bool) -> Iterator[int]:
         last_written = max((at for at in range(start, end) if self._is_written(at)), default=-1)
@@ -181,7 +179,7 @@ class _Reply:
         return len(run) == 1 and follows_long_line and self._sent_text.continues(at)
 
 
-def _letters(text: str) -> str:
+def letters_of(text: str) -> str:
     return _DECORATION.sub("", text).casefold()
 
 
@@ -195,9 +193,9 @@ def _find_in(texts: Sequence[str], lines: Sequence[str]) -> list[bool]:
     missing = {whole[at : at + _SHINGLE] for at in range(len(whole) - _SHINGLE + 1)}
     known_lines: set[str] = set()
     for text in texts if whole else ():
-        known_lines.update(map(_letters, text.split("\n")))
+        known_lines.update(map(letters_of, text.split("\n")))
         # Once a link is wrapped, its second line looks like words.
-        for letters in {_letters(text), _letters(text.replace(":", ""))}:
+        for letters in {letters_of(text), letters_of(text.replace(":", ""))}:
             missing.difference_update(letters[at : at + _SHINGLE] for at in range(len(letters)))
     covered = bytearray(len(whole))
     for at in range(len(whole) - _SHINGLE + 1):
@@ -210,12 +208,15 @@ def _find_in(texts: Sequence[str], lines: Sequence[str]) -> list[bool]:
 
 
 class SentText:
-    """Recognises our own words in a reply by letters and digits alone, however a client restyled them."""
+    """Recognises our own words in a reply by letters and digits alone, however a client restyled them.
+
+    Unlike `_find_in`, it minds their order: a "Reject" typed into our mail is also a line of that mail.
+    """
 
     def __init__(self, lines: Sequence[str], sent: Sequence[str]) -> None:
-        self._sent = [letters for text in reversed(sent[-_MAX_TEXTS:]) if (letters := _letters(text))]
+        self._sent = [letters for text in reversed(sent[-_MAX_TEXTS:]) if (letters := letters_of(text))]
         self._recent = " ".join(self._sent)[:_MAX_SEARCHED]
-        self._lines = [_letters(line) if self._sent else "" for line in lines]
+        self._lines = [letters_of(line) if self._sent else "" for line in lines]
 
     def first_copy(self) -> int | None:
         """Return the line on which a copy of one of our mails begins."""

@@ -6,14 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.adapters.email.errors import Malformed
-from sayso.adapters.email.offload import LARGE_MAIL_BYTES
+from sayso.adapters.email.offload import LARGE_MAIL_BYTES, off_loop
 from sayso.adapters.email.parsing.automated import Bounce
 from sayso.adapters.email.parsing.mail import (
     MAX_MAIL_BYTES,
     Attachment,
     Recipient,
     parse,
-    parse_off_loop,
 )
 from tests.support.mail_client import bounce, write
 
@@ -234,6 +233,7 @@ def test_an_attached_mail_keeps_its_content(part):
         (multipart(b"\r\nAbgelehnt", b"Content-Type: text/calendar; method=REPLY\r\n\r\n"), "automatic"),
         (raw("Subject: Retard", b"451 4.4.1 Essai en cours\r\n" + OURS, sender="MAILER-DAEMON"), "delay"),
         (raw("List-Id: <team.example.com>"), "list"),
+        (raw("Precedence: Bulk"), "list"),
         (bounce(OURS, action="delayed"), "delay"),
         (bounce(OURS, action="delivered"), "receipt"),
         (raw("Subject: Warning: message delayed 24 hours", sender="MAILER-DAEMON"), "delay"),
@@ -313,9 +313,9 @@ def test_a_bounce_names_what_failed():
 
 async def test_large_mail_is_read_in_another_process_to_the_same_effect():
     data = write("Hi", files=[("a.bin", "application/pdf", bytes(LARGE_MAIL_BYTES))])
-    assert await parse_off_loop(data) == parse(data)
+    assert await off_loop(parse, data) == parse(data)
     with pytest.raises(Malformed, match="2 From headers"):
-        await parse_off_loop(b"From: b@example.com\r\n" + data)
+        await off_loop(parse, b"From: b@example.com\r\n" + data)
 
 
 @given(

@@ -182,6 +182,24 @@ def test_answers_typed_into_unmarked_history_are_found_by_what_we_sent():
     assert new_text(body, sent=[sent]) == "See below\n\n- Which order do you mean? Seven\nYes"
 
 
+@pytest.mark.parametrize("typed", ["Reject", "Approve except 1, 2"])
+def test_words_of_ours_that_are_typed_into_our_mail_again_are_new(typed):
+    rows, how = "Refund these orders?\n1. Acme, $5\n2. Globex, $7", 'Write "Approve except 1, 2", or\nReject'
+    assert new_text(f"{BLOCKS[0]}\n\n{rows}\n{typed}\n{how}", sent=[f"{rows}\n{how}"]) == typed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "On 3 May 2026 at 10:00 I wrote to <sam@example.com>:\nonly if he agrees",
+        "On 3 May 2026 at 10:00 Sam wrote that half was enough:\nso pay half",
+        f"Date: not before 5 Jan 2027 09:41\n{BLOCKS[4]}",
+    ],
+)
+def test_a_condition_that_looks_like_a_marker_stays_even_with_no_log(text):
+    assert text.split("\n")[0] in new_text(f"Approve\n\n{text}")
+
+
 def test_history_with_no_marker_is_found_by_what_we_sent():
     assert new_text(f"{NEW}\n\nWhich order do\nyou mean? And what colour was it?", sent=[OLD]) == NEW
 
