@@ -143,7 +143,9 @@ class IndexedFolder:
         started = time.thread_time()
         found = {}
         for count, entry in enumerate(scan(self._options.folder), 1):
-            found[entry.name] = entry
+            # Keep no second copy of an entry: thousands of new objects set off a full garbage collection.
+            known = self._known.get(entry.name)
+            found[entry.name] = known if known and known == entry else entry
             if count % 250 == 0:
                 time.sleep(0.001)  # A `stat` is too brief for the loop to win the interpreter's lock.
         removed = [entry for name, entry in self._known.items() if name not in found]

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -154,3 +155,16 @@ def test_each_folder_of_an_agent_needs_its_own_name(write):
     one, other = (write({"a.md": "a"}, Path(where, "Café Docs")) for where in "12")
     with pytest.raises(ValueError, match=r"search_cafe_docs.*give the Knowledge a `name`"):
         Agent("desk", tools=[Knowledge(one), Knowledge(other)])
+
+
+async def test_a_scan_that_finds_no_change_gives_the_garbage_collector_no_work(write, monkeypatch):
+    monkeypatch.setattr("sayso.tools.knowledge.files._TICK_NS", 0)
+    folder = folders.IndexedFolder(
+        Knowledge(write({f"{n}/{m}.txt": "a" for n in range(30) for m in range(50)}))
+    )
+    async with folder.running():
+        await folder.refresh()
+        gc.collect(0)
+        before = gc.get_stats()
+        folder._changes()
+        assert gc.get_stats() == before
