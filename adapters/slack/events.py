@@ -12,7 +12,7 @@ from sayso.adapters.slack.api import NAME, Json, SlackApi
 from sayso.adapters.slack.blocks import Pointer
 from sayso.adapters.slack.history import recent_dm_threads
 from sayso.adapters.slack.interactions import respond
-from sayso.adapters.slack.rendering import Content, render
+from sayso.adapters.slack.rendering import FORWARD, Content, render
 from sayso.adapters.slack.workspace import is_dm
 from sayso.channels import attachments
 from sayso.channels.host import Host, log
@@ -113,7 +113,8 @@ async def _answers_the_card(
     if request is None or request.question is None:
         return False
     pointer.reply_to = place.model_copy(update={"only_for": user})
-    text = attachments.as_answer(content.text, request.question, len(event.get("files") or ()))
+    unread = len(event.get("files") or ()) + sum(each.name == FORWARD for each in content.embeds)
+    text = attachments.as_answer(content.text, request.question, unread)
     await respond(host, pointer, user, "answer", delivery=event["ts"], text=text, own_words=content.own_words)
     return True
 

@@ -15,6 +15,7 @@ from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.parsing import SYSTEM_USERS, plain
 from sayso.core.context.messages import Attachment
 
+FORWARD = "forwarded message"
 _WORD = re.compile(r"[^\W_]+")
 _TYPED = ("text", "link", "user", "usergroup", "channel", "broadcast", "emoji", "date", "color")
 _LABELS = ("title", "text", "label", "alt_text")
@@ -179,7 +180,7 @@ def _list(node: Json, entries: list[Json]) -> str:
 
 def _kind(attached: Json) -> str:
     if _is_a_message(attached):
-        return "forwarded message"
+        return FORWARD
     return "link preview" if attached.get("from_url") or attached.get("original_url") else "pasted content"
 
 

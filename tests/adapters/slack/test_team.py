@@ -164,10 +164,9 @@ async def test_a_question_is_answered_by(start, slack, model, how):
     (card,) = slack.messages(slack.dm("ULEAD"))
     assert all(words in card.shown for words in ("What now?", "It broke.", "passed on to an outsider"))
     if how == "a reply under the card":
-        await slack.say(
-            "ULEAD", card.channel, "Replace", thread_ts=card.ts, files=[slack.add_file("a", b"a")]
-        )
-        await talk.shows("Replace (attached files not read: 1,")
+        shared = {"files": [slack.add_file("a", b"a")], "forwards": [talk.root]}
+        await slack.announce(slack.post("ULEAD", card.channel, "Replace", thread_ts=card.ts, **shared))
+        await talk.shows("Replace (attached files not read: 2,")
     else:
         await slack.click("ULEAD", card, "Replace" if options else "Answer")
         assert options or await slack.submit("ULEAD", answer="Replace")
