@@ -7,22 +7,27 @@ FRAMEWORKS := build/frameworks
 # The editable install is a tree of links, one for each file, so it is made again when the list of files changes.
 FILES := $(shell find bot adapters examples prompts -type f ! -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 LINKED := build/linked-$(FILES)
-LINK := pip install --quiet --no-deps --no-build-isolation --config-settings editable_mode=strict --editable .
+
+# .python-version is for Heroku, but pyenv obeys it too and may lack that version. So Python is looked up from outside.
+FOUND = $(if $(findstring /,$(PYTHON)),$(PYTHON),$(shell cd .. && $(PYTHON) -c 'import sys; print(sys.executable)'))
+PY = "$(or $(FOUND),$(error Cannot run $(PYTHON). Install Python 3.11 or later, or name yours: make PYTHON=python3.12))"
+INSTALL = $(PY) scripts/install.py
 
 # Many containers set this. Each process that a test starts would then compile all of Sayso again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: dev test frameworks simulate chaos conformance bench lint format lock install
 
-dev: install
-	$(BIN)/sayso dev $(APP)
+dev: $(LINKED)
+	@echo Starting the sandbox
+	@$(BIN)/sayso dev $(APP)
 
 test: install
 	@scripts/install-test-programs
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 frameworks: $(FRAMEWORKS)/installed
-	$(FRAMEWORKS)/bin/$(LINK)
+	@$(INSTALL) $(FRAMEWORKS) link
 	$(FRAMEWORKS)/bin/pytest tests/frameworks $(ARGS)
 
 simulate: install
@@ -52,25 +57,26 @@ format: install
 	$(BIN)/ruff format .
 
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
+	$(INSTALL) $(VENV) uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
 		pyproject.toml --group dev --output-file requirements.txt
 
-install: $(LINKED)
+install: $(VENV)/installed $(LINKED)
 
-$(VENV)/installed: requirements.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Sayso needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --require-hashes -r requirements.txt
+$(VENV)/runnable: requirements.txt
+	@$(INSTALL) $(VENV) sandbox
+	@rm -f $@ && touch $@
+
+$(VENV)/installed: requirements.txt | $(VENV)/runnable
+	@$(INSTALL) $(VENV) all
 	@touch $@
 
-$(LINKED): $(VENV)/installed pyproject.toml
+$(LINKED): $(VENV)/runnable pyproject.toml
 	@rm -rf build/linked-* sayso.egg-info
-	$(BIN)/$(LINK)
+	@$(INSTALL) $(VENV) link
 	@touch $@
 
 # The frameworks never enter Sayso's own environment. They have the benchmark's pins.
 $(FRAMEWORKS)/installed: requirements.txt benchmarks/peers.txt
-	$(PYTHON) -m venv $(FRAMEWORKS)
-	$(FRAMEWORKS)/bin/pip install --quiet --require-hashes -r requirements.txt
-	$(FRAMEWORKS)/bin/pip install --quiet --require-hashes -r benchmarks/peers.txt
+	@$(INSTALL) $(FRAMEWORKS) all
+	$(INSTALL) $(FRAMEWORKS) uv pip install --quiet --require-hashes -r benchmarks/peers.txt
 	@touch $@
