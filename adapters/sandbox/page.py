@@ -24,6 +24,7 @@ from sayso.adapters.sandbox.slack.blocks import buttons, unescape
 from sayso.adapters.sandbox.slack.wire import Json
 from sayso.adapters.sandbox.slack.workspace import Channel, File, Message, User
 from sayso.adapters.sandbox.slack.workspace import View as SlackView
+from sayso.adapters.sandbox.tour import SCENES, Tour
 from sayso.adapters.sandbox.twilio import BOT_NUMBER, Sms
 from sayso.core.approvals.state import RequestState
 from sayso.core.people import Person, Place
@@ -290,12 +291,13 @@ _EXCERPT_LINES = 5
 
 
 class Page:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, tour: Tour) -> None:
+        self._sandbox, self._tour = sandbox, tour
         self._templates = templates(__package__)
         self._templates.globals.update(slack=sandbox.slack, personas=sandbox.personas, worker=sandbox.worker)
         self._templates.globals.update(INBOX=INBOX, HOME=HOME, PROGRAMS=PROGRAMS, BOT_ADDRESS=BOT_ADDRESS)
         self._templates.globals.update(PHONE=PHONE, BOT_NUMBER=BOT_NUMBER, twilio=sandbox.twilio)
+        self._templates.globals.update(tour=tour, SCENES=SCENES)
         self._templates.filters |= {
             "mrkdwn": sandbox.formatter.mrkdwn,
             "markdown": sandbox.formatter.markdown,
@@ -324,7 +326,10 @@ class Page:
             await programs.latest_requests(self._sandbox.store) if isinstance(view, ProgramsView) else []
         )
         template = self._templates.get_template("page.jinja")
-        return template.render(view=view, version=version, threads=threads, logs=logs, requests=requests)
+        narration = await self._tour.narrate(view.place[1])
+        return template.render(
+            view=view, version=version, threads=threads, logs=logs, requests=requests, narration=narration
+        )
 
     async def changed(self, view: View, *, since: str) -> None:
         with suppress(TimeoutError):

@@ -30,10 +30,11 @@ from sayso.adapters.sandbox.page import (
     view_at,
 )
 from sayso.adapters.sandbox.programs import parse_details, post_request
-from sayso.adapters.sandbox.sandbox import Sandbox, open_sandbox
+from sayso.adapters.sandbox.sandbox import GENERAL, Sandbox, open_sandbox
 from sayso.adapters.sandbox.slack import blocks
 from sayso.adapters.sandbox.slack.methods.chat import POST_TEXT_LIMIT
 from sayso.adapters.sandbox.slack.workspace import File, Message
+from sayso.adapters.sandbox.tour import Tour
 from sayso.errors import SetupError
 
 USUAL_PORT = 3000
@@ -96,7 +97,12 @@ async def listen(runner: web.AppRunner, port: int | None) -> str:
 
 
 def application(sandbox: Sandbox) -> web.Application:
-    page = Page(sandbox)
+    tour = Tour(sandbox)
+    page = Page(sandbox, tour)
+
+    async def scene(view: View, form: Form) -> str:
+        person, thread = tour.start(form.get("scene", ""))
+        return view.url(person=person, channel=GENERAL, thread=thread)
 
     async def show(request: web.Request) -> web.Response:
         view = view_at(sandbox, request.query)
@@ -127,7 +133,8 @@ def application(sandbox: Sandbox) -> web.Application:
     app.add_routes(_route(sandbox, MailView, action) for action in (write, press))
     app.add_routes([_route(sandbox, PhoneView, sms)])
     app.add_routes(_route(sandbox, ProgramsView, action) for action in (ask, suggest))
-    app.add_routes(_route(sandbox, View, action) for action in (click, submit, dismiss, enter, crash))
+    app.add_routes(_route(sandbox, View, action) for action in (click, submit, dismiss, enter, crash, scene))
+    app.on_cleanup.append(lambda _: tour.close())
     return app
 
 

@@ -99,9 +99,10 @@ class Supervisor:
     def will_crash(self) -> bool:
         return (self.data / CRASH_FLAG).exists()
 
-    def crash_after_next_side_effect(self, *, enabled: bool) -> None:
+    def crash_after_next_side_effect(self, *, enabled: bool, argument: str = "") -> None:
+        """Order a crash, or call it off. With `argument`, only a call with that value sets it off."""
         if enabled:
-            (self.data / CRASH_FLAG).touch()
+            (self.data / CRASH_FLAG).write_text(argument)
         else:
             (self.data / CRASH_FLAG).unlink(missing_ok=True)
         self.slack.touch()

@@ -79,7 +79,7 @@ def _crashable(tool: Tool[..., Any], flag: Path, send_report: SendReport) -> Too
 
     async def function(**values: Any) -> Any:
         result = await user_code.call(tool.function, values)
-        if flag.exists():
+        if flag.exists() and flag.read_text() in ("", *values.values()):
             flag.unlink(missing_ok=True)
             send_report(Report(dying_after=tool.name))
             _die()

@@ -51,6 +51,13 @@ class Shop:
         query = "SELECT *, (SELECT total(amount) FROM coupons WHERE order_id = id) FROM orders ORDER BY id"
         return [Order(*row) for row in self._db.execute(query)]
 
+    def add_order(self, order: Order) -> None:
+        row = (order.id, order.customer, order.item, order.total, order.status)
+        self._db.execute("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", row)
+
+    def add_ticket(self, ticket: Ticket) -> None:
+        self._db.execute("INSERT INTO tickets VALUES (?, ?, ?)", (ticket.id, ticket.sender, ticket.text))
+
     def ticket(self, ticket_id: str) -> Ticket | None:
         row = self._db.execute("SELECT * FROM tickets WHERE id = ?", (ticket_id,)).fetchone()
         return Ticket(*row) if row else None

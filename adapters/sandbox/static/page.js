@@ -33,7 +33,7 @@ function show(html) {
     if (moved || !scrolledUp.includes(list)) list.scrollTop = list.scrollHeight;
   }
   if (moved) document.querySelectorAll(':is(.person, .request)[aria-current="true"]').forEach(reveal);
-  if (!focused.isConnected) (fallback?.isConnected ? fallback : one("#text, #home")).focus({ preventScroll: true });
+  if (!focused.isConnected) (fallback?.isConnected ? fallback : one("#guide, #text, #home")).focus({ preventScroll: true });
   one("dialog:not([open])")?.showModal();
   const unasked = one("form[data-send]");
   if (unasked && !sent.has(unasked)) {

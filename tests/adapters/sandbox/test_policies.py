@@ -42,6 +42,7 @@ async def test_an_edit_sends_a_refund_to_a_quorum_whom_only_a_function_names(tmp
             await tab.visit("#sales")
             await tab.visit("#billing")
             await expect(page.locator("#suggestions")).to_contain_text("Refund a customer.")
+            await expect(page.get_by_role("form", name="Tour")).to_have_count(0)
             await tab.say("refund amount=50")
 
             await tab.take_over_as("Clerk 1")
