@@ -1,26 +1,40 @@
-"""The manual's code runs, its commands exist and its links lead somewhere."""
+"""The manual's code runs, its commands exist, its links lead somewhere and it stays short."""
 
 import asyncio
 import inspect
+import json
 import re
 import sys
+import tomllib
 from functools import cache
 from types import ModuleType
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 from typer.main import get_command
 
+from sayso.adapters.app.toml.loader import AppFile
+from sayso.adapters.app.toml.validation import validated
 from sayso.adapters.cli.main import app
 from tests.support.paths import ROOT
 
-README = ROOT / "README.md"
-TOPICS = sorted((ROOT / "docs").glob("*.md"))
-PAGES = [*sorted(ROOT.glob("*.md")), *TOPICS]
+CONTENTS = ROOT / "docs/README.md"
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *MANUAL]
+SOURCES = {".py", ".toml", ".html", ".js", ".md"}
+MOST_WORDS = 33_000
+GENERATED = re.compile(r"\A<!-- Generated .*|<!-- (\w+):[\w-]+ -->.*?<!-- /\1 -->", re.DOTALL)
+"""A whole page that starts by saying so, or a part between `<!-- bench:NAME -->` and `<!-- /bench -->`."""
 COMMAND_LINE = re.compile(r"^(?:\$ )?(?:\w+=\S* +)*sayso +(.*?)(?: +[#>|&].*)?$", re.MULTILINE)
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 @cache
@@ -33,14 +47,13 @@ def fences(page, *languages):
     return [token for token in tokens(page) if token.type == "fence" and token.info in languages]
 
 
-@pytest.mark.parametrize(
-    ("page", "block"),
-    [
-        pytest.param(page, block, id=f"{page.name}:{block.map[0] + 1}")
-        for page in PAGES
-        for block in fences(page, "python")
-    ],
-)
+def each_block(*languages):
+    blocks = [(page, block) for page in PAGES for block in fences(page, *languages)]
+    names = [f"{name_of(page)}:{block.map[0] + 1}" for page, block in blocks]
+    return pytest.mark.parametrize(("page", "block"), blocks, ids=names)
+
+
+@each_block("python")
 def test_a_python_block_runs_and_its_tests_pass(page, block, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = ModuleType("documented")
@@ -51,6 +64,18 @@ def test_a_python_block_runs_and_its_tests_pass(page, block, request, tmp_path, 
         result = test(*map(request.getfixturevalue, inspect.signature(test).parameters))
         if inspect.iscoroutine(result):
             asyncio.run(result)
+
+
+@each_block("toml")
+def test_a_toml_block_has_only_keys_and_values_that_an_app_may_have(page, block):
+    document = tomllib.loads(block.content)
+    if "hooks" not in document:  # That is Codex's file.
+        validated(AppFile, {"agent": {}} | document)
+
+
+@each_block("json", "yaml")
+def test_a_block_of_data_is_well_formed(page, block):
+    assert {"json": json.loads, "yaml": yaml.safe_load}[block.info](block.content)
 
 
 def test_a_block_that_needs_another_library_is_a_file_that_is_tested_elsewhere():
@@ -124,6 +149,19 @@ def test_every_relative_link_and_anchor_resolves(page):
     assert [link.geturl() for link in links(page) if not resolves(link)] == []
 
 
-def test_the_readmes_table_lists_every_page():
-    listed = re.findall(r"^\| \[[^]]+\]\(docs/([\w-]+\.md)\) \|", README.read_text("utf-8"), re.MULTILINE)
-    assert sorted(listed) == [page.name for page in TOPICS]
+def test_the_contents_list_every_page():
+    listed = {(CONTENTS.parent / link.path).resolve() for link in links(CONTENTS)}
+    assert [name_of(page) for page in MANUAL if page not in {CONTENTS, *listed}] == []
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = ("bot", "adapters", "examples", "benchmarks")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*.*") if path.suffix in SOURCES]
+    named = {name for path in files for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text("utf-8"))}
+    assert [name for name in sorted(named) if not (ROOT / name).exists()] == []
+
+
+def test_the_written_pages_stay_short():
+    pages = [ROOT / "README.md", *ROOT.glob("CHANGELOG.md"), *MANUAL]
+    words = {name_of(page): len(GENERATED.sub("", page.read_text("utf-8")).split()) for page in pages}
+    assert sum(words.values()) < MOST_WORDS, words
