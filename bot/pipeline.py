@@ -15,12 +15,17 @@ _TASK = inspect.Parameter("task", inspect.Parameter.KEYWORD_ONLY, annotation=str
 class Pipeline(Agent):
     """A sequence of stages, for an agent's `tools`. It takes the parameters of all its stages.
 
-    A parameter that is named after another stage is given that stage's result.
+    A parameter that is named after another stage is given that stage's result. A stage that a person
+    confirmed with It happened has no result, so a later stage that needs it fails. An agent as a stage adds
+    the parameter `task`, and is told the inputs and how the earlier stages went.
+
+    Every stage gets the same generated defaults, except masked ones, which each stage makes for itself.
 
     Args:
         stages: They run in order, each behind its own gate, until one fails.
         next: Takes any of `stage`, `ok` and `results` after each stage, and names the next, or None to end.
         undo: When it ends at a stage that failed or was rejected, undoes the finished stages in reverse.
+            If one undo fails, that is reported, and the others still run.
     """
 
     takes_messages = False

@@ -40,7 +40,8 @@ class Approval:
         remind: How often to remind the approvers.
         escalate: A duration, and the approvers to add after it: `("4h", ["@directors"])`.
         editable: The parameters that an approver may change.
-        allow_for: Lets an approver allow the tool, unasked, for this long in that thread.
+        allow_for: Lets an approver allow the tool, unasked, for this long in that thread. It cannot be
+            combined with a `quorum` above 1.
         limits: How much may run unasked, or at all, within a period. See `Limit`.
         then: Later stages, asked in order, each if its own `when` holds. Nobody votes in two.
         batch: The calls to this tool from one model reply share a card, on which rows can be left out.

@@ -22,6 +22,7 @@ class Context(Generic[Deps]):
     """
 
     requester: Person
+    """Whose message started the run. If an outsider has written during the run, it is that outsider."""
     approvers: tuple[Person, ...]
     """The people who approved this call. Empty if it needed nobody, or has not been approved yet."""
     thread_id: str
@@ -30,7 +31,10 @@ class Context(Generic[Deps]):
     deps: Deps = None  # type: ignore[assignment]
     """What the bot's `lifespan` yielded."""
     files: Sequence["File"] = field(default=(), repr=False)
-    """What people had shared in the thread when the call was made, oldest first, with the bytes as sent."""
+    """What people had shared in the thread when the call was made, oldest first, with the bytes as sent.
+
+    A `def` loads only the files that it opens. An `async def` that uses this or passes `ctx` on loads all.
+    """
     callback_url: str = field(default="", repr=False)
     """Where a job that this tool starts can post its result, once. See `Pending`."""
     progress: Callable[[str], None] = field(default=lambda text: None, repr=False)

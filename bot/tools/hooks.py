@@ -60,13 +60,17 @@ class Hooks:
 
     Besides `ctx`, a function takes by name any of the values listed here. Returning None lets the run go on.
 
+    A veto skips the later functions of its point, and each `after_tool` sees the result as the last left it.
+    `before_tool` also sees handoffs, tasks, a pipeline's stages, and built-in tools other than `ask_human`
+    and `withdraw_request`. `after_tool` sees a pipeline's report, and no built-in tool's result.
+
     Args:
         before_model: Takes `messages`, and may `Steer` or `HandOver`.
         before_tool: Takes `tool` and `arguments`, and may `Veto`. If it fails, that is a veto.
         after_tool: Takes those and `result`, and may `Replace` or `Veto`. If it fails, that is a veto.
         follow_up: Takes a final `answer` before it is sent. To `Steer` sends the model back to work.
         after_turn: Takes `answer` and `status` once a run has ended, and may `Steer` the next.
-        timeout: Seconds for each function.
+        timeout: Seconds for each function. After that, one that is not async is left running, and ignored.
     """
 
     before_model: Callbacks = ()

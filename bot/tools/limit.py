@@ -16,6 +16,12 @@ _SMALLEST = Decimal("1e-9")
 class Limit:
     """A cap on a tool's calls over a sliding window, across all threads and workers.
 
+    A call counts from just before it starts, and only once however often it is retried. It never fits if its
+    amount is negative or no number, or if a callback raises. Keys that differ only in case or spaces share a
+    count. With over 256 calls in one window, old ones may count for a sixty-fourth of the window too long.
+
+    A callback is known by its name, so if two limits have lambdas with the same parameters, keep their order.
+
     Args:
         most: The most that fits in one window.
         per: The window's length, such as "1d".

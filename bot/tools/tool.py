@@ -216,6 +216,12 @@ def tool(
 ) -> Tool[P, R] | Callable[[Callable[P, R]], Tool[P, R]]:
     """Offer a function to the model. Its signature gives the schema, and its docstring the description.
 
+    An unknown argument is refused, and so is a key inside one that no field or validator reads. To take any
+    key, use a `dict` or a model with `extra="allow"`. NaN and infinity are refused.
+
+    A sync function runs in its own thread. `sys.exit` in a tool, or in a task that it starts, is an ordinary
+    error. In a bare event loop callback, such as one given to `call_later`, it ends the process.
+
     Args:
         read_only: It changes nothing, so it needs no approval and may be repeated.
         approval: An `Approval`, or False to run unasked. By default a tool that is not read-only always asks.
@@ -223,14 +229,17 @@ def tool(
         untrusted: Its result may hold a stranger's words, as a ticket or a web page does. After it, side
             effects and reads with targets ask, unless each target is in a member's words or a trusted result.
         targets: The arguments that decide where its effect or its data goes, such as `["to"]`. A path such as
-            `"mail.to"` names a field of an argument.
+            `"mail.to"` names a field of an argument, in each item if that is a list.
         idempotent: Running it again with the same `ctx.idempotency_key` does no harm.
-        timeout: Seconds until a call counts as failed or, for a side effect, as in doubt.
+        timeout: Seconds until a call counts as failed or, for a side effect, as in doubt. Each callback has
+            as long. By default, `SAYSO_TOOL_TIMEOUT`.
         check: Runs before the card and again before the tool. Raise `ToolError` to refuse the call.
         preview: Says on the card what the call would do. If that changes before it runs, it asks again.
         reconcile: Finds out whether an interrupted call happened: `Happened(result)` or `NotHappened()`.
         title: Heads the card: a format string such as "Refund ${amount:.2f} to {customer}", or a callback.
+            It is cut at 150 characters. If it fails, the card has no title.
         undo: Takes the call back, when a person presses Undo. It is a callback that may also take `result`.
+            If the old arguments no longer validate, it gets them as JSON values, as the card showed them.
         undo_after: Undoes each call after this long, such as "2h". The call's approval covers that.
     """
     if approval is _Default.UNLESS_READ_ONLY:

@@ -14,7 +14,17 @@ NOMINAL_USD_PER_TOKEN = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Limits on an agent. The first three are for one run. One left out is taken from the settings."""
+    """Limits on an agent. The first three are for one run. One left out is taken from the settings.
+
+    Args:
+        steps: Model calls in a run. Each stage of a pipeline counts as one.
+        usd: Dollars in a run.
+        tokens: Tokens in a run, in and out.
+        usd_per_day: Dollars in a UTC day. It counts only this agent's spend, and takes the place of
+            `SAYSO_USD_PER_DAY`, which counts that of all agents.
+        usd_per_person_per_day: Dollars in a UTC day for one requester. An outsider never gets more than
+            `SAYSO_USD_PER_OUTSIDER_PER_DAY`.
+    """
 
     steps: int | None = None
     usd: float | None = None

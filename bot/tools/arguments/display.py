@@ -3,6 +3,7 @@
 A card shows what the tool receives. So it is drawn from the values themselves, and not from pydantic's dump
 of them, in which a field can be excluded or rewritten by a serialiser. What the dump does not show may be one
 of the app's secrets, so it is redacted, or masked if its class keeps it out of its `repr` as well.
+A value that the input itself gave is never masked, and a mask is refused as a masked field's input.
 """
 
 import json

@@ -33,7 +33,15 @@ class MCP(Toolset):
     """An MCP server's tools. Each needs approval unless it is listed here, whatever the server claims.
 
     A pattern, such as "get_*", is matched against the server's own name for a tool. No error or repr
-    quotes `url`, `command` or a value in `headers` or `env`, since any may hold a secret.
+    quotes `url`, `command` or a value in `headers` or `env`, since any may hold a secret. In a mapping, the
+    most specific pattern is the one with the most literal characters, then an exact name, then the first.
+
+    Each worker has its own connection, and for a `command` its own process, which ends with the worker. A
+    list may have 100 pages and 5,000 tools. A result is read whole before it is cut.
+
+    Schemas of drafts 3 to 2020-12 are read, up to 50,000 characters, 2,000 parts and 32 levels. Arguments are
+    checked for types, names, `enum`, `const`, bounds, `pattern` and alternatives, with `oneOf` as `anyOf`.
+    The server must check the rest, such as `if`, `not`, `format`, `multipleOf` and `uniqueItems`.
 
     Args:
         name: Your name for the server. The model sees its tools as `name__tool`.
@@ -57,10 +65,12 @@ class MCP(Toolset):
         untrusted: Patterns for the tools whose results may hold a stranger's words, as for `tool`.
         trusted: Patterns for the exceptions to `untrusted`. Alone, `["*"]` says that all are trusted.
         targets: A mapping from patterns to the arguments that decide where a call's effect or its data goes.
-            A tool has those of every pattern that matches it.
+            A tool has those of every pattern that matches it. Under a wildcard, each gets the names that it
+            takes. If a tool takes none, or no tool takes a name, their calls all ask after untrusted text.
         title: A mapping from patterns to the titles of their cards, as for `tool`.
         undo: A mapping from patterns to what takes a call back: a callback, or the name of another of the
-            server's tools, which is given the arguments that the two share.
+            server's tools, which is given the arguments that the two share. It need not be in `include`, and
+            is under the rule of the tool that it takes back.
         undo_after: A mapping from patterns to how long a call stands before it is undone.
         timeout: Seconds until a call counts as failed or, for a side effect, as in doubt.
     """
