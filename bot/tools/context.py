@@ -33,7 +33,7 @@ class Context(Generic[Deps]):
     files: Sequence["File"] = field(default=(), repr=False)
     """What people had shared in the thread when the call was made, oldest first, with the bytes as sent.
 
-    A `def` loads only the files that it opens. An `async def` that uses this or passes `ctx` on loads all.
+    A `def` loads only the files that it opens. An `async def` that takes `ctx` loads them all.
     """
     callback_url: str = field(default="", repr=False)
     """Where a job that this tool starts can post its result, once. See `Pending`."""

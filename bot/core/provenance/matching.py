@@ -2,6 +2,9 @@
 
 Every doubt is settled as "no", which costs a card at worst. Letters are never folded into those that they
 look like, and nothing is trimmed from the value, since the tool gets it as it is.
+
+An address or a UUID may differ in the case of ASCII letters. A URL may differ in the case of its scheme and
+host, a default port or an empty path. Numbers are compared by value, so 1200 is in "$1,200.00".
 """
 
 import json

@@ -4,6 +4,9 @@ A call's input is validated again just before it runs, and a `default_factory` o
 other values than those that were approved. Throughout, `current` is the new validation, `card` is the JSON
 that was shown, and `second` is the JSON of one more validation, which reveals the parts that vary by
 themselves.
+
+Private state that is derived from a generated field fits only if the field would take that value unchanged as
+input, which one with `init=False` does not.
 """
 
 import json
