@@ -74,7 +74,7 @@ class Client:
         self._patience = patience
 
     async def ask(self, title: str, **options: Unpack[_Options]) -> Verdict:
-        """Make a request, and wait until it is decided or has expired."""
+        """Make a request, and wait until it is decided or has expired. Cancelling leaves it open."""
         return await self.wait((await self.request(title, **options)).id)
 
     def ask_sync(self, title: str, **options: Unpack[_Options]) -> Verdict:

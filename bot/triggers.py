@@ -22,7 +22,10 @@ _CRON_FIELDS = 5
 
 @dataclass(frozen=True)
 class Schedule:
-    """Starts a thread at set times.
+    """Starts a thread at set times, as a member.
+
+    A new or changed schedule never fires for the past. If the machine's clock jumps ahead, it fires once,
+    as after downtime, and a time that fired early does not fire again.
 
     Args:
         cron: Minute, hour, day, month and weekday, such as "0 9 * * MON-FRI".
@@ -60,13 +63,14 @@ class Webhook:
     """Starts a thread for each authenticated request to `/hooks/{name}`.
 
     Args:
-        secret: What the sender signs with, or sends as its credential.
+        secret: What the sender signs with, or sends as its credential. For "basic", it is `user:password`, or
+            a password for any user. For Standard Webhooks, one that begins with `whsec_` is read as base64.
         prompt: What the agent is to do with the payload.
         post_to: As for `Schedule`.
         trusted: Treats the sender as a member. Leave it off if outsiders can write any part of a payload.
         auth: "bearer", "basic" or "hmac:HEADER-NAME". With none, GitHub's scheme or Standard Webhooks.
         thread_key: A dotted path in the payload, such as "event.data.id" or "alerts.0.fingerprint".
-            Deliveries with the same value there share a thread.
+            Deliveries with the same value there share a thread, until it is erased or `post_to` changes.
     """
 
     name: str

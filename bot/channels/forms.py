@@ -33,7 +33,10 @@ _HINTS = {
 
 
 class FormField:
-    """An argument that an approver may change: a list to pick from if it has `choices`, else a text box."""
+    """An argument that an approver may change: a list to pick from if it has `choices`, else a text box.
+
+    It also has a `name` and a `hint`, and says whether it is `multiline`.
+    """
 
     def __init__(self, name: str, value: Any, parameters: dict[str, Any], *, exact: bool = False) -> None:
         """`exact` marks a `Decimal`, whose schema says only that it is a number or a string."""
@@ -181,4 +184,7 @@ class Forms(ABC):
 
     @abstractmethod
     async def show_form(self, form: Form) -> None:
-        """Open the form for `form.person`. Give what they submit to `Inbox.submit`."""
+        """Open the form for `form.person`. Give what they submit to `Inbox.submit`.
+
+        A press of Edit is not stored, so a second delivery of it opens the form again.
+        """

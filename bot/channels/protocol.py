@@ -33,6 +33,7 @@ class ChannelError(Exception):
     """A channel did not do what was asked. The message names the cause and the remedy.
 
     `not_sent` and `unclear` are tried again, the second after looking for the message. `refused` is final.
+    `retry_after` is the seconds to wait before the next try.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class Post:
     markdown: bool = False
     """Otherwise the text must be shown just as it is."""
     buttons: Mapping[str, str] = field(default_factory=dict)
-    """Each label, with the value to give `Inbox.press`."""
+    """Each label, with the value for `Inbox.press`. That is about 25 characters longer than a thread's id."""
     files: Sequence[File] = ()
     replaces: str = ""
     """The id of an earlier post, whose text and buttons give way to these."""
@@ -113,7 +114,11 @@ class DetailedPost(Post):
 
 
 class ChatAdapter(ABC):
-    """A channel, for `Bot(adapters=)`. Each process enters it with `async with`."""
+    """A channel, for `Bot(adapters=)`.
+
+    Each process enters it with `async with`, and may call `send` and `people`. Only a process that listens
+    (`--role all` or `web`) calls `handle` and `listen`.
+    """
 
     name: str
     """It is part of the ids of its threads and people, so it must never change."""
@@ -132,7 +137,10 @@ class ChatAdapter(ABC):
 
     @abstractmethod
     async def send(self, post: Post) -> str:
-        """Show the post, and return its id. Any exception but a "refused" `ChannelError` leads to a retry."""
+        """Show the post, and return its id. Any exception but a "refused" `ChannelError` leads to a retry.
+
+        The id of a post at the top of a channel must work as a `thread`.
+        """
 
     async def people(self, approver: str) -> Sequence[Person]:
         """Return the people whom an `@group` or an email address stands for here."""

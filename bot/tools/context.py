@@ -94,7 +94,10 @@ class LazyFiles(Sequence[File]):
 
 @dataclass(frozen=True)
 class Pending:
-    """Returned by a tool whose work goes on elsewhere, to report to `ctx.callback_url` before it expires."""
+    """Returned by a tool whose work goes on elsewhere, to report to `ctx.callback_url` before it expires.
+
+    The thread shows `text` meanwhile. After `expires`, a side effect is in doubt, and a read times out.
+    """
 
     text: str = ""
     _: KW_ONLY

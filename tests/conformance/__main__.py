@@ -49,7 +49,14 @@ SCENARIOS = {
         *TASKS,
     ],
 }
-"""The scenarios that apply. docs/proxy.md says why the others do not."""
+"""The scenarios that apply. The others do not, for these reasons:
+
+- Prompts, resources, skills, completion, logging, tools-call-with-progress: only tools' results are proxied.
+- Sampling, elicitation, input-required-*, tasks-mrtr-*: the proxy asks nothing of a client.
+- tasks-required-task-error, tasks-status-notifications: no tool requires a task, and tasks are polled.
+- server-session-lifecycle, server-sse-polling, and server-sse-multiple-streams in OLD: there are no sessions.
+- dns-rebinding-protection: it is for servers that take no token.
+"""
 EXPECTED_TO_FAIL = {
     # They need a tool that asks something of the client.
     "sep-2575-server-rejects-undeclared-capability",

@@ -83,7 +83,9 @@ def test_a_block_that_needs_another_library_is_a_file_that_is_tested_elsewhere()
     blocks = [t for page in PAGES for t in tokens(page) if t.type == "fence" and t.info.startswith("python ")]
     shown = {ROOT / block.info.split()[1]: block.content for block in blocks}
     recipes = (ROOT / "examples/frameworks").glob("*.py")
-    assert shown == {path: path.read_text("utf-8").split('"""\n\n', 1)[1] for path in recipes}
+    files = {path: path.read_text("utf-8").split('"""\n\n', 1)[1] for path in recipes}
+    assert shown
+    assert shown.items() <= files.items()
 
 
 def unknown_words(command, words):

@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 class Knowledge(Toolset):
     """A folder of Markdown, text, HTML and PDF files, as one tool that searches them.
 
+    The search is by words. It ignores case, accents and English endings, and handles Chinese, Japanese,
+    Korean and Thai. Where over 2,000 passages match, it ranks only those with the query's rarer words, or
+    with the most of its common ones.
+
+    With up to 200 files, each search sees the latest changes. A larger folder is scanned in the background.
+    While files are being indexed, a search waits 10 seconds and then answers from what has been read.
+
     Args:
         folder: It is searched with its subfolders, and changes to it are noticed.
         public: Outsiders may be told what it holds. Otherwise it is not searched where one asks or can read.

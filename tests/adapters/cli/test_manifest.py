@@ -51,7 +51,8 @@ def test_what_slack_would_refuse_is_refused(option, value):
 
 
 def test_the_docs_explain_every_scope():
-    rows = re.findall(r"^\| `(\w+:[\w.]+)` \|", (ROOT / "docs/slack.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs/guides/slack.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(\w+:[\w.]+)` \|", page, re.MULTILINE)
     assert rows == list(SCOPES)
 
 

@@ -156,7 +156,7 @@ def alertmanager(name, status):
 
 @pytest.mark.parametrize(("sender", "begun"), [(pagerduty, "triggered"), (alertmanager, "firing")])
 async def test_the_manuals_recipes(start, slack, sender, begun):
-    name, manual = sender.__name__, (Path(__file__).parents[3] / "docs/webhooks.md").read_text()
+    name, manual = sender.__name__, (Path(__file__).parents[3] / "docs/guides/triggers.md").read_text()
     table = tomllib.loads(re.search(rf"\[webhooks\.{name}\]\n([^`]*)", manual)[1])
     options = WebhookTable(**table | {"secret": SECRET, "post_to": CHANNEL}).set_fields()
     bot = await start(Bot(shop(), webhooks=[Webhook(name, **options)]))

@@ -6,7 +6,7 @@ from tests.support.paths import ROOT
 
 @pytest.fixture(scope="session")
 def source():
-    page = (ROOT / "docs/adapters.md").read_text("utf-8")
+    page = (ROOT / "docs/guides/own-channel.md").read_text("utf-8")
     return page.partition("```python\n")[2].partition("```")[0]
 
 

@@ -1,4 +1,4 @@
-"""Rooms, the imaginary chat service of docs/adapters.md, as a `StandIn`."""
+"""Rooms, the imaginary chat service of docs/guides/own-channel.md, as a `StandIn`."""
 
 import asyncio
 import json

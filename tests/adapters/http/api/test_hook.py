@@ -193,7 +193,8 @@ async def test_only_the_same_call_gets_an_earlier_approval(bot, slack, hook):
 
 
 async def test_the_manuals_policy_and_settings_work(start, slack, hook, tmp_path, monkeypatch):
-    page = (ROOT / "docs/coding-agents.md").read_text()
+    guide = (ROOT / "docs/guides/gating-agents.md").read_text("utf-8")
+    page = guide.split("\n## Coding agents")[1].split("\n## ")[0]
     server, *settings = re.findall(r"```(json|toml)\n(.*?)```", page, re.DOTALL)
     (tmp_path / "sayso.toml").write_text(
         server[1].replace("@platform", "@leads").replace("#agents", "#support")
