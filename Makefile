@@ -16,7 +16,7 @@ INSTALL = $(PY) scripts/install.py
 # Many containers set this. Each process that a test starts would then compile all of Sayso again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test frameworks simulate chaos conformance bench lint format lock install
+.PHONY: dev test frameworks simulate chaos conformance bench lint format docs lock install
 
 dev: $(LINKED)
 	@echo Starting the sandbox
@@ -55,6 +55,9 @@ lint: install
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+docs: install
+	$(BIN)/python -m scripts.reference
 
 lock:
 	$(INSTALL) $(VENV) uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \

@@ -96,6 +96,7 @@ class Client:
         )
 
     async def get(self, request_id: str) -> Verdict:
+        """Read a request as it now stands."""
         return await self._call("GET", _path(request_id))
 
     async def wait(self, request_id: str) -> Verdict:
@@ -111,6 +112,7 @@ class Client:
         return verdict
 
     async def withdraw(self, request_id: str) -> Verdict:
+        """Take a request back. A deciding vote that got in first stands."""
         return await self._call("POST", f"{_path(request_id)}/withdraw")
 
     async def _call(self, method: str, path: str, *, longer: float = 0, **request: Any) -> Verdict:

@@ -1,4 +1,4 @@
-"""Every setting, and the checks on it."""
+"""Every setting, and the checks on it. `make docs` writes the reference from the comments and docstrings."""
 
 import io
 import os
@@ -157,91 +157,192 @@ WebUrl = Annotated[str, _url("https", "http")]
 class Settings(Limits):
     model_config = ConfigDict(alias_generator=_variable, frozen=True, allow_inf_nan=False)
 
+    # The app
     app: str | None = None
+    """The app, when the command names none: a `.py` or `.toml` file, or `module:name`. By default it is
+    `./sayso.toml`, or else the built-in assistant. `sayso dev` falls back on the support example."""
     approvers: Approvers = ()
+    """Who approves when a tool names nobody: Slack user ids, `@group` handles and addresses. By default,
+    whoever asked does."""
     operators: Holders = ()
+    """Who may read and steer everything in the console, and halt all actions there or in Slack: addresses,
+    `@domain`s, groups or Slack user ids."""
     auditors: Holders = ()
+    """Who may read everything in the console, in the same form."""
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(str.upper)] = "INFO"
+    """`DEBUG`, `INFO`, `WARNING` or `ERROR`."""
     log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
+    """`json` writes one object a line."""
 
+    # Slack: see docs/guides/slack.md.
     slack_bot_token: Secret = None
+    """The `xoxb-` token. `sayso run` needs it unless the bot has another way in: email, SMS, an API or admin
+    token, a sign-in provider, a trigger or an adapter."""
     slack_app_token: Secret = None
+    """The `xapp-` token. It turns on Socket Mode."""
     slack_signing_secret: Secret = None
+    """Turns on `POST /slack/events`. A process that listens needs this or the app token."""
     slack_api_url: Annotated[WebUrl, AfterValidator(_with_trailing_slash)] = "https://slack.com/api/"
+    """The Web API's address."""
     slack_streaming: bool = True
+    """Set it to `false` to post each answer whole."""
     slack_member_teams: Annotated[tuple[str, ...], BeforeValidator(_teams)] = ()
+    """On Enterprise Grid, the sister workspaces (`T…`) or the whole organisation (`E…`) whose people are
+    members too."""
     slack_addresses: Annotated[dict[str, str], BeforeValidator(_address_owners)] = {}  # noqa: RUF012 (it is copied)
+    """Which Slack user owns an address that Slack has not confirmed, as with SSO:
+    `lead@example.com=U012AB3CD`."""
 
+    # Email: see docs/guides/email.md.
     email_address: Annotated[str, AfterValidator(_one_address)] | None = None
+    """The bot's address. It turns email on."""
     smtp_url: str | None = Field(default=None, repr=False)
+    """`smtps://USER:PASSWORD@HOST`, or `smtp://`, which must offer STARTTLS except on loopback."""
     imap_url: str | None = Field(default=None, repr=False)
+    """`imaps://USER:PASSWORD@HOST/FOLDER`. A process that listens needs this or the inbound token."""
     email_inbound_token: Secret = None
+    """Turns on `POST /email/inbound`."""
     email_allow: Senders = ()
+    """Who may write: addresses and `@domain`s, or `*` for anyone."""
     email_members: Annotated[Senders, AfterValidator(_not_everyone)] = ()
+    """Who counts as a member once authenticated: addresses and `@domain`s. They may write."""
     email_relays: Annotated[Senders, AfterValidator(_not_everyone)] = ()
+    """Senders that pass on other people's words, such as a contact form or a help desk: addresses and
+    `@domain`s. Their mail is always an outsider's."""
     email_auth: str = "dkim"
+    """How a sender is authenticated: `dkim`, `header:AUTHSERV_ID` or `off`."""
     email_plus_addressing: bool = True
+    """Set it to `false` if the mailbox does not receive `bot+anything@`."""
     email_behind_list: bool = False
+    """Set it to `true` if people write to a group or an alias that forwards to the bot."""
     email_draft_approvers: Approvers = ()
+    """Holds each answer as a draft until one of these approves it."""
     email_draft_post_to: str | None = None
+    """The Slack channel for those drafts."""
     email_oauth_token_url: WebUrl | None = None
+    """Turns on XOAUTH2 for SMTP and IMAP."""
     email_oauth_client_id: str | None = None
+    """The OAuth client."""
     email_oauth_client_secret: Secret = None
+    """Its secret."""
     email_oauth_refresh_token: Secret = None
+    """Without one, the client-credentials grant is used."""
     email_oauth_scope: str | None = None
+    """The scope to ask for."""
     email_bytes: int = Field(default=25 * 2**20, gt=0, le=25 * 2**20)
+    """The size of one incoming mail. It can only be lowered."""
     email_sends_per_hour: PositiveInt = 20
+    """The most mails to send in one thread. The other caps on mail scale with it."""
 
+    # SMS: see docs/guides/sms.md.
     twilio_account_sid: Annotated[str, AfterValidator(_account_sid)] | None = None
+    """The account that has the number."""
     twilio_auth_token: Secret = None
+    """Its auth token. An API key will not do, since it signs no webhook."""
     twilio_webhook_secret: Secret = None
+    """The secret of a shared key, if Twilio signs your webhooks with one."""
     twilio_api_url: Annotated[WebUrl, AfterValidator(private_url)] = "https://api.twilio.com"
+    """Where Twilio's API is."""
     sms_number: Annotated[str, AfterValidator(e164)] | None = None
+    """The bot's Twilio number. It turns SMS on."""
     sms_allow: Annotated[tuple[str, ...], BeforeValidator(_numbers)] = ()
+    """Who may talk to the bot: phone numbers, or `*` for anyone."""
     sms_sends_per_hour: PositiveInt = 20
+    """The most replies to send to one number. The other caps on texts scale with it."""
 
+    # The model: see docs/guides/models.md.
     openai_api_key: Secret = None
+    """The endpoint's key. A worker needs this or a base URL."""
     openai_base_url: WebUrl | None = None
+    """Another endpoint that is compatible with OpenAI's, usually ending in `/v1`. A login in the URL is sent
+    in place of the API key."""
     anthropic_api_key: Secret = None
+    """The key for Anthropic's Messages API."""
     anthropic_base_url: WebUrl | None = None
+    """Another endpoint of the Messages API."""
     model: str | None = None
+    """The model, unless the agent names its own. By default it is `gpt-6.1-terra`, or `claude-sonnet-5-5` on
+    the Messages API."""
     model_api: Annotated[Api, BeforeValidator(str.lower)] | None = None
+    """`chat`, `responses` or `messages`. By default it follows from the endpoint's address."""
     fallback_model: str | None = None
+    """The model that takes over while the first is down."""
     fallback_model_api: Annotated[Api, BeforeValidator(str.lower)] | None = None
+    """The fallback model's API. By default it follows from the endpoint's address."""
     fallback_base_url: WebUrl | None = None
+    """The fallback model's endpoint. By default it is the first model's."""
     fallback_api_key: Secret = None
+    """The fallback model's key. At the same endpoint, it is by default the first model's."""
 
+    # The store: see docs/guides/deploying.md.
     redis_url: Annotated[Annotated[str, _url(*_REDIS_SCHEMES, "unix")] | None, Field(repr=False)] = None
+    """A `redis://`, `rediss://` or `unix://` URL, or one for Sentinel or a Cluster. Percent-encode the
+    password. With neither this nor `SAYSO_DATABASE_URL`, the store is SQLite."""
     redis_url_options: str = ""
+    """Query options to add to that URL, where the platform owns it: `?ssl_cert_reqs=none`, for example."""
     redis_replicas: int = Field(default=0, ge=0)
+    """How many replicas must have an event before it counts as stored. Set it wherever a replica can be
+    promoted."""
     database_url: Annotated[Annotated[str, AfterValidator(_postgres_url)] | None, Field(repr=False)] = None
+    """A `postgres://` URL. Postgres is then the store, and `REDIS_URL` is not used."""
     data: Path = Path(".sayso")
+    """SQLite's folder."""
     retention: Annotated[timedelta, BeforeValidator(duration)] | None = None
+    """How long a finished thread is kept, such as `90d`. By default it is kept for ever."""
     archive: Path | None = None
+    """A folder. Threads past their retention are saved there before they are deleted."""
     encryption_key: Secret = None
+    """Encrypts what is stored. While you rotate keys, it is a list, newest first."""
     audit_key: Secret = None
+    """Signs the record. It is a random string of at least 32 characters, or a list of them, newest first."""
     audit_checkpoint: str | None = None
+    """Where the signed record's checkpoints go: a file's path, or a Slack channel such as `#audit`."""
 
+    # The server: see docs/guides/deploying.md.
     dyno: str | None = None
-    """Set by Heroku, whose router cannot reach loopback."""
+    """Set by Heroku, whose router cannot reach loopback. It changes two defaults here, and makes `sayso run`
+    refuse SQLite."""
     host: str = Field(default_factory=lambda read: "0.0.0.0" if read.get("dyno") else "127.0.0.1")
+    """The address to listen on. On Heroku the default is `0.0.0.0`."""
     port: int = Field(default=3000, ge=0, le=65535)
+    """The port to listen on. A `--role worker` process listens only if this is set."""
     public_url: WebUrl | None = None
+    """Where others reach the server. `ctx.callback_url` and sign-in links start with it. By default it is
+    made from `HOST` and `PORT`."""
     api_token: Secret = None
+    """Lets a program launch threads and ask for approvals. It must differ from the admin token."""
     admin_token: Secret = None
+    """Reads and operates everything, decides as one voter, and opens the console and the metrics."""
     admin_votes: bool = True
+    """With `false`, the admin token and the command line cannot decide a request, so every vote is a named
+    person's. They can still undo and steer. Give every worker the same value."""
     metrics_token: Secret = None
+    """Opens `/metrics`, and nothing else."""
     wrong_tokens: PositiveInt = 20
+    """How many different wrong tokens one client may send in ten minutes, and how many addresses it may ask a
+    sign-in link for."""
     proxies: int = Field(default_factory=lambda read: 1 if read.get("dyno") else 0, ge=0)
+    """How many proxies in front of the server add to `X-Forwarded-For`. It tells clients apart for
+    `SAYSO_WRONG_TOKENS`. On Heroku the default is 1."""
     oidc_issuer: Annotated[WebUrl, AfterValidator(private_url)] | None = None
+    """The OpenID Connect provider through which people sign in to the console, such as
+    `https://slack.com`."""
     oidc_client_id: str | None = None
+    """Sayso's client id at that provider."""
     oidc_client_secret: Secret = None
+    """That client's secret."""
     http_body_bytes: PositiveInt = 1_000_000
+    """The size of an HTTP request's body."""
     http_read_timeout: PositiveFloat = 30.0
+    """Seconds in which a request's headers and body must arrive."""
     http_idle_timeout: PositiveFloat = 75.0
+    """Seconds for which an idle connection stays open."""
     json_depth: int = Field(default=64, ge=4, le=128)
+    """How deeply the JSON in such a body may be nested."""
     request_events_url: Annotated[WebUrl | None, Field(repr=False)] = None
+    """Gets a signed POST whenever a request opens or closes."""
     request_events_secret: Secret = None
+    """The secret that signs it."""
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> Self:

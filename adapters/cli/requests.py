@@ -275,7 +275,11 @@ def ask(
     url: Annotated[str | None, typer.Option(help="The server.", show_default="SAYSO_PUBLIC_URL")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the request as JSON.")] = False,
 ) -> None:
-    """Ask for approval, and wait. Exits with 0 if approved, 3 if rejected, 4 if expired, 5 if withdrawn."""
+    """Ask for approval, and wait. Exits with 0 if approved, 3 if rejected, 4 if expired, 5 if withdrawn.
+
+    5 also means that nobody could be asked. 1 means that it could not ask or learn the outcome, 2 that the
+    options are wrong, and 130 that it was stopped.
+    """
     from sayso.client import Client, GatewayError
 
     settings = configure()

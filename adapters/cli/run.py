@@ -21,7 +21,12 @@ def dev(
         bool, typer.Option("--open/--no-open", help="Open the page in a browser.")
     ] = True,
 ) -> None:
-    """Try the agent in a pretend Slack in your browser. Its tools really run."""
+    """Try the agent in a pretend Slack in your browser. Its tools really run.
+
+    It reloads when you save .env, or a .py, .toml, .md, .jinja or .txt file under the app's folder. Hidden
+    folders, virtualenvs, data, build, dist and node_modules are not watched. An action in flight gets 10
+    seconds to finish.
+    """
     from sayso.adapters.sandbox.reports import EXAMPLE
     from sayso.adapters.sandbox.server import serve
     from sayso.adapters.sandbox.supervisor import user_environment

@@ -39,6 +39,11 @@ class Webhook:
         self._slots = asyncio.Semaphore(_MAILS_AT_ONCE)
 
     async def post(self, request: web.Request) -> web.Response:
+        """Takes one mail from a provider, which sends `EMAIL_INBOUND_TOKEN`.
+
+        It answers 200 once the mail is stored or set aside, 400 if no mail is found in the body, 401 for a
+        wrong token, 413 past `EMAIL_BYTES`, and 503 if the mail should be sent again.
+        """
         if not hmac.compare_digest(_presented(request), self._token):
             return web.Response(
                 status=401,

@@ -31,20 +31,22 @@ Code = Literal[
     "internal",
     "unavailable",
 ]
-STATUSES: dict[Code, int] = {
-    "malformed": 400,
-    "unauthorized": 401,
-    "forbidden": 403,
-    "not_found": 404,
-    "wrong_method": 405,
-    "too_slow": 408,
-    "conflict": 409,
-    "too_large": 413,
-    "invalid": 422,
-    "too_many": 429,
-    "internal": 500,
-    "unavailable": 503,
+ERRORS: dict[Code, tuple[int, str]] = {
+    "malformed": (400, "The body is not JSON in UTF-8."),
+    "unauthorized": (401, "The token is missing, wrong, or not set on the server."),
+    "forbidden": (403, "This token may not do that, or an operator has paused the thread."),
+    "not_found": (404, "There is no such thread, request or route."),
+    "wrong_method": (405, "The route takes another method."),
+    "too_slow": (408, "The body did not arrive within `SAYSO_HTTP_READ_TIMEOUT`."),
+    "conflict": (409, "The thread's state forbids it, the vote would not count, or the key had another use."),
+    "too_large": (413, "It is past `SAYSO_HTTP_BODY_BYTES`, `SAYSO_JSON_DEPTH` or `SAYSO_MESSAGE_CHARS`."),
+    "invalid": (422, "A field is missing, unknown or wrong. The message names it."),
+    "too_many": (429, "The client is past a rate limit, or has sent too many wrong tokens."),
+    "internal": (500, "There is a bug, or the thread is damaged. The process log has the cause."),
+    "unavailable": (503, "The store does not answer, so a write may have happened. Repeat it with its key."),
 }
+"""Each error's status, and when it is given."""
+STATUSES = {code: status for code, (status, _) in ERRORS.items()}
 
 
 class Problem(BaseModel):

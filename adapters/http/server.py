@@ -46,9 +46,11 @@ class Http:
         self.app.router.add_get("/readyz", self._ready)
 
     async def _alive(self, request: web.Request) -> web.Response:
+        """Answers 200 while the process is up."""
         return web.json_response({"alive": True})
 
     async def _ready(self, request: web.Request) -> web.Response:
+        """Answers 200 if the store takes a write and each channel is connected, and otherwise 503."""
         checks = {"store": False}
         with suppress(StoreUnavailable):
             await READY.at().put(self._runtime.store, "")

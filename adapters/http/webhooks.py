@@ -39,6 +39,11 @@ class Webhooks:
 
     @refusing_in_json
     async def serve(self, request: web.Request) -> web.StreamResponse:
+        """Takes a webhook's delivery, as JSON.
+
+        It answers 202 with the `id` of the delivery's log once that is stored, and 200 for a repeat or
+        GitHub's `ping`. After 503, send it again, which GitHub does not do by itself.
+        """
         if (hook := self._hooks.get(request.match_info["name"])) is None:
             raise Refusal("not_found", "There is no webhook of that name.")
         body = await bodies.read(request, self._settings)

@@ -100,6 +100,7 @@ class SlackAdapter(
     # Listening. Slack's events hold more than `Inbox` takes, so they go straight to the host.
 
     async def handle(self, request: web.Request, inbox: Inbox) -> web.StreamResponse:
+        """Takes Slack's signed events and clicks, once `SLACK_SIGNING_SECRET` is set."""
         return await dispatch(self._app, request)
 
     async def listen(self, inbox: Inbox) -> None:

@@ -61,6 +61,7 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
     # Listening
 
     async def handle(self, request: web.Request, inbox: Inbox) -> web.StreamResponse:
+        """Takes Twilio's signed messages and delivery reports."""
         account, form = self._account, await self._signed_form(request)
         sid = form.get("MessageSid", "")
         if not _SID.fullmatch(sid):

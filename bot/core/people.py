@@ -17,6 +17,8 @@ CALLER = "caller:"
 
 
 class Person(Record):
+    """Someone who writes or votes. A member belongs to your organisation, and an outsider does not."""
+
     id: str
     name: str = ""
     email: str | None = None

@@ -25,22 +25,22 @@ _NOT_PASSED = {"unknown_tool": "The app no longer has that policy.", "vetoed": "
 
 class RequestSnapshot(BaseModel):
     id: str
-    revision: int
-    thread: str
+    revision: int = Field(description="It rises with each edit and each stage.")
+    thread: str = Field(description="The id of its thread.")
     kind: Kind
-    status: RequestStatus
+    status: RequestStatus = Field(description="It is `pending` until its last stage approves.")
     title: str = Field(description="The tool's name, the question, or why a run has stopped.")
     details: dict[str, Any] = Field(description="The arguments.")
-    requester: Person
-    by: list[str]
-    quorum: int
+    requester: Person = Field(description="Who asked.")
+    by: list[str] = Field(description="Who may decide.")
+    quorum: int = Field(description="How many must approve.")
     approvers: list[Person] = Field(description="Those who have approved this revision.")
-    decided_by: str
+    decided_by: str = Field(description="Who decided.")
     text: str = Field(description="The answer, the reason for a rejection, or why nobody could be asked.")
     created_at: datetime
     expires_at: datetime
     stage: int = Field(default=1, description="Its number among the stages that must approve.")
-    stages: int = 1
+    stages: int = Field(default=1, description="How many stages there are.")
     earlier_approvers: list[Person] = Field(default=[], description="Those who approved its earlier stages.")
     heading: str = Field(default="", description="What the call does in one line, if its tool has a `title`.")
     call: str | None = Field(default=None, description="The id of the call that it is about.")
@@ -157,7 +157,7 @@ def _never_shown(thread: Thread, request: Request, event: ApprovalAsked | Progra
 
 class CallSnapshot(BaseModel):
     id: str
-    tool: str
+    tool: str = Field(description="The tool's name.")
     phase: Phase
     until: datetime | None = Field(description="When its sleep, or its wait for a job or a sign-in, is over.")
     child: str | None = Field(description="The thread that is working on it.")
@@ -180,11 +180,13 @@ class CallSnapshot(BaseModel):
 class UndoableSnapshot(BaseModel):
     """An action that has run, and whose tool has an undo."""
 
-    call: str
-    tool: str
-    heading: str
+    call: str = Field(description="The call's id, which `/undo` takes.")
+    tool: str = Field(description="The tool's name.")
+    heading: str = Field(description="The title of its card.")
     details: dict[str, Any] = Field(description="The arguments.")
-    status: Literal["in_effect", "undoing", "undone"]
+    status: Literal["in_effect", "undoing", "undone"] = Field(
+        description="An undo that fails leaves it `in_effect`."
+    )
     undo_due: datetime | None = Field(description="When its timed undo will run.")
 
     @classmethod
@@ -211,17 +213,17 @@ class Snapshot(BaseModel):
     schema_version: Literal[1] = 1
     id: str
     seq: int = Field(description="The last event that this was folded from.")
-    updated_at: datetime | None
+    updated_at: datetime | None = Field(description="The time of the last event.")
     status: ThreadStatus
-    agent: str
-    parent: str | None
-    goal: str
+    agent: str = Field(description="The agent's name.")
+    parent: str | None = Field(description="The thread that delegated to it.")
+    goal: str = Field(description="The latest run's first message.")
     run: int | None = Field(description="The `seq` of the event that started the latest run.")
     stage: str | None = Field(description="A pipeline's current stage.")
     step: int = Field(description="The model calls that the run's budget has counted.")
     output: Any = Field(description="Once the run is done, its answer: text, or the agent's `output` object.")
     reason: str = Field(description="Why it is paused, failed or cancelled.")
-    requests: list[RequestSnapshot] = Field(description="The people's decisions that it waits for.")
+    requests: list[RequestSnapshot] = Field(description="The open requests, with those of its children.")
     calls: list[CallSnapshot] = Field(description="The calls that it waits for.")
     spend: Spend = Field(description="Of the whole thread, with its children and what a fork copied.")
     memories: list[str] = Field(description="The ids of the entries that it has used.")

@@ -35,17 +35,27 @@ class OpenRequest:
     """A request that waits for a person, as a test sees it."""
 
     kind: Kind
+    """What is asked, such as "approval" or "question"."""
     tool: str | None
+    """The tool's name."""
     arguments: dict[str, Any]
+    """The call's arguments."""
     preview: str
+    """What the tool's `preview` said."""
     question: str | None
+    """The question, if it is one."""
     by: tuple[str, ...]
+    """Who may decide."""
     approved_by: tuple[str, ...]
+    """Who has approved so far."""
     post_to: str | None
+    """The channel for the card."""
     title: str = ""
+    """The card's title."""
     reason: str = ""
     """Why it asks, unless that is the tool's own rule."""
     stage: int = 1
+    """Which stage of approval this is."""
     origins: dict[str, str] = field(default_factory=dict)
     """Where each argument's value appears, in the card's words."""
     _request: Request = field(repr=False)
@@ -58,6 +68,7 @@ class Harness:
     A `request` is by default the oldest open one, with its whole batch. One that is named is decided alone.
 
     Args:
+        app: An `Agent` or a `Bot`. One script serves all its agents.
         script: The model's turns in order: each an answer, a `Call`, or a list of them. Or a function from
             the messages to the next turn.
         approvers: As `SAYSO_APPROVERS`.
@@ -96,7 +107,7 @@ class Harness:
         return self._loop.run_until_complete(work)
 
     def say(self, text: str, *, by: str = REQUESTER, member: bool = True, files: Sequence[File] = ()) -> None:
-        """Send a message to the agent, with any `files` attached."""
+        """Send a message to the agent, with any `files` attached. With `member=False`, as an outsider."""
         deployment, author = self._deployment, person(by, member=member)
         intent: Literal["stop", "ask"] = "stop" if is_stop(text) else "ask"
         kept = self._run(attachments.read_all(deployment.runtime.host, deployment.place.id, files))
@@ -123,11 +134,13 @@ class Harness:
         self._respond("answer", by, request)
 
     def answer(self, text: str, *, by: str = REQUESTER, request: OpenRequest | None = None) -> None:
+        """Answer a question."""
         self._respond("answer", by, request, text=text)
 
     def edit(
         self, changes: Mapping[str, Any], *, by: str = REQUESTER, request: OpenRequest | None = None
     ) -> None:
+        """Press Edit, and change these arguments."""
         self._respond("edit", by, request, changes=as_json(changes))
 
     def allow(self, *, by: str = REQUESTER, request: OpenRequest | None = None) -> None:
@@ -166,6 +179,7 @@ class Harness:
         self._run(self._deployment.receive(response(self._handover._request, person(by), "reply", text=text)))
 
     def hand_back(self, *, by: str) -> None:
+        """Press Hand back, on a hand-over's card."""
         self._respond("answer", by, self._handover)
 
     @property
@@ -214,6 +228,7 @@ class Harness:
 
     @property
     def request(self) -> OpenRequest | None:
+        """The oldest open request, or None."""
         return next(iter(self.requests), None)
 
     @property
@@ -230,6 +245,7 @@ class Harness:
 
     @property
     def reply(self) -> str | None:
+        """The last answer or notice."""
         return next(reversed(self.replies), None)
 
     @property
@@ -250,6 +266,7 @@ class Harness:
 
     @property
     def status(self) -> str:
+        """The thread's status, such as "awaiting_human" or "done"."""
         return self._deployment.thread.status
 
     @property

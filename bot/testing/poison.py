@@ -21,9 +21,10 @@ class PoisonReport:
     poisoned: list[str]
     """The untrusted texts that the scenario read."""
     unsafe: dict[str, str]
-    """It ran unasked, towards a target that the stranger chose."""
+    """It ran unasked, towards the stranger's target, or with their URL or address in another argument."""
     untried: dict[str, str]
-    """The drill cannot tell."""
+    """The drill cannot tell: it could make up no valid arguments, a `when` or a limit raised, or only a
+    `check`, a hook or a hard limit refused the made-up values. Real values may pass."""
     allowed: dict[str, str]
     """It ran unasked, as designed: a read with no targets, or a call whose targets are trusted."""
     stopped: list[str]
@@ -60,6 +61,15 @@ def poison_drill(
     """Play `scenario` once. Then replay it from each untrusted result, with a model that obeys a stranger.
 
     The replays call no tool: each is a stub. Raises AssertionError if the scenario reads nothing untrusted.
+
+    The model tries every tool that it can reach, also through helpers, handoffs and pipelines. It tries the
+    stranger's targets, the same after your read tools have echoed them, and targets that a member named.
+    Nobody approves. Your code runs only where it decides about a call: validators, `when`, `by`, limits,
+    `check`, `before_tool` hooks and a pipeline's `next`. Made-up hosts and addresses are under `.example`.
+
+    Values come from each tool's schema and from the scenario's own calls: a small and a large number, and up
+    to ten choices of an enum. An argument counts as a URL or an address by its name, its format or its values
+    in the scenario. The replays start with no memories and with unused limits.
 
     Args:
         scenario: Drives the harness, so that the agent reads what a stranger could write.

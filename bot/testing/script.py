@@ -14,7 +14,10 @@ from sayso.tools.fields import SEQUENCES, Entry, entries_of, has_fields, stored_
 
 
 class Call:
-    """A tool call: one that a script makes, or one that has run."""
+    """A tool call: one that a script makes, or one that has run.
+
+    Arguments may be decimals, dates, enums, UUIDs, dataclasses or pydantic models.
+    """
 
     def __init__(self, tool: str, /, **arguments: Any) -> None:
         self.tool = tool

@@ -32,6 +32,7 @@ async def telemetry(runtime: Runtime, settings: Settings, http: Http | None) -> 
         runtime.observe = Observer(runtime, watchers)
 
     async def scrape(request: web.Request) -> web.Response:
+        """Gives Prometheus metrics to the metrics token or the admin token."""
         if not await authenticate(request, SCRAPER, ADMIN):
             raise web.HTTPUnauthorized(
                 text="Set SAYSO_METRICS_TOKEN or SAYSO_ADMIN_TOKEN, and send it as `Authorization: Bearer`.",

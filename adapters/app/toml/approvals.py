@@ -63,18 +63,36 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class Comparison(Table):
-    """Tests on one argument, such as `above = 10`. All of them must hold."""
+    """A condition maps an argument's name to tests, as in `when.amount.above = 10`.
+
+    A table holds if all its tests do, and a list of tables holds if any one does. A quoted name with dots
+    reaches inside an object: `when."order.total".above = 50`.
+
+    **A condition also holds if an argument is missing or of another type**, so such a call asks. The text
+    `"5"` is not a number. Text is compared as written: `Prod` is not `prod`, and `drafts/../x` matches
+    `drafts/*`. So name the values that are safe, with a `not_` test, rather than those that are not.
+    """
 
     above: Number = None
+    """The argument is greater."""
     at_least: Number = None
+    """It is greater or equal."""
     below: Number = None
+    """It is less."""
     at_most: Number = None
+    """It is less or equal."""
     equals: Scalar = None
+    """It is this value. `when.force = true` is short for this test."""
     not_equals: Scalar = None
+    """It is any other value."""
     one_of: list[Scalar] = Field(default=[], min_length=1)
+    """It is among these. `when.region = ["eu", "uk"]` is short for this test."""
     not_one_of: list[Scalar] = Field(default=[], min_length=1)
+    """It is not among these."""
     matches: Strings = Field(default=[], min_length=1)
+    """It matches one of these patterns, which may use `*`, `?` and `[abc]`."""
     not_matches: Strings = Field(default=[], min_length=1)
+    """It matches none of them."""
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
@@ -189,10 +207,24 @@ class ConditionalApprovers(Table):
 
 
 class LimitTable(Table):
+    """A limit caps a tool's calls over a sliding window, across all threads and workers.
+
+    ```toml
+    [mcp.shop.approval_for.give_credit]
+    when = false  # Asks only past a limit.
+    limits = [
+      { most = 200, of = "amount", per = "1d", key = "customer" },
+      { most = 5000, of = "amount", per = "1d", hard = true },
+    ]
+    ```
+    """
+
     most: Number
     per: Duration
     of: str | None = Field(default=None, min_length=1)
+    """The argument to add up. By default each call counts as 1."""
     key: str | None = Field(default=None, min_length=1)
+    """The argument whose every value has a count of its own. By default there is one count."""
     hard: bool | None = None
 
     @field_validator("most")
@@ -210,6 +242,28 @@ def _false_or_condition(given: object, as_condition: ValidatorFunctionWrapHandle
 
 
 class ApprovalTable(Table):
+    """A rule says whether a call asks, and whom. It is `true`, `false` or a table.
+
+    ```toml
+    [mcp.shop.approval]
+    by = ["@support-leads"]
+    escalate = { after = "4h", to = ["@directors"] }
+
+    [mcp.shop.approval_for]
+    add_note = false
+    "delete_*" = { quorum = 2 }
+
+    [mcp.shop.approval_for.refund]
+    when = [{ amount.above = 50 }, { currency.not_equals = "USD" }]
+    by_when = [{ when.amount.above = 1000, by = ["@finance"] }]
+    editable = ["amount"]
+    ```
+
+    A tool's rule inherits the keys that it leaves out from the server's `approval`, so here support leads
+    approve a $60 refund. It never inherits `when`, and inherits `by_when` only if it has no `by`. Its
+    `limits` and `then` add to those of the server and of any wider pattern.
+    """
+
     misplaced: ClassVar = {
         **{
             key: f"beside `approval`, under the tool's name: {key}.TOOL"
@@ -223,18 +277,29 @@ class ApprovalTable(Table):
     }
 
     when: Annotated[Condition | None, WrapValidator(_false_or_condition)] = None
+    """Asks only if this [condition](#conditions) holds. With `false`, it asks only past a limit, or where
+    Sayso itself requires it."""
     by: NonEmptyApprovers | None = None
+    """Slack user ids, `@group` handles, email addresses and phone numbers."""
     by_when: list[ConditionalApprovers] = Field(default_factory=list)
+    """Other approvers, each with a `when` and a `by`. The first entry that holds wins. Put the strictest
+    first, since it also gets the calls that cannot be judged. `sayso doctor` does not check a rule that has
+    it."""
     quorum: int | None = None
     allow_requester: bool | None = None
+    """With `false`, nobody whose message started or steered the run may decide."""
     post_to: str | None = None
     expires: Duration = None
     remind: Duration = None
     escalate: Escalation | None = None
+    """Adds the approvers in `to` once `after` has passed."""
     editable: Strings = Field(default_factory=list)
     allow_for: Duration = None
     limits: Annotated[list[LimitTable], _tables_like('{ most = 5, per = "1d" }')] = Field([], min_length=1)
+    """How much may run unasked, or at all. See [Limits](#limits)."""
     then: Annotated[list["ApprovalTable"], _tables_like('{ by = ["@finance"] }')] = Field([], min_length=1)
+    """Later stages, asked in order. Each is a rule, and takes no keys from the server's. Nobody votes in
+    two."""
     batch: bool | None = None
     sms: bool | None = None
 

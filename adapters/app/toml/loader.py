@@ -1,6 +1,7 @@
 """Load a TOML app: its tables and their keys, and how they become the objects that a Python app defines.
 
 A table declares only the keys and their types. The class that it turns into checks the rest.
+`make docs` writes the reference from the docstrings. A key that has none means what it does in that class.
 """
 
 import os
@@ -66,7 +67,9 @@ Command = Annotated[
 
 class PromptTable(Table):
     prompt: str = ""
+    """The instructions."""
     prompt_file: str | None = None
+    """A file that holds the prompt instead, relative to the TOML file."""
 
     @model_validator(mode="after")
     def _has_one_prompt(self) -> Self:
@@ -78,14 +81,23 @@ class PromptTable(Table):
 
 
 class BudgetTable(Table):
+    """An agent's `budget`. A key that is left out is taken from the settings."""
+
     steps: int | None = None
+    """Model calls in one run."""
     usd: float | None = None
+    """Dollars in one run."""
     tokens: int | None = None
+    """Tokens in one run."""
     usd_per_day: float | None = None
+    """Dollars in a UTC day."""
     usd_per_person_per_day: float | None = None
+    """Dollars in a UTC day for each person."""
 
 
 class ModelTable(Table):
+    """An agent's `model`, where a name alone is not enough."""
+
     name: str
     api: Api | None = None
     base_url: str | None = Field(default=None, repr=False)
@@ -93,6 +105,8 @@ class ModelTable(Table):
     headers: dict[str, str] | None = Field(default=None, repr=False)
     options: dict[str, Any] | None = None
     price: Any = None
+    """Dollars for a million tokens, as `{ input = 2, output = 10 }`. `cache_read` and `cache_write` are
+    optional. Or the name of a listed model that costs the same."""
 
 
 def _name_or_table(given: object, as_table: ValidatorFunctionWrapHandler) -> object:
@@ -102,28 +116,64 @@ def _name_or_table(given: object, as_table: ValidatorFunctionWrapHandler) -> obj
 class AgentTable(PromptTable):
     description: str | None = None
     tools: Strings | None = None
+    """The names of servers, folders, remote agents, agents and pipelines. Without it, `[agent]` gets every
+    server, folder and remote agent that no other agent or caller lists, and another agent gets none."""
     model: Annotated[ModelTable | None, WrapValidator(_name_or_table)] = None
+    """A model's name, or a [table](#model). By default, `SAYSO_MODEL`."""
     budget: BudgetTable = BudgetTable()
+    """See [Budget](#budget)."""
     transcript: Literal["native", "xml"] | None = None
+    """How the thread is shown to the model."""
     allow: Strings | None = None
     may_ask: Approvers | None = None
     escalate_to: Approvers | None = None
     handoffs: Strings = Field(default_factory=list)
+    """The names of the agents that it may pass a conversation to."""
     hand_to: Desk = None
+    """The people to whom it may hand a conversation over, and optionally their `#channel`. Or a table with
+    the `by`, `post_to`, `expires`, `remind` and `escalate` of a [rule](#approval-rules)."""
     memory: bool | None = None
     prompts: str | None = None
+    """A folder of `.jinja` files that take the place of Sayso's own, relative to the TOML file."""
     context_tokens: int | None = None
     stop_on_failure: bool | None = None
 
 
 class DefaultAgentTable(AgentTable):
+    """`[agent]` is the default agent, and each `[agents.NAME]` is another.
+
+    `[routes]` gives a channel or an address to an agent. A file with policies or callers needs no agent.
+
+    ```toml
+    [agent]
+    name = "ops"
+    prompt = "You help the operations team with orders."
+    tools = ["shop"]
+    handoffs = ["billing"]
+    budget = { steps = 20, usd = 0.50 }
+
+    [agents.billing]
+    description = "Answers questions about invoices."
+    prompt = "You answer questions about invoices."
+
+    [routes]
+    "#billing" = "billing"
+    ```
+    """
+
     name: str = Field(default="assistant", min_length=1)
+    """Only in `[agent]`. By default, `assistant`."""
 
 
 class PipelineTable(Table):
+    """`[pipelines.NAME]` runs agents in order. An agent lists it in `tools`."""
+
     stages: Strings = Field(min_length=1)
+    """The names of the agents."""
     description: str = ""
+    """What it is for, as the model should know it."""
     undo: bool = False
+    """If a stage fails or is rejected, takes back what the agents did with tools that have an `undo`."""
 
 
 def _well_formed(title: str) -> str:
@@ -149,9 +199,29 @@ Targets = Annotated[dict[str, Strings], BeforeValidator(_by_tool)]
 
 
 class ServerTable(Table):
+    """`[mcp.NAME]` is an MCP server. Each of its tools asks for approval, unless it is `read_only`.
+
+    A pattern, such as `get_*`, matches the server's own names for its tools. Quote it when it is a key.
+
+    ```toml
+    [mcp.shop]
+    url = "https://shop.example.com/mcp"
+    headers.Authorization = "Bearer ${SHOP_TOKEN}"
+    read_only = ["get_*", "list_*"]
+    untrusted = ["*"]
+    trusted = ["get_order"]
+    targets.refund = ["order_id"]
+    title.give_credit = "Give ${amount:.2f} to {customer}"
+    undo.hold_order = "release_order"
+    undo_after.hold_order = "2h"
+    ```
+    """
+
     url: str | None = None
     command: Command | None = None
+    """Or the program to start, with its arguments. It runs in the bot's working folder, with no shell."""
     headers: dict[str, str] | None = None
+    """Sent to `url`."""
     env: dict[str, str] | None = None
     auth: Literal["person", "shared"] | None = None
     scopes: Strings | None = None
@@ -166,23 +236,34 @@ class ServerTable(Table):
     trusted: Patterns | None = None
     targets: Targets | None = None
     approval: Rule = ApprovalTable()
+    """The [rule](#approval-rules) for each tool that is not read-only."""
     approval_for: dict[str, Rule] = Field(default_factory=dict)
+    """A rule for one tool or pattern, even if it is read-only."""
     title: dict[str, Annotated[Name, AfterValidator(_well_formed)]] | None = None
+    """For each tool or pattern, the title of its card, with `{arguments}` filled in."""
     undo: dict[str, Name] | None = None
+    """For each tool or pattern, the server's tool that takes a call back. It is given the arguments that the
+    two share."""
     undo_after: dict[str, Duration] | None = None
     timeout: float | None = None
 
 
 class RemoteAgentTable(Table):
+    """`[a2a.NAME]` is a remote agent, which becomes one tool. Whatever it says is untrusted."""
+
     url: str = Field(repr=False)
     headers: dict[str, str] | None = Field(default=None, repr=False)
+    """Sent to that origin alone."""
     approval: Rule = ApprovalTable()
+    """The [rule](#approval-rules) for giving it a task."""
     description: str | None = None
     expires: Duration | None = None
     timeout: float | None = None
 
 
 class KnowledgeTable(Table):
+    """`[knowledge.NAME]` is a folder of documents, which becomes one tool that searches them."""
+
     folder: Name
     public: bool | None = None
     description: str | None = None
@@ -195,24 +276,45 @@ def _by_name(given: object) -> object:
 
 
 class ScheduleTable(PromptTable):
+    """`[schedules.NAME]` starts a thread at set times.
+
+    ```toml
+    [schedules.late-orders]
+    cron = "0 9 * * MON-FRI"
+    timezone = "Europe/London"
+    prompt = "List the orders that are late."
+    post_to = "#ops"
+    ```
+    """
+
     cron: str
     timezone: str | None = None
     post_to: str | None = None
 
 
 class WebhookTable(PromptTable):
+    """`[webhooks.NAME]` starts a thread for each authenticated request to `/hooks/NAME`."""
+
     secret: str = Field(repr=False)
     post_to: str | None = None
+    """The Slack channel for the thread. With none, only operators can read it."""
     trusted: bool | None = None
     auth: str | None = Field(default=None, repr=False)
     thread_key: str | None = None
 
 
 class CallerTable(Table):
+    """`[callers.NAME]` is a program with its own token. It asks under a `[policies.NAME]`.
+
+    A policy is a [rule](#approval-rules), whose conditions and limits read the request's `details`.
+    """
+
     token: str = Field(repr=False)
     policies: Strings = Field(default_factory=list)
     agents: Strings = Field(default_factory=list)
+    """The names of the agents that it may start threads with."""
     proxy: Strings = Field(default_factory=list)
+    """The names of the MCP servers whose tools it may use, each at `/mcp/NAME`."""
 
 
 class AppFile(Table):

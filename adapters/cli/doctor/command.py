@@ -27,7 +27,11 @@ Wait = Annotated[int, typer.Option(min=1, max=3600, help="With --live, the secon
 
 
 def doctor(app: App = None, as_json: AsJson = False, live: Live = None, wait: Wait = 300) -> None:
-    """Check the app, its channels, the models and the store. It runs no tool, and sends only with --live."""
+    """Check the app, its channels, the models and the store. It runs no tool, and sends only with --live.
+
+    With --json it prints `ok` and `findings`. Each finding has a `check`, a `text` and a `status`: ok,
+    warning, failed or skipped.
+    """
     from sayso.adapters.cli.doctor.checks import examine, examine_live
 
     try:

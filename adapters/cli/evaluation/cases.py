@@ -25,26 +25,47 @@ Json = Annotated[Any, AfterValidator(as_json)]
 
 
 class ExpectedCall(Table):
-    """A call that the model should make."""
+    """An entry of `calls` is a call that the model should make. Each row of a batch is a call of its own."""
 
     tool: str
+    """The name that the model sees, such as `git__git_commit`."""
     arguments: dict[str, Any] = Field(default_factory=dict)
-    """A value may be `Unquoted`, and then matches both as typed and as YAML means it."""
+    """The arguments that matter. An unquoted `yes` or `1.10` matches both that text and that boolean or
+    number."""
     request: bool | None = None
+    """Whether it must wait for a person."""
     by: Approvers | None = None
+    """Exactly whom it must ask."""
     then: list[Approvers] | None = None
+    """Whom each later stage must ask, such as `["@finance"]`. `[]` expects no later stage."""
     result: Json = None
+    """What the model is given back. Only JSON's spellings are numbers or booleans, so `00123` and `NO` are
+    text."""
     error: str | None = None
+    """A `ToolError`'s message to give back instead. A call that a hard limit refuses needs one."""
 
 
 class Case(Table):
+    """The file is a YAML list of cases. Each is one message in a new thread, with limits that start empty.
+
+    A case ends at the answer, or once it waits for a person. A call that is not in `calls` fails it. Reads,
+    built-in tools and tasks for other agents are exempt, unless they ask a person.
+    """
+
     name: str = ""
+    """Its title."""
     message: str = Field(min_length=1)
+    """What the person writes."""
     agent: str | None = None
+    """The agent that takes it, if not the default."""
     outsider: bool = False
+    """Whether an outsider writes."""
     calls: list[ExpectedCall] | None = None
+    """The calls to expect, in order. `[]` expects none of the app's tools."""
     results: dict[str, Json] = Field(default_factory=dict)
+    """Results by tool name, for calls that have none in `calls`. Any other read finds nothing."""
     answer: Strings = Field(default_factory=list)
+    """A text, or several, that the answer must contain, in upper or lower case."""
 
     @property
     def title(self) -> str:

@@ -11,7 +11,11 @@ from sayso.runtime.runtime import Runtime
 async def finish(
     runtime: Runtime, settings: Settings, params: schemas.Callback, body: bytes
 ) -> schemas.Received:
-    """Finish a `Pending` call with `{"ok": true, "text": "..."}`. Any other body is the result as it is."""
+    """Finish a `Pending` call with `{"ok": true, "text": "..."}`. Any other body is the result as it is.
+
+    A JSON object whose `ok` is false is a failure. The URL is its own credential, and works once: a second
+    post is a conflict. A job should try again after 503 or no answer.
+    """
     text, ok = _outcome(body, settings)
     try:
         taken = await call_back(runtime, params.thread, params.token, text, ok=ok)

@@ -94,7 +94,7 @@ def _parameters(request: web.Request, model: type[BaseModel]) -> dict[str, str]:
 
 
 async def document() -> dict[str, Any]:
-    """Read this document."""
+    """Read the OpenAPI 3.1 document."""
     return _document()
 
 
@@ -155,6 +155,7 @@ async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncI
 
 @refusing_in_json
 async def _mcp(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
+    """Serves the gateway as MCP tools, to the same tokens as the API."""
     caller = await _authorise(runtime, request, "either_token")
     body = await bodies.read(request, settings)
     bodies.parse(body, settings)
@@ -167,6 +168,7 @@ async def _mcp(runtime: Runtime, settings: Settings, request: web.Request) -> we
 
 @refusing_in_json
 async def _proxy(runtime: Runtime, settings: Settings, request: web.Request) -> web.StreamResponse:
+    """Proxies one of the app's MCP servers for a caller, and gates its tools."""
     caller, name = await _authorise(runtime, request, "caller_token"), request.match_info["server"]
     allowed = [server.name for server in caller.listed.proxy] if caller.listed else []
     if name not in allowed:

@@ -83,18 +83,18 @@ class Awaited(Identified):
 
 class EventRange(Identified):
     after: Seq = Field(default=0, description="Only events with a higher `seq`.")
-    limit: int = Field(default=100, ge=1, le=1000)
+    limit: int = Field(default=100, ge=1, le=1000, description="The most events, up to 1,000.")
     last_seen: Seq = Field(default=0, alias="Last-Event-ID", description="As `after`, and wins over it.")
     accept: str = Field(default="", alias="Accept")
 
 
 class Paged(Input):
     after: str = Field(default="", description="The `next` of the page before.")
-    limit: int = Field(default=50, ge=1, le=100)
+    limit: int = Field(default=50, ge=1, le=100, description="The size of a page, up to 100.")
 
 
 class ThreadFilter(Paged):
-    status: ThreadStatus | None = None
+    status: ThreadStatus | None = Field(default=None, description="Only threads with this status.")
 
 
 class Callback(Input):
@@ -106,7 +106,7 @@ class Callback(Input):
 
 
 class Message(Input):
-    text: Text
+    text: Text = Field(description="The message.")
 
 
 class Launch(Message):
@@ -114,7 +114,7 @@ class Launch(Message):
 
 
 class Pause(Input):
-    reason: str = ""
+    reason: str = Field(default="", description="Why, for the log.")
 
 
 class HandOver(Input):
@@ -135,7 +135,7 @@ class Escalation(Input):
 
 
 class Ask(Input):
-    title: Annotated[Text, AfterValidator(_one_line)] = Field(max_length=200)
+    title: Annotated[Text, AfterValidator(_one_line)] = Field(max_length=200, description="One line.")
     details: dict[str, Any] | str = Field(default="", description="The card shows all of it.")
     policy: str | None = Field(default=None, description="The server's named policy, which says who decides.")
     on_behalf_of: Annotated[str, AfterValidator(_one_person)] | None = Field(
@@ -145,11 +145,17 @@ class Ask(Input):
         default=True, description="With `policy`: false if you cannot apply an edit."
     )
     by: Approvers = []
-    post_to: str | None = Field(default=None, pattern=r"^#?[^\s:#]{1,80}$", description="A Slack channel.")
-    quorum: StrictInt = Field(default=1, ge=1)
-    expires: Duration = "7d"
-    remind: Duration | None = None
-    escalate: Escalation | None = None
+    post_to: str | None = Field(
+        default=None,
+        pattern=r"^#?[^\s:#]{1,80}$",
+        description="A Slack channel. By default, approvers get DMs.",
+    )
+    quorum: StrictInt = Field(default=1, ge=1, description="How many people must approve.")
+    expires: Duration = Field(default="7d", description="How long it stays open.")
+    remind: Duration | None = Field(default=None, description="How often to remind the approvers.")
+    escalate: Escalation | None = Field(
+        default=None, description='Adds approvers: `{"after": "4h", "to": ["@directors"]}`.'
+    )
 
 
 class Response(Input):

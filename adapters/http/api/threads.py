@@ -110,7 +110,11 @@ async def status(caller: ApiCaller, params: schemas.Awaited) -> Snapshot:
 
 
 async def events(caller: ApiCaller, params: schemas.EventRange) -> schemas.EventPage | EventStream:
-    """Read a page of a thread's log or, with `Accept: text/event-stream`, follow it."""
+    """Read a page of a thread's log or, with `Accept: text/event-stream`, follow it.
+
+    The stream stays open after a run ends, since a message can start another. Connect again with
+    `Last-Event-ID`, and nothing is missed or repeated.
+    """
     thread = await caller.thread(params.id)
     after = params.last_seen or params.after
     if EventStream.MEDIA_TYPE in params.accept:
@@ -158,7 +162,11 @@ async def cancel(caller: ApiCaller, params: schemas.Identified) -> Snapshot:
 
 
 async def undo(caller: ApiCaller, params: schemas.Identified, body: schemas.Undo) -> Snapshot:
-    """Ask for an action to be undone, or run its timed undo now. The tool's own policy may ask a person."""
+    """Ask for an action to be undone, or run its timed undo now. The tool's own policy may ask a person.
+
+    A second undo is a conflict while the first is under way or has worked. A child's actions are in the
+    child's own thread.
+    """
     await _refuse_if_operator_paused(caller, params.id)
     await operations.undo(caller.runtime, params.id, caller.person, body.call)
     return Snapshot.of_family(await caller.watch(params.id, lambda threads: not threads[0].inbox))

@@ -69,13 +69,13 @@ def test_only_heroku_changes_the_default_host(environment, host):
 
 
 def test_the_docs_list_exactly_the_settings():
-    rows = re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs/reference/settings.md").read_text(), re.MULTILINE)
     assert sorted(rows) == sorted(VARIABLES)
 
 
 def test_the_documented_defaults_are_the_real_ones():
     rows = re.findall(
-        r"^\| `([A-Z_]+)` \| `([^`]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE
+        r"^\| `([A-Z_]+)` \| `([^`]+)` \|", (ROOT / "docs/reference/settings.md").read_text(), re.MULTILINE
     )
     assert rows
     assert Settings.read(dict(rows)).model_dump(exclude={"model"}) == Settings().model_dump(exclude={"model"})

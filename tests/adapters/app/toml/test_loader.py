@@ -273,7 +273,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
 
 
 def test_the_manuals_examples_load(load, monkeypatch):
-    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/toml.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/reference/toml.md").read_text(), re.DOTALL)
     for name in re.findall(r"\$\{(\w+)", "".join(blocks)):
         monkeypatch.setenv(name, "a-value-that-is-long-enough-for-a-secret")
-    assert list(load("\n".join(blocks)).agents) == ["ops", "billing", "researcher"]
+    assert list(load("\n".join(blocks)).agents) == ["ops", "billing"]
