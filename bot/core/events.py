@@ -27,6 +27,8 @@ class BaseEvent(Record):
 
 
 class MessageReceived(BaseEvent):
+    """Someone has written to the thread."""
+
     type: Literal["message_received"] = "message_received"
     author: Person
     text: str
@@ -45,6 +47,8 @@ class MessageReceived(BaseEvent):
 
 
 class MessageChanged(BaseEvent):
+    """A message was edited or deleted."""
+
     type: Literal["message_changed"] = "message_changed"
     message: str
     """The id of the message, or of the remark."""
@@ -61,6 +65,8 @@ class MessageChanged(BaseEvent):
 
 
 class FeedbackGiven(BaseEvent):
+    """Someone gave an answer a thumb up or down."""
+
     type: Literal["feedback_given"] = "feedback_given"
     author: Person
     attempt: str
@@ -69,6 +75,8 @@ class FeedbackGiven(BaseEvent):
 
 
 class HumanResponse(BaseEvent):
+    """Someone has responded to a request, as with a vote. `admitted` says whether it counts."""
+
     type: Literal["human_response"] = "human_response"
     author: Person
     request: str
@@ -181,6 +189,8 @@ class ModelStarted(BaseEvent):
 
 
 class ModelReplied(BaseEvent):
+    """The model has answered, or proposed tool calls."""
+
     type: Literal["model_replied"] = "model_replied"
     attempt: str
     text: str = ""
@@ -215,6 +225,8 @@ class Trimmed(BaseEvent):
 
 
 class Summarised(BaseEvent):
+    """From here on, the model sees this summary in place of the start of the history."""
+
     type: Literal["summarised"] = "summarised"
     attempt: str
     text: str
@@ -231,6 +243,8 @@ HookPoint = Literal["before_model", "before_tool", "after_tool", "follow_up", "a
 
 
 class HookRan(BaseEvent):
+    """One of the app's hooks has run, and this is what it decided."""
+
     type: Literal["hook_ran"] = "hook_ran"
     point: HookPoint
     name: str
@@ -311,6 +325,8 @@ class ToolStarted(BaseEvent):
 
 
 class ToolFinished(BaseEvent):
+    """A call has ended, whether or not it ran."""
+
     type: Literal["tool_finished"] = "tool_finished"
     call: str
     attempt: str = ""
@@ -357,6 +373,8 @@ JobChange = Literal[
 
 
 class JobChanged(BaseEvent):
+    """The outside work of a pending call has changed its state."""
+
     type: Literal["job_changed"] = "job_changed"
     call: str
     change: JobChange
@@ -367,6 +385,8 @@ class JobChanged(BaseEvent):
 
 
 class CalledBack(BaseEvent):
+    """The outside work of a pending call has reported its outcome."""
+
     type: Literal["called_back"] = "called_back"
     call: str
     ok: bool = True
@@ -374,6 +394,8 @@ class CalledBack(BaseEvent):
 
 
 class SleepStarted(BaseEvent):
+    """The run waits until a time, or until someone writes."""
+
     type: Literal["sleep_started"] = "sleep_started"
     call: str
     until: datetime
@@ -397,11 +419,15 @@ class SignInAsked(BaseEvent):
 
 
 class SignedIn(BaseEvent):
+    """The sign-in that a call waits for has been made."""
+
     type: Literal["signed_in"] = "signed_in"
     ticket: str
 
 
 class ToolInDoubt(BaseEvent):
+    """An attempt at a side effect has no known outcome."""
+
     type: Literal["tool_in_doubt"] = "tool_in_doubt"
     call: str
     attempt: str
@@ -410,6 +436,8 @@ class ToolInDoubt(BaseEvent):
 
 
 class RetryAllowed(BaseEvent):
+    """A call in doubt may run again with nobody asked."""
+
     type: Literal["retry_allowed"] = "retry_allowed"
     call: str
     because: Literal["idempotent", "not_happened"]
@@ -433,6 +461,8 @@ class RollbackStarted(BaseEvent):
 
 
 class RollbackEnded(BaseEvent):
+    """The rollback has nothing more to undo."""
+
     type: Literal["rollback_ended"] = "rollback_ended"
 
 
@@ -440,6 +470,8 @@ class RollbackEnded(BaseEvent):
 
 
 class HandedOff(BaseEvent):
+    """Another agent takes the thread over."""
+
     type: Literal["handed_off"] = "handed_off"
     call: str
     to: str
@@ -468,6 +500,8 @@ class Assignment(Record):
 
 
 class ChildStarted(BaseEvent):
+    """A call has given a task to an agent or a pipeline, in a child thread."""
+
     type: Literal["child_started"] = "child_started"
     call: str
     action: Action
@@ -519,6 +553,8 @@ Awaiting = Literal["", "here", "elsewhere"]
 
 
 class ChildWaiting(BaseEvent):
+    """A child thread has begun or ceased to wait for a person."""
+
     type: Literal["child_waiting"] = "child_waiting"
     call: str
     awaiting: Awaiting = ""
@@ -534,6 +570,8 @@ class Overheard(BaseEvent):
 
 
 class ChildFinished(BaseEvent):
+    """A child thread has ended its task."""
+
     type: Literal["child_finished"] = "child_finished"
     call: str
     ok: bool
@@ -563,6 +601,8 @@ class StageChosen(BaseEvent):
 
 
 class HumanRequested(BaseEvent):
+    """A request to a person is opened, or has a new revision."""
+
     type: Literal["human_requested"] = "human_requested"
     request: Request
     places: tuple[Place, ...]
@@ -592,12 +632,16 @@ class CardRouted(BaseEvent):
 
 
 class Reminded(BaseEvent):
+    """The approvers of an open request are due a reminder."""
+
     type: Literal["reminded"] = "reminded"
     request: str
     revision: int
 
 
 class Escalated(BaseEvent):
+    """A request has waited too long, and has more approvers now."""
+
     type: Literal["escalated"] = "escalated"
     request: str
     revision: int
@@ -640,6 +684,8 @@ class HandoverDropped(BaseEvent):
 
 
 class RequestClosed(BaseEvent):
+    """A revision of a request has ended, as by a quorum, a rejection or its expiry."""
+
     type: Literal["request_closed"] = "request_closed"
     request: str
     revision: int
@@ -657,6 +703,8 @@ class SendStarted(BaseEvent):
 
 
 class MessageSent(BaseEvent):
+    """A channel has taken a message or a card."""
+
     type: Literal["message_sent"] = "message_sent"
     delivery: str
     part: int = 0
@@ -678,6 +726,8 @@ class Diverted(BaseEvent):
 
 
 class Paused(BaseEvent):
+    """An operator has paused the thread."""
+
     type: Literal["paused"] = "paused"
     author: Person
     text: str = ""
@@ -686,6 +736,8 @@ class Paused(BaseEvent):
 
 
 class Resumed(BaseEvent):
+    """An operator has ended the pause."""
+
     type: Literal["resumed"] = "resumed"
     author: Person
     via: str = ""
@@ -713,6 +765,8 @@ class Held(BaseEvent):
 
 
 class HaltLifted(BaseEvent):
+    """The halt that held the thread is over."""
+
     type: Literal["halt_lifted"] = "halt_lifted"
 
 
@@ -784,6 +838,8 @@ StepKind = Literal[
 
 
 class StepFailed(BaseEvent):
+    """A step has failed. This says when it is tried again, if it is."""
+
     type: Literal["error"] = "error"
     step: StepKind
     subject: str = ""
@@ -805,6 +861,8 @@ class WorkerLost(BaseEvent):
 
 
 class RunFailed(BaseEvent):
+    """The run cannot go on."""
+
     type: Literal["run_failed"] = "run_failed"
     cause: Literal["budget", "daily_budget", "errors", "crashes", "stage"]
     detail: str

@@ -1,6 +1,18 @@
 """Forget a thread or a person: first plan what must be erased, and then erase it.
 
 An unreadable thread is erased like any other. An unreadable record whose owner is uncertain is skipped.
+
+An erased thread leaves a tombstone of digests for 30 days, so that a redelivered message does not bring it
+back. That does not cover a vote by mail, which is then read as a new message. A thread where a forgotten
+person only voted is kept with its index entries, which can name them.
+
+How soon erased text leaves the disk depends on the store. No erasure reaches backups or freed blocks.
+
+- SQLite overwrites it with zeros, and empties the write-ahead log. If another program holds a read open, the
+  command says so and must be repeated. Thread ids and digests can linger until `VACUUM`.
+- Redis keeps it in its files until their next rewrite (`BGREWRITEAOF`, `BGSAVE`). It keeps the plain text
+  that `sayso rekey` has replaced for as long.
+- Postgres can keep it in its files until `VACUUM FULL`, and in the write-ahead log until that is reused.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator

@@ -1,8 +1,11 @@
 """The base class of every store. It turns events into records of text: encoded, compressed and encrypted.
 
-Events repeat each other, so they shrink far more together than alone. Each full chunk of `CHUNK_SIZE` events
+Events repeat each other, so they shrink far more together than alone. Each full chunk of 32 events
 is compressed into one record, which error messages call a pack. It takes the chunk's last position, and the
 others are left empty. So every event keeps its position, and a read from any of them reaches its record.
+
+That record is `zip1:`, and then the events' lines under zlib and base64. So a search of the store itself can
+miss the older part of a thread, which `sayso threads show` and an export give whole.
 """
 
 import zlib

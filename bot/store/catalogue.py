@@ -1,8 +1,8 @@
 """Every index that is kept beside the logs, with the type of its values and its owner.
 
 Like `core/events`, this is the stored format: never change a prefix, a field or a default. Erasure and export
-read these declarations, so they need not load the channels. A new index also needs a row in docs/storage.md,
-and a sample in tests/bot/records/test_indexes.py.
+read these declarations, so they need not load the channels. A new index also needs a docstring, which
+`make docs` publishes, and a sample in tests/bot/records/test_indexes.py.
 """
 
 import json
@@ -261,6 +261,7 @@ REQUEST_THREADS = ValueIndex[str]("api:request:", TEXT, owner=_named_in_value("t
 """The thread of each request that the API has shown, so that it can be found after it closes."""
 
 REQUEST_EVENT_WINDOW = ValueIndex("api:request-events", json_of(RequestEventWindow), owner=DEPLOYMENT)
+"""The period that is still searched for request events."""
 
 REQUEST_EVENT_NOTES = ShelfIndex[RequestEventNote](
     "api:request-events",
@@ -293,7 +294,7 @@ SESSIONS = ShelfIndex[Session](
     owner=_named_in_value("person", lambda session: [*session.person.names, *session.aliases]),
     exported="never",
 )
-"""Sessions, by a digest of their cookie."""
+"""The console's sessions, by a digest of their cookie."""
 
 
 class SignInLink(Record):
@@ -368,7 +369,7 @@ OAUTH_ACCOUNTS = ValueIndex[OAuthAccount](
     owner=_named_in_value("person", lambda account: account.person.names if account.person else ()),
     exported="never",
 )
-"""Accounts, by the server's name and the key in their link."""
+"""Accounts at MCP servers, by the server's name and the key in their link."""
 
 OAUTH_RECORDS = ValueIndex[OAuthRecord](
     "oauth:",
@@ -376,7 +377,7 @@ OAUTH_RECORDS = ValueIndex[OAuthRecord](
     owner=_named_in_value("person", lambda record: record.names),
     exported="never",
 )
-"""The SDK's values, by its keys."""
+"""Tokens, registrations and unfinished sign-ins at MCP servers, by the SDK's keys."""
 
 USED_TICKETS = ShelfIndex("oauth_tickets", NUMBER, owner=DEPLOYMENT, exported="never")
 """When each recent sign-in was made, by its ticket."""
@@ -423,6 +424,7 @@ class Relabelling(Record):
 
 
 RELABELLING = ValueIndex("relabelling", json_of(Relabelling), owner=DEPLOYMENT, exported="never")
+"""How far an earlier release's threads have been labelled again."""
 
 IMPORTS = ValueIndex("imported:", TEXT, owner=DEPLOYMENT)
 """`yes` for the id of each export that has been moved into this store."""

@@ -1,4 +1,19 @@
-"""AES-256-GCM under a list of keys: the first encrypts, and any decrypts."""
+"""AES-256-GCM under a list of keys: the first encrypts, and any decrypts.
+
+Events, shelves and shared values are encrypted with AES-256-GCM. Each record is bound to its thread, shelf or
+key, so one that is altered or moved does not decrypt. Someone who can write to the store can still remove or
+reorder records, or add plain ones.
+
+Someone with a copy of the store cannot read messages, arguments, results, prompts, files, memories or the
+keys on a shelf. They can read:
+
+- thread ids, which hold Slack channel ids or the bot's own mailbox;
+- times, job names, counters' totals, and the number and size of records;
+- the first word of each label and name.
+
+The rest of a label or a name is a digest that takes no key, as is an event's id. So they can confirm a guess
+at a thread's status, tools and people, or at whether an address has memories or is awaited.
+"""
 
 import hmac
 import os

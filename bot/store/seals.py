@@ -1,7 +1,26 @@
-"""The stored format of the signed record. docs/audit.md describes it for those who write their own verifier.
+"""The stored format of the signed record. This is all that a verifier needs to know.
 
 The record is one chain of signed blocks. A block holds seals, each of which extends the hash chain of one
 log. No block names a thread or a person, so erasure never has to change one.
+
+An auditor's export is gzipped JSON Lines. A line of the kind `thread` has an `id` and `events`. The blocks
+are on the lines of the kind `shelf` whose name starts with `record:`.
+
+1. An event's digest is the SHA-256 of its JSON with sorted keys, no spaces, only ASCII, and whole numbers
+   without a fraction.
+2. A log's head starts as the SHA-256 of its id. Each event makes it the SHA-256 of the head and the digest,
+   joined as bytes. The log's name is the first 32 hex digits of the head after its first event. The shelf
+   `operations` is a log too, with that id.
+3. A block is JSON, stored as `text` with a `key` and a `signature` in hex. The signature is Ed25519, over the
+   words "sayso record 1", a newline and the text. Each block has its `number`, and in `previous` the SHA-256
+   of the text before it.
+4. Each of a block's `seals` gives the `head` of the `log` of that name. `after` is how many events were
+   sealed before. `marks` has four characters for each further event: the Base64 of its digest's first three
+   bytes, which locate a change.
+5. Each of a block's `erasures` allows a `log` to be gone. `imported` lists logs that may have old dates. All
+   that was stored by the time `complete` has been sealed.
+
+The record is never shortened.
 """
 
 import json

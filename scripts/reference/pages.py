@@ -16,6 +16,7 @@ from sayso.adapters.cli.main import app
 from sayso.adapters.http.api.routes import Route
 from sayso.runtime.limits import Limits
 from scripts.reference.source import ROOT, arguments, declared, function_doc, prose
+from scripts.reference.storage import columns, events, indexes
 
 Row = Sequence[str]
 
@@ -160,8 +161,8 @@ def pages() -> dict[Path, str]:
     """Return the text of each page. A mention such as docs/guides/slack.md becomes a link."""
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     jinja = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
-    rows = (settings, commands, options, fields, inputs, keys, parameters, members)
-    helpers = (load, usage, signature, is_constructed, prose, declared, function_doc)
+    rows = (settings, commands, options, fields, inputs, keys, parameters, members, events, indexes, columns)
+    helpers = (load, import_module, usage, signature, is_constructed, prose, declared, function_doc)
     jinja.globals |= {function.__name__: function for function in (*rows, *helpers)}
     jinja.filters["table"] = table
     written = {}

@@ -1,4 +1,8 @@
-"""Everything around the bot, and the seeded order in which conversations and faults begin."""
+"""Everything around the bot, and the seeded order in which conversations and faults begin.
+
+The seed does not fix the timing, so two runs differ. People answer an in-doubt card truthfully, from the
+tool's ledger, and choose Run again only once the tool's timeout has passed.
+"""
 
 import asyncio
 import os

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from scripts.reference.pages import PUBLIC, commands, options, pages, settings
+from scripts.reference.storage import events, indexes
 from tests.support.paths import ROOT
 
 
@@ -27,3 +28,7 @@ def test_everything_public_is_listed(page, pinned):
 def test_every_setting_and_option_says_what_it_means():
     tables = [*settings().values(), *(options(command) for _, command in commands())]
     assert [name for rows in tables for name, _, meaning in rows if not meaning] == []
+
+
+def test_every_event_and_index_says_what_it_is():
+    assert [row[0] for row in (*events(), *indexes()) if not all(row)] == []

@@ -1,4 +1,4 @@
-"""A record that an earlier release signed still verifies, by Sayso and by the format in docs/audit.md."""
+"""A record that an earlier release signed still verifies, by Sayso and by its documented format."""
 
 import gzip
 import json

@@ -1,6 +1,9 @@
 """One seeded run: people talk and vote while workers crash, and then everything is left to finish.
 
 In half of the runs a dependency also dies on the way, and is still dead when the run is judged.
+
+Once the passing faults stop, every timer runs out. Each thread must then have reached an answer, a visible
+wait or a visible failure, and may owe messages only to a dead channel.
 """
 
 import asyncio

@@ -19,7 +19,10 @@ _NO_FAULT = (OK, "pending", "cancelled")
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One call of a model or a tool, from its claim to its outcome."""
+    """One call of a model or a tool, from its claim to its outcome.
+
+    A call that never started, as when it was rejected, is no attempt. The built-in tools are not counted.
+    """
 
     name: str
     started: datetime

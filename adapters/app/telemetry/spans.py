@@ -1,4 +1,8 @@
-"""OpenTelemetry spans: one for each step, and inside it one for its call of a model or a tool."""
+"""OpenTelemetry spans: one for each step, and inside it one for its call of a model or a tool.
+
+They are named `step KIND`, `chat MODEL` and `execute_tool TOOL`. A span that a tool makes is a child of its
+step. The provider is named after the API that is spoken, whoever serves it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

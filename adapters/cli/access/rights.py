@@ -33,6 +33,8 @@ class Right(BaseModel):
     """One thing that some people may do. Programs read it, so fields are only ever added, at the end."""
 
     kind: str
+    """What the right is to: a `channel`, `webhook`, `schedule`, `agent`, `tool`, `role`, `token` or the
+    `store`."""
     name: str
     agent: str = ""
     may: str
@@ -45,7 +47,9 @@ class Right(BaseModel):
     side_effect: bool | None = None
     open_to_outsiders: bool | None = None
     gate: Gate | None = None
+    """When the tool asks: `none`, `always`, `callback` or `past_limit`."""
     stage: int | None = None
+    """Which of the approval's `stages` this row is about."""
     stages: int | None = None
     quorum: int | None = None
     requester_may_approve: bool | None = None
@@ -53,6 +57,7 @@ class Right(BaseModel):
     standing: str = ""
     limits: list[str] = []
     notes: list[str] = []
+    """The same in sentences, and any name that stands for nobody."""
 
 
 Rights = Iterator[Right]

@@ -64,30 +64,61 @@ class Vote(BaseModel):
 
 
 class Entry(Row):
+    """One attempt at a side effect, approved or not.
+
+    Each row of a batch is one. Of the built-in tools, only `remember` and `forget` count. Another program's
+    request has a row only under a named policy, where `ok` means that the program was told to go ahead.
+    """
+
     thread: str
     agent: str
     tool: str
     heading: str
+    """The call's title, if its tool has one."""
     arguments: dict[str, Any]
+    """What it ran with, after any edit."""
     requester: str
+    """Who started the run, or asked for the undo."""
     requester_name: str
     requester_email: str
     outcome: Outcome = "unknown"
+    """`ok` or `tool_error`: the tool said that it worked, or that it did nothing, even if it said so late.
+    `running`: it has not ended. `unknown`: it may have happened, and stays so after Run again, which has a
+    row of its own. `confirmed`: a person said that it happened. `not_happened`: its `reconcile` found that it
+    had not. `repeated`: it was cut short, and a later attempt under the same idempotency key worked."""
     result: str = ""
+    """What the tool returned, or why it is in doubt."""
     settled: str = ""
+    """How a doubt ended: `it_happened`, `run_again`, `gave_up`, `reconciled` or `expired`."""
     settled_by: Vote | None = None
+    """The vote that ended the doubt."""
     allowed_by: Basis
+    """`votes`: people approved it, or chose Run again. `standing`: it ran on a standing approval.
+    `threshold`: the tool's `when` did not ask about it. `limit`: the tool asks only past a limit. `no_gate`:
+    the tool has no rule that could have asked. `timer` or `rollback`: it is an undo that was allowed together
+    with its action. `unasked`: an older release ran it with nobody asked, and did not record why."""
     why: str
+    """The same in a sentence."""
     approvers: list[str]
     votes: list[Vote]
+    """Each edit and approval of every stage, with its time and its `via`. A standing approval and an undo
+    have the votes that they rest on."""
     hooks: list[str]
+    """The `before_tool` hooks that let it pass. A hook can refuse a call, and never approves one."""
     origins: dict[str, Origin]
+    """Where each argument's value appears. It is known only if someone was asked."""
     askers: list[str]
+    """Everyone who steered the run."""
     conversation: str
+    """The thread in which people spoke. For a child's call, it is not `thread`."""
     call: str
+    """The call's id."""
     attempt: int = 1
+    """The attempt's number, from 1."""
     undoes: str
+    """The call that this one takes back."""
     undone: bool = False
+    """Whether this one was itself taken back."""
 
 
 def actions(log: History) -> Iterator[Entry]:

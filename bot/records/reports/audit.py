@@ -38,6 +38,8 @@ OUTCOMES = (*get_args(Status), *(each for each in get_args(Phase) if each != "fi
 
 
 class Entry(Row):
+    """A response, a request that ended without one, or a call that ran on a standing approval."""
+
     thread: str
     agent: str
     request: str
@@ -47,18 +49,34 @@ class Entry(Row):
     arguments: dict[str, Any]
     requester: str
     decision: str
+    """`approve`, `reject`, `edit`, `answer`, `allow`, `revoke`, `undo` or `reply`; `hand_over`, `take` or
+    `hand_back`; `standing`; or `expired`, `withdrawn` or `undeliverable`."""
     person: str = ""
+    """Who decided. A `hand_over` may be by the `model` or a `rule`."""
     person_name: str = ""
     via: str = ""
+    """The channel, or `console`. The command line and the API are `api`, as are console votes from earlier
+    releases."""
     text: str = ""
+    """Their reason or answer."""
     changes: dict[str, Any] = Field(default_factory=dict)
+    """Their edit."""
     refusal: str = ""
+    """Why the response did not count. It counted only if this is empty."""
     status: str
+    """How that revision ended, or `pending`. For the undo of an action that nobody had to approve, it is
+    `unasked`."""
     outcome: str = ""
+    """What became of the call, such as `ok` or `unknown`. It is empty once a later revision has replaced this
+    one. For an `undo` that counted, it is the undo's own."""
     result: str = ""
+    """What the call returned."""
     heading: str = ""
+    """The call's title, if its tool has one."""
     stage: int = 1
+    """The number of the stage that was asked."""
     origins: dict[str, Origin] = Field(default_factory=dict)
+    """Where each argument's value appears. It is empty for a call that ran on a standing approval."""
 
     def facet(self, name: str) -> Iterable[str]:
         return super().facet("title" if name == "tool" else name)

@@ -13,11 +13,15 @@ from sayso.store.protocol import Store
 
 
 class Entry(Row):
+    """Something that an operator did."""
+
     operation: str
+    """`pause`, `resume`, `cancel`, `fork`, `halt`, `lift`, `export`, `import` or `forget`."""
     thread: str
     person: str
     person_name: str
     via: str
+    """`console`, `api`, `slack`, or `cli:` and the account that ran the command."""
     detail: str
 
 

@@ -28,6 +28,7 @@ class Row(BaseModel):
     """One line of a report. Programs read it, so fields are only ever added, at the end."""
 
     at: datetime
+    """When it happened, or began."""
     seq: int = Field(default=0, exclude=True)
     """The event that it stands for."""
     people: tuple[Person, ...] = Field(default=(), exclude=True)

@@ -1,4 +1,12 @@
-"""The store on Postgres. `1-tables.sql` has its tables, and `2-functions.sql` what each call does."""
+"""The store on Postgres. `1-tables.sql` has its tables, and `2-functions.sql` what each call does.
+
+The table `sayso_migrations` has the schema's version. Sayso refuses a version that it does not know.
+
+Postgres's text cannot hold a NUL or a lone surrogate, so each is stored as U+0001 and four hex digits, as is
+U+0001 itself.
+
+A reply that takes 10 s counts as an outage, and so does a lock that is held for 5 s.
+"""
 
 import math
 import secrets

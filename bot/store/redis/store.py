@@ -5,6 +5,19 @@ atomic is a Lua script in `scripts/`.
 
 Threads are listed from sorted sets that are ordered by their members' text: label, time, thread id. Scores
 would not do, for a page could not start in the middle of equal ones.
+
+Each key starts with `sayso:{sN}:`, where N is one of 16 shards. A thread's keys share a shard.
+
+- `log:THREAD` has its events. `ids:THREAD` has digests of the first 512 ids, and `later-ids:THREAD` the rest.
+- `due` and `owners` say when each thread next needs a worker, and who holds it.
+- `written` and `places` list threads by their last write, and `labelled` and `labels:THREAD` by label.
+- `shelf:NAME` and `value:NAME` are the indexes.
+- `tally:NAME` and `tallied:NAME` count spend and rates, and `erased:DIGEST` is a tombstone. These expire.
+- `ledger` counts each encryption key's writes, and `revision` the changes that an idle worker polls for.
+- `waits` is written so that a read can wait for the replicas.
+
+`sayso:job:JOB`, with no shard, is the lock on a job that one process does at a time. Docket keeps its own
+queue of wake-ups, which holds thread ids and no text.
 """
 
 import logging

@@ -1,4 +1,8 @@
-"""The store that needs nothing installed: one SQLite file. `schema.sql` has its tables."""
+"""The store that needs nothing installed: one SQLite file. `schema.sql` has its tables.
+
+The file is `sayso.db` in `SAYSO_DATA`, and only one process may serve it. Its `user_version` is the schema's
+version. Sayso refuses a version that it does not know.
+"""
 
 import sqlite3
 import time

@@ -11,7 +11,6 @@ from sayso.core.context.messages import Setup
 from sayso.core.people import Person
 from sayso.records import exports
 from sayso.store import catalogue as c
-from sayso.store.index import ShelfIndex, ThreadIndex
 from sayso.store.seals import Block
 from sayso.store.signing import Signer
 from tests.bot.store.test_encryption import Site as StoreFiles
@@ -102,16 +101,6 @@ def test_no_index_is_declared_outside_the_catalogue():
         if isinstance(node, ast.Call) and ast.unparse(node.func).partition("[")[0].endswith("Index")
     }
     assert declaring == {"bot/store/catalogue.py"}
-
-
-def test_the_docs_list_every_index_as_it_is_declared():
-    section = (ROOT / "docs/storage.md").read_text("utf-8").split("\n## Indexes\n")[1].split("\n## ")[0]
-    rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| `")]
-    kinds = {ShelfIndex: "shelf", ThreadIndex: "thread's shelf"}
-    assert sorted((name, kind, owner, exported) for name, kind, _, owner, exported in rows) == sorted(
-        (f"`{i.prefix}`", kinds.get(type(i), "value"), i.owner.kind, i.exported.replace("_", " "))
-        for i in c.INDEXES
-    )
 
 
 @pytest.fixture(params=["sqlite", "redis"])
