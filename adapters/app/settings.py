@@ -166,7 +166,9 @@ class Settings(Limits):
     whoever asked does."""
     operators: Holders = ()
     """Who may read and steer everything in the console, and halt all actions there or in Slack: addresses,
-    `@domain`s, groups or Slack user ids."""
+    `@domain`s, groups or Slack user ids. An `@` entry with a dot is a domain, without its subdomains. Write a
+    provider's group in lower case if it could pass for a Slack id. The Home tab cannot see a provider's
+    groups."""
     auditors: Holders = ()
     """Who may read everything in the console, in the same form."""
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(str.upper)] = "INFO"
@@ -320,10 +322,12 @@ class Settings(Limits):
     """Opens `/metrics`, and nothing else."""
     wrong_tokens: PositiveInt = 20
     """How many different wrong tokens one client may send in ten minutes, and how many addresses it may ask a
-    sign-in link for."""
+    sign-in link for. It is counted over all routes and processes. A client is an IPv4 address or an IPv6
+    /64."""
     proxies: int = Field(default_factory=lambda read: 1 if read.get("dyno") else 0, ge=0)
     """How many proxies in front of the server add to `X-Forwarded-For`. It tells clients apart for
-    `SAYSO_WRONG_TOKENS`. On Heroku the default is 1."""
+    `SAYSO_WRONG_TOKENS`. On Heroku the default is 1. Behind a proxy that sends no such header, everyone is
+    one client."""
     oidc_issuer: Annotated[WebUrl, AfterValidator(private_url)] | None = None
     """The OpenID Connect provider through which people sign in to the console, such as
     `https://slack.com`."""
@@ -334,7 +338,8 @@ class Settings(Limits):
     http_body_bytes: PositiveInt = 1_000_000
     """The size of an HTTP request's body."""
     http_read_timeout: PositiveFloat = 30.0
-    """Seconds in which a request's headers and body must arrive."""
+    """Seconds in which a request's headers and body must arrive. Neither timeout cuts a request that has
+    arrived whole, such as a long poll."""
     http_idle_timeout: PositiveFloat = 75.0
     """Seconds for which an idle connection stays open."""
     json_depth: int = Field(default=64, ge=4, le=128)

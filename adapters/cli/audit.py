@@ -87,7 +87,12 @@ def audit(
         Path | None, typer.Option("--from", metavar="FILE", help="Read an export, and not the store.")
     ] = None,
 ) -> None:
-    """Print who decided what, when and how, and what came of it. Or verify that record."""
+    """Print who decided what, when and how, and what came of it. Or verify that record.
+
+    Filters ignore case, and a repeated filter takes any of its values. An address also matches each account
+    that it was verified for. To find undos, write --tool "undo refund". Rows are sorted in an encrypted file
+    in TMPDIR.
+    """
     settings, wanted = configure(), {"tool": tool or [], "person": person or [], "outcome": outcome or []}
     if as_csv and as_json:
         raise SetupError("--csv and --json are different formats: give one of them.")

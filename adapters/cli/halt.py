@@ -23,7 +23,11 @@ def halt(
     status: Annotated[bool, typer.Option("--status", help="Only say whether actions are halted.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Let no side effect start, in any thread, until the halt is lifted. Timed undos still run."""
+    """Let no side effect start, in any thread, until the halt is lifted. Timed undos still run.
+
+    It fails if it finds no store. A second halt leaves the first in force. --json prints `halted`, `halt` and
+    `held_threads`.
+    """
     # With no option, a line of status could be taken in a hurry for a halt.
     if sum([reason is not None, lift, status]) != 1:
         raise SetupError("Nothing has changed: give one of --reason TEXT to halt, --lift, or --status.")

@@ -19,6 +19,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",  # It wraps every paragraph of a docstring, and not only the first.
 )
 app.command()(run.dev)
 app.command()(run.run)

@@ -8,7 +8,11 @@ from sayso.store.rekeying import NotAllRewritten, OldKeyInUse, reencrypt
 
 
 def rekey() -> None:
-    """Encrypt everything under the first key in SAYSO_ENCRYPTION_KEY. The bot can keep running."""
+    """Encrypt everything under the first key in SAYSO_ENCRYPTION_KEY. The bot can keep running.
+
+    It is safe to repeat. It fails if a record is unreadable, or if a process wrote under an old key
+    meanwhile. Keep the old key until it succeeds.
+    """
     settings = configure()
     if not settings.encryption_key:
         raise SetupError(

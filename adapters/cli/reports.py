@@ -26,7 +26,15 @@ _NEW_VERDICTS = {
 
 @failing_if_partial()
 def backtest(app: App = None, since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
-    """Show which past calls today's approval policies would treat differently. No tool runs."""
+    """Show which past calls today's approval policies would treat differently. No tool runs.
+
+    It opens the app's lifespan and MCP servers, and calls `when`, `by`, `of` and `key`, but no `check`,
+    `preview` or hook. Each call is judged as it was first proposed. Limits are replayed in order from one
+    window before --since, and count only the calls that happened or may have. Cards are counted as if every
+    stage approved.
+
+    --json prints every call. Add up `untrusted_cards` by `conversation`.
+    """
     from sayso.records.reports import backtest as testing
 
     settings = configure()

@@ -47,7 +47,10 @@ app = typer.Typer(help="Look at and decide requests.", no_args_is_help=True)
 @app.command("list")
 @failing_if_partial()
 def list_requests(limit: Limit = 50, after: After = None, as_json: AsJson = False) -> None:
-    """List the open requests in full, those of the longest idle threads first. The limit counts threads."""
+    """List the open requests in full, those of the longest idle threads first. The limit counts threads.
+
+    With --json, the rows of a batch have the same `card`.
+    """
     page = run_on_store(lambda runtime: listing.waiting(runtime.store, limit=limit, after=after))
     for entry in page.entries:
         if entry.error:
@@ -74,7 +77,10 @@ def approve(
         list[str] | None, typer.Option(metavar="ID.REVISION", help="With --all: a row to reject. Repeat it.")
     ] = None,
 ) -> None:
-    """Approve the revision that you saw, as one voter."""
+    """Approve the revision that you saw, as one voter.
+
+    For an action in doubt, this means Run again.
+    """
     if leave_out and not whole_card:
         raise SetupError("--leave-out approves all the other rows of a batch: add --all if you mean that.")
     _decide(request, "approve", "", whole_card=whole_card, leave_out=leave_out or ())
@@ -86,7 +92,10 @@ def reject(
     reason: Annotated[str, typer.Option(help="Why, for the agent.")] = "",
     whole_card: All = False,
 ) -> None:
-    """Reject a request."""
+    """Reject a request.
+
+    For an action in doubt, this means Give up.
+    """
     _decide(request, "reject", well_formed(reason), whole_card=whole_card)
 
 

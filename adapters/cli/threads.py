@@ -72,7 +72,12 @@ def list_threads(
     after: After = None,
     as_json: AsJson = False,
 ) -> None:
-    """List threads, the most recently active first. With --until, those that went on later come last."""
+    """List threads, the most recently active first. With --until, those that went on later come last.
+
+    Filters by status, person and tool miss a thread that no worker has seen yet. --tool matches a call even
+    if it never ran. --words needs all the words, ignores case and accents, and takes part of a word or a
+    "quoted phrase". In JSON, each row has a `cursor`.
+    """
     if status and status not in (*listing.STATUSES, _HELD):
         raise SetupError(f"No thread can have that status: give one of {_STATUSES}.")
     texts = {"status": status or "", "person": person, "tool": tool, "words": words}
@@ -258,7 +263,10 @@ def _escape_markdown(text: str) -> str:
 
 @app.command()
 def reply(thread_id: ThreadId, text: Annotated[str, typer.Argument(help="What to tell the agent.")]) -> None:
-    """Write to the agent as the administrator. It answers in the thread's own channel."""
+    """Write to the agent as the administrator. It answers in the thread's own channel.
+
+    A child thread takes no messages, so write to its parent.
+    """
     if not text.strip():
         raise SetupError("The message is empty: give some text.")
     run_on_store(lambda runtime: operations.tell(runtime, thread_id, ADMIN, well_formed(text)))
@@ -267,7 +275,10 @@ def reply(thread_id: ThreadId, text: Annotated[str, typer.Argument(help="What to
 
 @app.command()
 def pause(thread_id: ThreadId, reason: Annotated[str, typer.Option(help="Why, for the log.")] = "") -> None:
-    """Start no further model call or tool until the thread is resumed."""
+    """Start no further model call or tool until the thread is resumed.
+
+    This covers its children. Votes still count, and requests still expire.
+    """
     run_on_store(
         lambda runtime: operations.pause(runtime, thread_id, ADMIN, well_formed(reason), via=command_line())
     )
@@ -283,7 +294,10 @@ def resume(thread_id: ThreadId) -> None:
 
 @app.command()
 def cancel(thread_id: ThreadId) -> None:
-    """Stop the run, and withdraw its requests."""
+    """Stop the run, and withdraw its requests.
+
+    This also ends a pause.
+    """
     run_on_store(lambda runtime: operations.cancel(runtime, thread_id, ADMIN, via=command_line()))
     print("The stop is in the log. An action in flight will still finish.")
 
@@ -303,7 +317,11 @@ def fork(
     at: Annotated[int | None, typer.Option(min=1, help="Copy only up to this event.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a copy that is paused and detached from its channel, and print its id."""
+    """Make a copy that is paused and detached from its channel, and print its id.
+
+    The copy has no open requests, unfinished calls, standing approvals or children. A pipeline's own thread
+    cannot go on as a fork, so fork its caller.
+    """
     copy = run_on_store(lambda runtime: operations.fork(runtime, thread_id, ADMIN, at=at, via=command_line()))
     if as_json:
         print_json({"id": copy})
@@ -363,7 +381,14 @@ def import_(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Read threads from a file. Without --move, each arrives as a paused fork. It is safe to repeat."""
+    """Read threads from a file. Without --move, each arrives as a paused fork. It is safe to repeat.
+
+    It reads the whole file before it writes, and never overwrites. It skips a thread that was erased here,
+    and fails at the end if the store holds other events under an imported id.
+
+    --move keeps ids, requests and timers, and adds up the daily spend again. It copies memory and indexes,
+    unless the store has its own. Tombstones and rate counters are left out.
+    """
     from sayso.records import exports
     from sayso.records.exports import ExportFile
 
@@ -412,7 +437,12 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Erase a thread or a person for good. It says what will go, and asks first."""
+    """Erase a thread or a person for good. It says what will go, and asks first.
+
+    It needs --yes away from a terminal, and SAYSO_AUDIT_KEY if the record is signed. A Slack id and an
+    address are one person if any log links them. --person erases an unreadable thread only if what is left
+    shows a message of theirs. An unreadable child is erased without its parent, so cancel the parent.
+    """
     if bool(thread_id) == bool(person):
         raise SetupError("Say what to forget: give either a thread's id or --person.")
     settings = configure()

@@ -131,7 +131,8 @@ def test_a_wrong_command_would_be_noticed(line, wrong):
 
 
 def links(page):
-    targets = (token.attrs.get("href") or token.attrs.get("src") for token in tokens(page))
+    targets = [token.attrs.get("href") or token.attrs.get("src") for token in tokens(page)]
+    targets += re.findall(r'<img src="(.*?)"', page.read_text("utf-8"))
     return [link for link in map(urlsplit, filter(None, targets)) if not link.scheme]
 
 

@@ -24,7 +24,10 @@ def access(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
 ) -> None:
-    """Print who may do and approve what, from the app and the settings. It runs no tool and no callback."""
+    """Print who may do and approve what, from the app and the settings. It runs no tool and no callback.
+
+    It starts the app's MCP servers, and asks Slack for groups. It exits with 1 if a server lists no tools.
+    """
     from sayso.adapters.cli.access.review import review
     from sayso.adapters.cli.access.rights import Right
 
