@@ -33,10 +33,7 @@ _HINTS = {
 
 
 class FormField:
-    """An argument that an approver may change: a list to pick from if it has `choices`, else a text box.
-
-    It also has a `name` and a `hint`, and says whether it is `multiline`.
-    """
+    """An argument that an approver may change: a list to pick from if it has `choices`, else a text box."""
 
     def __init__(self, name: str, value: Any, parameters: dict[str, Any], *, exact: bool = False) -> None:
         """`exact` marks a `Decimal`, whose schema says only that it is a number or a string."""
@@ -58,10 +55,12 @@ class FormField:
 
     @property
     def name(self) -> str:
+        """The argument's name."""
         return self._name
 
     @property
     def hint(self) -> str:
+        """What to show under the box."""
         return self._hint
 
     @property
@@ -75,10 +74,12 @@ class FormField:
 
     @property
     def multiline(self) -> bool:
+        """Whether the box should have several lines."""
         return "\n" in self.text or len(self.text) > 60 or self._kind in ("array", "object")
 
     @property
     def choices(self) -> list[str]:
+        """The labels to pick from."""
         return [("Yes" if each else "No") if isinstance(each, bool) else str(each) for each in self._options]
 
     @property
@@ -172,11 +173,13 @@ class Form:
     """The form to show to someone who has pressed Edit."""
 
     person: str
+    """Their id."""
     press: str
     """The `id` of their press, for a platform that opens a form only in answer to one."""
     value: str
     """What to give `Inbox.submit`."""
     fields: list[FormField]
+    """One for each argument that they may change."""
 
 
 class Forms(ABC):

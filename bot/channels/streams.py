@@ -37,8 +37,11 @@ class Stream:
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     """Names the stream even if the reply to `start_stream` is lost."""
     channel: str
+    """The channel that it is in."""
     thread: str
+    """The thread that it is in."""
     opened: datetime
+    """When it began."""
     id: str = ""
     """What `start_stream` returned. It is empty if that reply was lost."""
     reader: str = ""

@@ -84,15 +84,10 @@ class BudgetTable(Table):
     """An agent's `budget`. A key that is left out is taken from the settings."""
 
     steps: int | None = None
-    """Model calls in one run."""
     usd: float | None = None
-    """Dollars in one run."""
     tokens: int | None = None
-    """Tokens in one run."""
     usd_per_day: float | None = None
-    """Dollars in a UTC day."""
     usd_per_person_per_day: float | None = None
-    """Dollars in a UTC day for each person."""
 
 
 class ModelTable(Table):

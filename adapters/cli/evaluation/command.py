@@ -33,7 +33,7 @@ def evaluate(
 ) -> None:
     """Run cases against the real model. No tool runs: results come from the cases.
 
-    Only `when`, `by`, a limit's callbacks and a pipeline's `next` run, with no `ctx.deps`. Where a limit's
+    Only the callbacks of approvals, limits and a pipeline's `next` run, with no `ctx.deps`. Where a limit's
     `key` then fails, its calls share one count. MCP servers are started, to list their tools. Each case keeps
     to its agent's budget, but daily budgets do not span cases. `allow` and the fallback model are ignored.
     Nothing is stored or sent.
