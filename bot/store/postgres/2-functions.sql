@@ -248,6 +248,7 @@ END $$;
 --
 -- It first takes all the batch's locks, in ascending order, so no two batches can deadlock.
 -- Plans are made once for a connection, perhaps while the tables are empty, so they are held to the indexes.
+-- It gives up on a lock before its caller does. Otherwise each try would keep a connection, and write late.
 CREATE FUNCTION run(_locks jsonb, _calls jsonb) RETURNS SETOF json LANGUAGE plpgsql
 SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan
@@ -255,6 +256,7 @@ SET enable_seqscan = off
 SET enable_bitmapscan = off
 SET enable_sort = off
 SET jit = off
+SET lock_timeout = '5s'
 SET extra_float_digits = 3
 AS $$
 DECLARE

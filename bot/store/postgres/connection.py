@@ -32,6 +32,8 @@ _MOST_CALLS = 500
 _REMOVE_EXPIRED = b'["remove_expired",2000]'
 _REMOVE_EVERY_SECONDS = 1.0
 _TRIES = 3
+_QUICK_CONNECT_SECONDS, _QUICK_FOR_SECONDS = 2.0, 60.0
+"""After a timeout, a silent server is given less time, so that a process can still stop promptly."""
 _ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _ONE_CALLS_FAULT = ("22", "23", "54", "XX")
 """The classes of SQLSTATE for bad data, a broken constraint, an exceeded limit and corruption."""
@@ -106,7 +108,7 @@ class PostgresConnection:
         self.address = Address.parse(url)
         self._connection: Any = None
         self._batcher = Batcher(self._run_batch)
-        self._removed_at = 0.0
+        self._removed_at = self._quick_until = 0.0
 
     async def close(self) -> None:
         await self._batcher.finish()
@@ -150,12 +152,17 @@ class PostgresConnection:
     async def _send(self, locks: str, calls: str) -> Sequence[Any]:
         """Send a batch, and again if the connection was stale or is lost. Every write is safe to repeat."""
         for tries in range(1, _TRIES + 1):
+            is_quick = time.monotonic() < self._quick_until
             try:
+                if self._connection is None:
+                    with unavailable_on_error():  # Whatever its SQLSTATE, it is no call's own fault.
+                        async with asyncio.timeout(_QUICK_CONNECT_SECONDS if is_quick else TIMEOUT_SECONDS):
+                            await self._connect()
                 async with asyncio.timeout(TIMEOUT_SECONDS):
-                    if self._connection is None:
-                        await self._connect()
                     return await self._run(locks, calls)
             except BaseException as error:
+                if not is_quick and TimeoutError in (type(error), type(error.__cause__)):
+                    self._quick_until = time.monotonic() + _QUICK_FOR_SECONDS
                 self._disconnect()  # After a failover, it may lead to a server that no longer takes writes.
                 if tries == _TRIES or not _may_pass(error):
                     raise

@@ -61,7 +61,8 @@ async def prepare(address: Address, *, create: bool = True) -> Server:
             facts, pooled = await connection.fetchrow(_FACTS, schema), await is_pooled(connection)
         role = facts["role"]
         try:
-            server = Server(**facts, is_pooled=pooled, has_schema=bool(await version_of(connection, schema)))
+            version = await asyncio.wait_for(version_of(connection, schema), TIMEOUT_SECONDS)
+            server = Server(**facts, is_pooled=pooled, has_schema=bool(version))
             _check(server, schema)
             if create or server.has_schema:
                 await migrate(connection, schema)

@@ -125,6 +125,56 @@ async def test_a_server_that_does_not_answer_is_an_outage_that_passes(postgres, 
     assert await store.length(T) == 1
 
 
+async def test_a_locked_table_collects_no_connections_and_no_late_writes(postgres, connect):
+    store = await connect(postgres.url)
+    await store.put("k", "first")
+    config = postgres.sql("SELECT proconfig FROM pg_proc WHERE oid = 'run'::regproc")
+    assert int(re.search(r"lock_timeout=(\d+)s", config)[1]) < connection.TIMEOUT_SECONDS
+    postgres.sql("ALTER FUNCTION run SET lock_timeout = 10")
+    blocker = await store.address.connect()
+    await blocker.execute(f"BEGIN; LOCK {postgres.name}.fields")
+    for _ in range(3):
+        with pytest.raises(StoreUnavailable, match="lock timeout"):
+            await store.put("k", "late")
+    assert postgres.sql("SELECT count(*) FROM pg_locks WHERE relation = 'fields'::regclass") == "1"
+    await blocker.close()
+    assert await store.get("k") == "first"
+
+
+@asynccontextmanager
+async def store_at(handle):
+    async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
+        yield PostgresStore(f"postgres://a@127.0.0.1:{server.sockets[0].getsockname()[1]}/a?sslmode=disable")
+
+
+async def test_a_pooler_that_is_full_is_asked_once_for_a_whole_batch():
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append(await reader.read(2**16))
+        fields = b"SFATAL\0CXX000\0MMax client connections reached\0\0"
+        writer.write(b"E" + (len(fields) + 4).to_bytes(4) + fields)
+        writer.close()
+
+    async with store_at(refuse) as store:
+        errors = await asyncio.gather(*(store.length(T) for _ in range(50)), return_exceptions=True)
+    assert ({str(error) for error in errors}, len(asked)) == ({"Postgres: Max client connections reached"}, 1)
+
+
+async def test_a_silent_server_is_given_the_whole_time_only_once(monkeypatch):
+    async def stay_silent(reader, writer):
+        await reader.read()
+        writer.close()
+
+    monkeypatch.setattr(connection, "_QUICK_CONNECT_SECONDS", 0.01)
+    monkeypatch.setattr("sayso.store.postgres.url.TIMEOUT_SECONDS", 3600)
+    async with store_at(stay_silent) as store:
+        for whole_time in (0.01, 3600, 3600):
+            monkeypatch.setattr(connection, "TIMEOUT_SECONDS", whole_time)
+            with pytest.raises(StoreUnavailable, match="did not answer in time"):
+                await store.length(T)
+
+
 @pytest.mark.parametrize("way", ["postgres", "pooled_postgres"])
 async def test_fifty_processes_start_and_write_at_once_with_no_deadlock(way, request, connect):
     postgres, names = request.getfixturevalue(way), [f"a:b:{n}" for n in range(4)]
