@@ -5,14 +5,11 @@ The worker must survive whatever that function does, so it cannot block the even
 
 import asyncio
 import contextvars
-import dis
 import inspect
 import threading
 from collections.abc import AsyncIterable, Callable, Collection, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
-from functools import lru_cache, partial
-from itertools import pairwise
-from types import CodeType
+from functools import partial
 from typing import Any
 
 from sayso.tools.context import Context, LazyFiles
@@ -74,7 +71,7 @@ async def call(
     entered = _in_users_code.set(True)
     try:
         if inspect.iscoroutinefunction(function):
-            await _load_files(wanted, function)
+            await _load_files(wanted)
             result = function(**wanted)
         elif _is_async(result := await _in_thread(work)):
             await _load_files(wanted)
@@ -97,28 +94,10 @@ def _is_async(result: Any) -> bool:
     return inspect.isawaitable(result) or isinstance(result, Future | AsyncIterable)
 
 
-@lru_cache(maxsize=1024)
-def _only_reads_other_attributes(code: CodeType, parameter: str) -> bool:
-    """Whether each use of a parameter is like `ctx.deps`. Passing it on, say, may reach the files."""
-    is_plain = parameter in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    if not is_plain or parameter in code.co_cellvars or {"files", "locals", "vars"} & {*code.co_names}:
-        return False
-    for step, following in pairwise(dis.get_instructions(code)):
-        # From Python 3.13, one instruction can name two variables.
-        *first, last = step.argval if isinstance(step.argval, tuple) and step.argval else (step.argval,)
-        is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval[0] != "_"
-        if "FAST" in step.opname and (parameter in first or (last == parameter and not is_attribute)):
-            return False
-    return True
-
-
-async def _load_files(values: Mapping[str, Any], function: object = None) -> None:
+async def _load_files(values: Mapping[str, Any]) -> None:
     """Load `ctx.files` for code that runs on the event loop, where reading an attribute cannot wait."""
-    code = getattr(function, "__code__", None)
-    for name, value in values.items():
-        if not (isinstance(value, Context) and isinstance(value.files, LazyFiles)):
-            continue
-        if not (code and _only_reads_other_attributes(code, name)):
+    for value in values.values():
+        if isinstance(value, Context) and isinstance(value.files, LazyFiles):
             await value.files.load_all()
 
 

@@ -127,32 +127,9 @@ def decorated(**arguments):
     return opens_all(**arguments)
 
 
-@wraps(opens_all)
-async def awaited(**arguments):
-    return await opens_all(**arguments)
-
-
-async def uses_the_rest(ctx: Context) -> int:
-    return len(ctx.thread_id) + len(ctx.approvers)
-
-
-async def passes_it_on(ctx: Context) -> int:
-    return await opens_all(ctx)
-
-
-async def closes_over_it(ctx: Context) -> int:
-    return sum(opens_one(ctx) for _ in range(2))
-
-
 @pytest.mark.parametrize(
     ("function", "result", "loaded"),
-    [
-        *((function, 0, 0) for function in (without_ctx, uses_the_rest)),
-        (counts, 2, 0),
-        (opens_one, 10, 1),
-        (closes_over_it, 20, 2),
-        *((function, 272, 2) for function in (opens_all, decorated, awaited, passes_it_on)),
-    ],
+    [(without_ctx, 0, 0), (counts, 2, 0), (opens_one, 10, 1), (opens_all, 272, 2), (decorated, 272, 2)],
 )
 async def test_files_are_loaded_only_for_a_function_that_may_open_them(function, result, loaded):
     loads = []
