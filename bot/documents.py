@@ -4,6 +4,7 @@ Each file is parsed by a process of its own, which runs this module, since only 
 multiprocessing pool would not do: its workers run the user's main module again, and inherit its secrets.
 """
 
+import asyncio
 import json
 import math
 import os
@@ -14,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from io import BytesIO
-from subprocess import DEVNULL
+from subprocess import DEVNULL, PIPE
 from typing import TYPE_CHECKING, Any, Literal
 
 import anyio
@@ -89,18 +90,27 @@ async def read_pdf(
     if not data:
         return _DAMAGED
     try:
-        async with limiter:
-            with anyio.fail_after(max_seconds):
-                done = await anyio.run_process(command, input=data, stderr=DEVNULL, env=env, check=False)
-        found = json.loads(done.stdout)
+        async with limiter, asyncio.timeout(max_seconds):
+            found = json.loads(await _output_of(command, data, env))
     except TimeoutError:
         return Unread("too_slow", f"reading it took longer than the limit of {max_seconds:g} seconds")
-    except (ValueError, anyio.BrokenResourceError):  # The process died, as it does when memory runs out.
+    except ValueError:  # The process died, as it does when memory runs out.
         return _TOO_LARGE
     if "cause" in found:
         return Unread(**found)
     headings = tuple(Heading(**each) for each in found["headings"])
     return Document(tuple(found["pages"]), headings, tuple(found["unread_pages"]))
+
+
+async def _output_of(command: list[str], data: bytes, env: dict[str, str]) -> bytes:
+    """Run a process on some input. If this is cancelled, as by "stop", the process is killed at once."""
+    process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=env)
+    try:
+        return (await process.communicate(data))[0]
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
 
 
 def _parse(data: bytes, max_pages: int) -> Document | Unread:

@@ -1,7 +1,6 @@
 import asyncio
-from subprocess import CompletedProcess
+import signal
 
-import anyio
 import pytest
 from pypdf.generic import DictionaryObject, NameObject, TextStringObject
 
@@ -58,32 +57,44 @@ def test_a_file_that_is_not_read_has_a_cause(data, cause):
     assert parse(data).cause == cause
 
 
-async def test_the_time_limit_ends_the_process(monkeypatch):
-    started, start = [], asyncio.create_subprocess_exec
+@pytest.fixture
+def started(monkeypatch):
+    processes, start = asyncio.Queue(), asyncio.create_subprocess_exec
 
     async def watched(*args, **options):
-        started.append(await start(*args, **options))
-        return started[-1]
+        processes.put_nowait(process := await start(*args, **options))
+        return process
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", watched)
+    return processes
 
+
+async def test_a_stop_kills_the_process(started):
+    reading = asyncio.create_task(read_pdf(pdf(words("again") * 200_000)))
+    process = await started.get()
+    reading.cancel()
+    await asyncio.wait([reading])
+    assert process.returncode == -signal.SIGKILL
+
+
+async def test_the_time_limit_ends_the_process(started):
     unread = await read_pdf(pdf(words("again") * 200_000), max_seconds=0.2)
 
     assert unread.reason == "reading it took longer than the limit of 0.2 seconds"
-    assert all(process.returncode is not None for process in started)
+    assert started.empty() or started.get_nowait().returncode == -signal.SIGKILL
 
 
 async def test_fifty_at_once_are_read_a_few_at_a_time(monkeypatch):
     running, counts = set(), []
 
-    async def run(command, input, **options):
+    async def run(command, input, env):
         running.add(input)
         await asyncio.sleep(0)
         counts.append(len(running))
         running.remove(input)
-        return CompletedProcess(command, -9, b"")
+        return b""
 
-    monkeypatch.setattr(anyio, "run_process", run)
+    monkeypatch.setattr(documents, "_output_of", run)
 
     results = await asyncio.gather(*(read_pdf(b"%d" % number) for number in range(50)))
 
