@@ -46,11 +46,12 @@ def last_time(shown: Sequence[Entry]) -> LocalTime | None:
     """Return the latest time that these entries tell. An aside's may be in a bystander's zone."""
     latest = None
     for entry in reversed(shown):
-        if isinstance(entry, Turn) and latest:
-            break
-        if isinstance(entry, Result | Note) and entry.now:
+        if isinstance(entry, Turn):
+            if latest:
+                break
+        elif isinstance(entry, (Result, Note)) and entry.now:
             return latest if latest and latest.at > entry.now.at else entry.now
-        if isinstance(entry, Said) and not entry.aside:
+        elif isinstance(entry, Said) and not entry.aside:
             latest = latest or entry.local
     return latest
 

@@ -18,6 +18,8 @@ from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import approvers
 from sayso.tools.approval import Approval
 
+_PLAIN = Approval()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Gate:
@@ -48,7 +50,7 @@ async def gate(
     if invocation.tool.confidential and _may_reach_an_outsider(invocation.journal.thread, step):
         raise Refused("vetoed", invocation.journal.agent.render("confidential"))
     own, call, grant = invocation.tool.approval, step.call, step.grant
-    first, *later = (own or Approval()).stages
+    first, *later = (own or _PLAIN).stages
     reason = await _reason_to_ask(invocation, step)
     steered = await _untrusted_text(invocation, step) if heeds_mark and not reason else ""
     why = reason or steered or why
@@ -95,9 +97,7 @@ async def _reason_to_ask(invocation: Invocation, step: RunTool) -> str:
     if tool.built_in:
         return ""
     thread, call = invocation.journal.thread, step.call
-    if _is_masked(invocation) and any(
-        each.when is not False for each in (tool.approval or Approval()).stages
-    ):
+    if _is_masked(invocation) and any(each.when is not False for each in (tool.approval or _PLAIN).stages):
         return "Part of this is masked as [secret], and could be anything. No rule has read that part."
     repeats_earlier = thread.program and thread.program.repeats_unknown and not call.undoes
     if not tool.read_only and (repeats_earlier or rules.repeats_unknown(thread, call, invocation.action)):
