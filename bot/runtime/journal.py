@@ -52,6 +52,7 @@ class Journal:
         self.images: dict[str, str] = {}
         self.files: dict[str, bytes | None] = {}
         self._labelled = self._cached = 0
+        self._as_found: Thread | None = None
         self.hinted = False
         self._is_slow = False
         self._changed = asyncio.Event()
@@ -107,6 +108,8 @@ class Journal:
         goes_on = thread.runs.active or not (
             first and thread.runs.current and thread.runs.current.id == first.id
         )
+        if self._as_found and thread.seq - self._as_found.seq < PAGE:
+            thread = self._as_found  # So that whoever reports on this visit's events can fold up to each.
         if (
             thread.seq - self._cached >= PAGE
             and goes_on
@@ -174,6 +177,7 @@ class Journal:
                 self._fold(events)
             if len(events) == PAGE:
                 await self.lease.renew_if_due()
+        self._as_found = self._as_found or self.thread
 
     def _fold(self, events: Iterable[Event]) -> None:
         self.thread = fold_onto(reduce, events, self.thread)

@@ -1,10 +1,13 @@
 """Load a thread's state from its log, read-only and with no lease."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import reduce as fold_onto
 
 from sayso.core.events import Event, MessageSent, SendStarted
+from sayso.core.record import replace
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
 from sayso.store import checkpoints
@@ -86,6 +89,28 @@ async def replayed(store: Store, thread_id: str) -> AsyncIterator[tuple[Thread, 
             yield thread, event
             with interpreting(thread_id):
                 thread = reduce(thread, event)
+
+
+async def states_from(store: Store, thread_id: str, seq: int) -> AsyncIterator[tuple[Thread, Event]]:
+    """Yield the events from a `seq` on, each with the thread as its worker held it just after."""
+    thread = fold(thread_id, (), prunes=True)
+    if seq > PAGE and (start := await checkpoints.load(store, thread_id)) and start.seq < seq:
+        thread = start
+    async for _, events in unread_pages(store, replace(thread, prunes=False)):  # With no later checkpoint.
+        for event in events:
+            with interpreting(thread_id):
+                thread = reduce(thread, event)
+            if event.seq >= seq:
+                yield thread, event
+
+
+async def events_since(store: Store, thread_id: str, since: datetime) -> list[Event]:
+    """Return the end of a log, back to a page that is all older than `since`. Times can be out of order."""
+    after, pages = await store.length(thread_id), deque[list[Event]]()
+    while after and (not pages or any(event.at >= since for event in pages[0])):
+        after, end = max(after - PAGE, 0), after
+        pages.appendleft(await store.read(thread_id, after=after, limit=end - after))
+    return [event for page in pages for event in page]
 
 
 async def latest_events(store: Store, thread_id: str) -> list[Event]:

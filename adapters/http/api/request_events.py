@@ -7,7 +7,6 @@ when it is sent.
 
 import asyncio
 from datetime import datetime, timedelta
-from itertools import accumulate
 from typing import Literal
 
 import aiohttp
@@ -17,7 +16,6 @@ from sayso.adapters.http.signatures import sign
 from sayso.core.backoff import backoff
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
 from sayso.core.people import Place
-from sayso.core.reduce import reduce
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import digest
 from sayso.records.history import written_since
@@ -31,7 +29,8 @@ from sayso.store.catalogue import (
 )
 from sayso.store.damage import Damaged, collecting_skipped
 from sayso.store.locks import JobLock
-from sayso.store.threads import folded, interpreting
+from sayso.store.protocol import Store
+from sayso.store.threads import events_since, interpreting, states_from
 
 _JOB = "api:request-events"
 _OVERLAP = timedelta(minutes=1)
@@ -112,7 +111,7 @@ class RequestEvents:
         searched = {}
         async for thread_id, written in written_since(self._store, since):
             known, last = self._searched.get(thread_id, (None, None))
-            events = await self._unread(thread_id, last) if known != written else []
+            events = await self._unread(thread_id, last, since) if known != written else []
             for event in events:
                 id, request = f"msg_{digest(f'{thread_id} {event.id}')}", _request_in(thread_id, event)
                 if request and event.at >= since and id not in notes:
@@ -123,11 +122,11 @@ class RequestEvents:
             searched[thread_id] = written, events[-1] if events else last
         self._searched = searched
 
-    async def _unread(self, thread_id: str, last: Event | None) -> list[Event]:
+    async def _unread(self, thread_id: str, last: Event | None, since: datetime) -> list[Event]:
         try:
-            events = await self._store.read(thread_id, after=last.seq - 1 if last else 0)
-            if last and events[:1] != [last]:  # It was erased, and has begun again.
-                events = await self._store.read(thread_id)
+            events = await self._store.read(thread_id, after=last.seq - 1) if last else []
+            if events[:1] != [last]:  # It is new to the window, or was erased and has begun again.
+                events = await events_since(self._store, thread_id, since)
         except UnreadableEvent as error:
             log.warning("%s: its requests are not announced. %s", thread_id, error)
             return []
@@ -137,7 +136,7 @@ class RequestEvents:
     async def _attempt(self, id: str, note: RequestEventNote) -> None:
         problem, due = "", None
         try:
-            if (event := _announcement(note, await self._store.read(note.thread))) and (
+            if (event := await _announcement(self._store, note)) and (
                 answer := await self._post(id, event.model_dump_json().encode())
             ):
                 problem = f"SAYSO_REQUEST_EVENTS_URL {answer}."
@@ -178,19 +177,19 @@ def _request_in(thread_id: str, event: Event) -> str:
     return ""
 
 
-def _announcement(note: RequestEventNote, events: list[Event]) -> RequestEvent | None:
+async def _announcement(store: Store, note: RequestEventNote) -> RequestEvent | None:
     """Return what to post for a note, or None if its thread was erased or its request has only moved on.
 
     An edit, or the approval of a stage that is not the last, closes a request only if no revision follows.
     """
-    if len(events) < note.seq or events[note.seq - 1].at != note.at:
+    if [event.at for event in await store.read(note.thread, after=note.seq - 1, limit=1)] != [note.at]:
         return None
-    with interpreting(note.thread):
-        for thread in accumulate(events[note.seq :], reduce, initial=folded(note.thread, events[: note.seq])):
-            request, event = RequestSnapshot.latest(thread, note.request), events[thread.seq - 1]
-            if request.status != "pending":
-                return RequestEvent(type="request.closed", timestamp=event.at, data=request)
-            if isinstance(event, HumanRequested) and event.request.id == note.request:
-                opened = RequestEvent(type="request.opened", timestamp=event.at, data=request)
-                return opened if event.seq == note.seq else None
+    async for thread, event in states_from(store, note.thread, note.seq):
+        with interpreting(note.thread):
+            request = RequestSnapshot.latest(thread, note.request)
+        if request.status != "pending":
+            return RequestEvent(type="request.closed", timestamp=event.at, data=request)
+        if isinstance(event, HumanRequested) and event.request.id == note.request:
+            opened = RequestEvent(type="request.opened", timestamp=event.at, data=request)
+            return opened if event.seq == note.seq else None
     raise _InReview

@@ -151,6 +151,34 @@ def test_a_checkpoint_that_cannot_be_trusted_is_ignored(fault):
         assert h._run(checkpoints.load(store, held.id)).agent == "shop"
 
 
+def test_a_new_request_is_found_and_described_without_the_start_of_the_log(monkeypatch):
+    async def describe(store, thread_id, since):
+        [asked] = [
+            e for e in await threads.events_since(store, thread_id, since) if e.at >= since and is_ask(e)
+        ]
+        return asked, (await anext(threads.states_from(store, thread_id, asked.seq)))[0]
+
+    def is_ask(event):
+        return event.type == "human_requested"
+
+    with Chat(shop()) as h:
+        h.go_on()
+        store, starts = h._deployment.store, []
+        for _ in range(3):
+            h.advance("1m")
+            since = h._deployment.runtime.now()
+            h.ask(BIG)
+            held, log, read = h.held, h._deployment.events, store.read
+            with monkeypatch.context() as patch:
+                patch.setattr(
+                    store, "read", lambda id, read=read, **at: starts.append(at["after"]) or read(id, **at)
+                )
+                asked, found = h._run(describe(store, held.id, since))
+            assert plain(found) == plain(fold(held.id, log[: asked.seq], prunes=True))
+            h.approve(by=LEAD)
+        assert min(starts) > 60
+
+
 @tool(read_only=True, untrusted=True)
 def ticket() -> str:
     """Read a ticket."""
