@@ -22,13 +22,28 @@ from benchmarks.rows.effects import effects
 from benchmarks.rows.idle import idle
 from benchmarks.rows.knowledge import knowledge
 from benchmarks.rows.latency import acknowledgement, click
+from benchmarks.rows.long_thread import long_thread
+from benchmarks.rows.sizing import sizing
+from benchmarks.rows.throughput import throughput
 from benchmarks.rows.waiting import waiting
 from benchmarks.suite import OUTPUT, QUICK, ROOT, Sizes, Suite, open_suite
+from tests.support import postgres_server
 
-COMPARISONS = (conversation, history, effects)
+COMPARISONS = (conversation, history, effects, throughput)
 ROWS = {
     row.__name__: row
-    for row in (*COMPARISONS, acknowledgement, click, waiting, idle, crowd, calls, knowledge)
+    for row in (
+        *COMPARISONS,
+        acknowledgement,
+        click,
+        waiting,
+        long_thread,
+        sizing,
+        idle,
+        crowd,
+        calls,
+        knowledge,
+    )
 }
 
 
@@ -102,7 +117,7 @@ async def _profile(suite: Suite, name: str) -> None:
 def _machine() -> str:
     model = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     redis = re.findall(r"v=(\S+)", subprocess.check_output(["redis-server", "--version"], text=True))[0]
-    software = f"Python {platform.python_version()}, Redis {redis}"
+    software = f"Python {platform.python_version()}, Redis {redis}, Postgres {postgres_server.version()}"
     return f"{time.strftime('%Y-%m-%d')}, on {len(os.sched_getaffinity(0))} cores of {model[0]}, {software}."
 
 

@@ -24,11 +24,12 @@ class Framework:
     name: str
     side: Literal["sayso", "peer", "floor"]
     arguments: str
-    redis: bool = False
+    store: str = "SQLite"
 
 
 FRAMEWORKS = [
-    Framework("Sayso, Redis", "sayso", "with_sayso", redis=True),
+    Framework("Sayso, Redis", "sayso", "with_sayso", "Redis"),
+    Framework("Sayso, Postgres", "sayso", "with_sayso", "Postgres"),
     Framework("Sayso, SQLite", "sayso", "with_sayso"),
     Framework("LangGraph", "peer", "with_langgraph"),
     Framework("LangGraph, DeltaChannel", "peer", "with_langgraph deltas"),
@@ -53,7 +54,7 @@ async def running(framework: Framework, site: Site, **env: str) -> AsyncIterator
     if framework.side != "sayso" and not peers.PYTHON.exists():
         raise Failed("It is not installed.")
     command = python, "-m", "benchmarks.contestants", *framework.arguments.split()
-    env["BENCH_REDIS_PID"] = " ".join(map(str, site.redis_pids))
+    env["BENCH_SERVER_PID"] = " ".join(map(str, site.server_pids))
     async with site.process(framework.name, *command, **quiet, **env) as process:
 
         async def answer() -> Any:

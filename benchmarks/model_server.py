@@ -16,12 +16,16 @@ from benchmarks import job
 
 Json = dict[str, Any]
 _ASKED = re.compile(r"(Give|Check|Think) (a|\d+) \w+ for order ([\w-]+)\.")
+_SUMMARY = {"role": "assistant", "content": "Many orders were late, and some got a coupon. " * 40}
 
 
 async def next_message(messages: list[Json]) -> Json:
-    asked = next(message["content"] for message in messages if message["role"] == "user")
-    verb, number, order = _ASKED.findall(str(asked))[0]
-    results = sum(message["role"] == "tool" for message in messages)
+    results = 0
+    for message in reversed(messages):
+        if message["role"] == "user" and (asked := _ASKED.search(str(message["content"]))):
+            break
+        results += message["role"] == "tool"
+    verb, number, order = asked.groups()
     if verb == "Think":
         await asyncio.sleep(int(number))
     elif results < (int(number) if verb == "Check" else 1):
@@ -40,7 +44,7 @@ def _call(name: str, **arguments: object) -> Json:
 async def complete(request: web.Request) -> web.Response:
     raw = await request.read()
     body = json.loads(raw)
-    message = await next_message(body["messages"])
+    message = await next_message(body["messages"]) if body.get("tools") else _SUMMARY
     finish = "tool_calls" if "tool_calls" in message else "stop"
     usage = {"prompt_tokens": len(raw) // 4, "completion_tokens": 20, "total_tokens": len(raw) // 4 + 20}
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": 1, "model": body["model"]}

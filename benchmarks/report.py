@@ -16,7 +16,15 @@ PUBLISHED = ROOT / "benchmarks" / "results.json"
 
 _CODEC = TypeAdapter(Results)
 _MARKED = re.compile(r"(<!-- bench:(\w+) -->\n).*?(<!-- /bench -->)", re.DOTALL)
-_PEERS = ("langgraph", "langchain", "pydantic-ai-slim", "dbos", "openai-agents", "openai")
+_PEERS = (
+    "langgraph",
+    "langgraph-checkpoint-postgres",
+    "langchain",
+    "pydantic-ai-slim",
+    "dbos",
+    "openai-agents",
+    "openai",
+)
 
 
 def table(result: Result) -> str:

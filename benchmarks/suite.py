@@ -8,19 +8,29 @@ import sys
 import tempfile
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks import job
 from benchmarks.results import Failed
+from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
 
 T = TypeVar("T")
 
 ROOT = Path(__file__).parents[1]
 OUTPUT = ROOT / "build" / "bench"
+
+STORES = "Redis", "Postgres", "SQLite"
 
 _STOP_SECONDS = 20
 _NO_LIMITS = dict.fromkeys(
@@ -50,6 +60,10 @@ class Sizes:
     at_once: int = 500
     crowd: int = 50_000
     pages: int = 10_000
+    runs: tuple[int, ...] = (100, 1_000, 10_000)
+    cycle: int = 102
+    rate_seconds: int = 3
+    sized: int = 1_000
 
 
 QUICK = Sizes(
@@ -65,6 +79,10 @@ QUICK = Sizes(
     at_once=100,
     crowd=500,
     pages=300,
+    runs=(10, 30),
+    cycle=18,
+    rate_seconds=1,
+    sized=40,
 )
 
 
@@ -75,6 +93,7 @@ class Site:
     folder: Path
     env: dict[str, str]
     redis: RedisServer | None
+    postgres: PostgresServer | None
     profiles: Path | None
 
     @property
@@ -83,11 +102,17 @@ class Site:
         return (self.folder / "log").read_text()
 
     @property
-    def redis_pids(self) -> list[int]:
+    def server_pids(self) -> list[int]:
+        """The store's server, if it has one."""
+        if self.postgres:
+            return [self.postgres.process.pid]
         return [self.redis.client.info()["process_id"]] if self.redis else []
 
     def stored_megabytes(self) -> float:
-        """The pages in use in its SQLite files, or the memory that Redis's keys take."""
+        """SQLite's pages in use, Postgres's tables and indexes, or the memory that Redis's keys take."""
+        if self.postgres:
+            tables = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+            return float(self.postgres.sql(f"VACUUM; {tables}") or 0) / 1e6
         if self.redis:
             client = self.redis.client
             return sum(client.memory_usage(key, samples=0) or 0 for key in client.scan_iter()) / 1e6
@@ -130,8 +155,11 @@ class Suite:
     profiles: Path | None = None
     """With this, only Sayso runs, under the profiler."""
 
+    def site_on(self, store: str) -> AbstractContextManager[Site]:
+        return self.site(redis=store == "Redis", postgres=store == "Postgres")
+
     @contextmanager
-    def site(self, *, redis: bool) -> Iterator[Site]:
+    def site(self, *, redis: bool, postgres: bool = False) -> Iterator[Site]:
         with ExitStack() as stack:
             # Not in the system's temporary folder, which may be in memory.
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=OUTPUT)))
@@ -147,7 +175,10 @@ class Suite:
             server = stack.enter_context(RedisServer(folder / "redis")) if redis else None
             if server:
                 env["REDIS_URL"] = server.url
-            yield Site(folder, env, server, self.profiles)
+            database = stack.enter_context(PostgresServer()) if postgres else None
+            if database:
+                env["SAYSO_DATABASE_URL"] = database.url
+            yield Site(folder, env, server, database, self.profiles)
 
 
 @asynccontextmanager

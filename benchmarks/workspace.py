@@ -35,7 +35,7 @@ CHANNEL, TEAM, BOT, ASKER = "CSUPPORT", "TBENCH", "UBOT", "UASKER"
 
 _PATIENCE_SECONDS = 120
 _SAYSO = sys.executable, "-c", "from sayso.adapters.cli.main import main; main()"
-_ANSWERED = re.compile(rf"{job.ANSWER} ([\w-]+)")
+_ANSWERED = re.compile(rf"{job.ANSWER} (\d+)")
 _ANY_REPLY = {
     "ok": True,
     "team_id": TEAM,
@@ -62,10 +62,11 @@ class Workspace:
     def new_order(self) -> str:
         return str(next(self._clock))
 
-    async def mention(self, order: str, text: str) -> None:
-        """Returns once the event is acknowledged."""
+    async def mention(self, order: str, text: str, *, under: str = "") -> None:
+        """Returns once the event is acknowledged. `under` is the order of the thread that it replies in."""
         event = {"type": "app_mention", "user": ASKER, "team": TEAM, "channel": CHANNEL, "ts": ts_of(order)}
         event |= {"text": f"<@{BOT}> {text}", "client_msg_id": str(uuid.uuid4())}
+        event |= {"thread_ts": ts_of(under)} if under else {}
         envelope = {"type": "event_callback", "team_id": TEAM, "event_id": f"Ev{order}", "event": event}
         envelope["authorizations"] = [{"team_id": TEAM, "user_id": BOT, "is_bot": True}]
         await self._deliver(json.dumps(envelope), "application/json")
@@ -91,6 +92,13 @@ class Workspace:
         """Click, and wait for the answer. Gives the milliseconds from the click to the tool's first line."""
         # A pause of chance length, so that a click neither meets earlier work nor keeps step with a poll.
         await asyncio.sleep(random.uniform(0.03, 0.13))
+        clicked = time.monotonic()
+        await self.click(card)
+        [started] = job.given(self.site.folder, order_of(card.thread))
+        return (started - clicked) * 1000
+
+    async def click(self, card: Pointer) -> None:
+        """Returns once the thread is answered."""
         order, now = order_of(card.thread), ts_of(self.new_order())
         click = {
             "type": "block_actions",
@@ -101,11 +109,8 @@ class Workspace:
                 {"type": "button", "action_id": "approve", "value": card.encoded(), "action_ts": now}
             ],
         }
-        clicked = time.monotonic()
         await self._deliver(urlencode({"payload": json.dumps(click)}), "application/x-www-form-urlencoded")
         await self.next_post(order)
-        [started] = job.given(self.site.folder, order)
-        return (started - clicked) * 1000
 
     async def _deliver(self, body: str, content_type: str) -> None:
         """What is refused is sent again, as Slack would send an event, only sooner."""

@@ -6,28 +6,43 @@ import json
 import os
 import secrets
 import sys
+import time
 
 from benchmarks import job
 from benchmarks.contestants.protocol import WAITING, Contestant
-from benchmarks.meters import cpu_seconds
+from benchmarks.meters import server_cpu_seconds
 
 
 class Commands:
     def __init__(self, contestant: Contestant) -> None:
         self.start, self.approve, self.recover = contestant.start, contestant.approve, contestant.recover
-        self._pids = [os.getpid(), *map(int, os.environ.get("BENCH_REDIS_PID", "").split())]
+        self._servers = [*map(int, os.environ.get("BENCH_SERVER_PID", "").split())]
 
     async def approvals(self, count: int, at_once: int) -> list[float]:
-        """Milliseconds of CPU for each conversation: the process's, then Redis's."""
-
-        async def converse(order: str) -> None:
-            _expect(await self.start(order, job.coupon(order)), WAITING)
-            _expect(await self.approve(order), f"{job.ANSWER} {order}.")
-
+        """Milliseconds of CPU for each conversation: the process's, then its store's server's."""
         before = self._clocks()
         for _ in range(count // at_once):
-            await asyncio.gather(*(converse(secrets.token_hex(4)) for _ in range(at_once)))
+            await asyncio.gather(*(self._converse() for _ in range(at_once)))
         return _each(before, self._clocks(), count)
+
+    async def rate(self, seconds: float, at_once: int) -> list[float]:
+        """Conversations a second, when each is followed at once by another. Then the CPU for each."""
+
+        async def keep_conversing() -> int:
+            count = 0
+            while time.monotonic() < start + seconds:
+                await self._converse()
+                count += 1
+            return count
+
+        before, start = self._clocks(), time.monotonic()
+        count = sum(await asyncio.gather(*(keep_conversing() for _ in range(at_once))))
+        return [count / (time.monotonic() - start), *_each(before, self._clocks(), count)]
+
+    async def _converse(self) -> None:
+        order = secrets.token_hex(8)
+        _expect(await self.start(order, job.coupon(order)), WAITING)
+        _expect(await self.approve(order), f"{job.ANSWER} {order}.")
 
     async def begin_survey(self, steps: int) -> None:
         """Start a long run, and hold it in its first tool call."""
@@ -68,7 +83,7 @@ class Commands:
         return [each if isinstance(each, str) else repr(each) for each in outcomes]
 
     def _clocks(self) -> list[float]:
-        return [cpu_seconds(pid) for pid in self._pids]
+        return [time.process_time(), *map(server_cpu_seconds, self._servers)]
 
 
 def _each(before: list[float], after: list[float], count: int) -> list[float]:

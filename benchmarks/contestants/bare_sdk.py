@@ -38,7 +38,7 @@ class BareSdk:
         messages = json.loads(self._states.load(thread))
         if "tool_calls" not in messages[-1]:
             return NOTHING_TO_APPROVE
-        return await self._run(thread, [*messages, await _result(messages[-1])])
+        return await self._run(thread, [*messages, await result_of(messages[-1])])
 
     recover = approve
 
@@ -52,10 +52,10 @@ class BareSdk:
             if not message.tool_calls or message.tool_calls[0].function.name == "grant_coupon":
                 self._states.save(thread, json.dumps(messages).encode())
                 return message.content or WAITING
-            messages.append(await _result(messages[-1]))
+            messages.append(await result_of(messages[-1]))
 
 
-async def _result(message: dict) -> dict:
+async def result_of(message: dict) -> dict:
     [call] = message["tool_calls"]
     result = await getattr(job, call["function"]["name"])(**json.loads(call["function"]["arguments"]))
     return {"role": "tool", "tool_call_id": call["id"], "content": result}

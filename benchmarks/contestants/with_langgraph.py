@@ -1,5 +1,6 @@
-"""LangGraph through `create_agent`, with its approval middleware and its SQLite checkpointer."""
+"""LangGraph through `create_agent`, with its approval middleware and a SQLite or Postgres checkpointer."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
@@ -8,9 +9,13 @@ from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_openai import ChatOpenAI
 from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph.message import _messages_delta_reducer
 from langgraph.types import Command
+from psycopg.rows import dict_row
+from psycopg_pool import AsyncConnectionPool
 
 from benchmarks import job
 from benchmarks.contestants.protocol import WAITING
@@ -23,7 +28,7 @@ class DeltaState(AgentState):
 
 
 class LangGraph:
-    def __init__(self, saver: AsyncSqliteSaver, *, deltas: bool) -> None:
+    def __init__(self, saver: BaseCheckpointSaver, *, deltas: bool) -> None:
         self._graph = create_agent(
             ChatOpenAI(model=job.MODEL, use_responses_api=False),
             tools=[job.lookup_order, job.grant_coupon],
@@ -49,6 +54,16 @@ class LangGraph:
 
 
 @asynccontextmanager
+async def _postgres_saver(url: str) -> AsyncIterator[AsyncPostgresSaver]:
+    options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
+    async with AsyncConnectionPool(url, max_size=20, kwargs=options, open=False) as pool:
+        saver = AsyncPostgresSaver(pool)
+        await saver.setup()
+        yield saver
+
+
+@asynccontextmanager
 async def contestant(*options: str) -> AsyncIterator[LangGraph]:
-    async with AsyncSqliteSaver.from_conn_string("checkpoints.db") as saver:
+    url = os.environ.get("BENCH_POSTGRES_URL")
+    async with _postgres_saver(url) if url else AsyncSqliteSaver.from_conn_string("checkpoints.db") as saver:
         yield LangGraph(saver, deltas="deltas" in options)

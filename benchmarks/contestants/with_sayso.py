@@ -65,7 +65,8 @@ class Sayso(Channel):
     async def _stop(self, thread: str) -> str:
         """Not before the worker has let the thread go, so that a resume must read it from the store."""
         outcome = await self._stops[thread].get()
-        await self._worker.idle()
+        while visit := self._worker._visits.get(self._place(thread).id):
+            await asyncio.wait([visit[1]])
         return outcome
 
     def _place(self, thread: str) -> Place:

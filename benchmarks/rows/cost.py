@@ -12,7 +12,7 @@ STEPS_A_TURN = 8
 
 
 async def conversation(suite: Suite) -> Result:
-    result = Result(columns=["Process CPU, ms", "Range", "Redis's CPU, ms"])
+    result = Result(columns=["Process CPU, ms", "Range", "Store's CPU, ms"])
     repeats: dict[str, list[list[float]]] = defaultdict(list)
     async with AsyncExitStack() as stack:
         for name, _, ask in (await _started(suite, stack, result)) * (1 + suite.sizes.conversation_turns):
@@ -22,15 +22,16 @@ async def conversation(suite: Suite) -> Result:
     result.lines = {
         name: _cpu(figures[1:]) for name, figures in repeats.items() if name not in result.failures
     }
-    goal = "CPU for an approval conversation: at most 0.6 times the best peer's"
-    result.targets = [Target.at_most(goal, 0.6, _against_the_best_peer(result, 0))]
+    goal = "CPU for an approval conversation: at most 0.5 times the best peer's on Redis, and 0.6 elsewhere"
+    ratios = _against_the_best_peer(result, 0)
+    result.targets = [Target.at_most(goal, dict.fromkeys(ratios, 0.6) | {"Sayso, Redis": 0.5}, ratios)]
     return result
 
 
 async def history(suite: Suite) -> Result:
     steps = suite.sizes.steps
     stored = [f"Stored at {count} steps, MB" for count in (steps // 2, steps)]
-    result = Result(columns=["Process CPU, ms", "Range", "Redis's CPU, ms", *stored])
+    result = Result(columns=["Process CPU, ms", "Range", "Store's CPU, ms", *stored])
     repeats: dict[str, list[list[float]]] = defaultdict(list)
     sizes: dict[str, list[float]] = defaultdict(list)
     async with AsyncExitStack() as stack:
@@ -78,14 +79,14 @@ async def _started(suite: Suite, stack: AsyncExitStack, result: Result) -> list[
     ready = []
     for framework in frameworks(suite):
         with result.attempt(framework.name):
-            site = stack.enter_context(suite.site(redis=framework.redis))
+            site = stack.enter_context(suite.site_on(framework.store))
             ready.append((framework.name, site, await stack.enter_async_context(running(framework, site))))
     return ready
 
 
 def _cpu(repeats: list[list[float]]) -> list[float | str | None]:
-    own, *redis = medians(repeats)
-    return [own, spread([figures[0] for figures in repeats]), *(redis or [None])]
+    own, *server = medians(repeats)
+    return [own, spread([figures[0] for figures in repeats]), *(server or [None])]
 
 
 def _against_the_best_peer(result: Result, column: int) -> dict[str, float | None]:

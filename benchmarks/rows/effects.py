@@ -14,7 +14,7 @@ _SHORT_LEASE = {"SAYSO_LEASE": "2"}
 async def effects(suite: Suite) -> Result:
     result = Result(columns=["After a kill", "It then", "Two clicks at once", "A click after the end"])
     for framework in frameworks(suite):
-        with result.attempt(framework.name), suite.site(redis=framework.redis) as site:
+        with result.attempt(framework.name), suite.site_on(framework.store) as site:
             result.lines[framework.name] = await _provoke(framework, site)
     goals = {0: "after a kill", 2: "after two clicks at once", 3: "after a late second click"}
     result.targets = [

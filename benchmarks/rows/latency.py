@@ -90,7 +90,7 @@ async def _load(workspace: Workspace, seconds: int) -> list[float]:
         waits.append((time.monotonic() - due) * 1000)
         await workspace.next_post(order)
 
-    pids = [*(process.pid for process in workspace.processes), *workspace.site.redis_pids]
+    pids = [*(process.pid for process in workspace.processes), *workspace.site.server_pids]
     count, before, start = EVENTS_A_SECOND * seconds, list(map(cpu_seconds, pids)), time.monotonic() + 0.1
     workspace.refusals = 0
     await together(ask(start + number / EVENTS_A_SECOND) for number in range(count))

@@ -7,56 +7,48 @@ from contextlib import AsyncExitStack
 from functools import partial
 from multiprocessing import get_context
 
-from benchmarks.meters import cpu_seconds, megabytes
+from benchmarks.meters import megabytes, server_cpu_seconds
 from benchmarks.results import Cell, Failed, Result, Target, percentile
-from benchmarks.suite import Site, Suite
+from benchmarks.suite import STORES, Site, Suite
 from benchmarks.workspace import Workspace, deployed, order_of, ts_of
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
 from sayso.adapters.slack.blocks import Pointer
-from sayso.core.events import dump, load
+from sayso.core.events import dump
 from sayso.core.labels import OPEN, labels
 from sayso.core.next_steps import wake_at
 from sayso.core.reduce import fold
 from sayso.store.sqlite import SqliteStore
 
-_WRITERS = 8
+_WRITERS = 64
 
 
 async def waiting(suite: Suite) -> Result:
-    columns = ["Click to tool, p50 ms", "Memory, MB", "Idle CPU, %", "Redis's idle CPU, %", "Stored, MB"]
+    columns = ["Click to tool, p50 ms", "Memory, MB", "Idle CPU, %", "Store's idle CPU, %", "Stored, MB"]
     result, (few, many) = Result(columns=columns), suite.sizes.approvals
-    stores = {"Redis": True, "SQLite": False}
-    async with AsyncExitStack() as stack:
-        sites = {
-            (store, count): stack.enter_context(suite.site(redis=redis))
-            for store, redis in stores.items()
-            for count in (few, many)
-        }
-        with result.attempt("Both stores"):
-            cards = await asyncio.gather(*(_fill(site, count) for (_, count), site in sites.items()))
-            ready = {
-                f"{store}, {count:,}": await stack.enter_async_context(
-                    deployed(f"{store} {count}", site, "all")
-                )
-                for (store, count), site in sites.items()
-            }
-            result.lines = await _measure(suite, ready, dict(zip(ready, cards, strict=True)))
-
-    def at(count: int, column: int) -> dict[str, float | None]:
-        figures = result.column(column, [f"{store}, {count:,}" for store in stores])
-        return dict(zip(stores, figures.values(), strict=True))
-
-    def growth(column: int) -> dict[str, float | None]:
-        return {store: large and large / at(few, column)[store] for store, large in at(many, column).items()}
-
-    goal = f"{many:,} open approvals"
+    for store in STORES:
+        with result.attempt(store):
+            result.lines |= await _compare(suite, store)
+    goal, growth = f"{many:,} open approvals", partial(result.growth, few, many, stores=STORES)
     result.targets = [
         Target.at_most(f"{goal}: latency at most 1.2 of that with {few:,}", 1.2, growth(0)),
         Target.at_most(f"{goal}: memory at most 1.2 of that with {few:,}", 1.2, growth(1)),
-        Target.at_most(f"{goal}: idle CPU under 3%", 3, at(many, 2), "%"),
+        Target.at_most(f"{goal}: idle CPU under 3%", 3, result.at_size(many, 2, STORES), "%"),
     ]
     return result
+
+
+async def _compare(suite: Suite, store: str) -> dict[str, list[Cell]]:
+    async with AsyncExitStack() as stack:
+        sites, cards = {}, {}
+        for count in suite.sizes.approvals:
+            name = f"{store}, {count:,}"
+            sites[name] = stack.enter_context(suite.site_on(store))
+            cards[name] = await _fill(sites[name], count)
+        ready = {
+            name: await stack.enter_async_context(deployed(name, it, "all")) for name, it in sites.items()
+        }
+        return await _measure(suite, ready, cards)
 
 
 async def _measure(
@@ -81,11 +73,11 @@ async def _measure(
 
 async def _idle_percent(workspace: Workspace, seconds: int) -> list[float]:
     await asyncio.sleep(1)
-    pids = [workspace.processes[0].pid, *workspace.site.redis_pids]
-    before, start = list(map(cpu_seconds, pids)), time.monotonic()
+    pids = [workspace.processes[0].pid, *workspace.site.server_pids]
+    before, start = list(map(server_cpu_seconds, pids)), time.monotonic()
     await asyncio.sleep(seconds)
     passed = time.monotonic() - start
-    return [(cpu_seconds(pid) - was) * 100 / passed for pid, was in zip(pids, before, strict=True)]
+    return [(server_cpu_seconds(pid) - was) * 100 / passed for pid, was in zip(pids, before, strict=True)]
 
 
 async def _fill(site: Site, count: int) -> list[Pointer]:
@@ -101,6 +93,8 @@ async def _fill(site: Site, count: int) -> list[Pointer]:
         copier.kill()
     if copier.exitcode:
         raise Failed("The store could not be filled.")
+    if site.postgres:  # As it would have done by itself, had they come over days.
+        await asyncio.to_thread(site.postgres.sql, "VACUUM ANALYZE; CHECKPOINT")
     return [first, *cards]
 
 
@@ -120,7 +114,8 @@ async def _copy(settings: Settings, first: Pointer, count: int) -> None:
             # Only on the copier's connection: it would otherwise spend minutes waiting for the disk.
             await store._run(partial(store._db.execute, "PRAGMA synchronous = OFF"))
         events = await store.read(first.thread)
-        thread, log, order = fold(first.thread, events), "\n".join(map(dump, events)), order_of(first.thread)
+        thread, order = fold(first.thread, events), order_of(first.thread)
+        log = "\n".join(f"{event.id}\t{dump(event)}" for event in events)
         found_by, now, expiry = labels(thread), thread.at, wake_at(thread, thread.at)
 
         async def write(card: Pointer) -> None:
@@ -128,7 +123,8 @@ async def _copy(settings: Settings, first: Pointer, count: int) -> None:
             text = (
                 log.replace(order, own).replace(ts_of(order), ts_of(own)).replace(first.request, card.request)
             )
-            await store.append(card.thread, [load(line, 0) for line in text.split("\n")])
+            texts = [line.split("\t") for line in text.split("\n")]
+            await store.append_texts(card.thread, texts, at=now, expect=None)
             await store.label(
                 card.thread, [it.replace(first.request, card.request) for it in found_by], at=now
             )

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import job, report
+from benchmarks import job, long_log, report
 from benchmarks.chart import chart
 from benchmarks.frameworks import FRAMEWORKS, running
 from benchmarks.results import Result, Target
@@ -27,7 +27,8 @@ async def test_sayso_does_the_job_alone_and_through_slack():
             async with deployed("one", site, "all") as workspace:
                 card = await workspace.open_approval()
                 await workspace.approve(card)
-            assert len((site.folder / job.LEDGER).read_text().splitlines()) == 3
+                await long_log.converse(workspace, order_of(card.thread), approval=True)
+            assert len((site.folder / job.LEDGER).read_text().splitlines()) == 4
             assert len(job.given(site.folder, order_of(card.thread))) == 1
 
             with result.attempt("Broken"):
@@ -49,6 +50,13 @@ def test_what_did_not_run_has_no_bar_and_meets_no_target():
     assert "| Quick | 3 (Redis); **no figure** (SQLite) | in part |" in report.targets({"row": result})
     words = list(ElementTree.fromstring(chart({"conversation": result})).itertext())
     assert (words.count("3"), words.count("did not run")) == (1, len(FRAMEWORKS) - 1)
+
+
+def test_a_target_can_have_a_limit_for_each_store_or_a_floor():
+    figures = {"Redis": 0.55, "SQLite": 0.55, "Postgres": None}
+    limits = {"Redis": 0.5, "SQLite": 0.6, "Postgres": 0.6}
+    assert Target.at_most("Cheap", limits, figures).missed == ["Redis", "Postgres"]
+    assert Target.at_least("Quick", 3, {"slow": 2.9, "quick": 3}).missed == ["slow"]
 
 
 def test_the_manual_shows_the_recorded_results():

@@ -28,6 +28,10 @@ def _program(name):
     return str(installed[-1]) if installed else require(name)
 
 
+def version():
+    return subprocess.check_output([_program("postgres"), "--version"], text=True).split()[2]
+
+
 def _folder():
     folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-"))
     if _OWNER:
