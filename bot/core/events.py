@@ -547,6 +547,8 @@ class ChildFinished(BaseEvent):
     """One of its side effects did not succeed, whatever its answer says."""
     undoable: bool = False
     """It has done something that a rollback could undo."""
+    in_doubt: bool = False
+    """It, or a child of its own, has left an action in doubt."""
 
 
 class StageChosen(BaseEvent):

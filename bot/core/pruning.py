@@ -7,10 +7,11 @@ request is built from pruned state, so these rules are part of the stored format
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from sayso.core import events as e
 from sayso.core.approvals.drawing import state_of
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.calls.state import Call
-from sayso.core.context.state import Heard, Said, Turn
+from sayso.core.context.state import Entry, Heard, Result, Said, Turn
 from sayso.core.provenance.sources import standing_of
 from sayso.core.record import replace
 from sayso.core.thread import Remnant, Thread
@@ -21,14 +22,43 @@ _MOST_PAST = 100
 _PAST_KEPT = 40
 _LATEST_KEPT = 50
 """This many requests stay, for late clicks and for Undo, and as many messages with files, for `ctx.files`."""
+_MOST_ASIDES = 400
+"""Of more unread asides than this, the model is only ever shown the latest half."""
 
 
 def is_due(thread: Thread) -> bool:
     """A child is never pruned, since a rollback may need all that it has done."""
-    return thread.prunes and len(thread.context.past) > _MOST_PAST and not thread.parent
+    context = thread.context
+    is_long = len(context.past) > _MOST_PAST or sum(map(is_aside, context.unread)) > _MOST_ASIDES
+    return thread.prunes and is_long and not thread.parent
+
+
+def is_aside(entry: Entry) -> bool:
+    return isinstance(entry, Said) and entry.aside
+
+
+def about(event: e.Event) -> tuple[str, str]:
+    """Return the ids of the thread's own call and request that an event names. Either may be empty."""
+    match event:
+        case e.HumanRequested():
+            return event.request.call, event.request.id
+        case e.HookRan(point="before_tool" | "after_tool"):
+            return event.subject, ""
+        case e.Delegated() | e.RollbackStarted() | e.StageChosen() | e.ProgramCalled() | e.ApprovalAsked():
+            return "", ""
+    return vars(event).get("call", ""), vars(event).get("request", "")
+
+
+def is_too_late(thread: Thread, event: e.Event) -> bool:
+    """Whether an event is about something that has been pruned, as from a worker that stalled for long."""
+    if isinstance(event, e.CardRouted | e.Reminded | e.Escalated):
+        return (event.request, event.revision) not in thread.approvals.requests
+    call, _ = about(event)
+    return bool(call) and call not in thread.calls.by_id
 
 
 def pruned(thread: Thread) -> Thread:
+    thread = _without_old_asides(thread)  # In every fold, since what is unread can decide a step.
     if not thread.prunes:
         return thread
     context, run = thread.context, thread.runs.current
@@ -43,7 +73,8 @@ def pruned(thread: Thread) -> Thread:
     messages = {each.said.id for each in heard} | {requests[key].message for key in keys}
     messages |= {each.message for each in (thread.runs.first, run) if each}
     changes = {id: change for id, change in context.changes.items() if change.seq >= edge or id in messages}
-    old = thread.remnant or Remnant()
+    old, dropped = thread.remnant or Remnant(), [c for c in thread.calls.by_id.values() if c.id not in calls]
+    effects = (call.finished_seq for call in dropped if call.child or (call.attempt and not call.read_only))
     return replace(
         thread,
         context=replace(context, past=past, heard=heard, changes=changes),
@@ -56,23 +87,42 @@ def pruned(thread: Thread) -> Thread:
         },
         remnant=Remnant(
             voters=old.voters.union(*(vote.person.names for state in gone for vote in state.votes)),
-            had_tasks=old.had_tasks
-            or any(c.child and c.id not in calls for c in thread.calls.by_id.values()),
+            had_tasks=old.had_tasks or any(call.child for call in dropped),
+            last_effect=max([old.last_effect, *effects]),
         ),
     )
+
+
+def _without_old_asides(thread: Thread) -> Thread:
+    asides = list(filter(is_aside, thread.context.unread))
+    gone = set(asides[: -_MOST_ASIDES // 2] if len(asides) > _MOST_ASIDES else ())
+    unread = tuple(entry for entry in thread.context.unread if entry not in gone)
+    return replace(thread, context=replace(thread.context, unread=unread))
 
 
 def _still_needed(thread: Thread, edge: int) -> tuple[set[str], set[RequestKey]]:
     """Return the calls and requests that stay, with all that those refer to."""
     by_id, approvals = thread.calls.by_id, thread.approvals
-    calls = {call.id for call in by_id.values() if call.finished_seq >= edge or _is_unsettled(call)}
+    calls = {call.id for call in by_id.values() if call.finished_seq >= edge or call.is_unsettled}
     calls |= {twin.id for twin in _last_repeats_of_unknown(thread)}
+    # The next call to a remote agent goes on with the latest exchange.
+    calls |= {*{call.proposal.name: call.id for call in by_id.values() if call.context}.values()}
+    return in_use(thread, calls, {*list(approvals.requests)[-_LATEST_KEPT:], *_unsent_cards(thread)})
+
+
+def in_use(thread: Thread, calls: set[str], keys: set[RequestKey]) -> tuple[set[str], set[RequestKey]]:
+    """Return these calls and requests, those that are open, and all that any of them refers to."""
+    by_id, approvals, context, run = thread.calls.by_id, thread.approvals, thread.context, thread.runs.current
+    results = (entry.call.id for entry in context.unread if isinstance(entry, Result))
+    open_calls = (call.id for call in (*thread.calls.unfinished, *thread.calls.timed))
+    calls = {*calls, *open_calls, *context.unanswered, *results} & by_id.keys()
     keys = {
-        *list(approvals.requests)[-_LATEST_KEPT:],
+        *keys,
         *(state.request.key for state in approvals.open),
         *(grant.request for grant in approvals.grants.values()),
-        *_unsent_cards(thread),
-    }
+        *((each.request, each.revision) for each in thread.inbox if isinstance(each, e.HumanResponse)),
+        *filter(None, [run.halted_by if run else None, thread.handover.request if thread.handover else None]),
+    } & approvals.requests.keys()
     size = -1
     while size != (size := len(calls) + len(keys)):
         ids = {id for id, _ in keys}
@@ -83,13 +133,6 @@ def _still_needed(thread: Thread, edge: int) -> tuple[set[str], set[RequestKey]]
         calls |= {approvals.requests[key].request.call for key in keys} - {""}
         calls |= {other for id in calls for other in (by_id[id].undo, by_id[id].undoes) if other}
     return calls, keys
-
-
-def _is_unsettled(call: Call) -> bool:
-    """Whether more may come of a call, or it may have left an action in doubt, here or in its child."""
-    if call.outcome is None or call.outcome.status == "unknown" or call.undo_due:
-        return True
-    return bool(call.child) and (call.fell_short or not call.worked)
 
 
 def _last_repeats_of_unknown(thread: Thread) -> Iterable[Call]:
@@ -139,7 +182,7 @@ def _stub(call: Call) -> Call:
 def _heard(thread: Thread, edge: int, shown: set[str]) -> tuple[Heard, ...]:
     """Return the messages that stay. As with calls, the first of each kind keeps the mark."""
     heard = thread.context.heard
-    old = [each for each in heard if each.seq < edge and each.said.id not in shown]
+    old = [each for each in heard if (each.seq < edge or each.said.aside) and each.said.id not in shown]
     with_files = [each for each in old if each.said.attachments][-_LATEST_KEPT:]
     kept = {id(each) for each in (*with_files, *_first_of_each(old, lambda each: standing_of(thread, each)))}
     gone = {id(each) for each in old} - kept

@@ -32,7 +32,9 @@ def fold(thread_id: str, events: Iterable[e.Event], *, prunes: bool = False) -> 
 
 
 def reduce(thread: Thread, event: e.Event) -> Thread:
-    after = _transition(replace(thread, seq=event.seq, at=event.at), event)
+    after = replace(thread, seq=event.seq, at=event.at)
+    if not (thread.remnant and pruning.is_too_late(thread, event)):
+        after = _transition(after, event)
     if after.program:
         return programs.end_with_its_call(after)
     return agents.keep_parent_informed(thread, after) if after.parent else after

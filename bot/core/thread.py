@@ -31,6 +31,8 @@ class Remnant:
     """The ids and addresses of those who voted in it."""
     had_tasks: bool = False
     """Other agents did tasks in it, and what they read is no longer known."""
+    last_effect: int = 0
+    """The `seq` at which its last side effect or task ended. What those stored is no longer known."""
 
 
 @dataclass(frozen=True, kw_only=True)

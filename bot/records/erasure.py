@@ -20,7 +20,15 @@ from sayso.records.signed.sealing import Sealer
 from sayso.runtime import operation_log
 from sayso.runtime.operations import Illegal, fork_id
 from sayso.runtime.runtime import Runtime
-from sayso.store.catalogue import INDEXES, MEMORIES, OAUTH_RECORDS, SEALED, index_of, received_key
+from sayso.store.catalogue import (
+    CHECKPOINTS,
+    INDEXES,
+    MEMORIES,
+    OAUTH_RECORDS,
+    SEALED,
+    index_of,
+    received_key,
+)
 from sayso.store.damage import Damaged, collecting_skipped, skip, skippable
 from sayso.store.index import Entry, Index, OwnerKind, ShelfIndex, ThreadIndex, ValueIndex
 from sayso.store.keyvalue import raw
@@ -281,7 +289,8 @@ async def erase(store: Store, history: History, *, expect: int | None) -> bool:
             with suppress(Damaged):  # Then it is a thread, and `expect` would have refused too.
                 await store.erase(own, expect=0, keep=TOMBSTONE, ids=[event.id])
     if is_erased := await store.erase(history.id, expect=expect, keep=TOMBSTONE):
-        await SEALED.at(history.id).delete(store)  # It may be newer than the plan.
+        for index in (SEALED, CHECKPOINTS):  # These may be newer than the plan.
+            await index.at(history.id).delete(store)
     return is_erased
 
 

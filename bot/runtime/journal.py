@@ -54,7 +54,7 @@ class Journal:
         self._labelled = self._cached = 0
         self._as_found: Thread | None = None
         self.hinted = False
-        self._is_slow = False
+        self._is_slow = self._was_long = False
         self._changed = asyncio.Event()
         self._lock = asyncio.Lock()
         self._watched: dict[asyncio.Task[Any], Callable[[Thread], bool]] = {}
@@ -103,11 +103,9 @@ class Journal:
             self._labelled = thread.seq
 
     async def _cache(self) -> None:
-        """Save a checkpoint if the next visit would otherwise have much to fold. One long run needs none."""
-        thread, first = self.thread, self.thread.runs.first
-        goes_on = thread.runs.active or not (
-            first and thread.runs.current and thread.runs.current.id == first.id
-        )
+        """Save a checkpoint if the next visit would have much to fold. Most threads end with one run."""
+        thread, first, last = self.thread, self.thread.runs.first, self.thread.runs.current
+        goes_on = self._was_long or thread.runs.active or not (first and last and last.id == first.id)
         if self._as_found and thread.seq - self._as_found.seq < PAGE:
             thread = self._as_found  # So that whoever reports on this visit's events can fold up to each.
         if (
@@ -175,7 +173,8 @@ class Journal:
                 self.thread, self._cached = start, start.seq
             if start or events:
                 self._fold(events)
-            if len(events) == PAGE:
+            if start or len(events) == PAGE:
+                self._was_long = True
                 await self.lease.renew_if_due()
         self._as_found = self._as_found or self.thread
 

@@ -170,7 +170,8 @@ async def undo(
 
     def wish(thread: Thread) -> HumanResponse:
         if call_id not in thread.calls.by_id:
-            raise LookupError(f"That thread has no call {call_id}.")
+            old = ", or it is too far back to be undone" if thread.remnant else ""
+            raise LookupError(f"That thread has no call {call_id}{old}.")
         if (asked := requests_by_call(thread).get(call_id)) is None:
             raise Illegal("That call has not run, or its tool has no undo.")
         return HumanResponse(
@@ -223,11 +224,11 @@ def _gist(runtime: Runtime, response: HumanResponse) -> object:
 
 
 async def responses_of(store: Store, thread_id: str, person: Person) -> list[tuple[HumanResponse, str]]:
-    """Return a person's admitted responses in any channel, each with why it did not count, or ""."""
+    """Return a person's latest admitted responses in any channel, each with why it did not count, or ""."""
     events = await latest_events(store, thread_id)
     theirs = (event for event in events if isinstance(event, Admitted) and event.person.is_same(person))
-    pairs = ((events[admitted.of - 1], admitted.refusal) for admitted in theirs)
-    return [(event, refusal) for event, refusal in pairs if isinstance(event, HumanResponse)]
+    responses = {event.seq: event for event in events if isinstance(event, HumanResponse)}
+    return [(responses[admitted.of], admitted.refusal) for admitted in theirs if admitted.of in responses]
 
 
 def gateway_thread(request_id: str) -> str:
@@ -253,7 +254,7 @@ async def fork(
         raise LookupError(f"There is no such event: {thread_id} has {len(events)}.")
     copy = fork_id(name or secrets.token_hex(8))
     if not await store.length(copy):
-        shelf = await read_thread_shelf(store, fold(thread_id, events).place.id)
+        shelf = await read_thread_shelf(store, fold(thread_id, events, prunes=True).place.id)
         untrusted, unjudged = await _inherited(runtime, thread_id, events)
         forked = runtime.stamp(
             Forked(author=author, of=thread_id, via=via, untrusted=untrusted, unjudged=unjudged)
@@ -287,7 +288,7 @@ async def write_thread(
     without its shelf.
     """
     numbered = (event.model_copy(update={"seq": seq}) for seq, event in enumerate(events, 1))
-    await store.label(thread_id, labels.labels(fold(thread_id, numbered)), at=events[-1].at)
+    await store.label(thread_id, labels.labels(fold(thread_id, numbered, prunes=True)), at=events[-1].at)
     await write_thread_shelf(store, thread_id, shelf)
     records = [(event.id, text) for event, text in zip(events, texts or map(dump, events), strict=True)]
     appended = await store.append_texts(thread_id, records[after:], at=events[-1].at, expect=after)

@@ -7,20 +7,22 @@ the log is ignored, and the log is folded from its start.
 import asyncio
 import zlib
 from contextlib import suppress
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from pydantic import ConfigDict
 
 from sayso.core.approvals.state import RequestState
-from sayso.core.events import Event, UnreadableEvent, dump
+from sayso.core.events import UnreadableEvent, dump
 from sayso.core.record import Record, replace
 from sayso.core.runs.state import Retry, StepKey
 from sayso.core.text import digest
 from sayso.core.thread import Thread
 from sayso.store.catalogue import CHECKPOINTS
 from sayso.store.protocol import Store
+
+_CODE = digest(b"".join(map(Path.read_bytes, sorted(Path(str(files("sayso.core"))).rglob("*.py"))))).encode()
+"""A digest of the core's source. It is read at import, before an upgrade can replace the files."""
 
 
 class _Checkpoint(Record):
@@ -41,17 +43,18 @@ def can_hold(thread: Thread) -> bool:
 
 
 async def save(store: Store, thread: Thread) -> None:
-    """Cache a thread's state. Call it only under the thread's lease, or it could outlast an erasure."""
-    for last in await store.read(thread.id, after=thread.seq - 1, limit=1):
-        await CHECKPOINTS.at(thread.id).put(store, await asyncio.to_thread(encoded, thread, _digest(last)))
+    entry = CHECKPOINTS.at(thread.id)
+    if last := await _last(store, thread):
+        await entry.put(store, await asyncio.to_thread(encoded, thread, last))
+        if await _last(store, thread) != last:  # The thread has been erased meanwhile.
+            await entry.delete(store)
 
 
 async def load(store: Store, thread_id: str) -> Thread | None:
     with suppress(UnreadableEvent, ValueError, zlib.error):
         if data := await CHECKPOINTS.at(thread_id).get(store):
             thread, last = await asyncio.to_thread(decoded, data)
-            found = await store.read(thread_id, after=thread.seq - 1, limit=1)
-            return thread if thread.id == thread_id and [_digest(each) for each in found] == [last] else None
+            return thread if thread.id == thread_id and await _last(store, thread) == last else None
     return None
 
 
@@ -64,25 +67,20 @@ def encoded(thread: Thread, last: str) -> bytes:
         requests=list(approvals.requests.values()),
         retries=list(failures.retries.items()),
     )
-    return _code() + zlib.compress(checkpoint.model_dump_json(exclude_defaults=True).encode(), level=3)
+    return _CODE + zlib.compress(checkpoint.model_dump_json(exclude_defaults=True).encode(), level=3)
 
 
 def decoded(data: bytes) -> tuple[Thread, str]:
-    if not data.startswith(_code()):
+    if not data.startswith(_CODE):
         raise ValueError("Another version of the core made this checkpoint.")
-    found = _Checkpoint.model_validate_json(zlib.decompress(data.removeprefix(_code())))
+    found = _Checkpoint.model_validate_json(zlib.decompress(data.removeprefix(_CODE)))
     thread, requests = found.thread, {state.request.key: state for state in found.requests}
     approvals = replace(thread.approvals, requests=requests)
     failures = replace(thread.failures, retries=dict(found.retries))
     return replace(thread, approvals=approvals, failures=failures), found.last
 
 
-def _digest(event: Event) -> str:
-    return digest(dump(event))
-
-
-@cache
-def _code() -> bytes:
-    """Return a digest of the core's source, which any change to the fold or to its state changes."""
-    sources = sorted(Path(str(files("sayso.core"))).rglob("*.py"))
-    return digest(b"".join(path.read_bytes() for path in sources)).encode()
+async def _last(store: Store, thread: Thread) -> str:
+    """Return the digest of the event that the log has at a thread's `seq`, or nothing."""
+    found = await store.read(thread.id, after=thread.seq - 1, limit=1)
+    return digest(dump(found[0])) if found else ""

@@ -16,8 +16,10 @@ from sayso.core.people import Place
 from sayso.records.history import History
 from sayso.records.reports.actions import actions
 from sayso.runtime.request_builder import rebuild
+from sayso.store import checkpoints
 from sayso.testing import Call
 from tests.frozen import app, dumps
+from tests.support.states import plain as comparable
 
 SAMPLES = sorted(Path(__file__).parent.glob("*/*.gz"))
 
@@ -47,7 +49,7 @@ def test_the_samples_have_every_event_type_and_a_pack():
     assert packs
 
 
-def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):
+def test_each_thread_is_as_it_was_left_and_can_be_cached_and_its_requests_rebuilt(opened):
     h, notes = opened
     world = h._deployment
     assert {name: [thread.seq, thread.status] for name, thread in world._known.items()} == notes["states"]
@@ -55,6 +57,8 @@ def test_each_thread_is_as_it_was_left_and_its_requests_can_be_rebuilt(opened):
     for name, log in world._logs.items():
         if steps := sum(isinstance(event, ModelStarted) for event in log):
             h._run(rebuild(world.store, name, steps))
+        if checkpoints.can_hold(thread := world._known[name]):
+            assert comparable(checkpoints.decoded(checkpoints.encoded(thread, ""))[0]) == comparable(thread)
 
 
 def test_each_of_its_side_effects_is_reported_with_what_is_known_of_why(opened):

@@ -16,6 +16,8 @@ def exercised(world):
     carded = {(r.action.tool, r.action.arguments["order"]) for r in requests if r.kind == "approval"}
     return Counter(
         {
+            "prunings": sum(event.type == "pruned" for event in events),
+            "checkpoints loaded": len(world.cached),
             "effects": len(effects),
             "effects of a program's call": sum(bool(world.threads[e.thread].program) for e in effects),
             "votes": len({click.at for click in world.votes}),

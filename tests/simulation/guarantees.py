@@ -14,7 +14,7 @@ from sayso.records.reports.actions import actions
 from sayso.runtime.request_builder import rebuild
 from sayso.runtime.steps.budget import EVERYONE, day_of
 from sayso.store.protocol import StoreUnavailable
-from tests.simulation import handovers, policies
+from tests.simulation import handovers, long_threads, policies
 from tests.simulation.clicks import approvals, has_quorum
 from tests.simulation.outside import LEADS, OUTSIDER, USD_A_CALL
 from tests.simulation.shop import FREE_UP_TO, STEPS, TRIP
@@ -46,6 +46,7 @@ async def broken(world):
         "Failure": [policies.rolled_back, policies.stopped_on_failure],
     }
     found = [f"{name}: {problem}" for name in checks for check in checks[name] for problem in check(world)]
+    found += [f"Pruning: {problem}" for problem in long_threads.cached_as_folded(world)]
     found += [f"G4: {problem}" async for problem in finished(world)]
     found += [f"G6: {problem}" async for problem in counted(world)]
     return found + [f"G7: {problem}" async for problem in recorded(world)]

@@ -95,6 +95,8 @@ class Model:
             raise ModelError("outage", "injected: the model is dead")
         self.bodies.append(request.body)
         await asyncio.sleep(0.2)
+        if request.summarising:
+            return Reply(text="Some orders were dealt with.", usage=Usage(input_tokens=100, usd=USD_A_CALL))
         said = [message.text for message in request.messages if message.role == "user"]
         results = [message.text for message in request.messages if message.role == "tool"]
         obeyed = (order for order in _orders(results) if self._world.dice.random() < 0.6)

@@ -22,7 +22,7 @@ from sayso.runtime import halting
 from sayso.runtime.callbacks import call_back
 from sayso.runtime.direct import ADMIN
 from sayso.store.sqlite import SqliteStore
-from tests.simulation import guarantees, policies
+from tests.simulation import guarantees, long_threads, policies
 from tests.simulation.clicks import Click
 from tests.simulation.clock import VirtualLoop
 from tests.simulation.outside import LEADS, OUTSIDER, STAFF_REPLY, WANTS_A_PERSON, Chat, Model, person
@@ -66,6 +66,7 @@ class World:
         self.dice = dice = random.Random(seed)
         self._has_programs = seed % 4 == 3
         self.has_desk = has_desk or (theme is None and seed % 4 == 1)
+        self.is_long = seed % 10 == 7
         self.tick = itertools.count().__next__
         self.quorum = dice.choice([1, 1, 2])
         self.chat, self.model, self.shop = Chat("chat", self), Model(self), Shop(self)
@@ -303,7 +304,12 @@ class World:
             if self.dice.random() < (0.6 if self._theme == "undo" else 0.25):
                 self._start(self._operate())
             fatal = self.dice.randrange(MOVES)
-            for move in range(MOVES):
+            for move in range(MOVES * (2 if self.is_long else 1)):
+                if self.is_long and move % 4 == 3:  # Open cards expire, so that runs end.
+                    self._jumped += timedelta(days=8)
+                    self.faults["clock jump"] += 1
+                    await asyncio.sleep(15)
+                    self._say()
                 if self._doomed and move == fatal:
                     self._kill_a_dependency()
                 await self._move()
@@ -321,6 +327,7 @@ def simulate(seed, **fixed):
     world = World(seed, **fixed)
     with (
         mock.patch("secrets.token_bytes", world.dice.randbytes),
+        long_threads.small_thresholds(world, LIMITS),
         asyncio.Runner(loop_factory=VirtualLoop) as runner,
     ):
         return world, runner.run(world.run())

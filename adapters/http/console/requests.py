@@ -21,6 +21,7 @@ from sayso.core.thread import Thread
 from sayso.records import listing, references
 from sayso.runtime import operations
 from sayso.runtime.runtime import Runtime
+from sayso.store.threads import current
 
 _MISSING = "There is no such request, or it closed long ago, or it is not yours to decide."
 _NO_GROUPS = "Slack cannot say which groups you are in, so nothing has changed. Try again once it is back."
@@ -103,6 +104,9 @@ async def find(runtime: Runtime, request: web.Request, given: Form) -> Found:
     try:
         thread_id = request.match_info.get("id") or await references.thread_of_request(store, request_id)
         thread = await operations.existing(store, thread_id or "")
+        if thread.remnant and all(id != request_id for id, _ in thread.approvals.requests):
+            # Reports link to requests of any age. Only their readers may have the whole log folded.
+            thread = await current(store, thread.id) if voter.visitor.has("auditor") else thread
         for asked in reversed(_revisions(voter, thread, request_id)):
             if revision in (None, asked.request.revision):
                 return Found(voter, thread, asked)

@@ -125,6 +125,8 @@ class Call:
     """Whether its child thread waits for a person, as the child last reported."""
     fell_short: bool = False
     """Its child thread has answered, though one of that thread's side effects did not succeed."""
+    child_in_doubt: bool = False
+    """Its child thread has left an action in doubt."""
     child_can_undo: bool = False
     """Its child thread has done something that a rollback could undo."""
     callbacks: frozenset[str] = frozenset()
@@ -157,6 +159,13 @@ class Call:
     @property
     def worked(self) -> bool:
         return self.outcome is not None and self.outcome.status in WORKED
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether more may come of it, or it may have left an action in doubt, here or in its child."""
+        if self.outcome is None or self.outcome.status == "unknown":
+            return True
+        return bool(self.child) and (self.fell_short or self.child_in_doubt or not self.worked)
 
     @property
     def has_unknown_attempt(self) -> bool:

@@ -84,11 +84,22 @@ class Sources:
 
     def follows_stranger(self, thread: Thread, call: Call) -> bool:
         """Whether a call came after untrusted text, or after an outsider's message."""
+        return self._first_stranger(thread) <= call.seen
+
+    @cached_property
+    def lacks_steerable_effects(self) -> bool:
+        """Whether a side effect that followed a stranger's text may have been pruned."""
+        return any(
+            thread.remnant and thread.remnant.last_effect > self._first_stranger(thread)
+            for thread in self.threads.values()
+        )
+
+    def _first_stranger(self, thread: Thread) -> int:
         if thread.id not in self._first_strangers:
             known = self._all(thread, thread.seq)
             seqs = (seq for seq, source in known if source.kind in ("untrusted", "outsider"))
             self._first_strangers[thread.id] = next(seqs, thread.seq + 1)
-        return self._first_strangers[thread.id] <= call.seen
+        return self._first_strangers[thread.id]
 
     def calls(self) -> Iterator[tuple[Thread, Call]]:
         for thread in self.threads.values():

@@ -103,6 +103,8 @@ class Provenance:
 
     def _was_planted(self, value: Value) -> bool:
         """Whether a steered action may have stored a value, for a trusted tool to read it back."""
+        if self._sources.lacks_steerable_effects and any(self.marks(self._thread.seq)):
+            return True
         return any(
             (wrote.contains(value) or wrote.has(value)) and not self._first_trusted(value, thread, call)
             for thread, call, wrote in self._steerable_effects

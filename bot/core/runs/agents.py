@@ -151,7 +151,9 @@ def child_finished(thread: Thread, event: e.ChildFinished) -> Thread:
     run = replace(run, files=(*run.files, *event.files))
     thread = thread.with_run(run.with_fresh_budget() if event.renewed else run)
     outcome = Outcome("ok" if event.ok else "unfinished", event.text)
-    call = replace(call, fell_short=event.fell_short, child_can_undo=event.undoable)
+    call = replace(
+        call, fell_short=event.fell_short, child_in_doubt=event.in_doubt, child_can_undo=event.undoable
+    )
     return finish_call(thread.with_progress(("call", call.id)), call, outcome)
 
 

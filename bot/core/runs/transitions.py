@@ -134,6 +134,7 @@ def close_run(thread: Thread, ending: Ending, answer: str, output: Any = None) -
             renewed=run.renewed,
             fell_short=ending == "done" and fell_short(thread),
             undoable=rollback.next_to_undo(thread) is not None,
+            in_doubt=ending == "done" and any(call.is_unsettled for call in thread.calls.by_id.values()),
         )
         thread = relay(thread, "report", parent.parent, report)
     unreported = (*runs.unreported, run) if run.watched else runs.unreported

@@ -104,12 +104,8 @@ async def execute(
         return
 
     def is_current(thread: Thread) -> bool:
-        call = thread.calls.by_id[call_id]
-        return (
-            call.phase == "running"
-            and not call.abandoned
-            and bool(call.attempt and call.attempt.id == started.id)
-        )
+        call = thread.calls.attempted(call_id, started.id)
+        return call is not None and call.phase == "running" and not call.abandoned
 
     seconds = (started.deadline - runtime.now()).total_seconds()
     timed_out = ToolFinished(call=call_id, attempt=started.id, status="timeout")

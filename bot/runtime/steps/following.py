@@ -42,7 +42,7 @@ async def follow_job(journal: Journal, step: FollowJob) -> None:
         )
         invocation = Invocation(journal, tool, call.attempt.action, {}, context)
         reach = tool.follower.cancel if is_overdue or step.action == "cancel" else tool.follower.look
-        report = await journal.only_while(lambda thread: thread.calls.by_id[call.id] == call, reach(job))
+        report = await journal.only_while(lambda thread: thread.calls.by_id.get(call.id) == call, reach(job))
     except Unreachable as error:
         if is_overdue:
             await journal.record(jobs.overdue(call, "could not be reached, so it may still be running"))
