@@ -1,6 +1,6 @@
 """Keep a long thread's state small, by dropping what the model no longer sees and nothing waits for.
 
-Only a fold that `prunes` does so, as a worker's does. Reports and erasure fold the same log whole. A model
+Only a fold that `prunes` does so, as a worker's does. Reports and erasure lose nothing to it. A model
 request is built from pruned state, so these rules are part of the stored format: add others, and change none.
 """
 
@@ -76,21 +76,26 @@ def pruned(thread: Thread) -> Thread:
     old, dropped = thread.remnant or Remnant(), [c for c in thread.calls.by_id.values() if c.id not in calls]
     effects = (call.finished_seq for call in dropped if call.child or (call.attempt and not call.read_only))
     return replace(
-        thread,
+        with_requests(thread, keys),
         context=replace(context, past=past, heard=heard, changes=changes),
         calls=replace(thread.calls, by_id=_calls(thread, calls)),
-        approvals=replace(thread.approvals, requests={key: requests[key] for key in requests if key in keys}),
-        outbox={
-            id: delivery
-            for id, delivery in thread.outbox.items()
-            if not isinstance(delivery.content, tuple) or delivery.content in keys
-        },
         remnant=Remnant(
             voters=old.voters.union(*(vote.person.names for state in gone for vote in state.votes)),
             had_tasks=old.had_tasks or any(call.child for call in dropped),
             last_effect=max([old.last_effect, *effects]),
         ),
     )
+
+
+def with_requests(thread: Thread, keys: set[RequestKey]) -> Thread:
+    """Drop every other request, with its cards."""
+    requests = {key: state for key, state in thread.approvals.requests.items() if key in keys}
+    outbox = {
+        id: delivery
+        for id, delivery in thread.outbox.items()
+        if not isinstance(delivery.content, tuple) or delivery.content in keys
+    }
+    return replace(thread, approvals=replace(thread.approvals, requests=requests), outbox=outbox)
 
 
 def _without_old_asides(thread: Thread) -> Thread:

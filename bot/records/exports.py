@@ -12,32 +12,44 @@ import logging
 import os
 import secrets
 import zlib
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
-from sayso.core.events import Forked, ModelReplied, ModelStarted, Summarised, UnreadableEvent, load
+from sayso.core.events import (
+    ChildStarted,
+    Forked,
+    ModelReplied,
+    ModelStarted,
+    Summarised,
+    UnreadableEvent,
+    load,
+)
 from sayso.core.next_steps import next_steps, wake_at
 from sayso.core.record import Record
 from sayso.core.runs.budget import charge
 from sayso.core.text import digest
 from sayso.errors import SetupError
-from sayso.records.history import History, Progress, history, lineage
+from sayso.records import paging
+from sayso.records.history import History, Progress
 from sayso.records.signed import moving
 from sayso.records.signed.chain import last_block
 from sayso.records.signed.sealing import Sealer
+from sayso.records.spool import Spool
 from sayso.runtime import operation_log
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.operations import existing, fork_id, write_thread
+from sayso.runtime.operations import fork_id, write_thread
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.budget import DAYS_KEPT, day_of, spenders
 from sayso.store.catalogue import BLOCKS, IMPORTS, SETUPS, index_of
-from sayso.store.cipher import NO_KEY, Cipher
+from sayso.store.cipher import NO_KEY, Cipher, in_base64
 from sayso.store.damage import Damaged, skippable
 from sayso.store.index import Index, ShelfIndex, ThreadIndex, ValueIndex, read_thread_shelf
 from sayso.store.keyvalue import Change, raw
@@ -93,6 +105,39 @@ def log_item(thread_id: str, texts: Sequence[str], shelf: dict[str, str]) -> Log
         raise Damaged(f"The log of {thread_id}", "it holds something that is no event") from None
 
 
+@dataclass(frozen=True)
+class LongLog:
+    """A `Log` whose events wait on disk. It must be written before the next item is asked for."""
+
+    kind: ClassVar[str] = "thread"
+    id: str
+    pages: Iterable[str]
+    """Each is the JSON of some events, with commas between them."""
+    shelf: dict[str, str]
+
+    def pieces(self) -> Iterator[str]:
+        """Yield the line that a `Log` would be."""
+        bare = Log.model_construct(id=self.id, events=[], shelf=self.shelf).model_dump_json()
+        start, opening, end = bare.partition('"events":[')
+        yield start + opening
+        yield from ("," * bool(index) + page for index, page in enumerate(self.pages))
+        yield end
+
+
+async def paged_log(
+    thread_id: str, pages: AsyncIterator[list[str]], shelf: dict[str, str], stack: ExitStack
+) -> Log | LongLog | None:
+    """Read all of a log's pages, so that no damage is met in the middle of its line."""
+    if (first := await anext(pages, None)) is None or (page := await anext(pages, None)) is None:
+        return log_item(thread_id, first, shelf) if first else None
+    spool, texts = stack.enter_context(Spool[str]()), first + page
+    while texts:
+        events = log_item(thread_id, texts, {}).model_dump_json(include={"events"})
+        spool.add(events.removeprefix('{"events":[').removesuffix("]}"))
+        texts = await anext(pages, [])
+    return LongLog(thread_id, spool, shelf)
+
+
 class End(Record):
     kind: Literal["end"] = "end"
     items: int
@@ -103,17 +148,20 @@ _LINE: TypeAdapter[Item | End] = TypeAdapter(Annotated[Item | End, Field(discrim
 
 
 @contextmanager
-def writing(path: Path, cipher: Cipher, *, since: datetime | None = None) -> Iterator[Callable[[Item], None]]:
+def writing(
+    path: Path, cipher: Cipher, *, since: datetime | None = None
+) -> Iterator[Callable[[Item | LongLog], None]]:
     """Yield a function that writes an item. The file is private, and gets its name once it is all on disk."""
     header = Header(sayso_export=_FORMAT, id=secrets.token_hex(8), key_id=cipher.key_id, since=since)
     unfinished, items = path.with_name(f".{path.name}.{header.id}.part"), 0
 
-    def write(item: Item | End) -> None:
+    def write(item: Item | LongLog | End) -> None:
         nonlocal items
-        line, items = item.model_dump_json(), items + 1
+        texts, items = item.pieces() if isinstance(item, LongLog) else [item.model_dump_json()], items + 1
+        line: Iterable[bytes] = map(str.encode, texts)
         if cipher.key_id != NO_KEY:
-            line = cipher.seal(b64encode(zlib.compress(line.encode())).decode(), place=_place(header, items))
-        compressed.write(f"{line}\n".encode())
+            line = cipher.seal_pieces(in_base64(_deflated(line)), place=_place(header, items))
+        compressed.writelines(chain(line, [b"\n"]))
 
     try:
         with open(unfinished, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -130,6 +178,12 @@ def writing(path: Path, cipher: Cipher, *, since: datetime | None = None) -> Ite
     finally:
         with suppress(OSError):
             unfinished.unlink()
+
+
+def _deflated(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj()
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
 
 
 def _sync_folder(folder: Path) -> None:
@@ -341,49 +395,91 @@ async def _clear_due(runtime: Runtime, history: History) -> None:
         await store.release(thread.id, me, seen=None, wake_at=now)
 
 
-async def export_all(store: Store, progress: Progress) -> AsyncIterator[Item]:
+async def export_all(store: Store, progress: Progress) -> AsyncIterator[Item | LongLog]:
     """Yield the whole store. Shared data comes first, so that an import has it before a thread needs it."""
-    shelves, thread_ids = await raw(store).shelves(""), await store.every_thread()
-    keys = [key for key in await raw(store).keys("") if _exported(ValueIndex, key) != "never"]
-    for key in keys:
-        if value := await _value(store, key):
-            yield value
-    for name in sorted(set(shelves) - set(thread_ids)):
-        if _exported(ShelfIndex, name) != "never":
-            yield Shelf(name=name, shelf=await raw(store).shelf(name))
-    given = set(keys)
-    for done, thread_id in enumerate(thread_ids, 1):
-        items: list[Item] = []
+    with Spool[str]() as thread_ids:
+        shelves = set(await raw(store).shelves(""))
+        for thread_id in await store.every_thread():
+            thread_ids.add(thread_id)
+            shelves.discard(thread_id)
+        given = set[str]()
+        for key in await raw(store).keys(""):
+            if _exported(ValueIndex, key) != "never":
+                given.update([key] if SETUPS.covers(key) else ())
+                if value := await _value(store, key):
+                    yield value
+        for name in sorted(shelves):
+            if _exported(ShelfIndex, name) != "never":
+                yield Shelf(name=name, shelf=await raw(store).shelf(name))
+        for done, thread_id in enumerate(thread_ids, 1):
+            async for item in _thread(store, thread_id, given, []):
+                yield item
+            progress(done, thread_ids.count)
+
+
+async def export_threads(store: Store, thread_ids: Sequence[str]) -> AsyncIterator[Item | LongLog]:
+    """Yield these threads and their children."""
+    given, done = set[str](), set[str]()
+    for thread_id in thread_ids:
+        waiting = []
         with skippable(thread_id):
-            items = await items_of(store, [await history(store, thread_id)], given)
+            if thread_id.count(":") < 2 or not await store.length(thread_id):
+                raise LookupError(f"There is no thread {thread_id}.")
+            waiting.append(thread_id)
+        for name in (name for name in waiting if name not in done):
+            done.add(name)
+            async for item in _thread(store, name, given, waiting):
+                yield item
+
+
+async def _thread(
+    store: Store, thread_id: str, given: set[str], children: list[str]
+) -> AsyncIterator[Item | LongLog]:
+    """Yield what `items_of` would for a log, unless it is unreadable, and add its own to `children`."""
+    setups, own, length = set[str](), list[str](), 0
+    items: list[Item | LongLog] = []
+    with ExitStack() as stack:
+        with skippable(thread_id):
+            async for page in paging.pages(store, thread_id):
+                for moment in page.moments:
+                    match event := moment.event:
+                        case ModelStarted():
+                            setups.add(event.setup)
+                        case ChildStarted():
+                            own.append(event.child)
+                        case Forked():
+                            own.clear()
+                    length = event.seq
+            children += own
+            shelf, texts = await _shelf(store, thread_id), paging.text_pages(store, thread_id, length)
+            if log := await paged_log(thread_id, texts, shelf, stack):
+                items = [*await _setups(store, setups, given), log]
         for item in items:
             yield item
-        progress(done, len(thread_ids))
-
-
-async def export_threads(store: Store, thread_ids: Sequence[str]) -> AsyncIterator[Item]:
-    """Yield these threads and their children."""
-    found: dict[str, History] = {}
-    for thread_id in thread_ids:
-        with skippable(thread_id):
-            await existing(store, thread_id)
-            found |= {each.id: each for each in await lineage(store, thread_id)}
-    for item in await items_of(store, found.values(), set()):
-        yield item
 
 
 async def items_of(store: Store, histories: Iterable[History], given: set[str]) -> list[Item]:
     """Return each log, after the setups that it refers to. `given` holds those already exported."""
     items: list[Item] = []
     for each in histories:
-        setups = {SETUPS.name(event.setup) for event in each.events if isinstance(event, ModelStarted)}
-        items += [value for key in setups - given if (value := await _value(store, key))]
-        given |= setups
+        items += await _setups(
+            store, {one.setup for one in each.events if isinstance(one, ModelStarted)}, given
+        )
         if each.events:
-            shelf = await read_thread_shelf(store, each.id)
-            shelf = {key: text for key, text in shelf.items() if _exported(ThreadIndex, key) != "never"}
-            items.append(log_item(each.id, (await store.texts(each.id))[: len(each.events)], shelf))
+            shelf = await _shelf(store, each.id)
+            items.append(log_item(each.id, await store.texts(each.id, 0, len(each.events)), shelf))
     return items
+
+
+async def _setups(store: Store, digests: Iterable[str], given: set[str]) -> list[Value]:
+    keys = set(map(SETUPS.name, digests)) - given
+    given |= keys
+    return [value for key in keys if (value := await _value(store, key))]
+
+
+async def _shelf(store: Store, thread_id: str) -> dict[str, str]:
+    shelf = await read_thread_shelf(store, thread_id)
+    return {key: text for key, text in shelf.items() if _exported(ThreadIndex, key) != "never"}
 
 
 def _exported(kind: type[Index[Any]], name: str) -> str:

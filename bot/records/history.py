@@ -1,6 +1,6 @@
 """Read whole logs and step through their states, for reports, export and erasure."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,6 +12,8 @@ from sayso.core import events as e
 from sayso.core.people import DIRECT
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
+from sayso.records.paging import Moment as Moment
+from sayso.records.paging import event_pages
 from sayso.records.spool import Spool
 from sayso.runtime.operations import fork_id
 from sayso.store.damage import MissingKey, skippable
@@ -28,15 +30,6 @@ LATEST = timedelta(days=1)
 """How long after its own date an event may be stored, as by a worker that was cut off for a while."""
 
 _PAGE = 200
-
-
-@dataclass(frozen=True)
-class Moment:
-    """An event, with the thread's state on either side of it."""
-
-    before: Thread
-    event: e.Event
-    after: Thread
 
 
 @dataclass(frozen=True)
@@ -154,15 +147,18 @@ def written_since(store: Store, since: datetime) -> AsyncIterator[Row]:
     return rows(partial(store.written, oldest_first=True), ("", since.timestamp()))
 
 
-async def logs(
-    store: Store, since: datetime | None, progress: Progress, *, label: str = ""
-) -> AsyncGenerator[tuple[History, Collection[int]], None]:
-    """Yield each log that may have events since a time, with the `seq` of its own events.
+IsNew = Callable[[str], bool]
 
-    A thread that cannot be read is skipped. With a `label`, so is one that lacks it.
+
+async def active_threads(
+    store: Store, since: datetime | None, progress: Progress, *, label: str = ""
+) -> AsyncGenerator[tuple[str, IsNew], None]:
+    """Yield each thread that may have events since a time, and has the `label` if one is given.
+
+    With it comes what `own_events` needs to count each copied event once.
     """
     index = partial(store.labelled, label) if label else store.written
-    with Spool() as thread_ids:
+    with Spool[str]() as thread_ids:
         # A thread is listed under the date of its last event, which may have been stored late.
         start = ("", since.timestamp() - LATEST.total_seconds()) if since else None
         # Oldest first, so a thread that is written to meanwhile comes twice, and is not missed.
@@ -170,51 +166,66 @@ async def logs(
             if thread_ids.is_new(thread_id):
                 thread_ids.add(thread_id)
         for done, thread_id in enumerate(thread_ids, 1):
-            if found := await with_own_events(store, thread_id, thread_ids.is_new):
-                yield found
+            yield thread_id, thread_ids.is_new
             progress(done, thread_ids.count)
 
 
-async def with_own_events(
-    store: Store, thread_id: str, is_new: Callable[[str], bool]
-) -> tuple[History, Collection[int]] | None:
-    """Read a log, and say which events count for it. An unreadable one is skipped.
+async def own_events(store: Store, thread_id: str, is_new: IsNew) -> Callable[[int], bool]:
+    """Return a test of whether the event with a `seq` counts for this log.
 
     What a fork copied counts for its original. If that is gone, it counts for the first fork to be read.
     """
-    with skippable(thread_id):
-        found = History(thread_id, await store.read(thread_id))
-        if not (found.is_fork and found.forks):
-            return found, range(1, len(found.events) + 1)
-        own = found.events[await _inherited(store, found) :]
-        return found, {event.seq for event in own if is_new(f"{event.at} {event.id}")}
-    return None
+    if not (forks := await _forks(store, thread_id) if thread_id.startswith(fork_id("")) else []):
+        return lambda seq: True
+    inherited, counts = await _inherited(store, thread_id, forks), bytearray()
+    async for events in event_pages(store, thread_id):
+        counts.extend(event.seq > inherited and is_new(f"{event.at} {event.id}") for event in events)
+    return lambda seq: seq > len(counts) or bool(counts[seq - 1])
 
 
 async def scan(
     store: Store, period: Period, progress: Progress
 ) -> AsyncIterator[tuple[Thread, list[Moment]]]:
     """Yield each thread as it is now, with its own moments in the period. An unreadable one is skipped."""
-    async for found, own in logs(store, period.since, progress):
-        every: list[Moment] = []
-        with skippable(found.id):
-            every = list(found.moments())
-        if moments := [each for each in every if each.event.seq in own and each.event.at in period]:
+    async for thread_id, is_new in active_threads(store, period.since, progress):
+        moments: list[Moment] = []
+        with skippable(thread_id):
+            is_own = await own_events(store, thread_id, is_new)
+            every = list(History(thread_id, await store.read(thread_id)).moments())
+            moments = [each for each in every if is_own(each.event.seq) and each.event.at in period]
+        if moments:
             yield every[-1].after, moments
 
 
-async def _inherited(store: Store, fork: History) -> int:
+async def _forks(store: Store, thread_id: str) -> list[e.Forked]:
+    return [
+        each async for page in event_pages(store, thread_id) for each in page if isinstance(each, e.Forked)
+    ]
+
+
+async def _inherited(store: Store, fork: str, forks: Sequence[e.Forked]) -> int:
     """Count a fork's first events that still count for a thread that they were copied from.
 
     The logs are compared, and not believed, so that an added `Forked` event cannot take rows out of a report.
     """
-    sources = [forked.of for forked in reversed(fork.forks)]
-    for source_id in sources:
+    sources = [forked.of for forked in reversed(forks)]
+    for source in sources:
         with suppress(e.UnreadableEvent):
-            source = History(source_id, await store.read(source_id))
-            if source.is_fork and any(forked.seq >= fork.forks[-1].seq for forked in source.forks):
+            its_forks = await _forks(store, source)
+            if source.startswith(fork_id("")) and any(each.seq >= forks[-1].seq for each in its_forks):
                 # It has only copies of them too.
-                sources += [forked.of for forked in source.forks if forked.of not in sources]
-            elif shared := list(takewhile(bool, map(eq, fork.events, source.events))):
-                return len(shared)
+                sources += [forked.of for forked in its_forks if forked.of not in sources]
+            elif shared := await _shared(store, fork, source):
+                return shared
     return 0
+
+
+async def _shared(store: Store, one: str, other: str) -> int:
+    """Count the events with which two logs both begin."""
+    shared = 0
+    async for ours in event_pages(store, one):
+        theirs = await store.read(other, after=shared, limit=len(ours))
+        shared += len(list(takewhile(bool, map(eq, ours, theirs))))
+        if shared < ours[-1].seq:
+            break
+    return shared

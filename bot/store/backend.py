@@ -51,9 +51,7 @@ class Backend(KeyValueStore):
         return await self._append(thread_id, records, at.timestamp(), expect)
 
     async def read(self, thread_id: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        to_end_of_chunk = limit and limit + -(after + limit) % CHUNK_SIZE
-        records = await self.records(thread_id, after, to_end_of_chunk)
-        wanted = self._texts(thread_id, records, after)[:limit]
+        wanted = await self.texts(thread_id, after, limit)
         return [_event(thread_id, text, seq) for seq, text in enumerate(wanted, after + 1)]
 
     async def salvage(self, thread_id: str) -> list[Event]:
@@ -63,8 +61,9 @@ class Backend(KeyValueStore):
                 events.append(load(text, seq))
         return events
 
-    async def texts(self, thread_id: str, after: int = 0) -> list[str]:
-        return self._texts(thread_id, await self.records(thread_id, after, None), after)
+    async def texts(self, thread_id: str, after: int = 0, limit: int | None = None) -> list[str]:
+        to_end_of_chunk = limit and limit + -(after + limit) % CHUNK_SIZE
+        return self._texts(thread_id, await self.records(thread_id, after, to_end_of_chunk), after)[:limit]
 
     async def readable_texts(self, thread_id: str) -> dict[int, str]:
         found: dict[int, str] = {}

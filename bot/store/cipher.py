@@ -1,6 +1,8 @@
 """The cipher of a store with no key, which leaves text as it is. `keyring.py` has the one that encrypts."""
 
 import re
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
 
 from sayso.core.text import well_formed
 from sayso.store.damage import Damaged, MissingKey
@@ -29,6 +31,10 @@ class Cipher:
         """Return the text to store. `place` names its location, and it cannot be unsealed in any other."""
         return text
 
+    def seal_pieces(self, pieces: Iterable[bytes], *, place: str) -> Iterator[bytes]:
+        """Do as `seal` does, for a text that is too long to hold."""
+        yield from pieces
+
     def unseal(self, data: str, *, place: str) -> str:
         if _SEALED.fullmatch(data):
             raise MissingKey(
@@ -39,6 +45,17 @@ class Cipher:
         if not data.isascii() and well_formed(data) != data:
             raise Damaged(f"A record in {place}", "it is not UTF-8")
         return data
+
+
+def in_base64(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Encode pieces as if they were joined."""
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        whole = len(data) - len(data) % 3
+        yield b64encode(data[:whole])
+        rest = data[whole:]
+    yield b64encode(rest)
 
 
 def altered(place: str) -> Damaged:

@@ -4,11 +4,13 @@ import hmac
 import os
 import re
 from base64 import b64decode, b64encode, urlsafe_b64decode
+from collections.abc import Iterable, Iterator
 
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives import ciphers
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from sayso.store.cipher import ENCRYPTED, Cipher, altered, key_id_of
+from sayso.store.cipher import ENCRYPTED, Cipher, altered, in_base64, key_id_of
 
 _NONCE_BYTES = 12
 
@@ -20,7 +22,7 @@ class Keyring(Cipher):
             _secret(key.strip(), position) for position, key in enumerate(keys.strip(", ").split(","), 1)
         ]
         self._keys = {_fingerprint(secret): AESGCM(secret) for secret in secrets}
-        self.key_id = _fingerprint(secrets[0])
+        self.key_id, self._first = _fingerprint(secrets[0]), ciphers.algorithms.AES(secrets[0])
 
     def can_read(self, key_id: str) -> bool:
         return key_id in self._keys or super().can_read(key_id)
@@ -29,6 +31,17 @@ class Keyring(Cipher):
         nonce = os.urandom(_NONCE_BYTES)
         sealed = self._keys[self.key_id].encrypt(nonce, text.encode(), place.encode())
         return f"{ENCRYPTED}{self.key_id}:{b64encode(nonce + sealed).decode()}"
+
+    def seal_pieces(self, pieces: Iterable[bytes], *, place: str) -> Iterator[bytes]:
+        def sealed() -> Iterator[bytes]:
+            yield (nonce := os.urandom(_NONCE_BYTES))
+            encryptor = ciphers.Cipher(self._first, ciphers.modes.GCM(nonce)).encryptor()
+            encryptor.authenticate_additional_data(place.encode())
+            yield from map(encryptor.update, pieces)
+            yield encryptor.finalize() + encryptor.tag
+
+        yield f"{ENCRYPTED}{self.key_id}:".encode()
+        yield from in_base64(sealed())
 
     def unseal(self, data: str, *, place: str) -> str:
         if key := self._keys.get(key_id_of(data)):

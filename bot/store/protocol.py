@@ -29,7 +29,7 @@ class Log(Protocol):
     ) -> Appended:
         """Append events that are given as an id and JSON each, which is stored as it is."""
 
-    async def texts(self, thread_id: str, after: int = 0) -> list[str]:
+    async def texts(self, thread_id: str, after: int = 0, limit: int | None = None) -> list[str]:
         """Return the JSON of each event after a `seq`, as it was stored."""
 
     async def readable_texts(self, thread_id: str) -> dict[int, str]:

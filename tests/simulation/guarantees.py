@@ -47,6 +47,7 @@ async def broken(world):
     }
     found = [f"{name}: {problem}" for name in checks for check in checks[name] for problem in check(world)]
     found += [f"Pruning: {problem}" for problem in long_threads.cached_as_folded(world)]
+    found += [f"Pruning: {problem}" async for problem in long_threads.paged_as_whole(world)]
     found += [f"G4: {problem}" async for problem in finished(world)]
     found += [f"G6: {problem}" async for problem in counted(world)]
     return found + [f"G7: {problem}" async for problem in recorded(world)]

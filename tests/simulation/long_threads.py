@@ -5,6 +5,10 @@ from unittest import mock
 
 from sayso.core import pruning
 from sayso.core.reduce import fold
+from sayso.records import paging
+from sayso.records.history import History
+from sayso.records.reports import actions, audit, figures
+from sayso.records.reports.report import Filter, rows_of
 from sayso.runtime import journal
 from sayso.store import checkpoints, threads
 from tests.support.states import plain
@@ -36,3 +40,12 @@ def cached_as_folded(world):
     for thread in {(thread.id, thread.seq): thread for thread in world.cached}.values():
         if plain(thread) != plain(fold(thread.id, world.logs[thread.id][: thread.seq], prunes=True)):
             yield f"the checkpoint of {thread.id} at {thread.seq} differs from a fold of its log"
+
+
+async def paged_as_whole(world):
+    report = world.dice.choice([audit.decisions, actions.actions, figures.requests])
+    with mock.patch.object(paging, "PAGE", 8):
+        for name, log in world.logs.items():
+            paged = [row async for row in rows_of(world.store, name, report, Filter(), bool)]
+            if sorted(paged, key=repr) != sorted(report(History(name, log)), key=repr):
+                yield f"a report of {name} differs when it is read by the page"

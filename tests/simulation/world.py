@@ -258,6 +258,16 @@ class World:
             self._call_as_a_program() if self._has_programs and dice.random() < 0.6 else self._say()
         await asyncio.sleep(dice.choice([0.1, 2, 5, 9]))
 
+    async def _let_runs_end(self):
+        """Let the open cards expire, and then begin new runs, since a summary comes at the start of one."""
+        self._jumped += timedelta(days=8)
+        self.faults["clock jump"] += 1
+        for place, author in [*self.places.items()] * 2:
+            await asyncio.sleep(12)
+            self.said.append((place, number := self.tick()))
+            self._send(place.id, MessageReceived(id=f"m{number}", author=person(author), text="hello"))
+        self._say()
+
     def _kill_a_dependency(self):
         self.dead = self._doomed
         self.faults[f"dead {self.dead.partition(' ')[0]}"] += 1
@@ -305,12 +315,9 @@ class World:
                 self._start(self._operate())
             fatal = self.dice.randrange(MOVES)
             for move in range(MOVES * (2 if self.is_long else 1)):
-                if self.is_long and move % 4 == 3:  # Open cards expire, so that runs end.
-                    self._jumped += timedelta(days=8)
-                    self.faults["clock jump"] += 1
-                    await asyncio.sleep(15)
-                    self._say()
-                if self._doomed and move == fatal:
+                if self.is_long and move % 7 == 6:
+                    await self._let_runs_end()
+                if self._doomed and move == fatal + MOVES * self.is_long:
                     self._kill_a_dependency()
                 await self._move()
             await self._finish()

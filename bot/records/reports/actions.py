@@ -7,6 +7,7 @@ events as well.
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import count
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
@@ -20,9 +21,9 @@ from sayso.core.people import Person
 from sayso.core.provenance.origins import Origin
 from sayso.core.text import listed
 from sayso.core.thread import Thread
-from sayso.records.history import History, Moment
+from sayso.records.history import Moment
 from sayso.records.reports.audit import responses
-from sayso.records.reports.report import Row
+from sayso.records.reports.report import Report, Row
 from sayso.runtime.built_ins import CHANGE_MEMORY
 
 Outcome = Literal["ok", "tool_error", "running", "unknown", "confirmed", "not_happened", "repeated"]
@@ -90,14 +91,6 @@ class Entry(Row):
     undone: bool = False
 
 
-def actions(log: History) -> Iterator[Entry]:
-    reader, thread = _Reader(), None
-    for moment in log.moments():
-        reader.read(moment)
-        thread = moment.after
-    return reader.entries(thread) if thread else iter(())
-
-
 class _Reader:
     def __init__(self) -> None:
         self._attempts: dict[str, dict[str, Entry]] = defaultdict(dict)
@@ -110,6 +103,7 @@ class _Reader:
         """The standing approval that passed the first stage, by the request for the second."""
         self._run_again: dict[str, list[Vote]] = {}
         self._hooks: dict[str, dict[str, None]] = defaultdict(dict)
+        self._ranks: dict[str, int] = defaultdict(count().__next__)
 
     def read(self, moment: Moment) -> None:
         before = moment.before
@@ -143,22 +137,36 @@ class _Reader:
             case e.ToolPending() if entry := self._attempts[event.call].get(event.attempt):
                 entry.result = entry.result if event.attempt in self._reported else event.text
 
-    def entries(self, thread: Thread) -> Iterator[Entry]:
-        for call_id, attempts in self._attempts.items():
-            call = thread.calls.by_id[call_id]
-            self._note_doubt(call)
-            claims = list(attempts)
-            for number, (claim, entry) in enumerate(attempts.items(), 1):
-                entry.attempt, entry.undone = number, is_undone(thread, call)
-                if entry.outcome == "unknown":
-                    later = (attempts[each].outcome for each in claims[number:])
-                    if call.is_in_flight and thread.calls.attempted(call_id, claim):
-                        entry.outcome = "running"
-                    elif claim in self._retried_by_key and any(each in WORKED for each in later):
-                        entry.outcome = "repeated"
-                if entry.settled_by:
-                    entry.people += (entry.settled_by.voter,)
-                yield entry
+    def finished(self, thread: Thread, kept: Thread | None) -> Iterator[tuple[int, Entry]]:
+        calls, requests = (kept.calls.by_id, kept.approvals.requests) if kept else ({}, {})
+        for call_id, rank in [(id, self._ranks[id]) for id in self._attempts]:
+            if call_id not in calls:
+                yield from ((rank, entry) for entry in self._entries(thread, thread.calls.by_id[call_id]))
+        for by_call in (self._attempts, self._run_again, self._hooks, self._ranks):
+            for call_id in by_call.keys() - calls.keys():
+                del by_call[call_id]
+        for by_request in (self._votes, self._granted):
+            for key in by_request.keys() - requests.keys():
+                del by_request[key]
+        claims = {claim for attempts in self._attempts.values() for claim in attempts}
+        self._reported &= claims
+        self._retried_by_key &= claims
+
+    def _entries(self, thread: Thread, call: Call) -> Iterator[Entry]:
+        self._note_doubt(call)
+        attempts = self._attempts[call.id]
+        claims = list(attempts)
+        for number, (claim, entry) in enumerate(attempts.items(), 1):
+            entry.attempt, entry.undone = number, is_undone(thread, call)
+            if entry.outcome == "unknown":
+                later = (attempts[each].outcome for each in claims[number:])
+                if call.is_in_flight and thread.calls.attempted(call.id, claim):
+                    entry.outcome = "running"
+                elif claim in self._retried_by_key and any(each in WORKED for each in later):
+                    entry.outcome = "repeated"
+            if entry.settled_by:
+                entry.people += (entry.settled_by.voter,)
+            yield entry
 
     # Why it was allowed.
 
@@ -277,6 +285,9 @@ class _Reader:
         entry = self._attempts[call.id].get(call.attempt.id) if call.attempt else None
         if entry and call.doubt and entry.outcome not in ("ok", "tool_error") and call.phase != "running":
             entry.result = call.doubt
+
+
+actions: Report[Entry] = Report(_Reader)
 
 
 def _vote(response: e.HumanResponse, person: Person, state: RequestState, decision: str) -> Vote:

@@ -1,7 +1,8 @@
 """Who decided what, when and how, and what came of it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
 from typing import Any, get_args
 
 from pydantic import Field
@@ -24,8 +25,8 @@ from sayso.core.people import Person, via_of
 from sayso.core.provenance.origins import Origin
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
-from sayso.records.history import History, Moment
-from sayso.records.reports.report import Row
+from sayso.records.history import Moment
+from sayso.records.reports.report import Report, Row
 
 _BY_NOBODY = ("expired", "withdrawn", "undeliverable")
 DECISIONS = (
@@ -64,14 +65,49 @@ class Entry(Row):
         return super().facet("title" if name == "tool" else name)
 
 
-def decisions(log: History) -> list[Entry]:
-    # An entry also says how things ended, so it is made last. The moments are too large to keep until then.
-    thread, makers = None, list[Callable[[Thread], Entry]]()
-    for moment in log.moments():
-        thread, event = moment.after, moment.event
-        where: dict[str, Any] = {"at": event.at, "seq": event.seq, "agent": moment.before.agent}
-        makers += (partial(_entry, **(where | fields)) for fields in _decided(moment))
-    return [make(thread) for make in makers if thread]
+@dataclass
+class _Begun:
+    """A row that waits to learn how things ended."""
+
+    rank: int
+    key: RequestKey
+    call: str
+    """The call whose outcome it gives, if that is not its request's own."""
+    fields: dict[str, Any]
+    asked_in: Thread
+    ran_in: Thread
+    """These are the latest states that had its request and its call."""
+
+    def is_over(self, kept: Thread) -> bool:
+        state = kept.approvals.requests.get(self.key)
+        # A standing approval's request outlasts the many calls that it covers.
+        return self.call not in kept.calls.by_id and (state is None or bool(self.call and state.closure))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._begun: list[_Begun] = []
+        self._ranks = count()
+
+    def read(self, moment: Moment) -> None:
+        event, thread = moment.event, moment.after
+        for fields in _decided(moment):
+            key, call = fields.pop("key"), fields.pop("call", "")
+            where = {"at": event.at, "seq": event.seq, "agent": moment.before.agent}
+            self._begun.append(_Begun(next(self._ranks), key, call, where | fields, thread, thread))
+
+    def finished(self, thread: Thread, kept: Thread | None) -> Iterator[tuple[int, Entry]]:
+        begun, self._begun = self._begun, []
+        for row in begun:
+            row.asked_in = thread if row.key in thread.approvals.requests else row.asked_in
+            row.ran_in = thread if not row.call or row.call in thread.calls.by_id else row.ran_in
+            if kept is None or row.is_over(kept):
+                yield row.rank, _entry(row.asked_in, row.ran_in, row.key, row.call, **row.fields)
+            else:
+                self._begun.append(row)
+
+
+decisions: Report[Entry] = Report(_Reader)
 
 
 def responses(moment: Moment) -> Iterator[tuple[HumanResponse, RequestState, Decision]]:
@@ -123,10 +159,12 @@ def _decided(moment: Moment) -> Iterator[dict[str, Any]]:
             yield {"key": grant.request, "by": grant.by, "decision": "standing", **ran}
 
 
-def _entry(thread: Thread, key: RequestKey, by: Person | None = None, call: str = "", **fields: Any) -> Entry:
+def _entry(
+    thread: Thread, ran_in: Thread, key: RequestKey, call: str, by: Person | None = None, **fields: Any
+) -> Entry:
     state = thread.approvals.requests[key]
     shown = RequestSnapshot.of(thread, state)
-    asked = thread.calls.by_id[call] if fields["decision"] == "standing" else state
+    asked = ran_in.calls.by_id[call] if fields["decision"] == "standing" else state
     known = {
         "thread": thread.id,
         "people": (asked.requester, *asked.askers, *([by] if by else [])),
@@ -142,7 +180,7 @@ def _entry(thread: Thread, key: RequestKey, by: Person | None = None, call: str 
         "origins": shown.origins,
         **({"person": by.id, "person_name": by.name} if by else {}),
     }
-    return Entry.model_validate(known | _outcome(thread, call or _call_decided(thread, state)) | fields)
+    return Entry.model_validate(known | _outcome(ran_in, call or _call_decided(thread, state)) | fields)
 
 
 def _answered_in_writing(moment: Moment) -> RequestKey | None:

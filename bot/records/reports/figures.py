@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from statistics import median
 from typing import Literal
 
@@ -12,8 +12,8 @@ from sayso.core import events as e
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.thread import Thread
-from sayso.records.history import History
-from sayso.records.reports.report import Row
+from sayso.records.history import Moment
+from sayso.records.reports.report import Report, Row
 
 Ending = Literal["approved", "edited", "rejected", "expired", "withdrawn", "open"]
 _GATED = ("approval", "external", "draft")
@@ -27,27 +27,6 @@ class Asked(Row):
     took: timedelta | None
 
 
-def asked(log: History) -> Iterator[Asked]:
-    thread, opened = log.thread, dict[str, e.HumanRequested]()
-    latest: dict[str, RequestState] = {}
-    closed = {(each.request, each.revision): each for each in log.events if isinstance(each, e.RequestClosed)}
-    for event in log.events:
-        if isinstance(event, e.HumanRequested) and event.request.kind in _GATED:
-            opened.setdefault(event.request.id, event)
-            latest[event.request.id] = thread.approvals.requests[event.request.key]
-    for request_id, first in opened.items():
-        last = latest[request_id].request
-        ending = _ending(thread, latest[request_id])
-        is_decided = ending in ("approved", "edited", "rejected")
-        yield Asked(
-            at=first.at,
-            seq=first.seq,
-            tool=last.action.tool if last.action else "",
-            ending=ending,
-            took=max(closed[last.key].at - first.at, timedelta()) if is_decided else None,
-        )
-
-
 class HandedOver(Row):
     """A hand-over, with the wait for its first reply."""
 
@@ -55,12 +34,20 @@ class HandedOver(Row):
     is_open: bool
 
 
-def handed_over(log: History) -> Iterable[HandedOver]:
-    if not any(each.request.kind == "handover" for each in log.events if isinstance(each, e.HumanRequested)):
-        return ()  # This spares most logs a second fold.
-    found: dict[RequestKey, HandedOver] = {}
-    for moment in log.moments():
-        was, now, event = moment.before.handover, moment.after.handover, moment.event
+class _Reader:
+    def __init__(self) -> None:
+        self._opened: dict[str, tuple[e.HumanRequested, RequestKey]] = {}
+        """By a request's id, its first card and its latest revision."""
+        self._closed: dict[RequestKey, datetime] = {}
+        self._handovers: dict[RequestKey, HandedOver] = {}
+
+    def read(self, moment: Moment) -> None:
+        was, now, event, found = moment.before.handover, moment.after.handover, moment.event, self._handovers
+        if isinstance(event, e.HumanRequested) and event.request.kind in _GATED:
+            first, _ = self._opened.get(event.request.id, (event, None))
+            self._opened[event.request.id] = first, event.request.key
+        elif isinstance(event, e.RequestClosed):
+            self._closed[event.request, event.revision] = event.at
         if now and now.request:
             row = found.get(now.request) or HandedOver(at=event.at, seq=event.seq, took=None, is_open=True)
             if row.took is None and not now.is_owed:
@@ -68,12 +55,23 @@ def handed_over(log: History) -> Iterable[HandedOver]:
             found[now.request] = row
         elif was and was.request:
             found[was.request] = found[was.request].model_copy(update={"is_open": False})
-    return found.values()
+
+    def finished(self, thread: Thread, kept: Thread | None) -> Iterator[tuple[int, Asked | HandedOver]]:
+        live = kept.approvals.requests if kept else {}
+        for first, key in [each for each in self._opened.values() if each[1] not in live]:
+            del self._opened[key[0]]
+            last = thread.approvals.requests[key]
+            ending, action = _ending(thread, last), last.request.action
+            is_decided = ending in ("approved", "edited", "rejected")
+            took = max(self._closed[key] - first.at, timedelta()) if is_decided else None
+            tool = action.tool if action else ""
+            yield first.seq, Asked(at=first.at, seq=first.seq, tool=tool, ending=ending, took=took)
+        self._closed = {key: at for key, at in self._closed.items() if key in live}
+        for row in () if kept else self._handovers.values():
+            yield row.seq, row
 
 
-def requests(log: History) -> Iterator[Asked | HandedOver]:
-    yield from asked(log)
-    yield from handed_over(log)
+requests: Report[Asked | HandedOver] = Report(_Reader)
 
 
 def _ending(thread: Thread, last: RequestState) -> Ending:

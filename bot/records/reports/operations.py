@@ -5,8 +5,9 @@ from datetime import datetime
 
 from sayso.core import events as e
 from sayso.core.people import DIRECT, Person
-from sayso.records.history import History, Progress
-from sayso.records.reports.report import Filter, Row, every_row
+from sayso.core.thread import Thread
+from sayso.records.history import Moment, Progress
+from sayso.records.reports.report import Filter, Report, Row, every_row
 from sayso.runtime import operation_log
 from sayso.runtime.operations import VIA
 from sayso.store.protocol import Store
@@ -25,14 +26,22 @@ async def operations(store: Store, chosen: Filter, progress: Progress) -> AsyncI
     for each in await operation_log.read(store):
         if chosen.passes(entry := _entry(each.at, "", 0, each.action, each.by, each.via, each.detail)):
             yield entry
-    async for entry in every_row(store, _in_thread, chosen, progress):
+    async for entry in every_row(store, Report(_Reader), chosen, progress):
         yield entry
 
 
-def _in_thread(log: History) -> Iterator[Entry]:
-    for event in log.events:
-        if operation := _operation(event, log.thread.parent is not None):
-            yield _entry(event.at, log.id, event.seq, *operation)
+class _Reader:
+    def __init__(self) -> None:
+        self._events: list[e.Event] = []
+
+    def read(self, moment: Moment) -> None:
+        if _operation(moment.event, is_in_child=False):
+            self._events.append(moment.event)
+
+    def finished(self, thread: Thread, kept: Thread | None) -> Iterator[tuple[int, Entry]]:
+        for event in () if kept else self._events:  # Only its end tells a child from the fork of one.
+            if operation := _operation(event, thread.parent is not None):
+                yield event.seq, _entry(event.at, thread.id, event.seq, *operation)
 
 
 def _operation(event: e.Event, is_in_child: bool) -> tuple[str, Person, str, str] | None:

@@ -9,14 +9,15 @@ from pydantic import FiniteFloat, NonNegativeInt, TypeAdapter
 
 from sayso.core import labels
 from sayso.records import relabelling
-from sayso.records.history import with_own_events
 from sayso.records.listing import cursor_of, read_cursor, rows_since
 from sayso.records.reports.report import NAME_LABEL, Filter, R, Report, rows_of
-from sayso.store.damage import collecting_skipped
+from sayso.store.damage import collecting_skipped, skippable
 from sayso.store.protocol import Store
 
 EVENTS = 5_000
 """About how many a page reads."""
+_LEAST_EVENTS = 10
+"""What a thread counts as, however short it is."""
 _THREADS_AT_ONCE = 200
 _CURSOR = TypeAdapter(tuple[str, FiniteFloat, NonNegativeInt])
 """A thread's place in the index, and how many of its rows are still to be shown."""
@@ -51,9 +52,11 @@ async def recent(
 
     async def read(thread_id: str) -> list[R]:
         nonlocal room
-        found = await with_own_events(store, thread_id, is_new)
-        page.threads, room = page.threads + 1, room - max(len(found[0].events) if found else 0, 10)
-        return sorted(await rows_of(report, *found, chosen), key=lambda row: row.seq) if found else []
+        found = [row async for row in rows_of(store, thread_id, report, chosen, is_new)]
+        with skippable(thread_id):
+            room -= max(await store.length(thread_id) - _LEAST_EVENTS, 0)
+        page.threads, room = page.threads + 1, room - _LEAST_EVENTS
+        return sorted(found, key=lambda row: row.seq)
 
     def take(found: list[R]) -> int:
         left = max(len(page.rows) + len(found) - limit, 0) if limit else 0

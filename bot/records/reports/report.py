@@ -1,17 +1,18 @@
 """What the reports share: a report turns one log into rows, and a filter chooses among them."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, Field
 
 from sayso.core import labels
 from sayso.core.people import Person
-from sayso.records.history import History, Period, Progress, logs
+from sayso.core.thread import Thread
+from sayso.records.history import History, IsNew, Period, Progress, active_threads, own_events
+from sayso.records.paging import Moment, pages
 from sayso.records.spool import Spool
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
@@ -19,9 +20,6 @@ from sayso.store.threads import interpreting
 
 NAME_LABEL = "name_label"
 """The facet that finds people by name. Its values are `labels.naming`, so it matches as the index does."""
-
-_LONG_LOG = 300
-"""A log with more events than this is folded off the event loop."""
 
 
 class Row(BaseModel):
@@ -43,7 +41,29 @@ class Row(BaseModel):
 
 
 R = TypeVar("R", bound=Row)
-Report = Callable[[History], Iterable[R]]
+R_co = TypeVar("R_co", bound=Row, covariant=True)
+
+
+class Reader(Protocol[R_co]):
+    """Makes one log's rows. A row also says how things ended, so it is finished long after it is begun."""
+
+    def read(self, moment: Moment) -> None: ...
+
+    def finished(self, thread: Thread, kept: Thread | None) -> Iterable[tuple[int, R_co]]:
+        """Give up the rows that `kept` has nothing more for, or else all. Each comes after its rank."""
+
+
+@dataclass(frozen=True)
+class Report(Generic[R]):
+    reader: Callable[[], Reader[R]]
+
+    def __call__(self, log: History) -> list[R]:
+        """Return the rows of a log that is in memory."""
+        reader, thread = self.reader(), None
+        for moment in log.moments():
+            reader.read(moment)
+            thread = moment.after
+        return [row for _, row in reader.finished(thread, None)] if thread else []
 
 
 @dataclass(frozen=True)
@@ -62,29 +82,45 @@ def _folded(values: Iterable[str]) -> set[str]:
     return {value.strip().casefold() for value in values}
 
 
-async def rows_of(report: Report[R], log: History, own: Collection[int], chosen: Filter) -> list[R]:
-    """Return the rows for a log's own events. A log that cannot be folded is skipped."""
-
-    def work() -> list[R]:
-        with skippable(log.id), interpreting(log.id):
-            return [row for row in report(log) if row.seq in own and chosen.passes(row)]
-        return []
-
-    return await asyncio.to_thread(work) if len(log.events) > _LONG_LOG else work()
+async def rows_of(
+    store: Store, thread_id: str, report: Report[R], chosen: Filter, is_new: IsNew
+) -> AsyncGenerator[R, None]:
+    """Yield the rows for a log's own events. One that cannot be read and folded to its end gives none."""
+    reader, spool = report.reader(), None
+    rows: Iterable[R] = ()
+    async with AsyncExitStack() as stack:
+        with skippable(thread_id):
+            is_own = await own_events(store, thread_id, is_new)
+            async for moments, kept in await stack.enter_async_context(aclosing(pages(store, thread_id))):
+                with interpreting(thread_id):
+                    for moment in moments:
+                        reader.read(moment)
+                    finished = reader.finished(moments[-1].after, kept)
+                    found = [(rank, row) for rank, row in finished if is_own(row.seq) and chosen.passes(row)]
+                if kept and spool is None:
+                    spool = stack.enter_context(Spool[R]())
+                if spool:
+                    for rank, row in found:
+                        spool.add(row, rank)
+                if kept is None:
+                    rows = spool or [row for _, row in found]
+        for row in rows:
+            yield row
 
 
 async def every_row(
     store: Store, report: Report[R], chosen: Filter, progress: Progress, *, label: str = ""
 ) -> AsyncGenerator[R, None]:
     """Yield a report's rows thread by thread, beginning with the longest idle."""
-    async with aclosing(logs(store, chosen.period.since, progress, label=label)) as every_log:
-        async for log, own in every_log:
-            for row in await rows_of(report, log, own, chosen):
-                yield row
+    async with aclosing(active_threads(store, chosen.period.since, progress, label=label)) as threads:
+        async for thread_id, is_new in threads:
+            async with aclosing(rows_of(store, thread_id, report, chosen, is_new)) as rows:
+                async for row in rows:
+                    yield row
 
 
 async def oldest_first(rows: AsyncIterator[R], render: Callable[[R], str]) -> AsyncGenerator[str, None]:
-    with Spool() as spool:
+    with Spool[str]() as spool:
         async for row in rows:
             spool.add(render(row), row.at.timestamp())
         for line in spool:

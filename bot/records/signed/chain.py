@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from sayso.core.record import replace
 from sayso.errors import SetupError
+from sayso.records.paging import text_pages
 from sayso.runtime import operation_log
 from sayso.runtime.runtime import Runtime, log
 from sayso.store.catalogue import BLOCKS, LAST_BLOCK, OPERATIONS
-from sayso.store.damage import Damaged
+from sayso.store.damage import Damaged, skippable
 from sayso.store.index import Entry
+from sayso.store.keyvalue import raw
 from sayso.store.overfilling import even_if_full
 from sayso.store.protocol import Store
 from sayso.store.seals import Block, SignedBlock
@@ -41,9 +43,13 @@ async def last_block(store: Store) -> SignedBlock | None:
 async def blocks(store: Store, first: int, last: int) -> AsyncIterator[tuple[int, SignedBlock | None]]:
     """Yield the blocks with these numbers and those between. None stands for one that is gone or damaged."""
     for shelf in range(first // _BLOCKS_ON_A_SHELF, last // _BLOCKS_ON_A_SHELF + 1):
-        found, start = await BLOCKS.all(store, str(shelf)), shelf * _BLOCKS_ON_A_SHELF
+        found, start = await raw(store).shelf(BLOCKS.name(str(shelf))), shelf * _BLOCKS_ON_A_SHELF
         for number in range(max(first, start), min(last + 1, start + _BLOCKS_ON_A_SHELF)):
-            yield number, found.get(block_at(number).key or "")
+            entry, signed = block_at(number), None
+            if text := found.get(entry.key or ""):
+                with skippable(entry.name):
+                    signed = entry.parse(text)  # One at a time, since each is then many times larger.
+            yield number, signed
             if not found:  # A forged `last` may be any number.
                 return
 
@@ -53,6 +59,15 @@ async def texts_of(store: Store, log_id: str, after: int = 0) -> list[str]:
     if log_id == operation_log.LOG_ID:
         return [OPERATIONS.codec.dump(each) for each in await operation_log.read(store)][after:]
     return await store.texts(log_id, after)
+
+
+async def pages_of(store: Store, log_id: str) -> AsyncIterator[list[str]]:
+    """Yield the same a page at a time."""
+    if log_id != operation_log.LOG_ID:
+        async for texts in text_pages(store, log_id):
+            yield texts
+    elif texts := await texts_of(store, log_id):
+        yield texts
 
 
 class Chain:

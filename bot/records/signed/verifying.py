@@ -1,17 +1,20 @@
 """Check every log of a store against the signed record. It writes nothing, and needs only a public key."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from itertools import count
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from sayso.errors import SetupError
 from sayso.records.history import Progress, rows
-from sayso.records.signed.chain import blocks, last_block, texts_of
+from sayso.records.signed.chain import blocks, last_block, pages_of
 from sayso.records.signed.checkpoints import Checkpoint, line_for
-from sayso.records.signed.claims import Claims, date_of
+from sayso.records.signed.claims import Chained, Claim, Claims
+from sayso.records.spool import Spool
 from sayso.runtime import operation_log
 from sayso.store.catalogue import SEALED
 from sayso.store.damage import Damaged, MissingKey, collecting_skipped, skippable
@@ -63,8 +66,8 @@ async def verify(
     since: datetime | None = None,
 ) -> Verdict:
     """Check the whole record. With `since`, a thread that was last sealed before then may be absent."""
-    with collecting_skipped() as skipped:  # What is unreadable shows below as missing.
-        check = _Check(store, checkpoints, since)
+    with ExitStack() as stack, collecting_skipped() as skipped:  # What is unreadable shows below as missing.
+        check = _Check(store, checkpoints, since, stack)
         await check.read_blocks()
         if check.last is None:
             raise SetupError(
@@ -81,14 +84,28 @@ async def verify(
     return verdict
 
 
+class _Found(NamedTuple):
+    """A log that is there."""
+
+    id: str
+    name: str
+    length: int
+    is_recent: bool = False
+    """It began after signing did."""
+
+
 class _Check:
-    def __init__(self, store: Store, checkpoints: Sequence[Checkpoint], since: datetime | None) -> None:
+    def __init__(
+        self, store: Store, checkpoints: Sequence[Checkpoint], since: datetime | None, stack: ExitStack
+    ) -> None:
         self._store, self._checkpoints, self._since = store, checkpoints, since
-        self._claims = Claims()
+        self._claims = Claims(stack)
         self._digests = dict.fromkeys((each.number for each in checkpoints), "")
         self._broken: list[Problem] = []
-        self._found: dict[str, tuple[str, int]] = {}
-        """The name and the length of each log that is there, by its id."""
+        self._found = stack.enter_context(Spool[_Found]())
+        """By the log's id."""
+        self._ids = stack.enter_context(Spool[str]())
+        """The ids that have been found with each name."""
         self.last: SignedBlock | None = None
         self.faults: dict[str, Problem] = {}
 
@@ -111,39 +128,48 @@ class _Check:
         self.last = before or end
 
     async def logs(self, log_ids: Sequence[str], progress: Progress) -> None:
-        written = {thread_id: at async for thread_id, at in rows(self._store.written)} if log_ids else {}
-        for done, log_id in enumerate(log_ids, 1):
-            self.faults.pop(log_id, None)
-            self._found.pop(log_id, None)
-            event, what = await self._log(log_id, written.get(log_id))
-            if what:
-                self.faults[log_id] = Problem(thread=log_id, event=event, what=what)
-            progress(done, len(log_ids))
+        with Spool[float]() as written:
+            if log_ids:
+                async for thread_id, at in rows(self._store.written):
+                    written.add(at, key=thread_id)
+            for done, log_id in enumerate(log_ids, 1):
+                self.faults.pop(log_id, None)
+                self._found.remove(log_id)
+                try:
+                    event, what = await self._log(log_id, written.get(log_id))
+                except Damaged:
+                    self._note(_Found(log_id, await self._noted_name(log_id), 0))
+                    readable = await self._store.readable_texts(log_id)
+                    event = next(seq for seq in count(1) if seq not in readable)
+                    what = "it is missing, or cannot be read"
+                if what:
+                    self.faults[log_id] = Problem(thread=log_id, event=event, what=what)
+                progress(done, len(log_ids))
 
     async def _log(self, log_id: str, written: float | None) -> tuple[int, str]:
-        store, claims = self._store, self._claims
-        try:
-            texts = await texts_of(store, log_id)
-        except Damaged:
-            self._found[log_id] = await self._noted_name(log_id), 0
-            readable = await store.readable_texts(log_id)
-            return next(seq for seq in count(1) if seq not in readable), "it is missing, or cannot be read"
-        if not texts:
+        claims, pages = self._claims, pages_of(self._store, log_id)
+        if not (texts := await anext(pages, None)):
             return 0, ""
-        chained = links(log_id, texts)
-        if (name := name_of(chained[0])) not in claims.by_name:
+        if not (claim := claims.of(name := name_of(links(log_id, texts[:1])[0]))).heads:
             # Its first event gives its name, so that may be what was changed.
-            noted = claims.by_name.get(other := await self._noted_name(log_id))
-            name = other if noted and not noted.erasure else name
-        self._found[log_id], claim = (name, len(texts)), claims.by_name.get(name)
-        if claim and claim.source == "earlier" and date_of(texts[0]) >= claims.began:
-            claim.source = ""  # It began while the first pass was under way.
-        if (fault := claims.fault(name, log_id, texts, chained))[1] or log_id == operation_log.LOG_ID:
+            noted = claims.of(other := await self._noted_name(log_id))
+            name, claim = (other, noted) if noted.heads and not noted.erasure else (name, claim)
+        log = Chained(log_id, claim)
+        while texts:
+            log.extend(texts)
+            texts = await anext(pages, None)
+        self._note(found := _Found(log_id, name, len(log.dates), log.dates[0] >= claims.began.timestamp()))
+        claim.source = _source(claim, found)
+        if (fault := claims.fault(claim, log))[1] or log_id == operation_log.LOG_ID:
             return fault
         # Reports find a period's threads by this index, so a wrong time there would hide one from them.
-        if claim and (written or 0) < min(map(date_of, texts[claim.length - 1 :])).timestamp() - 1:
+        if claim.heads and (written or 0) < min(log.dates[claim.length - 1 :]) - 1:
             return claim.length, "the store lists the thread under an earlier time, so reports would miss it"
         return 0, ""
+
+    def _note(self, found: _Found) -> None:
+        self._found.add(found, key=found.id)
+        self._ids.add(found.id, key=found.name)
 
     async def _noted_name(self, log_id: str) -> str:
         sealed: Sealed | None = None
@@ -151,14 +177,15 @@ class _Check:
             sealed = await SEALED.at(log_id).get(self._store)
         return sealed.log if sealed else ""
 
-    def _absent(self) -> set[str]:
-        return self._claims.by_name.keys() - {name for name, _ in self._found.values()}
+    def _absent(self) -> Iterator[tuple[str, Claim]]:
+        for name in self._claims.names():
+            if not any(found and found.name == name for found in map(self._found.get, self._ids.under(name))):
+                yield name, self._claims.of(name)
 
     def _missing(self) -> set[str]:
-        claims = ((name, self._claims.by_name[name]) for name in self._absent())
         return {
             name
-            for name, claim in claims
+            for name, claim in self._absent()
             if not (claim.erasure or (self._since and claim.last_sealed < self._since))
         }
 
@@ -174,33 +201,37 @@ class _Check:
         claims, owners = self._claims, {name: id for id, name in (await self.owners_of_missing()).items()}
         problems = [*self._of_chain(self.last, public_keys), *self.faults.values()]
         for name in sorted(missing := self._missing()):
-            claim = claims.by_name[name]
+            claim = claims.of(name)
             what = f"deleted with its {claim.length} events, and no erasure was signed for it as it stood"
             unnamed = f"A thread that was first sealed at {claim.first_sealed:%Y-%m-%d %H:%M} UTC was {what}."
             problems.append(
                 Problem(thread=owners.get(name, ""), what=f"it was {what}" if name in owners else unnamed)
             )
-        present = [(claims.by_name.get(name), length) for name, length in self._found.values()]
-        threads = [
-            claims.by_name.get(name) for id, (name, _) in self._found.items() if id != operation_log.LOG_ID
-        ]
-        sources = Counter(claim.source for claim in threads if claim)
-        absent = [claims.by_name[name] for name in self._absent()]
-        erasures = [claim.erasure for claim in absent if claim.erasure]
+        total, erased_until = Counter[str](), None
+        for found in self._found:
+            claim = claims.of(found.name)
+            total.update(events=found.length, unsealed=max(0, found.length - claim.length))
+            if found.id != operation_log.LOG_ID:
+                total.update(["threads", _source(claim, found)])
+        for _, claim in self._absent():
+            total["erased" if claim.erasure else "gone"] += 1
+            if claim.erasure:
+                total["damaged"] += not claim.erasure.head
+                erased_until = max(erased_until or claim.last_sealed, claim.last_sealed)
         return Verdict(
             ok=not problems,
             problems=problems,
             began=claims.began,
             sealed_until=claims.complete,
-            threads=len(threads),
-            events=sum(length for _, length in present),
-            unsealed_events=sum(max(0, length - (claim.length if claim else 0)) for claim, length in present),
-            earlier_threads=sources["earlier"],
-            imported_threads=sources["imported"],
-            erased_threads=len(erasures),
-            erased_damaged=sum(not erasure.head for erasure in erasures),
-            erased_active_until=max((claim.last_sealed for claim in absent if claim.erasure), default=None),
-            left_out_threads=len(absent) - len(erasures) - len(missing),
+            threads=total["threads"],
+            events=total["events"],
+            unsealed_events=total["unsealed"],
+            earlier_threads=total["earlier"],
+            imported_threads=total["imported"],
+            erased_threads=total["erased"],
+            erased_damaged=total["damaged"],
+            erased_active_until=erased_until,
+            left_out_threads=total["gone"] - len(missing),
             since=self._since,
             checkpoints=len(self._checkpoints),
             checkpoint=line_for(self.last),
@@ -220,3 +251,8 @@ class _Check:
                 how = "rewritten" if self._digests[number] else "rolled back"
                 yield Problem(what=f"The record lacks block {number} of a checkpoint: the store was {how}.")
                 return
+
+
+def _source(claim: Claim, found: _Found) -> str:
+    """A log that began while the first pass was under way is not from before signing."""
+    return "" if claim.source == "earlier" and found.is_recent else claim.source

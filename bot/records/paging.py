@@ -1,0 +1,105 @@
+"""Step through a log of any length a page at a time, holding only the state that later events need.
+
+A long log is read twice. The first reading notes where each call and request is last named, so the second can
+drop them with no loss. That needs no `pruned` event, and a click on a card of years ago still finds it.
+"""
+
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sayso.core import events as e
+from sayso.core import pruning
+from sayso.core.record import replace
+from sayso.core.reduce import fold, reduce
+from sayso.core.thread import Thread
+from sayso.records.spool import Spool
+from sayso.store.protocol import Store
+from sayso.store.threads import interpreting
+
+PAGE = 128
+
+
+@dataclass(frozen=True)
+class Moment:
+    """An event, with the thread's state on either side of it."""
+
+    before: Thread
+    event: e.Event
+    after: Thread
+
+
+class Page(NamedTuple):
+    moments: list[Moment]
+    """Their calls and requests are as in a whole fold. What the model was shown is left out."""
+    kept: Thread | None
+    """What the next page starts from, if there is one. A call or request that it lacks will never change."""
+
+
+async def event_pages(store: Store, thread_id: str) -> AsyncIterator[list[e.Event]]:
+    after = 0
+    while not after % PAGE and (events := await store.read(thread_id, after=after, limit=PAGE)):
+        yield events
+        after += len(events)
+
+
+async def text_pages(store: Store, thread_id: str, length: int = sys.maxsize) -> AsyncIterator[list[str]]:
+    """Yield the JSON of a log's events, up to the one at `length`."""
+    for after in range(0, length, PAGE):
+        if texts := await store.texts(thread_id, after, min(PAGE, length - after)):
+            yield texts
+        if len(texts) < PAGE:
+            return
+
+
+async def pages(store: Store, thread_id: str) -> AsyncGenerator[Page, None]:
+    """Raises an `UnreadableEvent` at whichever page cannot be read or folded."""
+    thread = fold(thread_id, ())
+    if len(events := await store.read(thread_id, limit=PAGE)) < PAGE:
+        if events:
+            yield Page(_moments(thread, events), None)
+        return
+    with Spool[int]() as last_named:
+        async for events in event_pages(store, thread_id):
+            length = events[-1].seq
+            for name in {name for event in events for name in _named(event) if name}:
+                last_named.add(length, key=name)
+        async for events in event_pages(store, thread_id):
+            moments = _moments(thread, events[: length - thread.seq])  # It may have grown since.
+            if moments[-1].after.seq == length:
+                yield Page(moments, None)
+                return
+            with interpreting(thread_id):
+                thread = _lightened(moments[-1].after, last_named)
+            yield Page(moments, thread)
+
+
+def _moments(thread: Thread, events: list[e.Event]) -> list[Moment]:
+    moments = []
+    with interpreting(thread.id):
+        for event in events:
+            before, thread = thread, reduce(thread, event)
+            moments.append(Moment(before, event, thread))
+    return moments
+
+
+def _named(event: e.Event) -> tuple[str, ...]:
+    twin = event.text if isinstance(event, e.ToolFinished) and event.status == "duplicate" else ""
+    return *pruning.about(event), twin
+
+
+def _lightened(thread: Thread, last_named: Spool[int]) -> Thread:
+    if thread.parent or thread.program:  # It has one run, whose end looks back at all of it.
+        return thread
+    by_id, requests = thread.calls.by_id, thread.approvals.requests
+    calls, keys = pruning.in_use(
+        thread,
+        {id for id in by_id if (last_named.get(id) or 0) > thread.seq},
+        {key for key in requests if (last_named.get(key[0]) or 0) > thread.seq},
+    )
+    return replace(
+        pruning.with_requests(thread, keys),
+        calls=replace(thread.calls, by_id={id: call for id, call in by_id.items() if id in calls}),
+        context=replace(thread.context, past=(), history=(), heard=(), changes={}, memories=()),
+    )
