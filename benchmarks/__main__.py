@@ -23,6 +23,7 @@ from benchmarks.rows.idle import idle
 from benchmarks.rows.knowledge import knowledge
 from benchmarks.rows.latency import acknowledgement, click
 from benchmarks.rows.long_thread import long_thread
+from benchmarks.rows.reading import reading
 from benchmarks.rows.sizing import sizing
 from benchmarks.rows.throughput import throughput
 from benchmarks.rows.waiting import waiting
@@ -38,6 +39,7 @@ ROWS = {
         click,
         waiting,
         long_thread,
+        reading,
         sizing,
         idle,
         crowd,

@@ -6,21 +6,19 @@ import secrets
 import sys
 from asyncio import to_thread
 from collections.abc import Iterator
-from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 from benchmarks.results import Result, Target
-from benchmarks.suite import QUICK, Site, Suite
+from benchmarks.suite import QUICK, STORES, Site, Suite
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store, signer_of
 from sayso.core.events import dump
 from sayso.core.text import digest
 from sayso.records.signed.sealing import Sealer
 from sayso.testing import Harness
-from tests.support.postgres_server import PostgresServer
 from tests.support.shop import BIG, LEAD, shop
 
 RUNS = 100
@@ -36,7 +34,7 @@ async def reading(suite: Suite) -> Result:
     names = (f"`{command.removesuffix(' FILE')}`" for command in _COMMANDS)
     result = Result(columns=[*names, "Most memory, MB", "Most growth of CPU time"])
     runs, worst = RUNS // 10 if suite.sizes == QUICK else RUNS, dict[str, float | None]()
-    for store in ("SQLite", "Redis", "Postgres"):
+    for store in STORES:
         for shape in ("threads", "runs in one thread"):
             name = f"{store}, {shape}"
             worst[name] = None
@@ -51,10 +49,8 @@ async def reading(suite: Suite) -> Result:
 
 
 async def _measure(suite: Suite, store: str, runs: int, apart: bool) -> list[tuple[float, float]]:
-    with suite.site(redis=store == "Redis") as site, ExitStack() as stack:
+    with suite.site_on(store) as site:
         site.env.update(SAYSO_AUDIT_KEY=secrets.token_hex(32), SAYSO_ENCRYPTION_KEY=secrets.token_hex(32))
-        if store == "Postgres":
-            site.env["SAYSO_DATABASE_URL"] = stack.enter_context(PostgresServer()).url
         await fill(site, runs, apart=apart)
         return [await used(site, command) for command in _COMMANDS]
 
