@@ -12,7 +12,7 @@ from sayso.store.catalogue import RELABELLING, Relabelling
 from sayso.store.damage import skippable
 from sayso.store.locks import JobLock
 from sayso.store.protocol import Store
-from sayso.store.threads import current
+from sayso.store.threads import recent
 
 _AT_ONCE = 50
 _OLD_WORKERS_LAST = timedelta(hours=1)
@@ -63,7 +63,7 @@ async def _relabel(runtime: Runtime, thread_id: str) -> None:
     store = runtime.store
     try:
         while True:
-            thread = await current(store, thread_id)
+            thread = await recent(store, thread_id)
             found = labels.labels(thread) if thread.seq else ()  # It may just have been erased.
             await store.label(thread_id, found, at=thread.at or runtime.now())
             if await store.length(thread_id) == thread.seq:
