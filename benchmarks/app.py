@@ -20,17 +20,20 @@ agent = Agent(
 )
 
 
-def _tick(due: float) -> None:
-    if (late := time.monotonic() - due) > _TICK_SECONDS / 2:
+def _tick(last: float, cpu: float) -> None:
+    now = time.monotonic(), time.process_time()
+    if (late := now[0] - last - _TICK_SECONDS) > _TICK_SECONDS / 2:
         with job.STALLS.open("a") as stalls:
-            print(late * 1000, file=stalls)
-    asyncio.get_running_loop().call_later(_TICK_SECONDS, _tick, time.monotonic() + _TICK_SECONDS)
+            print(late * 1000, (now[1] - cpu) * 1000, file=stalls)
+    asyncio.get_running_loop().call_later(_TICK_SECONDS, _tick, *now)
+
+
+def _start_ticking(*_: object) -> None:
+    asyncio.get_running_loop().call_soon_threadsafe(_tick, time.monotonic(), time.process_time())
 
 
 if os.environ.get("BENCH_STALLS"):
-    signal.signal(
-        signal.SIGUSR2, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(_tick, time.monotonic())
-    )
+    signal.signal(signal.SIGUSR2, _start_ticking)
 
 if profile_path := os.environ.get("BENCH_PROFILE"):
     profile = cProfile.Profile()

@@ -15,7 +15,7 @@ ANSWER = "That is all done for"
 LEDGER = Path("ledger")
 """A line for each coupon that was really given: its order, and when."""
 STALLS = Path("stalls")
-"""A line for each time that Sayso's event loop was late, in milliseconds."""
+"""A line for each time that Sayso's event loop was late: by how many milliseconds, and the CPU meanwhile."""
 FATAL_ORDER = "fatal"
 """The first coupon for this order kills its process, after the effect and before any record of it."""
 

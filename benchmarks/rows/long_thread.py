@@ -32,6 +32,7 @@ _IDLE_SECONDS = 0.5
 class _Cost(NamedTuple):
     cpu: float
     stall: float
+    stall_cpu: float
 
 
 _Run = Callable[[str, str], Awaitable[_Cost]]
@@ -39,7 +40,7 @@ _Run = Callable[[str, str], Awaitable[_Cost]]
 
 async def long_thread(suite: Suite) -> Result:
     columns = ["Worker", "Slack message", "Message and click", "Worst message", "Longest stall"]
-    result = Result(columns=[*columns, "No checkpoint", "Its longest stall"])
+    result = Result(columns=[*columns, "Most CPU in a stall", "No checkpoint", "Its stall", "CPU in it"])
     order, logs = await long_log.recorded(suite)
     for store in STORES:
         with result.attempt(store), long_log.default_site(suite, store) as site:
@@ -67,6 +68,8 @@ async def _measure(
     orders = {runs: str(int(order) - runs) for runs in logs}
     cold: dict[tuple[int, str], list[float]] = defaultdict(list)
     every: dict[int, list[tuple[str, _Cost]]] = defaultdict(list)
+    async with deployed(f"{name} empty", site, "all") as workspace:
+        await workspace.open_approval()  # A store's first start labels every log in it, in the background.
     async with open_store(Settings.read(site.env)) as store:
         for runs, texts in logs.items():
             await long_log.copy(store, texts, old=order, new=orders[runs])
@@ -86,6 +89,7 @@ async def _measure(
             *(median(cold[runs, kind]) for kind in _KINDS),
             max(cost.cpu for kind, cost in every[runs] if kind != "click"),
             max(cost.stall for _, cost in every[runs]),
+            max(cost.stall_cpu for _, cost in every[runs]),
             *first[runs],
         ]
         for runs in logs
@@ -119,7 +123,8 @@ async def _run(workspace: Workspace, store: Store, idle: float, order: str, kind
     await long_log.released(store, order)
     await asyncio.sleep(_SETTLE_SECONDS)
     cpu = cpu_seconds(pid) - before - idle * (time.monotonic() - start)
-    return _Cost(cpu * 1000, max(map(float, stalls.read_text().split()), default=0))
+    late = [0.0, 0.0, *map(float, stalls.read_text().split())]
+    return _Cost(cpu * 1000, max(late[::2]), max(late[1::2]))
 
 
 async def _store_a_message(workspace: Workspace, store: Store, order: str) -> None:

@@ -7,7 +7,7 @@ from benchmarks.frameworks import Ask, Framework, running
 from benchmarks.results import Result, Target, medians
 from benchmarks.suite import Site, Suite
 
-AT_ONCE = 4, 16, 64
+AT_ONCE = 8, 32
 _TURNS = 3
 _SAYSO = Framework("Sayso, Postgres", "sayso", "with_sayso")
 _PEERS = [
