@@ -25,7 +25,7 @@ from sayso.runtime import halting
 from sayso.runtime.callbacks import call_back
 from sayso.runtime.direct import ADMIN
 from sayso.store.sqlite import SqliteStore
-from tests.simulation import guarantees, policies
+from tests.simulation import guarantees, long_threads, policies
 from tests.simulation.clicks import Click
 from tests.simulation.clock import VirtualLoop
 from tests.simulation.outside import LEADS, OUTSIDER, STAFF_REPLY, WANTS_A_PERSON, Chat, Model, person
@@ -69,6 +69,7 @@ class World:
         self.dice = dice = random.Random(seed)
         self._has_programs = seed % 4 == 3
         self.has_desk = has_desk or (theme is None and seed % 4 == 1)
+        self.is_long = seed % 10 == 7
         self.tick = itertools.count().__next__
         self.quorum = dice.choice([1, 1, 2])
         self.chat, self.model, self.shop = Chat("chat", self), Model(self), Shop(self)
@@ -260,6 +261,16 @@ class World:
             self._call_as_a_program() if self._has_programs and dice.random() < 0.6 else self._say()
         await asyncio.sleep(dice.choice([0.1, 2, 5, 9]))
 
+    async def _let_runs_end(self):
+        """Let the open cards expire, and then begin new runs, since a summary comes at the start of one."""
+        self._jumped += timedelta(days=8)
+        self.faults["clock jump"] += 1
+        for place, author in [*self.places.items()] * 2:
+            await asyncio.sleep(12)
+            self.said.append((place, number := self.tick()))
+            self._send(place.id, MessageReceived(id=f"m{number}", author=person(author), text="hello"))
+        self._say()
+
     def _kill_a_dependency(self):
         self.dead = self._doomed
         self.faults[f"dead {self.dead.partition(' ')[0]}"] += 1
@@ -306,8 +317,10 @@ class World:
             if self.dice.random() < (0.6 if self._theme == "undo" else 0.25):
                 self._start(self._operate())
             fatal = self.dice.randrange(MOVES)
-            for move in range(MOVES):
-                if self._doomed and move == fatal:
+            for move in range(MOVES * (2 if self.is_long else 1)):
+                if self.is_long and move % 7 == 6:
+                    await self._let_runs_end()
+                if self._doomed and move == fatal + MOVES * self.is_long:
                     self._kill_a_dependency()
                 await self._move()
             await self._finish()
@@ -324,6 +337,7 @@ def simulate(seed, **fixed):
     world = World(seed, **fixed)
     with (
         mock.patch("secrets.token_bytes", world.dice.randbytes),
+        long_threads.small_thresholds(world, LIMITS),
         asyncio.Runner(loop_factory=VirtualLoop) as runner,
     ):
         return world, runner.run(world.run())
