@@ -37,8 +37,10 @@ def test_the_dependencies_are_exactly_what_the_source_imports():
     # These two are shared namespaces.
     owners = packages_distributions() | {"opentelemetry": ["opentelemetry-api"], "google": ["protobuf"]}
     needed = {
-        owners[name][0].lower().replace("_", "-") for name in imported - {"sayso", *sys.stdlib_module_names}
+        re.sub("[_.]", "-", owners[name][0].lower())
+        for name in imported - {"sayso", *sys.stdlib_module_names}
     }
+    needed |= {"openai", "anthropic", "tzdata"}  # The transport and zoneinfo load these by name.
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = (line for lines in project["optional-dependencies"].values() for line in lines)
     declared = [*project["dependencies"], *extras]
