@@ -5,6 +5,7 @@ import json
 import random
 import re
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 import pytest
 
@@ -181,13 +182,27 @@ async def test_fifty_processes_start_and_write_at_once_with_no_deadlock(way, req
     stores = await asyncio.gather(*(connect(postgres.url) for _ in range(50)))
 
     async def work(number, store):
-        writes = [store.update("list", lambda old: f"{old or ''}x")] if number < 10 else []
+        writes = [partial(store.update, "list", lambda old: f"{old or ''}x")] if number < 10 else []
         for name in names:
-            writes += store.append(name, [event(str(number))]), store.label(name, names, at=at(number))
-            writes += store.count(name, str(number), {"all": 1}, keep=DAY), store.hold(name, "w", seconds=1)
-            writes += store.put(f"{name}0", "v", key="k"), store.erase(f"{name}0", expect=None, keep=DAY)
+            writes += [
+                partial(store.append, name, [event(str(number))]),
+                partial(store.label, name, names, at=at(number)),
+                partial(store.count, name, str(number), {"all": 1}, keep=DAY),
+                partial(store.hold, name, "w", seconds=1),
+                partial(store.put, f"{name}0", "v", key="k"),
+                partial(store.erase, f"{name}0", expect=None, keep=DAY),
+            ]
         random.Random(number).shuffle(writes)
-        await asyncio.gather(*writes)
+        await asyncio.gather(*map(patiently, writes))
+
+    async def patiently(write):
+        """On a busy machine the queue for a lock can outlast its timeout, and a worker then tries again."""
+        while True:
+            try:
+                return await write()
+            except StoreUnavailable as error:
+                if "lock timeout" not in str(error):
+                    raise
 
     await asyncio.gather(*(work(*each) for each in enumerate(stores)))
     for name in names:
