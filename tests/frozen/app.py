@@ -82,7 +82,9 @@ async def read(page: int) -> str:
 reader = Agent("reader", tools=[read], context_tokens=4000, budget=Budget(steps=99))
 tools = [refund, restart, pay, charge, job, grant, unlock, Pipeline("claim", stages=[read, refund])]
 tools += [Pipeline("unlock_and_pay", stages=[unlock, pay], undo=True)]
-AGENT = Agent("desk", tools=tools, handoffs=[reader], memory=True, hooks=Hooks(before_tool=lambda: None))
+front = Agent("front", tools=[job, pay], hand_to=["@leads"])
+hooks = Hooks(before_tool=lambda: None)
+AGENT = Agent("desk", tools=tools, handoffs=[reader, front], memory=True, hooks=hooks)
 
 
 def obey(messages):

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from sayso import Person
+from sayso import File, Person
 from sayso.channels.protocol import ChannelError, Visibility
 from sayso.core import events
 from sayso.core.approvals.requests import Action, Policy
@@ -99,6 +99,28 @@ def finished_threads(h):
     h.reject(by="ULEAD")
     tell(h, events.AgentReplaced(by="reader"))
 
+    at_the_front(h)
+    with mock.patch.object(h._deployment.channel, "contacts", mock.AsyncMock(return_value=[])):
+        h.hand_over(by="ULEAD")
+    do(h, Call("job"))
+    h.hand_over("They have asked twice.", by="ULEAD")
+    h.call_back(app.urls[-1], "Built.")
+    h.take(by="ULEAD")
+    h.say("Here it is", files=[File("order.csv", "A1")])
+    h.reply_as_staff("Thank you.", by="ULEAD")
+    h.hand_back(by="ULEAD")
+
+    h.new_thread()
+    with mock.patch.object(h._deployment.limits, "context_runs", 10):
+        for number in range(62):  # Enough for the thread to be pruned.
+            h.say(f"Hello {number}")
+            h.advance("2s")
+
+
+def at_the_front(h):
+    h.new_thread()
+    do(h, Call("hand_off", to="front", reason="It is a customer.", context="Help them."))
+
 
 def open_threads(h):
     """The id of each, by what it waits for."""
@@ -124,6 +146,9 @@ def open_threads(h):
     h.approve(by="ULEAD", leave_out=h.requests[:1])
     h.approve(by="ULEAD")
     waiting["second stage"] = h._deployment.place.id
+    at_the_front(h)
+    do(h, Call("hand_over", summary="They want a person."))
+    waiting["hand-over"] = h._deployment.place.id
     h._deployment.place = Place.of(waiting.setdefault("gateway", "api:requests:r1"))
     action, policy = Action(tool="Drop a table"), Policy(by=("ULEAD",))
     tell(h, events.ApprovalAsked(author=Person(id="api"), request="r1", action=action, policy=policy))

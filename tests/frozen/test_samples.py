@@ -96,6 +96,11 @@ def test_its_open_work_is_finished(opened):
     assert finish("question", lambda: h.answer("A1")) == "Heard: A1"
     assert finish("callback", lambda: h.call_back(notes["callback"], "Built.")) == "Heard: Built."
     finish("gateway", lambda: h.approve(by="ULEAD"))
+    if "hand-over" in notes["waiting"]:
+        replied = finish(
+            "hand-over", lambda: (h.reply_as_staff("Hello.", by="ULEAD"), h.hand_back(by="ULEAD"))
+        )
+        assert replied == "Hello."
     if "second stage" in notes["waiting"]:
         assert finish("second stage", lambda: h.approve(by="UBOSS")) == "Heard: granted root"
         app.do(h, Call("grant", who="third"), Call("grant", who="fourth"))
