@@ -1,1 +1,1 @@
-"""Sayso beside its peers, and under load. docs/performance.md has the method."""
+"""Sayso beside its peers, and under load. docs/performance.md has the figures."""

@@ -1,4 +1,9 @@
-"""How many calls to Slack one approval takes, in workspaces of three sizes."""
+"""How many calls to Slack one approval takes, in workspaces of three sizes.
+
+A process that has looked nothing up yet takes one request from its mention to its answer, against the strict
+stand-in with its rate limits on. The card goes to a channel that holds everyone but one approver, who gets a
+private copy. The approvers are a user group, and are the last of the workspace's members.
+"""
 
 from collections import Counter
 

@@ -1,4 +1,14 @@
-"""What a conversation and a long thread cost, beside the peers."""
+"""What a conversation and a long thread cost, beside the peers.
+
+Each contestant has a process of its own, and they take turns. CPU is the user and system time of all its
+threads, SQLite's included, and each figure is the median of its turns after a warm-up. Sayso streams each
+reply and the peers do not, which is the default of each. Sayso's limits on steps, spend and context are
+lifted, so it too sends the whole history.
+
+The long thread is timed over its last steps, so Sayso's compression at the run's end is not timed. What is
+stored is the growth in SQLite's pages in use, in Postgres's vacuumed tables and indexes, or in the memory of
+Redis's keys.
+"""
 
 from collections import defaultdict
 from contextlib import AsyncExitStack

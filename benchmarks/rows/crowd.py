@@ -1,4 +1,8 @@
-"""Whether one process holds many slow conversations at once, and gives their memory back."""
+"""Whether one process holds many slow conversations at once, and gives their memory back.
+
+Each person asks a new question as soon as the last is answered. Memory is read at every answer, and the
+medians of an early and a late fifth show whether it grows. It takes about a quarter of an hour.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,9 @@
-"""Whether an approved action happens twice: after a kill, and after a double click."""
+"""Whether an approved action happens twice: after a kill, and after a double click.
+
+The tool writes a line to a file, and the lines beyond the first are counted. For the kill, it then sends its
+own process SIGKILL. A new process carries on: by itself for Sayso and DBOS, from the checkpoint for
+LangGraph, and from the saved pause for the rest.
+"""
 
 from contextlib import suppress
 

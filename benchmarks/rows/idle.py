@@ -1,4 +1,7 @@
-"""What an idle web and worker process ask of their store, by the server's own count."""
+"""What an idle web and worker process ask of their store, by the server's own count.
+
+Redis's count includes the commands inside scripts. On a Redis Cluster, each sweep would take 16.
+"""
 
 import asyncio
 import random

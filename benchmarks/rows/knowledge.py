@@ -1,4 +1,8 @@
-"""How long a folder of documents takes to index, to refresh and to search, and how much memory it takes."""
+"""How long a folder of documents takes to index, to refresh and to search, and how much memory it takes.
+
+The words follow Zipf's law, so the commonest are in nearly every passage. Searches go through the tool's own
+code, with background scans on. Memory is the process's peak so far, less what it had before.
+"""
 
 import asyncio
 import json

@@ -1,4 +1,12 @@
-"""How quickly a real `sayso run` acknowledges Slack, and acts on a click."""
+"""How quickly a real `sayso run` acknowledges Slack, and acts on a click.
+
+Each event is a mention that starts a conversation of one model call, and is timed from when it was due to be
+sent. One that is refused is sent again a second later, and its time runs on. The figures are medians of the
+bursts, and "Answered a second" runs to the last answer.
+
+Clicks come one at a time. Each is timed through storing it, reading the log, checking the approver and
+claiming the call.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,9 @@
-"""What one more message costs in a thread that has had very many, and how long it holds up the others."""
+"""What one more message costs in a thread that has had very many, and how long it holds up the others.
+
+Each run has a look-up, and every tenth an approval. The log is copied to each store at three lengths. New
+processes then take each thread from one summary to the next. "Worker" puts the message straight in the store.
+"Worst message" and "Longest stall" cover that whole cycle, and a stall is how late a 10 ms timer fires.
+"""
 
 import asyncio
 import signal

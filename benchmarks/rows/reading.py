@@ -1,4 +1,8 @@
-"""The peak memory of the commands that read every log, at ten times the threads and ten times the runs."""
+"""The peak memory of the commands that read every log, at ten times the threads and ten times the runs.
+
+A run has one approved action and 20 events. The store is encrypted and signed, and no log has a `pruned`
+event. `--verify` still holds about 12 bytes for each event of one thread, and 300 for each of its seals.
+"""
 
 import json
 import re

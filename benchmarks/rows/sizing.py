@@ -1,4 +1,8 @@
-"""What one approval conversation in Slack costs the store itself."""
+"""What one approval conversation in Slack costs the store itself.
+
+Postgres's CPU is that of all its processes, with a vacuum and a checkpoint. SQLite's is that of its thread.
+Redis's write-ahead log is its append-only file.
+"""
 
 from benchmarks.meters import cpu_seconds, main_thread_seconds, server_cpu_seconds
 from benchmarks.results import Cell, Result

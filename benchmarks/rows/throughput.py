@@ -1,4 +1,8 @@
-"""How many conversations a second one process holds on Postgres, beside the peers that are made for it."""
+"""How many conversations a second one process holds on Postgres, beside the peers that are made for it.
+
+Each contestant has a database of its own on one server, with `synchronous_commit` on. LangGraph and DBOS have
+pools of 20 connections. Each is judged at its best concurrency, by the median of its turns.
+"""
 
 from collections import defaultdict
 from contextlib import AsyncExitStack

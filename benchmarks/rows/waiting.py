@@ -1,4 +1,8 @@
-"""Whether approvals that wait cost anything: a small store and a large one, side by side."""
+"""Whether approvals that wait cost anything: a small store and a large one, side by side.
+
+One real conversation is held up to its card, and its log is copied under new ids until the store is full. One
+process then serves each store, and cards are clicked in each by turns. Memory is that process's resident set.
+"""
 
 import asyncio
 import random
