@@ -24,6 +24,9 @@ class IdentityCache(Generic[K, V]):
         self._histories: dict[int, tuple[Sequence[K], list[V]]] = {}
         """By a history's first key: the keys after it, and the values of them all."""
 
+    def __contains__(self, key: K) -> bool:
+        return id(key) in self._values
+
     def get(self, key: K, compute: Callable[[K], V]) -> V:
         if id(key) not in self._values:
             # The callback runs before another object can be given that id.

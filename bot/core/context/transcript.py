@@ -1,6 +1,6 @@
 """Build what the model sees. The log may hold more."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, assert_never
 
 from sayso.core.calls.state import Outcome
@@ -15,6 +15,7 @@ from sayso.core.thread import Thread
 Rewrite = Callable[[Sequence[Message]], Sequence[Message]]
 
 STAFF = Person(id="Staff")
+_AT_A_TIME = 100
 _TEMPLATES = {
     "unavailable": "unavailable",
     "over_limit": "policy",
@@ -121,6 +122,14 @@ class Transcript:
         """`urls` has each image's content, by its key."""
         messages = self._messages.get_all(entries(thread), lambda entry: self._message(entry, urls))
         return list(self._style(messages)) if callable(self._style) else messages
+
+    def render_ahead(self, history: Sequence[Entry], urls: Mapping[str, str]) -> Iterator[None]:
+        """Render a history that has just been loaded, pausing now and then so that other work can go on."""
+        if history and history[0] not in self._messages:
+            for count, entry in enumerate(history, 1):
+                self._messages.get(entry, lambda entry: self._message(entry, urls))
+                if count % _AT_A_TIME == 0:
+                    yield
 
     def _message(self, entry: Entry, urls: Mapping[str, str]) -> Message:
         # In XML too, each event is a message: one growing message would miss the provider's cache every time.

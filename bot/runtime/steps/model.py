@@ -80,7 +80,10 @@ async def _claim(
     runtime, agent, builder = journal.runtime, journal.agent, journal.agent.request_builder(model)
     await runtime.retry_store(lambda: builder.save_setup(runtime.store))
     place_id, shown = journal.thread.place.id, images(entries(journal.thread))
+    history = journal.thread.context.history
     await runtime.retry_store(lambda: files.load_images(runtime.store, place_id, shown, journal.images))
+    for _ in builder.transcript.render_ahead(history, journal.images):
+        await asyncio.sleep(0)
 
     def has_images(thread: Thread) -> bool:
         return all(file.key in journal.images for file in images(entries(thread)))
