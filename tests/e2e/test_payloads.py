@@ -46,7 +46,7 @@ async def test_each_payload_is_acknowledged_and_only_people_talking_to_the_bot_a
     assert {row["id"]: row["steps"] for row in listed} == MODEL_CALLS
     assert [text.splitlines()[-1] for text in seen[:4]] == ["1", "2", "hello hello", "cool!!"]
     assert "hello hello\n[Earlier, from you]\nAnswer." in seen[3]
-    assert "explanation.\n\n[Attached: image.png, which you cannot read]" in seen[4]
+    assert "explanation.\n\n[Attached: image.png, which you cannot read: Slack would not" in seen[4]
     assert "tokens_revoked" in deployment.logs
 
     # The same shapes again, where they do concern the bot. 21 and 22 were trimmed of their text and time.
