@@ -66,5 +66,6 @@ async def test_each_payload_is_acknowledged_and_only_people_talking_to_the_bot_a
             await slack.until(lambda n=before: len(seen) > n)
             assert words in seen[-1]
     assert len(seen) == 10
-    assert not any("Thanks for sharing" in text for text in seen)
+    # Another app's post gets no answer, and is shown to the model as an outsider's aside.
+    assert "to someone else]\nHi there! Thanks for sharing the info!" in seen[5]
     assert "Traceback" not in deployment.logs
