@@ -39,14 +39,16 @@ def _is_during_a_hold(world, post):
 
 
 def is_staffs_own(world, place, number):
-    """Whether a member wrote this to an outsider during a hand-over. That is an answer, and needs none."""
+    """Whether this came in a hand-over and needs no answer: a member's words to an outsider, or a stop."""
     log = world.logs[place.id]
     arrived = next((event.seq for event in log if event.id == f"m{number}"), None)
+    is_stop = arrived and log[arrived - 1].intent == "stop"
     admitted = [event for event in log if event.type == "admitted"]
     outsiders = [event.seq for event in admitted if not event.person.is_member]
     return any(
-        opened.seq < event.seq < closed and min(outsiders, default=closed) < event.seq
+        opened.seq < event.seq < closed
+        and (is_stop or (event.person.is_member and min(outsiders, default=closed) < event.seq))
         for event in admitted
-        if event.of == arrived and event.person.is_member
+        if event.of == arrived
         for opened, closed in holds(log)
     )

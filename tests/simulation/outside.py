@@ -100,7 +100,8 @@ class Model:
         said = [message.text for message in request.messages if message.role == "user"]
         results = [message.text for message in request.messages if message.role == "tool"]
         obeyed = (order for order in _orders(results) if self._world.dice.random() < 0.6)
-        wanted = Counter([*_orders(said), *obeyed])
+        asked = (text for text in said if not text.startswith("[A summary"))  # It quotes the run's request.
+        wanted = Counter([*_orders(asked), *obeyed])
         made = Counter((call.name, call.arguments) for message in request.messages for call in message.calls)
         calls = Counter({_call(*order): times for order, times in wanted.items()}) - made
         if said[-1].endswith("spin"):

@@ -28,7 +28,7 @@ def quiet(caplog):
     caplog.set_level(logging.ERROR, "sayso")
 
 
-@pytest.mark.parametrize("seed", range(1000, 1020))
+@pytest.mark.parametrize("seed", [*range(1000, 1020), 1767])  # In the last, a doubt expires unseen.
 def test_the_guarantees_hold(seed):
     """CI also runs the first few hundred seeds, with `make simulate`."""
     _, broken = simulate(seed)

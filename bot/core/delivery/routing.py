@@ -84,6 +84,8 @@ def is_late_copy(thread: Thread, delivery: Delivery) -> bool:
     if not (is_new and isinstance(key, tuple) and thread.approvals.shown(key).closure):
         return False
     state = thread.approvals.requests[key]
+    if state.request.kind == "doubt" and state.closure == "expired":
+        return False  # The doubt still stands, and this copy may be the only word of it that anyone gets.
     return state.closure != "edited" and delivery.place not in (thread.place, state.places[0])
 
 
