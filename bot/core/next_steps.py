@@ -117,7 +117,7 @@ def _timers(thread: Thread, state: RequestState) -> Schedule:
     undecided = (row for row in thread.approvals.rows(card) if not row.closure)
     yield state.expires_at, steps.Conclude(tuple(_close(row, "expired") for row in undecided))
     reminder = steps.Conclude((Reminded(request=card[0], revision=card[1]),))
-    if (handover := thread.handover) and handover.request == card:  # Only a waiting customer is chased for.
+    if handover := thread.handover_under(card):  # Only a waiting customer is chased for.
         if handover.chase_at:
             yield handover.chase_at, reminder if state.added else steps.Escalate(card)
         if not handover.is_owed:

@@ -92,7 +92,7 @@ class RequestSnapshot(BaseModel):
             if action
             else {},
         )
-        if (handover := thread.handover) and handover.request == request.key:
+        if handover := thread.handover_under(request.key):
             return snapshot.model_copy(update={"holder": handover.holder, "reply_owed": handover.is_owed})
         if not (program and program.is_request and request.id == program.request):
             return snapshot

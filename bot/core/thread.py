@@ -116,6 +116,10 @@ class Thread:
         handover = self.approvals.handover
         return handover if handover and handover.request else None
 
+    def handover_under(self, key: RequestKey) -> Handover | None:
+        """Return that hand-over, if this is its request."""
+        return self.handover if self.handover and self.handover.request == key else None
+
     @property
     def model_is_due(self) -> bool:
         """Whether the model has a message to read, or a turn whose results are all in."""

@@ -84,7 +84,7 @@ def _one_card(
     # Whether an action went through is itself a detail that an outsider is not told.
     approved = closure == "approved" and not discreet
     tone = "warning" if request.failed and not closure else _TONES.get(closure, "neutral")
-    handover = thread.handover if thread.handover and thread.handover.request == request.key else None
+    handover = thread.handover_under(request.key)
     may_be_barred = not request.policy.allow_requester and request.kind != "external"
     return Card(
         thread_id=thread.id,

@@ -140,8 +140,8 @@ def replied(thread: Thread, person: Person, text: str) -> Thread:
 
 def chased(thread: Thread, key: RequestKey) -> Thread:
     """Tell a customer who has waited too long that staff have been asked again. Each wait does so once."""
-    handover = thread.handover
-    if not (handover and handover.request == key and handover.chase_at and thread.at):
+    handover = thread.handover_under(key)
+    if not (handover and handover.chase_at and thread.at):
         return thread
     if thread.at < handover.chase_at:
         return thread
@@ -150,8 +150,7 @@ def chased(thread: Thread, key: RequestKey) -> Thread:
 
 def closed(thread: Thread, state: RequestState) -> Thread:
     """Give the conversation back to the bot, which answers whatever staff have left unanswered."""
-    handover = thread.handover
-    if not (handover and handover.request == state.request.key):
+    if (handover := thread.handover_under(state.request.key)) is None:
         return thread
     thread, is_deliberate = _without_handover(thread), state.closure == "answered"
     if handover.is_owed and not is_deliberate:

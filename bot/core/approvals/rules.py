@@ -99,7 +99,7 @@ def closure_due(thread: Thread, state: RequestState) -> Closure | None:
 def _is_wanted(thread: Thread, state: RequestState) -> bool:
     request = state.request
     if request.kind == "handover":
-        return thread.handover is not None and thread.handover.request == request.key
+        return thread.handover_under(request.key) is not None
     if request.draft:
         return request.draft in thread.approvals.drafts
     if request.call:

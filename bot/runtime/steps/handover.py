@@ -32,8 +32,7 @@ async def open_handover(journal: Journal, step: OpenHandover) -> None:
 
 async def _policy(journal: Journal) -> Policy:
     """Return who is asked. Unless the app says otherwise, a long wait brings in those who decide budgets."""
-    bot, thread = journal.runtime.bot, journal.thread
-    agent = bot.agents.get(thread.agent, bot.agent)
+    thread, agent = journal.thread, journal.agent.definition
     if agent.desk is None or callable(agent.desk.by):
         log.warning("%s: it cannot be handed over, since %s has no `hand_to`.", thread.id, agent.name)
         raise NoApprover
