@@ -13,12 +13,11 @@ from sayso.core.people import DIRECT
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
 from sayso.records.paging import Moment as Moment
-from sayso.records.paging import event_pages
 from sayso.records.spool import Spool
 from sayso.runtime.operations import fork_id
 from sayso.store.damage import MissingKey, skippable
 from sayso.store.protocol import Row, Store
-from sayso.store.threads import folded, interpreting
+from sayso.store.threads import event_pages, folded, interpreting
 
 Progress = Callable[[int, int], None]
 """Given how much is done, and the total."""

@@ -16,9 +16,7 @@ from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
 from sayso.records.spool import Spool
 from sayso.store.protocol import Store
-from sayso.store.threads import interpreting
-
-PAGE = 128
+from sayso.store.threads import PAGE, event_pages, interpreting
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,6 @@ class Page(NamedTuple):
     """Their calls and requests are as in a whole fold. What the model was shown is left out."""
     kept: Thread | None
     """What the next page starts from, if there is one. A call or request that it lacks will never change."""
-
-
-async def event_pages(store: Store, thread_id: str) -> AsyncIterator[list[e.Event]]:
-    after = 0
-    while not after % PAGE and (events := await store.read(thread_id, after=after, limit=PAGE)):
-        yield events
-        after += len(events)
 
 
 async def text_pages(store: Store, thread_id: str, length: int = sys.maxsize) -> AsyncIterator[list[str]]:

@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import reduce as fold_onto
 
 from sayso.core.events import Event, MessageSent, SendStarted
-from sayso.core.record import replace
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
 from sayso.store import checkpoints
@@ -50,6 +49,15 @@ async def _loaded(store: Store, thread: Thread) -> Thread:
     return thread
 
 
+async def event_pages(store: Store, thread_id: str, *, after: int = 0) -> AsyncIterator[list[Event]]:
+    """Yield every event after a `seq`, a page at a time. No checkpoint stands in for any."""
+    while events := await store.read(thread_id, after=after, limit=PAGE):
+        yield events
+        if len(events) < PAGE:
+            return
+        after += PAGE
+
+
 async def unread_pages(store: Store, thread: Thread) -> AsyncIterator[tuple[Thread | None, list[Event]]]:
     """Yield the events that a thread has yet to fold, a page at a time, so that other work goes on.
 
@@ -84,7 +92,7 @@ async def when_sent(store: Store, thread_id: str, delivery: str) -> Thread:
 async def replayed(store: Store, thread_id: str) -> AsyncIterator[tuple[Thread, Event]]:
     """Yield every event of a log, each with the thread as its worker held it just before."""
     thread = fold(thread_id, (), prunes=True)
-    async for _, events in unread_pages(store, fold(thread_id, ())):
+    async for events in event_pages(store, thread_id):
         for event in events:
             yield thread, event
             with interpreting(thread_id):
@@ -96,7 +104,7 @@ async def states_from(store: Store, thread_id: str, seq: int) -> AsyncIterator[t
     thread = fold(thread_id, (), prunes=True)
     if seq > PAGE and (start := await checkpoints.load(store, thread_id)) and start.seq < seq:
         thread = start
-    async for _, events in unread_pages(store, replace(thread, prunes=False)):  # With no later checkpoint.
+    async for events in event_pages(store, thread_id, after=thread.seq):
         for event in events:
             with interpreting(thread_id):
                 thread = reduce(thread, event)

@@ -44,7 +44,7 @@ def cached_as_folded(world):
 
 async def paged_as_whole(world):
     report = world.dice.choice([audit.decisions, actions.actions, figures.requests])
-    with mock.patch.object(paging, "PAGE", 8):
+    with mock.patch.object(paging, "PAGE", 8), mock.patch.object(threads, "PAGE", 8):
         for name, log in world.logs.items():
             paged = [row async for row in rows_of(world.store, name, report, Filter(), bool)]
             if sorted(paged, key=repr) != sorted(report(History(name, log)), key=repr):

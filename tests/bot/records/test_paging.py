@@ -10,6 +10,7 @@ from sayso.records import exports, paging
 from sayso.records.history import History
 from sayso.records.reports import actions, audit, figures
 from sayso.records.reports.report import Filter, every_row
+from sayso.store import threads
 from sayso.store.cipher import Cipher
 from sayso.store.damage import collecting_skipped
 from sayso.store.keyring import Keyring
@@ -46,7 +47,8 @@ def log():
 
 @pytest.fixture
 async def store(log, monkeypatch):
-    monkeypatch.setattr(paging, "PAGE", 8)
+    for module in (paging, threads):
+        monkeypatch.setattr(module, "PAGE", 8)
     store = await SqliteStore.open(None)
     await store.append(NAME, log)
     await store.compress(NAME)
