@@ -56,6 +56,9 @@ async def heartbeat(runtime: Runtime, settings: Settings, http: Http | None) -> 
         yield
         return
     lock = JobLock(runtime.store, _HEARTBEAT_JOB, seconds=_HEARTBEAT_SECONDS)
+    # Before the port is taken, or `sayso doctor --live` could find no bot and try to take the port too.
+    with suppress(StoreUnavailable):
+        await lock.acquire()
     async with lock, repeating(runtime, "The heartbeat", lock.acquire, pause=_HEARTBEAT_SECONDS / 3):
         yield
 
