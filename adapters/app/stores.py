@@ -3,12 +3,11 @@
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from sayso.adapters.app.settings import Settings
 from sayso.agent import Bot
-from sayso.errors import SetupError
+from sayso.errors import SetupError, require_extra
 from sayso.runtime.oauth.accounts import servers_of
 from sayso.runtime.runtime import log
 from sayso.store.backend import Backend
@@ -169,8 +168,7 @@ async def _open_redis(settings: Settings, serving: bool) -> AsyncIterator[Store]
 
 async def prepare_postgres(settings: Settings, *, create: bool = True) -> "Server":
     """Check the server, and bring Sayso's schema up to date. Without `create`, a missing one stays so."""
-    if find_spec("asyncpg") is None:
-        raise SetupError("SAYSO_DATABASE_URL needs a package that is missing: pip install 'sayso[postgres]'")
+    require_extra("asyncpg", "SAYSO_DATABASE_URL")
     from sayso.store.postgres.server import prepare
     from sayso.store.postgres.url import Address
 

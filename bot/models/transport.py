@@ -10,11 +10,10 @@ import json
 import os
 import threading
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from typing import Any
 
 from sayso.core.context.messages import Api
-from sayso.errors import SetupError
+from sayso.errors import require_extra
 from sayso.models import faults
 from sayso.models.formats import common
 from sayso.models.formats.common import Json, ReportedError
@@ -50,10 +49,8 @@ class Transport:
         self._reuses_connections = True
 
     def require_sdk(self) -> None:
-        if not find_spec(self._library):
-            raise SetupError(
-                "The Messages API needs a package that is missing: pip install 'sayso[anthropic]'"
-            )
+        if self._library == "anthropic":
+            require_extra("anthropic", "The Messages API")
 
     def warm_up(self) -> Any:
         """Load the SDK, and return its client. This blocks, so run it in a thread. It makes no request."""

@@ -3,10 +3,9 @@
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field
-from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from sayso.errors import SetupError
+from sayso.errors import require_extra
 from sayso.tools.approval import Approval
 from sayso.tools.durations import Duration, duration
 from sayso.tools.headers import check_headers
@@ -52,8 +51,7 @@ class A2A(Toolset):
 
         send.__name__ = self.name
         tool(approval=self.approval)(send)  # A policy that names another argument must stop start-up.
-        if find_spec("a2a") is None:
-            raise SetupError(f"A2A {self.name} needs a package that is missing: pip install 'sayso[a2a]'")
+        require_extra("a2a", f"A2A {self.name}")
 
     def _check_url(self) -> None:
         try:

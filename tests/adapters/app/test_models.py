@@ -296,8 +296,8 @@ def test_what_is_missing_is_named_at_the_start(monkeypatch):
     assert "ANTHROPIC_API_KEY is not set" in missing(Model("m", api="messages"), OPENAI_API_KEY="k")
     assert "SAYSO_MODEL_API=messages" in missing(None, ANTHROPIC_API_KEY="k")
     assert "No price is listed for 'nonesuch'" in missing(Model("m", api_key="k", price="nonesuch"))
-    monkeypatch.setattr("sayso.models.transport.find_spec", lambda name: None)
-    assert "pip install 'sayso[anthropic]'" in missing("claude-opus-5-5", ANTHROPIC_API_KEY="k")
+    monkeypatch.setattr("sayso.errors.find_spec", lambda name: None)
+    assert "pip install 'anthropic[aiohttp]" in missing("claude-opus-5-5", ANTHROPIC_API_KEY="k")
 
 
 def test_a_model_with_its_own_provider_needs_no_setting():

@@ -103,8 +103,8 @@ async def test_a_wrong_url_is_explained_without_its_password(postgres, old, new,
 
 async def test_a_server_that_is_not_running_and_a_driver_that_is_missing(postgres, monkeypatch):
     assert "that Postgres is running" in await refusal(postgres.url_through(free_port()))
-    monkeypatch.setattr(stores, "find_spec", lambda name: None)
-    assert "pip install 'sayso[postgres]'" in await refusal(postgres.url)
+    monkeypatch.setattr("sayso.errors.find_spec", lambda name: None)
+    assert "pip install 'asyncpg" in await refusal(postgres.url)
 
 
 async def test_a_role_that_may_not_create_a_schema_is_told_what_to_ask_for(postgres):

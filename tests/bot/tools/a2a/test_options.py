@@ -8,7 +8,6 @@ from sayso.adapters.app.toml.loader import load_toml
 from sayso.adapters.cli.doctor.app import load
 from sayso.adapters.cli.doctor.findings import failed, ok
 from sayso.errors import SetupError
-from sayso.tools.a2a import toolset
 
 URL = "https://research.example.com"
 
@@ -35,8 +34,8 @@ def test_a_mistake_is_named_and_no_secret_is(options, message):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(toolset, "find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=r"pip install 'sayso\[a2a\]'"):
+    monkeypatch.setattr("sayso.errors.find_spec", lambda name: None)
+    with pytest.raises(SetupError, match=r"pip install 'a2a-sdk"):
         A2A("research", url=URL)
 
 
