@@ -1,9 +1,11 @@
 FROM python:3.13-slim
 WORKDIR /app
 
-# The lock holds the dependencies, and the project is installed after them.
+# The dependencies come first, so that a change to the code reuses their layer.
 COPY requirements.txt .
-RUN pip install --no-cache-dir --require-hashes -r requirements.txt
+COPY scripts/install.py scripts/
+RUN python scripts/install.py --production > /tmp/production.txt \
+    && pip install --no-cache-dir --require-hashes -r /tmp/production.txt
 COPY . .
 RUN pip install --no-cache-dir --no-deps --no-build-isolation .
 

@@ -1,9 +1,10 @@
-"""Install from the hashed lock with uv, given only Python. The Makefile runs this.
+"""Install from the hashed lock with uv, given only Python. The Makefile, Docker and Heroku run this.
 
     install.py VENV sandbox     Sayso's dependencies, which are all that `sayso dev` needs
     install.py VENV all         everything in the lock
     install.py VENV link        Sayso itself, as links to this checkout
     install.py VENV uv ARG...   any other uv command
+    install.py --production     print the part of the lock that Sayso and its extras need, for pip
 
 pip fetches the uv that the lock pins. uv does not read pip's settings, so they are passed on to it.
 """
@@ -22,6 +23,7 @@ from pathlib import Path
 LOCK = Path(__file__).resolve().parent.parent / "requirements.txt"
 PROJECT = "sayso (pyproject.toml)"
 """How the lock names what asks for Sayso's own dependencies."""
+EXTRAS = ("a2a-sdk", "anthropic", "asyncpg")
 LINK = "pip install --quiet --offline --no-deps --no-build-isolation --reinstall-package sayso --editable ."
 UV_VARIABLES = {
     "index-url": "UV_INDEX_URL",
@@ -44,13 +46,18 @@ def read_lock(text: str) -> dict[str, str]:
     return entries
 
 
-def sandbox_packages(lock: dict[str, str]) -> set[str]:
-    """Return Sayso's dependencies and theirs, and setuptools, which links the checkout."""
+def runtime_packages(lock: dict[str, str], *extras: str) -> set[str]:
+    """Return Sayso's dependencies, the extras, all that they need, and setuptools, which builds Sayso."""
     askers = {name: set(re.findall(r"# +(?:via )?(.+)", entry)) for name, entry in lock.items()}
-    found = {PROJECT, "setuptools"}
+    found = {PROJECT, "setuptools", *extras}
     while more := {name for name in lock if askers[name] & found} - found:
         found |= more
     return found - {PROJECT}
+
+
+def production_lock() -> str:
+    lock = read_lock(LOCK.read_text())
+    return "".join(lock[name] for name in sorted(runtime_packages(lock, *EXTRAS)))
 
 
 def pip_settings(pip: list[str]) -> dict[str, str]:
@@ -129,7 +136,7 @@ def main(folder: Path, what: str, *arguments: str) -> None:
         os.execve(uv, [uv, *LINK.split()], environment)
     if what == "uv":
         os.execve(uv, [uv, *arguments], environment)
-    names = sandbox_packages(lock) if what == "sandbox" else set(lock)
+    names = runtime_packages(lock) if what == "sandbox" else set(lock)
     print("Installing", "Sayso's dependencies" if what == "sandbox" else "the development tools", flush=True)
     command = [uv, "pip", "install", "--require-hashes", "--no-deps", "-r", "-"]
     if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
@@ -141,6 +148,9 @@ def main(folder: Path, what: str, *arguments: str) -> None:
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]), *sys.argv[2:])
+        if sys.argv[1:] == ["--production"]:
+            print(production_lock(), end="")
+        else:
+            main(Path(sys.argv[1]), *sys.argv[2:])
     except KeyboardInterrupt:
         sys.exit(130)

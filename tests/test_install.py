@@ -1,6 +1,7 @@
 """What `make` installs from the lock, and the settings that it passes to uv."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -10,10 +11,14 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from sayso.errors import EXTRAS
 from scripts import install
 
 ROOT = Path(__file__).parent.parent
 LOCK = install.read_lock(install.LOCK.read_text())
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+OPTIONAL = [each for extra in PROJECT["optional-dependencies"].values() for each in extra]
+TOOLS = {"mypy", "ruff", "playwright", "pytest", "uv"}
 
 
 def needed(requirements, extras=()):
@@ -24,10 +29,24 @@ def needed(requirements, extras=()):
 
 
 def test_the_sandbox_gets_every_dependency_and_no_development_tool():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    chosen = install.sandbox_packages(LOCK)
-    assert set(needed(project["project"]["dependencies"])) <= chosen
-    assert not chosen & {"mypy", "ruff", "playwright", "pytest", "anthropic", "uv"}
+    chosen = install.runtime_packages(LOCK)
+    assert set(needed(PROJECT["dependencies"])) <= chosen
+    assert not chosen & {"anthropic", *TOOLS}
+
+
+def test_heroku_gets_the_extras_with_their_hashes_and_no_development_tool(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    shutil.copy(install.LOCK, tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run([ROOT / "bin/pre_compile"], cwd=tmp_path, env={"PATH": path}, check=True)
+    chosen = install.read_lock((tmp_path / "requirements.txt").read_text())
+    assert chosen.items() <= LOCK.items()
+    assert {"setuptools", *needed([*PROJECT["dependencies"], *OPTIONAL])} <= chosen.keys()
+    assert not chosen.keys() & TOOLS
+
+
+def test_a_missing_extra_is_asked_for_in_the_versions_that_the_project_allows():
+    assert sorted(EXTRAS.values()) == sorted(OPTIONAL)
 
 
 def test_the_whole_lock_is_read_and_uv_is_pinned_by_hash():
