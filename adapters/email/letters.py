@@ -8,7 +8,7 @@ from markupsafe import Markup
 from sayso.adapters.email.account import Account
 from sayso.adapters.email.composing import Button, Outgoing, render
 from sayso.adapters.http.console.urls import url_of_request
-from sayso.core.approvals.cards import Card
+from sayso.core.approvals.cards import Card, titled
 from sayso.core.approvals.layout import Field, as_lines, cut, defanged
 from sayso.core.approvals.requests import Question
 from sayso.core.delivery import notices
@@ -240,4 +240,4 @@ def _name(card: Card) -> str:
 
 
 def _subject(card: Card, token: str) -> str:
-    return f"{': '.join(filter(None, [card.asking, _name(card)]))} [{token}]"
+    return f"{titled(card.asking, _name(card))} [{token}]"

@@ -23,7 +23,7 @@ from sayso.adapters.slack.blocks import (
 from sayso.adapters.slack.markdown import as_rich_text, escape, inert
 from sayso.adapters.slack.workspace import is_user
 from sayso.core.addresses import is_email
-from sayso.core.approvals.cards import Card
+from sayso.core.approvals.cards import Card, titled
 from sayso.core.approvals.layout import origin_line
 from sayso.core.approvals.outcomes import Tone
 from sayso.core.people import Person
@@ -240,7 +240,7 @@ def without_blocks(card: Card) -> str:
 
 def _heading(card: Card) -> str:
     action = card.request.action
-    return shorten(f"{card.title}: {action.tool}" if action else card.title, 300)
+    return shorten(titled(card.title, action.tool if action else ""), 300)
 
 
 def _marked(row: str, origin: Origin | None = None) -> list[str]:

@@ -122,8 +122,7 @@ class Card:
     @property
     def headline(self) -> str:
         """Its state and its subject, for a notification or the subject of a mail."""
-        gap = " " if self.title.endswith("?") else ": "
-        return gap.join(filter(None, [self.title, self.subject]))
+        return titled(self.title, self.subject)
 
     @property
     def caption(self) -> str:
@@ -398,6 +397,11 @@ def show(value: Any) -> str:
     """Return an argument as text, with invisible characters spelled out so that they cannot disguise it."""
     plain = isinstance(value, str) and value and value == value.strip()
     return visible(value if plain else json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def titled(title: str, subject: str) -> str:
+    """Put a title before its subject, with a colon between unless the title is a question."""
+    return (" " if title.endswith("?") else ": ").join(filter(None, [title, subject]))
 
 
 def speaker(person: Person | None) -> str:

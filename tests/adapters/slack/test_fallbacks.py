@@ -39,6 +39,19 @@ async def test_a_refused_card_shows_the_whole_call_in_plain_text(start, slack, m
     assert talk.posts[-1].shown == "Over."
 
 
+async def test_a_refused_doubt_has_no_colon_after_its_question(start, slack, model):
+    @tool(approval=Approval(when=False))
+    def send() -> None:
+        """Send."""
+        raise TimeoutError
+
+    model.brain = lambda seen: Call("send")
+    await start(Agent("mailer", tools=[send]))
+    slack.fail("chat.postMessage", "invalid_blocks")
+    card = await (await Conversation.start(slack, "send it")).card("It happened")
+    assert "Did this happen? send\n" in card.shown
+
+
 async def test_a_refused_card_offers_no_yes_to_what_it_cannot_show(start, slack, mailer):
     await start(mailer("x" * 9000))
     slack.fail("chat.postMessage", "invalid_blocks")

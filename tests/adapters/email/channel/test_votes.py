@@ -162,7 +162,9 @@ async def test_a_doubt_takes_its_own_words_and_not_a_bare_yes(desk):
         shop(lambda amount: 1 / 0, public=True, approval=Approval(when=lambda: False, by=[MANAGER]))
     )
     await desk.post(desk.letter("a $5 coupon"))
-    (again,) = await desk.post(desk.answer(desk.sink.to(MANAGER)[0], "Yes"))
+    (doubt,) = desk.sink.to(MANAGER)
+    assert doubt.message["Subject"].startswith("Did this happen? coupon [")
+    (again,) = await desk.post(desk.answer(doubt, "Yes"))
     assert '"It happened", "Run again" or "Give up"' in again.text
     await desk.post(desk.answer(again, "It happened.\n\nThanks"))
     assert "confirmed" in desk.sink.to(CUSTOMER)[-1].text
