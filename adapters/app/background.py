@@ -64,9 +64,8 @@ async def heartbeat(runtime: Runtime, settings: Settings, http: Http | None) -> 
 
 
 async def is_anyone_listening(store: Jobs) -> bool:
-    lock = JobLock(store, _HEARTBEAT_JOB, seconds=1)
-    async with lock:
-        return not await lock.acquire()
+    """Return whether a process holds the heartbeat's lock. Asking leaves it free for one that is starting."""
+    return not await JobLock(store, _HEARTBEAT_JOB, seconds=0).acquire()
 
 
 @asynccontextmanager

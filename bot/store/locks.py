@@ -19,7 +19,7 @@ class JobLock:
 
     async def release(self) -> None:
         with suppress(StoreUnavailable):
-            await self._store.hold(self._job, self._holder, seconds=0.001)
+            await self._store.hold(self._job, self._holder, seconds=0)
 
     async def __aenter__(self) -> None:
         pass

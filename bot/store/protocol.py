@@ -96,7 +96,7 @@ class Tallies(Protocol):
 
 class Jobs(Protocol):
     async def hold(self, job: str, owner: str, *, seconds: float) -> bool:
-        """Take or keep a job that only one process should do at a time."""
+        """Take or keep a job that only one process should do at a time. For 0 seconds, it is left free."""
 
 
 class Store(Log, Labels, DueIndex, Tallies, Jobs, Protocol):

@@ -228,8 +228,8 @@ class SqliteStore(SqliteConnection, Backend):
         query = """INSERT INTO jobs VALUES (:job, :owner, :now + :seconds) ON CONFLICT (job)
                    DO UPDATE SET owner = :owner, expires = :now + :seconds
                    WHERE owner = :owner OR expires <= :now"""
-        values = {"job": job, "owner": owner, "now": time.time(), "seconds": seconds}
-        return await self._write(lambda db: db.execute(query, values).rowcount == 1)
+        values = {"job": job, "owner": owner, "seconds": seconds}
+        return await self._write(lambda db: db.execute(query, values | {"now": time.time()}).rowcount == 1)
 
     def ledgers(self) -> list[str]:
         return [_LEDGER]

@@ -108,6 +108,12 @@ async def test_values(store):
     assert (await store.get("k"), await store.get("other")) == ("né", None)
 
 
+async def test_a_job_that_is_held_for_no_time_is_left_free(store):
+    turns = [("asker", 0), ("a", 60), ("asker", 0), ("a", 0), ("b", 60)]
+    held = [await store.hold("job", owner, seconds=seconds) for owner, seconds in turns]
+    assert held == [True, True, False, True, True]
+
+
 async def test_a_job_has_one_holder_until_it_lapses(store):
     assert [await store.hold("job", owner, seconds=60) for owner in "aab"] == [True, True, False]
     await store.hold("job", "a", seconds=0.001)
