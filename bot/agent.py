@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from sayso.callers import Caller
 from sayso.channels.protocol import ChatAdapter
-from sayso.core.addresses import is_phone
+from sayso.core.addresses import is_phone, is_room
 from sayso.core.approvals import handover
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.transcript import Rewrite
@@ -42,7 +42,6 @@ BUILT_IN = (
 MAX_TOOLS = 128 - len(BUILT_IN)
 """Providers refuse more than 128."""
 
-_CHANNEL = re.compile(r"#[^\s#]+|[CGD][A-Z0-9_]+")
 _ADDRESS = re.compile(r"[^\s@]+@[^\s@]+")
 
 
@@ -145,7 +144,7 @@ class Agent:
             return None
         if not isinstance(given, Approval):
             entries = [entry.strip() for entry in (given.split(",") if isinstance(given, str) else given)]
-            rooms = [entry for entry in entries if _CHANNEL.fullmatch(entry)]
+            rooms = [entry for entry in entries if is_room(entry)]
             if rooms[1:]:
                 raise ValueError(f"Agent(hand_to=) has {len(rooms)} channels: keep one.")
             people = [entry for entry in entries if entry not in rooms]
@@ -194,11 +193,11 @@ class Agent:
 
     @property
     def allowed_people(self) -> tuple[str, ...]:
-        return approver_list([entry for entry in self.allow if not _CHANNEL.fullmatch(entry)])
+        return approver_list([entry for entry in self.allow if not is_room(entry)])
 
     @property
     def allowed_channels(self) -> tuple[str, ...]:
-        return tuple(_folded(entry) for entry in self.allow if _CHANNEL.fullmatch(entry))
+        return tuple(_folded(entry) for entry in self.allow if is_room(entry))
 
 
 class Gateway(Agent):
@@ -275,7 +274,7 @@ class Bot:
                 if count > 1:
                     raise ValueError(f"Two schedules, or two webhooks, are called {name}: rename one.")
         for place in self.routes:
-            if not (_CHANNEL.fullmatch(place) or _ADDRESS.fullmatch(place)):
+            if not (is_room(place) or _ADDRESS.fullmatch(place)):
                 raise ValueError(f"{place!r} is not a route: use a #channel, a channel id or an address.")
         self._check_callers()
         check_nesting(self.knowledge)

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from sayso.core.addresses import SLACK, is_room
 from sayso.core.people import Place
 
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-_SLACK_CHANNEL = re.compile(r"#[^\s#:]+|[CGD][A-Z0-9_]+")
 _OWN_CHANNEL = re.compile(r"(?!(?:slack|email|api):)([a-z][a-z0-9_-]*):(\S+)")
 _AUTH = re.compile(r"bearer|basic|hmac:[a-z0-9_-]+", re.ASCII | re.IGNORECASE)
 _PATH = re.compile(r"[^.\s$\[\]][^.\[\]]*(?<!\s)(\.[^.\[\]]+(?<!\s))*")
@@ -135,7 +135,7 @@ def destination(trigger: Trigger) -> Place | None:
         return None
     if own := _OWN_CHANNEL.fullmatch(trigger.post_to):
         return Place(adapter=own[1], channel=quote(own[2], safe=""))
-    return Place(adapter="slack", channel=trigger.post_to)
+    return Place(adapter=SLACK, channel=trigger.post_to)
 
 
 def _check(trigger: Trigger) -> None:
@@ -145,7 +145,7 @@ def _check(trigger: Trigger) -> None:
     if not isinstance(trigger.prompt, str) or not trigger.prompt.strip():
         raise _wrong(trigger, "prompt", "say in words what the agent is to do")
     to = trigger.post_to
-    is_channel = isinstance(to, str) and (_SLACK_CHANNEL.fullmatch(to) or _OWN_CHANNEL.fullmatch(to))
+    is_channel = isinstance(to, str) and ((is_room(to) and ":" not in to) or _OWN_CHANNEL.fullmatch(to))
     if to is not None and not is_channel:
         raise _wrong(
             trigger, "post_to", 'use a #channel, a channel id, or "adapter:channel" for your own adapter'

@@ -7,7 +7,7 @@ from sayso.adapters.slack.markdown import escape, inert
 from sayso.adapters.slack.modals import INPUT_CHARS
 from sayso.adapters.slack.workspace import is_user
 from sayso.channels.host import Host
-from sayso.channels.protocol import DetailedPost
+from sayso.channels.protocol import DetailedPost, UnderCard
 from sayso.core.delivery.outbox import Quote
 from sayso.core.events import MessageReceived
 from sayso.core.people import Person, Place
@@ -39,11 +39,11 @@ def quoted(passed_on: Quote) -> Json:
 
 def under_answer(post: DetailedPost) -> list[Json]:
     """Return the button that an answer gets, if any: to hand over, or at a desk to make a reply of it."""
-    origin = post.last_message.origin if post.last_message else {}
+    under = UnderCard.of(post.last_message)
     if post.may_hand_over:
         offered = button("Hand over", "hand_over", Pointer(thread=post.log, request="", revision=0).encoded())
-    elif "desk" in origin and len(post.text) <= INPUT_CHARS:
-        pointer = Pointer.model_validate_json(origin["card"])
+    elif under and under.is_handover and len(post.text) <= INPUT_CHARS:
+        pointer = Pointer(**dict(under.card))
         offered = button("Use in a reply", "reply", pointer.encoded(draft=post.attempt))
     else:
         return []
@@ -59,7 +59,7 @@ async def ask_for_draft(host: Host, pointer: Pointer, body: Json) -> None:
         id=f"slack:{pressed}:{DRAFT}",
         author=Person(id=body["user"]["id"]),
         text="Draft a reply to them.",
-        origin={"ts": pressed, "card": card.model_dump_json(), "desk": "yes"},
+        origin={"ts": pressed, **UnderCard(card, is_handover=True).as_origin()},
     )
     await host.receive(
         Place(adapter=NAME, channel=container["channel_id"], thread=container["message_ts"]).id, message

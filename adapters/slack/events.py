@@ -16,6 +16,7 @@ from sayso.adapters.slack.rendering import FORWARD, Content, render
 from sayso.adapters.slack.workspace import is_dm
 from sayso.channels import attachments
 from sayso.channels.host import Host, log
+from sayso.channels.protocol import UnderCard
 from sayso.core.events import MessageChanged, MessageReceived
 from sayso.core.people import Person, Place
 from sayso.core.text import digest, is_stop, well_formed
@@ -94,8 +95,7 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
             **files.noted({"files": content.files}),
             **app,
             **({"untagged": "yes"} if app and not tagged else {}),
-            **({"card": card.model_dump_json()} if card else {}),
-            **({"desk": "yes"} if at_desk else {}),
+            **(UnderCard(card, at_desk).as_origin() if card else {}),
             **{flag: "yes" for flag, value in flags.items() if value and installation},
         },
     )

@@ -17,6 +17,7 @@ from sayso.core.delivery.outbox import Quote
 from sayso.core.delivery.routing import Contact
 from sayso.core.events import Inbound, MessageReceived, Remark
 from sayso.core.people import Person, Place
+from sayso.store.catalogue import CardPointer
 from sayso.tools.context import File
 
 if TYPE_CHECKING:
@@ -51,6 +52,26 @@ class SentCard(NamedTuple):
     delivery: str
     id: str
     """What `send` returned for it."""
+
+
+class UnderCard(NamedTuple):
+    """Says that a message was written under a card that is away from the card's own thread.
+
+    A channel reports this in the message's `origin`, so the keys there are stored data.
+    """
+
+    card: CardPointer
+    is_handover: bool
+    """The card is a hand-over's, so what the bot writes under it may be sent on to the customer."""
+
+    def as_origin(self) -> dict[str, str]:
+        return {"card": self.card.model_dump_json(), **({"desk": "yes"} if self.is_handover else {})}
+
+    @classmethod
+    def of(cls, message: MessageReceived | None) -> "UnderCard | None":
+        if message is None or "card" not in message.origin:
+            return None
+        return cls(CardPointer.model_validate_json(message.origin["card"]), "desk" in message.origin)
 
 
 @dataclass(frozen=True, kw_only=True)

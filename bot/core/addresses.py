@@ -6,6 +6,8 @@ from dataclasses import dataclass
 SLACK = "slack"
 
 _REALM = re.compile(r"[a-z][a-z0-9_-]*(?=:)")
+_ROOM_ID = re.compile(r"[CGD][A-Z0-9_]+")
+_ROOM_NAME = re.compile(r"#[^\s#]+")
 _PHONE = re.compile(r"\+[0-9][0-9 ().-]*")
 
 
@@ -40,7 +42,7 @@ class Phone:
 
 @dataclass(frozen=True)
 class Room:
-    """A place where many people read, by name, such as Slack's `#ops`."""
+    """A place where many people read, by name or by id, such as Slack's `#ops` or `C012AB3CD`."""
 
     realm: str
     name: str
@@ -50,7 +52,7 @@ Address = User | Group | Email | Phone | Room
 
 
 def parse(text: str) -> Address:
-    """Return what a string names. A bare id, such as `U1`, is taken for a Slack user's."""
+    """Return what a string names. A bare id, such as `U1` or `C1`, is taken for one of Slack's."""
     # The realm comes first, because another channel's ids may hold an `@`: `matrix:@ann:example.com`.
     if realm := _REALM.match(text):
         return User(realm[0], text)
@@ -60,7 +62,22 @@ def parse(text: str) -> Address:
         return Email(text)
     if _PHONE.fullmatch(text):
         return Phone(text)
-    return Room(SLACK, text) if text.startswith("#") else User(SLACK, text)
+    return Room(SLACK, text) if text.startswith("#") or is_room_id(text) else User(SLACK, text)
+
+
+def realm_of(text: str) -> str:
+    """Return the name of the one channel that can know an address, or "" if any may."""
+    address = parse(text)
+    return address.realm if isinstance(address, User | Room) else ""
+
+
+def is_room(text: str) -> bool:
+    """Whether a string is a room's id, or a well-formed name of one."""
+    return is_room_id(text) or bool(_ROOM_NAME.fullmatch(text))
+
+
+def is_room_id(text: str) -> bool:
+    return bool(_ROOM_ID.fullmatch(text))
 
 
 def is_group(text: str) -> bool:

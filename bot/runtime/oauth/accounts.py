@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 
 from sayso.agent import Bot
-from sayso.core.addresses import SLACK, User, parse
+from sayso.core.addresses import SLACK, realm_of
 from sayso.core.people import Person
 from sayso.core.record import replace
 from sayso.core.text import SIGN_IN_KEY
@@ -46,7 +46,7 @@ def servers_of(bot: Bot) -> dict[str, MCP]:
 
 def console_name(person: Person) -> str | None:
     """Return what the console knows someone by: their Slack id, or else their verified address."""
-    return person.id if parse(person.id) == User(SLACK, person.id) else person.email
+    return person.id if realm_of(person.id) == SLACK else person.email
 
 
 @dataclass(frozen=True)

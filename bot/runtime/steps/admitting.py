@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from sayso.agent import Agent
-from sayso.channels.protocol import Author, ChannelError, Earlier, History, Visibility, call
+from sayso.channels.protocol import Author, ChannelError, Earlier, History, UnderCard, Visibility, call
 from sayso.core import events
 from sayso.core.approvals import rules
 from sayso.core.approvals.drawing import card
@@ -69,9 +69,11 @@ async def _look_up(journal: Journal, message: MessageReceived) -> Admitted:
     if (as_a_bot := _as_a_bot(thread, author)) == "unanswered":
         message = message.model_copy(update={"intent": "aside"})
     person, audience = author.person, await _audience(journal, message)
-    about = await _thread_of_card(runtime, message) if person.is_member else None
-    earlier = await _earlier(journal, message, about)
-    refusal = _NOT_FOR_OUTSIDERS if "card" in message.origin and not person.is_member else author.refusal
+    under, about = UnderCard.of(message), None
+    if under and person.is_member:  # The card's own thread is only read, and is told nothing.
+        about = await runtime.retry_store(partial(recent, runtime.store, under.card.thread))
+    earlier = await _earlier(journal, message, under, about)
+    refusal = _NOT_FOR_OUTSIDERS if under and not person.is_member else author.refusal
     refusal = refusal or (await _over_rate(runtime, message, person) if welcome else _NOT_ALLOWED)
     files, remarks = None, [remark.model_copy(update={"file_ids": ()}) for remark in earlier.remarks]
     if not refusal:  # Whoever is refused cannot have a document parsed.
@@ -113,25 +115,18 @@ async def _audience(journal: Journal, message: MessageReceived) -> Visibility:
     return await journal.runtime.directory(thread.place.adapter, thread).audience(thread.place, message)
 
 
-async def _thread_of_card(runtime: Runtime, message: MessageReceived) -> Thread | None:
-    """If the message is under a card that is away from its thread, return that thread. It is told nothing."""
-    if "card" not in message.origin:
-        return None
-    pointer = CardPointer.model_validate_json(message.origin["card"])
-    return await runtime.retry_store(partial(recent, runtime.store, pointer.thread))
-
-
-async def _earlier(journal: Journal, message: MessageReceived, about: Thread | None) -> Earlier:
+async def _earlier(
+    journal: Journal, message: MessageReceived, under: UnderCard | None, about: Thread | None
+) -> Earlier:
     """Return what came before a thread's first message: in its channel, or on the card that it is `about`."""
     thread = journal.thread
-    if about and "desk" in message.origin:
-        return Earlier(await _desk_remarks(journal, message, about))
+    if about and under and under.is_handover:
+        return Earlier(await _handover_remarks(journal, under.card, about) if message.intent == "ask" else ())
     if thread.context.history or thread.context.unread or message.via:
         return Earlier()
-    if "card" in message.origin:
-        request_id = CardPointer.model_validate_json(message.origin["card"]).request
+    if under:
         is_marked = bool(about and await provenance.marks(journal.runtime, about))
-        return Earlier(_as_remarks(about, request_id, is_marked=is_marked) if about else ())
+        return Earlier(_as_remarks(about, under.card.request, is_marked=is_marked) if about else ())
     adapter = journal.runtime.adapter(thread.place.adapter)
     if not isinstance(adapter, History):
         return Earlier()
@@ -139,11 +134,10 @@ async def _earlier(journal: Journal, message: MessageReceived, about: Thread | N
     return earlier._replace(remarks=await provenance.with_marks(journal.runtime, earlier.remarks))
 
 
-async def _desk_remarks(journal: Journal, message: MessageReceived, about: Thread) -> tuple[Remark, ...]:
+async def _handover_remarks(journal: Journal, pointer: CardPointer, about: Thread) -> tuple[Remark, ...]:
     """Return what the thread under a hand-over's card has yet to hear of that conversation."""
-    pointer = CardPointer.model_validate_json(message.origin["card"])
     asked = about.approvals.requests.get((pointer.request, pointer.revision))
-    if asked is None or message.intent != "ask":
+    if asked is None:
         return ()
     is_marked = bool(await provenance.marks(journal.runtime, about))
     told = f"{journal.agent.render('handover', kind='desk')}\n\n{asked.request.detail}"
@@ -194,7 +188,7 @@ async def _identify(journal: Journal, message: MessageReceived, agent: Agent) ->
     directory = journal.runtime.directory(message.via or journal.thread.place.adapter, journal.thread)
     author = await directory.identify(message, agent.allowed_people)
     # A member who can see a card may ask about it.
-    if not agent.allow or message.via or ("card" in message.origin and author.person.is_member):
+    if not agent.allow or message.via or (UnderCard.of(message) and author.person.is_member):
         return author, True
     if rules.is_named(author.person, author.roles, agent.allowed_people):
         return author, True

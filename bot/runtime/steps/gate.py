@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 
+from sayso.channels.protocol import UnderCard
 from sayso.core.approvals.layout import label_of
 from sayso.core.approvals.requests import Policy, staged
 from sayso.core.approvals.state import Grant
@@ -75,8 +76,9 @@ def _may_reach_an_outsider(thread: Thread, step: RunTool) -> bool:
     """Whether one asks or can read the thread, or it is under a hand-over's card, where drafts are made."""
     if step.exposed or not all(each.is_member for each in (step.call.requester, *step.call.askers)):
         return True
-    last = thread.audience.last_message  # No child can be started there, so a parent need not be asked.
-    return last is not None and "desk" in last.origin
+    # No child can be started there, so a parent need not be asked.
+    under = UnderCard.of(thread.audience.last_message)
+    return under is not None and under.is_handover
 
 
 def why_unasked(own: Approval | None) -> Unasked:

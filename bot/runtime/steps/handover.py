@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from sayso.channels.protocol import RoomDirectory
-from sayso.core.addresses import SLACK
+from sayso.core.addresses import SLACK, is_room_id
 from sayso.core.approvals.requests import Escalation, Policy
 from sayso.core.events import HandoverDropped
 from sayso.core.people import Place
@@ -49,7 +49,7 @@ async def _is_private(journal: Journal, channel: str) -> bool:
     if not isinstance(slack, RoomDirectory):
         return False
     room = await slack.room(Place(adapter=SLACK, channel=channel))
-    if room is None or not room.channel.isupper():  # It has no id, so nobody can say who reads it.
+    if room is None or not is_room_id(room.channel):  # Without an id, nobody can say who reads it.
         log.warning("%s: the bot is not in %s, so it is not used. Add it with /invite.", thread.id, channel)
         return False
     authors = (heard.said.author for heard in thread.context.heard if thread.place.adapter == SLACK)
