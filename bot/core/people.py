@@ -73,6 +73,11 @@ class Place(Record):
     def id(self) -> str:
         return f"{self.adapter}:{self.channel}:{self.thread}"
 
+    @property
+    def is_fork(self) -> bool:
+        """Whether this is the place of a fork, and so of its children too. No person is there."""
+        return (self.adapter, self.channel) == (DIRECT, FORKS)
+
     @classmethod
     def of(cls, thread_id: str) -> Self:
         adapter, channel, thread = thread_id.split(":", 2)

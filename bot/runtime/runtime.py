@@ -84,7 +84,7 @@ class Runtime:
 
     def may_hand_over(self, thread: Thread) -> bool:
         """Whether a thread's conversation has staff that it can be handed to."""
-        is_conversation = not (thread.has_no_model or thread.audience.advising)
+        is_conversation = not (thread.has_no_model or thread.audience.advising or thread.place.is_fork)
         return is_conversation and bool(self.bot.agents.get(thread.payer, self.bot.agent).hand_to)
 
     def adapter(self, name: str) -> ChatAdapter:

@@ -1,6 +1,7 @@
 """Who may decide, which responses count, and when a request has ended. The rules hold in every channel."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from sayso.core.addresses import is_email, is_phone
 from sayso.core.approvals import batches
@@ -110,6 +111,24 @@ def _is_wanted(thread: Thread, state: RequestState) -> bool:
     return thread.runs.current is not None and thread.runs.current.halted_by == request.key
 
 
+def escalates_at(thread: Thread, state: RequestState) -> datetime | None:
+    """Return when a request will have waited too long. In a hand-over, each wait of the customer's can."""
+    if handover := thread.handover_under(state.card):
+        return handover.chase_at
+    escalation = state.request.policy.escalate
+    return state.at + escalation.after if escalation and not state.added else None
+
+
+def reminds_at(thread: Thread, state: RequestState) -> datetime | None:
+    """Return when approvers are next reminded. Staff are reminded only while the customer waits."""
+    every, handover = state.request.policy.remind, thread.handover_under(state.card)
+    if not every or (handover and not handover.is_owed):
+        return None
+    # Counted from the last reminder, so that an outage is followed by one and not by a flood.
+    when = (state.reminded_at or state.at) + every
+    return when if when < state.expires_at else None
+
+
 def refusal(thread: Thread, response: HumanResponse, admitted: Admitted) -> str:
     """Return why a response changes nothing, in words for its author. Empty if it counts."""
     return judged(thread, response, admitted).refusal
@@ -138,6 +157,8 @@ def _why_no_handover(thread: Thread, person: Person) -> str:
     """Any member may hand a conversation over, since that only ever makes the bot do less."""
     if not person.is_member:
         return "Only the team can hand this over. If you would like a person, write that here."
+    if thread.place.is_fork:
+        return "That is a fork, so it has no customer whom staff could answer."
     if thread.approvals.handover:
         return "That has already been handed over."
     return _UNKNOWN if thread.has_no_model or thread.audience.advising or not thread.runs.current else ""

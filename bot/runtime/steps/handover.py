@@ -33,6 +33,9 @@ async def open_handover(journal: Journal, step: OpenHandover) -> None:
 async def _policy(journal: Journal) -> Policy:
     """Return who is asked. Unless the app says otherwise, a long wait brings in those who decide budgets."""
     thread, agent = journal.thread, journal.agent.definition
+    if thread.place.is_fork:
+        log.info("%s: it is not handed over, since a fork has no customer.", thread.id)
+        raise NoApprover
     if agent.desk is None or callable(agent.desk.by):
         log.warning("%s: it cannot be handed over, since %s has no `hand_to`.", thread.id, agent.name)
         raise NoApprover

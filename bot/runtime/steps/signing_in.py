@@ -8,7 +8,7 @@ from sayso.core.approvals.requests import Policy
 from sayso.core.calls.sign_in import account_holder
 from sayso.core.calls.state import Call
 from sayso.core.events import SignedIn, SignInAsked
-from sayso.core.people import DIRECT, FORKS, Person, Place
+from sayso.core.people import DIRECT, Person, Place
 from sayso.runtime.journal import Journal
 from sayso.runtime.oauth.accounts import Accounts, console_name, servers_of
 from sayso.runtime.runtime import Runtime
@@ -32,7 +32,7 @@ async def require(invocation: Invocation, call: Call) -> None:
     person = account_holder(thread, call)
     if person.is_trigger or person.is_program or thread.program:
         why = "a schedule, a webhook or a program has none"
-    elif (thread.place.adapter, thread.place.channel) == (DIRECT, FORKS):
+    elif thread.place.is_fork:
         why = "a fork may use nobody's"  # Its requester did not ask for the copy, and cannot see it.
     elif not person.is_member:
         why = "only a verified member of the team can sign in"

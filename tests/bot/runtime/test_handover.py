@@ -4,7 +4,8 @@ import pytest
 
 from sayso import Agent, Approval, File, HandOver, Hooks, Pending, tool
 from sayso.core.events import MessageReceived, Paused, Resumed
-from sayso.core.people import DIRECT
+from sayso.core.people import DIRECT, Place
+from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
 from sayso.testing import Call, Harness
 from sayso.testing.channel import person
@@ -328,6 +329,28 @@ def test_a_child_cannot_hand_over_by_itself():
     with Harness(boss, script=[Call("shop", task="Go"), HAND_OVER, "A person is needed.", "Sorry."]) as h:
         h.say("Help")
         assert (h.replies, h.requests) == (["Sorry."], [])
+
+
+@pytest.mark.parametrize("by_rule", [False, True])
+def test_a_fork_is_never_handed_over(by_rule):
+    def wants_a_person(messages):
+        return "Get me a person" in messages[-1].text
+
+    def rule(messages):
+        return HandOver("They asked.") if by_rule and wants_a_person(messages) else None
+
+    agent = support(hooks=Hooks(before_model=rule))
+    with Harness(agent, script=lambda messages: HAND_OVER if wants_a_person(messages) else "Hello.") as h:
+        h.say("Hello", **CUSTOMER)
+        runtime = h._deployment.runtime
+        copy = h._run(operations.fork(runtime, h._deployment.place.id, ADMIN))
+        h._deployment.place = Place.of(copy)
+        h._run(operations.resume(runtime, copy, ADMIN))
+        h._run(operations.tell(runtime, copy, ADMIN, "Get me a person"))
+        h._run(h._deployment.settle())
+        assert (cards(h), h.status, types(h).count("handover_dropped")) == ([], "done", 1)
+        with pytest.raises(operations.Illegal, match="That is a fork"):
+            h._run(operations.hand_over(runtime, copy, ADMIN))
 
 
 def test_it_outlasts_a_restart_and_an_operator_can_cancel_it(h):
