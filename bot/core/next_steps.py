@@ -113,19 +113,13 @@ def _time_is_up(call: Call) -> Event:
 
 
 def _timers(thread: Thread, state: RequestState) -> Schedule:
-    card, policy = state.card, state.request.policy
+    card = state.card
     undecided = (row for row in thread.approvals.rows(card) if not row.closure)
     yield state.expires_at, steps.Conclude(tuple(_close(row, "expired") for row in undecided))
     reminder = steps.Conclude((Reminded(request=card[0], revision=card[1]),))
-    if handover := thread.handover_under(card):  # Only a waiting customer is chased for.
-        if handover.chase_at:
-            yield handover.chase_at, reminder if state.added else steps.Escalate(card)
-        if not handover.is_owed:
-            return
-    elif policy.escalate and not state.added:
-        yield state.at + policy.escalate.after, steps.Escalate(card)
-    # Counted from the last reminder, so that an outage is followed by one and not by a flood.
-    if policy.remind and (when := (state.reminded_at or state.at) + policy.remind) < state.expires_at:
+    if when := rules.escalates_at(thread, state):
+        yield when, reminder if state.added else steps.Escalate(card)
+    if when := rules.reminds_at(thread, state):
         yield when, reminder
 
 

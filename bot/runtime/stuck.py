@@ -95,8 +95,9 @@ def decide_retry(
         case "waiting":
             return RetryDecision(delay)
         case "bug":  # Any other step that keeps failing this way has its thread set aside by the core.
-            is_last = isinstance(step, steps.Send) and earlier.count + 1 >= _MOST_TRIES
-            return RetryDecision(None if is_last else delay)
+            return RetryDecision(
+                None if isinstance(step, steps.Send) and is_last_try(thread, step) else delay
+            )
         case "quirk":  # A worker learns each one once.
             return RetryDecision(0)
         case "stale_replay" | "images" | "overflow":  # The fold changes the request after each of these.
@@ -116,6 +117,18 @@ def decide_retry(
         return RetryDecision(None)
     is_overdue = seconds + wait >= limits.stuck_announce_after
     return RetryDecision(min(delay, max(left, 1)), announce=is_overdue and not earlier.announced)
+
+
+def is_last_try(thread: Thread, step: Step) -> bool:
+    """Whether a step must now do without something that keeps failing, since others wait behind it."""
+    retry = thread.failures.retries.get(step.key)
+    return retry is not None and retry.count + 1 >= _MOST_TRIES
+
+
+def is_announced(thread: Thread, step: Step) -> bool:
+    """Whether people have been told that a step is stuck."""
+    retry = thread.failures.retries.get(step.key)
+    return retry is not None and retry.announced
 
 
 def _is_moot(thread: Thread, step: Step) -> bool:
@@ -170,6 +183,7 @@ def _drop_handover(thread: Thread, step: steps.OpenHandover, why: str) -> Sequen
 
 
 GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | None] = {
+    # A file that cannot be fetched is left unread much sooner, on the step's `is_last_try`.
     steps.Admit: _refuse_unread,
     # If the model itself is down, the `error` event ends the run, or asks a person where calls are open.
     steps.CallModel: _fail_run,
@@ -181,7 +195,7 @@ GIVING_UP: Mapping[type[Step], Callable[[Thread, Any, str], Sequence[Event]] | N
     # A message that is owed is tried until it goes, and a card for as long as its request is open.
     steps.Send: None,
     steps.RouteCard: None,
-    # A job has a time limit of its own.
+    # A job has a time limit of its own. Once its failure `is_announced`, no more are recorded.
     steps.FollowJob: None,
     # These need no dependency. Only a bug fails them, and the core counts that as a crash.
     steps.Escalate: None,

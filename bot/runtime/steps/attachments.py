@@ -13,11 +13,10 @@ from sayso.core.steps import Admit
 from sayso.core.thread import Thread
 from sayso.runtime.journal import Journal, WorkCancelled
 from sayso.runtime.runtime import log
+from sayso.runtime.stuck import is_last_try
 from sayso.store.catalogue import FILES
 from sayso.store.damage import Damaged
 from sayso.tools.context import File, LazyFiles
-
-_DOWNLOAD_TRIES = 3
 
 
 async def of_message(journal: Journal, message: MessageReceived) -> tuple[Attachment, ...] | None:
@@ -78,9 +77,7 @@ async def _fetch(journal: Journal, message: MessageReceived, file_id: str, named
     try:
         file = await call(adapter, adapter.download(file_id, most_bytes=runtime.limits.file_bytes))
     except ChannelError:
-        # Later messages wait behind this one, so a file that keeps failing is given up.
-        retry = thread.failures.retries.get(Admit(message).key)
-        if retry is None or retry.count + 1 < _DOWNLOAD_TRIES:
+        if not is_last_try(thread, Admit(message)):
             raise
         return _unread(named, attachments.NOT_FETCHED)
     file = file._replace(name=file.name or named.name, text=file.text or named.text)

@@ -17,6 +17,7 @@ from sayso.runtime.steps.execution import report_event
 from sayso.runtime.steps.invocation import Invocation, owner
 from sayso.runtime.steps.requests import NoApprover, ask
 from sayso.runtime.steps.tools import can_ask_requester, wait_for_parents
+from sayso.runtime.stuck import is_announced
 from sayso.tools.context import Context
 from sayso.tools.jobs import Follower, Report, Unreachable
 
@@ -46,7 +47,7 @@ async def follow_job(journal: Journal, step: FollowJob) -> None:
     except Unreachable as error:
         if is_overdue:
             await journal.record(jobs.overdue(call, "could not be reached, so it may still be running"))
-        elif (retry := journal.thread.failures.retries.get(step.key)) and retry.announced:
+        elif is_announced(journal.thread, step):
             _look_later(journal, step)  # People have been told, and more errors would only fill the log.
         else:
             raise ChannelError("not_sent", str(error)) from None
