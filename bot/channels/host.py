@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sayso.channels import forms
+from sayso.channels.exchanges import Exchange, Exchanges
 from sayso.channels.protocol import ChannelError
 from sayso.core.approvals import rules
 from sayso.core.approvals.cards import Card
@@ -19,21 +20,11 @@ from sayso.core.approvals.state import RequestState
 from sayso.core.context.messages import Attachment
 from sayso.core.context.state import Said, Turn
 from sayso.core.context.transcript import entries
-from sayso.core.delivery.outbox import Answer, Notice
-from sayso.core.events import (
-    Admitted,
-    Event,
-    Halt,
-    HumanResponse,
-    Inbound,
-    MessageReceived,
-    Remark,
-    SendStarted,
-)
+from sayso.core.events import Admitted, Event, Halt, HumanResponse, Inbound, MessageReceived, Remark
 from sayso.core.people import Person
 from sayso.core.thread import Thread
 from sayso.store.protocol import Appended, Store, StoreUnavailable
-from sayso.store.threads import family, latest_events, recent, replayed, when_sent
+from sayso.store.threads import family, latest_events, recent, when_sent
 from sayso.tools.arguments.parameters import Signature
 from sayso.tools.tool import Tool
 
@@ -64,13 +55,6 @@ class HaltSwitch(NamedTuple):
     current: Callable[[], Awaitable[Halt | None]]
     halt: Callable[[Person, str], Awaitable[Halt]]
     lift: Callable[[Person], Awaitable[Halt | None]]
-
-
-class Exchange(NamedTuple):
-    """What has been said in a thread's own place, oldest first. A reply there may quote any of it."""
-
-    sent: list[str | Card]
-    received: list[str]
 
 
 class BackgroundTasks:
@@ -109,6 +93,7 @@ class Host:
     tools: Tools
     file_bytes: int
     background: BackgroundTasks = field(default_factory=BackgroundTasks)
+    _exchanges: Exchanges = field(default_factory=Exchanges)
 
     async def has_thread(self, thread_id: str) -> bool:
         return bool(await self.store.length(thread_id))
@@ -122,19 +107,7 @@ class Host:
 
     async def exchange(self, thread_id: str) -> Exchange:
         """Return what a thread has sent and received, even if the model is no longer shown it."""
-        found = Exchange([], [])
-        async for thread, event in replayed(self.store, thread_id):
-            delivery = thread.outbox.get(event.delivery) if isinstance(event, SendStarted) else None
-            if isinstance(event, MessageReceived):
-                found.received.append(event.text)
-            match delivery.content if delivery and delivery.place == thread.place else None:
-                case Answer(text=text):
-                    found.sent.append(text)
-                case Notice(text=text, neutral=neutral):
-                    found.sent.append(neutral if neutral and thread.audience.exposed else text)
-                case (str(request), int(revision)):
-                    found.sent.append(card(thread, (request, revision)))
-        return found
+        return await self._exchanges.read(self.store, thread_id)
 
     async def view_with_children(self, thread_id: str) -> list["ThreadView"]:
         """Return a thread, and then the child agents' threads that it waits for."""

@@ -182,20 +182,6 @@ async def own_events(store: Store, thread_id: str, is_new: IsNew) -> Callable[[i
     return lambda seq: seq > len(counts) or bool(counts[seq - 1])
 
 
-async def scan(
-    store: Store, period: Period, progress: Progress
-) -> AsyncIterator[tuple[Thread, list[Moment]]]:
-    """Yield each thread as it is now, with its own moments in the period. An unreadable one is skipped."""
-    async for thread_id, is_new in active_threads(store, period.since, progress):
-        moments: list[Moment] = []
-        with skippable(thread_id):
-            is_own = await own_events(store, thread_id, is_new)
-            every = list(History(thread_id, await store.read(thread_id)).moments())
-            moments = [each for each in every if is_own(each.event.seq) and each.event.at in period]
-        if moments:
-            yield every[-1].after, moments
-
-
 async def _forks(store: Store, thread_id: str) -> list[e.Forked]:
     return [
         each async for page in event_pages(store, thread_id) for each in page if isinstance(each, e.Forked)

@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 from sayso.core import events as e
 from sayso.core import pruning
+from sayso.core.approvals.requests import RequestKey
+from sayso.core.approvals.state import Approvals, RequestState
+from sayso.core.calls.state import Call, Calls
 from sayso.core.record import replace
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
 from sayso.records.spool import Spool
 from sayso.store.protocol import Store
-from sayso.store.threads import PAGE, event_pages, interpreting
+from sayso.store.threads import PAGE, event_pages, interpreting, states_from
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,31 @@ async def pages(store: Store, thread_id: str) -> AsyncGenerator[Page, None]:
             with interpreting(thread_id):
                 thread = _lightened(moments[-1].after, last_named)
             yield Page(moments, thread)
+
+
+async def with_hindsight(store: Store, thread_id: str) -> AsyncIterator[tuple[Moment, Thread]]:
+    """Yield each moment as the thread's worker held it, with a thread that has how everything has ended.
+
+    That thread has every call and request of the log, and is good for nothing else.
+    """
+    calls: dict[str, Call] = {}
+    requests: dict[RequestKey, RequestState] = {}
+    moments: list[Moment] = []
+    async for moments, _ in pages(store, thread_id):
+        calls |= moments[-1].after.calls.by_id
+        requests |= moments[-1].after.approvals.requests
+    if not moments:
+        return
+    end = replace(moments[-1].after, calls=Calls(by_id=calls), approvals=Approvals(requests=requests))
+    if len(moments) == end.seq:  # A log of one page has lost nothing, and need not be read again.
+        for moment in moments:
+            yield moment, end
+        return
+    before = fold(thread_id, (), prunes=True)
+    async for after, event in states_from(store, thread_id, 1):
+        if event.seq <= end.seq and not (before.remnant and pruning.is_too_late(before, event)):
+            yield Moment(before, event, after), end
+        before = after
 
 
 def _moments(thread: Thread, events: list[e.Event]) -> list[Moment]:

@@ -12,8 +12,8 @@ from sayso.core import events as e
 from sayso.core.approvals.requests import Action, Request
 from sayso.core.context.messages import Attachment
 from sayso.core.text import caseless
-from sayso.store.backend import CHUNK_SIZE
 from sayso.store.protocol import Log
+from sayso.store.threads import event_pages
 
 MOST_THREADS = 2000
 MOST_SECONDS = 1.0
@@ -47,8 +47,8 @@ class Search:
     async def snippet(self, log: Log, thread_id: str) -> Snippet | None:
         """Return the first place with one of the words, if the thread has them all."""
         self.threads_read += 1
-        missing, first, after = self._terms, None, 0
-        while events := await log.read(thread_id, after=after, limit=CHUNK_SIZE):
+        missing, first = self._terms, None
+        async for events in event_pages(log, thread_id):
             for text in (" ".join(text.split()) for event in events for text in _texts(_said(event))):
                 plain = caseless(text)
                 if found := [term for term in missing if term in plain]:
@@ -58,9 +58,6 @@ class Search:
                 if time.monotonic() - self._yielded > _TURN_SECONDS:
                     await asyncio.sleep(0)
                     self._yielded = time.monotonic()
-            if len(events) < CHUNK_SIZE:
-                break
-            after += CHUNK_SIZE
         return None
 
 

@@ -19,11 +19,10 @@ from sayso.core.steps import Step
 from sayso.core.thread import Thread
 from sayso.runtime.resolved_agent import ResolvedAgent
 from sayso.runtime.runtime import Runtime
-from sayso.store import checkpoints
 from sayso.store.backend import CHUNK_SIZE
 from sayso.store.batching import store_priority
 from sayso.store.protocol import Appended, Leased, StoreUnavailable
-from sayso.store.threads import PAGE, unread_pages
+from sayso.store.threads import PAGE, Checkpointer, caught_up, unread_pages
 
 T = TypeVar("T")
 
@@ -51,10 +50,11 @@ class Journal:
         self.progress = progress_for(adapter, runtime.host, self.thread)
         self.images: dict[str, str] = {}
         self.files: dict[str, bytes | None] = {}
-        self._labelled = self._cached = 0
-        self._as_found: Thread | None = None
         self.hinted = False
-        self._is_slow = self._was_long = False
+        self._labelled = 0
+        self._checkpointer = Checkpointer()
+        self._top: Thread | None = None
+        self._is_slow = False
         self._changed = asyncio.Event()
         self._lock = asyncio.Lock()
         self._watched: dict[asyncio.Task[Any], Callable[[Thread], bool]] = {}
@@ -74,11 +74,20 @@ class Journal:
         """Whether a deployment has renamed or removed the thread's agent."""
         return bool(self.thread.agent) and self.thread.agent not in self.runtime.bot.agents
 
+    async def conversation(self) -> Thread:
+        """Return the thread that people write in, as it is now. A child hears of them late."""
+        if not self.thread.parent:
+            return self.thread
+        known = self._top or fold(self.thread.place.id, (), prunes=True)
+        self._top = await self.runtime.retry_store(partial(caught_up, self.runtime.store, known))
+        return self._top
+
     async def release(self, wake_at: datetime | None, *, if_current: bool) -> bool:
         """Give up the lease. With `if_current`, unread events prevent that: read them and return False."""
         seen = self.thread.seq if if_current else None
         await self._label()
-        await self._cache()
+        if self.lease.is_fresh:
+            await self._checkpointer.save_if_due(self.runtime.store, self.thread)
         with suppress(TimeoutError):
             async with asyncio.timeout(self.runtime.limits.lease / 3):
                 await self.progress.close()
@@ -101,22 +110,6 @@ class Journal:
                 partial(self.runtime.store.label, thread.id, labels(thread), at=thread.at)
             )
             self._labelled = thread.seq
-
-    async def _cache(self) -> None:
-        """Save a checkpoint if the next visit would have much to fold. Most threads end with one run."""
-        thread, first, last = self.thread, self.thread.runs.first, self.thread.runs.current
-        goes_on = self._was_long or thread.runs.active or not (first and last and last.id == first.id)
-        if self._as_found and thread.seq - self._as_found.seq < PAGE:
-            thread = self._as_found  # So that whoever reports on this visit's events can fold up to each.
-        if (
-            thread.seq - self._cached >= PAGE
-            and goes_on
-            and self.lease.is_fresh
-            and checkpoints.can_hold(thread)
-        ):
-            self._cached = thread.seq
-            with suppress(StoreUnavailable, UnreadableEvent):
-                await checkpoints.save(self.runtime.store, thread)
 
     def put_off(self, step: Step, until: datetime) -> None:
         """Rest a step that is still due but has nothing to record. The next visit starts it again at once."""
@@ -170,13 +163,12 @@ class Journal:
     async def _read_pages(self) -> None:
         async for start, events in unread_pages(self.runtime.store, self.thread):
             if start:
-                self.thread, self._cached = start, start.seq
+                self.thread, self._checkpointer.saved = start, start.seq
             if start or events:
                 self._fold(events)
             if start or len(events) == PAGE:
-                self._was_long = True
                 await self.lease.renew_if_due()
-        self._as_found = self._as_found or self.thread
+        self._checkpointer.note_read(self.thread)
 
     def _fold(self, events: Iterable[Event]) -> None:
         self.thread = fold_onto(reduce, events, self.thread)

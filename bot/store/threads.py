@@ -1,17 +1,17 @@
-"""Load a thread's state from its log, read-only and with no lease."""
+"""Load a thread's state from its log, with no lease, and keep the checkpoints that make that quick."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import reduce as fold_onto
 
-from sayso.core.events import Event, MessageSent, SendStarted
+from sayso.core.events import Event, MessageSent, SendStarted, UnreadableEvent
 from sayso.core.reduce import fold, reduce
 from sayso.core.thread import Thread
 from sayso.store import checkpoints
 from sayso.store.damage import Damaged, skippable
-from sayso.store.protocol import Store
+from sayso.store.protocol import Log, Store, StoreUnavailable
 
 PAGE = 128
 """How many events are folded at a time. A shorter log has no checkpoint."""
@@ -34,22 +34,23 @@ def folded(thread_id: str, events: Iterable[Event]) -> Thread:
 
 async def current(store: Store, thread_id: str) -> Thread:
     """Return the whole of a thread. That takes longer as the thread grows, unlike `recent`."""
-    return await _loaded(store, fold(thread_id, ()))
+    return await caught_up(store, fold(thread_id, ()))
 
 
 async def recent(store: Store, thread_id: str) -> Thread:
     """Return a thread as its worker holds it, without the old and settled part of a long one."""
-    return await _loaded(store, fold(thread_id, (), prunes=True))
+    return await caught_up(store, fold(thread_id, (), prunes=True))
 
 
-async def _loaded(store: Store, thread: Thread) -> Thread:
+async def caught_up(store: Store, thread: Thread) -> Thread:
+    """Return a thread with whatever its log has gained folded in."""
     async for start, events in unread_pages(store, thread):
         with interpreting(thread.id):
             thread = fold_onto(reduce, events, start or thread)
     return thread
 
 
-async def event_pages(store: Store, thread_id: str, *, after: int = 0) -> AsyncIterator[list[Event]]:
+async def event_pages(store: Log, thread_id: str, *, after: int = 0) -> AsyncIterator[list[Event]]:
     """Yield every event after a `seq`, a page at a time. No checkpoint stands in for any."""
     while events := await store.read(thread_id, after=after, limit=PAGE):
         yield events
@@ -74,6 +75,29 @@ async def unread_pages(store: Store, thread: Thread) -> AsyncIterator[tuple[Thre
         seq, start = seq + len(events), None
 
 
+class Checkpointer:
+    """Decides, as a worker leaves a thread, whether the next visit would have enough to fold to save one."""
+
+    def __init__(self) -> None:
+        self.saved = 0
+        """The `seq` of the latest checkpoint that is known."""
+        self._as_found: Thread | None = None
+
+    def note_read(self, thread: Thread) -> None:
+        self._as_found = self._as_found or thread
+
+    async def save_if_due(self, store: Store, thread: Thread) -> None:
+        found, first, last = self._as_found or thread, thread.runs.first, thread.runs.current
+        # Most threads end with their first run, and are never read again.
+        goes_on = found.seq >= PAGE or thread.runs.active or not (first and last and last.id == first.id)
+        if thread.seq - found.seq < PAGE:
+            thread = found  # So that whoever reports on this visit's events can fold up to each.
+        if goes_on and thread.seq - self.saved >= PAGE and checkpoints.can_hold(thread):
+            self.saved = thread.seq
+            with suppress(StoreUnavailable, UnreadableEvent):
+                await checkpoints.save(store, thread)
+
+
 async def when_sent(store: Store, thread_id: str, delivery: str) -> Thread:
     """Return a thread as it was when a delivery first went out, or as soon after as its checkpoint allows."""
     thread, claimed = fold(thread_id, (), prunes=True), None
@@ -87,16 +111,6 @@ async def when_sent(store: Store, thread_id: str, delivery: str) -> Thread:
                 thread = reduce(thread, event)
             claimed = thread if is_its_own else claimed
     return claimed or thread
-
-
-async def replayed(store: Store, thread_id: str) -> AsyncIterator[tuple[Thread, Event]]:
-    """Yield every event of a log, each with the thread as its worker held it just before."""
-    thread = fold(thread_id, (), prunes=True)
-    async for events in event_pages(store, thread_id):
-        for event in events:
-            yield thread, event
-            with interpreting(thread_id):
-                thread = reduce(thread, event)
 
 
 async def states_from(store: Store, thread_id: str, seq: int) -> AsyncIterator[tuple[Thread, Event]]:

@@ -1,1 +1,1 @@
-"""Reports over many threads, one module each. `history.scan` gives a report the events of a period."""
+"""Reports over many threads, one module each. `report.py` has what they share."""

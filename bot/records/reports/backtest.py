@@ -4,7 +4,7 @@ Each thread's calls first pass the worker's own gate. Limits span threads, so al
 in time order, against ledgers in memory.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import AsyncIterator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -19,7 +19,8 @@ from sayso.core.events import Held, HumanRequested, ToolCleared, ToolFinished, T
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
-from sayso.records.history import Moment, Period, Progress, scan
+from sayso.records.history import Moment, Period, Progress, active_threads, own_events
+from sayso.records.paging import with_hindsight
 from sayso.runtime.built_ins import CARRIES_THE_MARK, CHANGE_MEMORY
 from sayso.runtime.journal import Journal
 from sayso.runtime.ledgers import Charge
@@ -28,6 +29,7 @@ from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.gate import gate
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.store.damage import skippable
+from sayso.store.protocol import Store
 from sayso.store.threads import interpreting
 from sayso.tools.durations import duration
 
@@ -129,18 +131,27 @@ async def backtest(runtime: Runtime, period: Period, progress: Progress) -> list
     """Judge each call of the period as the model first proposed it, oldest first."""
     window = _longest_window(runtime)
     timeline: list[_Review | _Start] = []
-    async for thread, moments in scan(runtime.store, _widened(period, window), progress):
-        for moment in moments:
-            if review := await _review(runtime, thread, moment):
-                timeline.append(review)
-            if window and (start := await _start(runtime, thread, moment)):
-                timeline.append(start)
+    async for moment, thread in _moments(runtime.store, _widened(period, window), progress):
+        if review := await _review(runtime, thread, moment):
+            timeline.append(review)
+        if window and (start := await _start(runtime, thread, moment)):
+            timeline.append(start)
     timeline.sort(key=lambda entry: entry.at)
     # A call that asks uses none of an ordinary limit, so the tools' own rules need a replay of their own.
     own = list(_replayed(map(_unmarked, timeline)))
     cards = _Cards(own={_first_card(each) for each in own if each.now.asked and not each.now.skips_first})
     pairs = zip(_replayed(timeline), own, strict=True)
     return [_trial(review, unmarked.now, cards) for review, unmarked in pairs if review.at in period]
+
+
+async def _moments(store: Store, period: Period, progress: Progress) -> AsyncIterator[tuple[Moment, Thread]]:
+    """Yield each log's own moments in the period, with how its calls ended. An unreadable log is skipped."""
+    async for thread_id, is_new in active_threads(store, period.since, progress):
+        with skippable(thread_id):
+            is_own = await own_events(store, thread_id, is_new)
+            async for moment, thread in with_hindsight(store, thread_id):
+                if is_own(moment.event.seq) and moment.event.at in period:
+                    yield moment, thread
 
 
 def _widened(period: Period, window: timedelta) -> Period:
@@ -293,7 +304,8 @@ async def _start(runtime: Runtime, thread: Thread, moment: Moment) -> _Start | N
 
 async def _invocation(runtime: Runtime, thread: Thread, call: Call) -> Invocation:
     journal, tool = Journal(runtime, thread.id), call.proposal.name
-    journal.thread = thread
+    # Its relatives are read whole, since they may have pruned what this call followed from.
+    journal.thread = replace(thread, prunes=False)
     if tool not in journal.agent.tools and journal.agent.is_incomplete:
         raise SetupError(f"An MCP server has not listed its tools, so {tool} cannot be judged: start it.")
     return await Invocation.of(journal, call)

@@ -1,10 +1,15 @@
 """What the model has been used for, and at what cost."""
 
+from collections.abc import Iterator
+from datetime import datetime
+
 from pydantic import BaseModel
 
 from sayso.core.context.messages import Usage
 from sayso.core.events import ModelReplied, ModelStarted, Summarised
-from sayso.records.history import Period, Progress, scan
+from sayso.core.thread import Thread
+from sayso.records.history import Moment, Period, Progress
+from sayso.records.reports.report import Filter, Report, Row, every_row
 from sayso.store.catalogue import SETUPS
 from sayso.store.damage import skippable
 from sayso.store.protocol import Store
@@ -28,23 +33,42 @@ class Total(BaseModel):
         self.unpriced_calls += used.usd is None
 
 
+class _Answered(Row):
+    """A model call that was answered. It is dated by its start."""
+
+    agent: str
+    setup: str
+    used: Usage
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._started: dict[str, tuple[datetime, str, str]] = {}
+        self._rows: list[_Answered] = []
+
+    def read(self, moment: Moment) -> None:
+        match event := moment.event:
+            case ModelStarted():
+                self._started[event.id] = event.at, moment.before.agent, event.setup
+            case ModelReplied() | Summarised() if event.attempt in self._started:
+                at, agent, setup = self._started.pop(event.attempt)
+                self._rows.append(_Answered(at=at, seq=event.seq, agent=agent, setup=setup, used=event.usage))
+
+    def finished(self, thread: Thread, kept: Thread | None) -> Iterator[tuple[int, _Answered]]:
+        rows, self._rows = self._rows, []
+        return ((row.seq, row) for row in rows)
+
+
 async def usage(store: Store, period: Period, progress: Progress) -> list[Total]:
     """Total the answered model calls that began in the period, the most expensive first."""
     totals: dict[tuple[str, str, str], Total] = {}
     versions: dict[str, tuple[str, str]] = {}
-    async for _, moments in scan(store, Period(since=period.since), progress):
-        events = (moment.event for moment in moments)
-        used = {
-            event.attempt: event.usage for event in events if isinstance(event, ModelReplied | Summarised)
-        }
-        for moment in moments:
-            started, agent = moment.event, moment.before.agent
-            if isinstance(started, ModelStarted) and started.id in used and started.at in period:
-                if started.setup not in versions:
-                    versions[started.setup] = await _version(store, started.setup)
-                model, prompt = versions[started.setup]
-                empty = Total(agent=agent, model=model, prompt_version=prompt)
-                totals.setdefault((agent, model, prompt), empty).add(used[started.id])
+    async for call in every_row(store, Report(_Reader), Filter(period), progress):
+        if call.setup not in versions:
+            versions[call.setup] = await _version(store, call.setup)
+        model, prompt = versions[call.setup]
+        empty = Total(agent=call.agent, model=model, prompt_version=prompt)
+        totals.setdefault((call.agent, model, prompt), empty).add(call.used)
     return sorted(totals.values(), key=lambda total: (-total.usd, -total.calls, total.agent))
 
 

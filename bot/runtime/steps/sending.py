@@ -24,7 +24,6 @@ from sayso.runtime.journal import Journal
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.stuck import Waiting
 from sayso.store import files
-from sayso.store.threads import recent
 from sayso.tools.context import File
 
 
@@ -92,25 +91,11 @@ async def _find_card(adapter: ChatAdapter, delivery: Delivery, post: Post) -> Me
 async def _divert(journal: Journal, delivery: Delivery) -> bool:
     """Give a notice to the staff if they hold the conversation that it was meant for."""
     thread, notice = journal.thread, delivery.content
-    if not (routing.is_bots_own_notice(thread, delivery) and (await _conversation(journal)).handover):
+    if not (routing.is_bots_own_notice(thread, delivery) and (await journal.conversation()).handover):
         return False
     assert isinstance(notice, Notice)
-    await _relay(
-        journal,
-        delivery.id,
-        Relay(thread.place.id if thread.parent else thread.id, Diverted(text=notice.text)),
-    )
+    await _relay(journal, delivery.id, Relay(thread.place.id, Diverted(text=notice.text)))
     return True
-
-
-async def _conversation(journal: Journal) -> Thread:
-    """Return the thread that people write in. A child hears of them late."""
-    runtime, thread = journal.runtime, journal.thread
-    return (
-        await runtime.retry_store(partial(recent, runtime.store, thread.place.id))
-        if thread.parent
-        else thread
-    )
 
 
 async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery) -> bool:
@@ -119,7 +104,7 @@ async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery
         return False
     if thread.audience.exposed:
         return True
-    top = await _conversation(journal)
+    top = await journal.conversation()
     if not (top.audience.exposed or admission.may_hide_outsider(top)):
         return False
     if isinstance(key := delivery.content, tuple) and not (

@@ -2,19 +2,23 @@
 
 import dataclasses
 import random
+from datetime import timedelta
 from itertools import accumulate, count
 
 import pytest
 
 from sayso import Agent, Approval, File, tool
+from sayso.channels import exchanges
 from sayso.core import labels, pruning, steps
 from sayso.core.events import CardRouted, ChildWaiting, JobChanged, MessageReceived, ModelStarted, Pruned
 from sayso.core.next_steps import next_steps
 from sayso.core.people import Person
 from sayso.core.reduce import fold, reduce
-from sayso.records import erasure
-from sayso.records.history import History
+from sayso.records import erasure, history, paging
+from sayso.records.history import History, Period
 from sayso.records.reports.audit import decisions
+from sayso.records.reports.backtest import backtest
+from sayso.records.reports.usage import usage
 from sayso.runtime import journal, operations
 from sayso.runtime.request_builder import rebuild
 from sayso.store import checkpoints, rekeying, threads
@@ -30,7 +34,7 @@ def _small(monkeypatch):
     """Let a dozen runs stand for thousands."""
     for name, value in {"_MOST_PAST": 4, "_PAST_KEPT": 1, "_LATEST_KEPT": 2, "_MOST_ASIDES": 8}.items():
         monkeypatch.setattr(pruning, name, value)
-    for module in (threads, journal):
+    for module in (threads, journal, paging, exchanges):
         monkeypatch.setattr(module, "PAGE", 16)
 
 
@@ -87,6 +91,42 @@ def test_a_visit_reads_only_the_end_of_the_log(monkeypatch):
         h.ask()
         assert len(h.events) > 300
         assert len(folded) < 32
+
+
+def test_what_a_reply_may_quote_is_read_on_from_where_it_was_left(monkeypatch):
+    with Chat(shop()) as h:
+        host, name, folded = h._deployment.runtime.host, h._deployment.place.id, []
+        h.go_on()
+        h._run(host.exchange(name))
+        h.ask(text="One more")
+        with monkeypatch.context() as patch:
+            patch.setattr(exchanges, "reduce", lambda *both: folded.append(both) or reduce(*both))
+            assert h._run(host.exchange(name)) == (["OK."] * 13, [*["Go"] * 12, "One more"])
+        assert len(folded) < 10
+        h._run(host.store.erase(name, expect=h.held.seq, keep=timedelta()))
+        assert h._run(host.exchange(name)) == ([], [])
+
+
+def test_usage_and_a_backtest_cover_a_long_thread_and_never_hold_all_of_it(monkeypatch):
+    def measured(thread, event):
+        sizes.append(len(thread.calls.by_id))
+        return reduce(thread, event)
+
+    with Chat(shop()) as h:
+        for amount in range(20, 36):
+            h.ask(Call("coupon", amount=amount))
+            (h.approve if amount % 2 else h.reject)(by=LEAD)
+        runtime, sizes = h._deployment.runtime, []
+        for module in (history, paging, threads):
+            monkeypatch.setattr(module, "reduce", measured)
+        (total,) = h._run(usage(runtime.store, Period(), lambda *_: None))
+        trials = h._run(backtest(runtime, Period(), lambda *_: None))
+        assert total.calls == sum(event.type == "model_started" for event in h._deployment.events)
+        assert [(each.decision, each.changed) for each in trials] == [
+            ("rejected", False),
+            ("approved", False),
+        ] * 8
+        assert max(sizes) <= 10
 
 
 @pytest.mark.parametrize("seed", [0, 3])
