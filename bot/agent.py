@@ -18,6 +18,7 @@ from sayso.core.approvals import handover
 from sayso.core.calls.rules import WITHDRAW_TOOL
 from sayso.core.context.transcript import Rewrite
 from sayso.core.runs.budget import Budget
+from sayso.decoding import read_settings
 from sayso.models.definition import Model
 from sayso.prompts.library import overridden
 from sayso.tools import questions
@@ -100,8 +101,10 @@ class Agent:
             )
         if self.transcript not in ("native", "xml") and not callable(self.transcript):
             raise ValueError(f'transcript={self.transcript!r} must be "native", "xml" or a function.')
-        if isinstance(self.prompt, Path) and not self.prompt.is_file():
-            raise ValueError(f"The prompt file {self.prompt} does not exist: check its path.")
+        if isinstance(self.prompt, Path):
+            if not self.prompt.is_file():
+                raise ValueError(f"The prompt file {self.prompt} does not exist: check its path.")
+            read_settings(self.prompt)  # A wrong encoding must stop start-up.
         if isinstance(self.allow, str):
             raise TypeError(f"Agent(allow=) takes a list, such as [{self.allow!r}].")
         for people in (self.allowed_people, self.may_ask, self.escalate_to):

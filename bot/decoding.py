@@ -3,6 +3,7 @@
 import codecs
 import re
 from contextlib import suppress
+from pathlib import Path
 
 import webencodings
 
@@ -34,6 +35,19 @@ def decode_settings(data: bytes) -> str | None:
         text: str = webencodings.decode(data, "utf-8", "strict")[0]
         return None if "\0" in text else text
     return None
+
+
+def read_settings(path: Path) -> str:
+    """Return the text of a file that configures the bot, with Unix line ends, or raise ValueError."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read ({error.strerror}): check its permissions.") from None
+    if (text := decode_settings(data)) is None:
+        lines = webencodings.decode(data, "utf-8")[0].split("\n")
+        number = next(n for n, line in enumerate(lines, 1) if "\0" in line or "\ufffd" in line)
+        raise ValueError(f"Line {number} of {path} is not in UTF-8: save the file again in that encoding.")
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _detected(data: bytes) -> str | None:

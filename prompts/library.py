@@ -11,11 +11,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError
+from jinja2 import DictLoader, StrictUndefined, TemplateRuntimeError, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from sayso.core.people import Person
 from sayso.core.text import is_invisible, visible
+from sayso.decoding import read_settings
 
 _OPENERS, _CLOSERS = "[\uff3b\u27e6\u2045\u3010\u3014\u301a", "]\uff3d\u27e7\u2046\u3011\u3015\u301b"
 _BRACKETED = re.compile(rf"[\W_]*[{re.escape(_OPENERS)}][\s*_`]*([^\W\d_].*)")
@@ -38,15 +39,14 @@ def overridden(folder: Path | None) -> dict[str, str]:
     sources = dict(shipped())
     if folder and not folder.is_dir():
         raise ValueError(f"The prompts folder {folder} does not exist: check its path.")
-    for path in sorted(folder.glob("*.jinja")) if folder else ():
+    # Notepad adds .txt to a name. Hidden files, such as the ._ ones that macOS makes, are not templates.
+    for path in sorted([*folder.glob("[!.]*.jinja"), *folder.glob("[!.]*.jinja.txt")]) if folder else ():
         if path.stem not in sources:
-            nearest = get_close_matches(path.stem, sources, n=1, cutoff=0)[0]
+            nearest = get_close_matches(path.name.partition(".")[0], sources, n=1, cutoff=0)[0]
             raise ValueError(f"{path} overrides no prompt: did you mean {nearest}.jinja?")
         try:
-            sources[path.stem] = path.read_text("utf-8-sig")
+            sources[path.stem] = read_settings(path)
             _environment(()).from_string(sources[path.stem])
-        except UnicodeDecodeError:
-            raise ValueError(f"{path} is not in UTF-8: save it again in that encoding.") from None
         except TemplateSyntaxError as error:
             raise ValueError(f"Line {error.lineno} of {path} is not valid Jinja: {error.message}") from None
     return sources
@@ -59,7 +59,11 @@ class Prompts:
         self._environment = _environment(tuple(sources.items()))
 
     def __call__(self, template: str, /, **values: Any) -> str:
-        return self._environment.get_template(template).render(values).strip()
+        try:
+            return self._environment.get_template(template).render(values).strip()
+        except TemplateRuntimeError as error:
+            problem = f"{template}.jinja failed: {str(error).rstrip('.')}"
+            raise type(error)(f"{problem}. Its variables are: {', '.join(values) or 'none'}.") from None
 
 
 @lru_cache(maxsize=16)

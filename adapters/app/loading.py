@@ -93,7 +93,9 @@ def _import_file(path: Path) -> ModuleType:
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # Compiled from the source: a cached .pyc can miss an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    if b"\0" in (source := path.read_bytes()):  # As in UTF-16. Python's own message names only the NULs.
+        raise SyntaxError("it is not in UTF-8: save it again in that encoding.")
+    exec(compile(source, path, "exec"), module.__dict__)
     return module
 
 

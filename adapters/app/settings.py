@@ -1,10 +1,12 @@
 """Every setting, and the checks on it. `make docs` writes the reference from the comments and docstrings."""
 
 import io
+import logging
 import os
 import re
 from collections.abc import Mapping
 from datetime import timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -22,14 +24,24 @@ from pydantic import (
 
 from sayso.adapters.app.roles import bare_groups_in, groups_in, role_entries
 from sayso.core.context.messages import Api
-from sayso.decoding import decode_settings
+from sayso.decoding import read_settings
 from sayso.errors import SetupError
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list
 from sayso.tools.durations import duration
 from sayso.tools.phones import e164
 
+log = logging.getLogger("sayso")
+
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
+_MISREAD_LINES = {
+    r"[\u200b\u2060\ufeff]": "it has an invisible character, so type it again",
+    r"^[^=]*=\s*[\u2018-\u201e].*[\u2018-\u201e]\s*(#.*)?$": "use straight quotes, not curly ones",
+    r'^[^=]*=\s*"(\w:|\.\.?)(?=\\)(\\?[^"\\]|\\\\)*\\[abfnrtv]': "leave a Windows path unquoted",
+}
+"""Entries of `.env` that would give a value that nobody meant, each with its remedy."""
+_DIGITS = "write it in plain digits, with no unit and nothing between the thousands"
+_MESSAGES = {"int_parsing": f"{_DIGITS}, such as 3000", "float_parsing": f"{_DIGITS}, such as 1200.5"}
 _SLACK_CHANNEL = re.compile(r"#.+|[CG][A-Z0-9]{8,}")
 _UNPREFIXED = (
     "slack_",
@@ -88,6 +100,11 @@ def private_url(url: str) -> str:
 
 def _with_trailing_slash(url: str) -> str:
     return url.rstrip("/") + "/"
+
+
+def _at_home(path: Path) -> Path:
+    """Expand `~`, as a shell would. A path that exists as it is written may hold data, so it is kept."""
+    return path if os.path.exists(path) else Path(os.path.expanduser(path))  # noqa: PTH110, PTH111 (these never raise)
 
 
 def _header_safe(secret: str) -> str:
@@ -151,6 +168,7 @@ Approvers = Annotated[tuple[str, ...], BeforeValidator(approver_list)]
 Holders = Annotated[tuple[str, ...], BeforeValidator(role_entries)]
 Senders = Annotated[tuple[str, ...], BeforeValidator(_senders)]
 Secret = Annotated[Annotated[str, AfterValidator(_header_safe)] | None, Field(repr=False)]
+Folder = Annotated[Path, AfterValidator(_at_home)]
 WebUrl = Annotated[str, _url("https", "http")]
 
 
@@ -287,11 +305,11 @@ class Settings(Limits):
     promoted."""
     database_url: Annotated[Annotated[str, AfterValidator(_postgres_url)] | None, Field(repr=False)] = None
     """A `postgres://` URL. Postgres is then the store, and `REDIS_URL` is not used."""
-    data: Path = Path(".sayso")
+    data: Folder = Path(".sayso")
     """SQLite's folder."""
     retention: Annotated[timedelta, BeforeValidator(duration)] | None = None
     """How long a finished thread is kept, such as `90d`. By default it is kept for ever."""
-    archive: Path | None = None
+    archive: Folder | None = None
     """A folder. Threads past their retention are saved there before they are deleted."""
     encryption_key: Secret = None
     """Encrypts what is stored. While you rotate keys, it is a list, newest first."""
@@ -365,7 +383,12 @@ class Settings(Limits):
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             problem = first["msg"].removeprefix("Value error, ").replace("Input should be", "set it to")
+            problem = _MESSAGES.get(first["type"], problem)
             raise SetupError(f"{first['loc'][0]} is wrong: {problem.rstrip('.')}.") from None
+        for field, value in settings:
+            # Pydantic takes 2.000 for 2, and in much of the world it is two thousand.
+            if isinstance(value, int) and given.get(_variable(field), "").endswith(".000"):
+                raise SetupError(f"{_variable(field)} is wrong: {_MESSAGES['int_parsing']}.")
         for field in ("operators", "auditors"):
             if not settings.oidc_issuer and (names := bare_groups_in(getattr(settings, field))):
                 raise SetupError(
@@ -417,7 +440,7 @@ class Settings(Limits):
     def checkpoint_file(self) -> Path | None:
         """Where checkpoints go, unless that is a Slack channel."""
         place = self.audit_checkpoint
-        return Path(place) if place and not _SLACK_CHANNEL.fullmatch(place) else None
+        return _at_home(Path(place)) if place and not _SLACK_CHANNEL.fullmatch(place) else None
 
     @property
     def uses_slack(self) -> bool:
@@ -470,25 +493,32 @@ class Settings(Limits):
 def read_dotenv(path: Path) -> dict[str, str]:
     """Read the file as editors really save it: with a BOM, as UTF-16, with CRLF, quotes or `export`."""
     values = {}
-    for entry in parse_stream(io.StringIO(decode_file(path), newline=None)):
-        if entry.error or (entry.key and (entry.value is None or not _NAME.fullmatch(entry.key))):
+    for entry in parse_stream(io.StringIO(decode_file(path))):
+        if remedy := _remedy_for(entry):
             # The line is not quoted, for it may well be a secret.
-            raise SetupError(
-                f"Line {_line_of(entry)} of {path} cannot be read: write NAME=value, and close any quote."
-            )
+            raise SetupError(f"Line {_line_of(entry)} of {path} cannot be read: {remedy}.")
         if entry.key and entry.value:
             values[entry.key] = entry.value
     return values
 
 
+def _remedy_for(entry: Binding) -> str | None:
+    if not (entry.key or entry.error):
+        return None
+    for pattern, remedy in _MISREAD_LINES.items():
+        if re.search(pattern, entry.original.string):
+            return remedy
+    is_whole = entry.value is not None and _NAME.fullmatch(entry.key or "")
+    return None if is_whole else "write NAME=value, and close any quote"
+
+
 def decode_file(path: Path) -> str:
     try:
-        data = path.read_bytes() if path.is_file() else b""
-    except OSError as error:
+        return read_settings(path) if path.is_file() else ""
+    except OSError as error:  # Its folder may not be looked into.
         raise SetupError(f"{path} cannot be read ({error.strerror}): check its permissions.") from None
-    if (text := decode_settings(data)) is None:
-        raise SetupError(f"{path} is not in UTF-8: save it again in that encoding.")
-    return text
+    except ValueError as error:
+        raise SetupError(str(error)) from None
 
 
 def _line_of(entry: Binding) -> int:
@@ -499,6 +529,13 @@ def _line_of(entry: Binding) -> int:
 
 def load_settings() -> Settings:
     """Put `.env` into the environment, where the app can read it too. The real environment wins."""
+    if Path(".env.txt").exists() and not Path(".env").exists():  # Notepad adds the .txt.
+        log.warning(".env.txt is not read: rename it to .env.")
+    known = {_variable(field) for field in Settings.model_fields}
     for name, value in read_dotenv(Path(".env")).items():
         os.environ.setdefault(name, value)
+        # Only a near miss is reported, since an app may have variables of its own.
+        is_unknown = name.upper().startswith("SAYSO_") and name not in known
+        if is_unknown and (close := get_close_matches(name.upper(), known, n=1, cutoff=0.9)):
+            log.warning("%s in .env is not a setting. Did you mean %s?", name, close[0])
     return Settings.read(os.environ)

@@ -22,6 +22,7 @@ from sayso.core.approvals.state import RequestState
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import printable, spell_duration, well_formed
 from sayso.core.thread import Thread
+from sayso.decoding import decode_settings
 from sayso.errors import SetupError
 from sayso.records import listing, references
 from sayso.runtime import halting, operations
@@ -315,10 +316,20 @@ def ask(
 
 
 def _parse_details(given: str) -> dict[str, Any] | str:
-    text = sys.stdin.buffer.read().decode(errors="replace") if given == "-" else well_formed(given)
-    with suppress(ValueError):
-        if isinstance(parsed := from_json(text, allow_inf_nan=False), dict):
-            return parsed
+    text = _read_stdin() if given == "-" else well_formed(given)
+    if text.lstrip().startswith(("{", "```json")):
+        try:
+            return dict(from_json(text, allow_inf_nan=False))
+        except ValueError as error:
+            typer.echo(f"--details is not valid JSON ({error}), so it is sent as text.", err=True)
+    return text
+
+
+def _read_stdin() -> str:
+    data = sys.stdin.buffer.read()
+    if (text := decode_settings(data)) is None:
+        typer.echo("--details is not in UTF-8, so some letters may be lost: save it as UTF-8.", err=True)
+        return data.decode(errors="replace")
     return text
 
 

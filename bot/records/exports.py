@@ -233,6 +233,8 @@ class ExportFile:
                     yield item
                     progress(file.tell(), size)
         except (gzip.BadGzipFile, zlib.error) as error:
+            if str(error).startswith("Not a gzipped file (b'{"):  # Safari unpacks what it downloads.
+                raise SetupError(f"{self._path} has been unpacked: compress it again with gzip.") from None
             raise self._damaged(str(error)) from None
         except EOFError:
             pass

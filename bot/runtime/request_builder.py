@@ -12,6 +12,7 @@ from sayso.core.events import Excerpt, ModelStarted
 from sayso.core.reduce import fold
 from sayso.core.text import clip, digest
 from sayso.core.thread import Thread
+from sayso.decoding import read_settings
 from sayso.models.formats import encode
 from sayso.models.protocol import ModelClient, Request
 from sayso.prompts.library import Prompts
@@ -36,7 +37,7 @@ class RequestBuilder:
         """Render an agent's prompt and tools into a setup."""
         templates = agent.templates
         render = Prompts(templates)
-        prompt = agent.prompt.read_text("utf-8-sig") if isinstance(agent.prompt, Path) else agent.prompt
+        prompt = read_settings(agent.prompt) if isinstance(agent.prompt, Path) else agent.prompt
         xml = agent.transcript == "xml"
         output = agent.output and agent.output.model_json_schema()
         withdrawal = ToolSpec(

@@ -6,8 +6,6 @@ A table declares only the keys and their types. The class that it turns into che
 
 import os
 import re
-import shlex
-import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -30,13 +28,13 @@ from sayso.adapters.app.toml.approvals import (
     Rule,
     approval,
 )
+from sayso.adapters.app.toml.syntax import read_toml, split_command
 from sayso.adapters.app.toml.validation import (
     ConfigError,
     KeyPath,
     Strings,
     Table,
     errors_at,
-    paste_hint,
     read_text,
     suggestion,
     validated,
@@ -60,8 +58,9 @@ from sayso.triggers import Schedule, Webhook
 _PROMPT_KEYS = ("prompt", "prompt_file")
 
 T = TypeVar("T")
+Url = Annotated[str, AfterValidator(str.strip)]
 Command = Annotated[
-    list[str], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)
+    list[str], BeforeValidator(lambda line: split_command(line) if isinstance(line, str) else line)
 ]
 
 
@@ -95,7 +94,7 @@ class ModelTable(Table):
 
     name: str
     api: Api | None = None
-    base_url: str | None = Field(default=None, repr=False)
+    base_url: Url | None = Field(default=None, repr=False)
     api_key: str | None = Field(default=None, repr=False)
     headers: dict[str, str] | None = Field(default=None, repr=False)
     options: dict[str, Any] | None = None
@@ -179,6 +178,8 @@ def _well_formed(title: str) -> str:
 def _not_a_switch(given: object) -> object:
     if isinstance(given, bool):
         raise ValueError('it lists tools by name or pattern: write ["*"] for all of them, or [] for none')
+    if isinstance(given, str) and "," in given and "[" not in given:
+        raise ValueError('each tool or pattern needs its own quotes, as in ["get_*", "list_*"]')
     return given
 
 
@@ -212,7 +213,7 @@ class ServerTable(Table):
     ```
     """
 
-    url: str | None = None
+    url: Url | None = None
     command: Command | None = None
     """Or the program to start, with its arguments. It runs in the bot's working folder, with no shell."""
     headers: dict[str, str] | None = None
@@ -220,7 +221,7 @@ class ServerTable(Table):
     env: dict[str, str] | None = None
     auth: Literal["person", "shared"] | None = None
     scopes: Strings | None = None
-    issuer: str | None = None
+    issuer: Url | None = None
     client_id: str | None = None
     client_secret: str | None = None
     include: Patterns | None = None
@@ -246,7 +247,7 @@ class ServerTable(Table):
 class RemoteAgentTable(Table):
     """`[a2a.NAME]` is a remote agent, which becomes one tool. Whatever it says is untrusted."""
 
-    url: str = Field(repr=False)
+    url: Url = Field(repr=False)
     headers: dict[str, str] | None = Field(default=None, repr=False)
     """Sent to that origin alone."""
     approval: Rule = ApprovalTable()
@@ -341,20 +342,11 @@ class AppFile(Table):
 
 
 def load_toml(path: Path, make_token: Callable[[str], str] | None = None) -> Bot:
-    text, variables = read_text(path), Variables(os.environ, make_token)
+    variables = Variables(os.environ, make_token)
     try:
-        document = variables.expand(tomllib.loads(text))
-        return Builder(validated(AppFile, document), path.parent).bot()
-    except tomllib.TOMLDecodeError as error:
-        # The line is not quoted, for it may hold a secret.
-        raise SetupError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
+        return Builder(validated(AppFile, variables.expand(read_toml(path))), path.parent).bot()
     except ConfigError as error:
         raise SetupError(error.describe(path, variables.redact(error))) from None
-
-
-def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
-    number = re.search(r"at line (\d+)", str(error))
-    return paste_hint(text.split("\n")[int(number[1]) - 1 if number else -1], "TOML")
 
 
 class Builder:

@@ -27,10 +27,12 @@ _MESSAGES = {
     "too_short": "it is empty: fill it in, or leave it out",
     "string_too_short": "it is empty: fill it in",
 }
+ODD_SPACES = "\u00a0\u200b\u202f\u2060\ufeff"
+"""Characters that come along with text copied from a page, and that an editor does not show."""
 _PASTE_HINTS = {
     r"^\s*```": "Delete the ``` lines around it.",
-    r"[\u00a0\u200b\u202f]": "That line has a non-breaking or invisible space: type it again.",
-    r"[\u2018\u2019\u201c\u201d]": "Check for curly quotes: {} needs straight ones.",
+    f"[{ODD_SPACES}]": "That line has a non-breaking or invisible space: type it again.",
+    r"[\u2018-\u201e]": "Check for curly quotes: {} needs straight ones.",
 }
 
 
@@ -88,8 +90,10 @@ def paste_hint(line: str, language: str) -> str:
 
 def read_text(path: Path) -> str:
     if not path.is_file():
+        if not str(path).isprintable():  # In double quotes, a Windows path's \n is a line break.
+            raise SetupError(f"There is no file {str(path)!r}: write its path with / between folders.")
         raise SetupError(f"There is no file {path}: check the path.")
-    return re.sub(r"\r\n?", "\n", decode_file(path))
+    return decode_file(path)
 
 
 def validated(kind: type[T], document: object) -> T:

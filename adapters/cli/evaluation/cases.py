@@ -1,6 +1,7 @@
 """Read and write a file of evaluation cases. It is YAML, which unlike TOML can hold any JSON value."""
 
 import logging
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from sayso.adapters.app.toml.approvals import Approvers
 from sayso.adapters.app.toml.validation import ConfigError, Strings, Table, paste_hint, read_text, validated
-from sayso.adapters.cli.evaluation.scalars import Loader, as_json, cut_lines
+from sayso.adapters.cli.evaluation.scalars import Loader, as_json, doubtful_lines
 from sayso.adapters.cli.evaluation.trace import TracedCall, trace
 from sayso.agent import BUILT_IN
 from sayso.core.approvals.requests import same_json
@@ -20,6 +21,15 @@ from sayso.store.protocol import Store
 from sayso.tools.secrecy import is_reference
 
 log = logging.getLogger("sayso")
+
+_REMEDIES = {
+    "given twice": "Remove one, or begin a new case or call with `- `.",
+    r"character '\\t'": "Use spaces, not tabs.",
+    "another document": "Delete the --- line.",
+    "values are not allowed": "Check the indentation, and put a text that has a colon in quotes.",
+    "cannot start any token": "Put the text in quotes.",
+    "special characters": "Delete that character.",
+}
 
 Json = Annotated[Any, AfterValidator(as_json)]
 
@@ -76,8 +86,8 @@ def read_cases(path: Path) -> list[Case]:
     text = read_text(path)
     if not (cases := _parse(text, path)):
         raise SetupError(f"{path} has no cases: write one, or add a thread with --save.")
-    for number in cut_lines(text):
-        log.warning("%s, line %d: the text ends at the #. Put it in quotes to keep the rest.", path, number)
+    for number, doubt in doubtful_lines(text):
+        log.warning("%s, line %d: %s", path, number, doubt)
     return cases
 
 
@@ -114,11 +124,24 @@ def _parse(text: str, path: Path) -> list[Case]:
     except ConfigError as error:
         raise SetupError(error.describe(path)) from None
     except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        lines = text.split("\n")[: mark.line + 1][-2:] if mark else []  # YAML may notice a line late.
-        hint = paste_hint("\n".join(lines), "YAML")
-        raise SetupError(f"{path} is not valid YAML: {' '.join(str(error).split())}{hint}") from None
+        raise SetupError(f"{path} is not valid YAML: {_explain(error, text)}") from None
     return cases
+
+
+def _explain(error: Exception, text: str) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        problem, end = (error.problem or "").removeprefix("but "), error.problem_mark.index
+        # An unclosed quote is noticed only at the end of the file, so its start is the place to name.
+        end = error.context_mark.index if error.context_mark and "scanning" in str(error.context) else end
+    elif isinstance(error, yaml.reader.ReaderError):
+        problem, end = f"{error.reason} (U+{error.character:04X})", error.position
+    else:
+        return str(error)
+    number = text.count("\n", 0, end) + 1
+    lines = text.split("\n")[:number][-2:]  # YAML may notice a line late.
+    remedies = (f" {remedy}" for pattern, remedy in _REMEDIES.items() if re.search(pattern, problem))
+    hint = paste_hint("\n".join(lines), "YAML") + next(remedies, "")
+    return f"{problem} (at line {number}).{hint or ' Check the indentation, quotes and brackets.'}"
 
 
 async def case_from(store: Store, thread_id: str) -> Case:

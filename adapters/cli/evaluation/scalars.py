@@ -8,8 +8,12 @@ from typing import Any
 import yaml
 from pydantic_core import to_jsonable_python
 
+from sayso.adapters.app.toml.validation import ODD_SPACES
+
 _JSON = re.compile(r"true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?", re.I)
 _HASH = re.compile(r" #\w")
+_CURLY_QUOTED = re.compile(r"[\u2018-\u201e].*[\u2018-\u201e]", re.S)
+_ODD_SPACE = re.compile(f"(?:^|:)[{ODD_SPACES}]|[{ODD_SPACES}]$")
 _OCTAL = re.compile(r"[-+]?0\d+")
 
 
@@ -20,6 +24,17 @@ class Unquoted(str):
 
 
 class Loader(yaml.SafeLoader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Refuse a repeated key. PyYAML keeps the last, so a case with no `-` would replace the one above."""
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"`{key.value}` is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
     def unquoted(self, node: yaml.ScalarNode) -> Unquoted:
         text = Unquoted(self.construct_scalar(node))
         text.meaning = str(text)
@@ -35,11 +50,18 @@ for _kind in ("bool", "int", "float", "timestamp"):
     Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", Loader.unquoted)
 
 
-def cut_lines(text: str) -> Iterator[int]:
-    """Number the lines like `message: Where is order #123?`, whose end YAML takes as a comment."""
+def doubtful_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Number and explain the lines that are valid YAML, but may not mean what they seem to."""
     for token in yaml.scan(text, Loader):
-        if getattr(token, "plain", False) and _HASH.match(text, token.end_mark.index):
-            yield token.end_mark.line + 1
+        if not (isinstance(token, yaml.ScalarToken) and token.plain):
+            continue
+        line = token.end_mark.line + 1
+        if _HASH.match(text, token.end_mark.index):  # As in `message: Where is order #123?`
+            yield line, "the text ends at the #. Put it in quotes to keep the rest."
+        if _CURLY_QUOTED.fullmatch(token.value):
+            yield line, "the curly quotes are part of the text. Use straight ones if they are not meant."
+        if _ODD_SPACE.search(token.value):
+            yield line, "a non-breaking or invisible space is part of the text. Type the line again."
 
 
 def as_json(value: Any) -> Any:

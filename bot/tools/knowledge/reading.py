@@ -14,7 +14,8 @@ from sayso.tools.knowledge.passages import Passage, of_html, of_markdown, of_pdf
 
 _MOST_PDF_MB = 100
 _MOST_TEXT_MB = 10
-_CHARSET = re.compile(rb"""<meta\s[^<>]*charset\s*=\s*["']?([\w-]+)""", re.I)
+# A tag that can be read as ASCII is wrong if it says UTF-16, which Word calls "unicode".
+_CHARSET = re.compile(rb"""<meta\s[^<>]*charset\s*=\s*["']?(?!utf-?16|unicode["'])([\w-]+)""", re.I)
 _PARSERS = {"markdown": of_markdown, "html": of_html, "text": of_text}
 
 
@@ -46,6 +47,8 @@ def read_text_file(entry: Entry) -> Reading:
         passages = _PARSERS[entry.format or "text"](text)
     except Exception as error:  # One file must not keep the others out.
         return Reading(problem=f"it could not be parsed ({type(error).__name__})")
+    if declared and "\ufffd" in text and "\ufffd".encode() not in data:
+        return Reading(passages, "some letters are not in the charset that it declares, so save it as UTF-8")
     return Reading(passages, "" if passages else "it holds no text")
 
 

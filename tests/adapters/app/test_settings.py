@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sayso.adapters.app.settings import Settings, read_dotenv
+from sayso.adapters.app.settings import Settings, load_settings, read_dotenv
 from sayso.errors import SetupError
 from tests.adapters.cli.conftest import own_folder
 from tests.support.paths import ROOT
@@ -54,10 +54,73 @@ def test_a_line_that_cannot_be_read_is_named_and_not_quoted(line):
     assert "hunter2" not in str(refused.value)
 
 
-@pytest.mark.parametrize("saved", ["A=é".encode("cp1252"), "A=1".encode("utf-16-le")])
-def test_another_encoding_is_refused(saved):
-    with pytest.raises(SetupError, match="not in UTF-8"):
-        read(saved)
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("A=é".encode("cp1252"), "not in UTF-8"),
+        ("A=1\r\n".encode("utf-16-le"), "not in UTF-8"),  # As PowerShell's >> adds it.
+        ("A=\u201chunter2\u201d # mine".encode(), "straight quotes"),
+        ("A = \u2018hunter2\u2019".encode(), "straight quotes"),
+        ("A=hunter2\u200b".encode(), "invisible character"),
+        (rb'A="C:\Users\new"', "Windows path"),
+        (rb'A=".\bot"', "Windows path"),
+    ],
+)
+def test_a_line_that_would_be_misread_is_refused(line, remedy):
+    with pytest.raises(SetupError, match=f"Line 2 of .env .*{remedy}") as refused:
+        read(b"B=1\r\n" + line)
+    assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        (r"C:\new", r"C:\new"),
+        (r"'C:\new'", r"C:\new"),
+        (r'"C:\\new"', r"C:\new"),
+        (r'"a\nb"', "a\nb"),
+        ("Ann\u2019s \u201cshop\u201d", "Ann\u2019s \u201cshop\u201d"),
+        ('"\u201cHi\u201d"', "\u201cHi\u201d"),
+    ],
+)
+def test_backslashes_and_curly_quotes_that_are_meant_are_kept(typed, value):
+    assert read(f"# A=\u201cb\u201d\nA={typed}") == {"A": value}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "warned"),
+    [
+        (
+            ".env",
+            "SAYSO_APPROVER=@a",
+            ["SAYSO_APPROVER in .env is not a setting. Did you mean SAYSO_APPROVERS?"],
+        ),
+        (".env", "sayso_model=m", ["sayso_model in .env is not a setting. Did you mean SAYSO_MODEL?"]),
+        (".env", "SAYSO_MODEL=m\nSAYSO_SHOP=a\nSLACK_BOT_TOKEN_2=b", []),
+        (".env.txt", "SAYSO_MODEL=m", [".env.txt is not read: rename it to .env."]),
+    ],
+)
+def test_a_setting_that_would_be_ignored_gets_a_warning(monkeypatch, caplog, name, text, warned):
+    monkeypatch.setattr("os.environ", {})
+    Path(name).write_text(text)
+    load_settings()
+    assert caplog.messages == warned
+
+
+@pytest.mark.parametrize("number", ["2.000", "2,000", "2k"])
+def test_a_whole_number_is_plain_digits(number):
+    with pytest.raises(SetupError, match="SAYSO_STEPS is wrong: write it in plain digits"):
+        Settings.read({"SAYSO_STEPS": number})
+
+
+def test_a_tilde_is_the_home_folder_unless_data_is_already_kept_under_that_name():
+    Path("~/old").mkdir(parents=True)
+    read = Settings.read({"SAYSO_DATA": "~/old", "SAYSO_ARCHIVE": "~/a", "SAYSO_AUDIT_CHECKPOINT": "~/b"})
+    assert [read.data, read.archive, read.checkpoint_file] == [
+        Path("~/old"),
+        Path.home() / "a",
+        Path.home() / "b",
+    ]
 
 
 @pytest.mark.parametrize(

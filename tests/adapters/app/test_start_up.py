@@ -56,7 +56,7 @@ async def refusal(environment, role="all"):
             {"SAYSO_MODEL_API": "completions"},
             "SAYSO_MODEL_API is wrong: set it to 'chat', 'responses' or 'messages'",
         ),
-        ({"PORT": "http"}, "PORT is wrong: set it to a valid integer"),
+        ({"PORT": "http"}, "PORT is wrong: write it in plain digits"),
         ({"PORT": "70000"}, "PORT is wrong"),
         ({"SAYSO_STEPS": "0"}, "SAYSO_STEPS is wrong: set it to greater than 0"),
         ({"SAYSO_USD": "$5"}, "SAYSO_USD is wrong"),

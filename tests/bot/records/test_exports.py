@@ -114,6 +114,7 @@ async def test_a_damaged_file_is_refused_before_anything_is_written(site):
         (data[:-40], "cut short"),
         (data[:-8] + bytes(4) + data[-4:], "CRC"),
         (b"plain text", "is no export"),
+        (b"".join(lines), "has been unpacked"),
         (b"", "no header"),
         (gzip.compress(b"".join(lines[:-1])), "cut short"),
         (gzip.compress(b"".join([lines[0], *lines[2:]])), "added or removed"),

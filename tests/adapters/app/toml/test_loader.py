@@ -169,6 +169,22 @@ def test_a_tools_rule_takes_no_condition_from_its_servers(load):
         ("", "agent: it is missing"),
         ("```toml\n[agent]\n```", "Delete the ``` lines"),
         ("[agent]\nmemory =\u00a0true", "has a non-breaking or invisible space"),
+        ('[agent]\nprompt = """Hi\u201d\u201d\u201d\n', "Check for curly quotes"),
+        ('[agent]\nprompt = """Hi\n', "Close each quote"),
+        ('[agent]\nprompt_file = "C:\\Users\\a.md"', "in 'single quotes'"),
+        ('[agent]\nprompt_file = "prompts\\new.md"', "write its path with / between folders"),
+        ("[agent]\nmemory = True", "in lower case"),
+        ("[agent]\nname = ops", "Put text in quotes"),
+        ('[agent]\nname: "ops"', "with no colon"),
+        ("[agent]\nbudget.usd = 0,5", "with no comma"),
+        ("[agent]\nbudget = {\nusd = 1 }", "on one line"),
+        ("[agent]\n[agent]", "keep one"),
+        ('{"mcpServers": {}}', "looks like JSON"),
+        ("[agent]\n[mcp.shop]\ncommand = 'py C:\\shop.py'", "command: its backslashes would be lost"),
+        ("[agent]\n[mcp.shop]\ncommand = 'shop \u201cMy Files\u201d'", "command: curly quotes"),
+        (SERVER + 'untrusted = "get_a, get_b"', "untrusted: each tool or pattern needs its own quotes"),
+        (SERVER + 'approval.when.env = ["prod\u00a0"]', "when.env[1]: it has a non-breaking or invisible"),
+        (SERVER + 'approval_for."\u200brefund" = true', "it has a non-breaking or invisible"),
         ("[[agent]]", "agent: it should be a table"),
         ("[agent]\nbudget.USD = 1", "agent.budget.USD: there is no such key. Did you mean usd?"),
         ("[agent]\nbudget.steps = 0", "agent.budget: Budget(steps=0) must be a number above zero"),
@@ -277,3 +293,16 @@ def test_the_manuals_examples_load(load, monkeypatch):
     for name in re.findall(r"\$\{(\w+)", "".join(blocks)):
         monkeypatch.setenv(name, "a-value-that-is-long-enough-for-a-secret")
     assert list(load("\n".join(blocks)).agents) == ["ops", "billing"]
+
+
+@pytest.mark.parametrize(
+    "command", [r"""'py "C:\my shop.py"'""", r"['py', 'C:\my shop.py']", r"'py C:\\my\ shop.py'"]
+)
+def test_a_command_keeps_a_quoted_windows_path(load, command):
+    (shop,) = load(f"[agent]\n[mcp.shop]\ncommand = {command}").agent.tools
+    assert list(shop.command) == ["py", r"C:\my shop.py"]
+
+
+def test_a_space_pasted_with_a_url_is_dropped(load):
+    (shop,) = load('[agent]\n[mcp.shop]\nurl = "https://shop.example.com/mcp "').agent.tools
+    assert shop.url == "https://shop.example.com/mcp"

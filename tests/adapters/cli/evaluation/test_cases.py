@@ -6,6 +6,7 @@ import pytest
 
 from sayso.adapters.cli.evaluation.cases import Case, ExpectedCall, add_case, read_cases
 from sayso.adapters.cli.evaluation.scores import matches
+from sayso.errors import SetupError
 
 
 def read(folder, text):
@@ -61,3 +62,39 @@ def test_text_that_a_hash_cuts_short_gets_a_warning(tmp_path, caplog):
     read(tmp_path, "- name: late # A comment.\n  message: Where is order #123?\n  answer: 'order #123'")
     (warning,) = caplog.messages
     assert "line 2: the text ends at the #" in warning
+
+
+@pytest.mark.parametrize(
+    ("line", "doubt"),
+    [
+        ("answer: \u201cdone\u201d", "the curly quotes are part of the text"),
+        ("results: {count: 12\u00a0}", "a non-breaking or invisible space"),
+        ("results: {count:\u00a012}", "a non-breaking or invisible space"),
+    ],
+)
+def test_pasted_characters_that_change_a_value_get_a_warning(tmp_path, caplog, line, doubt):
+    read(tmp_path, f"- message: It\u2019s 5\u00a0kg, \u201cnet\u201d\n  calls: []\n  {line}")
+    (warning,) = caplog.messages
+    assert f"line 3: {doubt}" in warning
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("  message: Bye", "begin a new case or call with `- `"),
+        ("\tname: a", "Use spaces, not tabs"),
+        ("  name: Re: a", "a text that has a colon in quotes"),
+        ("  name: @ann", "Put the text in quotes"),
+        ('  name: "a\n- message: b\n', "quotes and brackets"),
+        ("---\n- message: b", "Delete the --- line"),
+        ("  name: \x1b[0m", "Delete that character"),
+    ],
+)
+def test_a_mistake_is_told_with_its_line_and_remedy(tmp_path, line, remedy):
+    with pytest.raises(SetupError, match=rf"\(at line 3\)\. .*{remedy}"):
+        read(tmp_path, f"- message: Hi\n  answer: Hello\n{line}")
+
+
+def test_a_case_may_replace_a_key_that_it_merges(tmp_path):
+    case = read(tmp_path, "- {<<: {message: Hi, answer: a}, answer: b}")
+    assert (case.message, case.answer) == ("Hi", ["b"])

@@ -168,3 +168,13 @@ async def test_a_scan_that_finds_no_change_gives_the_garbage_collector_no_work(w
         before = gc.get_stats()
         folder._changes()
         assert gc.get_stats() == before
+
+
+async def test_a_page_that_declares_the_wrong_charset_is_read_or_reported(write):
+    page = '<meta charset="{}"><h1>Café</h1>tea'
+    path = write({"a.html": page.format("utf-16").encode(), "b.html": page.format("utf-8").encode("cp1252")})
+    async with opened(path) as folder:
+        assert await sources(folder, "tea") == ["a.html > Café", "b.html > Caf\ufffd"]
+    assert folder.problems == {
+        "b.html": "some letters are not in the charset that it declares, so save it as UTF-8"
+    }
