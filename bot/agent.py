@@ -117,7 +117,7 @@ class Agent:
             raise TypeError("Agent(hooks=) takes a Hooks, such as Hooks(before_tool=my_function).")
         if self.context_tokens is not None and self.context_tokens < 2000:
             raise ValueError(f"context_tokens={self.context_tokens} is too few: it must be at least 2000.")
-        self.templates, self.desk  # noqa: B018 (a fault in either must stop start-up)
+        self.templates, self.handover_policy  # noqa: B018 (a fault in either must stop start-up)
 
     def _check_tools(self) -> None:
         for tool in self.tools:
@@ -140,7 +140,7 @@ class Agent:
         return overridden(Path(self.prompts) if self.prompts else None)
 
     @cached_property
-    def desk(self) -> Approval | None:
+    def handover_policy(self) -> Approval | None:
         """Who takes a conversation over, where, and how they are chased."""
         given = self.hand_to
         if not given:
@@ -161,11 +161,11 @@ class Agent:
 
     def staff(self, default: Sequence[str]) -> tuple[str, ...]:
         """Return all who may come to hold a conversation: at first, or after a long wait."""
-        desk = self.desk
-        if desk is None or callable(desk.by):
+        policy = self.handover_policy
+        if policy is None or callable(policy.by):
             return ()
-        later = () if desk.escalate else approver_list(self.escalate_to) or default
-        return tuple(dict.fromkeys([*(approver_list(desk.by) or default), *desk.named, *later]))
+        later = () if policy.escalate else approver_list(self.escalate_to) or default
+        return tuple(dict.fromkeys([*(approver_list(policy.by) or default), *policy.named, *later]))
 
     @property
     def built_in_names(self) -> tuple[str, ...]:

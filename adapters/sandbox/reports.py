@@ -129,7 +129,7 @@ class AppSummary(BaseModel):
         routes = {place: agent for place, agent in bot.routes.items() if "@" not in place}
         post_to = [
             *(stage.post_to for policy in policies for stage in policy.stages),
-            *(agent.desk.post_to for agent in agents if agent.desk),
+            *(agent.handover_policy.post_to for agent in agents if agent.handover_policy),
             settings.email_draft_post_to,
         ]
         suggestions = _EXAMPLE_SUGGESTIONS if app == EXAMPLE else _suggestions(bot.agent)

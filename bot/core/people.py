@@ -76,12 +76,16 @@ class Place(Record):
     @property
     def is_fork(self) -> bool:
         """Whether this is the place of a fork, and so of its children too. No person is there."""
-        return (self.adapter, self.channel) == (DIRECT, FORKS)
+        return is_fork(self.id)
 
     @classmethod
     def of(cls, thread_id: str) -> Self:
         adapter, channel, thread = thread_id.split(":", 2)
         return cls(adapter=adapter, channel=channel, thread=thread)
+
+
+def is_fork(thread_id: str) -> bool:
+    return thread_id.startswith(f"{DIRECT}:{FORKS}:")
 
 
 def via_of(reply_to: Place) -> str:

@@ -25,12 +25,12 @@ from typing import Any
 from sayso.core import events, labels
 from sayso.core.addresses import normalised
 from sayso.core.calls import undo
-from sayso.core.people import Person, Place
+from sayso.core.people import Person, Place, is_fork
 from sayso.core.record import replace
 from sayso.records.history import History, Progress, parent_of, rows, salvaged
 from sayso.records.signed.sealing import Sealer
 from sayso.runtime import operation_log
-from sayso.runtime.operations import Illegal, fork_id
+from sayso.runtime.operations import Illegal
 from sayso.runtime.runtime import Runtime
 from sayso.store.catalogue import (
     CHECKPOINTS,
@@ -187,7 +187,7 @@ async def _plan(store: Store, roots: Iterable[str]) -> Plan:
     """Plan to erase these threads with their children, twins, forks and index entries."""
     every, forks = set(await store.every_thread()), list[History]()
     copies: dict[str, list[str]] = {}
-    for thread_id in sorted(name for name in every if name.startswith(fork_id(""))):
+    for thread_id in sorted(name for name in every if is_fork(name)):
         with skippable(thread_id):
             forks.append(fork := await salvaged(store, thread_id))
             for forked in fork.forks:

@@ -1,4 +1,4 @@
-"""Read whole logs and step through their states, for reports, export and erasure."""
+"""Read whole logs, and find the threads of a period, for reports, export and erasure."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
@@ -9,15 +9,14 @@ from itertools import takewhile
 from operator import eq
 
 from sayso.core import events as e
-from sayso.core.people import DIRECT
-from sayso.core.reduce import fold, reduce
+from sayso.core.people import DIRECT, is_fork
+from sayso.core.reduce import fold
 from sayso.core.thread import Thread
-from sayso.records.paging import Moment as Moment
+from sayso.records.paging import Moment, moments_from
 from sayso.records.spool import Spool
-from sayso.runtime.operations import fork_id
 from sayso.store.damage import MissingKey, skippable
 from sayso.store.protocol import Row, Store
-from sayso.store.threads import event_pages, folded, interpreting
+from sayso.store.threads import event_pages, folded
 
 Progress = Callable[[int, int], None]
 """Given how much is done, and the total."""
@@ -48,7 +47,7 @@ class History:
 
     @property
     def is_fork(self) -> bool:
-        return self.id.startswith(fork_id(""))
+        return is_fork(self.id)
 
     @property
     def forks(self) -> list[e.Forked]:
@@ -78,11 +77,7 @@ class History:
         return list(found)
 
     def moments(self) -> Iterator[Moment]:
-        thread = fold(self.id, ())
-        with interpreting(self.id):
-            for event in self.events:
-                before, thread = thread, reduce(thread, event)
-                yield Moment(before, event, thread)
+        return moments_from(fold(self.id, ()), self.events)
 
 
 @dataclass(frozen=True)
@@ -174,7 +169,7 @@ async def own_events(store: Store, thread_id: str, is_new: IsNew) -> Callable[[i
 
     What a fork copied counts for its original. If that is gone, it counts for the first fork to be read.
     """
-    if not (forks := await _forks(store, thread_id) if thread_id.startswith(fork_id("")) else []):
+    if not (forks := await _forks(store, thread_id) if is_fork(thread_id) else []):
         return lambda seq: True
     inherited, counts = await _inherited(store, thread_id, forks), bytearray()
     async for events in event_pages(store, thread_id):
@@ -197,7 +192,7 @@ async def _inherited(store: Store, fork: str, forks: Sequence[e.Forked]) -> int:
     for source in sources:
         with suppress(e.UnreadableEvent):
             its_forks = await _forks(store, source)
-            if source.startswith(fork_id("")) and any(each.seq >= forks[-1].seq for each in its_forks):
+            if is_fork(source) and any(each.seq >= forks[-1].seq for each in its_forks):
                 # It has only copies of them too.
                 sources += [forked.of for forked in its_forks if forked.of not in sources]
             elif shared := await _shared(store, fork, source):

@@ -5,7 +5,7 @@ drop them with no loss. That needs no `pruned` event, and a click on a card of y
 """
 
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ async def pages(store: Store, thread_id: str) -> AsyncGenerator[Page, None]:
     thread = fold(thread_id, ())
     if len(events := await store.read(thread_id, limit=PAGE)) < PAGE:
         if events:
-            yield Page(_moments(thread, events), None)
+            yield Page([*moments_from(thread, events)], None)
         return
     with Spool[int]() as last_named:
         async for events in event_pages(store, thread_id):
@@ -60,7 +60,7 @@ async def pages(store: Store, thread_id: str) -> AsyncGenerator[Page, None]:
             for name in {name for event in events for name in _named(event) if name}:
                 last_named.add(length, key=name)
         async for events in event_pages(store, thread_id):
-            moments = _moments(thread, events[: length - thread.seq])  # It may have grown since.
+            moments = [*moments_from(thread, events[: length - thread.seq])]  # It may have grown since.
             if moments[-1].after.seq == length:
                 yield Page(moments, None)
                 return
@@ -94,13 +94,12 @@ async def with_hindsight(store: Store, thread_id: str) -> AsyncIterator[tuple[Mo
         before = after
 
 
-def _moments(thread: Thread, events: list[e.Event]) -> list[Moment]:
-    moments = []
+def moments_from(thread: Thread, events: Iterable[e.Event]) -> Iterator[Moment]:
+    """Fold events onto a thread, and yield each with the state on either side of it."""
     with interpreting(thread.id):
         for event in events:
             before, thread = thread, reduce(thread, event)
-            moments.append(Moment(before, event, thread))
-    return moments
+            yield Moment(before, event, thread)
 
 
 def _named(event: e.Event) -> tuple[str, ...]:

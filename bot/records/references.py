@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 from sayso.core import labels
 from sayso.core.addresses import SLACK
-from sayso.core.people import Place
+from sayso.core.people import Place, is_fork
 from sayso.core.text import is_invisible
-from sayso.runtime.operations import fork_id, gateway_thread
+from sayso.runtime.operations import gateway_thread
 from sayso.store.catalogue import REQUEST_THREADS, SLACK_CARDS
 from sayso.store.protocol import Store
 
@@ -85,7 +85,7 @@ async def thread_of_request(store: Store, request_id: str) -> str | None:
     for label in (labels.of_request(request_id), labels.of_closed_request(request_id)):
         if rows := await store.labelled(label, limit=_MOST_FORKS):
             # A fork has a copy of its original's requests.
-            return min((thread_id for thread_id, _ in rows), key=lambda id: id.startswith(fork_id("")))
+            return min((thread_id for thread_id, _ in rows), key=is_fork)
     return None
 
 

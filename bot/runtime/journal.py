@@ -53,7 +53,7 @@ class Journal:
         self.hinted = False
         self._labelled = 0
         self._checkpointer = Checkpointer()
-        self._top: Thread | None = None
+        self._parents: dict[str, Thread] = {}
         self._is_slow = False
         self._changed = asyncio.Event()
         self._lock = asyncio.Lock()
@@ -74,13 +74,16 @@ class Journal:
         """Whether a deployment has renamed or removed the thread's agent."""
         return bool(self.thread.agent) and self.thread.agent not in self.runtime.bot.agents
 
+    async def parent(self, thread_id: str) -> Thread:
+        """Return a thread above this one as it is now. A later call reads only what has been added to it."""
+        known = self._parents.get(thread_id) or fold(thread_id, (), prunes=True)
+        found = await self.runtime.retry_store(partial(caught_up, self.runtime.store, known))
+        self._parents[thread_id] = found
+        return found
+
     async def conversation(self) -> Thread:
-        """Return the thread that people write in, as it is now. A child hears of them late."""
-        if not self.thread.parent:
-            return self.thread
-        known = self._top or fold(self.thread.place.id, (), prunes=True)
-        self._top = await self.runtime.retry_store(partial(caught_up, self.runtime.store, known))
-        return self._top
+        """Return the thread that people write in. A child hears of them late."""
+        return await self.parent(self.thread.place.id) if self.thread.parent else self.thread
 
     async def release(self, wake_at: datetime | None, *, if_current: bool) -> bool:
         """Give up the lease. With `if_current`, unread events prevent that: read them and return False."""

@@ -14,7 +14,6 @@ from typing import Any
 
 from sayso.channels.protocol import ChannelError
 from sayso.core import events, steps
-from sayso.core.approvals import batches
 from sayso.core.backoff import backoff, spread
 from sayso.core.delivery import notices
 from sayso.core.events import Event, Inbound, UnreadableEvent
@@ -113,7 +112,7 @@ def decide_retry(
         # Messages are looked up in turn, so the time in the queue counts too, once it has had a fair try.
         since_arrival = limits.stuck_give_up_after - (now - step.event.at).total_seconds()
         left = min(left, max(since_arrival, limits.stuck_announce_after - seconds))
-    if left <= 0 or _is_moot(thread, step):
+    if left <= 0 or (isinstance(step, steps.Admit) and admission.is_moot(thread, step.event)):
         return RetryDecision(None)
     is_overdue = seconds + wait >= limits.stuck_announce_after
     return RetryDecision(min(delay, max(left, 1)), announce=is_overdue and not earlier.announced)
@@ -131,20 +130,11 @@ def is_announced(thread: Thread, step: Step) -> bool:
     return retry is not None and retry.announced
 
 
-def _is_moot(thread: Thread, step: Step) -> bool:
-    """Whether the step admits a vote on a request that has ended, which could not count whoever cast it."""
-    if not (isinstance(step, steps.Admit) and isinstance(vote := step.event, events.HumanResponse)):
-        return False
-    asked = next(iter(batches.addressed(thread, vote)), None)
-    is_a_vote = vote.decision not in ("reply", "revoke", "undo", "hand_over")
-    return is_a_vote and (asked is None or asked.closure is not None)
-
-
 def _refuse_unread(thread: Thread, step: steps.Admit, why: str) -> Sequence[Event]:
     """Refuse an event whose author cannot be looked up, and whatever it held back, which it may object to."""
     event, refuse = step.event, partial(admission.without_look_up, thread)
     if isinstance(event, events.HumanResponse):
-        held = () if _is_moot(thread, step) else admission.held_by(thread, event)
+        held = () if admission.is_moot(thread, event) else admission.held_by(thread, event)
         return [
             refuse(event, refusal=notices.VOTE_UNCHECKED),
             *(refuse(vote, refusal=notices.VOTE_HELD) for vote in held),

@@ -1,4 +1,4 @@
-"""Attachments' content. It is kept beside the log, since a worker reads the whole log on every visit.
+"""Attachments' content. It is kept beside the log, so that reading a log stays cheap.
 
 `place_id` is the id of a thread's place, so a thread and its children share their files.
 """

@@ -106,7 +106,7 @@ def agents(app: LoadedApp, settings: Settings) -> Rights:
             yield Right(**about, may="answer its questions", who=list(named), others="the requester")
         if named := approver_list(agent.escalate_to):
             yield Right(**about, may="let it go on past a budget", who=list(named))
-        if desk := agent.desk:
+        if desk := agent.handover_policy:
             yield Right(**about, may="hand a conversation over", others="any member")
             staff = list(agent.staff(settings.approvers))
             notes = [f"Whoever is in {desk.post_to} can read it."] if desk.post_to else []

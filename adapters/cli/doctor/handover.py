@@ -12,14 +12,18 @@ from sayso.core.text import listed
 
 
 async def hand_over(app: LoadedApp, settings: Settings) -> Findings:
-    agents = [agent for agent in app.bot.agents.values() if agent.desk]
-    channels = [agent.desk.post_to for agent in agents if agent.desk and agent.desk.post_to]
+    agents = [agent for agent in app.bot.agents.values() if agent.handover_policy]
+    channels = [
+        agent.handover_policy.post_to
+        for agent in agents
+        if agent.handover_policy and agent.handover_policy.post_to
+    ]
     staff = [name for agent in agents for name in agent.staff(settings.approvers)]
     entries = await look_up(app.bot, settings, staff, channels)
     for entry in entries.values():
         yield entry.finding
     for agent in agents:
-        if agent.desk and not (agent.desk.by or settings.approvers):
+        if agent.handover_policy and not (agent.handover_policy.by or settings.approvers):
             yield failed(f"Nobody can take over from {agent.name}: add people to its `hand_to`.")
     by_mail = [
         name for name, entry in entries.items() if is_email(name) and name in {p.id for p in entry.people}

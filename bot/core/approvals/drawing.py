@@ -125,15 +125,17 @@ def state_of(thread: Thread, key: RequestKey) -> str:
     """Return a version string for a card, which changes whenever the card must be redrawn."""
     rows = _as_decided(thread, key)
     state = _leading(rows)
-    is_desk = state.request.kind == "handover"
-    follows_talk = not state.closure if is_desk else thread.audience.relayed and state.closure != "approved"
+    is_handover = state.request.kind == "handover"
+    follows_talk = (
+        not state.closure if is_handover else thread.audience.relayed and state.closure != "approved"
+    )
     messages = len(dialogue(thread) or state.steering) if follows_talk else 0
     granted = any(grant.request == state.card for grant in thread.approvals.grants.values())
     marks = f"{state.request.revision}.{len(state.votes)}.{len(state.by)}.{messages}.{granted:d}"
     # Later marks appear only where they apply, so that an upgrade redraws no card that reads the same.
     if change := _later_change(thread, state):
         marks += f".changed{change.seq}"
-    if is_desk and thread.handover and not state.closure:
+    if is_handover and thread.handover and not state.closure:
         marks += f".{digest(repr(_so_far(thread)))[:8]}"
     if rows[1:]:
         return f"{state.closure or 'open'}/{_mark_of_batch(thread, rows)}/{marks}"

@@ -1,7 +1,7 @@
 """A conversation that people take over from the bot.
 
-A hand-over is a request like any other, whose card is the staff's desk. While it is open no run starts, what
-the customer writes is passed on under the card, and only a staff member's reply goes the other way.
+A hand-over is a request like any other, under whose card the staff work. While it is open no run starts,
+what the customer writes is passed on under the card, and only a staff member's reply goes the other way.
 """
 
 from collections.abc import Iterable

@@ -192,8 +192,8 @@ def _refusal(thread: Thread, state: RequestState, response: HumanResponse, admit
 
 def _possible(thread: Thread, state: RequestState) -> set[str]:
     offered = {button.decision for button in (*state.request.choices, *state.request.extras)}
-    is_desk = state.request.kind == "handover"
-    further = {"reply": thread.audience.relayed or is_desk, "undo": state.request.call}
+    is_handover = state.request.kind == "handover"
+    further = {"reply": thread.audience.relayed or is_handover, "undo": state.request.call}
     return {*offered, "unclear", "revoke", *(decision for decision, holds in further.items() if holds)}
 
 

@@ -103,7 +103,8 @@ def beneath(thread: Thread, delivery: Delivery) -> Place | None:
 def is_bots_own_notice(thread: Thread, delivery: Delivery) -> bool:
     """Whether a delivery is a notice that must not reach the conversation while staff hold it."""
     content = delivery.content
-    is_for_the_thread = delivery.place == thread.place and not delivery.under  # A terminal is also the desk.
+    # In a terminal, the hand-over's card is in the same place as the conversation.
+    is_for_the_thread = delivery.place == thread.place and not delivery.under
     return isinstance(content, Notice) and is_for_the_thread and not content.for_customer
 
 

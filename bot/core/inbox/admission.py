@@ -6,6 +6,7 @@ Others then go ahead of it, unless the order of the two matters.
 
 from collections.abc import Iterator
 
+from sayso.core.approvals import batches
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.events import Admitted, HumanResponse, Inbound, MessageReceived
 from sayso.core.people import Person
@@ -13,6 +14,7 @@ from sayso.core.thread import Thread
 
 _APPROVING = ("approve", "allow")
 _OBJECTING = ("reject", "edit", "answer")
+_NOT_VOTES = ("reply", "revoke", "undo", "hand_over")
 
 
 def admissible(thread: Thread) -> Iterator[Inbound]:
@@ -46,6 +48,14 @@ def held_by(thread: Thread, vote: HumanResponse) -> list[HumanResponse]:
         and later.decision in _APPROVING
         and not later.is_by_token
     ]
+
+
+def is_moot(thread: Thread, event: Inbound) -> bool:
+    """Whether an event is a vote on a request that has ended, which could not count whoever cast it."""
+    if not isinstance(event, HumanResponse) or event.decision in _NOT_VOTES:
+        return False
+    asked = next(iter(batches.addressed(thread, event)), None)
+    return asked is None or asked.closure is not None
 
 
 def _objects(vote: HumanResponse) -> bool:

@@ -21,7 +21,7 @@ from sayso.core.people import Person
 from sayso.core.provenance.origins import Origin
 from sayso.core.text import listed
 from sayso.core.thread import Thread
-from sayso.records.history import Moment
+from sayso.records.paging import Moment
 from sayso.records.reports.audit import responses
 from sayso.records.reports.report import Report, Row
 from sayso.runtime.built_ins import CHANGE_MEMORY

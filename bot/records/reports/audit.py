@@ -25,7 +25,7 @@ from sayso.core.people import Person, via_of
 from sayso.core.provenance.origins import Origin
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.thread import Thread
-from sayso.records.history import Moment
+from sayso.records.paging import Moment
 from sayso.records.reports.report import Report, Row
 
 _BY_NOBODY = ("expired", "withdrawn", "undeliverable")

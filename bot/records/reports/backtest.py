@@ -19,8 +19,8 @@ from sayso.core.events import Held, HumanRequested, ToolCleared, ToolFinished, T
 from sayso.core.steps import RunTool
 from sayso.core.thread import Thread
 from sayso.errors import SetupError
-from sayso.records.history import Moment, Period, Progress, active_threads, own_events
-from sayso.records.paging import with_hindsight
+from sayso.records.history import Period, Progress, active_threads, own_events
+from sayso.records.paging import Moment, with_hindsight
 from sayso.runtime.built_ins import CARRIES_THE_MARK, CHANGE_MEMORY
 from sayso.runtime.journal import Journal
 from sayso.runtime.ledgers import Charge

@@ -12,7 +12,7 @@ from sayso.core import events as e
 from sayso.core.approvals.requests import RequestKey
 from sayso.core.approvals.state import RequestState
 from sayso.core.thread import Thread
-from sayso.records.history import Moment
+from sayso.records.paging import Moment
 from sayso.records.reports.report import Report, Row
 
 Ending = Literal["approved", "edited", "rejected", "expired", "withdrawn", "open"]

@@ -6,7 +6,8 @@ from datetime import datetime
 from sayso.core import events as e
 from sayso.core.people import DIRECT, Person
 from sayso.core.thread import Thread
-from sayso.records.history import Moment, Progress
+from sayso.records.history import Progress
+from sayso.records.paging import Moment
 from sayso.records.reports.report import Filter, Report, Row, every_row
 from sayso.runtime import operation_log
 from sayso.runtime.operations import VIA

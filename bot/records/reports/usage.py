@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from sayso.core.context.messages import Usage
 from sayso.core.events import ModelReplied, ModelStarted, Summarised
 from sayso.core.thread import Thread
-from sayso.records.history import Moment, Period, Progress
+from sayso.records.history import Period, Progress
+from sayso.records.paging import Moment
 from sayso.records.reports.report import Filter, Report, Row, every_row
 from sayso.store.catalogue import SETUPS
 from sayso.store.damage import skippable

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from sayso.core import people
 from sayso.records.history import LATEST
 from sayso.records.spool import Spool
-from sayso.runtime.operations import fork_id
 from sayso.store.seals import MARK_CHARS, Block, Erasure, Seal, links
 
 _ANY_DATE = datetime.min.replace(tzinfo=UTC)
@@ -95,7 +95,7 @@ class Chained:
         """The index of the first event that is no copy. A fork's copies keep their dates."""
 
     def extend(self, texts: Sequence[str]) -> None:
-        is_fork = self._log_id.startswith(fork_id(""))
+        is_fork = people.is_fork(self._log_id)
         for text, link in zip(texts, links(self._log_id, texts, self._head), strict=True):
             # A fork is stored in one piece, so all that it copied is in its first seal.
             may_be_copy = is_fork and (self._first_seal is None or len(self.dates) < self._first_seal)

@@ -36,10 +36,10 @@ async def _policy(journal: Journal) -> Policy:
     if thread.place.is_fork:
         log.info("%s: it is not handed over, since a fork has no customer.", thread.id)
         raise NoApprover
-    if agent.desk is None or callable(agent.desk.by):
+    if (given := agent.handover_policy) is None or callable(given.by):
         log.warning("%s: it cannot be handed over, since %s has no `hand_to`.", thread.id, agent.name)
         raise NoApprover
-    policy = agent.desk.policy(approvers(journal, approver_list(agent.desk.by)))
+    policy = given.policy(approvers(journal, approver_list(given.by)))
     further = approver_list(agent.escalate_to) or journal.runtime.approvers or policy.by
     escalation = policy.escalate or Escalation(after=min(_PATIENCE, policy.expires / 2), to=tuple(further))
     post_to = policy.post_to if policy.post_to and await _is_private(journal, policy.post_to) else None

@@ -6,7 +6,6 @@ whole review is repeated just before `execute`, so nothing that changed during t
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from sayso.core.calls import rules
 from sayso.core.calls.state import Call
@@ -28,7 +27,6 @@ from sayso.runtime.steps.hooks import run_hooks
 from sayso.runtime.steps.invocation import Invocation, Refused
 from sayso.runtime.steps.requests import NoApprover, ask
 from sayso.runtime.stuck import Waiting
-from sayso.store.threads import recent
 from sayso.tools import questions
 from sayso.tools.context import ToolError
 from sayso.tools.sign_in import SignInRequired
@@ -90,9 +88,9 @@ async def wait_for_parents(journal: Journal) -> None:
 
     A "cancel that" in a parent's thread, or an outsider there, counts as it would in this thread.
     """
-    runtime, child = journal.runtime, journal.thread
+    child = journal.thread
     while child.parent:
-        parent = await runtime.retry_store(partial(recent, runtime.store, child.parent.parent))
+        parent = await journal.parent(child.parent.parent)
         unread = admission.holds_up_work(parent) or parent.model_is_due
         untold = (
             child.id not in parent.calls.children

@@ -14,7 +14,7 @@ from sayso.core.events import CardRouted, ChildWaiting, JobChanged, MessageRecei
 from sayso.core.next_steps import next_steps
 from sayso.core.people import Person
 from sayso.core.reduce import fold, reduce
-from sayso.records import erasure, history, paging
+from sayso.records import erasure, paging
 from sayso.records.history import History, Period
 from sayso.records.reports.audit import decisions
 from sayso.records.reports.backtest import backtest
@@ -117,7 +117,7 @@ def test_usage_and_a_backtest_cover_a_long_thread_and_never_hold_all_of_it(monke
             h.ask(Call("coupon", amount=amount))
             (h.approve if amount % 2 else h.reject)(by=LEAD)
         runtime, sizes = h._deployment.runtime, []
-        for module in (history, paging, threads):
+        for module in (paging, threads):
             monkeypatch.setattr(module, "reduce", measured)
         (total,) = h._run(usage(runtime.store, Period(), lambda *_: None))
         trials = h._run(backtest(runtime, Period(), lambda *_: None))

@@ -13,7 +13,7 @@ from sayso.errors import SetupError
     ],
 )
 def test_hand_to_is_a_list_or_a_table(load, value, options):
-    desk = load(f"[agent]\nhand_to = {value}").agent.desk
+    desk = load(f"[agent]\nhand_to = {value}").agent.handover_policy
     assert desk.policy(desk.by) == Approval(**options).policy(["@support"])
 
 
