@@ -1,5 +1,6 @@
 """`A2A`, which puts a remote agent in an agent's `tools`. Importing this does not load the SDK."""
 
+import os
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field
@@ -72,6 +73,8 @@ class A2A(Toolset):
 
     @asynccontextmanager
     async def open(self, *, taken: Collection[str]) -> AsyncIterator[OpenToolset]:
+        # The SDK reads this when it is imported. Its own tracing is deprecated, and warns if it is left on.
+        os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
         from sayso.tools.a2a.remote import RemoteAgent
 
         async with RemoteAgent(self).running() as remote:
