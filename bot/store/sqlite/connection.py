@@ -3,7 +3,6 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from sayso.store.batching import Batcher
 from sayso.store.damage import Damaged
 from sayso.store.protocol import StoreUnavailable
+from sayso.store.sqlite.own_thread import OwnThread
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ class SqliteConnection:
     """One connection on one thread of its own, so that a slow disk never blocks the event loop."""
 
     _db: sqlite3.Connection
-    _thread: ThreadPoolExecutor | None
+    _thread: OwnThread | None
     _batcher: Batcher[_Job]
 
     @classmethod
@@ -54,7 +54,7 @@ class SqliteConnection:
         """Open or create the file. With None the store is in memory, and `may_spill` to a temporary file."""
         store = cls()
         store._batcher = Batcher(store._run_together)
-        store._thread = ThreadPoolExecutor(1, thread_name_prefix="sayso-sqlite") if path else None
+        store._thread = OwnThread("sayso-sqlite") if path else None
         await store._run(lambda: store._connect(path or ("" if may_spill else ":memory:")))
         return store
 
@@ -78,14 +78,14 @@ class SqliteConnection:
         await self._batcher.finish()
         await self._run(self._db.close)
         if self._thread:
-            self._thread.shutdown()
+            self._thread.stop()
 
     async def _run(self, work: Callable[[], T]) -> T:
         try:
             if self._thread is None:
                 await asyncio.sleep(0)  # Memory is never slow, but others must still get their turn.
                 return work()
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+            return await self._thread.run(work)
         except sqlite3.DatabaseError as error:
             raise StoreUnavailable(f"SQLite: {error}") from error
 

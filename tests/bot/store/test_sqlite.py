@@ -1,6 +1,7 @@
 import asyncio
 import random
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -71,3 +72,18 @@ async def test_a_file_with_another_schema_is_refused(store, tmp_path, version):
     with pytest.raises(SetupError, match=f"has schema {version}.*run the Sayso that wrote it"):
         async with open_store(Settings.read({"SAYSO_DATA": str(tmp_path)})):
             pass
+
+
+async def test_a_call_that_is_cancelled_while_it_waits_never_runs(store):
+    go, ran = threading.Event(), []
+    first, second = store._thread.run(go.wait), store._thread.run(lambda: ran.append(1))
+    second.cancel()
+    go.set()
+    assert (await first, await store.length(T), ran) == (True, 0, [])
+
+
+async def test_a_closed_store_refuses_at_once(tmp_path):
+    store = await SqliteStore.open(tmp_path / "sayso.db")
+    await store.close()
+    with pytest.raises(RuntimeError, match="has stopped"):
+        await store.length(T)
