@@ -4,6 +4,7 @@ Each mail that we send has a token, which goes in its Reply-To and its Message-I
 from any other id of the mail, says which thread and which person it was for. A link grants nothing by itself.
 """
 
+import asyncio
 import base64
 import hashlib
 import re
@@ -46,9 +47,9 @@ def keys_of_sent(message_id: str) -> list[str]:
 
 async def links_from(store: Store, mail: Mail, person: Person) -> list[Found]:
     """Return every link in a mail that is meant for this person's address, the strongest first."""
-    found = []
-    for key, header in _clues(mail, person):
-        link = await EMAIL_LINKS.at(key).get(store)
+    found, clues = [], list(_clues(mail, person))
+    links = await asyncio.gather(*(EMAIL_LINKS.at(key).get(store) for key, _ in clues))
+    for (_, header), link in zip(clues, links, strict=True):
         # A subject is never evidence of a thread. It carries a vote's token where nothing else can.
         if link and link.person == person.id and (header != "subject" or link.request):
             found.append(Found(link, header))
