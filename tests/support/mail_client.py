@@ -4,12 +4,19 @@ import email
 import email.policy
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
+from functools import lru_cache
 from html import escape
 from textwrap import fill
 from urllib.parse import parse_qs, unquote, urlsplit
 
 DANA = "Dana Reyes <dana@example.com>"
 _POLICY = email.policy.SMTP.clone(cte_type="7bit", refold_source="none")
+# The standard library parses a header again each time that it is looked at.
+_READING = email.policy.default.clone(header_factory=lru_cache(email.policy.default.header_factory))
+
+
+def read(raw):
+    return email.message_from_bytes(raw, policy=_READING)
 
 
 def write(text="", *, sender=DANA, to="bot@example.org", subject="Hello", html=None, files=(), headers=None):
@@ -30,7 +37,7 @@ def write(text="", *, sender=DANA, to="bot@example.org", subject="Hello", html=N
 
 def reply(raw, text, *, sender=None, client="gmail", to=None, headers=None):
     """A reply with the parent quoted below, as "gmail", "outlook", "html" or "outlook-html" does it."""
-    parent = email.message_from_bytes(raw, policy=email.policy.default)
+    parent = read(raw)
     history = parent.get_body(("plain",)).get_content().splitlines()
     attribution = f"On Fri, Dec 25, 2026 at 9:41 AM {parent['From']} wrote:"
     block = [f"From: {parent['From']}", "Sent: Friday, December 25, 2026 9:41 AM", f"To: {parent['To']}"]
@@ -64,7 +71,7 @@ def _as_html(*texts):
 
 def press(raw, label, *, sender=None, edit="{}", subject="{}"):
     """The mail that a `mailto:` button opens, in the formats `edit` and `subject`. It replies to nothing."""
-    parent = email.message_from_bytes(raw, policy=email.policy.default)
+    parent = read(raw)
     lines = parent.get_body(("plain",)).get_content().splitlines()
     link = urlsplit(
         [line for line in lines if line.startswith(f"{label}: <mailto:")][-1][len(label) + 3 : -1]
@@ -80,7 +87,7 @@ def press(raw, label, *, sender=None, edit="{}", subject="{}"):
 
 def bounce(raw, *, action="failed", diagnostic="550 5.1.1 No such user"):
     """A delivery report (RFC 3464) about a mail. Deliver it with an empty envelope sender."""
-    parent = email.message_from_bytes(raw, policy=email.policy.default)
+    parent = read(raw)
     lines = [
         "From: Mail Delivery System <MAILER-DAEMON@example.com>",
         f"To: {parent['From'].addresses[0].addr_spec}",

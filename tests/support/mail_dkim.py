@@ -14,7 +14,8 @@ SIGNED = ("from", "to", "cc", "subject", "date", "message-id", "in-reply-to", "r
 
 @cache
 def _key():
-    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    """The smallest that DKIM allows, because dkimpy signs in pure Python."""
+    return rsa.generate_private_key(public_exponent=65537, key_size=1024)
 
 
 def key_record():

@@ -1,8 +1,6 @@
 """An SMTP server on loopback that keeps what it is given, and fails when told to."""
 
 import asyncio
-import email
-import email.policy
 from base64 import b64decode
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -10,6 +8,7 @@ from urllib.parse import quote
 
 from aiosmtpd.smtp import SMTP, AuthResult
 
+from tests.support.mail_client import read
 from tests.support.mail_tls import server_tls
 
 USER = "bot@example.org"
@@ -26,7 +25,7 @@ class Received:
 
     @property
     def message(self):
-        return email.message_from_bytes(self.raw, policy=email.policy.default)
+        return read(self.raw)
 
     @property
     def text(self):
