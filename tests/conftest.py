@@ -1,5 +1,7 @@
 import gc
 import logging
+import os
+from contextlib import suppress
 from functools import cache
 
 import pytest
@@ -16,6 +18,9 @@ from tests.support.redis_server import RedisServer
 from tests.support.workspace import brain, furnish
 
 collect_ignore = ["frameworks"]  # `make frameworks` runs them, in an environment that has the libraries.
+
+# Sayso does this before it imports the A2A SDK, but here the tests' own server imports it first.
+os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
 
 
 @pytest.fixture
@@ -79,6 +84,13 @@ async def model():
 
 def pytest_configure():
     gc.disable()
+    with suppress(AttributeError, OSError):  # Only Linux has it, and Docker's is too small.
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 2**31 and not memory.f_flag & (os.ST_NOEXEC | os.ST_RDONLY):
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")  # No write there waits for a disk.
+    with suppress(AttributeError, OSError):  # Only Linux has it.
+        # Threads and servers wake each other all the time. With this, the waker first finishes its turn.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # `CliRunner` would build every command from its signature again at each call.
     typer.testing._get_command = cache(typer.testing._get_command)
 

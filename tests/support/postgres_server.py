@@ -33,7 +33,7 @@ def version():
 
 
 def _folder():
-    folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-"))
+    folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-", dir=os.environ.get("PYTEST_DEBUG_TEMPROOT")))
     if _OWNER:
         shutil.chown(folder, _OWNER)
     return folder
