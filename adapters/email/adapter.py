@@ -4,12 +4,11 @@ import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 
 from aiohttp import web
 
-from sayso.adapters.email import letters, links
+from sayso.adapters.email import links, wording
 from sayso.adapters.email.account import NAME, Account
 from sayso.adapters.email.composing import Outgoing, compose
 from sayso.adapters.email.errors import LoginRefused, PermanentError, ServerError
@@ -18,6 +17,7 @@ from sayso.adapters.email.intake import Intake
 from sayso.adapters.email.smtp import Sender
 from sayso.adapters.email.webhook import PATHS, Webhook
 from sayso.channels import protocol
+from sayso.channels.caps import Cap, Counters
 from sayso.channels.host import Host, log
 from sayso.channels.inbox import Inbox
 from sayso.channels.news import news_of
@@ -53,6 +53,7 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
     def __init__(self, account: Account, host: Host) -> None:
         self._host = host
         self._account = account
+        self._counters = Counters(host, "mails")
         self._sender = Sender(account.smtp, tokens=account.tokens)
         settings, intake = account.settings, Intake(host, account)
         self._webhook = Webhook(intake, settings)
@@ -154,16 +155,16 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         return ""
 
     def _to_requester(self, post: DetailedPost, place: Place) -> Letter | None:
-        """Return a reply in the thread itself. Of open cards, only a question is mailed there."""
+        """Return a reply in the thread itself. The only open card that is mailed there is a question."""
         card, text = post.card, post.text
         if card:
             if not card.request.question:
                 return None
-            text = letters.question(card.request.question)
+            text = wording.question(card.request.question)
         assert post.last_message is not None
         token = links.token_of(post.log, place, post.delivery)
         markdown = post.markdown or card is not None
-        mail = letters.reply(self._account, post.last_message, text, markdown=markdown, token=token)
+        mail = wording.reply(self._account, post.last_message, text, markdown=markdown, token=token)
         return mail, EmailLink(thread=post.log, person=mail.recipient, delivery=post.delivery)
 
     def _to_approver(self, post: DetailedPost, place: Place) -> Letter | None:
@@ -171,7 +172,7 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         to = place.channel
         if post.subject:
             token = links.token_of(post.log, place, post.delivery)
-            mail = letters.notice(self._account, post.subject, post.text, to=to, token=token)
+            mail = wording.notice(self._account, post.subject, post.text, to=to, token=token)
             return mail, EmailLink(thread=post.log, person=to, delivery=post.delivery)
         first = SentCard(post.card, post.delivery, "") if post.card else post.follows
         if first is None:
@@ -179,10 +180,10 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         card, token = first.card, links.token_of(post.log, place, first.delivery)
         link = _link_to(card, first.delivery, place, to)
         if post.card:
-            return letters.request(self._account, card, to=to, token=token), link
+            return wording.request(self._account, card, to=to, token=token), link
         if post.reminder and any(person.email == to for person in card.approvers):
             return None
-        return letters.follow_up(
+        return wording.follow_up(
             self._account, card, post.text, to=to, token=token, topic=post.delivery
         ), link
 
@@ -198,7 +199,7 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
             if was_told or not news:
                 return
         topic = "closed" if post.last_shown == "open" else news
-        await self._submit(letters.outcome(self._account, card, to=to, token=token, topic=topic), link)
+        await self._submit(wording.outcome(self._account, card, to=to, token=token, topic=topic), link)
         if news:
             await host.retry_store(partial(told.put, host.store, link))
 
@@ -209,11 +210,9 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
             return
         assert last is not None
         token = links.token_of(post.log, place, post.delivery)
-        window, name = f"mails:{self._host.now():%Y%m%d}", f"receipts for {last.id}"
-        count = partial(self._host.store.count, window, f"{token} receipt", {name: 1}, keep=timedelta(days=1))
-        (total,) = await self._host.retry_store(count)
-        if total <= _MOST_RECEIPTS:
-            mail = letters.receipt(self._account, card, last, token=token, is_last=total == _MOST_RECEIPTS)
+        count = partial(self._counters.add, "a day", f"receipts for {last.id}", f"{token} receipt")
+        if (total := await self._host.retry_store(count)) <= _MOST_RECEIPTS:
+            mail = wording.receipt(self._account, card, last, token=token, is_last=total == _MOST_RECEIPTS)
             await self._submit(mail, _link_to(card, post.delivery, place, mail.recipient))
 
     async def _enforce_limits(self, post: DetailedPost, place: Place, mail: Outgoing) -> None:
@@ -234,21 +233,17 @@ class EmailAdapter(protocol.ChatAdapter, protocol.Directory, protocol.OwnRoutes)
         if not verified:
             exchange, recipient = f"{exchange} (unverified)", f"{recipient} (unverified)"
 
-        limit, now = self._account.settings.email_sends_per_hour, self._host.now()
-        hour, day = ("an hour", f"mails:{now:%Y%m%d%H}"), ("a day", f"mails:{now:%Y%m%d}")
-        # The narrowest first, so that what one cap refuses uses up nothing of the wider ones.
-        for (span, window), name, cap in (
-            (hour, exchange, limit),
-            (day, exchange, 5 * limit),
-            (hour, recipient, 3 * limit),
-            (day, recipient, 10 * limit),
-            (hour, "all members" if is_team else "all outsiders", 100 * limit),
-        ):
-            count = partial(self._host.store.count, window, f"{mail.message_id} {name}", {name: 1})
-            (total,) = await self._host.retry_store(partial(count, keep=timedelta(days=1)))
-            if total > cap:
-                problem = f"That is over {cap} mails {span} for {name}"
-                raise ChannelError("refused", f"{problem}: raise EMAIL_SENDS_PER_HOUR if this is no loop.")
+        limit = self._account.settings.email_sends_per_hour
+        caps = (
+            Cap("an hour", exchange, limit),
+            Cap("a day", exchange, 5 * limit),
+            Cap("an hour", recipient, 3 * limit),
+            Cap("a day", recipient, 10 * limit),
+            Cap("an hour", "all members" if is_team else "all outsiders", 100 * limit),
+        )
+        await self._counters.enforce(
+            caps, lambda name: (name, f"{mail.message_id} {name}"), "EMAIL_SENDS_PER_HOUR"
+        )
 
     async def _submit(self, mail: Outgoing, link: EmailLink) -> None:
         async def remember(key: str | None) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sayso.adapters.email import letters, links, relays, replies
+from sayso.adapters.email import links, relays, replies, wording
 from sayso.adapters.email.account import NAME, Account, is_listed
 from sayso.adapters.email.authentication import Verdict
 from sayso.adapters.email.links import Found
@@ -197,11 +197,11 @@ class Intake:
         if isinstance(post, str):
             return [post]
         if post.request.question:
-            return [letters.question(post.request.question)]
+            return [wording.question(post.request.question)]
         if post.request.kind != "receipt":
             return []
         last = MessageReceived(author=post.requester, text="", origin=dict.fromkeys(_THREADING, ""))
-        return letters.receipt(self._account, post, last, token="", is_last=True).quotable
+        return wording.receipt(self._account, post, last, token="", is_last=True).quotable
 
     async def _vote(self, mail: Mail, relay: Relay | None, verdict: Verdict, found: list[Found]) -> None:
         link = found[0].link
@@ -224,7 +224,7 @@ class Intake:
         if not person.email:
             await EMAIL_UNVERIFIED.at(thread.id, person.id).put(self._host.store, self._host.redact(why))
         sent = (await self._host.view_when_sent(link.thread, link.delivery)).card(link.request) or card
-        quotable = letters.request(self._account, sent, to="", token="").quotable
+        quotable = wording.request(self._account, sent, to="", token="").quotable
         body, own_words = mail.body, None
         if card.request.question:
             text = await asyncio.to_thread(mail.new_text, quotable, quotable)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from sayso.adapters.email import letters
+from sayso.adapters.email import wording
 from sayso.channels.votes import is_condition, is_hedged, read_decision, read_vote, without_notices
 from sayso.core.approvals.cards import Card
 from sayso.core.approvals.layout import walk
@@ -39,7 +39,7 @@ _ONLY_NUMBERS = re.compile(r"(?:\W|\d|and\b|to\b)+", re.I)
 _LETTER = re.compile(r"[^\W\d]")
 _VERDICTS = {f" {word} " for word in ("yes", "no", "approve", "approved", "reject", "rejected")}
 _TAG = re.compile(r"\[[^\[\]]*\]|\b(?!RE:|FWD?:)[A-Z]{3,}\b")
-_END_OF_REPLY = re.compile(r"\s+".join(map(re.escape, letters.END_OF_REPLY.split())))
+_END_OF_REPLY = re.compile(r"\s+".join(map(re.escape, wording.END_OF_REPLY.split())))
 
 
 class Reading(NamedTuple):
@@ -56,7 +56,7 @@ def speaks_of_undo(text: str) -> bool:
 
 def pressed(subject: str, card: Card) -> str:
     """Return the words of the button that wrote a subject, or "". A gateway may have added tags to it."""
-    for prepared, words in letters.prepared_subjects(card).items():
+    for prepared, words in wording.prepared_subjects(card).items():
         pattern = r"\W*".join(map(re.escape, re.findall(r"\w+", prepared)))
         before, *after = re.split(pattern, subject, maxsplit=1)
         added = " ".join([before, *after])

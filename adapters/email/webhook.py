@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hmac
-import logging
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -15,9 +14,8 @@ from sayso.adapters.email import providers
 from sayso.adapters.email.errors import Malformed, Postponed
 from sayso.adapters.email.intake import Intake
 from sayso.adapters.email.offload import off_loop
+from sayso.channels.host import log
 from sayso.store.protocol import StoreUnavailable
-
-log = logging.getLogger("sayso")
 
 PATHS = ("/email/inbound", "/email/inbound/mime")
 """Both routes do the same. Mailgun posts the raw mail only to a URL that ends in "mime"."""

@@ -87,6 +87,15 @@ def rich(*elements: Json) -> Json:
     return {"type": "rich_text", "elements": list(elements)}
 
 
+def paragraph(words: str, **style: bool) -> Json:
+    """Return a block that holds only these words."""
+    return rich(line(text(words, **style)))
+
+
+def actions(*buttons: Json) -> Json:
+    return {"type": "actions", "elements": list(buttons)}
+
+
 def shorten(words: str, most_bytes: int) -> str:
     data = words.encode()
     return words if len(data) <= most_bytes else data[:most_bytes].decode(errors="ignore") + "…"

@@ -10,9 +10,11 @@ from sayso.adapters.slack import fields
 from sayso.adapters.slack.api import Json
 from sayso.adapters.slack.blocks import (
     Pointer,
+    actions,
     button,
     header,
     line,
+    paragraph,
     quote,
     rich,
     shorten,
@@ -86,7 +88,7 @@ def blocks(card: Card, groups: Mapping[str, str], *, on_home: bool = False) -> l
         offered.insert(2, button("Draft a reply", DRAFT, Pointer.to(card).encoded()))
     if not (all_of_it and all_talk and all_notes):
         offered.append(button("Show all", SHOW_ALL, Pointer.to(card).encoded()))
-    return [*drawn, {"type": "actions", "elements": offered}] if offered else drawn
+    return [*drawn, actions(*offered)] if offered else drawn
 
 
 def buttons(card: Card) -> list[Json]:
@@ -133,7 +135,7 @@ def _notes(card: Card) -> tuple[list[str], bool]:
 
 
 def _sentence(words: str, **style: bool) -> list[Json]:
-    return [rich(line(text(shorten(words, 1600), **style)))] if words else []
+    return [paragraph(shorten(words, 1600), **style)] if words else []
 
 
 def _outcome(card: Card) -> list[Json]:
@@ -225,7 +227,7 @@ def in_plain_text(card: Card) -> list[Json]:
     ]
     return [
         *({"type": "section", "text": verbatim(words)} for words in texts if words),
-        {"type": "actions", "elements": offered},
+        actions(*offered),
     ]
 
 

@@ -5,7 +5,18 @@ from collections.abc import Iterable, Iterator
 
 from sayso.adapters.slack import fields
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import Pointer, button, header, label, line, rich, shorten, text, verbatim
+from sayso.adapters.slack.blocks import (
+    Pointer,
+    actions,
+    button,
+    header,
+    label,
+    line,
+    rich,
+    shorten,
+    text,
+    verbatim,
+)
 from sayso.adapters.slack.cards import SHOW_ALL, question_rows, row_buttons
 from sayso.core.approvals.cards import BatchCard, Card
 from sayso.core.approvals.layout import Field
@@ -29,7 +40,7 @@ def modal(card: Card, page: int) -> Json:
         "type": "modal",
         "title": label(f"Details {page + 1}/{len(pages)}" if len(pages) > 1 else "Details"),
         "close": label("Close"),
-        "blocks": [*blocks, {"type": "actions", "elements": turns}] if turns else blocks,
+        "blocks": [*blocks, actions(*turns)] if turns else blocks,
     }
 
 

@@ -7,12 +7,12 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from sayso.adapters.slack import desk, files, orphans, other_apps, parsing
+from sayso.adapters.slack import files, handover, orphans, other_apps, parsing
 from sayso.adapters.slack.api import NAME, Json, SlackApi
 from sayso.adapters.slack.blocks import Pointer
 from sayso.adapters.slack.history import recent_dm_threads
 from sayso.adapters.slack.interactions import respond
-from sayso.adapters.slack.rendering import FORWARD, Content, render
+from sayso.adapters.slack.parsing import FORWARD, Content, render
 from sayso.adapters.slack.workspace import is_dm
 from sayso.channels import attachments
 from sayso.channels.host import Host, log
@@ -59,7 +59,7 @@ async def _on_stop_button(host: Host, event: Json) -> None:
 async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[str]) -> None:
     event = body["event"]
     content, channel, ts = render(event, own_ids), event["channel"], event["ts"]
-    app = other_apps.noted(event)
+    app = other_apps.origin_of(event)
     place = Place(adapter=NAME, channel=channel, thread=event.get("thread_ts") or ts)
 
     # An app's words may be all in its attachments. What a person forwards is not their mention.
@@ -76,7 +76,7 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
         return
 
     text = content.text
-    at_desk = card is not None and await desk.is_desk(host, card)
+    at_desk = card is not None and await handover.is_handover(host, card)
     aside = not tagged and (at_desk or parsing.addresses_someone(content.markup))
     if card and not (aside or app) and await _answers_the_card(host, card, place, event, content):
         return
@@ -92,7 +92,7 @@ async def _on_message(host: Host, body: Json, installation: Json, own_ids: set[s
         attachments=content.attachments,
         origin={
             "ts": ts,
-            **files.noted({"files": content.files}),
+            **files.origin_of({"files": content.files}),
             **app,
             **({"untagged": "yes"} if app and not tagged else {}),
             **(UnderCard(card, at_desk).as_origin() if card else {}),

@@ -24,7 +24,7 @@ _WITHHELD = "Slack would not hand it over"
 _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120)
 
 
-def noted(event: Json) -> dict[str, str]:
+def origin_of(event: Json) -> dict[str, str]:
     """Return the files' ids for the message's `origin`. The acknowledgement cannot wait for a download."""
     ids = [file.get("id") or "" for file in event.get("files") or ()]
     return {"files": ",".join(ids[:MOST_FILES])} if any(ids) else {}

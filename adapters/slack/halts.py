@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from sayso.adapters.app.roles import groups_in, is_named
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import button, header, label, line, quote, rich, text
+from sayso.adapters.slack.blocks import actions, button, header, label, line, paragraph, quote, rich, text
+from sayso.adapters.slack.modals import form
 from sayso.adapters.slack.workspace import Workspace
 from sayso.channels.host import HaltSwitch
 from sayso.core.events import Halt
@@ -30,7 +31,7 @@ class Halts:
             offered = (
                 button("Lift the halt", LIFT, halt.id) if halt else button("Halt all actions", HALT, HALT)
             )
-            blocks.append({"type": "actions", "elements": [offered]})
+            blocks.append(actions(offered))
         return blocks
 
     async def submit(self, user: str, view: Json) -> str:
@@ -56,41 +57,29 @@ class Halts:
 
 
 def modal(action: Json) -> Json:
-    """Return the modal that a press of Halt or Lift opens. Neither happens on one slip of a thumb."""
+    """Return the modal that a press of Halt or Lift opens. It keeps a stray tap from doing either."""
     if action["action_id"] == LIFT:
         title, submit = "Lift the halt", "Lift"
         blocks = [
-            _paragraph("Every action that is held will start, if its approval and its checks still hold.")
+            paragraph("Every action that is held will start, if its approval and its checks still hold.")
         ]
     else:
         title, submit = "Halt all actions", "Halt"
         box = {"type": "plain_text_input", "action_id": REASON, "max_length": _REASON_CHARS}
         hint = label("Those who wait are told this, unless outsiders can read their thread.")
         blocks = [
-            _paragraph(
+            paragraph(
                 "No action will start, in any thread. What is running will finish, and timed undos still run."
             ),
             {"type": "input", "block_id": REASON, "label": label("Reason"), "hint": hint, "element": box},
         ]
-    return {
-        "type": "modal",
-        "callback_id": action["action_id"],
-        "private_metadata": action.get("value", ""),
-        "title": label(title),
-        "submit": label(submit),
-        "close": label("Cancel"),
-        "blocks": blocks,
-    }
+    return form(action["action_id"], action.get("value", ""), title=title, submit=submit, blocks=blocks)
 
 
 def _described(halt: Halt, *, whole: bool) -> list[Json]:
     """Describe a halt. Who ordered it, and why, is not for outsiders."""
-    meaning = _paragraph("You can still ask and decide. What is approved will run once the halt is lifted.")
+    meaning = paragraph("You can still ask and decide. What is approved will run once the halt is lifted.")
     if not whole:
         return [meaning]
     who = line(text(f"{halt.by.label[:200]} halted them on {halt.at:%d %b at %H:%M} UTC:"))
     return [rich(who, quote(text(halt.reason))), meaning]
-
-
-def _paragraph(words: str) -> Json:
-    return rich(line(text(words)))

@@ -7,7 +7,7 @@ from functools import partial
 
 from sayso.adapters.slack import files, other_apps, parsing
 from sayso.adapters.slack.api import Json, SlackApi
-from sayso.adapters.slack.rendering import render
+from sayso.adapters.slack.parsing import render
 from sayso.adapters.slack.workspace import Workspace, is_dm
 from sayso.channels.host import Host, ThreadView
 from sayso.channels.protocol import Earlier
@@ -61,10 +61,10 @@ async def _in_thread(api: SlackApi, workspace: Workspace, place: Place, *, befor
 async def _remark(api: SlackApi, workspace: Workspace, message: Json) -> Remark:
     me = await api.identity()
     content = render(message, [me.user_id])
-    attachments, file_ids = content.attachments, files.noted({"files": content.files}).get("files", "")
+    attachments, file_ids = content.attachments, files.origin_of({"files": content.files}).get("files", "")
     author = None
     if message.get("bot_id") != me.bot_id:
-        bot = await other_apps.bot_behind(workspace, other_apps.noted(message))
+        bot = await other_apps.bot_behind(workspace, other_apps.origin_of(message))
         author = bot or await workspace.person(message.get("user") or "unknown")
     else:
         sent = (Attachment(name=file.name, unread="you sent it") for file in attachments if not file.embedded)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sayso.adapters.slack import cards
 from sayso.adapters.slack.api import Json, SlackApi
-from sayso.adapters.slack.blocks import header, line, rich, shorten, text
+from sayso.adapters.slack.blocks import header, line, paragraph, rich, shorten, text
 from sayso.adapters.slack.halts import Halts
 from sayso.adapters.slack.sign_in_links import SignInLinks
 from sayso.adapters.slack.workspace import Workspace
@@ -96,7 +96,7 @@ class Home:
         voted = [pair for each in threads for pair in each.cards_voted_on(person)]
         voted.sort(key=lambda pair: pair[0], reverse=True)
         groups = await self._workspace.group_ids([entry for card in waiting for entry in card.by])
-        top = [rich(line(text(f"⚠️ {shorten(notice, 1200)}", bold=True)))] if notice else []
+        top = [paragraph(f"⚠️ {shorten(notice, 1200)}", bold=True)] if notice else []
         top += await self.halts.blocks(person, roles)
         top += self._links.blocks() if self._links else []
         blocks = [*top, *_lists(waiting, [card for _, card in voted[:_MOST_DECIDED]], groups)]
@@ -135,10 +135,12 @@ def _lists(open_cards: Sequence[Card], decided: Sequence[Card], groups: Mapping[
     for shown, each in enumerate(open_cards):
         more = [*blocks, *cards.blocks(each, groups, on_home=True), _DIVIDER]
         if len(more) > _CARD_BLOCKS or len(json.dumps(more)) > _CARD_BYTES:
-            blocks.append(_aside(f"{len(open_cards) - shown} more will appear as you decide these."))
+            blocks.append(
+                paragraph(f"{len(open_cards) - shown} more will appear as you decide these.", italic=True)
+            )
             break
         blocks = more
-    blocks = [header("Waiting for you"), *(blocks or [_aside("Nothing is waiting for you.")])]
+    blocks = [header("Waiting for you"), *(blocks or [paragraph("Nothing is waiting for you.", italic=True)])]
     if decided:
         blocks += [header("Your recent decisions"), *map(_decision, decided)]
     return blocks
@@ -153,7 +155,3 @@ def _decision(decided: Card) -> Json:
     about = text(f" {shorten(' '.join(arguments.split()), 150)}\n")
     outcome = text(shorten(decided.outcome or decided.tally or "Counted.", 300), italic=True)
     return rich(line(text(shorten(subject or decided.asking, 150), bold=True), about, outcome))
-
-
-def _aside(words: str) -> Json:
-    return rich(line(text(words, italic=True)))

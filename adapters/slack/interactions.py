@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from sayso.adapters.slack import desk, details, halts, modals
+from sayso.adapters.slack import details, halts, handover, modals
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError
 from sayso.adapters.slack.blocks import Pointer, label
 from sayso.adapters.slack.cards import DRAFT, LEAVE_OUT, SHOW_ALL
@@ -45,11 +45,11 @@ async def on_click(host: Host, api: SlackApi, home: Home, body: Json) -> None:
     )
 
     if clicked == DRAFT:
-        await desk.ask_for_draft(host, pointer, body)
+        await handover.ask_for_draft(host, pointer, body)
         return
     if clicked not in ("approve", "allow", "revoke", "undo", "take") and not pointer.text:
         view = _modal_for(
-            await host.view(pointer.thread), pointer, clicked, await desk.draft_of(host, pointer)
+            await host.view(pointer.thread), pointer, clicked, await handover.draft_of(host, pointer)
         )
         shown = view is not None and await _show(api, body, view)
         # A rejection and a hand-over stand without a reason. The others mean nothing without what is typed.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.blocks import Pointer, label, line, rich, shorten, text, verbatim
+from sayso.adapters.slack.blocks import Pointer, label, paragraph, shorten, verbatim
 from sayso.channels.forms import FormField, Submitted
 from sayso.core.approvals.cards import BatchCard
 from sayso.core.approvals.requests import Decision
@@ -31,11 +31,12 @@ PROMPTS: dict[Decision, Prompt] = {
 }
 
 
-def form(pointer: Pointer, decision: Decision, *, title: str, submit: str, blocks: list[Json]) -> Json:
+def form(callback: str, metadata: str, *, title: str, submit: str, blocks: list[Json]) -> Json:
+    """Return a modal that can be submitted. Slack sends `callback` and `metadata` back with its values."""
     return {
         "type": "modal",
-        "callback_id": decision,
-        "private_metadata": pointer.encoded(),
+        "callback_id": callback,
+        "private_metadata": metadata,
         "title": label(title),
         "submit": label(submit),
         "close": label("Cancel"),
@@ -58,7 +59,7 @@ def asking(pointer: Pointer, decision: Decision, draft: str = "") -> Json:
             **({"initial_value": draft} if 0 < len(draft) <= INPUT_CHARS else {}),
         },
     }
-    return form(pointer, decision, title=prompt.title, submit=prompt.submit, blocks=[field])
+    return form(decision, pointer.encoded(), title=prompt.title, submit=prompt.submit, blocks=[field])
 
 
 def leaving_out(pointer: Pointer, card: BatchCard) -> Json:
@@ -82,7 +83,9 @@ def leaving_out(pointer: Pointer, card: BatchCard) -> Json:
         }
         for start in range(0, len(options), _BOXES_IN_A_GROUP)
     ]
-    return form(pointer, "approve", title="Leave rows out", submit="Approve the rest", blocks=blocks)
+    return form(
+        "approve", pointer.encoded(), title="Leave rows out", submit="Approve the rest", blocks=blocks
+    )
 
 
 def ticked_rows(state: Json) -> tuple[str, ...]:
@@ -101,14 +104,14 @@ def edit_modal(
     for field in fields:
         blocks.append(_input(field, typed or {}))
         if errors and field.name in errors:
-            blocks.append(rich(line(text(f"⚠️ {errors[field.name]}", bold=True))))
-    note = rich(line(text("Saving does not approve it: the card asks again, with the new values.")))
-    return form(pointer, "edit", title=EDIT_TITLE, submit="Save", blocks=[*blocks, note])
+            blocks.append(paragraph(f"⚠️ {errors[field.name]}", bold=True))
+    note = paragraph("Saving does not approve it: the card asks again, with the new values.")
+    return form("edit", pointer.encoded(), title=EDIT_TITLE, submit="Save", blocks=[*blocks, note])
 
 
 def notice(title: str, words: str) -> Json:
     """Return a modal with only a message, to stand in the place of a form that was submitted."""
-    blocks = [rich(line(text(words)))]
+    blocks = [paragraph(words)]
     return {"type": "modal", "title": label(title), "close": label("Close"), "blocks": blocks}
 
 
@@ -120,7 +123,7 @@ def submitted_fields(state: Json) -> Submitted:
 
 def _input(field: FormField, typed: Submitted) -> Json:
     if len(field.text) > INPUT_CHARS:
-        return rich(line(text(f"{field.name} is too long to edit here.", italic=True)))
+        return paragraph(f"{field.name} is too long to edit here.", italic=True)
     element: Json
     if field.choices:
         options = [{"text": label(c[:75] or "(empty)"), "value": str(n)} for n, c in enumerate(field.choices)]

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from sayso.adapters.slack.api import Json
-from sayso.adapters.slack.rendering import app_name
+from sayso.adapters.slack.parsing import app_name
 from sayso.adapters.slack.workspace import Workspace
 from sayso.channels.host import Host, log
 from sayso.core.events import MessageReceived
@@ -13,7 +13,7 @@ _ANSWERS = (("an hour", "%Y%m%d%H", 60), ("a day", "%Y%m%d", 300))
 """The core limits a thread. These end a loop in which the other bot begins a new thread each time."""
 
 
-def noted(message: Json) -> dict[str, str]:
+def origin_of(message: Json) -> dict[str, str]:
     """Return what a message says of the app that posted it, for its `origin`."""
     if not message.get("bot_id"):
         return {}

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sayso.adapters.slack import cards, desk, files, interactions
+from sayso.adapters.slack import cards, files, handover, interactions
 from sayso.adapters.slack.answers import lay_out
 from sayso.adapters.slack.api import NAME, Json, SlackApi, SlackError, SlackRefusal
 from sayso.adapters.slack.blocks import shorten
@@ -27,7 +27,7 @@ def answer_fields(post: DetailedPost) -> Json:
     # Defused after splitting, because a cut can itself put a token at the start of a word.
     blocks, text = lay_out(post.text)
     if post.attempt:
-        blocks += [*desk.under_answer(post), interactions.feedback_block(post.log, post.attempt)]
+        blocks += [*handover.under_answer(post), interactions.feedback_block(post.log, post.attempt)]
     return {"text": shorten(text, _NOTIFICATION_BYTES), "blocks": blocks}
 
 
@@ -51,7 +51,7 @@ class Poster:
             plain = {"text": escape(inert(post.text)), "mrkdwn": False}
             otherwise = "A message that is passed on to staff is posted as plain text."
             return await self._first_rendered(
-                partial(self._post, post), desk.quoted(post.quote), (plain, otherwise)
+                partial(self._post, post), handover.quoted(post.quote), (plain, otherwise)
             )
         if post.reminder:
             return await self._reminder(post, post.follows) if post.follows else ""

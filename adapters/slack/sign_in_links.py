@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sayso.adapters.http.console.urls import LINK, ROOT
 from sayso.adapters.slack.api import Json, SlackApi, SlackError
-from sayso.adapters.slack.blocks import button
+from sayso.adapters.slack.blocks import actions, button
 from sayso.adapters.slack.workspace import Workspace
 from sayso.channels.host import Host
 from sayso.core.people import Person
@@ -28,7 +28,7 @@ class SignInLinks:
         self._url = public_url.rstrip("/") + LINK
 
     def blocks(self) -> list[Json]:
-        return [{"type": "actions", "elements": [button("Sign in to the console", SEND_LINK, SEND_LINK)]}]
+        return [actions(button("Sign in to the console", SEND_LINK, SEND_LINK))]
 
     async def send_to_address(self, address: str, then: str) -> None:
         """Send a link that anyone may have asked for, if a user has this address and has not had too many."""

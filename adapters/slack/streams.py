@@ -6,7 +6,7 @@
 from contextlib import suppress
 
 from sayso.adapters.slack.api import Json, SlackApi, SlackError, SlackRefusal
-from sayso.adapters.slack.blocks import line, rich, shorten, text
+from sayso.adapters.slack.blocks import paragraph, shorten
 from sayso.adapters.slack.markdown import inert
 from sayso.adapters.slack.orphans import Orphans, gone
 from sayso.adapters.slack.posting import answer_fields, place_of
@@ -97,13 +97,13 @@ class Streamer:
                     channel=stream.channel,
                     ts=stream.id,
                     text=_GONE,
-                    blocks=[rich(line(text(_GONE, italic=True)))],
+                    blocks=[paragraph(_GONE, italic=True)],
                     otherwise="An unfinished answer stays in its thread.",
                 )
 
     async def _may(self, method: str, stream: Stream) -> bool:
         """Take a call from the allowance. No stream is begun or fed while it could not be stopped."""
-        held = [await self._api.holds.seconds_left(each) for each in (method, "chat.stopStream")]
+        held = [await self._api.retry_after.seconds_left(each) for each in (method, "chat.stopStream")]
         return not any(held) and await may_call(self._host.store, method, stream.channel, self._host.now())
 
     async def _stop(self, stream: Stream) -> None:

@@ -42,7 +42,7 @@ class Account:
         return not {"*", number}.isdisjoint(self.settings.sms_allow)
 
     def conversation_with(self, number: str) -> Place:
-        """SMS has no threads, so all that a number says to the bot is one."""
+        """SMS has no threads, so everything that a number says to the bot is one conversation."""
         return Place(adapter=NAME, channel=number, thread=self.number)
 
 

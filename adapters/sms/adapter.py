@@ -1,21 +1,19 @@
 """SMS on the channel protocol: how to listen, who wrote, which approvers are texted, and what is sent."""
 
 import asyncio
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
 from aiohttp import web
 
-from sayso.adapters.http.console.urls import url_of_request
-from sayso.adapters.sms import limits, segments, signatures, wording
+from sayso.adapters.http.console.urls import link_to_request
+from sayso.adapters.sms import limits, segments, wording
 from sayso.adapters.sms.account import NAME, PATH, Account, approvers_place
-from sayso.adapters.sms.api import Media, Twilio
-from sayso.adapters.sms.catch_up import catch_up
+from sayso.adapters.sms.api import Twilio
 from sayso.adapters.sms.codes import Codes, code_of
-from sayso.adapters.sms.intake import Intake, Text
-from sayso.adapters.sms.outbox import KEY, Outbox
+from sayso.adapters.sms.outbox import Outbox
+from sayso.adapters.sms.webhook import Webhook
 from sayso.channels import protocol
 from sayso.channels.host import Host, log
 from sayso.channels.inbox import Inbox
@@ -32,12 +30,6 @@ from sayso.core.text import digest
 from sayso.store.locks import JobLock
 
 _CATCH_UP_SECONDS = 60
-_SID = re.compile(r"[A-Za-z0-9]{2,64}")
-_FORM = "application/x-www-form-urlencoded"
-_UNSIGNED = (
-    "That is not signed by Twilio for %s. If Twilio sent it, check TWILIO_AUTH_TOKEN, and that "
-    "SAYSO_PUBLIC_URL is the start of the number's webhook."
-)
 
 
 class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, protocol.OwnRoutes):
@@ -48,8 +40,8 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
     def __init__(self, account: Account, host: Host) -> None:
         self._account, self._host, self._twilio = account, host, Twilio(account)
         self._outbox = Outbox(account, self._twilio, host)
-        self._intake = Intake(account, self._twilio, self._outbox, host)
-        self.catch_up = partial(catch_up, account, self._twilio, self._intake, self._outbox, host)
+        self._webhook = Webhook(account, self._twilio, self._outbox, host)
+        self.catch_up = self._webhook.catch_up
 
     async def __aenter__(self) -> Self:
         await self._twilio.__aenter__()
@@ -62,42 +54,7 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
 
     async def handle(self, request: web.Request, inbox: Inbox) -> web.StreamResponse:
         """Takes Twilio's signed messages and delivery reports."""
-        account, form = self._account, await self._signed_form(request)
-        sid = form.get("MessageSid", "")
-        if not _SID.fullmatch(sid):
-            raise web.HTTPBadRequest(text="That has no MessageSid: only a number's messages belong here.")
-        if key := request.query.get(KEY):
-            to, status, code = form.get("To", ""), form.get("MessageStatus", ""), form.get("ErrorCode")
-            await self._outbox.take_status(key, sid=sid, to=to, status=status, error_code=code)
-        elif form.get("To") == account.number:
-            text = Text(
-                sid=sid,
-                sender=form.get("From", ""),
-                body=form.get("Body", ""),
-                at=self._host.now(),
-                media=_media(form),
-                opt_out_type=form.get("OptOutType", ""),
-            )
-            await self._intake.take(text)
-        elif "MessageStatus" not in form:
-            log.warning("A text to %r is not read, since SMS_NUMBER is %s.", form.get("To"), account.number)
-        return web.Response(text="<Response/>", content_type="text/xml")
-
-    async def _signed_form(self, request: web.Request) -> dict[str, str]:
-        try:
-            posted = (await request.post()).items() if request.content_type == _FORM else ()
-        except (ValueError, LookupError):  # It is not in the encoding that it names.
-            posted = ()
-        account, query = self._account, request.rel_url.raw_query_string
-        fields = [(name, value) for name, value in posted if isinstance(value, str)]
-        # From the settings, for a proxy changes what the request says of its own address.
-        url = account.webhook_url + (query and f"?{query}")
-        secrets = filter(None, [account.token, account.settings.twilio_webhook_secret])
-        if not signatures.is_signed(request.headers, url, fields, secrets):
-            if signatures.HEADER in request.headers:
-                log.warning(_UNSIGNED, account.webhook_url)
-            raise web.HTTPForbidden(text="That is not signed by Twilio.")
-        return dict(fields)
+        return await self._webhook.post(request)
 
     async def listen(self, inbox: Inbox) -> None:
         lock = JobLock(self._host.store, "sms:catch-up", seconds=2 * _CATCH_UP_SECONDS)
@@ -147,7 +104,7 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
         return ""
 
     async def _to_requester(self, post: DetailedPost) -> None:
-        """Answer in the conversation itself. Of cards, only an open question is sent there."""
+        """Answer in the conversation itself. The only card that is sent there is an open question."""
         text, card = post.text, post.card
         if card:
             if card.verdict or not card.request.question:
@@ -168,15 +125,13 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
 
     async def _send_request(self, post: DetailedPost, card: Card) -> None:
         """Ask once for each revision. A changed tally is not worth a text."""
-        settings = self._account.settings
         code = await self._host.retry_store(partial(Codes(self._host, post.channel).issue, card))
-        elsewhere = "with: sayso requests list"
-        if settings.public_url and settings.has_console:
-            elsewhere = f"at {settings.public_url.rstrip('/')}{url_of_request(card.request.id)}"
+        link = link_to_request(self._account.settings, card.request.id)
+        elsewhere = f"at {link}" if link else "with: sayso requests list"
         await self._outbox.send(post, _key(post, card), wording.request(card, code, elsewhere=elsewhere))
 
     async def _remind(self, post: DetailedPost, card: Card) -> None:
-        """Remind whoever has the request and has not voted. Of an edit, its own new text tells them."""
+        """Remind someone who was texted the request and has not voted. An edit is sent as a new request."""
         number = post.channel
         if post.text != notices.reminder(card.request.key).text or any(
             p.id == number for p in card.approvers
@@ -212,13 +167,3 @@ def _whole(reply: str) -> str:
 
 def _key(post: DetailedPost, card: Card, topic: str = "request") -> str:
     return digest(f"{post.log} {post.channel} {card.request.id} {card.request.revision} {topic}")
-
-
-def _media(form: Mapping[str, str]) -> list[Media]:
-    """Take only the id from each file's URL. The file is fetched from TWILIO_API_URL, whatever that names."""
-    found: list[Media] = []
-    while url := form.get(f"MediaUrl{len(found)}"):
-        sid = url.rpartition("/")[2]
-        kind = form.get(f"MediaContentType{len(found)}", "")
-        found.append(Media(sid=sid if _SID.fullmatch(sid) else "", content_type=kind))
-    return found

@@ -11,7 +11,7 @@ from sayso.core.text import digest
 from sayso.store.catalogue import SMS_CODES, SmsCode
 
 _KEPT = timedelta(days=30)
-"""After its request has ended. Meanwhile no other gets the code, so a late reply cannot decide that."""
+"""How long a code is reserved after its request has ended, so that a late reply cannot decide another."""
 _MOST_OPEN_SHORT, _MOST_KEPT_SHORT = 3, 500
 """Past these a code has six digits, so that neither a guess nor a slip becomes likely to hit one."""
 

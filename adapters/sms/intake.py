@@ -45,7 +45,7 @@ class Intake:
         return await limits.is_taken(self._host, sid)
 
     async def take(self, text: Text) -> None:
-        """Take a text once, though both the webhook and Twilio's list give it."""
+        """Handle a text once, even if it comes both by webhook and from Twilio's list."""
         # One at a time from each number, so that a burst of guesses cannot outrun their count.
         async with self._turns.setdefault(text.sender, asyncio.Lock()):
             if await self.has_taken(text.sid):
@@ -80,7 +80,7 @@ class Intake:
         return ""
 
     async def _keyword(self, text: Text, word: str) -> None:
-        """Twilio answers each of these itself. One that was missed in an outage undoes no later one."""
+        """Record an opt-out or an opt-in, unless a later one is known. Twilio itself sends the reply."""
         host, new = self._host, SmsOptOut(is_out=word == "STOP", at=text.at)
         if word not in ("STOP", "START"):
             return

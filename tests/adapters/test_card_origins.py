@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Approval
-from sayso.adapters.email.letters import _laid_out
+from sayso.adapters.email.wording import _laid_out
 from sayso.adapters.sandbox.slack.blocks import accept_blocks, accept_view, nodes, shown
 from sayso.adapters.slack import cards as slack_cards
 from sayso.adapters.slack import details, modals

@@ -5,6 +5,7 @@ from urllib.parse import quote, unquote
 
 from aiohttp import web
 
+from sayso.adapters.app.settings import Settings
 from sayso.core.text import well_formed
 
 ROOT = "/console"
@@ -20,6 +21,13 @@ def url_of(thread_id: str) -> str:
 
 def url_of_request(request_id: str) -> str:
     return f"{ROOT}/requests/{quote(request_id, safe='')}"
+
+
+def link_to_request(settings: Settings, request_id: str) -> str:
+    """Return the whole address of a request's page, or "" if there is no console that people can reach."""
+    if not (settings.public_url and settings.has_console):
+        return ""
+    return settings.public_url.rstrip("/") + url_of_request(request_id)
 
 
 def referring_thread(request: web.Request) -> str | None:

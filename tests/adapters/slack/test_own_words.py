@@ -4,7 +4,7 @@ import pytest
 
 from sayso.adapters.sandbox.slack import payloads
 from sayso.adapters.slack.blocks import code, items, line, quote, rich, text
-from sayso.adapters.slack.rendering import render
+from sayso.adapters.slack.parsing import render
 from sayso.core.events import Admitted
 from tests.adapters.slack.test_marks import AGENT, LINK
 from tests.support.model_server import Call

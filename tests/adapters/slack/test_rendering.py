@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sayso.adapters.slack.blocks import code, header, items, line, quote, rich, text
-from sayso.adapters.slack.rendering import render
+from sayso.adapters.slack.parsing import render
 from sayso.core.events import Admitted, MessageChanged
 from tests.support.workspace import CHANNEL, Conversation
 

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from sayso.adapters.email.account import Account
 from sayso.adapters.email.composing import Button, Outgoing, render
-from sayso.adapters.http.console.urls import url_of_request
+from sayso.adapters.http.console.urls import link_to_request
 from sayso.core.approvals.cards import Card, titled
 from sayso.core.approvals.layout import Field, as_lines, cut, defanged
 from sayso.core.approvals.requests import Question
@@ -90,10 +90,8 @@ def request(account: Account, card: Card, *, to: str, token: str) -> Outgoing:
 
 
 def _where_to_reply(account: Account, card: Card) -> str:
-    settings, request = account.settings, card.request
-    where = f"with: sayso requests reply {request.id}.{request.revision}"
-    if settings.public_url and settings.has_console:
-        where = f"at {settings.public_url.rstrip('/')}{url_of_request(request.id)}"
+    request, link = card.request, link_to_request(account.settings, card.request.id)
+    where = f"at {link}" if link else f"with: sayso requests reply {request.id}.{request.revision}"
     return f"A reply to this mail never reaches the customer. Write to them {where}"
 
 

@@ -1,7 +1,17 @@
 """What Slack adds to a hand-over: quotes under its card, and buttons for drafts and for handing over."""
 
 from sayso.adapters.slack.api import NAME, Json
-from sayso.adapters.slack.blocks import Pointer, button, line, quote, rich, shorten, small_print, text
+from sayso.adapters.slack.blocks import (
+    Pointer,
+    actions,
+    button,
+    line,
+    quote,
+    rich,
+    shorten,
+    small_print,
+    text,
+)
 from sayso.adapters.slack.cards import DRAFT
 from sayso.adapters.slack.markdown import escape, inert
 from sayso.adapters.slack.modals import INPUT_CHARS
@@ -16,7 +26,7 @@ from sayso.store.catalogue import CardPointer
 _QUOTE_CHARS = 2_900
 
 
-async def is_desk(host: Host, card: CardPointer) -> bool:
+async def is_handover(host: Host, card: CardPointer) -> bool:
     """Return whether a card is a hand-over's. Staff talk under that, and the bot answers only if asked."""
     request = (await host.view(card.thread)).request((card.request, card.revision))
     return request is not None and request.kind == "handover"
@@ -48,7 +58,7 @@ def under_answer(post: DetailedPost) -> list[Json]:
     else:
         return []
     unsent = [] if post.may_hand_over else [small_print("This has not been sent to the customer.")]
-    return [*unsent, {"type": "actions", "elements": [offered]}]
+    return [*unsent, actions(offered)]
 
 
 async def ask_for_draft(host: Host, pointer: Pointer, body: Json) -> None:
