@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from sayso.adapters.app.loading import default_bot
 from sayso.adapters.app.settings import Settings, load_settings
-from sayso.adapters.app.stores import has_store, open_store, signer_of
+from sayso.adapters.app.stores import STORE_VARIABLES, has_store, open_store, signer_of
 from sayso.adapters.app.telemetry.logs import configure_logging
 from sayso.core.text import printable, well_formed
 from sayso.errors import SetupError
@@ -39,6 +39,12 @@ def configure() -> Settings:
     settings = load_settings()
     configure_logging(settings)
     return settings
+
+
+def require_store(settings: Settings) -> None:
+    """Refuse to go on without a store, for a command whose success on an empty one would mislead."""
+    if not has_store(settings):
+        raise SetupError(f"There is no store in {settings.data}: set the bot's {STORE_VARIABLES}.")
 
 
 def run_on_store(

@@ -1,4 +1,4 @@
-"""Hold a conversation in the terminal, working on it between the lines that are typed."""
+"""`sayso chat`: read lines from the terminal, and run the worker until it is the person's turn again."""
 
 import asyncio
 import getpass

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.adapters.app.stores import STORE_VARIABLES, has_store
-from sayso.adapters.cli.bootstrap import command_line, configure, run_on_store
+from sayso.adapters.cli.bootstrap import command_line, configure, require_store, run_on_store
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.output import counted, print_json, print_text
 from sayso.core import labels
@@ -32,8 +31,7 @@ def halt(
     if sum([reason is not None, lift, status]) != 1:
         raise SetupError("Nothing has changed: give one of --reason TEXT to halt, --lift, or --status.")
     settings = configure()
-    if not has_store(settings):
-        raise SetupError(f"There is no store in {settings.data}: set the bot's {STORE_VARIABLES}.")
+    require_store(settings)
 
     async def act(runtime: Runtime) -> tuple[Halt | None, Halt | None, int]:
         before = await (

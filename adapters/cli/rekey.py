@@ -1,7 +1,6 @@
-"""`sayso rekey`."""
+"""`sayso rekey`: encrypt the whole store under a new key."""
 
-from sayso.adapters.app.stores import STORE_VARIABLES, has_store
-from sayso.adapters.cli.bootstrap import configure, describe_skipped, run_on_store
+from sayso.adapters.cli.bootstrap import configure, describe_skipped, require_store, run_on_store
 from sayso.adapters.cli.output import progress
 from sayso.errors import SetupError
 from sayso.store.rekeying import NotAllRewritten, OldKeyInUse, reencrypt
@@ -18,8 +17,7 @@ def rekey() -> None:
         raise SetupError(
             "SAYSO_ENCRYPTION_KEY is not set: set it to the new key, with any old ones after commas."
         )
-    if not has_store(settings):  # Success here would have someone drop a key that the real store needs.
-        raise SetupError(f"There is no store in {settings.data}: set the bot's {STORE_VARIABLES}.")
+    require_store(settings)  # Success here would have someone drop a key that the real store needs.
     try:
         with progress("Encrypting") as advance:
             run_on_store(lambda runtime: reencrypt(runtime.store, advance), settings)

@@ -183,7 +183,7 @@ def _print_card(thread: Thread, asked: RequestState) -> None:
     _print_lines(
         {
             **({} if is_batch else _own_lines(asked)),
-            **(_desk_lines(thread, asked) if request.kind == "handover" else {}),
+            **(_handover_lines(thread, asked) if request.kind == "handover" else {}),
             "choices": _choices(request),
             "asked by": f"{shown.requester.label}, in {shown.thread}",
             "needs": f"{shown.quorum} of {', '.join(shown.by)}, by {shown.expires_at:%Y-%m-%d %H:%M} UTC",
@@ -197,7 +197,7 @@ def _print_card(thread: Thread, asked: RequestState) -> None:
     print()
 
 
-def _desk_lines(thread: Thread, asked: RequestState) -> dict[str, str]:
+def _handover_lines(thread: Thread, asked: RequestState) -> dict[str, str]:
     shown = card(thread, asked.card)
     said = (f"{name}: " + "\n  | ".join(text.splitlines()) for name, text in shown.conversation)
     return {"so far": " ".join(shown.so_far), "said": "\n".join(said), "with": shown.holder}

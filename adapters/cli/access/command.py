@@ -1,4 +1,4 @@
-"""The command, and its table."""
+"""The `sayso access` command, and the table that it prints."""
 
 import asyncio
 import shutil
@@ -28,8 +28,7 @@ def access(
 
     It starts the app's MCP servers, and asks Slack for groups. It exits with 1 if a server lists no tools.
     """
-    from sayso.adapters.cli.access.review import review
-    from sayso.adapters.cli.access.rights import Right
+    from sayso.adapters.cli.access.rights import Right, review
 
     if as_csv and as_json:
         raise SetupError("--csv and --json are different formats: give one of them.")

@@ -1,18 +1,30 @@
-"""The rights that an app and its settings give. Each kind has a function, which is listed in `SOURCES`."""
+"""The rights that an app and its settings give, and whom their names stand for in Slack.
 
+Each kind of right has a function, which is listed in `SOURCES`. `review` gathers them.
+"""
+
+import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from sayso.adapters.app.channels import uses_slack
+from sayso.adapters.app.roles import bare_groups_in, groups_in
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.app import LoadedApp
-from sayso.adapters.cli.doctor.callers import uses_of
-from sayso.adapters.cli.doctor.policies import CONFIDENTIAL, as_called, describe_limit, terms
+from sayso.adapters.cli.doctor.access import uses_of
+from sayso.adapters.cli.doctor.app import LoadedApp, load
+from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, skipped
+from sayso.adapters.cli.doctor.lookup import Lookup, look_up
+from sayso.adapters.cli.doctor.policies import CONFIDENTIAL, as_called, describe_limit, named_approvers, terms
+from sayso.adapters.slack.api import SlackError, connect
+from sayso.adapters.slack.workspace import Workspace, is_user
 from sayso.agent import Agent
 from sayso.core.addresses import is_phone
+from sayso.core.people import Person
 from sayso.core.text import listed, spell_duration
+from sayso.errors import SetupError
 from sayso.tools.approval import Approval, approver_list
 from sayso.tools.mcp import MCP
 from sayso.tools.tool import Tool
@@ -180,7 +192,7 @@ def _rights_to(tool: Tool[..., Any], settings: Settings) -> Rights:
         rule |= {"standing": spell_duration(policy.allow_for) if policy.allow_for else "", "limits": limits}
         notes = [*nature * (number == 1), _GATES[gate], *limits, *terms(stage)]
         notes += ["Whoever asked may decide, if they are among these."] * policy.allow_requester
-        named = [*stage.named_in_stage, *(() if stage.by else settings.approvers)]
+        named = named_approvers(stage, settings)
         if any(map(is_phone, named)) and (stages[1:] or not policy.sms):
             notes.append("A phone number cannot vote" + " if several stages are asked" * policy.sms + ".")
         notes += ["Nobody who approved an earlier stage may decide."] * (number > 1)
@@ -260,3 +272,62 @@ SOURCES: list[Callable[[LoadedApp, Settings], Rights]] = [
     roles,
     tokens,
 ]
+
+
+# Whom the names stand for
+
+
+async def review(source: str | None, settings: Settings) -> tuple[list[Right], list[Finding]]:
+    """Return every right, and what the doctor would say of loading the app."""
+    app, findings = await load(source, seconds=DEADLINE_SECONDS)
+    if findings[0].status == "failed":
+        raise SetupError(findings[0].text)
+    rights = [right for source in SOURCES for right in source(app, settings)]
+    found = await _look_up(app, settings, [name for right in rights for name in _in_slack(right, app)])
+    people = await _described(settings, [person for entry in found.values() for person in entry.people])
+    for right in rights:
+        entries = [found[name] for name in _in_slack(right, app) if name in found]
+        named = dict.fromkeys(people[person.id] for entry in entries for person in entry.people)
+        right.people = [" ".join(filter(None, _parts(person))) for person in named]
+        right.notes += (entry.finding.text for entry in entries if entry.finding.status != "ok")
+    return rights, findings
+
+
+def _in_slack(right: Right, app: LoadedApp) -> list[str]:
+    """Return those of a right's entries that Slack may know as people."""
+    if right.kind == "role" and not right.may.startswith("approve"):
+        # An address or a domain here may be known only to the sign-in provider.
+        ids = [name for name in right.who if "@" not in name and not bare_groups_in([name])]
+        return [*groups_in(right.who), *ids]
+    if right.kind == "channel" and not right.may.startswith("approve"):
+        return []
+    rooms = app.bot.agents[right.agent].allowed_channels if right.kind == "agent" else ()
+    return [name for name in right.who if name not in rooms]
+
+
+async def _look_up(app: LoadedApp, settings: Settings, names: list[str]) -> dict[str, Lookup]:
+    try:
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            return await look_up(app.bot, settings, names, ())
+    except TimeoutError:
+        return {
+            name: Lookup(skipped(f"{name} was not looked up, since Slack did not answer.")) for name in names
+        }
+
+
+async def _described(settings: Settings, people: list[Person]) -> dict[str, Person]:
+    """Add names and addresses. Whoever Slack does not describe in time is left as an id."""
+    known = {person.id: person for person in people}
+    if users := list(filter(is_user, known)):
+        with suppress(SlackError, TimeoutError):
+            async with asyncio.timeout(DEADLINE_SECONDS), connect(settings) as api:
+                workspace = Workspace(api, settings)
+                for user in users:
+                    known[user] = await workspace.person(user)
+    return known
+
+
+def _parts(person: Person) -> tuple[str, ...]:
+    """The id comes first, since anyone can choose their name."""
+    about = ", ".join(filter(None, [person.name, person.email]))
+    return person.id, about and f"({about})"

@@ -1,1 +1,1 @@
-"""What `sayso doctor` checks."""
+"""`sayso doctor`. `checks` lists every check, and the modules beside it have them, by subject."""

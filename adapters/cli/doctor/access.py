@@ -1,4 +1,4 @@
-"""Check who may approve and use the bot: approvers, quorums, `allow`, `routes` and outsiders' limits."""
+"""Check who may approve, take over and use the bot: approvers, staff, callers, `allow` and outsiders."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,11 +7,14 @@ from itertools import permutations
 from sayso.adapters.app.channels import uses_slack
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
-from sayso.adapters.cli.doctor.findings import Findings, ok, skipped, warning
+from sayso.adapters.cli.doctor.findings import Findings, failed, ok, skipped, warning
 from sayso.adapters.cli.doctor.lookup import look_up
+from sayso.adapters.cli.doctor.policies import named_approvers
 from sayso.adapters.cli.doctor.quorums import check_quorums
 from sayso.adapters.cli.doctor.slack import granted_scopes
-from sayso.adapters.slack.api import SlackError
+from sayso.adapters.slack.api import SlackError, connect
+from sayso.adapters.slack.workspace import Workspace
+from sayso.callers import Caller
 from sayso.core.addresses import is_email
 from sayso.core.text import listed
 from sayso.errors import SetupError
@@ -19,6 +22,7 @@ from sayso.tools.approval import Approval, approver_list
 
 _OPEN_REQUESTS = 200
 _EMAIL_SCOPE = "users:read.email"
+_SHORTEST_TOKEN = 24
 
 
 async def approvers(app: LoadedApp, settings: Settings) -> Findings:
@@ -60,7 +64,7 @@ def _mixes_channels(approval: Approval, settings: Settings) -> bool:
     def channels(stage: Approval) -> set[str]:
         if callable(stage.by):
             return {"email", "slack"}
-        names = (*stage.named_in_stage, *(() if stage.by else settings.approvers))
+        names = named_approvers(stage, settings)
         return {"email" if is_email(n) and n not in settings.slack_addresses else "slack" for n in names}
 
     pairs = permutations(map(channels, approval.stages), 2)
@@ -109,3 +113,81 @@ async def outsiders(app: LoadedApp, settings: Settings) -> Findings:
         yield ok(f"If guests or other companies can write in {listed(possible)}, {advice}")
     elif (known or possible) and not leaves_nothing:
         yield ok(f"Outsiders together are held to ${usd:g} of ${day:g} a day, and {requests} open requests.")
+
+
+async def hand_over(app: LoadedApp, settings: Settings) -> Findings:
+    agents = [agent for agent in app.bot.agents.values() if agent.handover_policy]
+    channels = [
+        agent.handover_policy.post_to
+        for agent in agents
+        if agent.handover_policy and agent.handover_policy.post_to
+    ]
+    staff = [name for agent in agents for name in agent.staff(settings.approvers)]
+    entries = await look_up(app.bot, settings, staff, channels)
+    for entry in entries.values():
+        yield entry.finding
+    for agent in agents:
+        if agent.handover_policy and not (agent.handover_policy.by or settings.approvers):
+            yield failed(f"Nobody can take over from {agent.name}: add people to its `hand_to`.")
+    by_mail = [
+        name for name, entry in entries.items() if is_email(name) and name in {p.id for p in entry.people}
+    ]
+    if by_mail and not settings.oidc_issuer:
+        yield warning(
+            f"A mail from {listed(by_mail, 'or')} never reaches a customer: add them to Slack, or let them "
+            "sign in to the console with SAYSO_OIDC_ISSUER."
+        )
+    for channel in dict.fromkeys(channels) if uses_slack(app.bot, settings) else ():
+        if entries[channel].finding.status == "ok":
+            async for finding in _privacy(settings, channel):
+                yield finding
+
+
+async def _privacy(settings: Settings, name: str) -> Findings:
+    async with connect(settings) as api:
+        channel_id = await Workspace(api, settings).channels.id_of(name)
+        channel = (await api.call("conversations.info", channel=channel_id))["channel"]
+    if channel.get("is_ext_shared"):
+        yield failed(f"{name} is shared with another organisation, so it is not used: name another.")
+    elif not channel.get("is_private"):
+        yield warning(f"Every member can read the conversations in {name}: make it private.")
+    else:
+        yield ok(f"{name} is private, and is not shared.")
+
+
+async def callers(app: LoadedApp, settings: Settings) -> Findings:
+    for caller in app.bot.callers:
+        if uses := uses_of(caller):
+            yield ok(f"{caller.name} may {listed(uses)}.")
+        else:
+            yield warning(f"{caller.name} may do nothing: give it `policies`, `agents` or `proxy`.")
+        if settings.is_own_token(caller.token):
+            yield failed(f"{caller.name} has one of the server's own tokens: give it another.")
+        elif len(caller.token) < _SHORTEST_TOKEN:
+            yield warning(
+                f"The token of {caller.name} is short: use {_SHORTEST_TOKEN} random characters or more."
+            )
+    if app.bot.callers and settings.api_token:
+        yield warning(
+            "Whoever has SAYSO_API_TOKEN can name their own approvers: unset it if nothing needs it."
+        )
+    unnamed = [
+        tool.name
+        for agent, tools in app.tools.items()
+        if agent not in app.bot.own_agents
+        for tool in tools
+        if tool.approval
+        and any(stage.by is None and stage.when is not False for stage in tool.approval.stages)
+    ]
+    if unnamed and not settings.approvers:
+        yield failed(
+            f"A program cannot approve its own call: give {listed(unnamed)} a `by`, or set SAYSO_APPROVERS."
+        )
+
+
+def uses_of(caller: Caller) -> list[str]:
+    return [
+        *(f"ask under {name}" for name in caller.policies),
+        *(f"start threads with {name}" for name in caller.agent_names),
+        *(f"use the tools of {server.name}" for server in caller.proxy),
+    ]

@@ -1,4 +1,4 @@
-"""Load the app as a worker would, with its toolsets' tools, and check its triggers."""
+"""Load the app as a worker would, with its toolsets' tools, and check its triggers and knowledge folders."""
 
 import asyncio
 import sys
@@ -12,15 +12,28 @@ from sayso.adapters.app.channels import chat_adapters, uses_slack
 from sayso.adapters.app.loading import default_app, default_bot, load_app
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.triggers import require_channel, triggers_of
-from sayso.adapters.cli.doctor.findings import Finding, Findings, collect, failed, ok, skipped, warning
+from sayso.adapters.cli.doctor.findings import (
+    DEADLINE_SECONDS,
+    Finding,
+    Findings,
+    collect,
+    failed,
+    ok,
+    skipped,
+    warning,
+)
 from sayso.adapters.cli.doctor.lookup import look_up
+from sayso.adapters.cli.output import counted
 from sayso.agent import BUILT_IN, POLICIES, Agent, Bot, Gateway
 from sayso.core.text import listed
 from sayso.errors import SetupError
 from sayso.tools.a2a import A2A
+from sayso.tools.knowledge import Knowledge
 from sayso.tools.mcp import MCP
 from sayso.tools.tool import Tool, Toolset
 from sayso.triggers import Schedule, Trigger, destination, firings
+
+_FOLDER_SECONDS = DEADLINE_SECONDS - 5
 
 
 @dataclass(frozen=True)
@@ -109,3 +122,26 @@ def _describe_trigger(trigger: Trigger) -> str:
         return f"{trigger.name} next fires on {at:%d %b at %H:%M %Z}"
     standing = "a member" if trigger.trusted else "an outsider"
     return f"{trigger.name} listens at /hooks/{trigger.name} as {standing}"
+
+
+async def knowledge(app: LoadedApp, settings: Settings) -> Findings:
+    for findings in await asyncio.gather(*(_read_folder(each, settings) for each in app.bot.knowledge)):
+        for finding in findings:
+            yield finding
+
+
+async def _read_folder(options: Knowledge, settings: Settings) -> list[Finding]:
+    from sayso.tools.knowledge.folder import IndexedFolder
+
+    problems: list[str] = []
+    async with IndexedFolder(options, settings, problems.append).running() as folder:
+        is_whole = await folder.refresh(_FOLDER_SECONDS)
+    count = len(folder.searched)
+    files = f"{counted(count, 'file')} in {options.folder}"
+    if not is_whole:
+        summary = skipped(f"{options.name} read {files} in {_FOLDER_SECONDS:g} s. The rest are not checked.")
+    elif count:
+        summary = ok(f"{options.name} searches {files}.")
+    else:
+        summary = failed(f"{options.name} can read no file in {options.folder}: add or mend one.")
+    return [summary, *map(warning, problems)]

@@ -4,23 +4,18 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.access import access, approvers, outsiders
-from sayso.adapters.cli.doctor.app import LoadedApp, load, triggers
-from sayso.adapters.cli.doctor.callers import callers
+from sayso.adapters.cli.doctor.access import access, approvers, callers, hand_over, outsiders
+from sayso.adapters.cli.doctor.app import LoadedApp, knowledge, load, triggers
 from sayso.adapters.cli.doctor.email import email, email_reading, email_sending
 from sayso.adapters.cli.doctor.findings import DEADLINE_SECONDS, Finding, Findings, Report, collect
-from sayso.adapters.cli.doctor.handover import hand_over
-from sayso.adapters.cli.doctor.knowledge import knowledge
 from sayso.adapters.cli.doctor.live import email as live_email
 from sayso.adapters.cli.doctor.live import slack as live_slack
-from sayso.adapters.cli.doctor.mcp_sign_in import mcp_sign_in
 from sayso.adapters.cli.doctor.model import model
 from sayso.adapters.cli.doctor.policies import tools
-from sayso.adapters.cli.doctor.record import record
-from sayso.adapters.cli.doctor.sign_in import sign_in
+from sayso.adapters.cli.doctor.sign_in import mcp_sign_in, sign_in
 from sayso.adapters.cli.doctor.slack import slack_bot, slack_events
 from sayso.adapters.cli.doctor.sms import sms
-from sayso.adapters.cli.doctor.store import halt, store
+from sayso.adapters.cli.doctor.store import halt, record, store
 from sayso.adapters.cli.doctor.untrusted import untrusted_text
 from sayso.core.addresses import is_email
 

@@ -1,4 +1,4 @@
-"""`sayso doctor`."""
+"""The `sayso doctor` command, and how it prints its findings."""
 
 import asyncio
 from functools import partial

@@ -11,7 +11,7 @@ from sayso.adapters.cli.doctor.findings import Finding, failed, ok, skipped, war
 from sayso.adapters.slack.api import Json, SlackApi, SlackError, connect
 from sayso.adapters.slack.workspace import Workspace, is_id, unconfirmed
 from sayso.agent import Bot
-from sayso.core.addresses import SLACK, Phone, User, is_email, parse
+from sayso.core.addresses import SLACK, Phone, User, is_email, is_group, parse
 from sayso.core.people import Person
 from sayso.errors import SetupError
 
@@ -71,7 +71,7 @@ async def _in_slack(
     try:
         if is_channel:
             return Lookup(await _channel(api, directory, name))
-        return await (_group(api, name) if name.startswith("@") else _person(settings, api, directory, name))
+        return await (_group(api, name) if is_group(name) else _person(settings, api, directory, name))
     except SlackError as error:
         return Lookup(
             skipped(f"{name} was not looked up. {error}") if error.retry_after else failed(f"{name}: {error}")

@@ -34,6 +34,11 @@ def as_called(app: LoadedApp, agent: str, tool: Tool[..., Any]) -> Tool[..., Any
     return replace(tool, approval=replace(tool.approval, allow_for=None, batch=False))
 
 
+def named_approvers(stage: Approval, settings: Settings) -> list[str]:
+    """Return everyone whom a stage names, with SAYSO_APPROVERS if it has no `by`."""
+    return [*stage.named_in_stage, *(() if stage.by else settings.approvers)]
+
+
 def _description(tool: Tool[..., Any], settings: Settings) -> Iterator[str]:
     public = ", and is open to outsiders" if tool.public else ""
     if tool.approval is None:

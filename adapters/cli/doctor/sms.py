@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
+from sayso.adapters.cli.doctor.policies import named_approvers
 from sayso.adapters.sms.account import Account
 from sayso.adapters.sms.api import Number, Twilio
 from sayso.core.addresses import is_phone
@@ -71,7 +72,7 @@ def _rules(app: LoadedApp, settings: Settings) -> Iterator[Finding]:
 
 
 def _stage(tool: str, stage: Approval, settings: Settings, *, is_staged: bool) -> Iterator[Finding]:
-    names = [*stage.named_in_stage, *(() if stage.by else settings.approvers)]
+    names = named_approvers(stage, settings)
     if not (phones := listed(list(filter(is_phone, names)))):
         if stage.sms and not callable(stage.by):
             yield warning(f"{tool} has sms=True, but names no phone number: add one to `by`.")

@@ -1,19 +1,23 @@
-"""Check that the store will keep what it is given, and whether it holds a halt."""
+"""Check that the store will keep what it is given, whether it holds a halt, and who signs its record."""
 
 import os
 import secrets
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from sayso.adapters.app import stores
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, warning
 from sayso.errors import SetupError
+from sayso.records.signed.chain import last_block
 from sayso.store.catalogue import HALT
 from sayso.store.damage import Damaged
 from sayso.store.protocol import Store, StoreUnavailable
+
+T = TypeVar("T")
 
 CONNECTIONS_PER_PROCESS = 20
 """The store's pool and Docket's, under load."""
@@ -66,24 +70,6 @@ async def _redis(settings: Settings) -> Findings:
         yield failed(f"It has {replicas} replicas, so every write would fail: lower SAYSO_REDIS_REPLICAS.")
 
 
-async def halt(app: LoadedApp, settings: Settings) -> Findings:
-    if not stores.has_store(settings):
-        return
-    remedy = "No side effect starts until `sayso halt --lift`."
-    with suppress(SetupError, StoreUnavailable):  # The store's own check reports that.
-        if settings.database_url and not (await stores.prepare_postgres(settings, create=False)).has_schema:
-            return  # Checking must not leave an empty store behind.
-        async with stores.open_store(settings) as opened:
-            try:
-                found = await HALT.at().get(opened)
-            except Damaged:
-                yield warning(f"The record of a halt is damaged, which counts as a halt. {remedy}")
-                return
-        if found:
-            since = f"{found.by.label} halted all actions at {found.at:%Y-%m-%d %H:%M} UTC"
-            yield warning(f"{since}: {found.reason.rstrip('.')}. {remedy}")
-
-
 async def _sqlite(settings: Settings) -> Finding:
     stores.check_disk(settings)
     folder, fix = settings.data.absolute(), "set SAYSO_DATA to a writable folder"
@@ -118,3 +104,40 @@ def _connections(info: dict[str, Any]) -> Finding:
     return (failed if cap < CONNECTIONS_PER_PROCESS else warning)(
         f"{state}: raise `maxclients`, or the plan."
     )
+
+
+async def halt(app: LoadedApp, settings: Settings) -> Findings:
+    remedy = "No side effect starts until `sayso halt --lift`."
+    try:
+        found = await _read(settings, HALT.at().get)
+    except Damaged:
+        yield warning(f"The record of a halt is damaged, which counts as a halt. {remedy}")
+        return
+    if found:
+        since = f"{found.by.label} halted all actions at {found.at:%Y-%m-%d %H:%M} UTC"
+        yield warning(f"{since}: {found.reason.rstrip('.')}. {remedy}")
+
+
+async def record(app: LoadedApp, settings: Settings) -> Findings:
+    signer, last = stores.signer_of(settings), await _read(settings, last_block)
+    if signer is None:
+        if last or settings.audit_checkpoint:
+            yield failed("The record is meant to be signed, and nothing would be: set SAYSO_AUDIT_KEY.")
+        return
+    if last and last.key not in signer.public_keys:
+        yield failed("The record is signed by another key: add that to SAYSO_AUDIT_KEY, after a comma.")
+    else:
+        yield ok(f"The record is signed. Its public key is {signer.public_keys[0]}.")
+    if not settings.audit_checkpoint:
+        yield warning("A rollback of the whole store would not show: set SAYSO_AUDIT_CHECKPOINT.")
+
+
+async def _read(settings: Settings, read: Callable[[Store], Awaitable[T]]) -> T | None:
+    """Read from the store if there is one. Opening any other would leave an empty store behind."""
+    with suppress(SetupError, StoreUnavailable):  # The store's own check reports that.
+        if settings.database_url and not (await stores.prepare_postgres(settings, create=False)).has_schema:
+            return None
+        if stores.has_store(settings):
+            async with stores.open_store(settings) as opened:
+                return await read(opened)
+    return None

@@ -34,7 +34,8 @@ async def refusal(url):
 
 async def doctor(url, **more):
     settings = Settings.read({"SAYSO_DATABASE_URL": url, **more})
-    return str([found for check in (checks.store, checks.halt) async for found in check(None, settings)])
+    chosen = checks.record, checks.store, checks.halt
+    return str([found for check in chosen async for found in check(None, settings)])
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from sayso import Agent
 from sayso.adapters.app import signing
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import open_store
-from sayso.adapters.cli.doctor.record import record as check_record
+from sayso.adapters.cli.doctor.store import record as check_record
 from sayso.core.events import Forked, Halt, Held, MessageReceived, ToolStarted, dump, load
 from sayso.core.people import Person
 from sayso.core.record import replace

@@ -1,4 +1,4 @@
-"""A request that belongs to no tool, in a thread that no worker touches.
+"""The test request that `--live` sends. It belongs to no tool, and no worker touches its thread.
 
 Beside a running bot the thread is in the bot's store, and the bot stores the answer in it. Otherwise it is in
 memory, and this process listens for that one answer.
@@ -46,8 +46,8 @@ _MARGIN = timedelta(minutes=5)
 
 
 @dataclass(kw_only=True)
-class _Bystander(Runtime):
-    """A runtime that refuses the bot's own events, so that their sender keeps them."""
+class _ProbeRuntime(Runtime):
+    """A runtime that stores only the probe's events. It refuses others, so that they are sent again."""
 
     thread_id: str
     refusal: Callable[[str], Exception]
@@ -139,7 +139,7 @@ async def open_probe(
             stack.push_async_callback(store.close)
         name = secrets.token_hex(8)
         thread_id = Place(adapter=DIRECT, channel=_DOCTOR.id, thread=name).id
-        runtime = _Bystander(
+        runtime = _ProbeRuntime(
             bot=default_bot(),
             model_for=_no_model,
             store=store,

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.access.review import review
+from sayso.adapters.cli.access.rights import review
 from sayso.adapters.cli.doctor.access import approvers
 from sayso.adapters.cli.doctor.checks import examine
 from sayso.adapters.cli.doctor.sms import sms

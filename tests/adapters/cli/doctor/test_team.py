@@ -10,10 +10,9 @@ import pytest
 
 from sayso import MCP, Agent, Approval, Bot, Limit, Schedule, Webhook, tool
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.cli.doctor.access import access, approvers
+from sayso.adapters.cli.doctor.access import access, approvers, hand_over
 from sayso.adapters.cli.doctor.app import triggers
 from sayso.adapters.cli.doctor.checks import examine
-from sayso.adapters.cli.doctor.handover import hand_over
 from sayso.adapters.cli.doctor.model import model as model_check
 from sayso.adapters.cli.doctor.policies import tools
 from sayso.adapters.cli.doctor.slack import slack_bot

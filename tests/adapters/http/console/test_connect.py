@@ -21,7 +21,7 @@ from sayso import MCP, Agent, Approval, Bot, Caller, Person
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.access.rights import accounts
 from sayso.adapters.cli.doctor.app import LoadedApp
-from sayso.adapters.cli.doctor.mcp_sign_in import mcp_sign_in
+from sayso.adapters.cli.doctor.sign_in import mcp_sign_in
 from sayso.adapters.email import authentication
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.core.events import MessageReceived

@@ -9,9 +9,8 @@ from sayso import Agent, Approval, Bot, Knowledge, tool
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.toml.loader import load_toml
 from sayso.adapters.cli.access.rights import tools as rights
-from sayso.adapters.cli.doctor.app import load
+from sayso.adapters.cli.doctor.app import knowledge, load
 from sayso.adapters.cli.doctor.checks import examine
-from sayso.adapters.cli.doctor.knowledge import knowledge
 from sayso.adapters.sandbox import SlackStandIn
 from sayso.errors import SetupError
 from sayso.records.history import Period
