@@ -1,1 +1,1 @@
-"""The ways in and out: Slack, the terminal, the sandbox and the command line."""
+"""The ways in and out: Slack, email, SMS, the HTTP server, the command line and the sandbox."""

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Literal
 
-from sayso.adapters.app.background import heartbeat, repeating
+from sayso.adapters.app.background import heartbeat, pruning_job, relabelling_job, repeating, retention_job
 from sayso.adapters.app.channels import Service, channels_in, own_channels
 from sayso.adapters.app.models import endpoint, require_models, usable_fallback
 from sayso.adapters.app.settings import Settings
@@ -76,14 +76,14 @@ async def open_runtime(
 
 
 def services() -> list[Service]:
-    """Each does nothing unless it is set up. They start after the channels, which they may post to."""
-    from sayso.adapters.app.background import pruning_job, relabelling_job, retention_job
+    """Return what starts after the channels, which it may post to. Each does nothing unless it is set up."""
+    from sayso.adapters.http.api.request_events import request_events
     from sayso.adapters.http.api.routes import api
-    from sayso.adapters.http.console.connect import connecting
+    from sayso.adapters.http.console.mcp_sign_in import mcp_sign_in
     from sayso.adapters.http.console.routes import console
 
     jobs = [retention_job, pruning_job, relabelling_job, checkpoint_job, heartbeat]
-    return [own_channels, telemetry, api, triggers, console, connecting, *jobs]
+    return [own_channels, telemetry, api, request_events, triggers, console, mcp_sign_in, *jobs]
 
 
 async def serve(
@@ -112,9 +112,9 @@ async def serve(
             open_runtime(bot, settings, model=model, serving=True, working=working)
         )
         http = Http(runtime, settings)
-        for channel in (*channels, *services()):
-            routes = http if listening or channel is telemetry else None
-            await stack.enter_async_context(channel(runtime, settings, routes))
+        for service in (*channels, *services()):
+            routes = http if listening or service is telemetry else None
+            await stack.enter_async_context(service(runtime, settings, routes))
         await stack.enter_async_context(dispatch(runtime, settings, Worker(runtime) if working else None))
         await _listen(stack, http, settings, optional=not listening)
         store = f"SQLite in {settings.data}" if settings.store == "SQLite" else settings.store
@@ -160,7 +160,7 @@ async def triggers(runtime: Runtime, settings: Settings, http: Http | None) -> A
 
 
 async def _listen(stack: AsyncExitStack, http: Http, settings: Settings, *, optional: bool) -> None:
-    """A worker serves only health and metrics, and often shares its host and settings with a web process."""
+    """Start the HTTP server. That is `optional` for a worker, whose port a web process may already have."""
     if optional and "port" not in settings.model_fields_set:
         return
     try:

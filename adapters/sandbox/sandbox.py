@@ -19,7 +19,7 @@ from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
 from sayso.adapters.sandbox.slack.workspace import File, Message, User, Workspace
 from sayso.adapters.sandbox.supervisor import Supervisor
 from sayso.adapters.sandbox.twilio import Sms, TwilioStandIn
-from sayso.core.addresses import is_phone
+from sayso.core.addresses import is_group, is_phone
 from sayso.core.text import digest
 from sayso.store.protocol import Store
 from sayso.store.sqlite import SqliteStore
@@ -84,7 +84,7 @@ class Personas:
         self._workspace.touch()
 
     def _add_people(self, entry: str, size: int) -> list[str]:
-        if entry.startswith("@"):
+        if is_group(entry):
             role = re.sub(r"(?<!s)s$", "", re.sub(r"[-_.]", " ", entry[1:])).capitalize()
             role = entry[1:].upper() if len(entry[1:]) <= _LONGEST_ACRONYM else role
             numbers = range(1, size + 1)

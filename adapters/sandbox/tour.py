@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sayso.adapters.sandbox.reports import EXAMPLE
 from sayso.adapters.sandbox.sandbox import GENERAL, REQUESTER, Sandbox
+from sayso.channels.host import BackgroundTasks
 from sayso.core.calls.state import Call
 from sayso.core.events import Admitted, Event, HumanRequested, ToolFinished
 from sayso.core.people import Place
@@ -90,7 +91,7 @@ class Tour:
     sandbox: Sandbox
     _showings: dict[str, Showing] = field(default_factory=dict)
     """By the `ts` of each one's first message."""
-    _tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    _tasks: BackgroundTasks = field(default_factory=BackgroundTasks)
 
     @property
     def is_offered(self) -> bool:
@@ -120,8 +121,7 @@ class Tour:
             self.sandbox.worker.crash_after_next_side_effect(enabled=True, argument=showing.order)
         root = self._say(showing, showing.scene.messages[0], None)
         self._showings[root] = showing
-        self._tasks.add(task := asyncio.create_task(self._follow_up(showing, root)))
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._follow_up(showing, root))
         return REQUESTER if name == "crash" else self.sandbox.personas.named_by((_LEADS,))[0].id, root
 
     async def narrate(self, root: str) -> Narration | None:
@@ -134,9 +134,7 @@ class Tour:
         return Narration(showing, self._stage(showing.scene, root, events), given, then)
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.aclose()
 
     def _stage(self, scene: Scene, root: str, events: Sequence[Event]) -> str:
         thread = fold(_thread_id(root), events)

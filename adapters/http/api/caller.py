@@ -26,7 +26,7 @@ from sayso.store.threads import family
 POLL_SECONDS = 0.25
 _DEFAULT_WAIT_SECONDS = 2
 MARK_LASTS = timedelta(hours=1)
-"""A caller has no session whose end would clear its mark."""
+"""How long a caller counts as having read untrusted text. It has no session whose end would clear that."""
 _NOT_IN_THE_BODY: dict[str, Any] = {
     "seq": True,
     "at": True,
@@ -40,7 +40,7 @@ class ApiCaller:
     runtime: Runtime
     person: Person
     listed: Caller | None = None
-    """What it is held to, unless it has the admin token or the API token."""
+    """Its entry in `Bot(callers=)`, which says what it may do. None for the admin token and the API token."""
     has_disconnected: Callable[[], bool] = lambda: False
     """Whether its connection has closed."""
 

@@ -64,9 +64,9 @@ async def serve(
     stream = has_progress or (accepts_stream and wait > WAIT)
     response = await answer(exchange.server(), request, body, stream=stream)
     # Only now, so that a result which was lost on its way is still kept for the client.
-    if exchange.handed_over and response.was_sent:
+    if exchange.on_delivered and response.was_sent:
         with suppress(StoreUnavailable):
-            await exchange.handed_over()
+            await exchange.on_delivered()
     return response
 
 
@@ -94,7 +94,7 @@ class _Exchange:
         self._calls = GatedCalls(caller, proxy_of(name))
         self._agent = self._runtime.agent(proxy_of(name))
         self._upstream = cast(Upstream, self._runtime.resources.toolsets[id(self._runtime.bot.proxied[name])])
-        self.handed_over: Callable[[], Awaitable[None]] | None = None
+        self.on_delivered: Callable[[], Awaitable[None]] | None = None
         """To be called once the reply, which holds a call's result, has been sent."""
 
     def server(self) -> Server[Any]:
@@ -166,13 +166,13 @@ class _Exchange:
         self._caller.check_length(text)
         thread = await self._calls.join(tool, given, values)
         if call_of(thread).outcome:
-            return await self._hand_over(thread, is_replay=True)
+            return await self._deliver(thread, is_replay=True)
         if takes_tasks := _takes_tasks(context):
             thread = await self._watch(thread, BEFORE_A_TASK, lambda now: bool(now.awaiting))
         else:
             thread = await self._hold(context, thread)
         if call_of(thread).outcome:
-            return await self._hand_over(thread)
+            return await self._deliver(thread)
         if takes_tasks:
             return await self._task(context, thread) | {"resultType": "task"}
         request = thread.program and thread.program.request
@@ -217,9 +217,9 @@ class _Exchange:
 
         return (await self._caller.watch(thread.id, is_ready, seconds))[0]
 
-    async def _hand_over(self, thread: Thread, *, is_replay: bool = False) -> Result:
+    async def _deliver(self, thread: Thread, *, is_replay: bool = False) -> Result:
         result = await self._calls.result(thread, is_replay=is_replay)
-        self.handed_over = partial(self._calls.note_handed_over, thread, self._runtime.now())
+        self.on_delivered = partial(self._calls.note_delivered, thread, self._runtime.now())
         return result
 
     def _fitted(self, context: Context, result: Result, tool: str = "") -> Result:
@@ -265,7 +265,7 @@ class _Exchange:
                 await operations.cancel(self._runtime, thread.id, self._caller.person, via="api")
             thread = await self._watch(thread, None, lambda now: not now.inbox)
         if (outcome := call_of(thread).outcome) and outcome.status == "cancelled":
-            self.handed_over = partial(self._calls.note_handed_over, thread, self._runtime.now())
+            self.on_delivered = partial(self._calls.note_delivered, thread, self._runtime.now())
 
     async def _task(self, context: Context, thread: Thread) -> dict[str, Any]:
         program, call = thread.program, call_of(thread)
@@ -280,7 +280,7 @@ class _Exchange:
         }
         if call.outcome is None:
             return task | {"status": "working", "statusMessage": self._calls.waiting(thread)}
-        result = await self._hand_over(thread)
+        result = await self._deliver(thread)
         if call.outcome.status == "cancelled":
             return task | {"status": "cancelled", "statusMessage": result["content"][0]["text"]}
         if call.outcome.status == "exception":

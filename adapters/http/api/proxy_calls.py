@@ -1,4 +1,4 @@
-"""A proxied call that goes through the gate: how identical ones join, and what the client is told of it."""
+"""Run a proxied call through the gate. Identical calls share one thread, approval and result."""
 
 import json
 import secrets
@@ -19,7 +19,7 @@ from sayso.store.threads import current
 from sayso.tools.tool import Tool
 
 REPLAYED_FOR = timedelta(minutes=5)
-"""How long identical calls get a result, from when it was first handed over."""
+"""How long identical calls get a result, from when it was first delivered."""
 UNCOLLECTED_FOR = timedelta(days=7)
 """How long a result waits for a client that has not had it."""
 
@@ -100,14 +100,14 @@ class GatedCalls:
         if call.read_only and not call.approval:  # To repeat it troubles nobody, and gives a fresh answer.
             return False
         assert thread.at is not None
-        handed = await self._handed_over(thread)
-        return self._runtime.now() < (handed + REPLAYED_FOR if handed else thread.at + UNCOLLECTED_FOR)
+        delivered = await self._delivered_at(thread)
+        return self._runtime.now() < (delivered + REPLAYED_FOR if delivered else thread.at + UNCOLLECTED_FOR)
 
-    async def _handed_over(self, thread: Thread) -> datetime | None:
+    async def _delivered_at(self, thread: Thread) -> datetime | None:
         seconds = await PROXY_HANDED_OVER.at(thread.id).get(self._runtime.store)
         return datetime.fromtimestamp(seconds, self._runtime.now().tzinfo) if seconds else None
 
-    async def note_handed_over(self, thread: Thread, at: datetime) -> None:
+    async def note_delivered(self, thread: Thread, at: datetime) -> None:
         await PROXY_HANDED_OVER.at(thread.id).update(
             self._runtime.store, lambda first: first or at.timestamp()
         )
@@ -134,7 +134,9 @@ class GatedCalls:
         seconds = 0
         if is_replay:
             now = self._runtime.now()
-            seconds = int(((await self._handed_over(thread) or now) + REPLAYED_FOR - now).total_seconds()) + 1
+            seconds = (
+                int(((await self._delivered_at(thread) or now) + REPLAYED_FOR - now).total_seconds()) + 1
+            )
         undo = thread.calls.by_id.get(call.undo)
         about = {"edited": outcome.edited, "undone": bool(undo and undo.worked), "seconds": seconds}
         note = self.say("proxy_note", asked_at=thread.program.at, **about)

@@ -6,18 +6,24 @@ when it is sent.
 """
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Literal
 
 import aiohttp
 from pydantic import BaseModel
 
+from sayso.adapters.app.background import repeating
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.http.server import Http
 from sayso.adapters.http.signatures import sign
 from sayso.core.backoff import backoff
 from sayso.core.events import Event, Forked, HumanRequested, RequestClosed, RunFailed, UnreadableEvent
 from sayso.core.people import Place
 from sayso.core.snapshot import RequestSnapshot
 from sayso.core.text import digest
+from sayso.errors import SetupError
 from sayso.records.history import written_since
 from sayso.runtime.operations import gateway_thread
 from sayso.runtime.runtime import Runtime, log
@@ -51,6 +57,20 @@ class RequestEvent(BaseModel):
 
 class _InReview(Exception):
     """A revision has closed, and the log does not say yet whether another follows."""
+
+
+@asynccontextmanager
+async def request_events(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+    if not settings.request_events_url:
+        yield
+        return
+    if not settings.request_events_secret:
+        raise SetupError("Request events are signed: set SAYSO_REQUEST_EVENTS_SECRET, or unset their URL.")
+    async with aiohttp.ClientSession() as session:
+        events = RequestEvents(runtime, session, settings.request_events_url, settings.request_events_secret)
+        await events.window()
+        async with events.lock, repeating(runtime, "Sending request events", events.catch_up, pause=0.5):
+            yield
 
 
 class RequestEvents:

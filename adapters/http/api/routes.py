@@ -8,16 +8,14 @@ from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import Any, Literal, get_type_hints
 
-from aiohttp import ClientSession, web
+from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
-from sayso.adapters.app.background import repeating
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.http import auth, bodies
 from sayso.adapters.http.api import callbacks, gateway, openapi, threads
 from sayso.adapters.http.api.caller import ApiCaller
-from sayso.adapters.http.api.request_events import RequestEvents
 from sayso.adapters.http.api.threads import EventStream
 from sayso.adapters.http.errors import Refusal, refusing_in_json, validating
 from sayso.adapters.http.server import Http
@@ -141,16 +139,7 @@ async def api(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncI
         http.app.router.add_post("/mcp", partial(_mcp, runtime, settings))
         http.app.router.add_post("/mcp/{server}", partial(_proxy, runtime, settings))
         http.app.middlewares.append(_refuse_unknown_routes)
-    if not settings.request_events_url:
-        yield
-        return
-    if not settings.request_events_secret:
-        raise SetupError("Request events are signed: set SAYSO_REQUEST_EVENTS_SECRET, or unset their URL.")
-    async with ClientSession() as session:
-        events = RequestEvents(runtime, session, settings.request_events_url, settings.request_events_secret)
-        await events.window()
-        async with events.lock, repeating(runtime, "Sending request events", events.catch_up, pause=0.5):
-            yield
+    yield
 
 
 @refusing_in_json

@@ -1,4 +1,4 @@
-"""Read what a page has sent."""
+"""Read and check the values in a submitted form or a query string."""
 
 from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, time, timedelta

@@ -1,4 +1,4 @@
-"""Draw a page inside the console's frame. Each page adds its own filters to `templates`."""
+"""Draw a page inside the layout that all pages share. Each section adds its own filters to `templates`."""
 
 from types import CodeType
 
@@ -7,8 +7,7 @@ from jinja2.bccache import Bucket, BytecodeCache
 
 from sayso.adapters.http.console.templates import html, templates
 from sayso.adapters.http.console.urls import ROOT, url_of
-from sayso.adapters.http.console.visitors import visitor_of
-from sayso.adapters.http.console.voter import voter_of
+from sayso.adapters.http.console.visitors import visitor_of, voter_of
 from sayso.channels.drafts import draft_as_html
 from sayso.core import labels
 from sayso.core.events import UnreadableEvent

@@ -29,7 +29,7 @@ from sayso.store.damage import collecting_skipped
 from sayso.store.protocol import StoreUnavailable
 
 _AT_ONCE = 2
-"""Of pages, and of long readings. More would crowd out the bot's own work in this process."""
+"""How many pages, and how many long reports, are read at once. More would crowd out the bot's own work."""
 _FIGURES_DAYS = 30
 _FIGURES_REACH, _FURTHEST_REACH = 3, 300
 _MOST_TOOLS = 200

@@ -7,8 +7,7 @@ from aiohttp import web
 from sayso.adapters.http.console.forms import Form, whole_number
 from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
 from sayso.adapters.http.console.urls import REQUEST, url_of_request
-from sayso.adapters.http.console.visitors import Route
-from sayso.adapters.http.console.voter import RECORDED, Voter, voter_of
+from sayso.adapters.http.console.visitors import RECORDED, Route, Voter, voter_of
 from sayso.core.approvals.cards import Card, prose
 from sayso.core.approvals.drawing import card
 from sayso.core.approvals.state import RequestState

@@ -9,11 +9,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.http.console.finding import Finding
 from sayso.adapters.http.console.frame import Frame, explain_unreadable
 from sayso.adapters.http.console.halt import Halts
 from sayso.adapters.http.console.reports import Reports
 from sayso.adapters.http.console.requests import Requests
+from sayso.adapters.http.console.search import Search
 from sayso.adapters.http.console.sessions import COOKIE
 from sayso.adapters.http.console.sign_in import OTHER_PAGES, SignIn, slack_of
 from sayso.adapters.http.console.spend import Spend
@@ -75,14 +75,14 @@ class Console:
         self.table = [Route("GET", "/static/{name}", static_files(), None), *self._sign_in.routes()]
         # Each way to sign in is imported only if it is on.
         if settings.uses_oidc:
-            from sayso.adapters.http.console.by_provider import ByProvider
+            from sayso.adapters.http.console.sign_in_oidc import OidcSignIn
 
-            self.table += ByProvider(runtime, settings, self._sign_in).routes()
+            self.table += OidcSignIn(runtime, settings, self._sign_in).routes()
         elif (slack := slack_of(runtime)) and slack.links:
-            from sayso.adapters.http.console.by_link import ByLink
+            from sayso.adapters.http.console.sign_in_link import LinkSignIn
 
-            self.table += ByLink(runtime, settings, self._sign_in, slack.links).routes()
-        for section in (Requests, Votes, Finding, Threads, Halts, Spend, Reports):
+            self.table += LinkSignIn(runtime, settings, self._sign_in, slack.links).routes()
+        for section in (Requests, Votes, Search, Threads, Halts, Spend, Reports):
             self.table += section(runtime, self._frame).routes()
 
     def routes(self) -> list[web.RouteDef]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sayso.adapters.slack.adapter import SlackAdapter
 
 OTHER_PAGES = web.AppKey("other_pages", list[str])
-"""What the paths begin with of pages outside the console to which a sign-in may lead."""
+"""The path prefixes of pages outside the console to which a sign-in may lead."""
 _OUR_PAGE = re.compile(rf"{ROOT}([/?].*)?")
 _PLAIN_PATH = re.compile(r"/[!-\[\]-~]{0,1000}")
 """It has no backslash, which browsers read as a slash, and fits in a cookie."""

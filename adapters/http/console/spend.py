@@ -39,7 +39,7 @@ class Spend:
 
 
 def _spent(threads: Sequence[Thread]) -> events.Spend:
-    """Add up what some threads have spent themselves. An unknown price is nominal, as it is on this page."""
+    """Add up what some threads have spent themselves. Tokens of unknown price get a nominal one."""
     own = [thread.runs.own_spend for thread in threads]
     nominal = charge(Usage(input_tokens=sum(thread.runs.unpriced_tokens for thread in threads)))
     return events.Spend(

@@ -1,4 +1,4 @@
-"""Templates, filters and static files that the console and the sandbox share. The sandbox's own win."""
+"""The console's templates, filters and static files. The sandbox uses them too, and may override any."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta

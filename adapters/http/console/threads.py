@@ -1,6 +1,7 @@
 """One thread's page, and the buttons that steer it."""
 
 import secrets
+from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
@@ -11,9 +12,11 @@ from sayso.adapters.http.console.templates import with_durations
 from sayso.adapters.http.console.urls import THREAD, redirect, url_of
 from sayso.adapters.http.console.visitors import Route, visitor_of
 from sayso.core.events import ChildStarted, Delegated, Forked
+from sayso.core.people import CONSOLE
 from sayso.core.text import digest
 from sayso.records.history import History, lineage
 from sayso.runtime import operations
+from sayso.runtime.operations import Illegal, Repeated
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import collecting_skipped
 
@@ -30,7 +33,7 @@ class Threads:
             Route("GET", THREAD, self._thread, "auditor"),
             *(
                 Route("POST", f"{THREAD}/{name}", partial(self._act, name), "operator")
-                for name in ("pause", "resume", "cancel", "fork")
+                for name in ("pause", "resume", "cancel", "fork", "undo", "hand-over")
             ),
         ]
 
@@ -70,16 +73,25 @@ class Threads:
         person = visitor_of(request).person
         match action:
             case "pause":
-                await operations.pause(runtime, thread_id, person, form.get("reason", ""), via="console")
+                await operations.pause(runtime, thread_id, person, form.get("reason", ""), via=CONSOLE)
             case "resume":
-                await operations.resume(runtime, thread_id, person, via="console")
+                await operations.resume(runtime, thread_id, person, via=CONSOLE)
             case "cancel":
-                await operations.cancel(runtime, thread_id, person, via="console")
+                await operations.cancel(runtime, thread_id, person, via=CONSOLE)
             case "fork":
                 at = whole_number(form["at"], "the last event to copy") if form.get("at") else None
                 # The page's name for the copy, so that a double click makes one.
                 name = digest(f"{thread_id} {at} {form['name']}")[:16] if form.get("name") else ""
-                thread_id = await operations.fork(runtime, thread_id, person, at=at, name=name, via="console")
+                thread_id = await operations.fork(runtime, thread_id, person, at=at, name=name, via=CONSOLE)
+            case "undo":
+                call, key = form.get("call", ""), form.get("key", "")
+                with suppress(Repeated):
+                    await operations.undo(runtime, thread_id, person, call, key=key, via=CONSOLE)
+            case "hand-over":
+                if not runtime.may_hand_over(await operations.existing(runtime.store, thread_id)):
+                    raise Illegal("That thread has no staff to go to: give its agent `hand_to`.")
+                with suppress(Repeated):
+                    await operations.hand_over(runtime, thread_id, person, form.get("note", ""), via=CONSOLE)
         return redirect(url_of(thread_id))
 
 

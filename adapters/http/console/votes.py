@@ -1,7 +1,6 @@
 """The buttons on a request's card, and its Edit form."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
@@ -18,8 +17,7 @@ from sayso.adapters.http.console.urls import (
     url_of,
     url_of_request,
 )
-from sayso.adapters.http.console.visitors import Route, visitor_of
-from sayso.adapters.http.console.voter import NOT_NAMED
+from sayso.adapters.http.console.visitors import NOT_NAMED, Route
 from sayso.channels.forms import FormField, under_a_field
 from sayso.channels.host import ThreadView
 from sayso.core.approvals.drawing import card
@@ -52,8 +50,6 @@ class Votes:
     def routes(self) -> list[Route]:
         return [
             Route("POST", f"{THREAD}/decide", self._decide, "approver"),
-            Route("POST", f"{THREAD}/undo", self._undo, "operator"),
-            Route("POST", f"{THREAD}/hand-over", self._hand_over, "operator"),
             Route("GET", f"{REQUEST}/edit", self._open_form, "approver"),
             Route("POST", f"{REQUEST}/edit", self._edit, "approver"),
         ]
@@ -70,26 +66,6 @@ class Votes:
         except _Refused as refusal:
             return await self._refuse(request, found, refusal)
         return _onward(request, found, f"?revision={found.asked.request.revision}")
-
-    async def _undo(self, request: web.Request) -> web.Response:
-        thread_id, person, form = (
-            request.match_info["id"],
-            visitor_of(request).person,
-            await read_form(request),
-        )
-        call, key = form.get("call", ""), form.get("key", "")
-        with suppress(Repeated):
-            await operations.undo(self._runtime, thread_id, person, call, key=key, via=CONSOLE)
-        return redirect(url_of(thread_id))
-
-    async def _hand_over(self, request: web.Request) -> web.Response:
-        runtime, thread_id, form = self._runtime, request.match_info["id"], await read_form(request)
-        if not runtime.may_hand_over(await operations.existing(runtime.store, thread_id)):
-            raise Illegal("That thread has no staff to go to: give its agent `hand_to`.")
-        with suppress(Repeated):
-            person = visitor_of(request).person
-            await operations.hand_over(runtime, thread_id, person, form.get("note", ""), via=CONSOLE)
-        return redirect(url_of(thread_id))
 
     async def _open_form(self, request: web.Request) -> web.Response:
         found = await find(self._runtime, request, {})

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from sayso.adapters.http.console import finding
+from sayso.adapters.http.console import search as finding
 from sayso.adapters.http.console.urls import url_of
 from sayso.records import listing, search
 from tests.support.operated import operated

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sayso import Approval
-from sayso.adapters.http.console import finding, requests, threads
+from sayso.adapters.http.console import requests, threads
+from sayso.adapters.http.console import search as finding
 from sayso.adapters.http.console.spend import Day, Spending
 from sayso.adapters.http.console.templates import format_duration
 from sayso.adapters.http.console.urls import url_of

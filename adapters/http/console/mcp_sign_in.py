@@ -43,17 +43,17 @@ def missing_settings(server: MCP, settings: Settings) -> Iterator[str]:
 
 
 @asynccontextmanager
-async def connecting(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
+async def mcp_sign_in(runtime: Runtime, settings: Settings, http: Http | None) -> AsyncIterator[None]:
     if http and (servers := servers_of(runtime.bot)):
         for problem in (each for server in servers.values() for each in missing_settings(server, settings)):
             log.warning("%s", problem)
-        pages = Connect(runtime, servers)
+        pages = McpSignIn(runtime, servers)
         add_page(http.app, "GET", ROOT + "/{server}/{key}", pages.start)
         add_page(http.app, "GET", ROOT + "/{server}/{issuer}/callback", pages.finish)
     yield
 
 
-class Connect:
+class McpSignIn:
     def __init__(self, runtime: Runtime, servers: dict[str, MCP]) -> None:
         from sayso.runtime.oauth.client import OAuth  # The SDK takes about a second to import.
 

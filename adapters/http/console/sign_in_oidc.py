@@ -1,4 +1,4 @@
-"""Sign in through an OpenID Connect provider, and decide who its claims make someone."""
+"""Sign in through an OpenID Connect provider, and work out from its claims who the person is."""
 
 import secrets
 from typing import Any
@@ -22,7 +22,7 @@ _LONGEST_NAME = 200
 _SLACK = "https://slack.com/"
 
 
-class ByProvider:
+class OidcSignIn:
     def __init__(self, runtime: Runtime, settings: Settings, sign_in: SignIn) -> None:
         self._runtime, self._settings, self._sign_in = runtime, settings, sign_in
         self._provider = Provider(settings)

@@ -1,4 +1,4 @@
-"""The list of threads with its filters, and the box that takes an id or words."""
+"""The list of threads with its filters, and the search box, which takes an id or words."""
 
 import asyncio
 from urllib.parse import urlencode
@@ -17,7 +17,7 @@ _SEARCHES_AT_ONCE = 2
 """More would crowd out the bot's own work, with which they share a process and a store."""
 
 
-class Finding:
+class Search:
     def __init__(self, runtime: Runtime, frame: Frame) -> None:
         self._runtime, self._frame = runtime, frame
         self._searching = asyncio.Semaphore(_SEARCHES_AT_ONCE)

@@ -1,4 +1,4 @@
-"""Sign in by a one-time link in a Slack DM. Opening the link uses nothing up: only its page's button does."""
+"""Sign in by a one-time link in a Slack DM. It is spent by its page's button, and not by being opened."""
 
 from aiohttp import web
 
@@ -16,7 +16,7 @@ _LONGEST_ADDRESS = 254
 _DEAD = "That link has been used, or has expired: ask for another."
 
 
-class ByLink:
+class LinkSignIn:
     def __init__(self, runtime: Runtime, settings: Settings, sign_in: SignIn, links: SignInLinks) -> None:
         self._runtime, self._sign_in, self._links = runtime, sign_in, links
         # Each address costs a call to Slack, whose rate limit approvals need too.
