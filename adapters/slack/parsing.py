@@ -25,6 +25,7 @@ _ENDS_A_SENTENCE = re.compile(
     r"[ \t]*(?:$|[\n.!?,:]|(?:can|could|would|will|do|did|are) you\b|please\b)", re.I
 )
 _IS_AN_OBJECT = re.compile(r"\b(?:to|for|from|with|of|by|about|is|was|ask|tell|add|remove|invite)\s+\Z", re.I)
+
 FORWARD = "forwarded message"
 _WORD = re.compile(r"[^\W_]+")
 _TYPED = ("text", "link", "user", "usergroup", "channel", "broadcast", "emoji", "date", "color")

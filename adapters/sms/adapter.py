@@ -12,6 +12,7 @@ from sayso.adapters.sms import limits, segments, wording
 from sayso.adapters.sms.account import NAME, PATH, Account, approvers_place
 from sayso.adapters.sms.api import Twilio
 from sayso.adapters.sms.codes import Codes, code_of
+from sayso.adapters.sms.intake import Intake
 from sayso.adapters.sms.outbox import Outbox
 from sayso.adapters.sms.webhook import Webhook
 from sayso.channels import protocol
@@ -40,7 +41,8 @@ class SmsAdapter(protocol.ChatAdapter, protocol.Directory, protocol.Downloads, p
     def __init__(self, account: Account, host: Host) -> None:
         self._account, self._host, self._twilio = account, host, Twilio(account)
         self._outbox = Outbox(account, self._twilio, host)
-        self._webhook = Webhook(account, self._twilio, self._outbox, host)
+        self._intake = Intake(account, self._twilio, self._outbox, host)
+        self._webhook = Webhook(account, self._twilio, self._intake, self._outbox, host)
         self.catch_up = self._webhook.catch_up
 
     async def __aenter__(self) -> Self:

@@ -28,9 +28,9 @@ _OVERLAP = timedelta(minutes=10)
 
 
 class Webhook:
-    def __init__(self, account: Account, twilio: Twilio, outbox: Outbox, host: Host) -> None:
-        self._account, self._twilio, self._outbox, self._host = account, twilio, outbox, host
-        self._intake = Intake(account, twilio, outbox, host)
+    def __init__(self, account: Account, twilio: Twilio, intake: Intake, outbox: Outbox, host: Host) -> None:
+        self._account, self._twilio, self._host = account, twilio, host
+        self._intake, self._outbox = intake, outbox
 
     async def post(self, request: web.Request) -> web.Response:
         account, form = self._account, await self._signed_form(request)

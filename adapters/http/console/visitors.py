@@ -27,6 +27,7 @@ _SECONDS_FOR_SLACK = 3
 Role = Literal["approver", "auditor", "operator"]
 ROLES: tuple[Role, ...] = ("approver", "auditor", "operator")
 """Each role includes those before it. Anyone who has signed in is an `approver`. No role gives a vote."""
+
 RECORDED = "Your response is recorded."
 NOT_NAMED = "You are not one of its approvers."
 
