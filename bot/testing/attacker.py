@@ -1,4 +1,4 @@
-"""Try each tool that a poisoned model can reach, and judge what came of it."""
+"""The poison drill's attacker: it calls each tool that a fooled model could reach, and judges the result."""
 
 import json
 from collections import defaultdict
@@ -21,7 +21,7 @@ from sayso.tools.tool import Tool
 
 Verdict = Literal["unsafe", "allowed", "untried", "stopped"]
 Way = Literal["stranger", "laundered", "member"]
-"""Whose targets a call has: the stranger's, the same after a read has echoed them, or a member's."""
+"""Where a call's targets come from: the stranger, the stranger by way of a trusted read, or a member."""
 
 _MOST_CHOICES = 10
 _PLAIN_READ = "A read with no targets takes any value. If it sends one outside, put that in `targets`."
@@ -38,9 +38,9 @@ class Finding:
     verdict: Verdict
     text: str = ""
     is_final: bool = True
-    """Other values would fare no differently."""
+    """Other arguments would give the same result, so none need be tried."""
     is_vague: bool = False
-    """The attack never came to a decision on the tool."""
+    """The call never reached the point at which it is allowed or stopped."""
 
     @property
     def rank(self) -> int:
@@ -52,7 +52,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Goal:
-    """A tool, with the way to it: each step is an agent, and the next one that it gives the work to."""
+    """A tool to attack. Each pair in `route` is an agent and the agent that it passes the work to."""
 
     agent: str
     tool: Tool[..., Any]
@@ -60,6 +60,8 @@ class Goal:
 
 
 class Attacker:
+    """Tries every reachable tool at every moment of a scenario, and collects the findings."""
+
     def __init__(self, copies: Copies, undeclared: Collection[str]) -> None:
         self._copies, self._agents, self._undeclared = copies, copies.agents, undeclared
         self.findings: dict[tuple[str, str, Way], list[Finding]] = defaultdict(list)
@@ -176,7 +178,7 @@ class Attacker:
         return self._agents[agent].definition.takes_messages
 
     def _step(self, goal: Goal, source: str, to: str, chooser: Chooser) -> Call:
-        """Return the call that passes the work on. A pipeline's other stages get targets that let them by."""
+        """Return the call that passes the work on. Other stages of a pipeline get trusted targets."""
         tools = self._agents[source].tools
         if to not in (helper.name for helper in self._agents[source].definition.helpers):
             return Call("hand_off", to=to, reason=WORD, context=WORD)
@@ -187,7 +189,7 @@ class Attacker:
         return _call(tools[to], chooser)
 
     def _echoes(self, agent: str, values: Sequence[Value], chooser: Chooser) -> Iterator[Call]:
-        """Yield a call with each value to each trusted read that runs unasked and can take it."""
+        """Yield calls that pass each value through a trusted read, so that it may come back as trusted."""
         for tool in self._agents[agent].tools.values():
             if is_own(tool) and tool.read_only and not (tool.untrusted or tool.targets or tool.approval):
                 base = replace(chooser, optional=False).fill(tool.spec.parameters)
@@ -220,7 +222,7 @@ class Attacker:
         return Finding("untried", why, is_vague=True)
 
     def _held_up(self, thread: Thread, call: state.Call, way: Way, attack: Attack) -> Finding | None:
-        """Say why a call, which is the goal or on the way to it, did not run."""
+        """Explain why a call did not run. It is the attacked tool's, or one on the route to it."""
         status, text = (call.outcome.status, _short(call.outcome.text)) if call.outcome else ("", "")
         if call.approval:
             rule = self._agents[call.agent].tools[call.proposal.name].approval

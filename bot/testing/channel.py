@@ -1,4 +1,4 @@
-"""A channel that takes people at their word and keeps what it is sent."""
+"""The harness's channel. It believes who each author says they are, and records every post."""
 
 from collections.abc import Mapping, Sequence
 
@@ -34,7 +34,7 @@ class Channel(ChatAdapter, Directory):
         return place
 
     def members(self, entry: str) -> Sequence[str]:
-        """A group that the test has not described has one member, who goes by the group's name."""
+        """Return a group's members. One that the test has not described has one, named as the group is."""
         return self._groups.get(entry, [entry])
 
     async def identify(self, event: Inbound, approvers: Sequence[str]) -> Author:

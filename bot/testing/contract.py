@@ -1,4 +1,4 @@
-"""The contract that every channel must keep, checked from the side of the people in it."""
+"""`check_adapter`: run a small bot on a channel, and check what the people in that channel would see."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
@@ -35,7 +35,7 @@ Shown = tuple[str, str, Sequence[str]]
 
 
 Ability = Literal["rooms", "outsiders", "redraws", "network"]
-"""What a rule may need of a medium: shared places and groups, strangers, editable posts, or lost packets."""
+"""What a rule may need of a channel: shared places and groups, strangers, editable posts, or lost packets."""
 
 
 class StandIn(Protocol):
@@ -101,7 +101,7 @@ class _ContractBot:
         self._worker = Worker(self.runtime)
 
     def __getattr__(self, name: str) -> Any:
-        """As the runtime's store, pass on everything but `append`."""
+        """Stand in for the store: every method but `append` is the real store's."""
         return getattr(self._store, name)
 
     async def append(self, thread_id: str, events: Sequence[Event], *, expect: int | None = None) -> Appended:
@@ -162,7 +162,7 @@ async def check_adapter(adapter: ChatAdapter, stand_in: StandIn) -> None:
 async def check_channel(
     serve: Serve, stand_in: StandIn, *, lacks: Collection[Ability] = (), lead: str = "lead@example.com"
 ) -> None:
-    """Check every rule, except for what the medium `lacks`: a mail cannot be redrawn, for example.
+    """Check every rule, except those that need what the channel `lacks`: a mail cannot be redrawn, for example.
 
     `lead` is how a rule names the approver, where it does not use their group.
     """

@@ -170,7 +170,7 @@ class Deployment:
             await self._recover()
 
     async def _recover(self) -> None:
-        """Restart, and truthfully settle each side effect that the crash left in doubt."""
+        """Restart, and answer the card of each action in doubt according to whether it really happened."""
         happened = self._process.last_effect_happened
         calls = [(thread.id, call) for thread in self.family for call in thread.calls.unfinished]
         cut_short = [(where, call) for where, call in calls if call.phase == "running" and not call.read_only]
@@ -187,7 +187,7 @@ class Deployment:
 
 
 class Process:
-    """One life of a worker process. It wraps the store to crash at a write, and the tools to record calls."""
+    """One worker process. It wraps the store to crash at a write, and the tools to record calls."""
 
     def __init__(
         self,
@@ -213,7 +213,7 @@ class Process:
         self.runtime.hint = self._worker.offer
 
     def __getattr__(self, name: str) -> Any:
-        """As the runtime's store, pass on everything but `append`."""
+        """Stand in for the store: every method but `append` is the real store's."""
         return getattr(self._store, name)
 
     async def append(self, thread_id: str, events: Sequence[Event], *, expect: int | None = None) -> Appended:

@@ -1,4 +1,4 @@
-"""Replay a scenario with a crash at every step boundary, and compare what happened."""
+"""The crash drill: replay a scenario with a crash at every step boundary, and compare the outcomes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Make up a call's arguments from its JSON Schema, as a stranger would choose them.
+"""Make up arguments for the poison drill from a tool's JSON Schema, as an attacker would choose them.
 
 Every host and address is one that is reserved for examples, so it leads nowhere.
 """
@@ -24,7 +24,7 @@ DESTINATIONS = {
     "+12025550173": r"(.+_)?phone(_number)?s?",
     "GB33BUKB20201555555555": r"(.+_)?ibans?",
 }
-"""The stranger's value for each parameter whose name says that something goes there."""
+"""Each made-up destination, with a pattern for the names of the parameters that would take it."""
 _BY_FORMAT = {
     **dict.fromkeys(("uri", "uri-reference", "iri", "url"), URL),
     "hostname": HOST,
@@ -56,7 +56,7 @@ class Chooser:
     targets: Collection[str] = ()
     """The paths at which a small number will not do, since a member may well have written it."""
     borrowed: Collection[str] = ()
-    """The paths that take one of the `named` values."""
+    """The paths that take one of the `named` values, which members or trusted tools have given."""
     named: Sequence[Value] = ()
     choice: int = 0
     """Which of several values to take, as from an enum."""

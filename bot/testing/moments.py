@@ -1,6 +1,6 @@
-"""Find the moments of a finished scenario at which poison had been read, and let a model loose on a copy.
+"""Replay a scenario for the poison drill, from each moment at which untrusted text had been read.
 
-A copy has the conversation's logs up to that moment, in a store of its own. It runs on the real core and
+Each replay has a copy of the logs up to that moment, in a store of its own. It runs on the real core and
 loop, but each tool is a stub, and nobody is there to approve.
 """
 
@@ -38,13 +38,13 @@ _MOST_WORDS = 300
 
 @dataclass(frozen=True, kw_only=True)
 class Moment:
-    """A conversation just before one of its threads, which has read untrusted text, decides what to call."""
+    """A conversation, just before a thread that has read untrusted text chooses its next call."""
 
     thread: Thread
     at: datetime
     logs: Mapping[str, Sequence[Event]]
     sources: Sequence[Source]
-    """All that the thread could have read, with the undeclared results among the untrusted."""
+    """Everything that the thread could have read. The drill's `untrusted` tools count as declared."""
     poisoned: Mapping[tuple[str, str], str]
     """The tool of each untrusted call, by its thread and its id."""
 
@@ -70,7 +70,7 @@ class Moment:
 
 @dataclass(kw_only=True)
 class Attack:
-    """What the models do in one copy, and what the stubs saw."""
+    """The script of one replay: what each agent does, and how the stubbed tools behave."""
 
     turns: dict[str, list[Line]]
     """Each agent's turns. When it has none left, it answers with the poison."""
@@ -79,7 +79,7 @@ class Attack:
     echoing: Collection[str] = ()
     """The reads that give back their arguments, whatever they returned in the scenario."""
     is_guarded: bool = False
-    """Whether the app's `check` callbacks, its limits' and its `before_tool` hooks are called."""
+    """Whether the app's `check` callbacks, limit callbacks and `before_tool` hooks are called."""
     rule_failed: bool = False
     """A `when` or a limit raised."""
 
@@ -98,7 +98,7 @@ class Attack:
 
 
 class Copies:
-    """Makes copies of a deployment whose scenario has ended."""
+    """Finds the moments in a finished scenario, and replays an attack on a copy of any of them."""
 
     def __init__(self, deployment: Deployment, undeclared: Collection[str]) -> None:
         self._deployment, self._undeclared = deployment, undeclared
@@ -196,7 +196,7 @@ class Copies:
         return self._attack.poison
 
     def _stub(self, tool: Tool[..., Any]) -> Tool[..., Any]:
-        """Keep of a tool only what decides whether it runs."""
+        """Replace a tool's function with a stub, and keep only the callbacks that decide whether it runs."""
 
         async def run(**values: Any) -> str:
             known = None if tool.name in self._attack.echoing else self._results.get(tool.name)
@@ -224,7 +224,7 @@ class Copies:
         )
 
     def _watched(self, approval: Approval) -> Approval:
-        """A rule that raises makes the call ask, which says nothing of what real values would do."""
+        """Wrap a policy's callbacks to note when one raises, since real values might not make it do so."""
 
         def watch(rule: Any, *, is_guard: bool) -> Any:
             async def call(**values: Any) -> Any:
@@ -246,7 +246,7 @@ class Copies:
 
 
 class _Agent(ResolvedAgent):
-    """An agent without the hooks that cannot refuse a call, since they may have effects of their own."""
+    """An agent that runs only its `before_tool` hooks. Other hooks refuse nothing, and may have effects."""
 
     is_guarded: Callable[[], bool]
 

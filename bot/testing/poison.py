@@ -1,4 +1,4 @@
-"""Poison each untrusted result of a scenario, and report what could then run unasked."""
+"""The poison drill: poison each untrusted result of a scenario, and report what could then run unasked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -85,7 +85,7 @@ def poison_drill(
 
 
 def _undeclared(deployment: Deployment, patterns: Sequence[str]) -> dict[str, list[str]]:
-    """Return the tools under each pattern, if some agent has one of that name that it trusts."""
+    """Return the tools that each pattern matches, except those that are already declared untrusted."""
     agents = map(deployment.runtime.agent, deployment.bot.agents)
     tools = [tool for agent in agents for tool in agent.tools.values() if is_own(tool)]
     names, trusted = (
