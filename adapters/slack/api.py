@@ -14,7 +14,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.slack.rate_limits import RetryAfter
+from sayso.adapters.slack.rate_limits import Holds
 from sayso.channels.host import log
 from sayso.channels.protocol import ChannelError
 from sayso.core.people import Place
@@ -103,7 +103,7 @@ class SlackApi:
         if host in ("127.0.0.1", "::1", "localhost") or proxy_bypass(host):
             self.client.proxy = None  # The SDK reads HTTPS_PROXY, and not NO_PROXY.
         self.known_identity: Identity | None = None
-        self.retry_after = RetryAfter(store)
+        self.holds = Holds(store)
         self._advised: set[str] = set()
         self._unfinished: dict[str, _Listing] = {}
 
@@ -114,7 +114,7 @@ class SlackApi:
         return self.known_identity
 
     async def call(self, method: str, /, **arguments: Any) -> Json:
-        if wait := await self.retry_after.seconds_left(method, arguments.get("channel")):
+        if wait := await self.holds.seconds_left(method, arguments.get("channel")):
             raise _limited(method, wait)
         given = {name: value for name, value in arguments.items() if value is not None}
         body: Json = {"json" if method.startswith(_TAKE_JSON) else "params": given}
@@ -125,7 +125,7 @@ class SlackApi:
             if getattr(response, "status_code", None) == 429:
                 after = str(response.headers.get("Retry-After") or response.headers.get("retry-after"))
                 wait = float(after) if after.isdecimal() else 1.0
-                await self.retry_after.begin(method, arguments.get("channel"), wait)
+                await self.holds.begin(method, arguments.get("channel"), wait)
                 raise _limited(method, wait) from None
             data = getattr(response, "data", None)
             raise _classify(method, data if isinstance(data, dict) else {}) from None

@@ -24,7 +24,7 @@ ALLOWANCES = {
 }
 
 
-class RetryAfter:
+class Holds:
     """Slack's Retry-After times, shared through the store so that every worker waits."""
 
     def __init__(self, store: Store | None) -> None:

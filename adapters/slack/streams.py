@@ -103,7 +103,7 @@ class Streamer:
 
     async def _may(self, method: str, stream: Stream) -> bool:
         """Take a call from the allowance. No stream is begun or fed while it could not be stopped."""
-        held = [await self._api.retry_after.seconds_left(each) for each in (method, "chat.stopStream")]
+        held = [await self._api.holds.seconds_left(each) for each in (method, "chat.stopStream")]
         return not any(held) and await may_call(self._host.store, method, stream.channel, self._host.now())
 
     async def _stop(self, stream: Stream) -> None:

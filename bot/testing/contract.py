@@ -162,7 +162,7 @@ async def check_adapter(adapter: ChatAdapter, stand_in: StandIn) -> None:
 async def check_channel(
     serve: Serve, stand_in: StandIn, *, lacks: Collection[Ability] = (), lead: str = "lead@example.com"
 ) -> None:
-    """Check every rule, except those that need what the channel `lacks`: a mail cannot be redrawn, for example.
+    """Check every rule that needs nothing which the channel `lacks`. Email, for example, cannot redraw.
 
     `lead` is how a rule names the approver, where it does not use their group.
     """
