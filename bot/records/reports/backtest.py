@@ -24,6 +24,7 @@ from sayso.records.paging import Moment, with_hindsight
 from sayso.runtime.built_ins import CARRIES_THE_MARK, CHANGE_MEMORY
 from sayso.runtime.journal import Journal
 from sayso.runtime.ledgers import Charge
+from sayso.runtime.provenance import readable_relatives
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.steps.charges import charges_of
 from sayso.runtime.steps.gate import gate
@@ -32,6 +33,8 @@ from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 from sayso.store.threads import interpreting
 from sayso.tools.durations import duration
+
+_CONVERSATIONS_KEPT = 16
 
 
 class Stage(BaseModel):
@@ -129,12 +132,12 @@ class _Start:
 
 async def backtest(runtime: Runtime, period: Period, progress: Progress) -> list[Trial]:
     """Judge each call of the period as the model first proposed it, oldest first."""
-    window = _longest_window(runtime)
+    app, window = _App(runtime), _longest_window(runtime)
     timeline: list[_Review | _Start] = []
     async for moment, thread in _moments(runtime.store, _widened(period, window), progress):
-        if review := await _review(runtime, thread, moment):
+        if review := await _review(app, thread, moment):
             timeline.append(review)
-        if window and (start := await _start(runtime, thread, moment)):
+        if window and (start := await _start(app, thread, moment)):
             timeline.append(start)
     timeline.sort(key=lambda entry: entry.at)
     # A call that asks uses none of an ordinary limit, so the tools' own rules need a replay of their own.
@@ -171,7 +174,35 @@ def _longest_window(runtime: Runtime) -> timedelta:
 # One call at a time.
 
 
-async def _review(runtime: Runtime, thread: Thread, moment: Moment) -> _Review | None:
+class _App:
+    """Today's app, to which past calls are bound."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._conversations: dict[str, list[Thread] | None] = {}
+        """The latest that were read for a child, since its siblings need the same logs."""
+
+    async def invocation(self, thread: Thread, call: Call) -> Invocation:
+        journal, tool = Journal(self._runtime, thread.id), call.proposal.name
+        journal.thread = thread
+        if tool not in journal.agent.tools and journal.agent.is_incomplete:
+            raise SetupError(f"An MCP server has not listed its tools, so {tool} cannot be judged: start it.")
+        invocation = await Invocation.of(journal, call)
+        return invocation.with_relatives(await self._relatives(thread)) if thread.parent else invocation
+
+    async def _relatives(self, child: Thread) -> list[Thread] | None:
+        """Read them whole, since a parent may have pruned what the child's task followed from."""
+        top, known = child.place.id, self._conversations
+        if top not in known:
+            if len(known) >= _CONVERSATIONS_KEPT:
+                del known[next(iter(known))]
+            # With no id, the child is not left out.
+            known[top] = await readable_relatives(self._runtime, replace(child, id="", prunes=False))
+        threads = known[top]
+        return threads and [each for each in threads if each.id != child.id]
+
+
+async def _review(app: _App, thread: Thread, moment: Moment) -> _Review | None:
     """If an event is the first review of a call, return what came of it then, and what the gate says now."""
     review = None
     with skippable(thread.id), interpreting(thread.id):
@@ -192,7 +223,7 @@ async def _review(runtime: Runtime, thread: Thread, moment: Moment) -> _Review |
             decided_by=decided_by,
         )
     if review and call:
-        await _judge(runtime, moment.before, call, review)
+        await _judge(app, moment.before, call, review)
     return review
 
 
@@ -248,12 +279,12 @@ def _granted_policy(thread: Thread, moment: Moment, action: Action | None) -> tu
     return (thread.approvals.requests[grant.request].request.policy,) if grant else ()
 
 
-async def _judge(runtime: Runtime, thread: Thread, call: Call, review: _Review) -> None:
+async def _judge(app: _App, thread: Thread, call: Call, review: _Review) -> None:
     """Put a call before the worker's own gate, so that the two cannot differ."""
     audience, grant = thread.audience, thread.approvals.grants.get(review.tool)
     step = RunTool(call, False, outsider=audience.outsider, exposed=audience.exposed, grant=grant)
     try:
-        invocation = await _invocation(runtime, thread, call)
+        invocation = await app.invocation(thread, call)
     except Refused as error:
         review.now = _refused(error)
         return
@@ -289,26 +320,17 @@ def _refused(error: Refused) -> _Ruling:
     return _Ruling(refusal=f"{error.status}: {error}".removesuffix(": "))
 
 
-async def _start(runtime: Runtime, thread: Thread, moment: Moment) -> _Start | None:
+async def _start(app: _App, thread: Thread, moment: Moment) -> _Start | None:
     event = moment.event
     call = thread.calls.attempted(event.call, event.id) if isinstance(event, ToolStarted) else None
     if call is None or call.undoes or not _may_have_happened(call):
         return None
     try:
-        invocation = await _invocation(runtime, moment.before, moment.after.calls.by_id[call.id])
+        invocation = await app.invocation(moment.before, moment.after.calls.by_id[call.id])
     except Refused:
         return None
     hard = [charge for charge in await charges_of(invocation, call.id) if charge.hard]
     return _Start(event.at, thread.id, call.id, hard) if hard else None
-
-
-async def _invocation(runtime: Runtime, thread: Thread, call: Call) -> Invocation:
-    journal, tool = Journal(runtime, thread.id), call.proposal.name
-    # Its relatives are read whole, since they may have pruned what this call followed from.
-    journal.thread = replace(thread, prunes=False)
-    if tool not in journal.agent.tools and journal.agent.is_incomplete:
-        raise SetupError(f"An MCP server has not listed its tools, so {tool} cannot be judged: start it.")
-    return await Invocation.of(journal, call)
 
 
 # All calls, in time order.

@@ -174,6 +174,9 @@ class Invocation:
             self._relatives.append(await readable_relatives(self.journal.runtime, self.journal.thread))
         return self._relatives[0]
 
+    def with_relatives(self, known: list[Thread] | None) -> Self:
+        return replace(self, _relatives=[known])
+
     async def provenance(self) -> Provenance:
         others = await self.relatives() or ()
         return provenance(self.journal.runtime, self.journal.thread, others)

@@ -129,6 +129,17 @@ def test_usage_and_a_backtest_cover_a_long_thread_and_never_hold_all_of_it(monke
         assert max(sizes) <= 10
 
 
+def test_a_backtest_reads_a_parent_once_for_all_its_children(monkeypatch):
+    with Chat(Agent("boss", tools=[shop()])) as h:
+        for _ in range(3):
+            h.ask(Call("shop", task="Give one"), SMALL)
+        read, current = [], threads.current
+        monkeypatch.setattr(threads, "current", lambda store, name: read.append(name) or current(store, name))
+        trials = h._run(backtest(h._deployment.runtime, Period(), lambda *_: None))
+        assert [each.now.verdict for each in trials if each.tool == "coupon"] == ["let_through"] * 3
+        assert read.count(h._deployment.place.id) == 1
+
+
 @pytest.mark.parametrize("seed", [0, 3])
 def test_in_any_history_a_pruned_fold_and_a_checkpoint_give_the_steps_of_a_whole_fold(seed):
     dice, amounts = random.Random(seed), count(20)
