@@ -16,6 +16,8 @@ class Click:
     request: Request
     thread: str
     at: int
+    rows_on_card: int
+    during_halt: bool
 
 
 def clicks(world, decision, tool, order, *, before=float("inf")):

@@ -2,6 +2,20 @@
 
 from collections import Counter
 
+from tests.simulation.clicks import approvals
+
+
+def _passed_all_at_once(world, effect):
+    """Whether a payout under limits took two stages, and was voted on in a batch and during a halt."""
+    votes = approvals(world, "approval", "payout", effect.order, before=effect.at)
+    is_staged = effect.tool == "payout" and len(effect.attempt.approvers) > world.quorum
+    return is_staged and any(v.rows_on_card > 1 for v in votes) and any(v.during_halt for v in votes)
+
+
+def _undos_after_a_ticket(log):
+    tools = [event.action.tool for event in log if event.type == "tool_started"]
+    return sum(name.startswith("undo ") for name in tools[tools.index("ticket") :]) if "ticket" in tools else 0
+
 
 def exercised(world):
     effects, attempts = world.shop.effects, world.shop.attempts
@@ -20,6 +34,9 @@ def exercised(world):
             "checkpoints loaded": len(world.cached),
             "effects": len(effects),
             "effects of a program's call": sum(bool(world.threads[e.thread].program) for e in effects),
+            "calls that a program withdrew": sum(t.status == "cancelled" for t in threads if t.program),
+            "batched, staged payouts voted on in a halt": sum(_passed_all_at_once(world, e) for e in effects),
+            "undos in a marked thread": sum(map(_undos_after_a_ticket, world.logs.values())),
             "votes": len({click.at for click in world.votes}),
             "payouts under limits": sum(effect.tool == "payout" for effect in effects),
             "cards raised by a limit": sum("would pass" in request.detail for request in requests),

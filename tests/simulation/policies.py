@@ -42,7 +42,8 @@ def within_limits(world):
 
 
 def staged(world):
-    for effect in _of(world.shop.effects, "wire"):
+    effects = world.shop.effects
+    for effect in _of(effects, "wire") + _of(effects, "payout") * world.is_combined:
         found = voters(world, effect)
         pairs = ((first, found.get((name, n + 1), set())) for (name, n), first in found.items())
         passed = any(len(first - {last}) >= world.quorum for first, second in pairs for last in second)

@@ -206,8 +206,9 @@ class Shop:
             Limit(HARD_LIMIT, of="amount", per=WINDOW, hard=True),
         ]
         second = Approval(when=policy.when, by=["@leads"], expires="2d")
+        also = {"then": [second], "batch": True} if self._world.is_combined else {}
         return [
-            self._tool("payout", declines=0.1, approval=replace(policy, limits=limits)),
+            self._tool("payout", declines=0.1, approval=replace(policy, limits=limits, **also)),
             self._tool("wire", approval=replace(policy, then=[second], batch=self._batches_wires)),
             self._tool("rebate", approval=replace(policy, batch=True)),
         ]

@@ -52,6 +52,8 @@ THEMES = {
     "mixed": ("payout", "wire", "rebate", "grant", "book", "trip", *PLAIN),
 }
 """The tools that are asked for in one run. A policy matters where calls meet, so most runs keep to few."""
+COMBINED = (*["payout"] * 8, "grant", "grant", "ticket")
+"""In one run in five, payouts are under limits, in batches and in two stages at once, and halts are usual."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,10 @@ class World:
         self.dead, self._doomed = None, doomed or (dice.choice(MORTAL) if dice.random() < 0.5 else None)
         # Conversations are in the first, and the leads can be reached in both.
         self.chats = [self.chat, *[Chat("pager", self)] * (self._doomed in ("chat", "pager"))]
-        self._theme = theme or dice.choice(["plain", "plain", *THEMES])
-        self.bot = self.shop.bot(self.quorum, THEMES[self._theme])
+        self.is_combined = theme is None and seed % 5 == 4
+        self._theme = "combined" if self.is_combined else theme or dice.choice(["plain", "plain", *THEMES])
+        self._tools = COMBINED if self.is_combined else THEMES[self._theme]
+        self.bot = self.shop.bot(self.quorum, (*self._tools, *STEERED * ("ticket" in self._tools)))
         self.places = {
             Place(adapter="chat", channel="support", thread=str(number)): author
             for number, author in enumerate(["UASKER", dice.choice(["UASKER", OUTSIDER])])
@@ -168,7 +172,8 @@ class World:
             self.tick() + 10_000 * is_strangers,  # So that it is no amount that a member has typed.
             self.dice.choice([5, 5, 5, 20] if name in ("payout", "trip") else [5, 20]),
         )
-        amount = 20 if name in ("wire", "rebate") and self.dice.random() < 0.7 else amount
+        is_for_a_card = name in ("wire", "rebate") or (name == "payout" and self.is_combined)
+        amount = 20 if is_for_a_card and self.dice.random() < 0.7 else amount
         self.orders[number] = Order(name, amount, place, self.now(), is_strangers)
         if name == "ticket":
             self.shop.tickets[number] = self._ticket(place)
@@ -184,7 +189,7 @@ class World:
         dice, number = self.dice, self.tick()
         place, author = dice.choice(list(self.places.items()))
         count = 1 if self._theme in ("plain", "pipeline") else dice.choice([1, 2, 3])
-        orders = "\n".join(self._order(name, place) for name in dice.choices(THEMES[self._theme], k=count))
+        orders = "\n".join(self._order(name, place) for name in dice.choices(self._tools, k=count))
         text = dice.choice([orders] * 12 + ["hello", "spin", "stop"])
         text = WANTS_A_PERSON if self.has_desk and dice.random() < 0.3 else text
         if dice.random() < 0.1:
@@ -198,7 +203,7 @@ class World:
     def _call_as_a_program(self):
         """Make one call with no model, as the proxy does. The program never waits for its outcome."""
         dice, place = self.dice, next(iter(self.places))
-        name = dice.choice([each for each in THEMES[self._theme] if each not in NEED_A_MODEL] or ["book"])
+        name = dice.choice([each for each in self._tools if each not in NEED_A_MODEL] or ["book"])
         *_, order, amount = self._order(name, place).split()
         arguments = json.dumps({"order": int(order), "amount": int(amount)})
         call, key = ToolCall(id="c1", name=name, arguments=arguments), f"p{order}"
@@ -225,9 +230,8 @@ class World:
         is_batch = decision == "approve" and len(rows) > 1
         left_out = tuple(row.id for row in rows if is_batch and dice.random() < 0.25)
         for row in rows if decision in ("approve", "reject") else [card.request]:
-            self.votes.append(
-                Click(who, "reject" if row.id in left_out else decision, row, card.thread_id, number)
-            )
+            on_row = "reject" if row.id in left_out else decision
+            self.votes.append(Click(who, on_row, row, card.thread_id, number, len(rows), self.is_halted))
         response = HumanResponse(
             id=f"c{number}",
             author=person(who),
@@ -314,7 +318,7 @@ class World:
         self.store = await SqliteStore.open(None)
         self.processes = [Process(self) for _ in range(WORKERS)]
         try:
-            if self.dice.random() < (0.6 if self._theme == "undo" else 0.25):
+            if self.dice.random() < {"undo": 0.6, "combined": 0.8}.get(self._theme, 0.25):
                 self._start(self._operate())
             fatal = self.dice.randrange(MOVES)
             for move in range(MOVES * (2 if self.is_long else 1)):
