@@ -145,8 +145,8 @@ class World:
 
     async def _operate(self):
         """Halt and lift a few times. The last halt may stay until the timed undos have been looked at."""
-        dice = self.dice
-        for length in (*dice.choices([2, 10], k=dice.randint(0, 2)), dice.choice([2, 20, None])):
+        dice, last = self.dice, [30, 45, None] if self.is_combined else [2, 20, None]
+        for length in (*dice.choices([2, 10], k=dice.randint(0, 2)), dice.choice(last)):
             await asyncio.sleep(dice.uniform(0, 15))
             await self._hand_over(lambda runtime: halting.halt(runtime, ADMIN, "An incident"))
             self.is_halted = True
@@ -172,8 +172,9 @@ class World:
             self.tick() + 10_000 * is_strangers,  # So that it is no amount that a member has typed.
             self.dice.choice([5, 5, 5, 20] if name in ("payout", "trip") else [5, 20]),
         )
-        is_for_a_card = name in ("wire", "rebate") or (name == "payout" and self.is_combined)
-        amount = 20 if is_for_a_card and self.dice.random() < 0.7 else amount
+        amount = 20 if name in ("wire", "rebate") and self.dice.random() < 0.7 else amount
+        if name == "payout" and self.is_combined:  # Two of the larger fit under the hard limit.
+            amount = self.dice.choice([6, 6, 12, 12, 12])
         self.orders[number] = Order(name, amount, place, self.now(), is_strangers)
         if name == "ticket":
             self.shop.tickets[number] = self._ticket(place)
@@ -226,7 +227,8 @@ class World:
             offered = ["take", "reply", "reply", "reply", "answer"]
         offered += ["hand_over"] * 2 * card.request.may_hand_over
         adapter = "pager" if self.dead == "chat" else "chat"
-        decision = decision or dice.choice([*offered, *["approve"] * (6 if card.request.policy.stage else 2)])
+        is_eager = card.request.policy.stage or self.is_combined  # Or few calls would pass both stages.
+        decision = decision or dice.choice([*offered, *["approve"] * (6 if is_eager else 2)])
         is_batch = decision == "approve" and len(rows) > 1
         left_out = tuple(row.id for row in rows if is_batch and dice.random() < 0.25)
         for row in rows if decision in ("approve", "reject") else [card.request]:
