@@ -14,7 +14,9 @@ def _passed_all_at_once(world, effect):
 
 def _undos_after_a_ticket(log):
     tools = [event.action.tool for event in log if event.type == "tool_started"]
-    return sum(name.startswith("undo ") for name in tools[tools.index("ticket") :]) if "ticket" in tools else 0
+    return (
+        sum(name.startswith("undo ") for name in tools[tools.index("ticket") :]) if "ticket" in tools else 0
+    )
 
 
 def exercised(world):

@@ -28,9 +28,15 @@ def quiet(caplog):
     caplog.set_level(logging.ERROR, "sayso")
 
 
-@pytest.mark.parametrize("seed", [*range(1000, 1020), 1767])  # In the last, a doubt expires unseen.
+RARE = {
+    154: "a timed undo follows a claim that was taken back",
+    1767: "a doubt expires unseen",
+}
+"""Seeds that have found a fault. `make simulate` runs any number of others, and CI runs 200."""
+
+
+@pytest.mark.parametrize("seed", RARE, ids=RARE.values())
 def test_the_guarantees_hold(seed):
-    """CI also runs the first few hundred seeds, with `make simulate`."""
     _, broken = simulate(seed)
     assert not broken, f"See it with: python -m tests.simulation 1 {seed}"
 
@@ -140,13 +146,13 @@ SABOTAGES = [
     (without_announcements, "G5", {"doomed": f"look-up of {OUTSIDER}"}, 11),
     (without_discretion_at_the_time_of_sending, "G8", {"theme": "plain"}, 69),
     (without_a_count_across_threads, "G9", {"theme": "limits"}, 4),
-    (without_the_mark, "G10", {"theme": "untrusted"}, 3),
-    (without_doubting_an_echo, "G10", {"theme": "untrusted"}, 19),
-    (without_undoing_what_is_in_doubt, "G11", {"theme": "undo"}, 1),
-    (without_timed_undos_during_a_halt, "G11", {"theme": "undo"}, 1),
+    (without_the_mark, "G10", {"theme": "untrusted"}, 1),
+    (without_doubting_an_echo, "G10", {"theme": "untrusted"}, 7),
+    (without_undoing_what_is_in_doubt, "G11", {"theme": "undo"}, 5),
+    (without_timed_undos_during_a_halt, "G11", {"theme": "undo"}, 8),
     (without_the_bar_on_a_second_stage, "Stages", {"theme": "stages"}, 4),
     (without_the_look_for_a_halt, "Halt", {"theme": "undo"}, 0),
-    (without_waking_after_a_lift, "Halt", {"theme": "undo"}, 0),
+    (without_waking_after_a_lift, "Halt", {"theme": "undo"}, 6),
     (without_diverting_notices, "Hand-over", {"theme": "plain", "has_desk": True}, 4),
     (without_the_rollback, "Failure", {"theme": "pipeline"}, 0),
     (without_stopping_on_failure, "Failure", {"theme": "undo"}, 14),

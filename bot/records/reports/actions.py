@@ -209,7 +209,9 @@ class _Reader:
         basis: Basis
         if call.cause in ("timed", "rollback"):
             done = list(self._attempts[call.undoes].values())
-            basis, votes = "timer" if call.cause == "timed" else "rollback", done[-1].votes if done else []
+            # It has no attempt if a stalled worker took its claim back after others had put it in doubt.
+            votes = done[-1].votes if done else self._votes_for(thread, thread.calls.by_id[call.undoes])
+            basis = "timer" if call.cause == "timed" else "rollback"
         elif event.granted:
             basis, votes = "standing", self._standing(thread, call.id)
         else:
