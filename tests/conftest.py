@@ -12,10 +12,13 @@ from sayso.store.postgres import PostgresStore
 from sayso.store.postgres.server import prepare
 from sayso.store.redis import RedisStore
 from sayso.store.sqlite import SqliteStore
+from tests.support.browser import browser, chromium
 from tests.support.model_server import ModelServer
 from tests.support.postgres_server import PgBouncer, PostgresServer
 from tests.support.redis_server import RedisServer
 from tests.support.workspace import brain, furnish
+
+__all__ = ["browser", "chromium"]
 
 collect_ignore = ["frameworks"]  # `make frameworks` runs them, in an environment that has the libraries.
 

@@ -5,20 +5,21 @@ import json
 import os
 import re
 import signal
-import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
+import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import Tab, chromium, sayso_dev
-from tests.support.model_server import Call
+from sayso.adapters.sandbox import SlackStandIn
+from tests.support.browser import Tab, sayso_dev
+from tests.support.forking import warm
+from tests.support.model_server import Call, ModelServer
 from tests.support.paths import ROOT
-from tests.support.workspace import Conversation
+from tests.support.workspace import Conversation, furnish
 
 PAGE = (ROOT / "docs/tutorial.md").read_text("utf-8")
-BIN = Path(sys.executable).parent
 LEAD = "lead@example.com"
 
 
@@ -27,7 +28,7 @@ class Reader:
 
     def __init__(self, folder):
         self.folder = folder
-        self.env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "PORT": "0"}
+        self.env = {"PATH": f"{warm()}{os.pathsep}{os.environ['PATH']}", "PORT": "0"}
         found = re.findall(r"^```\w+\n(.*?)^```|^> ([^\n]*)", PAGE, re.MULTILINE | re.DOTALL)
         self.left = [block or message for block, message in found]
 
@@ -143,7 +144,8 @@ def obliging(messages):
     return messages[-1].text
 
 
-async def test_the_tutorial_works_as_written(tmp_path, slack, model):
+@pytest.mark.asyncio(loop_scope="session")
+async def test_the_tutorial_works_as_written(tmp_path, browser):
     reader = Reader(tmp_path)
     assert "pip install" in reader.next()  # It needs the network. The suite's environment stands in.
     reader.folder = Path((await reader.run(f"{reader.next()}pwd")).splitlines()[-1])
@@ -151,10 +153,13 @@ async def test_the_tutorial_works_as_written(tmp_path, slack, model):
         (reader.folder / name).write_text(reader.next())
     assert reader.next() == "sayso dev app.py\n"
     with sayso_dev(reader.folder, "app.py") as sandbox:
-        async with chromium() as browser:
-            tab = await Tab.open(browser, sandbox.url)
-            for step in (approve_a_refund, add_a_limit, crash_it):
-                await step(reader, tab)
+        tab = await Tab.open(browser, sandbox.url)
+        for step in (approve_a_refund, add_a_limit, crash_it):
+            await step(reader, tab)
+        await tab.page.close()
     await run_its_tests(reader)
-    await go_into_slack(reader, slack, model)
+    async with SlackStandIn(rate_limits=False) as slack, ModelServer(obliging) as model:
+        furnish(slack)
+        await go_into_slack(reader, slack, model)
+        assert not slack.fetched
     assert reader.left == []

@@ -43,6 +43,7 @@ async def test_a_big_coupon_survives_a_kill_and_runs_once_after_five_clicks(depl
 
 async def test_wrong_clicks_change_nothing_and_talk_does_not_disturb_a_wait(deployment):
     deployment.over_http()
+    deployment.cold = True
     slack = deployment.slack
     await deployment.start()
     talk = await Conversation.start(slack, "a $20 coupon")

@@ -4,7 +4,6 @@ import email
 import email.policy
 
 import pytest
-import pytest_asyncio
 
 from sayso import Agent, Approval, File, tool
 from sayso.adapters.email.composing import Outgoing, compose
@@ -12,17 +11,10 @@ from sayso.adapters.http.console.urls import url_of
 from sayso.adapters.sandbox.markup import Formatter
 from sayso.channels.drafts import draft_as_html
 from tests.support.beacon import bait, beacon
-from tests.support.browser import chromium
 from tests.support.model_server import Call
 from tests.support.operated import ADMIN_TOKEN, operated
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 def mail_of(text, **options):

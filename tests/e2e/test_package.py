@@ -49,7 +49,7 @@ def test_the_dependencies_are_exactly_what_the_source_imports():
 
 @pytest.mark.parametrize("deployment", ["sqlite-wheel"], indirect=True)
 async def test_the_example_runs_in_the_terminal_with_no_keys(deployment):
-    deployment.env = {}
+    deployment.env, deployment.cold = {}, True
     typed = b"give A1001 a $5 coupon\ngive A1001 a $20 coupon\napprove\ngive A1001 a $30 coupon\nreject: no\n"
     shown = await deployment.cli("chat", "sayso.examples.support.app:bot", stdin=typed)
     assert "scripted model" in shown

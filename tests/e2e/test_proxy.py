@@ -9,6 +9,7 @@ import pytest
 
 from sayso.adapters.sandbox import SlackStandIn
 from tests.support.deployment import Deployment
+from tests.support.forking import warm
 from tests.support.model_server import ModelServer
 from tests.support.programs import free_port
 from tests.support.proxy import CODER, card, connected, repository, said
@@ -16,9 +17,10 @@ from tests.support.workspace import CHANNEL, brain, furnish
 
 APP = f"""
 [mcp.git]
-command = ["{sys.executable}", "-m", "mcp_server_git", "--repository", "repo"]
+command = ["{{python}}", "-m", "mcp_server_git", "--repository", "repo"]
 read_only = ["git_log"]
-approval = {{ by = "@leads", post_to = "#support" }}
+approval.by = "@leads"
+approval.post_to = "#support"
 
 [callers.coder]
 token = "{CODER}"
@@ -37,7 +39,7 @@ async def site(tmp_path, redis_server):
         site = Deployment(Path(sys.executable).with_name("sayso"), tmp_path, slack, model, redis_server)
         site.over_http()
         del site.env["OPENAI_API_KEY"]
-        (tmp_path / "gate.toml").write_text(APP)
+        (tmp_path / "gate.toml").write_text(APP.format(python=warm() / "python"))
         site.app = ["gate.toml"]
         try:
             yield site

@@ -3,16 +3,16 @@
 import os
 import re
 import subprocess
-import sys
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from tests.support.forking import PROGRAMS, warm
 from tests.support.programs import require
 
-DEV = [sys.executable, "-P", "-c", "from sayso.adapters.cli.entry import main; main()", "dev", "--no-open"]
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -21,6 +21,18 @@ OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# Chromium obeys only the last such list, so this has those of Playwright's that bear on these tests.
+_UNWANTED = """
+    AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades MediaRouter
+    NetworkTimeServiceQuerying OptimizationHints PaintHolding PreconnectToSearch ThirdPartyStoragePartitioning
+    SpareRendererForSitePerProcess WebUIOmniboxAimPopup WebUIOmniboxPopup
+"""
+LIGHT = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    f"--disable-features={','.join(_UNWANTED.split())}",
+]
+"""Without these, each tab starts more processes, for an address bar that nobody sees."""
 PATIENCE_MS = 40_000
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -45,9 +57,9 @@ def environment(folder, **settings):
 
 
 @contextmanager
-def sayso_dev(folder, *arguments, **settings):
+def sayso_dev(folder, *arguments, cold=False, **settings):
     with subprocess.Popen(
-        [*DEV, *arguments],
+        [(PROGRAMS if cold else warm()) / "sayso", "dev", "--no-open", *arguments],
         cwd=folder,
         env=environment(folder, **{"PORT": "0", **settings}),
         stdout=subprocess.PIPE,
@@ -59,13 +71,21 @@ def sayso_dev(folder, *arguments, **settings):
             process.terminate()
 
 
-@asynccontextmanager
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def chromium():
     path = require("chromium")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        browser = await playwright.chromium.launch(executable_path=path, args=[*OFFLINE, *LIGHT])
         yield browser
         await browser.close()
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def browser(chromium):
+    """One Chromium serves all tests, so they run in the session's loop. A module's tabs end with it."""
+    yield chromium
+    for context in chromium.contexts:
+        await context.close()
 
 
 class Tab:
@@ -82,7 +102,7 @@ class Tab:
 
     @classmethod
     async def open(cls, browser, url, **options):
-        tab = cls(page := await browser.new_page(**options))
+        tab = cls(page := await browser.new_page(reduced_motion="reduce", **options))
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", tab.complaints.append)
         page.on("console", lambda line: "Content Security" in line.text and tab.complaints.append(line.text))

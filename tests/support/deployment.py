@@ -8,7 +8,7 @@ import signal
 import sqlite3
 from contextlib import closing, contextmanager
 
-from tests.support.forking import Forked
+from tests.support.forking import Forked, warm
 from tests.support.programs import free_port
 
 LEASE = 2
@@ -45,6 +45,8 @@ class Deployment:
         self.command, self.folder, self.slack, self.model, self.redis = command, folder, slack, model, redis
         self.postgres = postgres
         self.processes, self.app = [], ["app.py"]
+        self.cold = False
+        """Whether to start the command itself, which takes seconds, and not a fork."""
         self._numbers = itertools.count()
         self.env = {
             "PATH": os.environ["PATH"],
@@ -73,8 +75,16 @@ class Deployment:
 
     async def start(self, role="all", **env):
         log = self.folder / f"{role}-{next(self._numbers)}.log"
-        arguments = "run", *self.app, "--role", role
-        process = Forked(self.command, *arguments, cwd=self.folder, env=self.env | env, log=log)
+        command = self.command, "run", *self.app, "--role", role
+        options = {"cwd": self.folder, "env": self.env | env}
+        with log.open("a") as output:
+            if self.cold:
+                process = await asyncio.create_subprocess_exec(
+                    *command, **options, stdout=output, stderr=output
+                )
+            else:
+                process = Forked(*command, **options, output=output)
+        process.log = log
         self.processes.append(process)
         await self.slack.until(lambda: " is up " in log.read_text() or process.returncode is not None, 60)
         if role != "worker" and self.env["SLACK_APP_TOKEN"]:
@@ -127,8 +137,9 @@ class Deployment:
 
     async def cli(self, *arguments, stdin=b""):
         pipe = asyncio.subprocess.PIPE
+        command = self.command if self.cold else warm(self.command.parent) / "sayso"
         process = await asyncio.create_subprocess_exec(
-            self.command, *arguments, cwd=self.folder, env=self.env, stdin=pipe, stdout=pipe, stderr=pipe
+            command, *arguments, cwd=self.folder, env=self.env, stdin=pipe, stdout=pipe, stderr=pipe
         )
         out, err = await process.communicate(stdin)
         assert process.returncode == 0, err.decode()

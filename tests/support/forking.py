@@ -1,51 +1,83 @@
-"""Start an installed command in a real process of its own, forked from one that has the libraries loaded.
+"""Start a command in a real process of its own, forked from one that has Sayso and its libraries loaded.
 
-Loading them is most of a start, and tests that kill a process start many. Sayso itself is loaded afresh.
+Loading them is nearly all of a start, and the tests start hundreds. Each installed copy of Sayso has one fork
+server, which pytest's workers share.
 """
 
 import asyncio
-import gc
-import multiprocessing
+import fcntl
+import hashlib
 import os
-import runpy
+import shlex
 import signal
+import socket
+import subprocess
 import sys
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
 
-_LIBRARIES = [
-    "aiohttp.web",
-    "aiosmtplib",
-    "asyncpg",
-    "dkim",
-    "dns.asyncresolver",
-    "docket",
-    "docstring_parser",
-    "genai_prices.data",
-    "httpcore2",
-    "imapclient",
-    "jinja2.sandbox",
-    "markdown_it",
-    "mcp",
-    "openai",
-    "slack_bolt.async_app",
-    "typer",
-]
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([*_LIBRARIES, __name__])
+from tests.support import fork_server
+
+PROGRAMS = Path(sys.executable).parent
+_RUN = os.environ.get("PYTEST_XDIST_TESTRUNUID") or uuid.uuid4().hex
+_servers = []
+"""Each ends when this process does. A pytest worker lasts until all have finished."""
+
+
+def warm(programs=PROGRAMS):
+    """A folder with a `sayso`, `python` and `pytest` that work as those in `programs` do, but start at once.
+
+    Each stands for a fork: it passes on SIGINT and SIGTERM, and if either is killed then so is the other.
+    """
+    name = hashlib.sha256(f"{_RUN} {programs}".encode()).hexdigest()[:16]
+    folder = Path(tempfile.gettempdir(), f"sayso-{name}")  # A socket's path must be short.
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "socket").exists():
+            _start_server(programs, folder)
+    return folder
+
+
+def _start_server(programs, folder):
+    python, source = programs / "python", fork_server.__file__
+    for name, script in {
+        "python": [],
+        "sayso": [programs / "sayso"],
+        "pytest": [programs / "pytest"],
+    }.items():
+        words = [python, "-IS", source, "stand-for", folder, python, *script]
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+        (folder / name).chmod(0o700)
+    # Commands queue at the socket while the server loads.
+    with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as listener:
+        command = [python, "-P", source, "serve", folder, str(listener.fileno())]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [listener.fileno()]}
+        _servers.append(subprocess.Popen(command, cwd=folder, env={}, start_new_session=True, **pipes))
 
 
 class Forked:
-    """As much of `asyncio.subprocess.Process` as the tests use."""
+    """The fork itself, for any signal. It is as much of `asyncio.subprocess.Process` as the tests use."""
 
-    def __init__(self, command, *arguments, cwd, env, log):
-        log.touch()
-        self.log = log
-        self._process = _FORKS.Process(target=_become, args=(command, arguments, cwd, env, log))
-        self._process.start()
-        self.pid = self._process.pid
+    def __init__(self, script, *arguments, cwd, env, output):
+        command = [*map(str, (script.with_name("python"), script, *arguments))]
+        with Path(os.devnull).open() as nothing:
+            streams = [nothing.fileno(), output.fileno(), output.fileno()]
+            self.pid, self._connection = fork_server.start(
+                warm(script.parent), command, str(cwd), env, streams
+            )
+        self._connection.setblocking(False)
+        self._code = None
 
     @property
     def returncode(self):
-        return self._process.exitcode
+        if self._code is None:
+            with suppress(BlockingIOError):
+                self._code = fork_server.receive(self._connection)
+                self._connection.close()
+        return self._code
 
     def send_signal(self, number):
         os.kill(self.pid, number)
@@ -55,20 +87,5 @@ class Forked:
 
     async def wait(self):
         while self.returncode is None:
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.02)
         return self.returncode
-
-
-def _become(command, arguments, cwd, env, log):
-    assert "sayso" not in sys.modules
-    gc.freeze()  # A walk of the libraries would copy every page of them.
-    os.chdir(cwd)
-    os.environ.clear()
-    os.environ.update(env)
-    with log.open("a") as output:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(output.fileno(), stream.fileno())
-    # The command's own environment comes first, so that its Sayso is the one that runs.
-    sys.path[:0] = map(str, command.parents[1].glob("lib/python*/site-packages"))
-    sys.argv = [str(command), *arguments]
-    runpy.run_path(str(command), run_name="__main__")

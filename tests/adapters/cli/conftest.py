@@ -3,11 +3,11 @@ import os
 import subprocess
 import sys
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import pytest
 
 from sayso.adapters.sandbox.slack.stand_in import SlackStandIn
+from tests.support.forking import warm
 from tests.support.model_server import Call, ModelServer
 
 
@@ -48,7 +48,7 @@ class Command:
     @asynccontextmanager
     async def started(self, *arguments, **environment):
         process = await asyncio.create_subprocess_exec(
-            Path(sys.executable).with_name("sayso"),
+            warm() / "sayso",
             *arguments,
             env={"PATH": os.environ["PATH"], **environment},
             stdout=subprocess.PIPE,

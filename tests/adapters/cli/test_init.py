@@ -1,6 +1,5 @@
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from sayso.adapters.app.loading import load_app
 from sayso.adapters.app.settings import Settings
 from sayso.adapters.cli.main import app
 from sayso.errors import SetupError
+from tests.support.forking import warm
 
 FILES = {"app.py", "prompt.md", "test_app.py", ".env.example", ".gitignore", "manifest.yml", "Procfile"}
 
@@ -26,7 +26,7 @@ def test_a_new_project_passes_its_own_tests():
     assert (project / "manifest.yml").read_text() == sayso("manifest")
     assert "cd 'new/my bot'" in said
 
-    tests = subprocess.run([sys.executable, "-m", "pytest"], cwd=project, capture_output=True, text=True)
+    tests = subprocess.run([warm() / "pytest"], cwd=project, capture_output=True, text=True)
     assert "5 passed" in tests.stdout
     assert not (project / ".sayso").exists()
 
@@ -43,7 +43,7 @@ def test_a_new_project_keeps_half_of_the_days_budget_for_members():
 def test_a_new_project_works_with_no_keys():
     sayso("init")
     chat = subprocess.run(
-        [Path(sys.executable).with_name("sayso"), "chat", "app.py"],
+        [warm() / "sayso", "chat", "app.py"],
         input='add a note "buy milk"\nlist the notes\ndelete note 1\ny\n',
         env={},
         capture_output=True,
@@ -61,7 +61,7 @@ def test_a_toml_project_works_with_no_keys_and_so_does_what_it_suggests(monkeypa
     assert "SAYSO_APP=sayso.toml" in Path(".env.example").read_text()
     assert "sayso run sayso.toml" in Path("Procfile").read_text()
     chat = subprocess.run(
-        [Path(sys.executable).with_name("sayso"), "chat"],
+        [warm() / "sayso", "chat"],
         input="remember that the standup is at ten\nrecall the standup\n",
         env={},
         capture_output=True,

@@ -10,10 +10,10 @@ from sayso.adapters.sandbox.sandbox import GENERAL, REQUESTER, open_sandbox
 from sayso.adapters.sandbox.server import application
 from tests.adapters.sandbox.slack.test_agent_methods import FEEDBACK, heard, task, words
 from tests.adapters.sandbox.slack.test_delivery import Listener, over_socket, plain
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-shared = pytest_asyncio.fixture(scope="module", loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+shared = pytest_asyncio.fixture(scope="module", loop_scope="session")
 
 
 @shared
@@ -29,11 +29,12 @@ async def bot(sandbox):
 
 
 @shared
-async def tab(sandbox, bot):
-    async with Server(application(sandbox), handler_cancellation=True) as server, chromium() as browser:
+async def tab(sandbox, bot, browser):
+    async with Server(application(sandbox), handler_cancellation=True) as server:
         tab = await Tab.open(browser, str(server.make_url("/")))
         yield tab
         assert tab.complaints == []
+        await tab.page.close()
 
 
 def approve(value):

@@ -10,7 +10,8 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from sayso.adapters.sandbox import server
-from tests.support.browser import DEV, Tab, chromium, environment, sayso_dev
+from tests.support.browser import Tab, environment, sayso_dev
+from tests.support.forking import warm
 from tests.support.model_server import ModelServer
 
 APP = '''
@@ -37,12 +38,6 @@ agent = Agent("notes", tools=[show_setting, add_note], escalate_to="oncall@examp
 
 
 @pytest.fixture
-async def browser():
-    async with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
 def app(tmp_path):
     (path := tmp_path / "app.py").write_text(APP)
     return path
@@ -55,6 +50,7 @@ def listener():
         yield listener
 
 
+@pytest.mark.asyncio(loop_scope="session")
 async def test_an_app_is_kept_apart_from_real_services_and_outlives_its_saves(browser, app, listener):
     """One story, since each start of a process takes seconds."""
     real = f"127.0.0.1:{listener.getsockname()[1]}"
@@ -137,6 +133,7 @@ async def write_while_it_is_down(tab):
     await tab.sees("Waiting for the worker")
 
 
+@pytest.mark.asyncio(loop_scope="session")
 async def test_a_real_model_answers_and_its_draft_is_approved_from_a_mailbox(browser, app):
     answer = "| Note | Words |\n|---|--:|\n| <b>milk</b> | 1 |\n\n![chart](https://images.example/a.png)"
     async with ModelServer(lambda messages: answer) as model:
@@ -167,7 +164,7 @@ async def test_a_real_model_answers_and_its_draft_is_approved_from_a_mailbox(bro
 async def test_the_worker_dies_with_a_killed_parent_even_while_the_app_hangs(app, listener):
     app.write_text(f"import socket\nsocket.create_connection({listener.getsockname()}).recv(1)")
     loop = asyncio.get_running_loop()
-    with sayso_dev(app.parent, "app.py") as sandbox:
+    with sayso_dev(app.parent, "app.py", cold=True) as sandbox:
         worker, _ = await loop.sock_accept(listener)
         with worker:
             sandbox.process.kill()
@@ -176,9 +173,8 @@ async def test_the_worker_dies_with_a_killed_parent_even_while_the_app_hangs(app
 
 def test_a_port_that_was_asked_for_and_is_taken_is_an_error(tmp_path, listener):
     port = str(listener.getsockname()[1])
-    done = subprocess.run(
-        [*DEV, "--port", port], cwd=tmp_path, env=environment(tmp_path), capture_output=True, text=True
-    )
+    command = [warm() / "sayso", "dev", "--no-open", "--port", port]
+    done = subprocess.run(command, cwd=tmp_path, env=environment(tmp_path), capture_output=True, text=True)
     assert done.returncode == 1
     assert re.fullmatch(rf"sayso: Cannot listen on port {port} \(.*\): give another --port.\n", done.stderr)
 

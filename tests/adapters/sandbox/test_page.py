@@ -9,10 +9,10 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.support.browser import Tab, chromium, sayso_dev
+from tests.support.browser import Tab, sayso_dev
 from tests.support.pdfs import pdf
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 INBOX = {"as": "CUSTOMER", "channel": "inbox"}
 MARKUP = '<img src=x onerror="document.title=1"> </textarea><b>bold</b> [x](javascript:alert(1)) &amp;'
@@ -24,13 +24,12 @@ def sandbox(tmp_path_factory):
         yield sandbox
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def only_tab(sandbox):
-    async with chromium() as browser:
-        yield await Tab.open(browser, sandbox.url)
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def only_tab(sandbox, browser):
+    return await Tab.open(browser, sandbox.url)
 
 
-@pytest_asyncio.fixture(loop_scope="module")
+@pytest_asyncio.fixture(loop_scope="session")
 async def tab(only_tab, sandbox):
     await only_tab.page.set_viewport_size({"width": 1280, "height": 720})
     only_tab.complaints.clear()

@@ -1,8 +1,9 @@
 import re
 
+import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import Tab, chromium, sayso_dev
+from tests.support.browser import Tab, sayso_dev
 
 APP = '''
 from sayso import Agent, Approval, tool
@@ -16,19 +17,19 @@ agent = Agent("ops", tools=[restart])
 '''
 
 
-async def test_a_customers_text_is_decided_on_the_approvers_phone(tmp_path):
+@pytest.mark.asyncio(loop_scope="session")
+async def test_a_customers_text_is_decided_on_the_approvers_phone(browser, tmp_path):
     (tmp_path / "app.py").write_text(APP)
     with sayso_dev(tmp_path, "app.py") as sandbox:
-        async with chromium() as browser:
-            tab = await Tab.open(browser, sandbox.url)
-            await tab.act_as("Customer")
-            await tab.visit("Phone")
-            await tab.write("restart service=<b>billing</b>")
-            await tab.page.get_by_role("link", name="Open the text to +15551230000").click()
-            await tab.sees("Service: <b>billing</b>")
-            await tab.write(re.search(r"YES \d+", await tab.messages.inner_text())[0])
-            await tab.sees("Approved by +15551230000")
-            await tab.act_as("Customer")
-            await tab.sees("is back")
-            await expect(tab.messages).to_contain_text("1 segment")
-            assert tab.complaints == []
+        tab = await Tab.open(browser, sandbox.url)
+        await tab.act_as("Customer")
+        await tab.visit("Phone")
+        await tab.write("restart service=<b>billing</b>")
+        await tab.page.get_by_role("link", name="Open the text to +15551230000").click()
+        await tab.sees("Service: <b>billing</b>")
+        await tab.write(re.search(r"YES \d+", await tab.messages.inner_text())[0])
+        await tab.sees("Approved by +15551230000")
+        await tab.act_as("Customer")
+        await tab.sees("is back")
+        await expect(tab.messages).to_contain_text("1 segment")
+        assert tab.complaints == []

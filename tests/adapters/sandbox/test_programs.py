@@ -4,14 +4,13 @@ import asyncio
 import json
 import os
 import re
-import sys
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
 from sayso.adapters.sandbox.programs import parse_details
 from tests.support.browser import Tab, sayso_dev
+from tests.support.forking import warm
 from tests.support.mcp_server import Folder
 from tests.support.paths import ROOT
 
@@ -44,7 +43,7 @@ async def ask(tab, under, title, details, on_behalf_of=""):
 
 
 async def in_a_shell(line, folder, **variables):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{warm()}{os.pathsep}{os.environ['PATH']}"
     shell = await asyncio.create_subprocess_shell(
         line, cwd=folder, env={"PATH": path, **variables}, stdout=asyncio.subprocess.PIPE
     )

@@ -8,9 +8,9 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.support.browser import Tab, chromium, sayso_dev
+from tests.support.browser import Tab, sayso_dev
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 @pytest.fixture(scope="module")
@@ -19,11 +19,10 @@ def sandbox(tmp_path_factory):
         yield sandbox
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def tab(sandbox):
-    async with chromium() as browser:
-        yield (tab := await Tab.open(browser, sandbox.url))
-        assert tab.complaints == []
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def tab(sandbox, browser):
+    yield (tab := await Tab.open(browser, sandbox.url))
+    assert tab.complaints == []
 
 
 async def play(tab, title):

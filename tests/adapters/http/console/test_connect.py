@@ -6,12 +6,13 @@ import logging
 import re
 import ssl
 from base64 import b64encode
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from unittest import mock
 
 import aiohttp
 import httpx2
 import pytest
+import pytest_asyncio
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientInformationFull
@@ -37,7 +38,7 @@ from sayso.store.catalogue import OAUTH_ACCOUNTS, OAUTH_RECORDS
 from sayso.store.rekeying import reencrypt
 from sayso.tools.sign_in import ACTING_FOR
 from tests.support import mail_client
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.live import live
 from tests.support.mail_dkim import Dns
 from tests.support.mail_sink import smtp_sink
@@ -133,13 +134,25 @@ class World:
         return [event.type for event in await self.bot.runtime.store.read(chat.id)]
 
 
-@pytest.fixture
-async def world(tmp_path):
+@asynccontextmanager
+async def a_world(tmp_path):
     async with protected_crm() as crm, SlackStandIn(rate_limits=False) as slack, ModelServer(brain) as model:
         furnish(slack)
         world = World(crm, slack, model, tmp_path)
         async with world.stack:
             yield world
+
+
+@pytest.fixture
+async def world(tmp_path):
+    async with a_world(tmp_path) as world:
+        yield world
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def world_beside_browser(tmp_path):
+    async with a_world(tmp_path) as world:
+        yield world
 
 
 async def test_a_link_is_for_one_person_and_no_token_gets_out(world, caplog):
@@ -410,19 +423,20 @@ async def test_what_is_missing_is_named(world):
     assert [remedy in text for remedy, text in zip(remedies, found, strict=True)] == [True] * 4
 
 
-async def test_in_a_browser_from_the_link_through_the_consoles_sign_in(world):
+@pytest.mark.asyncio(loop_scope="session")
+async def test_in_a_browser_from_the_link_through_the_consoles_sign_in(browser, world_beside_browser):
+    world = world_beside_browser
     await world.start()
     chat = await world.ask("connect")
-    async with chromium() as browser:
-        page = (await Tab.open(browser, world.links()[0], viewport={"width": 360, "height": 500})).page
-        await page.get_by_label("Your email address").fill("requester@example.com")
-        await page.keyboard.press("Enter")
-        await expect(page.get_by_role("status")).to_contain_text("a link is on its way")
-        messages = await world.slack.until(lambda: world.slack.messages(world.slack.dm("UASK"))[1:])
-        await page.goto(re.search(r"http[^>]+", messages[0].text)[0])
-        await page.get_by_role("button", name="Sign in").click()
-        await expect(page.get_by_role("link", name="Continue to crm")).to_be_visible()
-        await page.get_by_role("link", name="Continue to crm").click()
-        await expect(page.get_by_role("heading", name="You are signed in to crm")).to_be_visible()
+    page = (await Tab.open(browser, world.links()[0], viewport={"width": 360, "height": 500})).page
+    await page.get_by_label("Your email address").fill("requester@example.com")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("status")).to_contain_text("a link is on its way")
+    messages = await world.slack.until(lambda: world.slack.messages(world.slack.dm("UASK"))[1:])
+    await page.goto(re.search(r"http[^>]+", messages[0].text)[0])
+    await page.get_by_role("button", name="Sign in").click()
+    await expect(page.get_by_role("link", name="Continue to crm")).to_be_visible()
+    await page.get_by_role("link", name="Continue to crm").click()
+    await expect(page.get_by_role("heading", name="You are signed in to crm")).to_be_visible()
     await world.bot.settle()
     await chat.shows("crm__whoami")
