@@ -5,8 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sayso import Approval
-from sayso.adapters.http.console import requests, threads
-from sayso.adapters.http.console import search as finding
+from sayso.adapters.http.console import requests, search, threads
 from sayso.adapters.http.console.spend import Day, Spending
 from sayso.adapters.http.console.templates import format_duration
 from sayso.adapters.http.console.urls import url_of
@@ -38,7 +37,7 @@ async def listed(bot, path):
 
 @pytest.mark.parametrize("on_redis", [False, True])
 async def test_threads_and_requests_come_a_page_at_a_time(tmp_path, request, monkeypatch, on_redis):
-    for module in (requests, finding):
+    for module in (requests, search):
         monkeypatch.setattr(module, "PAGE_SIZE", 2)
     url = request.getfixturevalue("redis_server").url if on_redis else ""
     async with operated(shop(), tmp_path, REDIS_URL=url) as bot:

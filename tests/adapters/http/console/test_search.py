@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 
 import pytest
 
-from sayso.adapters.http.console import search as finding
 from sayso.adapters.http.console.urls import url_of
 from sayso.records import listing, search
 from tests.support.operated import operated
@@ -37,7 +36,7 @@ async def found(bot, **query):
 
 @pytest.mark.parametrize("on_redis", [False, True])
 async def test_filters_combine_and_outlast_paging(tmp_path, request, monkeypatch, on_redis):
-    monkeypatch.setattr(finding, "PAGE_SIZE", 1)
+    monkeypatch.setattr("sayso.adapters.http.console.search.PAGE_SIZE", 1)
     url = request.getfixturevalue("redis_server").url if on_redis else ""
     async with operated(shop(), tmp_path, REDIS_URL=url) as bot:
         await bot.settle((12 - bot.runtime.now().hour) % 24 * 3600)  # Far from midnight.
