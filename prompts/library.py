@@ -2,6 +2,7 @@
 
 import html
 import json
+import logging
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -39,10 +40,12 @@ def overridden(folder: Path | None) -> dict[str, str]:
     sources = dict(shipped())
     if folder and not folder.is_dir():
         raise ValueError(f"The prompts folder {folder} does not exist: check its path.")
-    # Notepad adds .txt to a name. Hidden files, such as the ._ ones that macOS makes, are not templates.
-    for path in sorted([*folder.glob("[!.]*.jinja"), *folder.glob("[!.]*.jinja.txt")]) if folder else ():
+    for path in folder.glob("*.jinja.txt") if folder else ():  # Notepad adds the .txt.
+        logging.getLogger("sayso").warning("%s is not read: rename it to %s.", path, path.stem)
+    # Hidden files, such as the ._ ones that macOS makes, are not templates.
+    for path in sorted(folder.glob("[!.]*.jinja")) if folder else ():
         if path.stem not in sources:
-            nearest = get_close_matches(path.name.partition(".")[0], sources, n=1, cutoff=0)[0]
+            nearest = get_close_matches(path.stem, sources, n=1, cutoff=0)[0]
             raise ValueError(f"{path} overrides no prompt: did you mean {nearest}.jinja?")
         try:
             sources[path.stem] = read_settings(path)

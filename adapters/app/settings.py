@@ -39,7 +39,7 @@ _MISREAD_LINES = {
     r"^[^=]*=\s*[\u2018-\u201e].*[\u2018-\u201e]\s*(#.*)?$": "use straight quotes, not curly ones",
     r'^[^=]*=\s*"(\w:|\.\.?)(?=\\)(\\?[^"\\]|\\\\)*\\[abfnrtv]': "leave a Windows path unquoted",
 }
-"""Entries of `.env` that would give a value that nobody meant, each with its remedy."""
+"""Signs that an entry of `.env` gives a value that nobody meant, each with its remedy."""
 _DIGITS = "write it in plain digits, with no unit and nothing between the thousands"
 _MESSAGES = {"int_parsing": f"{_DIGITS}, such as 3000", "float_parsing": f"{_DIGITS}, such as 1200.5"}
 _SLACK_CHANNEL = re.compile(r"#.+|[CG][A-Z0-9]{8,}")
@@ -494,22 +494,18 @@ def read_dotenv(path: Path) -> dict[str, str]:
     """Read the file as editors really save it: with a BOM, as UTF-16, with CRLF, quotes or `export`."""
     values = {}
     for entry in parse_stream(io.StringIO(decode_file(path))):
-        if remedy := _remedy_for(entry):
-            # The line is not quoted, for it may well be a secret.
+        remedies = (
+            remedy for sign, remedy in _MISREAD_LINES.items() if re.search(sign, entry.original.string)
+        )
+        # The line is not quoted, for it may well be a secret.
+        if entry.error or (entry.key and (entry.value is None or not _NAME.fullmatch(entry.key))):
+            remedy = next(remedies, "write NAME=value, and close any quote")
             raise SetupError(f"Line {_line_of(entry)} of {path} cannot be read: {remedy}.")
         if entry.key and entry.value:
             values[entry.key] = entry.value
+            for remedy in remedies:  # An app may mean just this value, so it is not refused.
+                log.warning("Line %d of %s may not give what you meant: %s.", _line_of(entry), path, remedy)
     return values
-
-
-def _remedy_for(entry: Binding) -> str | None:
-    if not (entry.key or entry.error):
-        return None
-    for pattern, remedy in _MISREAD_LINES.items():
-        if re.search(pattern, entry.original.string):
-            return remedy
-    is_whole = entry.value is not None and _NAME.fullmatch(entry.key or "")
-    return None if is_whole else "write NAME=value, and close any quote"
 
 
 def decode_file(path: Path) -> str:

@@ -22,7 +22,6 @@ def test_any_prompt_can_be_overridden_and_an_old_request_keeps_its_own(tmp_path)
     ("name", "content", "problem"),
     [
         ("sytem.jinja", b"", "did you mean system.jinja"),
-        ("system.jinja.txt", b"", "did you mean system.jinja"),
         ("system.jinja", b"Hello\n{% if %}", "Line 2 of .* is not valid Jinja"),
         ("system.jinja", "é".encode("latin-1"), "not in UTF-8"),
     ],
@@ -31,6 +30,12 @@ def test_a_faulty_override_stops_start_up(tmp_path, name, content, problem):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=problem):
         Agent("a", prompts=tmp_path)
+
+
+def test_an_override_that_notepad_has_renamed_is_named(tmp_path, caplog):
+    (tmp_path / "system.jinja.txt").write_text("Mine")
+    assert Agent("a", prompts=tmp_path).templates == Agent("a").templates
+    assert "system.jinja.txt is not read: rename it to system.jinja." in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -59,6 +59,18 @@ def test_a_line_that_cannot_be_read_is_named_and_not_quoted(line):
     [
         ("A=é".encode("cp1252"), "not in UTF-8"),
         ("A=1\r\n".encode("utf-16-le"), "not in UTF-8"),  # As PowerShell's >> adds it.
+        ("A\u200b=hunter2".encode(), "invisible character"),
+    ],
+)
+def test_a_line_with_unreadable_characters_is_refused(line, remedy):
+    with pytest.raises(SetupError, match=f"Line 2 of .env .*{remedy}") as refused:
+        read(b"B=1\r\n" + line)
+    assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
         ("A=\u201chunter2\u201d # mine".encode(), "straight quotes"),
         ("A = \u2018hunter2\u2019".encode(), "straight quotes"),
         ("A=hunter2\u200b".encode(), "invisible character"),
@@ -66,10 +78,10 @@ def test_a_line_that_cannot_be_read_is_named_and_not_quoted(line):
         (rb'A=".\bot"', "Windows path"),
     ],
 )
-def test_a_line_that_would_be_misread_is_refused(line, remedy):
-    with pytest.raises(SetupError, match=f"Line 2 of .env .*{remedy}") as refused:
-        read(b"B=1\r\n" + line)
-    assert "hunter2" not in str(refused.value)
+def test_a_line_that_may_be_misread_is_kept_with_a_warning(line, remedy, caplog):
+    assert read(b"B=1\r\n" + line).keys() == {"A", "B"}
+    assert re.search(f"Line 2 of .env .*{remedy}", caplog.text)
+    assert "hunter2" not in caplog.text
 
 
 @pytest.mark.parametrize(
