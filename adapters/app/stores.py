@@ -57,6 +57,16 @@ def has_store(settings: Settings) -> bool:
     return settings.store != "SQLite" or (settings.data / DATABASE).exists()
 
 
+async def old_workers_warning(settings: Settings) -> str:
+    """Say which workers of an earlier release share the store, if any do."""
+    if settings.store != "Redis" or not settings.redis_url:
+        return ""
+    from sayso.runtime.docket import old_workers
+
+    names = ", ".join(await old_workers(settings.redis_url))
+    return names and f"Workers of an earlier release ignore a halt, and still run actions: stop {names}."
+
+
 def cipher_of(settings: Settings) -> Cipher:
     if not settings.encryption_key:
         return Cipher()

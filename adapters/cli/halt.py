@@ -1,9 +1,11 @@
 """`sayso halt`: stop every side effect in an incident, see whether that is so, and lift it."""
 
+import asyncio
 from typing import Annotated
 
 import typer
 
+from sayso.adapters.app.stores import old_workers_warning
 from sayso.adapters.cli.bootstrap import command_line, configure, require_store, run_on_store
 from sayso.adapters.cli.options import AsJson
 from sayso.adapters.cli.output import counted, print_json, print_text
@@ -24,8 +26,8 @@ def halt(
 ) -> None:
     """Let no side effect start, in any thread, until the halt is lifted. Timed undos still run.
 
-    It fails if it finds no store. A second halt leaves the first in force. --json prints `halted`, `halt` and
-    `held_threads`.
+    It fails if it finds no store, or a worker too old to obey the halt. A second halt leaves the first in
+    force. --json prints `halted`, `halt` and `held_threads`.
     """
     # With no option, a line of status could be taken in a hurry for a halt.
     if sum([reason is not None, lift, status]) != 1:
@@ -56,3 +58,5 @@ def halt(
         print_text("  reason  ", now.reason)
         print(f"  held    {counted(held, 'thread')}: see `sayso threads list --status held`")
         print("What has already started will finish. `sayso halt --lift` lets the rest go on.")
+    if now and (warning := asyncio.run(old_workers_warning(settings))):
+        raise SetupError(f"The halt is not complete. {warning}")

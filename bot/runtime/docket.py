@@ -6,6 +6,8 @@ so a task ends as soon as the work has begun, and Docket needs few connections.
 
 import asyncio
 import logging
+import os
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
@@ -18,9 +20,12 @@ from sayso.runtime.worker import Worker
 from sayso.store.protocol import StoreUnavailable
 from sayso.store.redis.clients import plain_url
 
+_QUEUE = "sayso-hints"
 _TASK = "attend"
+_WORKER_PREFIX = "sayso:"
+"""What a worker's name begins with. Those of the release before halts have Docket's default, `HOST#PID`."""
 _AT_ONCE = 4
-_ADD_SECONDS = 2.0
+_ADD_SECONDS, _LIST_SECONDS = 2.0, 10.0
 """Docket sets no socket timeout of its own."""
 _READ_BLOCKS = timedelta(seconds=10)
 """A read of the queue returns as soon as there is a task, so a long wait delays none."""
@@ -42,7 +47,7 @@ async def hints(url: str, runtime: Runtime, worker: Worker | None) -> AsyncItera
 
     async with AsyncExitStack() as stack:
         queue = docket.Docket(
-            name="sayso-hints",
+            name=_QUEUE,
             url=plain_url(url),
             execution_ttl=timedelta(0),
             heartbeat_interval=_UPKEEP_EVERY,
@@ -71,9 +76,18 @@ async def hints(url: str, runtime: Runtime, worker: Worker | None) -> AsyncItera
                 await asyncio.wait([consumer], timeout=_ADD_SECONDS)
 
 
+async def old_workers(url: str) -> list[str]:
+    """Name the live workers of the release before halts. They send a heartbeat at Docket's default pace."""
+    with suppress(RedisError, RedisClusterException, OSError):  # Timeouts too.
+        async with asyncio.timeout(_LIST_SECONDS), docket.Docket(name=_QUEUE, url=plain_url(url)) as queue:
+            return sorted(it.name for it in await queue.workers() if not it.name.startswith(_WORKER_PREFIX))
+    return []
+
+
 async def _consume(queue: docket.Docket) -> None:
     async with docket.Worker(
         queue,
+        name=f"{_WORKER_PREFIX}{socket.gethostname()}#{os.getpid()}",
         concurrency=_AT_ONCE,
         minimum_check_interval=_READ_BLOCKS,
         scheduling_resolution=_UPKEEP_EVERY,

@@ -107,6 +107,8 @@ def _connections(info: dict[str, Any]) -> Finding:
 
 
 async def halt(app: LoadedApp, settings: Settings) -> Findings:
+    if old_workers := await _read(settings, lambda _: stores.old_workers_warning(settings)):
+        yield warning(old_workers)
     remedy = "No side effect starts until `sayso halt --lift`."
     try:
         found = await _read(settings, HALT.at().get)

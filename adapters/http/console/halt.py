@@ -2,6 +2,8 @@
 
 from aiohttp import web
 
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.stores import old_workers_warning
 from sayso.adapters.http.console.forms import read_form
 from sayso.adapters.http.console.frame import PAGE_SIZE, Frame
 from sayso.adapters.http.console.urls import ROOT, redirect
@@ -15,8 +17,8 @@ from sayso.runtime.runtime import Runtime
 
 
 class Halts:
-    def __init__(self, runtime: Runtime, frame: Frame) -> None:
-        self._runtime, self._frame = runtime, frame
+    def __init__(self, runtime: Runtime, settings: Settings, frame: Frame) -> None:
+        self._runtime, self._settings, self._frame = runtime, settings, frame
         frame.templates.filters["held"] = _held
 
     def routes(self) -> list[Route]:
@@ -29,7 +31,8 @@ class Halts:
     async def _show(self, request: web.Request) -> web.Response:
         after = request.query.get("after", "")
         page = await listing.held(self._runtime.store, limit=PAGE_SIZE, after=after)
-        return await self._frame.page(request, "halt", listing=page, after=after)
+        warning = await old_workers_warning(self._settings)
+        return await self._frame.page(request, "halt", listing=page, after=after, old_workers=warning)
 
     async def _halt(self, request: web.Request) -> web.Response:
         try:

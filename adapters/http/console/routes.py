@@ -82,8 +82,9 @@ class Console:
             from sayso.adapters.http.console.sign_in_link import LinkSignIn
 
             self.table += LinkSignIn(runtime, settings, self._sign_in, slack.links).routes()
-        for section in (Requests, Votes, Search, Threads, Halts, Spend, Reports):
+        for section in (Requests, Votes, Search, Threads, Spend, Reports):
             self.table += section(runtime, self._frame).routes()
+        self.table += Halts(runtime, settings, self._frame).routes()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.route(each.method, ROOT + each.path, partial(self.handle, each)) for each in self.table]
