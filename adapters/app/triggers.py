@@ -23,6 +23,8 @@ from sayso.store.damage import skippable
 from sayso.store.protocol import Store
 from sayso.triggers import Schedule, Trigger, Webhook, destination, firings
 
+_ONLY_EVENT = "trigger"
+"""The id of a trigger's event, in a log that no other delivery shares."""
 _MARKS_EACH_WAY = 16
 """How many nearby firings a mark keeps. Beyond these, only the thread or its tombstone stops a repeat."""
 
@@ -78,11 +80,12 @@ async def _start(
     line: str,
     message: MessageReceived,
     firing: str,
-    event_id: str = "trigger",
+    event_id: str = _ONLY_EVENT,
 ) -> tuple[str, bool]:
     thread_id, place = thread_id_of(trigger, firing), destination(trigger)
     passed_on = message.model_copy(update={"origin": {TRIGGER: thread_id}})
-    event = Triggered(text=line, place=place, message=passed_on) if place else message
+    keyed = event_id != _ONLY_EVENT
+    event = Triggered(text=line, place=place, message=passed_on, keyed=keyed) if place else message
     appended = await runtime.receive(thread_id, event.model_copy(update={"id": event_id}))
     return thread_id, appended == "written"
 

@@ -11,7 +11,8 @@ from sayso.core.context.messages import Attachment, Replay, ToolCall, Usage
 from sayso.core.people import CONSOLE, DIRECT, Person, Place, via_of
 from sayso.core.record import Record
 
-FORMAT = 1
+_VERSION = 1
+"""The `v` of every event, in formats 1 and 2 alike."""
 
 
 class BaseEvent(Record):
@@ -95,6 +96,8 @@ class HumanResponse(BaseEvent):
     """It is about this one row of a batch, and not about the whole card."""
     always_answered: bool = False
     """If unclear, it is answered even if its author was asked before. Its channel must limit loops."""
+    signed_in: bool = False
+    """Its author signed in to the console. It keeps the vote from old workers, who would not look them up."""
 
     @property
     def via(self) -> str:
@@ -792,6 +795,8 @@ class Triggered(BaseEvent):
     text: str
     place: Place
     message: MessageReceived
+    keyed: bool = False
+    """Its log is a `thread_key`'s. It keeps the log from old workers, who would start a thread for each."""
 
 
 class ApprovalAsked(BaseEvent):
@@ -943,7 +948,7 @@ class UnreadableEvent(Exception):
 
 def dump(event: Event) -> str:
     fields = event.model_dump_json(exclude_defaults=True, exclude={"seq"})
-    return f'{{"v":{FORMAT},"type":"{event.type}"{"," if fields != "{}" else ""}{fields[1:]}'
+    return f'{{"v":{_VERSION},"type":"{event.type}"{"," if fields != "{}" else ""}{fields[1:]}'
 
 
 def load(data: str | bytes, seq: int) -> Event:

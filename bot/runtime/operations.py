@@ -144,6 +144,7 @@ async def decide(
             reply_to=_reply_to(voter.person, via),
             left_out=tuple(left_out),
             alone=bool(asked and asked.request.policy.batch and not whole_card),
+            signed_in=via == CONSOLE and not voter.person.is_shared,
         )
 
     return await _respond(runtime, thread_id, voter, vote)

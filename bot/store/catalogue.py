@@ -2,7 +2,7 @@
 
 Like `core/events`, this is the stored format: never change a prefix, a field or a default. Erasure and export
 read these declarations, so they need not load the channels. A new index also needs a docstring, which
-`make docs` publishes, and a sample in tests/bot/records/test_indexes.py.
+`make docs` publishes, and samples in tests/bot/records/test_indexes.py and tests/frozen/indexes.py.
 """
 
 import json
@@ -66,7 +66,7 @@ SECRETS = ThreadIndex("secret:", TEXT, keys_have_prefix=True)
 
 MEMORIES = ShelfIndex[Memory](
     "memory:",
-    json_of(Memory),
+    json_of(Memory, exclude_defaults=True),
     owner=_named_in_value("person", lambda memory: memory.source.person.names, key="person:{}"),
     keys_have_prefix=True,
 )
