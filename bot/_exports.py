@@ -18,7 +18,7 @@ from sayso.tools.hooks import HandOver, Hooks, Replace, Steer, Veto
 from sayso.tools.knowledge import Knowledge
 from sayso.tools.limit import Limit
 from sayso.tools.mcp import MCP
-from sayso.tools.tool import tool
+from sayso.tools.tool import Tool, tool
 from sayso.triggers import Schedule, Webhook
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "Steer",
     "Stream",
     "Streaming",
+    "Tool",
     "ToolError",
     "Veto",
     "Webhook",

@@ -35,7 +35,7 @@ class _Default(Enum):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tool(Generic[P, R]):
-    """A function that a model may call, with its schema and its policy. See `tool` for the options."""
+    """What `tool` makes of a function. Use it in annotations, as in `list[Tool[..., str]]`."""
 
     function: Callable[P, R]
     spec: ToolSpec

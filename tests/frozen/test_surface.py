@@ -36,12 +36,13 @@ ONLY_CONSTRUCTED = {
     "Person",
     "Pipeline",
     "Schedule",
+    "Tool",
     "Webhook",
 }
 """Their other attributes are for Sayso's own use."""
 INTERNAL = re.compile(
     r"SlackStandIn\.(activity|announce|changed|deadline|members|next_ts|now|post|too_soon|touch)\b"
-    r"|\.(Form|FormField|Inbox|StandIn|Stream)\(|Message\(replay"
+    r"|\.(Form|FormField|Inbox|StandIn|Stream|Tool)\(|Message\(replay"
 )
 
 
