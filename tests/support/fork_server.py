@@ -16,14 +16,10 @@ from contextlib import suppress
 
 _LIBRARIES = """
     anyio._backends._asyncio dkim dns.asyncresolver genai_prices.data httpcore2 jinja2.sandbox markdown_it
-    mcp.server.stdio openai pkgutil rich.console
+    mcp.server.stdio openai rich.console
 """
-_SAYSO = """
-    _exports adapters.app.toml.loader adapters.app.wiring adapters.cli.main adapters.email.adapter
-    adapters.email.imap adapters.http.api.routes adapters.http.console.connect adapters.http.console.routes
-    adapters.sandbox.server adapters.slack.adapter adapters.slack.listener runtime.docket
-    runtime.notifications store.postgres store.redis tls
-"""
+_NOT_LOADED = ("examples", "testing", "template", "a2a", "telemetry", "sandbox.worker", "documents")
+"""Parts that are programs of their own, or are slow to load and seldom run. A fork loads what it lacks."""
 
 
 def start(folder, command, cwd, env, streams):
@@ -76,10 +72,20 @@ def serve(folder, descriptor):
 
 def _load():
     gc.disable()
-    for name in (*_LIBRARIES.split(), *(f"sayso.{name}" for name in _SAYSO.split())):
+    for name in _LIBRARIES.split():
         __import__(name)
+    _load_package("sayso")
     gc.freeze()  # A walk of what is loaded would copy every page of it.
     gc.enable()
+
+
+def _load_package(name):
+    import importlib
+    import pkgutil
+
+    for module in pkgutil.iter_modules(getattr(importlib.import_module(name), "__path__", []), f"{name}."):
+        if not module.name.endswith(_NOT_LOADED):
+            _load_package(module.name)
 
 
 def _watch(folder, connection):
