@@ -10,11 +10,14 @@ from pydantic import AfterValidator, SecretStr
 from sayso import Agent, Approval, Budget, Context, File, Hooks, Limit, Pending, Pipeline, tool
 from sayso.models.protocol import ModelError
 from sayso.store.keyring import Keyring
+from sayso.store.postgres import PostgresStore
+from sayso.store.postgres.server import prepare
 from sayso.store.redis import RedisStore
 from sayso.store.sqlite import SqliteStore
 from sayso.testing import Call, Harness
 
 KEY = "c2F5c28gc2FtcGxlIGtleSwgbm90IGEgc2VjcmV0ISE="
+AUDIT_KEY = "the audit key of the samples is no secret"
 urls, passwords = [], []
 
 
@@ -103,11 +106,17 @@ def do(h, *calls, **options):
 
 @contextmanager
 def harness(location, *, encrypted):
-    """`location` is a Redis URL, or the path of a SQLite file."""
+    """`location` is the URL of Redis or Postgres, or the path of a SQLite file."""
     open_sqlite = SqliteStore.open
 
     async def open_store(_):
-        store = RedisStore(location) if isinstance(location, str) else await open_sqlite(location)
+        if not isinstance(location, str):
+            store = await open_sqlite(location)
+        elif location.startswith("redis:"):
+            store = RedisStore(location)
+        else:
+            store = PostgresStore(location)
+            await prepare(store.address)
         store.expire_leases = getattr(store, "expire_leases", mock.AsyncMock())
         if encrypted:
             store.cipher = Keyring(KEY)

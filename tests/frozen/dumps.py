@@ -2,8 +2,42 @@
 
 import gzip
 import json
+import re
 import sqlite3
 from contextlib import closing
+from pathlib import Path
+
+STORES = ("sqlite", "sqlite-encrypted", "redis", "postgres")
+FORMATS = sorted(
+    Path(__file__).resolve().parent.glob("format-*"),
+    key=lambda folder: [*map(int, re.findall(r"\d+", folder.name))],
+)
+"""The folders of samples, oldest first."""
+SAMPLES = [path for folder in FORMATS for store in STORES if (path := folder / f"{store}.gz").exists()]
+_SCHEMA = "frozen_schema"
+_NOT_IN_EVERY_POSTGRES = re.compile(r"^(\\(un)?restrict |SET transaction_timeout).*\n", re.MULTILINE)
+
+
+def name_of(sample):
+    return f"{sample.parent.name}-{sample.stem}"
+
+
+def notes_of(sample):
+    return json.loads(sample.with_name("notes.json").read_text())[sample.stem]
+
+
+def restore(sample, folder, server_of):
+    """Load a sample, and return its URL or its file. `server_of` gives a pytest fixture by its name."""
+    if sample.stem == "redis":
+        server = server_of("redis_server")
+        load_redis(server.client, read(sample))
+        return server.url
+    if sample.stem == "postgres":
+        schema = server_of("postgres")
+        schema.server.sql(read(sample).replace(_SCHEMA, schema.name))
+        return schema.url
+    load_sqlite(folder / "sayso.db", read(sample))
+    return folder / "sayso.db"
 
 
 def save(path, text):
@@ -23,6 +57,11 @@ def dump_sqlite(database):
 def load_sqlite(database, text):
     with closing(sqlite3.connect(database)) as db:
         db.executescript(text)
+
+
+def dump_postgres(schema):
+    """The tables and functions are in it too, so that a later release has to migrate them."""
+    return _NOT_IN_EVERY_POSTGRES.sub("", schema.pg_dump()).replace(schema.name, _SCHEMA)
 
 
 def dump_redis(client):

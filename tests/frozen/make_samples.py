@@ -1,25 +1,41 @@
-"""`python -m tests.frozen.make_samples NAME` stores what today's code writes, beside the old samples."""
+"""`python -m tests.frozen.make_samples NAME` stores what today's code writes, beside the old samples.
+
+Each store gets a dump, `STORE.gz`. `notes.json` says what is open in each, and `indexes.json.gz` pins what
+each index value reads as. Then pin the snapshots, with `make_snapshots`.
+"""
 
 import json
 import sys
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from sayso import File, Person
-from sayso.channels.protocol import ChannelError, Visibility
+from sayso import Bot, File, Person, Schedule, Webhook
+from sayso.adapters.app.settings import Settings
+from sayso.adapters.app.triggers import Scheduler, start_webhook
+from sayso.adapters.http.console.sessions import Sessions
+from sayso.channels.protocol import Author, ChannelError, Visibility
 from sayso.core import events
 from sayso.core.approvals.requests import Action, Policy
-from sayso.core.context.messages import ToolCall
-from sayso.core.people import DIRECT, Place
+from sayso.core.context.messages import Attachment, ToolCall
+from sayso.core.people import CONSOLE, DIRECT, Place
+from sayso.records.relabelling import relabel
+from sayso.records.signed.sealing import Sealer
 from sayso.runtime.direct import ADMIN
-from sayso.runtime.operations import fork
+from sayso.runtime.operations import decide, fork
+from sayso.store.locks import JobLock
+from sayso.store.signing import Signer
 from sayso.testing import Call
 from sayso.testing.channel import Channel
-from tests.frozen import app, dumps
+from tests.frozen import app, dumps, indexes
 from tests.frozen.app import do
+from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
+
+PAGER = Webhook("pager", secret="not-a-secret-at-all", prompt="Look.", post_to="test:ops", thread_key="id")
 
 
 def tell(h, event):
@@ -37,8 +53,8 @@ def finished_threads(h):
 
     h.new_thread()
     h.say("Hello")
-    for _ in range(512):  # On Redis, the ids after these are filed in another way.
-        tell(h, events.FeedbackGiven(author=Person(id="UREQUESTER"), attempt="any", helpful=True))
+    thumb = events.FeedbackGiven(author=Person(id="UREQUESTER"), attempt="any", helpful=True)
+    h._run(h._deployment.receive(*[thumb] * 512))  # On Redis, the ids after these are filed in another way.
 
     h.new_thread()
     do(h, Call("job", flaky=True))
@@ -117,6 +133,37 @@ def finished_threads(h):
             h.advance("2s")
 
 
+def incident(h):
+    """Two deliveries with one key."""
+    for number in (1, 2):
+        payload = Attachment(name="pager.json", text=f'{{"id":"P1","update":{number}}}')
+        h._run(start_webhook(h._deployment.runtime, PAGER, f"delivery{number}", payload, key='"P1"'))
+        h._run(h._deployment.settle())
+
+
+def vote_in_the_console(h):
+    h.new_thread()
+    do(h, Call("pay", amount=3))
+    world, lead = h._deployment, Author(Person(id="ULEAD", is_member=True))
+    key = h.request._request.key
+    h._run(decide(world.runtime, world.place.id, *key, "approve", voter=lead, via=CONSOLE))
+    h._run(world.settle())
+
+
+async def background_work(world):
+    """What a serving process does beside its threads. The record is signed last, and has an erasure."""
+    runtime = replace(world.runtime, signer=Signer(app.AUDIT_KEY))
+    await indexes.write_by_hand(world.store, world.place.id, world.now)
+    dana = Person(id="dana@example.com", name="Dana", email="dana@example.com", is_member=True)
+    await Sessions(runtime, Settings.read({})).begin(dana, groups=["leads"], aliases=["UDANA"])
+    await relabel(runtime, JobLock(world.store, "relabelling", seconds=1))
+    await runtime.receive("test:chat:erased", events.Overheard(text="Forget this."))
+    sealer = Sealer(runtime)
+    await sealer.seal()
+    await sealer.allow_erasure(["test:chat:erased"], "forget")
+    assert await world.store.erase("test:chat:erased", expect=None, keep=timedelta(days=1))
+
+
 def at_the_front(h):
     h.new_thread()
     do(h, Call("hand_off", to="front", reason="It is a customer.", context="Help them."))
@@ -167,32 +214,52 @@ def open_threads(h):
 
 
 def fill(location, *, encrypted):
-    """Gives what a test needs to know, and the status that each thread had."""
+    """Return what a test needs to know, with the status of each thread, and then each index value."""
     with app.harness(location, encrypted=encrypted) as h:
         finished_threads(h)
+        incident(h)
+        vote_in_the_console(h)
         waiting = open_threads(h)
+        hourly = Schedule("hourly", cron="0 * * * *", prompt="Report.")
+        scheduler = Scheduler(replace(h._deployment.runtime, bot=Bot(app.AGENT, schedules=[hourly])))
+        h._run(scheduler.tick())
         h.advance("5h")
+        h._run(scheduler.tick())
+        h.halt()
+        h.new_thread()
+        do(h, Call("pay", amount=4))
+        h.approve(by="ULEAD")
+        waiting["halt"] = h._deployment.place.id
+        h._run(background_work(h._deployment))
         states = {name: [thread.seq, thread.status] for name, thread in h._deployment._known.items()}
-        return {
+        notes = {
             "now": h._deployment.now.isoformat(),
             "waiting": waiting,
             "callback": app.urls[-1],
             "states": states,
         }
+        return notes, h._run(indexes.read_all(h._deployment.store))
 
 
 def main(name):
     folder = Path(__file__).with_name(name)
     folder.mkdir()
-    notes = {}
+    notes, values = {}, {}
+
+    def store(sample, location, dump):
+        notes[sample], values[sample] = fill(location, encrypted="encrypted" in sample)
+        dumps.save(folder / f"{sample}.gz", dump())
+
     with TemporaryDirectory() as scratch:
-        for sample in ("sqlite", "sqlite-encrypted"):
-            notes[sample] = fill(Path(scratch, sample), encrypted=sample != "sqlite")
-            dumps.save(folder / f"{sample}.gz", dumps.dump_sqlite(Path(scratch, sample)))
+        for file in (Path(scratch, "sqlite"), Path(scratch, "sqlite-encrypted")):
+            store(file.name, file, partial(dumps.dump_sqlite, file))
         with RedisServer(Path(scratch, "redis")) as server:
-            notes["redis"] = fill(server.url, encrypted=False)
-            dumps.save(folder / "redis.gz", dumps.dump_redis(server.client))
+            store("redis", server.url, partial(dumps.dump_redis, server.client))
+    with PostgresServer(fsync="off") as server:
+        schema = server.new_schema()
+        store("postgres", schema.url, partial(dumps.dump_postgres, schema))
     (folder / "notes.json").write_text(json.dumps(notes, indent=1) + "\n")
+    dumps.save(folder / indexes.FILE, json.dumps(values, indent=1))
 
 
 if __name__ == "__main__":

@@ -129,6 +129,10 @@ class Schema:
     def sql(self, script):
         return self.server.sql(f"SET search_path = {self.name}; {script}")
 
+    def pg_dump(self):
+        command = [_program("pg_dump"), "--no-owner", f"--schema={self.name}", self.server.url]
+        return subprocess.check_output(command, text=True)
+
     def dump(self):
         tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1")
         return self.sql("".join(f"TABLE {table};" for table in tables.split())).encode()
