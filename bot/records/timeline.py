@@ -145,7 +145,8 @@ def describe(event: e.Event, thread: Thread | None = None) -> str:
         case e.Batched():
             return "one card for " + ", ".join(f"{request}.{revision}" for request, revision in event.rows)
         case e.CardRouted():
-            return f"{event.request}.{event.revision} to {len(event.places)} more in {event.channel}"
+            found = f"also goes to {len(event.places)}" if event.places else "has no further approver"
+            return f"{event.request}.{event.revision} {found} in {event.channel}"
         case e.Escalated():
             return f"{event.request}.{event.revision} to {', '.join(event.added)}"
         case e.DraftDropped():

@@ -50,7 +50,7 @@ class Charge:
         if ledger.fits(self.call, self.amount, self.most):
             return ""
         more = f", and this is {_spelled(self.amount)} more" if self.unit else ""
-        return f"This would pass {self}: {_spelled(ledger.used)} used{more}."
+        return f"This would exceed {self}: {_spelled(ledger.used)} used{more}."
 
     def added_to(self, stored: Ledger | None, attempt: str, now: datetime) -> Ledger:
         assert self.amount is not None
@@ -64,7 +64,7 @@ class Charge:
 
 
 async def excess(runtime: Runtime, charges: Iterable[Charge]) -> str:
-    """Return why a call does not fit the first of these limits that it would pass, or ""."""
+    """Return why a call does not fit the first of these limits that it would exceed, or ""."""
     for charge in charges:
         try:
             stored = await runtime.retry_store(partial(LEDGERS.at(charge.ledger).get, runtime.store))

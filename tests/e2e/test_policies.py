@@ -129,7 +129,7 @@ async def four_of_fifty_refunds_run_unasked(ops):
     await ops.slack.redeliver()  # On a busy machine, the kill can come before an acknowledgement.
 
     await talks[int(first.subject)].card("It happened", PATIENCE)
-    over = "This would pass the limit of 200 in amount per day for customer Acme: 180 used"
+    over = "This would exceed the limit of 200 in amount per day for customer Acme: 180 used"
     asking = await ops.until(lambda: len(found := showing(talks, over)) >= 46 and found)
     paid = [talks[int(effect.subject)] for effect in ops.effects("refund")]
     assert (len(paid), len(asking), {*paid, *asking}) == (4, 46, set(talks))
@@ -140,7 +140,7 @@ async def approvals_do_not_pass_the_hard_limit(ops, talks):
     """There is room for six refunds, and the one in doubt is among them."""
     await ops.approve(talks)
     await ops.all_show(talks, "Finished.")
-    await ops.until(lambda: len(showing(talks, "would pass the hard limit of 300")) == len(talks) - 2)
+    await ops.until(lambda: len(showing(talks, "would exceed the hard limit of 300")) == len(talks) - 2)
     assert len(ops.effects("refund")) == 6
 
 

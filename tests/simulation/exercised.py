@@ -41,7 +41,7 @@ def exercised(world):
             "undos in a marked thread": sum(map(_undos_after_a_ticket, world.logs.values())),
             "votes": len({click.at for click in world.votes}),
             "payouts under limits": sum(effect.tool == "payout" for effect in effects),
-            "cards raised by a limit": sum("would pass" in request.detail for request in requests),
+            "cards raised by a limit": sum("would exceed" in request.detail for request in requests),
             "calls refused by a hard limit": endings["over_limit"],
             "payouts in doubt": sum(r.kind == "doubt" and r.action.tool == "payout" for r in requests),
             "effects after two stages": sum(len(e.attempt.approvers) > world.quorum for e in effects),

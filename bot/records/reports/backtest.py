@@ -113,7 +113,7 @@ class _Review:
     decided_by: str
     now: _Ruling = _Ruling()
     past_limit: _Ruling = _Ruling()
-    """What takes the place of `now` if the call would pass an ordinary limit."""
+    """What takes the place of `now` if the call would exceed an ordinary limit."""
     unmarked: _Ruling | None = None
     """What would take the place of `now` if nothing were untrusted, where untrusted text makes it ask."""
     charges: Sequence[Charge] = ()
@@ -294,7 +294,7 @@ async def _judge(app: _App, thread: Thread, call: Call, review: _Review) -> None
     if review.now.untrusted:
         review.unmarked = await own_rule()
     if (review.unmarked or review.now).skips_first and any(not charge.hard for charge in review.charges):
-        review.past_limit = await own_rule(why="It would pass a limit.")
+        review.past_limit = await own_rule(why="It would exceed a limit.")
 
 
 async def _ruling(

@@ -167,7 +167,7 @@ async def _ask_next_stage(
 
 
 async def _past_ordinary_limit(journal: Journal, call: Call, charges: Sequence[Charge]) -> str:
-    """Return which ordinary limit a call would pass, or "". That is settled once people have been asked."""
+    """Return which ordinary limit a call would exceed, or "". That is settled once people have been asked."""
     asked = journal.thread.approvals.requests[call.approval] if call.approval else None
     if asked and asked.closure != "edited":
         return asked.request.detail if asked.request.over_limit else ""

@@ -92,7 +92,7 @@ def test_a_hard_limit_counts_an_approved_call_when_it_ran_and_as_it_was_edited()
         trials = tried(h, shop(limits=[HARD]))
     assert verdicts(trials) == ["refused", "asked", "asked", "refused"]
     assert [trial.now.cards for trial in trials] == [1, 1, 1, 0]
-    assert trials[0].now.reason.startswith("over_limit: This would pass the hard limit of 100 in amount")
+    assert trials[0].now.reason.startswith("over_limit: This would exceed the hard limit of 100 in amount")
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,7 @@ async def test_a_backtest_sets_todays_policy_beside_what_people_decided(site):
     limited = TODAY.replace("Approval, ", "Approval, Limit, ").replace("@tool", f"{limited}@tool")
     (site.folder / "limited.py").write_text(limited.replace("amount < 10 or ", ""))
     report = await site.run("backtest", "limited.py")
-    assert "now   asked 1 of UA (This would pass the limit of 4 in amount per day: 0 used" in report
+    assert "now   asked 1 of UA (This would exceed the limit of 4 in amount per day: 0 used" in report
     assert "1 would now be asked because of a limit" in report
     assert "1 would be refused by a hard limit, and had been approved" in report
     assert report.endswith("1 card in place of 2: 1 fewer.\n")

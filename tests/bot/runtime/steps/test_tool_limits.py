@@ -47,7 +47,7 @@ def test_past_an_ordinary_limit_a_call_asks_and_its_card_says_how_much_is_used()
     with Harness(desk(DAILY), script=script) as h:
         assert [refund(h, "45.50") for _ in range(5)] == ["ran"] * 4 + ["asked"]
         assert h.request.reason == (
-            "This would pass the limit of 200 in amount per day for customer Acme: "
+            "This would exceed the limit of 200 in amount per day for customer Acme: "
             "182 used, and this is 45.50 more."
         )
         h.approve(by=LEAD)
@@ -60,7 +60,7 @@ def test_the_window_slides():
         refund(h, 1)
         h.advance("40m")
         assert [refund(h, 1), refund(h, 1)] == ["ran", "asked"]
-        assert h.request.reason == "This would pass the limit of 2 calls per hour: 2 used."
+        assert h.request.reason == "This would exceed the limit of 2 calls per hour: 2 used."
         h.advance("20m")
         assert [refund(h, 1), refund(h, 1)] == ["ran", "asked"]
 
