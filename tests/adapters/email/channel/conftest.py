@@ -5,6 +5,7 @@ import pytest
 
 from sayso import Approval
 from sayso.adapters.email import authentication
+from sayso.adapters.email.imap import Connection
 from sayso.adapters.sandbox import SlackStandIn
 from tests.support.live import live
 from tests.support.mail_dkim import Dns
@@ -73,4 +74,7 @@ async def desk(mail_server, tmp_path, monkeypatch):
         desk = Desk(mail_server.mailbox(), sink)
         desk.slack, desk.model, desk.folder, desk.stack, desk.dns = slack, model, tmp_path, stack, Dns()
         monkeypatch.setattr(authentication, "resolve_txt", desk.dns)
+        # Dovecot tells of new mail only after half a second or more. The end of an IDLE finds it at once.
+        wait = Connection.wait
+        monkeypatch.setattr(Connection, "wait", lambda connection, seconds: wait(connection, 0.1))
         yield desk
