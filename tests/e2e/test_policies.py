@@ -83,7 +83,12 @@ class Operations:
         await asyncio.gather(*(self.slack.click("ULEAD", card, "Approve") for card in cards))
 
     async def until(self, condition):
-        return await self.slack.until(condition, PATIENCE)
+        """Look now and then, since reading fifty threads at each change costs more than making them."""
+        for _ in range(PATIENCE * 10):
+            if found := condition():
+                return found
+            await asyncio.sleep(0.1)
+        return await self.slack.until(condition, 0)
 
     async def all_show(self, talks, text):
         await self.until(lambda: len(showing(talks, text)) == len(talks))

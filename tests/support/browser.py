@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,7 +74,7 @@ def sayso_dev(folder, *arguments, cold=False, **settings):
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def chromium():
-    path = require("chromium")
+    path = shutil.which("chromium-headless-shell") or require("chromium")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=path, args=[*OFFLINE, *LIGHT])
         yield browser

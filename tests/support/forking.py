@@ -54,6 +54,7 @@ def _start_server(programs, folder):
     # Commands queue at the socket while the server loads.
     with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as listener:
         command = [python, "-P", source, "serve", folder, str(listener.fileno())]
+        # Forks inherit Python's objects for these streams, which must not think that they can seek.
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [listener.fileno()]}
         _servers.append(subprocess.Popen(command, cwd=folder, env={}, start_new_session=True, **pipes))
 

@@ -33,12 +33,31 @@ def typed(ctx: Context[Shop], other: Context[int]) -> str:
     typed(other, other)  # arg-type
     return ctx.deps.name
 """
+# Reading these libraries would be most of the work, and the program uses none of their types.
+CONFIG = """
+[mypy]
+strict = True
+plugins = pydantic.mypy
+[mypy-a2a.*,aiohttp.*,anyio.*,cryptography.*,httpx2.*,jinja2.*,mcp.*,mcp_types.*,pypdf.*,rich.*,yaml.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+"""
 
 
 def test_a_misspelt_field_or_value_fails_mypy(tmp_path):
     (program := tmp_path / "change.py").write_text(PROGRAM)
+    (config := tmp_path / "mypy.ini").write_text(CONFIG)
     # A cache of its own, which a lint that runs meanwhile cannot disturb, and a later test can reuse.
-    command = [sys.executable, "-m", "mypy", "--cache-dir", ".mypy_cache/tests", program]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--config-file",
+        config,
+        "--cache-dir",
+        ".mypy_cache/tests",
+        program,
+    ]
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout
     found = re.findall(r"change\.py:(\d+): error: .*\[([\w-]+)\]$", report, re.MULTILINE)
     lines = enumerate(PROGRAM.splitlines(), 1)

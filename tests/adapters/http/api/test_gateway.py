@@ -3,7 +3,6 @@
 import asyncio
 import json
 import signal
-import sys
 
 import httpx2
 import mcp
@@ -15,6 +14,7 @@ from sayso.adapters.cli.main import app
 from sayso.client import Client, GatewayError
 from sayso.runtime.redact import Redactor
 from tests.support.api_client import TOKENS
+from tests.support.forking import warm
 from tests.support.mcp_client import until
 from tests.support.workspace import CHANNEL
 
@@ -190,7 +190,8 @@ async def test_the_commands_exit_status_says_how_it_ended(start, slack, tmp_path
 async def test_a_command_that_is_terminated_withdraws_its_request(start, tmp_path):
     bot = await start()
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-c", "from sayso.adapters.cli.main import main; main()", *command(bot)),
+        warm() / "sayso",
+        *command(bot),
         env={"SAYSO_API_TOKEN": TOKEN},
         cwd=tmp_path,
         stderr=asyncio.subprocess.PIPE,

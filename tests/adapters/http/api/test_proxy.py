@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 from contextlib import suppress
 
 import aiohttp
@@ -18,6 +17,7 @@ from sayso.runtime import halting
 from sayso.runtime.direct import ADMIN
 from sayso.store.catalogue import PROXY_CALLS, PROXY_HANDED_OVER
 from tests.support.api_client import TOKENS
+from tests.support.forking import warm
 from tests.support.programs import free_port
 from tests.support.proxy import CODER, ERAS, card, connected, repository, said
 from tests.support.workspace import CHANNEL
@@ -149,7 +149,7 @@ async def test_a_real_client_of_either_era_reads_and_writes_through_the_real_git
     start, slack, tmp_path
 ):
     git, repo = repository(tmp_path / "repo"), str(tmp_path / "repo")
-    command = [sys.executable, "-m", "mcp_server_git", "--repository", repo]
+    command = [warm() / "python", "-m", "mcp_server_git", "--repository", repo]
     server = MCP("git", command=command, read_only=["git_log"], approval=Approval(**LEADS))
     bot = await start(Bot(callers=[Caller("coder", token=CODER, proxy=[server])]))
     for era in ERAS:

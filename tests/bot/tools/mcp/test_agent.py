@@ -1,13 +1,13 @@
 """An agent with real servers, and with one that dies."""
 
 import subprocess
-import sys
 
 import pytest
 
 from sayso import Agent, Approval
 from sayso.testing import Call, Harness, crash_drill
 from sayso.tools.mcp import MCP
+from tests.support.forking import warm
 from tests.support.mcp_server import entry
 from tests.support.paths import ROOT
 from tests.support.programs import require
@@ -21,7 +21,7 @@ def test_the_git_server_reads_unasked_and_writes_once_approved(tmp_path, caplog)
 
     git("init", "--quiet", "--initial-branch=main")
     git("-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "--allow-empty", "-m", "Begin")
-    command = [sys.executable, "-m", "mcp_server_git", "--repository", tmp_path]
+    command = [warm() / "python", "-m", "mcp_server_git", "--repository", tmp_path]
     agent = Agent("coder", tools=[MCP("git", command=command, read_only=["git_log", "git_diff*"])])
     branch = {"repo_path": str(tmp_path), "branch_name": "fix"}
     script = [
