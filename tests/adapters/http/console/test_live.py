@@ -62,7 +62,8 @@ async def test_what_is_being_written_outlasts_its_request(bot, page):
     await expect(page.locator("#status")).to_have_text("cancelled")
     await expect(reason).to_be_focused()
     await expect(reason).to_have_value("Half a thou")
-    await expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+    await expect(page.get_by_role("button", name="Reject")).to_be_disabled()
+    await expect(page.locator(".request button:enabled")).to_have_count(0)  # Approve is off, or gone.
     await page.keyboard.press("Escape")
     await comes_to_show(page, ".request", "")
 
