@@ -61,7 +61,7 @@ def visible(text: str, *, prose: bool = False) -> str:
     With `prose`, the joiners that emoji and some scripts are written with stay as they are.
     """
     text = text.replace("\r\n", "\n") if prose else text
-    if text.isascii() and text.replace("\n", "").isprintable():
+    if text.replace("\n", "").isprintable() and (text.isascii() or not _BLANK.search(text)):
         return text
 
     def shown(index: int, character: str) -> str:
