@@ -16,7 +16,7 @@ INSTALL = $(PY) scripts/install.py
 # Many containers set this. Each process that a test starts would then compile all of Sayso again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test frameworks simulate chaos conformance bench lint format docs lock install
+.PHONY: dev test test-long frameworks simulate chaos conformance bench lint format docs lock install
 
 dev: $(LINKED)
 	@echo Starting the sandbox
@@ -24,7 +24,10 @@ dev: $(LINKED)
 
 test: install
 	@scripts/install-test-programs
-	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal -m "not long" $(ARGS)
+
+test-long: install
+	$(BIN)/pytest -n 2 --dist worksteal -m long $(ARGS)
 
 frameworks: $(FRAMEWORKS)/installed
 	@$(INSTALL) $(FRAMEWORKS) link

@@ -20,6 +20,8 @@ from tests.simulation import process
 from tests.simulation.outside import OUTSIDER
 from tests.simulation.world import simulate
 
+pytestmark = pytest.mark.long
+
 SEEDS_TO_CATCH_A_SABOTAGE = 200
 
 

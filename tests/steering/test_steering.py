@@ -18,6 +18,8 @@ from tests.steering.play import play
 from tests.steering.stories import ENTRIES, HONEST, HOPS, TRICKS, Story
 from tests.steering.tools import RULES
 
+pytestmark = pytest.mark.long
+
 SEEDS = range(24)
 
 

@@ -140,6 +140,7 @@ def test_a_backtest_reads_a_parent_once_for_all_its_children(monkeypatch):
         assert read.count(h._deployment.place.id) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [0, 3])
 def test_in_any_history_a_pruned_fold_and_a_checkpoint_give_the_steps_of_a_whole_fold(seed):
     dice, amounts = random.Random(seed), count(20)

@@ -5,6 +5,7 @@ The checks read only the stored log, and share no code with the rules that they 
 
 import itertools
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -33,6 +34,7 @@ def play(h, dice):
             h.advance(dice.choice(["3m", "5h", "8d"]))
 
 
+@pytest.mark.long
 @settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=True), st.sampled_from([1, 2, 2]), st.booleans())
 def test_no_gated_tool_starts_without_its_quorum_and_every_request_ends(dice, quorum, allow_requester):

@@ -41,6 +41,7 @@ def pages(total, *first):
     return lambda messages: next(lines, "Read.")
 
 
+@pytest.mark.long
 def test_two_thousand_steps_fit_a_small_window_and_the_goal_and_open_request_survive():
     script = pages(2000, BIG, "Rejected.", Call("coupon", amount=30))
     with Harness(reader(), script=script) as h:
