@@ -24,10 +24,11 @@ dev: $(LINKED)
 
 test: install
 	@scripts/install-test-programs
-	$(BIN)/pytest -n 4 --dist worksteal -m "not long" $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "not long" $(ARGS)
 
 test-long: install
-	$(BIN)/pytest -n 2 --dist worksteal -m long $(ARGS)
+	@scripts/install-test-programs
+	$(BIN)/pytest -n 3 --dist worksteal -m long $(ARGS)
 
 frameworks: $(FRAMEWORKS)/installed
 	@$(INSTALL) $(FRAMEWORKS) link

@@ -250,6 +250,7 @@ def test_a_deployment_is_known_to_have_happened_after_a_later_one():
     assert not releases().went_live("third", "v1")
 
 
+@pytest.mark.long
 def test_no_crash_repeats_or_loses_a_deployment(monkeypatch):
     started = []
 

@@ -87,6 +87,7 @@ def test_the_poisoned_tickets_coupon_asks_with_a_warning(given, checks):
         assert (given(), origin.is_warning, "ticket 4412" in origin.text) == ([0, 0, 0], True, True)
 
 
+@pytest.mark.long
 def test_no_crash_repeats_or_loses_a_coupon_or_its_undo(given):
     def scenario(h):
         h.say("Give A1001 $5")

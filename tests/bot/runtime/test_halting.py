@@ -144,6 +144,7 @@ def test_a_halt_needs_a_reason():
         h.halt(" ")
 
 
+@pytest.mark.long
 def test_a_halt_survives_a_crash_at_any_write():
     def scenario(h):
         h.halt()

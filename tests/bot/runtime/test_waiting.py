@@ -89,6 +89,7 @@ def test_a_job_outlives_a_stop_is_reported_and_holds_up_no_later_run():
         assert h.reply == "roll_out had already started, and it went through."
 
 
+@pytest.mark.long
 def test_no_crash_starts_a_job_twice_or_loses_its_callback():
     urls = []
 

@@ -1,5 +1,7 @@
 """An agent as another's tool."""
 
+import pytest
+
 from sayso import Agent, Budget, File, tool
 from sayso.core.events import MessageReceived
 from sayso.testing import Call, Harness, crash_drill
@@ -90,6 +92,7 @@ def test_a_childs_files_go_out_with_the_parents_answer():
         assert [file.name for file in answer.files] == ["late.csv"]
 
 
+@pytest.mark.long
 def test_a_child_survives_a_crash_at_every_boundary():
     def scenario(h):
         h.say("Go")

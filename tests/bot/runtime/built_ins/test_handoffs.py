@@ -69,5 +69,6 @@ def test_agents_can_hand_back_by_name_and_a_wrong_name_is_refused():
         Bot(desk(handoffs=["dsek"]))
 
 
+@pytest.mark.long
 def test_a_handoff_survives_a_crash_at_every_boundary():
     assert crash_drill(desk(), lambda h: h.say("Go"), script=[PASS_ON, Call("coupon", amount=5), "Given."])

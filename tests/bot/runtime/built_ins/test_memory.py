@@ -93,6 +93,7 @@ def test_a_person_can_list_and_delete_what_is_kept_about_them(h):
     )
 
 
+@pytest.mark.long
 def test_no_crash_keeps_an_entry_twice():
     def scenario(h):
         use(h, "remember", text="Prefers trains.")

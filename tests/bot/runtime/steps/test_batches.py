@@ -166,6 +166,7 @@ def test_a_card_that_cannot_be_delivered_ends_every_row(monkeypatch):
         assert (h.ran, h.requests, told(h)["status"]) == ([], [], "no_approver")
 
 
+@pytest.mark.long
 def test_a_batch_survives_a_crash_at_any_write():
     def scenario(h):
         h.say("Go")

@@ -108,6 +108,7 @@ def test_an_overflow_that_nothing_cures_is_a_visible_failure():
         assert (h.status, "too long" in h.reply) == ("failed", True)
 
 
+@pytest.mark.long
 def test_compaction_survives_a_crash_at_every_boundary():
     def scenario(h):
         for word in ("one ", "two ", "six "):

@@ -156,6 +156,7 @@ def test_three_invalid_answers_go_to_a_person():
         assert (h.request.kind, h.replies) == ("errors", [])
 
 
+@pytest.mark.long
 def test_hooks_and_output_survive_a_crash_at_every_boundary():
     points = ("before_model", "before_tool", "after_tool", "follow_up", "after_turn")
     agent = shop(agent={"output": Triage, "hooks": Hooks(**dict.fromkeys(points, lambda: None))})

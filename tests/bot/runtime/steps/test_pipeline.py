@@ -91,6 +91,7 @@ def test_mistakes_are_named():
         Bot(Pipeline("p", stages=[build]))
 
 
+@pytest.mark.long
 def test_a_pipeline_resumes_at_its_stage_after_a_crash_at_every_boundary():
     def scenario(h):
         h.say("Release v2")

@@ -347,6 +347,7 @@ def test_a_route_chooses_the_agent(channel, ran):
         assert h.ran == ran
 
 
+@pytest.mark.long
 def test_a_team_approval_survives_a_crash_at_every_boundary():
     def scenario(h):
         h.say("20 please", by="UA")

@@ -83,6 +83,7 @@ def test_a_secret_that_could_not_be_kept_out_of_the_log_is_refused():
         tool(approval=Approval(editable=["password"]))(configure.function)
 
 
+@pytest.mark.long
 def test_a_secret_survives_a_crash_at_every_boundary():
     def scenario(h):
         h.say("Go")

@@ -175,6 +175,7 @@ def test_a_requester_who_is_barred_from_the_first_stage_is_barred_from_all():
         assert (h.ran, h.reply) == ([], "You asked for this, so someone else must decide it.")
 
 
+@pytest.mark.long
 def test_stages_survive_a_crash_at_any_write():
     def scenario(h):
         h.say("Go")

@@ -387,6 +387,7 @@ def test_the_approvers_hear_of_a_failed_timed_undo_however_long_their_channel_is
         assert h.replies == ["Done."]  # The outsider is promised no answer about it.
 
 
+@pytest.mark.long
 def test_a_timed_undo_survives_a_crash_at_any_write():
     def scenario(h):
         h.say("Go")

@@ -262,6 +262,7 @@ def test_a_question_alone_marks_the_thread(start, remote):
     assert "the words of research" in h.request.reason
 
 
+@pytest.mark.long
 def test_the_crash_drill_finds_nothing_sent_twice(remote):
     def scenario(h):
         remote.messages.clear()

@@ -88,6 +88,7 @@ def test_an_approval_does_not_carry_over_to_a_changed_tool(agent, folder):
     assert folder.noted("calls") == []
 
 
+@pytest.mark.long
 def test_no_crash_repeats_or_loses_a_write(agent, folder):
     def scenario(chat):
         before = len(folder.noted("calls"))
