@@ -18,6 +18,7 @@ _HINTS = {
     r"=\s*\{[^}]*$": "Keep a { table } on one line.",
     r"""^[^"'=]*=[\s\[]*(?!true|false)\d*[A-Za-z@#$]""": "Put text in quotes.",
 }
+_CURLY_QUOTE = re.compile("[\u201c-\u201e]")
 _ESCAPED_LETTER = re.compile(r"\\\w")
 
 
@@ -28,8 +29,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         # The line is not quoted, for it may hold a secret.
         raise SetupError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
-    _refuse_odd_spaces(document, ())
-    return document
+    return {name: _without_odd_spaces(value, (name,)) for name, value in document.items()}
 
 
 def split_command(line: str) -> list[str]:
@@ -37,7 +37,7 @@ def split_command(line: str) -> list[str]:
     words = shlex.split(line)
     if len(_ESCAPED_LETTER.findall(line)) > len(_ESCAPED_LETTER.findall(" ".join(words))):
         raise ValueError(r"its backslashes would be lost: write it as a list, such as ['py', 'C:\shop.py']")
-    if any(word.count("\u201c") != word.count("\u201d") for word in words):
+    if any(len(_CURLY_QUOTE.findall(word)) % 2 for word in words):
         raise ValueError("curly quotes do not hold words together: use straight ones")
     return words
 
@@ -52,11 +52,21 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     return paste_hint(line, "TOML") or next(hints, "")
 
 
-def _refuse_odd_spaces(value: object, key: KeyPath) -> None:
-    """A name with one at its edge matches nothing, so a rule would not ask. In a sentence it is harmless."""
-    for text in (*key[-1:], value):
-        if isinstance(text, str) and len(text.split()) == 1 and text != text.strip(ODD_SPACES):
-            raise ConfigError(key, "it has a non-breaking or invisible space: type it again")
-    if isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _refuse_odd_spaces(item, (*key, step))
+def _without_odd_spaces(value: object, key: KeyPath) -> object:
+    """Drop them from the edges of a name, which would match nothing. In a sentence they are harmless.
+
+    A key that has one is refused, since its table may have the clean key too.
+    """
+    if key[-1] != _trimmed(key[-1]):
+        raise ConfigError(key, "it has a non-breaking or invisible space: type it again")
+    if isinstance(value, dict):
+        return {name: _without_odd_spaces(item, (*key, name)) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without_odd_spaces(item, (*key, index)) for index, item in enumerate(value)]
+    return _trimmed(value)
+
+
+def _trimmed(value: object) -> object:
+    if isinstance(value, str) and len(value.split()) == 1:
+        return value.strip(ODD_SPACES) or value
+    return value

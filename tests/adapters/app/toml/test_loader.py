@@ -183,7 +183,7 @@ def test_a_tools_rule_takes_no_condition_from_its_servers(load):
         ("[agent]\n[mcp.shop]\ncommand = 'py C:\\shop.py'", "command: its backslashes would be lost"),
         ("[agent]\n[mcp.shop]\ncommand = 'shop \u201cMy Files\u201d'", "command: curly quotes"),
         (SERVER + 'untrusted = "get_a, get_b"', "untrusted: each tool or pattern needs its own quotes"),
-        (SERVER + 'approval.when.env = ["prod\u00a0"]', "when.env[1]: it has a non-breaking or invisible"),
+        ("[agent]\n[mcp.shop]\ncommand = 'shop \u201eMein Laden\u201c'", "command: curly quotes"),
         (SERVER + 'approval_for."\u200brefund" = true', "it has a non-breaking or invisible"),
         ("[[agent]]", "agent: it should be a table"),
         ("[agent]\nbudget.USD = 1", "agent.budget.USD: there is no such key. Did you mean usd?"),
@@ -306,3 +306,14 @@ def test_a_command_keeps_a_quoted_windows_path(load, command):
 def test_a_space_pasted_with_a_url_is_dropped(load):
     (shop,) = load('[agent]\n[mcp.shop]\nurl = "https://shop.example.com/mcp "').agent.tools
     assert shop.url == "https://shop.example.com/mcp"
+
+
+def test_an_invisible_space_pasted_with_a_name_is_dropped(load):
+    bot = load(SERVER + 'approval = { by = "@leads\u00a0", when.env = ["\u200bprod\u00a0"] }')
+    rule = bot.agent.tools[0].approval_for("deploy")
+    assert (rule.by, rule.when(env="prod"), rule.when(env="test")) == (["@leads"], True, False)
+
+
+def test_a_command_keeps_curly_quotes_inside_straight_ones(load):
+    (shop,) = load("""[agent]\n[mcp.shop]\ncommand = 'shop "\u201eMein Laden\u201c"'""").agent.tools
+    assert list(shop.command) == ["shop", "\u201eMein Laden\u201c"]
