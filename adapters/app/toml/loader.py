@@ -178,8 +178,6 @@ def _well_formed(title: str) -> str:
 def _not_a_switch(given: object) -> object:
     if isinstance(given, bool):
         raise ValueError('it lists tools by name or pattern: write ["*"] for all of them, or [] for none')
-    if isinstance(given, str) and "," in given and "[" not in given:
-        raise ValueError('each tool or pattern needs its own quotes, as in ["get_*", "list_*"]')
     return given
 
 

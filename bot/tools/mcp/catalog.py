@@ -238,5 +238,7 @@ def _editing_only(approval: Approval, names: Sequence[str]) -> Approval:
 
 
 def _nearest(wrong: str, names: Collection[str]) -> str:
+    if "," in wrong:
+        return 'Each name or pattern needs its own quotes, as in ["get_*", "list_*"].'
     nearest = get_close_matches(wrong, names, n=1, cutoff=0)
     return f"The nearest is {nearest[0]!r}." if nearest else "It lists none."

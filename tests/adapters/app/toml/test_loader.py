@@ -182,7 +182,6 @@ def test_a_tools_rule_takes_no_condition_from_its_servers(load):
         ('{"mcpServers": {}}', "looks like JSON"),
         ("[agent]\n[mcp.shop]\ncommand = 'py C:\\shop.py'", "command: its backslashes would be lost"),
         ("[agent]\n[mcp.shop]\ncommand = 'shop \u201cMy Files\u201d'", "command: curly quotes"),
-        (SERVER + 'untrusted = "get_a, get_b"', "untrusted: each tool or pattern needs its own quotes"),
         ("[agent]\n[mcp.shop]\ncommand = 'shop \u201eMein Laden\u201c'", "command: curly quotes"),
         (SERVER + 'approval_for."\u200brefund" = true', "it has a non-breaking or invisible"),
         ("[[agent]]", "agent: it should be a table"),

@@ -58,13 +58,18 @@ async def test_an_endless_list_is_cut_and_too_many_tools_are_reported(folder, ca
 
 async def test_a_rule_that_fits_nothing_is_warned_about(folder, caplog):
     folder.offer("get_lead", "add_lead", "drop")
-    rules = {"ad_lead": False, "add_*": Approval(when=lambda amount: amount > 1, editable=["amount"])}
+    rules = {
+        "ad_lead": False,
+        "a, b": False,
+        "add_*": Approval(when=lambda amount: amount > 1, editable=["amount"]),
+    }
     async with opened(folder, include=["*_lead", "dorp"], read_only=["get_leads"], approval=rules) as supply:
         assert list(named(supply)) == ["add_lead", "get_lead"]
         assert not named(supply)["add_lead"].approval.editable
     assert "'dorp' in `include` matches none of its tools. The nearest is 'drop'" in caplog.text
     assert "'get_leads' in `read_only` matches none of its tools. The nearest is 'get_lead'" in caplog.text
     assert "'ad_lead' in `approval`" in caplog.text
+    assert "'a, b' in `approval` matches none of its tools. Each name or pattern needs" in caplog.text
     assert "The `when` of crm__add_lead takes `amount`" in caplog.text
 
 
