@@ -69,7 +69,7 @@ def _transition(thread: Thread, event: e.Event) -> Thread:
         case e.ToolFinished():
             return calls.finished(thread, event)
         case e.ToolInDoubt():
-            return calls.in_doubt(thread, event)
+            return calls.doubt_reported(thread, event)
         case e.RetryAllowed():
             return calls.retry_allowed(thread, event)
         case e.UndoOpened():

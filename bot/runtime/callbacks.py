@@ -29,7 +29,7 @@ async def call_back(runtime: Runtime, thread_id: str, token: str, text: str, *, 
     call = next((call for call in thread.calls.by_id.values() if digest(token) in call.callbacks), None)
     if call is None:
         raise LookupError("No call has that callback URL.")
-    if call.outcome and call.outcome.status != "unknown":
+    if call.is_settled:
         return False
     hidden = [token, *await secrets_in(runtime.store, thread, call.proposal.arguments)]
     text = runtime.result_excerpt(hidden)(text)

@@ -112,9 +112,10 @@ def undone_once(world):
 
 def _was_late(world, attempt):
     """Whether an attempt reported back only after it had been put in doubt."""
-    overran = attempt.ended and attempt.ended - attempt.began >= timedelta(seconds=LIMITS.tool_timeout)
-    doubted = _cards(world, "doubt", attempt.tool, attempt.order)
-    return bool(attempt.ended and (overran or doubted or world.faults["stall"]))
+    end = attempt.ended or attempt.raised
+    overran = end and end - attempt.began >= timedelta(seconds=LIMITS.tool_timeout)
+    doubted = attempt.ended and _cards(world, "doubt", attempt.tool, attempt.order)
+    return bool(end and (overran or doubted or world.faults["stall"]))
 
 
 def _is_told(world, grant):

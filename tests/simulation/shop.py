@@ -53,6 +53,7 @@ class Attempt:
     during_halt: bool
     declined: bool = False
     ended: datetime | None = None
+    raised: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -110,15 +111,19 @@ class Shop:
             during_halt=world.is_halted,
         )
         self.attempts.append(attempt)
-        await hazard("before the effect", ConnectionError)
-        if key not in self._keys:
-            if world.dice.random() < declines:
-                attempt.declined = True
-                raise ToolError("The shop said no.")
-            self._keys |= {key} - {None}
-            self.effects.append(Effect(name, order, amount, ctx.thread_id, world.tick(), attempt))
-        await asyncio.sleep(world.dice.choice([0, 0, 0, 1, 8, 25]))
-        await hazard("after the effect", ConnectionError)
+        try:
+            await hazard("before the effect", ConnectionError)
+            if key not in self._keys:
+                if world.dice.random() < declines:
+                    attempt.declined = True
+                    raise ToolError("The shop said no.")
+                self._keys |= {key} - {None}
+                self.effects.append(Effect(name, order, amount, ctx.thread_id, world.tick(), attempt))
+            await asyncio.sleep(world.dice.choice([0, 0, 0, 1, 8, 25]))
+            await hazard("after the effect", ConnectionError)
+        except ConnectionError:
+            attempt.raised = world.now()
+            raise
         attempt.ended = world.now()
         return "done"
 

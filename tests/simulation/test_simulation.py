@@ -33,6 +33,7 @@ def quiet(caplog):
 RARE = {
     154: "a timed undo follows a claim that was taken back",
     1767: "a doubt expires unseen",
+    3398: "a stalled action raises after its undo",
 }
 """Seeds that have found a fault. `make simulate` runs any number of others, and CI runs 200."""
 

@@ -185,6 +185,11 @@ class Call:
         return due if self.worked or self.phase == "pending" else None
 
     @property
+    def is_settled(self) -> bool:
+        """Whether it has an outcome that a late report cannot change."""
+        return self.outcome is not None and self.outcome.status != "unknown"
+
+    @property
     def is_in_flight(self) -> bool:
         """Whether it is a side effect that has started and not ended. Only a job can be called back."""
         return self.phase in ("running", "pending") and not self.read_only

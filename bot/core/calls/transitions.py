@@ -53,7 +53,7 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         unstarted = replace(unstarted, untrusted=unstarted.untrusted or event.untrusted)
         return (finish_call if event.status == "ok" else drop_call)(thread, unstarted, outcome)
     call = calls.by_id.get(event.call) if event.overtaken else calls.attempted(event.call, event.attempt)
-    if call is None or (call.outcome and call.outcome.status != "unknown"):
+    if call is None or call.is_settled:
         return before  # It is no progress, so the crashes that led to it still count.
     if event.context:
         call = replace(call, context=event.context)
@@ -65,10 +65,8 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         return in_doubt(thread, e.ToolInDoubt(call=call.id, attempt=event.attempt, reason=reason))
     if event.status == "ok" and call.action and call.action.undoable:
         call = replace(call, result=event.text)
-        latest = calls.by_id.get(call.undo)
-        if latest and latest.attempt and (call.overran or not event.reconciled):
-            # It was undone before it had ended, and its effect may have come after that.
-            call = replace(call, undo="", timer_spent=False)
+        if call.overran or not event.reconciled:
+            call = _ended_now(thread, call)
         thread = undo.with_receipt(thread, call)
     elif event.status != "ok":  # It surely did not happen, so no undo is owed.
         call = replace(call, doubt="")
@@ -77,6 +75,20 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
     elif event.files and not call.undoes and (run := thread.runs.current):
         thread = thread.with_run(replace(run, files=(*run.files, *event.files)))
     return finish_call(thread, call, outcome)
+
+
+def _ended_now(thread: Thread, call: Call) -> Call:
+    """Owe a call's undo again if it began before the call ended, as the effect may have come later."""
+    latest = thread.calls.by_id.get(call.undo)
+    return replace(call, undo="", timer_spent=False) if latest and latest.attempt else call
+
+
+def doubt_reported(thread: Thread, event: e.ToolInDoubt) -> Thread:
+    """Put a call in doubt. If it is so already, and undone, this may be its attempt's late end."""
+    call = thread.calls.attempted(event.call, event.attempt)
+    if call and call.undo and not event.still_running and not call.is_settled:
+        thread = thread.with_call(_ended_now(thread, call))
+    return in_doubt(thread, event)
 
 
 def in_doubt(thread: Thread, event: e.ToolInDoubt) -> Thread:

@@ -21,7 +21,7 @@ from sayso import (
     tool,
 )
 from sayso.core import labels
-from sayso.core.events import Paused, ToolFinished
+from sayso.core.events import Paused, ToolFinished, ToolInDoubt
 from sayso.records import erasure
 from sayso.runtime import operations
 from sayso.runtime.direct import ADMIN
@@ -300,6 +300,18 @@ def test_an_action_that_reports_success_after_its_undo_is_undone_again():
         report_late(h, "ok")
         h.advance("2h")
         assert h.undone == [GRANT, GRANT]
+
+
+@pytest.mark.parametrize(("still_running", "undos"), [(False, 2), (True, 1)])
+@pytest.mark.parametrize("after", ["2h", "30d"], ids=["its card is open", "its card has expired"])
+def test_an_action_that_raises_after_its_undo_is_undone_again(after, still_running, undos):
+    with granted(access(effect=lambda ctx: 1 / 0, undo_after="2h")) as h:
+        h.advance(after)
+        start = next(event for event in h._deployment.events if event.type == "tool_started")
+        late = ToolInDoubt(call=start.call, attempt=start.id, reason="it raised", still_running=still_running)
+        h._run(h._deployment.receive(late))
+        h.advance("2h")
+        assert h.undone == [GRANT] * undos
 
 
 def test_an_action_that_is_reconciled_after_its_undo_is_not_undone_again():
