@@ -140,7 +140,8 @@ def anchors(page):
     """As GitHub makes them from headings."""
     found = tokens(page)
     titles = [found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open"]
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+    names = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+    return {*names, *(f"{name}-{n}" for name in names for n in range(1, names.count(name)))}
 
 
 @each_page
