@@ -106,11 +106,11 @@ class Journal:
                 await self.runtime.store.compress(self.thread.id, after=max(since - _LOOK_BACK, 0))
 
     async def _label(self) -> None:
-        """Update the labels by which the store lists the thread."""
-        thread = self.thread
+        """Update the labels by which the store lists the thread, unless another worker has taken it over."""
+        thread, label = self.thread, self.runtime.store.label
         if thread.at and thread.seq > self._labelled:
             await self.runtime.retry_store(
-                partial(self.runtime.store.label, thread.id, labels(thread), at=thread.at)
+                partial(label, thread.id, labels(thread), at=thread.at, owner=self.lease.owner)
             )
             self._labelled = thread.seq
 
@@ -246,7 +246,7 @@ class Lease:
     def __init__(self, runtime: Runtime, thread_id: str) -> None:
         self._runtime = runtime
         self._thread_id = thread_id
-        self._owner = secrets.token_hex(8)
+        self.owner = secrets.token_hex(8)
         self._renew_at: datetime | None = None
 
     @property
@@ -271,7 +271,7 @@ class Lease:
 
     async def release(self, *, seen: int | None, wake_at: datetime | None) -> bool:
         release = partial(
-            self._runtime.store.release, self._thread_id, self._owner, seen=seen, wake_at=wake_at
+            self._runtime.store.release, self._thread_id, self.owner, seen=seen, wake_at=wake_at
         )
         return await self._runtime.retry_store(release)
 
@@ -281,7 +281,7 @@ class Lease:
         # Nobody could renew during an outage, so for a while after one no lease counts as expired.
         recovering = runtime.store_failed_at and now < runtime.store_failed_at + length / 2
         leased = await runtime.store.lease(
-            self._thread_id, self._owner, now=_NEVER if recovering else now, until=now + length
+            self._thread_id, self.owner, now=_NEVER if recovering else now, until=now + length
         )
         self._renew_at = None if leased == "refused" else now + length / 3
         return leased

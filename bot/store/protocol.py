@@ -59,8 +59,8 @@ class Log(Protocol):
 class Labels(Protocol):
     """Threads by label, such as their status. The labels can be rebuilt from the logs."""
 
-    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
-        """Replace all of a thread's labels at once."""
+    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime, owner: str = "") -> None:
+        """Replace all of a thread's labels at once. With an `owner`, only if the lease is still theirs."""
 
     async def labelled(
         self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 
 from sayso.core.approvals.cards import Card
-from sayso.core.labels import DOUBTED, labels
+from sayso.core.labels import DOUBTED, labels, of_status
 from sayso.core.next_steps import next_steps
 from sayso.core.reduce import fold
 from sayso.core.steps import Send
@@ -49,6 +49,7 @@ async def broken(world):
     found += [f"Pruning: {problem}" for problem in long_threads.cached_as_folded(world)]
     found += [f"Pruning: {problem}" async for problem in long_threads.paged_as_whole(world)]
     found += [f"G4: {problem}" async for problem in finished(world)]
+    found += [f"G4: {problem}" async for problem in listed(world)]
     found += [f"G6: {problem}" async for problem in counted(world)]
     return found + [f"G7: {problem}" async for problem in recorded(world)]
 
@@ -125,6 +126,15 @@ async def finished(world):
             yield f"{name} met a bug: {event.message}"
 
 
+async def listed(world):
+    """A thread at rest is listed under its status. Lifting a halt, and the console, rely on such labels."""
+    busy = dict(await world.store.due(world.now() + timedelta(days=1000), limit=1000))
+    for name, thread in world.threads.items():
+        found = dict(await world.store.labelled(of_status(thread.status), limit=1000))
+        if name not in found and name not in busy:
+            yield f"{name} is not listed as {thread.status}"
+
+
 def kept_waiting(world):
     """A few minutes into a lasting fault, each thread must have shown its people something."""
     for place in world.places if world.dead != "chat" else ():
@@ -163,7 +173,9 @@ def bounded(world):
     """Each message, each yes to a budget card and each hand-back buys one run's worth of model calls."""
     more = {c.request.key for c in world.votes if (c.request.kind, c.decision) == ("budget", "approve")}
     more |= {opened.request.key for log in world.logs.values() for opened, _ in handovers.holds(log)}
-    if len(world.model.bodies) > STEPS * (len(world.said) + len(more)):
+    # A call whose reply was lost is made again, and is no step.
+    lost = [*_events(world, "worker_lost"), *(e for _, e in _events(world, "error") if e.step == "model")]
+    if len(world.model.bodies) > STEPS * (len(world.said) + len(more)) + len(lost):
         yield f"the model was called {len(world.model.bodies)} times"
 
 

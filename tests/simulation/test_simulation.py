@@ -34,6 +34,7 @@ RARE = {
     154: "a timed undo follows a claim that was taken back",
     1767: "a doubt expires unseen",
     3398: "a stalled action raises after its undo",
+    5599: "a stalled worker labels a thread that has since been held",
 }
 """Seeds that have found a fault. `make simulate` runs any number of others, and CI runs 200."""
 

@@ -115,8 +115,11 @@ BEGIN
         ORDER BY written DESC, short(id) DESC LIMIT _limit));
 END $$;
 
-CREATE FUNCTION label(_id text, _labels text[], _at float8) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION label(_id text, _labels text[], _at float8, _owner text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
+    IF _owner <> '' AND NOT EXISTS (SELECT FROM threads WHERE short(id) = short(_id) AND owner = _owner) THEN
+        RETURN false;
+    END IF;
     DELETE FROM labels WHERE short(thread) = short(_id);
     INSERT INTO labels (at, label, thread) SELECT _at, unnest(_labels), _id;
     RETURN true;
@@ -274,7 +277,7 @@ BEGIN
         WHEN 'release' THEN
             RETURN NEXT to_json(release(c->>1, c->>2, (c->>3)::integer, (c->>4)::float8));
         WHEN 'label' THEN
-            RETURN NEXT to_json(label(c->>1, texts(c->2), (c->>3)::float8));
+            RETURN NEXT to_json(label(c->>1, texts(c->2), (c->>3)::float8, c->>4));
         WHEN 'count_write' THEN
             RETURN NEXT to_json(count_write(c->>1, c->>2));
         WHEN 'get_field' THEN

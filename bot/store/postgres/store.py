@@ -62,8 +62,9 @@ class PostgresStore(PostgresConnection, Backend):
     async def written(self, *, limit: int, after: Row | None = None, oldest_first: bool = False) -> list[Row]:
         return await self._page("written", limit, after, oldest_first)
 
-    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
-        await self._call("label", thread_id, [*map(masked, set(labels))], at.timestamp(), locks=[thread_id])
+    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime, owner: str = "") -> None:
+        call = "label", thread_id, [*map(masked, set(labels))], at.timestamp(), owner
+        await self._call(*call, locks=[thread_id])
 
     async def labelled(
         self, label: str, *others: str, limit: int, after: Row | None = None, oldest_first: bool = False

@@ -156,9 +156,10 @@ class RedisStore(RedisConnection, Backend):
             shards = await self._shards_where(self._last_written, lambda last, _: last > member(*after))
         return await self._page("written", "", limit, after, oldest_first, shards=shards)
 
-    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
-        keys, place = label_keys(thread_id), member(thread_id, at.timestamp())
-        await self._label_script(thread_id, "label", keys, *(masked(label) + place for label in labels))
+    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime, owner: str = "") -> None:
+        keys = [*label_keys(thread_id), f"{shard_of(thread_id)}:owners"]
+        entries = (masked(label) + member(thread_id, at.timestamp()) for label in labels)
+        await self._label_script(thread_id, "label", keys, thread_id, owner, *entries)
 
     async def _label_script(self, thread_id: str, script: str, keys: list[str], *arguments: Any) -> Any:
         """Call a script that reads the thread's list of its labels. If that is damaged, rebuild it first."""

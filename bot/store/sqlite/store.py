@@ -94,12 +94,14 @@ class SqliteStore(SqliteConnection, Backend):
             "SELECT id AS thread, written AS at FROM threads", [[]], limit, after, oldest_first
         )
 
-    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime) -> None:
+    async def label(self, thread_id: str, labels: Collection[str], *, at: datetime, owner: str = "") -> None:
         rows = {(masked(label), at.timestamp(), thread_id) for label in labels}
 
         def work(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM labels WHERE thread = ?", (thread_id,))
-            db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
+            leased = "SELECT 1 FROM threads WHERE id = ? AND owner = ?"
+            if not owner or db.execute(leased, (thread_id, owner)).fetchone():
+                db.execute("DELETE FROM labels WHERE thread = ?", (thread_id,))
+                db.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
 
         await self._write(work)
 

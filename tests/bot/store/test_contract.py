@@ -175,6 +175,17 @@ async def test_labels_are_replaced_together(store):
     assert await store.count_labelled("status:done") == 0
 
 
+async def test_a_worker_that_has_lost_its_lease_changes_no_label(store):
+    await store.append(T, [event("a")])
+    await store.lease(T, "stalled", now=at(0), until=at(15))
+    await store.lease(T, "next", now=at(15), until=at(30))
+    for owner, label in [("next", "held"), ("stalled", "stale")]:
+        await store.label(T, [label], at=at(15), owner=owner)
+    await store.release(T, "next", seen=1, wake_at=None)
+    await store.label(T, ["stale"], at=at(16), owner="stalled")
+    assert [await store.count_labelled(label) for label in ("held", "stale")] == [1, 0]
+
+
 async def test_shelves(store):
     for shelf in ("memory:person:U1", "memory:person:*", "memory:team", T):
         await store.put(shelf, "né\n\0", key="tea\n")
