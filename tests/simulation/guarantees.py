@@ -106,7 +106,8 @@ def not_stranded(world):
 
 def owes_only_the_dead(world, name):
     """A message is tried until it goes, so a thread that owes one to a dead channel never rests."""
-    thread = world.threads[name]
+    # As a worker holds it: a stalled worker's late receipt for a card that has been pruned asks for nothing.
+    thread = fold(name, world.logs[name], prunes=True) if world.is_long else world.threads[name]
     steps = next_steps(thread, world.now() + timedelta(days=1000))
     return not thread.has_claims and all(
         isinstance(step, Send) and step.delivery.place.adapter == world.dead for step in steps
