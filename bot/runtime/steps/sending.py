@@ -14,7 +14,7 @@ from sayso.core.approvals.layout import Field, as_lines
 from sayso.core.context.messages import Attachment
 from sayso.core.delivery import routing
 from sayso.core.delivery.outbox import UNKNOWN_STATE, Answer, Delivery, Notice, Relay
-from sayso.core.events import Diverted, MessageSent, SendStarted
+from sayso.core.events import Diverted, MessageSent, OutsiderJoined, SendStarted
 from sayso.core.inbox import admission
 from sayso.core.record import replace
 from sayso.core.steps import Send
@@ -105,7 +105,11 @@ async def _needs_discretion(journal: Journal, thread: Thread, delivery: Delivery
     if thread.audience.exposed:
         return True
     top = await journal.conversation()
-    if not (top.audience.exposed or admission.may_hide_outsider(top)):
+    if top.audience.exposed:
+        # Its parent tells only the children that it waits for, and a timed undo outlives that.
+        await journal.record(OutsiderJoined(has_written=top.audience.outsider, can_read=True))
+        return True
+    if not admission.may_hide_outsider(top):
         return False
     if isinstance(key := delivery.content, tuple) and not (
         delivery.drawn or thread.approvals.shown(key).closure

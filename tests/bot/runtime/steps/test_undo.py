@@ -385,6 +385,17 @@ def test_an_outsider_hears_nothing_of_a_timed_undo():
         assert (h.reply, h.request.kind) == ("Done.", "doubt")
 
 
+def test_a_finished_childs_failed_undo_reaches_the_approvers_once_an_outsider_has_written():
+    script = [Call("access", task="Let sam in"), GRANT, "Granted.", "Done.", "Hello."]
+    with granted(Agent("front", tools=[access(fails(ToolError("Locked.")), undo_after="2h")]), script) as h:
+        h.say("Hi", by="UGUEST", member=False)
+        h.advance("3h")
+        posts = h._deployment.channel.posts.values()
+        (failed,) = (post for post in posts if post.card and post.card.title == "Undo failed")
+        assert failed.channel != h._deployment.place.channel
+        assert not any("Locked" in reply for reply in h.replies)
+
+
 def test_the_approvers_hear_of_a_failed_timed_undo_however_long_their_channel_is_down():
     unasked = {"public": True, "approval": Approval(when=False, by=[LEAD])}
     app = access(fails(ToolError("Locked.")), undo_after="2h", **unasked)
