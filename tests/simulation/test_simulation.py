@@ -36,6 +36,7 @@ RARE = {
     3398: "a stalled action raises after its undo",
     5599: "a stalled worker labels a thread that has since been held",
     8017: "an outsider writes after a child has finished, and before its undo is in doubt",
+    11870: "a stalled action is confirmed and undone before it runs",
 }
 """Seeds that have found a fault. `make simulate` runs any number of others, and CI runs 200."""
 

@@ -53,8 +53,10 @@ def finished(thread: Thread, event: e.ToolFinished) -> Thread:
         unstarted = replace(unstarted, untrusted=unstarted.untrusted or event.untrusted)
         return (finish_call if event.status == "ok" else drop_call)(thread, unstarted, outcome)
     call = calls.by_id.get(event.call) if event.overtaken else calls.attempted(event.call, event.attempt)
-    if call is None or call.is_settled:
-        return before  # It is no progress, so the crashes that led to it still count.
+    if call is None or call.is_settled:  # It is no progress, so the crashes that led to it still count.
+        if call and call.undo and event.status == "ok" and not event.reconciled:
+            return before.with_call(_ended_now(before, call))
+        return before
     if event.context:
         call = replace(call, context=event.context)
     if event.untrusted:
@@ -86,7 +88,7 @@ def _ended_now(thread: Thread, call: Call) -> Call:
 def doubt_reported(thread: Thread, event: e.ToolInDoubt) -> Thread:
     """Put a call in doubt. If it is so already, and undone, this may be its attempt's late end."""
     call = thread.calls.attempted(event.call, event.attempt)
-    if call and call.undo and not event.still_running and not call.is_settled:
+    if call and call.undo and not event.still_running:
         thread = thread.with_call(_ended_now(thread, call))
     return in_doubt(thread, event)
 

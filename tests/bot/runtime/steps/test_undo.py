@@ -294,8 +294,11 @@ def report_late(h, status):
     h._run(h._deployment.receive(ToolFinished(call=call.id, attempt=call.attempt.id, status=status)))
 
 
-def test_an_action_that_reports_success_after_its_undo_is_undone_again():
+@pytest.mark.parametrize("confirmed", [False, True])
+def test_an_action_that_reports_success_after_its_undo_is_undone_again(confirmed):
     with granted(access(effect=lambda ctx: 1 / 0, undo_after="2h")) as h:
+        if confirmed:
+            h.confirm(by=LEAD)
         h.advance("2h")
         report_late(h, "ok")
         h.advance("2h")
