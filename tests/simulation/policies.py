@@ -143,7 +143,14 @@ def taken_back(world):
 def overdue(world, grants):
     """Once their time is up, the undo of each of these grants has begun, even during a halt."""
     for grant in grants:
-        if not (_of(world.shop.attempts, "undo grant", grant.order) or _is_told(world, grant)):
+        # If its claim was lost, the card waits for an author's look-up. `taken_back` sees that it comes.
+        waits = (world.dead or "").startswith("look-up") and any(
+            e.type == "human_requested"
+            and e.request.kind == "doubt"
+            and e.request.action.tool == "undo grant"
+            for e in world.logs[grant.thread]
+        )
+        if not (_of(world.shop.attempts, "undo grant", grant.order) or _is_told(world, grant) or waits):
             yield f"the undo of {grant} did not begin when it was due"
 
 

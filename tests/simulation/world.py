@@ -299,6 +299,8 @@ class World:
         if grants := [effect for effect in self.shop.effects if effect.tool == "grant"]:
             self._jumped += self.shop.undo_after + policies.SLACK_OF_CLOCKS
             await asyncio.sleep(30)
+            if self.dead:
+                await self._read_logs()
             self.overdue = list(policies.overdue(self, grants))
         self._ending.set()
         for round_number in range(100):
