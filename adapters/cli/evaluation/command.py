@@ -11,11 +11,10 @@ import typer
 
 from sayso.adapters.app.loading import load_app, require_agent
 from sayso.adapters.app.settings import Settings
-from sayso.adapters.app.stores import STORE_VARIABLES, has_store, open_store
-from sayso.adapters.cli.bootstrap import configure
+from sayso.adapters.app.stores import open_store
+from sayso.adapters.cli.bootstrap import configure, require_store
 from sayso.adapters.cli.options import App, AsJson
 from sayso.adapters.cli.output import print_json
-from sayso.errors import SetupError
 
 
 def evaluate(
@@ -62,7 +61,6 @@ def evaluate(
 async def _save(thread_id: str, path: Path, settings: Settings) -> None:
     from sayso.adapters.cli.evaluation.cases import add_case, case_from
 
-    if not has_store(settings):
-        raise SetupError(f"There is no store in {settings.data}: set the bot's {STORE_VARIABLES}.")
+    require_store(settings)
     async with open_store(settings) as store:
         add_case(path, await case_from(store, thread_id))

@@ -158,7 +158,8 @@ class RedisStore(RedisConnection, Backend):
 
     async def label(self, thread_id: str, labels: Collection[str], *, at: datetime, owner: str = "") -> None:
         keys = [*label_keys(thread_id), f"{shard_of(thread_id)}:owners"]
-        entries = (masked(label) + member(thread_id, at.timestamp()) for label in labels)
+        place = member(thread_id, at.timestamp())
+        entries = (masked(label) + place for label in labels)
         await self._label_script(thread_id, "label", keys, thread_id, owner, *entries)
 
     async def _label_script(self, thread_id: str, script: str, keys: list[str], *arguments: Any) -> Any:
