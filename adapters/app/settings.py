@@ -26,6 +26,7 @@ from sayso.adapters.app.roles import bare_groups_in, groups_in, role_entries
 from sayso.core.context.messages import Api
 from sayso.decoding import read_settings
 from sayso.errors import SetupError
+from sayso.loopback import is_private
 from sayso.runtime.limits import Limits
 from sayso.tools.approval import approver_list
 from sayso.tools.durations import duration
@@ -87,13 +88,8 @@ def _postgres_url(url: str) -> str:
     return url
 
 
-def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
-
-
 def private_url(url: str) -> str:
-    """Check that nobody on the way can read or change what goes to a URL."""
-    if not re.fullmatch(r"https?://[!-~]+", url) or (url.startswith("http:") and not is_loopback(url)):
+    if not re.fullmatch(r"https?://[!-~]+", url) or not is_private(url):
         raise ValueError("it must begin with https://")
     return url
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cache
-from ipaddress import ip_address
 from typing import Literal, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -14,6 +13,7 @@ import aiohttp
 from pydantic import BaseModel, ValidationError
 
 from sayso.adapters.email.errors import LoginRefused, PermanentError, TemporaryError
+from sayso.loopback import is_loopback, is_private
 
 TIMEOUT = 60
 _PORTS = {"smtp": 587, "smtps": 465, "imap": 143, "imaps": 993}
@@ -61,7 +61,7 @@ class Server:
             host=parts.hostname,
             port=port or _PORTS[parts.scheme],
             implicit_tls=parts.scheme != protocol,
-            requires_tls=not _is_loopback(parts.hostname),
+            requires_tls=not is_loopback(url),
             username=unquote(parts.username or ""),
             password=unquote(parts.password or ""),
             folder=unquote(parts.path.strip("/")) or "INBOX",
@@ -70,13 +70,6 @@ class Server:
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class _TokenResponse(BaseModel):
@@ -99,8 +92,7 @@ class TokenSource:
         scope: str | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        url = urlsplit(token_url)
-        if url.scheme != "https" and not (url.scheme == "http" and _is_loopback(url.hostname or "")):
+        if not is_private(token_url):
             raise ValueError("The OAuth token URL must start with https://, as secrets are sent to it.")
         self._url = token_url
         self._client = {"client_id": client_id, "client_secret": client_secret, "scope": scope}

@@ -150,6 +150,12 @@ async def decide(
     return await _respond(runtime, thread_id, voter, vote)
 
 
+def check_staff(runtime: Runtime, thread: Thread) -> None:
+    """Refuse a hand-over that nobody would get. Only a process that has loaded the agents can tell."""
+    if not runtime.may_hand_over(thread):
+        raise Illegal("That thread has no staff to go to: give its agent `hand_to`.")
+
+
 async def hand_over(
     runtime: Runtime, thread_id: str, author: Person, note: str = "", *, via: str = ""
 ) -> None:

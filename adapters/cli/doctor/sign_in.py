@@ -3,7 +3,7 @@
 from urllib.parse import parse_qs, urlsplit
 
 from sayso.adapters.app.roles import bare_groups_in, groups_in, is_domain
-from sayso.adapters.app.settings import Settings, is_loopback
+from sayso.adapters.app.settings import Settings
 from sayso.adapters.app.stores import require_encryption
 from sayso.adapters.cli.doctor.app import LoadedApp
 from sayso.adapters.cli.doctor.findings import Finding, Findings, failed, ok, skipped, warning
@@ -12,6 +12,7 @@ from sayso.adapters.http.console.mcp_sign_in import explain, missing_settings
 from sayso.core.addresses import is_email
 from sayso.core.text import listed
 from sayso.errors import SetupError
+from sayso.loopback import is_loopback
 from sayso.runtime.oauth.accounts import ROOT, SHARED, servers_of
 from sayso.tools.mcp import MCP
 

@@ -176,8 +176,7 @@ async def hand_over(caller: ApiCaller, params: schemas.Identified, body: schemas
     """Give the conversation to its agent's `hand_to`. This ends the run, and withdraws its requests."""
     caller.check_length(body.note)
     await _refuse_if_operator_paused(caller, params.id)
-    if not caller.runtime.may_hand_over(await caller.thread(params.id)):
-        raise Refusal("conflict", "That thread has no staff to go to: give its agent `hand_to`.")
+    operations.check_staff(caller.runtime, await caller.thread(params.id))
     await operations.hand_over(caller.runtime, params.id, caller.person, body.note)
     await caller.watch(params.id, _has_found_staff)
     return await status(caller, schemas.Awaited(id=params.id))

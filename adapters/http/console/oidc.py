@@ -19,8 +19,9 @@ from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from sayso.adapters.app.settings import Settings, is_loopback, private_url
+from sayso.adapters.app.settings import Settings, private_url
 from sayso.adapters.http.console.urls import CALLBACK
+from sayso.loopback import is_loopback
 
 Json = dict[str, Any]
 Endpoint = Annotated[str, AfterValidator(private_url)]

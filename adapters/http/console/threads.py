@@ -16,7 +16,7 @@ from sayso.core.people import CONSOLE
 from sayso.core.text import digest
 from sayso.records.history import History, lineage
 from sayso.runtime import operations
-from sayso.runtime.operations import Illegal, Repeated
+from sayso.runtime.operations import Repeated
 from sayso.runtime.runtime import Runtime
 from sayso.store.damage import collecting_skipped
 
@@ -88,8 +88,7 @@ class Threads:
                 with suppress(Repeated):
                     await operations.undo(runtime, thread_id, person, call, key=key, via=CONSOLE)
             case "hand-over":
-                if not runtime.may_hand_over(await operations.existing(runtime.store, thread_id)):
-                    raise Illegal("That thread has no staff to go to: give its agent `hand_to`.")
+                operations.check_staff(runtime, await operations.existing(runtime.store, thread_id))
                 with suppress(Repeated):
                     await operations.hand_over(runtime, thread_id, person, form.get("note", ""), via=CONSOLE)
         return redirect(url_of(thread_id))

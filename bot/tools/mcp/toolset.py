@@ -10,6 +10,7 @@ from os import PathLike, fspath
 from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
+from sayso.loopback import is_private
 from sayso.tools.approval import Approval
 from sayso.tools.durations import Duration, duration
 from sayso.tools.headers import check_headers
@@ -21,7 +22,6 @@ PATTERN_LISTS = ("include", "read_only", "atomic", "public", "untrusted", "trust
 """The options that are lists of patterns."""
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]|_(?!_|$)){0,23}")
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
-_SAFE_FOR_TOKENS = re.compile(r"https://|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", re.IGNORECASE)
 
 
 class _Unlisted:
@@ -174,7 +174,7 @@ class MCP(Toolset):
         if self.url is None:
             raise ValueError(f"{start} `auth` is for a `url`. A `command` takes its credentials in `env`.")
         for option, url in {"url": self.url, "issuer": self.issuer}.items():
-            if url and not _SAFE_FOR_TOKENS.match(url):
+            if url and not is_private(url):
                 raise ValueError(
                     f"{start} with `auth`, `{option}` must begin with https://, unless it is local."
                 )
