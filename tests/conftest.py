@@ -98,6 +98,11 @@ def pytest_configure():
     typer.testing._get_command = cache(typer.testing._get_command)
 
 
+def pytest_collection_modifyitems(items):
+    """Begin with the tests that wait on real processes, while others are left to keep the cores busy."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/e2e/", "tests/docs/", "tests/frozen/")))
+
+
 def pytest_collection_finish():
     """All the libraries are loaded by now, and the collector need not walk them again and again."""
     gc.freeze()
