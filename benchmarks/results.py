@@ -29,6 +29,10 @@ class Target(BaseModel):
         return cls._judged(goal, figures, unit, lambda name, figure: figure <= limits[name])
 
     @classmethod
+    def under(cls, goal: str, limit: float, figures: Figures, unit: str = "") -> "Target":
+        return cls._judged(goal, figures, unit, lambda _, figure: figure < limit)
+
+    @classmethod
     def at_least(cls, goal: str, limit: float, figures: Figures) -> "Target":
         return cls._judged(goal, figures, "", lambda _, figure: figure >= limit)
 

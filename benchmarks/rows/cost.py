@@ -75,7 +75,7 @@ async def history(suite: Suite) -> Result:
             0.15,
             _against_the_best_peer(result, 0),
         ),
-        Target.at_most(
+        Target.under(
             f"Stored at {steps} steps: below 1 times the best peer's",
             1,
             _against_the_best_peer(result, 4),

@@ -27,7 +27,7 @@ async def crowd(suite: Suite) -> Result:
     growth = {name: late and late / result.lines[name][3] for name, late in result.column(4).items()}
     goal = f"{sizes.at_once} conversations at once on a model that takes {MODEL_SECONDS} s"
     result.targets = [
-        Target.at_most(f"{goal}: under 250 MB", 250, result.column(2), " MB"),
+        Target.under(f"{goal}: under 250 MB", 250, result.column(2), " MB"),
         Target.at_most("Its memory late in the run: at most 1.1 of that early on", 1.1, growth),
     ]
     return result

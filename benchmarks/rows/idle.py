@@ -46,7 +46,7 @@ async def idle(suite: Suite) -> Result:
     await line("Postgres", redis=False)
     await line("PgBouncer, signing", redis=False, pooled=True, signed=True)
     result.targets = [
-        Target.at_most("Idle: under 5 store commands a second", 5, result.column(0)),
+        Target.under("Idle: under 5 store commands a second", 5, result.column(0)),
         Target.at_most("Idle: timers within 1,000 ms", 1000, result.column(1)),
     ]
     return result

@@ -57,9 +57,7 @@ async def knowledge(suite: Suite) -> Result:
         name: max(filter(None, result.column(at, [*SEARCHES]).values()), default=None)
         for at, name in enumerate(("slowest median", "slowest p95"))
     }
-    result.targets = [
-        Target.at_most(f"A search of {suite.sizes.pages:,} pages: under 50 ms", 50, worst, " ms")
-    ]
+    result.targets = [Target.under(f"A search of {suite.sizes.pages:,} pages: under 50 ms", 50, worst, " ms")]
     return result
 
 

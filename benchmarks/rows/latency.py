@@ -60,7 +60,7 @@ async def click(suite: Suite) -> Result:
     for name, batches in (await _in_turn(suite, result, suite.sizes.repeats, clicks)).items():
         waits = [wait for batch in batches for wait in batch]
         result.lines[name] = [percentile(waits, 50), percentile(waits, 90)]
-    result.targets = [Target.at_most("Click to tool start: p50 under 25 ms", 25, result.column(0), " ms")]
+    result.targets = [Target.under("Click to tool start: p50 under 25 ms", 25, result.column(0), " ms")]
     return result
 
 

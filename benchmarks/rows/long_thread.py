@@ -56,7 +56,7 @@ async def long_thread(suite: Suite) -> Result:
     result.targets = [
         Target.at_most(f"One more message {goal}", 2, result.growth(few, many, 0, STORES)),
         Target.at_most("The same through Slack, with a click", 2, result.growth(few, many, 2, STORES)),
-        Target.at_most(
+        Target.under(
             "The event loop's longest stall in that thread: under 100 ms",
             100,
             result.at_size(many, 4, STORES),

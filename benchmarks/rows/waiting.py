@@ -37,7 +37,7 @@ async def waiting(suite: Suite) -> Result:
     result.targets = [
         Target.at_most(f"{goal}: latency at most 1.2 of that with {few:,}", 1.2, growth(0)),
         Target.at_most(f"{goal}: memory at most 1.2 of that with {few:,}", 1.2, growth(1)),
-        Target.at_most(f"{goal}: idle CPU under 3%", 3, result.at_size(many, 2, STORES), "%"),
+        Target.under(f"{goal}: idle CPU under 3%", 3, result.at_size(many, 2, STORES), "%"),
     ]
     return result
 
