@@ -82,7 +82,7 @@ def uv_environment(pip: dict[str, str], given: dict[str, str]) -> dict[str, str]
     if pip.get("keyring-provider") in ("import", "subprocess"):
         added["UV_KEYRING_PROVIDER"] = "subprocess"
     # As pip does, look in every index and trust the system's certificates. The hashes decide what is taken.
-    added |= {"UV_INDEX_STRATEGY": "unsafe-first-match", "UV_SYSTEM_CERTS": "1"}
+    added |= {"UV_INDEX_STRATEGY": "unsafe-best-match", "UV_SYSTEM_CERTS": "1"}
     environment = added | given
     # pip puts these two above the general variables.
     if cert := pip.get("cert") or given.get("REQUESTS_CA_BUNDLE") or given.get("CURL_CA_BUNDLE"):

@@ -68,6 +68,8 @@ def test_pips_files_and_variables_reach_uv(tmp_path, monkeypatch):
     found = install.uv_environment(settings, {"SSL_CERT_FILE": "/system.pem"})
     assert found["UV_INDEX_URL"] == "https://me:it's@mirror.test"
     assert found["UV_EXTRA_INDEX_URL"] == "https://a.test https://b.test"
+    # Otherwise uv gives up if the first index has the version only for another Python.
+    assert found["UV_INDEX_STRATEGY"] == "unsafe-best-match"
     assert (found["SSL_CERT_FILE"], found["UV_HTTP_TIMEOUT"]) == ("/company.pem", "8")
     assert install.uv_environment(settings, {"UV_INDEX_URL": "own"})["UV_INDEX_URL"] == "own"
 

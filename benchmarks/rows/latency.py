@@ -47,7 +47,7 @@ async def acknowledgement(suite: Suite) -> Result:
     )
     result.lines = {name: [*medians(figures), None][:6] for name, figures in repeats.items()}
     goal = f"Slack acknowledgement at {EVENTS_A_SECOND} events a second: p99 under 100 ms"
-    result.targets = [Target.at_most(goal, 100, result.column(1), " ms")]
+    result.targets = [Target.under(goal, 100, result.column(1), " ms")]
     return result
 
 
