@@ -138,11 +138,14 @@ async def test_a_reports_memory_does_not_grow_with_the_store(site, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only /proc shows a file that has no name.")
 def test_a_report_is_sorted_on_disk_where_nobody_can_read_it():
+    def open_files():
+        return {file.readlink(): file for file in [*Path("/proc/self/fd").iterdir()] if file.is_file()}
+
+    before = open_files()
     with Spool() as spool:
         for number in range(2000):
             spool.add(f"{number} " + "customer " * 100, rank=number % 2)
-        opened = [*Path("/proc/self/fd").iterdir()]
-        files = [file for file in opened if file.exists() and "etilqs" in str(file.readlink())]
+        files = [file for target, file in open_files().items() if target not in before]
         written = b"".join(file.read_bytes() for file in files)
         assert (len(written) > 1_000_000, b"customer" in written) == (True, False)
         assert [int(text.split()[0]) for text in spool] == [*range(0, 2000, 2), *range(1, 2000, 2)]
